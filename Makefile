@@ -1,0 +1,52 @@
+# Shortcuts over CMake. Each installs what it needs; downloads are kept in $(OPSCOPE_DEV_CACHE).
+export OPSCOPE_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/opscope-dev
+PYTHON := "$(OPSCOPE_DEV_CACHE)/venv/bin/python"
+PREFIX ?= /usr/local
+
+.PHONY: all demo test test-build test-sanitizers lint bench install deb clean
+
+all:
+	@scripts/setup.sh build
+	@test -e build/build.ninja || cmake --preset release $(CMAKE_FLAGS)
+	cmake --build --preset release
+
+demo: all
+	@scripts/setup.sh demo
+	@$(PYTHON) -m scripts.demo
+
+test-build:
+	@scripts/setup.sh test
+	cmake --preset test $(CMAKE_FLAGS)
+	cmake --build --preset test
+
+test: test-build
+	build/unit_tests --gtest_brief=1
+	build/buffer_tests --gtest_brief=1
+	$(PYTHON) -m pytest
+
+test-sanitizers:
+	@scripts/setup.sh test
+	cmake --preset tsan $(CMAKE_FLAGS) && cmake --build --preset tsan
+	setarch -R build-tsan/buffer_tests --gtest_brief=1
+	cmake --preset asan $(CMAKE_FLAGS) && cmake --build --preset asan
+	build-asan/unit_tests --gtest_brief=1
+	build-asan/buffer_tests --gtest_brief=1
+	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest
+
+lint:
+	@scripts/setup.sh lint
+	cmake --preset test $(CMAKE_FLAGS)
+	scripts/lint.sh
+
+bench: test-build
+	$(PYTHON) -m bench.cpu_overhead
+	$(PYTHON) -m bench.scale
+
+install: all
+	cmake --install build --prefix "$(PREFIX)"
+
+deb: all
+	cd build && cpack
+
+clean:
+	rm -rf build build-asan build-tsan

@@ -1,0 +1,75 @@
+"""Programs and models for the demo, the tests and the benchmarks, fetched or generated once and then cached."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from scripts import gguf_models
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+NEWEST_STOCK_BUILD = 9222
+
+
+def cache_directory() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "opscope-dev"
+    directory = Path(os.environ.get("OPSCOPE_DEV_CACHE") or default)
+    directory.mkdir(parents=True, exist_ok=True)
+    return directory
+
+
+def conda_package(spec: str, name: str) -> Path:
+    """The prefix of an environment with this conda-forge package. Needs no conda or micromamba."""
+    prefix = cache_directory() / name
+    marker = prefix / ".complete"
+    if marker.exists():
+        return prefix
+    import rattler
+
+    async def install() -> None:
+        records = await rattler.solve(["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+
+    print(f"Getting {spec} from conda-forge", file=sys.stderr)
+    asyncio.run(install())
+    marker.touch()
+    return prefix
+
+
+def stock_llama(build: int = NEWEST_STOCK_BUILD) -> Path:
+    return conda_package(f"llama.cpp =={build} cpu*", f"llama-{build}")
+
+
+def _cached_model(name: str, write: Callable[[Path], None]) -> Path:
+    path = cache_directory() / name
+    if not path.exists():
+        unfinished = path.with_suffix(f".{os.getpid()}.part")
+        write(unfinished)
+        unfinished.rename(path)
+    return path
+
+
+def synthetic_model(size: str, weight_type: str = "Q4_0") -> Path:
+    """A llama with seeded random weights, in one of `gguf_models.SHAPES`."""
+    shape = gguf_models.SHAPES[size]
+    return _cached_model(
+        f"synthetic-{size}-{weight_type}.gguf", lambda path: gguf_models.write_synthetic(path, shape, weight_type)
+    )
+
+
+def smollm2(weight_type: str = "Q8_0") -> Path:
+    """SmolLM2-135M-Instruct, by Hugging Face, under Apache 2.0. Raises OSError if the model hub cannot be reached."""
+
+    def download_and_convert(path: Path) -> None:
+        from huggingface_hub import hf_hub_download
+
+        print("Getting SmolLM2-135M-Instruct and converting it to GGUF", file=sys.stderr)
+        names = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+        try:
+            files = {name: Path(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name)) for name in names}
+        except Exception as error:  # the client's errors share no base class
+            raise OSError(f"the model hub did not answer ({type(error).__name__})") from error
+        gguf_models.convert_smollm2(path, files, weight_type)
+
+    return _cached_model(f"SmolLM2-135M-Instruct-{weight_type}.gguf", download_and_convert)

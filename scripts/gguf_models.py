@@ -1,0 +1,148 @@
+"""Writes GGUF files of the llama architecture: synthetic ones of any size, and SmolLM2 from its published weights."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Shape:
+    layers: int
+    width: int
+    hidden: int
+    heads: int
+    kv_heads: int
+    vocabulary: int
+    experts: int = 0
+    experts_used: int = 2
+
+    def tensors(self) -> Iterator[tuple[str, tuple[int, ...]]]:
+        """Names and NumPy shapes."""
+        kv_width = self.width // self.heads * self.kv_heads
+        stack, suffix = ((self.experts,), "_exps") if self.experts else ((), "")
+        yield "token_embd", (self.vocabulary, self.width)
+        for layer in range(self.layers):
+            shapes = {
+                "attn_norm": (self.width,),
+                "attn_q": (self.width, self.width),
+                "attn_k": (kv_width, self.width),
+                "attn_v": (kv_width, self.width),
+                "attn_output": (self.width, self.width),
+                "ffn_norm": (self.width,),
+                f"ffn_gate{suffix}": (*stack, self.hidden, self.width),
+                f"ffn_up{suffix}": (*stack, self.hidden, self.width),
+                f"ffn_down{suffix}": (*stack, self.width, self.hidden),
+            }
+            if self.experts:
+                shapes["ffn_gate_inp"] = (self.experts, self.width)
+            yield from ((f"blk.{layer}.{name}", shape) for name, shape in shapes.items())
+        yield "output_norm", (self.width,)
+        yield "output", (self.vocabulary, self.width)
+
+
+SHAPES = {
+    "tiny": Shape(4, 256, 512, 4, 2, 1024),
+    "tiny-moe": Shape(4, 256, 512, 4, 2, 1024, experts=8),
+    "135M": Shape(30, 576, 1536, 9, 3, 49152),
+    "1B": Shape(16, 2048, 8192, 32, 8, 128256),
+    "8B": Shape(32, 4096, 14336, 32, 8, 128256),
+    "moe": Shape(24, 2048, 1024, 16, 4, 32000, experts=32, experts_used=4),
+}
+
+
+def _start(path: Path, name: str, shape: Shape, weight_type: str, rope_base: float) -> Any:
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_name(name)
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{weight_type}"])
+    writer.add_context_length(8192)
+    writer.add_block_count(shape.layers)
+    writer.add_embedding_length(shape.width)
+    writer.add_feed_forward_length(shape.hidden)
+    writer.add_head_count(shape.heads)
+    writer.add_head_count_kv(shape.kv_heads)
+    writer.add_vocab_size(shape.vocabulary)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_rope_dimension_count(shape.width // shape.heads)
+    writer.add_rope_freq_base(rope_base)
+    if shape.experts:
+        writer.add_expert_count(shape.experts)
+        writer.add_expert_used_count(shape.experts_used)
+    return writer
+
+
+def _finish(writer: Any) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write_synthetic(path: Path, shape: Shape, weight_type: str) -> None:
+    """Seeded random weights, and a vocabulary of bytes and made-up words. Its text is nonsense, but repeatable."""
+    writer = _start(path, "synthetic", shape, weight_type, 10000.0)
+    kinds = gguf.TokenType
+    words = [f"▁w{i}" for i in range(shape.vocabulary - 259)]
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *words])
+    writer.add_token_scores([0.0] * shape.vocabulary)
+    writer.add_token_types([kinds.UNKNOWN, *[kinds.CONTROL] * 2, *[kinds.BYTE] * 256, *[kinds.NORMAL] * len(words)])
+
+    random = np.random.default_rng(1)
+    stored_type = gguf.GGMLQuantizationType[weight_type]
+    # Quantising billions of values is slow, so matrices repeat a pool whose length is prime.
+    pool = gguf.quantize(random.normal(0, 0.02, (100_003, 32)).astype(np.float32), stored_type)
+    for name, extents in shape.tensors():
+        if len(extents) == 1 or name.endswith("gate_inp"):
+            mean = 1 if len(extents) == 1 else 0
+            writer.add_tensor(f"{name}.weight", random.normal(mean, 0.1, extents).astype(np.float32))
+        else:
+            rotated = np.roll(pool, int(random.integers(len(pool))), axis=0)
+            blocks = np.resize(rotated, (math.prod(extents) // 32, pool.shape[1]))
+            writer.add_tensor(f"{name}.weight", blocks.reshape(*extents[:-1], -1), raw_dtype=stored_type)
+    _finish(writer)
+
+
+def _read_bfloat16(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
+    import safetensors
+
+    for name, tensor in sorted(safetensors.deserialize(path.read_bytes())):
+        widened = np.frombuffer(tensor["data"], np.uint16).astype(np.uint32) << 16
+        yield name, widened.view(np.float32).reshape(tensor["shape"])
+
+
+def convert_smollm2(path: Path, files: dict[str, Path], weight_type: str) -> None:
+    config, tokenizer, chat = (
+        json.loads(files[name].read_bytes()) for name in ("config.json", "tokenizer.json", "tokenizer_config.json")
+    )
+    keys = "num_hidden_layers hidden_size intermediate_size num_attention_heads num_key_value_heads vocab_size"
+    shape = Shape(*(config[key] for key in keys.split()))
+    writer = _start(path, "SmolLM2 135M Instruct", shape, weight_type, config["rope_theta"])
+    tokens = sorted(tokenizer["model"]["vocab"], key=tokenizer["model"]["vocab"].get)
+    special = {token["content"] for token in tokenizer["added_tokens"]}
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
+    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(chat["chat_template"])
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, shape.layers)
+    for published_name, values in _read_bfloat16(files["model.safetensors"]):
+        name = names.get_name(published_name, try_suffixes=(".weight",))
+        if name.endswith(("attn_q.weight", "attn_k.weight")):
+            # The published model rotates a head's two halves against each other; llama.cpp rotates neighbours.
+            half = shape.width // shape.heads // 2
+            values = values.reshape(-1, 2, half, shape.width).swapaxes(1, 2).reshape(values.shape)
+        stored_type = gguf.GGMLQuantizationType["F32" if values.ndim == 1 else weight_type]
+        writer.add_tensor(name, gguf.quantize(values, stored_type), raw_dtype=stored_type)
+    _finish(writer)

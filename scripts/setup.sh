@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Installs what is missing for one of: build, demo, test, lint. Each includes those before it.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+level=${1:?usage: setup.sh build|demo|test|lint}
+venv=${OPSCOPE_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opscope-dev}/venv
+
+packages=(g++ cmake ninja-build libcli11-dev libfmt-dev libzstd-dev nlohmann-json3-dev)
+requirements=(-r scripts/requirements.txt)
+if [[ $level != build ]]; then
+  packages+=(python3 python3-venv ca-certificates)
+fi
+if [[ $level == test || $level == lint ]]; then
+  packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish)
+fi
+if [[ $level == lint ]]; then
+  packages+=(git ccache clang-format clang-tidy shellcheck)
+  requirements+=(ruff==0.17.8 mypy==2.5.0)
+fi
+
+install_packages() {
+  local missing=() package as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. If the build fails, install your system's: ${packages[*]}" >&2
+    return
+  fi
+  for package in "${packages[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_python_packages() {
+  local stamp
+  stamp=$venv/installed-$({ cat scripts/requirements.txt && echo "${requirements[@]}"; } | cksum | tr ' ' -)
+  [[ ! -e $stamp ]] || return 0
+  echo "Installing Python packages into $venv"
+  python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet "${requirements[@]}"
+  touch "$stamp"
+}
+
+install_packages
+[[ $level == build ]] || install_python_packages

@@ -1,0 +1,30 @@
+// What an op must compute and move, from its shapes, types and parameters.
+#pragma once
+
+#include "model/trace.h"
+
+namespace opscope::analyze {
+
+struct Cost {
+  double flops = 0;
+  double bytes_read = 0;
+  double bytes_written = 0;
+  double weight_bytes = 0;  // the part of `bytes_read` that is the model's weights
+
+  double bytes() const { return bytes_read + bytes_written; }
+  Cost times(double n) const { return {flops * n, bytes_read * n, bytes_written * n, weight_bytes * n}; }
+  void add(const Cost& other) {
+    flops += other.flops;
+    bytes_read += other.bytes_read;
+    bytes_written += other.bytes_written;
+    weight_bytes += other.weight_bytes;
+  }
+};
+
+// Of one run. Nothing if the group has an op that the model does not know. `experts` is how many a mixture used, or 0
+// to assume as many as its tokens could have chosen.
+std::optional<Cost> cost_of(const model::Trace& trace, const model::OpGroup& group, double experts);
+
+bool is_weight(const model::Trace& trace, const model::Graph& graph, const model::Tensor& tensor);
+
+}  // namespace opscope::analyze

@@ -1,0 +1,55 @@
+#include "analyze/filter.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "analyze/names.h"
+
+namespace opscope::analyze {
+namespace {
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+}  // namespace
+
+bool matches_pattern(std::string_view text, std::string_view pattern) {
+  if (pattern.find_first_of("*?") == std::string_view::npos) {
+    return lower_case(text).find(lower_case(pattern)) != std::string::npos;
+  }
+  return fnmatch(lower_case(pattern).c_str(), lower_case(text).c_str(), 0) == 0;
+}
+
+bool Filter::admits(const Step& step, const Timeline& timeline) const {
+  return (phases.empty() || std::ranges::count(phases, step.phase) > 0) &&
+         (contexts.empty() || std::ranges::count(contexts, timeline.number_of(step.context)) > 0) &&
+         step.start_ns < to_ns && step.end_ns >= from_ns && step.depth.value_or(0) >= min_depth &&
+         step.depth.value_or(0) <= max_depth;
+}
+
+bool Filter::admits(const model::Trace& trace, const model::OpGroup& group) const {
+  if (!matches_pattern(trace.strings[group.backend], backend)) return false;
+  if (name.empty() || matches_pattern(op_name(trace, group), name) ||
+      matches_pattern(weight_name(trace, group), name)) {
+    return true;
+  }
+  const model::Graph& graph = trace.graphs[group.graph];
+  return std::ranges::any_of(group.nodes, [&](uint32_t index) {
+    const model::Tensor& node = graph.tensors[index];
+    const model::Tensor* matrix = is_matrix_product(trace, node) ? graph.source(node, 0) : nullptr;
+    return matches_pattern(trace.strings[node.name], name) ||
+           (matrix && matches_pattern(plain_name(trace.strings[matrix->name]), name));
+  });
+}
+
+bool Filter::admits(const model::Trace& trace, const model::Copy& copy) const {
+  return matches_pattern(trace.strings[copy.backend], backend) &&
+         (matches_pattern(copy_name(copy.direction), name) || matches_pattern(trace.strings[copy.tensor], name));
+}
+
+}  // namespace opscope::analyze

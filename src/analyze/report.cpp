@@ -1,0 +1,67 @@
+#include "analyze/report.h"
+
+#include <algorithm>
+
+#include "analyze/summary.h"
+#include "analyze/tables/grouping.h"
+#include "analyze/tables/tables.h"
+
+namespace opscope::analyze {
+namespace {
+
+constexpr std::array kSections = {
+    Section{"time", "Time by phase, op and weight; splits, copies and what a device waits for"},
+};
+
+struct Entry {
+  std::string_view section;
+  Table (*make)(const Profile&);
+  bool on_first_screen = false;
+};
+
+constexpr std::array kTablesAfterRows = {
+    Entry{"time", weights_table, true}, Entry{"time", token_time_table, true}, Entry{"time", splits_table},
+    Entry{"time", host_ops_table},      Entry{"time", copies_table},           Entry{"time", device_graphs_table},
+};
+
+constexpr size_t kRowsOnFirstScreen = 10;
+constexpr size_t kRowsOnRequest = 40;
+
+}  // namespace
+
+std::span<const Section> sections() { return kSections; }
+
+Report make_report(const Profile& profile, const ReportOptions& options) {
+  Report report;
+  add_summary(profile, report);
+
+  const bool by_default = options.sections.empty();
+  const bool with_time = by_default || options.sections.contains("time");
+  report.tables = {contexts_table(profile), phases_table(profile), rows_table(profile, grouping_named(options.by))};
+  report.tables[0].data_only |= !with_time;
+  report.tables[1].data_only = !with_time;
+  report.tables[2].data_only = !with_time && !options.chose_grouping;
+  report.tables[2].rows_on_screen = by_default && !options.chose_grouping ? kRowsOnFirstScreen : kRowsOnRequest;
+  if (by_default) report.main_table = "rows";
+
+  for (const Entry& entry : kTablesAfterRows) {
+    const bool asked = options.sections.contains(std::string(entry.section));
+    if (!asked && !(by_default && entry.on_first_screen)) continue;
+    Table& table = report.tables.emplace_back(entry.make(profile));
+    table.data_only |= !asked && options.by != "op";
+    if (asked && table.rows_on_screen != SIZE_MAX)
+      table.rows_on_screen = std::max(table.rows_on_screen, kRowsOnRequest / 2);
+  }
+  if (options.top) keep_top(report, *options.top);
+  return report;
+}
+
+void keep_top(Report& report, size_t top) {
+  for (Table& table : report.tables) {
+    if (table.rows_on_screen == SIZE_MAX) continue;
+    table.rows_on_screen = SIZE_MAX;
+    if (top != 0 && table.rows.size() > top) table.rows.resize(top);
+  }
+}
+
+}  // namespace opscope::analyze

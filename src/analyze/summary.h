@@ -1,0 +1,12 @@
+// The head of a report: what was run, its totals, and what the capture lacks.
+#pragma once
+
+#include "analyze/report.h"
+
+namespace opscope::analyze {
+
+void add_summary(const Profile& profile, Report& report);
+
+std::vector<model::Note> notes_on(const model::Trace& trace);
+
+}  // namespace opscope::analyze

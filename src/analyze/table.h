@@ -1,0 +1,71 @@
+// What analyses produce and writers render.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace opscope::analyze {
+
+// Times are in nanoseconds, shares and changes are fractions, and rates are per second.
+enum class Unit : uint8_t {
+  kText,
+  kCount,
+  kTime,
+  kTimeChange,
+  kBytes,
+  kFlops,
+  kShare,
+  kShareBar,
+  kChange,
+  kNumber,
+};
+
+// Unknown is the first alternative.
+using Cell = std::variant<std::monostate, int64_t, double, std::string>;
+
+struct Column {
+  static constexpr int kAlways = 0;
+  static constexpr int kDataOnly = 100;
+
+  std::string key;     // in JSON and CSV
+  std::string header;  // for people
+  Unit unit = Unit::kText;
+  int drop_order = kAlways;  // on a narrow screen, the highest goes first
+};
+
+struct Table {
+  std::string key;
+  std::string title;
+  std::vector<Column> columns;
+  std::vector<std::vector<Cell>> rows;
+  std::vector<std::string> notes;
+  size_t rows_on_screen = SIZE_MAX;  // unless the user asks for a number
+  bool data_only = false;            // left out of the forms that people read
+  bool explains_absence = false;     // its notes are worth showing even if it has no rows
+};
+
+struct Finding {
+  std::string id;
+  std::string text;  // what was seen, with the evidence
+  std::string advice;
+  int64_t cost_ns = 0;  // the time at stake
+};
+
+// A whole number, such as a count or a time. Sampled figures are scaled, and so arrive as doubles.
+inline Cell whole(double value) {
+  return std::isfinite(value) && std::abs(value) < 9e18 ? Cell(static_cast<int64_t>(std::llround(value))) : Cell();
+}
+inline Cell whole(std::optional<double> value) { return value ? whole(*value) : Cell(); }
+inline Cell whole(std::integral auto value) { return static_cast<int64_t>(value); }
+
+inline Cell ratio(double numerator, double denominator) {
+  return denominator > 0 && std::isfinite(numerator / denominator) ? Cell(numerator / denominator) : Cell();
+}
+
+inline Cell text_or_unknown(std::string text) { return text.empty() ? Cell() : Cell(std::move(text)); }
+
+}  // namespace opscope::analyze

@@ -1,0 +1,35 @@
+// The keys that `--by` takes.
+#pragma once
+
+#include "analyze/profile.h"
+#include "analyze/table.h"
+
+namespace opscope::analyze {
+
+// A key that sorts ops and copies into rows by name.
+struct Naming {
+  std::string (*of_op)(const Profile&, const model::OpGroup&);
+  std::string (*of_copy)(const Profile&, const model::Copy&);
+  bool merges_backends = false;
+};
+
+struct Grouping {
+  std::string_view key;
+  Naming naming;                       // unset for keys that are not about single ops
+  Table (*own_table)(const Profile&);  // unset where `naming` says it all
+};
+
+std::span<const Grouping> groupings();
+const Grouping& grouping_named(std::string_view key);
+
+Table rows_table(const Profile& profile, const Grouping& grouping);
+
+Table rows_by_phase(const Profile& profile);
+Table rows_by_thread(const Profile& profile);
+Table rows_by_kernel(const Profile& profile);
+
+class RowSet;
+// The rows that every grouping of ops shares: the ops that `wanted` picks, all copies, and the unexplained time.
+void add_named_rows(const Profile& profile, const Naming& naming, bool (*wanted)(const OpTotal&), RowSet& rows);
+
+}  // namespace opscope::analyze

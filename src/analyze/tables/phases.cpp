@@ -1,0 +1,110 @@
+// Phases and contexts.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyze/context_facts.h"
+#include "analyze/tables/tables.h"
+
+namespace opscope::analyze {
+namespace {
+
+// The wall time during which no step of any thread was under way.
+int64_t time_outside_steps(const Profile& profile) {
+  int64_t outside_ns = 0;
+  int64_t covered_until_ns = 0;
+  for (const Step& step : profile.timeline.steps) {
+    outside_ns += profile.filter.clipped_ns(covered_until_ns, step.start_ns);
+    covered_until_ns = std::max(covered_until_ns, step.end_ns);
+  }
+  return outside_ns + profile.filter.clipped_ns(covered_until_ns, profile.trace.run.wall_ns);
+}
+
+}  // namespace
+
+Cells stage_cells(const Profile& profile, const Stage& stage) {
+  const uint32_t context = profile.timeline.number_of(stage.context);
+  return {name_of(stage.phase), context ? whole(context) : Cell()};
+}
+
+Columns stage_columns(const Profile& profile, std::string phase_key) {
+  return {{std::move(phase_key), "phase"},
+          {"context", "context", Unit::kCount, profile.has_several_contexts() ? Column::kAlways : Column::kDataOnly}};
+}
+
+Table phases_table(const Profile& profile) {
+  Table table{"phases", "Phases", {}, {}, {}};
+  table.columns = stage_columns(profile, "name") + Columns{{"graphs", "graphs", Unit::kCount, 3},
+                                                           {"tokens", "tokens", Unit::kCount},
+                                                           {"depth", "depth", Unit::kText, 2},
+                                                           {"total_ns", "time", Unit::kTime},
+                                                           {"share", "share", Unit::kShareBar, 1},
+                                                           {"tokens_per_second", "tokens/s", Unit::kNumber},
+                                                           {"between_graphs_ns", "between graphs", Unit::kTime, 4},
+                                                           {"graph_ns", "", Unit::kTime, Column::kDataOnly},
+                                                           {"tokens_per_graph", "", Unit::kNumber, Column::kDataOnly},
+                                                           {"first_depth", "", Unit::kCount, Column::kDataOnly},
+                                                           {"last_depth", "", Unit::kCount, Column::kDataOnly}};
+  const auto wall_ns = static_cast<double>(profile.filter.clipped_ns(0, profile.trace.run.wall_ns));
+  for (const Stage& stage : profile.stages) {
+    const auto total_ns = static_cast<double>(stage.total_ns);
+    const auto tokens = static_cast<double>(stage.tokens.value_or(0));
+    const std::optional<DepthRange> depths = depths_of(profile, stage);
+    const std::string depth = !depths                         ? ""
+                              : depths->first == depths->last ? std::to_string(depths->first)
+                                                              : fmt::format("{}-{}", depths->first, depths->last);
+    const bool loads = stage.phase == Phase::kLoad;
+    table.rows.push_back(stage_cells(profile, stage) +
+                         Cells{stage.graphs, stage.tokens || loads ? whole(tokens) : Cell(), text_or_unknown(depth),
+                               stage.total_ns, ratio(total_ns, wall_ns),
+                               stage.tokens ? ratio(tokens * 1e9, total_ns) : Cell(),
+                               loads ? Cell() : Cell(stage.total_ns - stage.budget.graph_ns), stage.budget.graph_ns,
+                               stage.tokens ? ratio(tokens, static_cast<double>(stage.graphs)) : Cell(),
+                               depths ? Cell(depths->first) : Cell(), depths ? Cell(depths->last) : Cell()});
+  }
+  if (profile.filter.phases.empty() && profile.filter.contexts.empty() && !profile.stages.empty()) {
+    const int64_t other_ns = time_outside_steps(profile);
+    table.rows.push_back({"other",
+                          {},
+                          whole(0),
+                          whole(0),
+                          {},
+                          other_ns,
+                          ratio(static_cast<double>(other_ns), wall_ns),
+                          {},
+                          {},
+                          whole(0),
+                          {},
+                          {},
+                          {}});
+  }
+  return table;
+}
+
+Table contexts_table(const Profile& profile) {
+  Table table{"contexts", "Contexts", {}, {}, {}};
+  const bool several_processes = profile.trace.run.processes.size() > 1;
+  table.columns = {{"context", "context", Unit::kCount},
+                   {"test", "test", Unit::kText},
+                   {"model", "model", Unit::kText, 1},
+                   {"pid", "pid", Unit::kText, several_processes ? 2 : Column::kDataOnly},
+                   {"context_tokens", "size", Unit::kCount, 5},
+                   {"batch_tokens", "batch", Unit::kCount, 6},
+                   {"microbatch_tokens", "ubatch", Unit::kCount, 4},
+                   {"threads", "threads", Unit::kCount, 2},
+                   {"flash_attention", "flash attn", Unit::kText},
+                   {"kv_type", "KV", Unit::kText, 3},
+                   {"backends", "backends", Unit::kText, 3}};
+  for (const ContextFacts& facts : describe_contexts(profile)) {
+    const model::Context& context = profile.trace.contexts[facts.context];
+    table.rows.push_back({whole(profile.timeline.number_of(facts.context)), text_or_unknown(facts.test), context.model,
+                          whole(profile.trace.run.processes[context.process].pid), whole(context.context_tokens),
+                          whole(context.batch_tokens), whole(context.microbatch_tokens),
+                          facts.threads ? whole(facts.threads) : Cell(), facts.flash_attention ? "on" : "off",
+                          text_or_unknown(facts.kv_type), facts.backends});
+  }
+  table.data_only = !profile.has_several_contexts();
+  return table;
+}
+
+}  // namespace opscope::analyze

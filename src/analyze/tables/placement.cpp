@@ -1,0 +1,201 @@
+// Where the parts of a graph ran, what had to be copied between them, and what a device waited for.
+#include <fmt/format.h>
+
+#include <set>
+
+#include "analyze/names.h"
+#include "analyze/tables/row_set.h"
+#include "analyze/tables/tables.h"
+#include "analyze/token_time.h"
+
+namespace opscope::analyze {
+namespace {
+
+using model::kNone;
+using model::SpanKind;
+
+struct Sum {
+  double calls = 0;
+  double total_ns = 0;
+  double bytes = 0;
+  std::set<std::string> details;
+
+  void add(const model::Span& span) {
+    calls += 1;
+    total_ns += static_cast<double>(span.duration_ns);
+  }
+};
+
+double time_of(const Sum& sum) { return sum.total_ns; }
+
+std::string listed(const std::set<std::string>& items) { return fmt::format("{}", fmt::join(items, " ")); }
+
+// The split that each copy within a graph brings an input to: the next that its thread submitted.
+std::vector<uint32_t> receiving_splits(const model::Trace& trace) {
+  std::vector<uint32_t> receivers(trace.spans.size(), kNone);
+  uint32_t next = kNone;
+  for (size_t i = trace.spans.size(); i-- > 0;) {
+    const model::Span& span = trace.spans[i];
+    if (span.kind == SpanKind::kSplit) next = static_cast<uint32_t>(i);
+    if (span.kind == SpanKind::kCopy && next != kNone && span.parent == trace.spans[next].parent)
+      receivers[i] = trace.spans[next].subject;
+  }
+  return receivers;
+}
+
+// `MUL_MAT_ID blk.*.ffn_up_exps, … (4 ops)`: enough to recognise a split by.
+std::string summarise(const model::Trace& trace, const model::Graph& graph) {
+  std::string first;
+  size_t ops = 0;
+  for (uint32_t i = 0; i < graph.node_count; ++i) {
+    const model::Tensor& node = graph.tensors[i];
+    if (node.does_work() && ops++ == 0) first = trace.strings[node.op] + " " + fold_layers(trace.strings[node.name]);
+  }
+  return ops > 1 ? fmt::format("{} and {} more", first, ops - 1) : first;
+}
+
+}  // namespace
+
+Table token_time_table(const Profile& profile) {
+  Table table{"token_time", "Where the device waits, per token", {}, {}, {}};
+  table.columns = stage_columns(profile) + Columns{{"wall_ns", "wall", Unit::kTime},
+                                                   {"device_busy_ns", "device busy", Unit::kTime},
+                                                   {"launch_gaps_ns", "launch gaps", Unit::kTime},
+                                                   {"copies_ns", "copies", Unit::kTime},
+                                                   {"cpu_splits_ns", "CPU splits", Unit::kTime},
+                                                   {"host_ns", "host", Unit::kTime},
+                                                   {"device_share", "busy", Unit::kShareBar, 1}};
+  for (const Stage& stage : profile.stages) {
+    if (!uses_device(stage) || stage.units() == 0 || stage.phase == Phase::kWarmup || profile.filter.picks_rows())
+      continue;
+    const TokenTime parts = token_time_of(stage);
+    const auto total_ns = static_cast<double>(stage.total_ns);
+    Cells row = stage_cells(profile, stage);
+    for (const double ns : {total_ns, parts.device_busy_ns, parts.launch_gaps_ns, parts.copies_ns, parts.host_splits_ns,
+                            parts.between_graphs_ns}) {
+      row.push_back(whole(ns / stage.units()));
+    }
+    table.rows.push_back(row + Cells{ratio(parts.device_busy_ns, total_ns)});
+  }
+  return table;
+}
+
+Table splits_table(const Profile& profile) {
+  std::map<std::pair<uint32_t, std::string>, Sum> sums;
+  for (const model::Split& split : profile.trace.splits) {
+    const model::Span& span = profile.trace.spans[split.span];
+    const uint32_t stage = profile.stage_of_span(split.span);
+    const std::string& backend = profile.trace.strings[split.backend];
+    if (stage == kNone || !profile.filter.admits_time(span.start_ns) ||
+        !matches_pattern(backend, profile.filter.backend))
+      continue;
+    Sum& sum = sums[{stage, backend}];
+    sum.add(span);
+    sum.details.insert(method_name(span.method));
+  }
+  Table table{"splits", "Splits", {}, {}, {}};
+  table.columns = stage_columns(profile) + Columns{{"backend", "backend"},
+                                                   {"splits", "splits", Unit::kCount},
+                                                   {"splits_per_graph", "per graph", Unit::kNumber},
+                                                   {"total_ns", "total", Unit::kTime},
+                                                   {"share", "of phase", Unit::kShareBar},
+                                                   {"method", "method", Unit::kText, 1}};
+  for (const auto& [key, sum] : sums) {
+    const Stage& stage = profile.stages[key.first];
+    table.rows.push_back(stage_cells(profile, stage) +
+                         Cells{key.second, whole(sum.calls), ratio(sum.calls, static_cast<double>(stage.graphs)),
+                               whole(sum.total_ns), ratio(sum.total_ns, static_cast<double>(stage.total_ns)),
+                               listed(sum.details)});
+  }
+  return table;
+}
+
+Table host_ops_table(const Profile& profile) {
+  std::map<std::tuple<uint32_t, std::string, std::string>, Sum> sums;
+  for (const OpTotal& total : profile.totals) {
+    if (total.on_device || !uses_device(profile.stages[total.stage])) continue;
+    const model::OpGroup& group = profile.group_of(total);
+    const std::string weight = weight_name(profile.trace, group);
+    Sum& sum = sums[{total.stage, op_name(profile.trace, group), weight}];
+    sum.calls += total.calls;
+    sum.total_ns += total.total_ns;
+  }
+  Table table{"cpu_ops", "Ops that ran on the CPU beside a device", {}, {}, {}, 8};
+  table.columns = stage_columns(profile) + Columns{{"name", "op"},
+                                                   {"weight", "weight"},
+                                                   {"calls", "calls", Unit::kCount, 1},
+                                                   {"total_ns", "total", Unit::kTime},
+                                                   {"share", "of phase", Unit::kShareBar}};
+  for (const auto* entry : largest_first(sums, time_of)) {
+    const auto& [stage, op, weight] = entry->first;
+    const Sum& sum = entry->second;
+    table.rows.push_back(stage_cells(profile, profile.stages[stage]) +
+                         Cells{op, text_or_unknown(weight), whole(sum.calls), whole(sum.total_ns),
+                               ratio(sum.total_ns, static_cast<double>(profile.stages[stage].total_ns))});
+  }
+  return table;
+}
+
+Table copies_table(const Profile& profile) {
+  const model::Trace& trace = profile.trace;
+  const std::vector<uint32_t> receivers = receiving_splits(trace);
+  std::map<uint32_t, std::string> summaries;
+  std::map<std::tuple<uint32_t, model::Direction, std::string, std::string>, Sum> sums;
+  for (const uint32_t index : profile.copy_spans) {
+    const model::Span& span = trace.spans[index];
+    const model::Copy& copy = trace.copies[span.subject];
+    std::string cause;
+    if (const model::Split* split = receivers[index] == kNone ? nullptr : &trace.splits[receivers[index]];
+        split && split->graph != kNone) {
+      const auto [summary, is_new] = summaries.try_emplace(split->graph);
+      if (is_new) summary->second = summarise(trace, trace.graphs[split->graph]);
+      cause = trace.strings[split->backend] + ": " + summary->second;
+    }
+    Sum& sum = sums[{profile.stage_of_span(index), copy.direction, fold_layers(trace.strings[copy.tensor]), cause}];
+    sum.add(span);
+    sum.bytes += static_cast<double>(copy.bytes);
+    sum.details.insert(method_name(span.method));
+  }
+  Table table{"copies", "Copies", {}, {}, {}, 10};
+  table.columns = stage_columns(profile) + Columns{{"name", "direction"},
+                                                   {"tensor", "tensor"},
+                                                   {"calls", "calls", Unit::kCount, 3},
+                                                   {"bytes", "bytes", Unit::kBytes},
+                                                   {"total_ns", "total", Unit::kTime},
+                                                   {"gb_per_second", "GB/s", Unit::kNumber, 1},
+                                                   {"for_split", "input of", Unit::kText, 2},
+                                                   {"method", "method", Unit::kText, 4}};
+  for (const auto* entry : largest_first(sums, time_of)) {
+    const auto& [stage, direction, tensor, cause] = entry->first;
+    const Sum& sum = entry->second;
+    table.rows.push_back(stage_cells(profile, profile.stages[stage]) +
+                         Cells{copy_name(direction), tensor, whole(sum.calls), whole(sum.bytes), whole(sum.total_ns),
+                               ratio(sum.bytes, sum.total_ns), text_or_unknown(cause), listed(sum.details)});
+  }
+  return table;
+}
+
+Table device_graphs_table(const Profile& profile) {
+  const model::Trace& trace = profile.trace;
+  std::map<std::pair<uint32_t, std::string>, Sum> sums;
+  for (uint32_t index = 0; index < trace.spans.size(); ++index) {
+    const model::Span& span = trace.spans[index];
+    if (span.kind != SpanKind::kTask || profile.stage_of_span(index) == kNone ||
+        !profile.filter.admits_time(span.start_ns))
+      continue;
+    if (trace.name_of(span).starts_with("CUDA graph"))
+      sums[{profile.stage_of_span(index), trace.name_of(span)}].add(span);
+  }
+  Table table{"cuda_graphs", "CUDA graphs, and their cost on the host", {}, {}, {}};
+  table.columns = stage_columns(profile) + Columns{{"name", "call"},
+                                                   {"calls", "calls", Unit::kCount},
+                                                   {"total_ns", "total", Unit::kTime},
+                                                   {"mean_ns", "mean", Unit::kTime}};
+  for (const auto& [key, sum] : sums) {
+    table.rows.push_back(stage_cells(profile, profile.stages[key.first]) +
+                         Cells{key.second, whole(sum.calls), whole(sum.total_ns), whole(sum.total_ns / sum.calls)});
+  }
+  return table;
+}
+
+}  // namespace opscope::analyze

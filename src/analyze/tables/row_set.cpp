@@ -1,0 +1,87 @@
+#include "analyze/tables/row_set.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace opscope::analyze {
+namespace {
+
+Cell joined(const std::set<std::string>& items) { return text_or_unknown(fmt::format("{}", fmt::join(items, "+"))); }
+
+std::array<Cell, 4> spread_of(std::vector<float>& durations_ns) {
+  if (durations_ns.empty()) return {};
+  const auto [least, most] = std::ranges::minmax(durations_ns);
+  return {whole(least), whole(percentile(durations_ns, 0.5)), whole(percentile(durations_ns, 0.99)), whole(most)};
+}
+
+}  // namespace
+
+void Row::add_cost(const std::optional<Cost>& cost) {
+  cost_unknown = cost_unknown || !cost;
+  bytes = cost_unknown ? std::nullopt : std::optional(bytes.value_or(0) + cost->bytes());
+  flops = cost_unknown ? std::nullopt : std::optional(flops.value_or(0) + cost->flops);
+}
+
+size_t RowSet::index_of(const std::string& name, const std::string& variant, std::string_view kind) {
+  const auto [entry, is_new] = index_.try_emplace({name, variant}, rows_.size());
+  if (is_new) {
+    rows_.emplace_back().name = name;
+    rows_.back().kind = kind;
+  }
+  return entry->second;
+}
+
+Table RowSet::to_table(const std::string& name_header, double whole_ns, const std::vector<Column>& extra_columns) {
+  std::set<std::string> backends;
+  for (const Row& row : rows_) backends.insert(row.backends.begin(), row.backends.end());
+  Table table;
+  table.key = "rows";
+  table.columns = {
+      {"name", name_header},
+      {"backend", "backend", Unit::kText, backends.size() > 1 ? 1 : 9},
+      {"calls", "calls", Unit::kCount, 2},
+      {"total_ns", "total", Unit::kTime},
+      {"self_ns", "self", Unit::kTime, 6},
+      {"share", "share", Unit::kShareBar},
+      {"mean_ns", "mean", Unit::kTime, 3},
+      {"min_ns", "min", Unit::kTime, 8},
+      {"median_ns", "median", Unit::kTime, 5},
+      {"p99_ns", "p99", Unit::kTime, 4},
+      {"max_ns", "max", Unit::kTime, 7},
+      {"wait_ns", "wait", Unit::kTime, Column::kDataOnly},
+      {"bytes", "bytes", Unit::kBytes, Column::kDataOnly},
+      {"flops", "FLOPs", Unit::kFlops, Column::kDataOnly},
+      {"kind", "kind", Unit::kText, Column::kDataOnly},
+      {"method", "method", Unit::kText, Column::kDataOnly},
+  };
+  table.columns.insert(table.columns.end(), extra_columns.begin(), extra_columns.end());
+
+  std::ranges::stable_sort(rows_, std::greater(), &Row::total_ns);
+  for (Row& row : rows_) {
+    const auto [least, median, p99, most] = spread_of(row.durations_ns);
+    table.rows.push_back({row.name, joined(row.backends), whole(row.calls), whole(row.total_ns),
+                          whole(row.self_ns.value_or(row.total_ns - row.wait_ns.value_or(0))),
+                          ratio(row.total_ns, whole_ns), row.calls > 0 ? whole(row.total_ns / row.calls) : Cell(),
+                          least, median, p99, most, whole(row.wait_ns), whole(row.bytes), whole(row.flops), row.kind,
+                          joined(row.methods)});
+    row.extra.resize(extra_columns.size());
+    table.rows.back().insert(table.rows.back().end(), row.extra.begin(), row.extra.end());
+  }
+  return table;
+}
+
+std::string method_name(model::Method method, bool sampled) {
+  constexpr std::array kNames = {"host clock", "device stamps", "kernel trace", "inferred"};
+  return std::string(kNames[static_cast<size_t>(method)]) + (sampled ? " (sampled)" : "");
+}
+
+double percentile(std::vector<float>& values, double fraction) {
+  const auto rank = static_cast<ptrdiff_t>(std::ceil(fraction * static_cast<double>(values.size())));
+  const auto place = values.begin() + std::max<ptrdiff_t>(rank - 1, 0);
+  std::nth_element(values.begin(), place, values.end());
+  return *place;
+}
+
+}  // namespace opscope::analyze

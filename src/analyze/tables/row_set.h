@@ -1,0 +1,51 @@
+// The rows of `report --by`, whatever they are grouped by.
+#pragma once
+
+#include <set>
+
+#include "analyze/profile.h"
+#include "analyze/table.h"
+
+namespace opscope::analyze {
+
+struct Row {
+  std::string name;
+  std::string kind;  // op, copy, other, or what else it is a row of
+  std::set<std::string> backends;
+  std::set<std::string> methods;
+  double calls = 0;
+  double total_ns = 0;
+  std::optional<double> wait_ns;
+  std::optional<double> self_ns;  // where it is not simply the total less the wait
+  std::optional<double> bytes;
+  std::optional<double> flops;
+  bool cost_unknown = false;
+  std::vector<float> durations_ns;
+  std::vector<Cell> extra;
+
+  void add_cost(const std::optional<Cost>& cost);
+};
+
+class RowSet {
+ public:
+  // Rows of one name stay apart if their `variant` differs.
+  size_t index_of(const std::string& name, const std::string& variant, std::string_view kind);
+  Row& operator[](size_t index) { return rows_[index]; }
+  Row& find(const std::string& name, const std::string& variant, std::string_view kind) {
+    return rows_[index_of(name, variant, kind)];
+  }
+
+  // Largest total first. Rows without `extra` cells get unknowns in the extra columns.
+  Table to_table(const std::string& name_header, double whole_ns, const std::vector<Column>& extra_columns = {});
+
+ private:
+  std::vector<Row> rows_;
+  std::map<std::pair<std::string, std::string>, size_t> index_;
+};
+
+std::string method_name(model::Method method, bool sampled = false);
+
+// By nearest rank. Reorders the values, which must not be empty.
+double percentile(std::vector<float>& values, double fraction);
+
+}  // namespace opscope::analyze

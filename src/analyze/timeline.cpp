@@ -1,0 +1,110 @@
+#include "analyze/timeline.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "analyze/llama_phases.h"
+
+namespace opscope::analyze {
+namespace {
+
+using model::kNone;
+using model::SpanKind;
+
+// A longer silence than this is the program waiting for its user, not work between two graphs.
+constexpr int64_t kIdleNs = 100'000'000;
+
+bool is_interrupted(const model::Trace& trace, const Step& step, int64_t until_ns) {
+  if (until_ns - step.end_ns > kIdleNs) return true;
+  for (auto mark = std::ranges::lower_bound(trace.marks, step.start_ns, {}, &model::Mark::time_ns);
+       mark != trace.marks.end() && mark->time_ns <= until_ns; ++mark) {
+    if (mark->context == step.context) return true;
+  }
+  return false;
+}
+
+// The thread that a span belongs to. A copy that ran on a device's queue has left its thread's track.
+std::vector<uint16_t> threads_of_spans(const model::Trace& trace) {
+  std::vector<uint16_t> threads(trace.spans.size());
+  for (size_t i = 0; i < threads.size(); ++i) {
+    const uint16_t track = trace.spans[i].track;
+    threads[i] = trace.tracks[track].on_device && i > 0 ? threads[i - 1] : track;
+  }
+  return threads;
+}
+
+// Calls and free-standing graphs start steps. Waits, copies and tasks outside them join the step before.
+void find_steps(const model::Trace& trace, const std::vector<uint16_t>& threads, Timeline& timeline) {
+  std::vector<uint32_t> outermost;
+  for (uint32_t i = 0; i < trace.spans.size(); ++i) {
+    if (trace.spans[i].parent == kNone) outermost.push_back(i);
+  }
+  std::ranges::stable_sort(outermost, {}, [&](uint32_t i) { return trace.spans[i].start_ns; });
+
+  std::vector<uint32_t> latest(trace.tracks.size(), kNone);
+  for (const uint32_t index : outermost) {
+    const model::Span& span = trace.spans[index];
+    uint32_t& step = latest[threads[index]];
+    if (span.kind == SpanKind::kCall || span.kind == SpanKind::kGraph) {
+      step = static_cast<uint32_t>(timeline.steps.size());
+      Step& added = timeline.steps.emplace_back();
+      added.span = index;
+      added.start_ns = span.start_ns;
+      added.end_ns = span.end_ns();
+      if (span.kind == SpanKind::kCall) added.context = trace.calls[span.subject].context;
+    } else if (step != kNone && !is_interrupted(trace, timeline.steps[step], span.start_ns)) {
+      timeline.steps[step].end_ns = std::max(timeline.steps[step].end_ns, span.end_ns());
+    } else {
+      continue;
+    }
+    timeline.step_of[index] = step;
+  }
+
+  for (size_t i = 0; i < trace.spans.size(); ++i) {
+    const model::Span& span = trace.spans[i];
+    if (span.parent != kNone) timeline.step_of[i] = timeline.step_of[span.parent];
+    if (timeline.step_of[i] == kNone) continue;
+    Step& step = timeline.steps[timeline.step_of[i]];
+    step.graphs += span.kind == SpanKind::kGraph ? 1 : 0;
+    step.end_ns = std::max(step.end_ns, span.end_ns());
+  }
+}
+
+// A step runs up to the next of its thread, which also ends it where the host ran ahead of a device.
+void join_steps(const model::Trace& trace, const std::vector<uint16_t>& threads, Timeline& timeline) {
+  std::vector<Step*> latest(trace.tracks.size());
+  for (Step& next : timeline.steps) {
+    Step* step = std::exchange(latest[threads[next.span]], &next);
+    if (!step) continue;
+    const bool new_request =
+        step->phase == Phase::kDecode && next.phase == Phase::kPrefill && step->context == next.context;
+    const bool continues = step->phase != Phase::kLoad && next.phase != Phase::kLoad && !new_request &&
+                           !is_interrupted(trace, *step, next.start_ns);
+    if (step->end_ns > next.start_ns && step->phase != next.phase) {
+      next.start_ns = std::min(step->end_ns, next.end_ns);
+    } else if (continues || step->end_ns > next.start_ns) {
+      step->end_ns = std::max(next.start_ns, step->start_ns);
+    }
+  }
+}
+
+}  // namespace
+
+Timeline build_timeline(const model::Trace& trace) {
+  Timeline timeline;
+  timeline.step_of.assign(trace.spans.size(), kNone);
+  const std::vector<uint16_t> threads = threads_of_spans(trace);
+  find_steps(trace, threads, timeline);
+  assign_llama_phases(trace, timeline);
+  join_steps(trace, threads, timeline);
+
+  timeline.context_numbers.assign(trace.contexts.size(), 0);
+  uint32_t used = 0;
+  for (const Step& step : timeline.steps) {
+    if (step.context != kNone && timeline.context_numbers[step.context] == 0)
+      timeline.context_numbers[step.context] = ++used;
+  }
+  return timeline;
+}
+
+}  // namespace opscope::analyze

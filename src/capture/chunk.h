@@ -1,0 +1,74 @@
+// The frame around each chunk: magic, format version, size, then one zstd frame with a checksum.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "capture/wire.h"
+
+struct ZSTD_CCtx_s;
+struct ZSTD_DCtx_s;
+
+namespace opscope::capture {
+
+constexpr std::string_view kMagic = "\x89OPSCOPE";
+constexpr uint32_t kFormatVersion = 1;
+constexpr size_t kChunkHeaderBytes = 16;
+constexpr size_t kMaxChunkBytes = size_t{1} << 20;  // before compression
+
+// Collects records and frames them. It allocates only when constructed and in its first `finish`.
+class ChunkBuilder {
+ public:
+  ChunkBuilder();
+  ~ChunkBuilder();
+  ChunkBuilder(const ChunkBuilder&) = delete;
+  ChunkBuilder& operator=(const ChunkBuilder&) = delete;
+
+  // Returns false, and adds nothing, if the chunk is too full.
+  template <class Record>
+  bool add(Record record) {
+    uint8_t* end = raw_ ? encode_record(record, raw_ + size_, raw_ + kMaxChunkBytes) : nullptr;
+    if (end) size_ = static_cast<size_t>(end - raw_);
+    return end != nullptr;
+  }
+  bool empty() const { return size_ == 0; }
+
+  // The framed chunk, valid until the next call; empty if memory ran out. The builder starts afresh.
+  Bytes finish();
+
+ private:
+  ZSTD_CCtx_s* compressor_;
+  uint8_t* raw_;
+  uint8_t* framed_;
+  size_t size_ = 0;
+};
+
+// Walks a file's chunks, and finds the next one after damage.
+class ChunkScanner {
+ public:
+  explicit ChunkScanner(Bytes file);
+  ~ChunkScanner();
+  ChunkScanner(const ChunkScanner&) = delete;
+  ChunkScanner& operator=(const ChunkScanner&) = delete;
+
+  // The records of the next sound chunk.
+  std::optional<std::vector<uint8_t>> next();
+
+  size_t offset() const { return offset_; }
+  size_t unreadable_bytes() const { return unreadable_bytes_; }
+  bool cut_short() const { return cut_short_; }
+  // The highest version seen that is newer than this reader's, or 0.
+  uint32_t newer_version() const { return newer_version_; }
+
+ private:
+  std::optional<std::vector<uint8_t>> read_here();
+
+  Bytes file_;
+  ZSTD_DCtx_s* decompressor_;
+  size_t offset_ = 0;
+  size_t unreadable_bytes_ = 0;
+  bool cut_short_ = false;
+  uint32_t newer_version_ = 0;
+};
+
+}  // namespace opscope::capture

@@ -1,0 +1,87 @@
+// Records that stand directly in a chunk.
+#pragma once
+
+#include "capture/tags.h"
+#include "capture/wire.h"
+
+namespace opscope::capture {
+
+// The launcher's chunks use this in place of a process key.
+constexpr uint64_t kLauncherKey = 0;
+
+// First in every chunk. The two clock pairs (0, origin_ns) and (now_ticks, now_ns) fix the length of a tick.
+struct ChunkInfo {
+  static constexpr Tag kTag = Tag::kChunkInfo;
+  uint64_t process_key = 0;  // unlike the pid, it changes at exec
+  uint32_t pid = 0;
+  uint32_t segment = 0;
+  uint32_t sequence = 0;  // counts the process's chunks, so that a missing one shows
+  int64_t origin_ns = 0;  // CLOCK_MONOTONIC
+  Ticks now_ticks = 0;
+  int64_t now_ns = 0;
+  uint64_t dropped_records = 0;  // so far, for want of buffer space
+  void fields(auto& io) { io(process_key, pid, segment, sequence, origin_ns, now_ticks, now_ns, dropped_records); }
+};
+
+// A fact about the run. Keys may repeat; the known ones are in `property`.
+struct Property {
+  static constexpr Tag kTag = Tag::kProperty;
+  std::string_view key;
+  std::string_view value;
+  void fields(auto& io) { io(key, value); }
+};
+
+namespace property {
+constexpr std::string_view kArgument = "arg";
+constexpr std::string_view kVariable = "env";
+constexpr std::string_view kVersion = "opscope";
+constexpr std::string_view kCpu = "cpu";
+constexpr std::string_view kCores = "cores";
+constexpr std::string_view kMemoryBytes = "memory_bytes";
+constexpr std::string_view kRoof = "roof";
+}  // namespace property
+
+// The process's totals at the time of its chunk.
+struct Usage {
+  static constexpr Tag kTag = Tag::kUsage;
+  uint64_t cpu_us = 0;
+  uint64_t minor_faults = 0;
+  uint64_t major_faults = 0;
+  uint64_t preemptions = 0;
+  uint64_t peak_resident_kib = 0;
+  void fields(auto& io) { io(cpu_us, minor_faults, major_faults, preemptions, peak_resident_kib); }
+};
+
+enum class StreamKind : uint8_t {
+  kEvents = 0,  // records
+  kLeader = 1,  // barrier entries with steps; see barriers.h
+  kWorker = 2,  // barrier entries
+};
+
+// The next bytes of one thread's stream. It holds whole records or entries.
+struct Piece {
+  static constexpr Tag kTag = Tag::kPiece;
+  uint32_t lane = 0;  // a thread's slot, which a later thread may take over
+  StreamKind kind = StreamKind::kEvents;
+  Ticks base_ticks = 0;  // what the first barrier entry counts from
+  Bytes bytes;
+  void fields(auto& io) { io(lane, kind, base_ticks, bytes); }
+};
+
+// The process left by exit, _exit or exec, and everything before that was written.
+struct ProcessEnd {
+  static constexpr Tag kTag = Tag::kProcessEnd;
+  int32_t status = 0;  // known only for _exit
+  void fields(auto& io) { io(status); }
+};
+
+// How the launched command ended.
+struct RunEnd {
+  static constexpr Tag kTag = Tag::kRunEnd;
+  int32_t status = 0;
+  int32_t killed_by = 0;
+  int32_t interrupted_by = 0;  // a request to stop that reached it, even if it then left in good order
+  void fields(auto& io) { io(status, killed_by, interrupted_by); }
+};
+
+}  // namespace opscope::capture

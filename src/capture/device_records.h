@@ -1,0 +1,116 @@
+// Records of work on a device.
+#pragma once
+
+#include "capture/tags.h"
+#include "capture/wire.h"
+
+namespace opscope::capture {
+
+using Dimensions = std::array<uint32_t, 3>;
+
+// The kernels that a split launches, in order. Its kernels and then its launches follow.
+struct PlanDefinition {
+  static constexpr Tag kTag = Tag::kPlanDefinition;
+  uint64_t plan = 0;
+  uint32_t kernels = 0;
+  uint32_t launches = 0;
+  void fields(auto& io) { io(plan, kernels, launches); }
+};
+
+struct PlanKernel {
+  static constexpr Tag kTag = Tag::kPlanKernel;
+  uint64_t plan = 0;
+  std::string_view name;  // as the driver gives it, so mangled
+  int32_t registers = -1;
+  int32_t static_shared_bytes = -1;
+  void fields(auto& io) { io(plan, name, registers, static_shared_bytes); }
+};
+
+// Neighbouring launches with the same node form one op, which also covers the nodes before the next op's.
+struct PlanLaunch {
+  static constexpr Tag kTag = Tag::kPlanLaunch;
+  uint64_t plan = 0;
+  uint32_t node = 0;
+  uint32_t kernel = 0;
+  Dimensions grid{};
+  Dimensions block{};
+  uint32_t dynamic_shared_bytes = 0;
+  void fields(auto& io) { io(plan, node, kernel, grid, block, dynamic_shared_bytes); }
+};
+
+enum class OpTiming : uint8_t {
+  kNone = 0,
+  kSideStamps = 1,     // beside the ops, in a clone of the device's graph
+  kChainedStamps = 2,  // between the ops, each adding its own duration
+  kActivity = 3,       // KernelActivity records
+};
+
+// The open split ran on a device. The stamps with its ticket give the times.
+struct DeviceSplit {
+  static constexpr Tag kTag = Tag::kDeviceSplit;
+  uint64_t ticket = 0;
+  uint32_t device = 0;
+  uint64_t stream = 0;
+  Ticks submitted = 0;  // just before the start stamp was
+  uint64_t plan = 0;
+  OpTiming timing = OpTiming::kNone;
+  bool as_graph = false;
+  void fields(auto& io) { io(ticket, device, stream, submitted, plan, timing, as_graph); }
+};
+
+// With chained stamps: when the host had launched each op's first kernel, as steps from `submitted` on.
+struct LaunchTimes {
+  static constexpr Tag kTag = Tag::kLaunchTimes;
+  uint64_t ticket = 0;
+  List<Ticks, 256> steps;
+  void fields(auto& io) { io(ticket, steps); }
+};
+
+namespace stamp {
+constexpr uint32_t kStart = 0;
+constexpr uint32_t kEnd = 1;
+constexpr uint32_t kOpsStart = 2;
+constexpr uint32_t kFirstOpEnd = 3;
+}  // namespace stamp
+
+// The next of a ticket's stamps, in nanoseconds of the device's clock, each as a step from the one before.
+struct DeviceStamps {
+  static constexpr Tag kTag = Tag::kDeviceStamps;
+  uint64_t ticket = 0;
+  uint32_t first = 0;
+  List<int64_t, 256> steps;
+  void fields(auto& io) { io(ticket, first, steps); }
+};
+
+// The start and end stamps carry their ticket, modulo this, as their size of shared memory when activity is traced.
+constexpr uint32_t kTicketModulus = 1024;
+constexpr std::string_view kStartStampKernel = "opscope_start";
+constexpr std::string_view kStampKernel = "opscope_stamp";
+
+struct KernelName {
+  static constexpr Tag kTag = Tag::kKernelName;
+  uint32_t id = 0;
+  std::string_view name;
+  void fields(auto& io) { io(id, name); }
+};
+
+// One run of a kernel, as the vendor's tracer saw it, on the tracer's clock.
+struct KernelActivity {
+  static constexpr Tag kTag = Tag::kKernelActivity;
+  uint32_t name = 0;
+  uint32_t device = 0;
+  uint32_t correlation = 0;  // counts the driver calls; all kernels of a graph launch share one
+  uint64_t start_ns = 0;
+  uint64_t duration_ns = 0;
+  Dimensions grid{};
+  Dimensions block{};
+  uint32_t registers = 0;
+  uint32_t static_shared_bytes = 0;
+  uint32_t dynamic_shared_bytes = 0;
+  void fields(auto& io) {
+    io(name, device, correlation, start_ns, duration_ns, grid, block, registers, static_shared_bytes,
+       dynamic_shared_bytes);
+  }
+};
+
+}  // namespace opscope::capture

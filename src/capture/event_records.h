@@ -1,0 +1,205 @@
+// Records of what a thread did. Handles are addresses in the program, and get reused.
+#pragma once
+
+#include "capture/tags.h"
+#include "capture/wire.h"
+
+namespace opscope::capture {
+
+struct ThreadInfo {
+  static constexpr Tag kTag = Tag::kThreadInfo;
+  uint32_t tid = 0;
+  void fields(auto& io) { io(tid); }
+};
+
+// Records were dropped here, so open spans cannot be trusted to end.
+struct Gap {
+  static constexpr Tag kTag = Tag::kGap;
+  void fields(auto& /*io*/) {}
+};
+
+// Something that the recorder could not do, in words for the user.
+struct Note {
+  static constexpr Tag kTag = Tag::kNote;
+  std::string_view id;
+  std::string_view text;
+  void fields(auto& io) { io(id, text); }
+};
+
+struct LibraryInfo {
+  static constexpr Tag kTag = Tag::kLibraryInfo;
+  std::string_view name;
+  std::string_view version;
+  std::string_view commit;
+  void fields(auto& io) { io(name, version, commit); }
+};
+
+enum class CallKind : uint8_t { kLoadModel = 0, kCreateContext = 1, kDecode = 2, kEncode = 3 };
+
+struct CallBegin {
+  static constexpr Tag kTag = Tag::kCallBegin;
+  Ticks time = 0;
+  CallKind kind = CallKind::kDecode;
+  uint64_t context = 0;
+  uint32_t tokens = 0;  // 0 if the batch is opaque
+  void fields(auto& io) { io(time, kind, context, tokens); }
+};
+
+// A sequence that the open call advanced.
+struct BatchSequence {
+  static constexpr Tag kTag = Tag::kBatchSequence;
+  int32_t sequence = 0;
+  int32_t first_position = 0;
+  int32_t tokens = 0;
+  void fields(auto& io) { io(sequence, first_position, tokens); }
+};
+
+struct CallEnd {
+  static constexpr Tag kTag = Tag::kCallEnd;
+  Ticks time = 0;
+  int32_t status = 0;
+  void fields(auto& io) { io(time, status); }
+};
+
+struct ContextInfo {
+  static constexpr Tag kTag = Tag::kContextInfo;
+  Ticks time = 0;
+  uint64_t context = 0;
+  uint64_t memory = 0;  // its KV cache, which marks may name instead
+  bool created = false;
+  std::string_view model;
+  uint64_t model_bytes = 0;
+  uint32_t layers = 0;
+  uint32_t context_tokens = 0;
+  uint32_t batch_tokens = 0;
+  uint32_t microbatch_tokens = 0;
+  void fields(auto& io) {
+    io(time, context, memory, created, model, model_bytes, layers, context_tokens, batch_tokens, microbatch_tokens);
+  }
+};
+
+enum class MarkKind : uint8_t { kClearMemory = 0, kSetThreads = 1, kFreeContext = 2, kResetCounters = 3 };
+
+struct Mark {
+  static constexpr Tag kTag = Tag::kMark;
+  Ticks time = 0;
+  MarkKind kind = MarkKind::kClearMemory;
+  uint64_t handle = 0;
+  void fields(auto& io) { io(time, kind, handle); }
+};
+
+enum class TaskKind : uint8_t {
+  kSampling = 0,
+  kGraphCapture = 1,
+  kGraphInstantiate = 2,
+  kGraphUpdate = 3,
+  kGraphLaunch = 4
+};
+
+struct Task {
+  static constexpr Tag kTag = Tag::kTask;
+  Ticks start = 0;
+  Ticks duration = 0;
+  TaskKind kind = TaskKind::kSampling;
+  void fields(auto& io) { io(start, duration, kind); }
+};
+
+struct GraphBegin {
+  static constexpr Tag kTag = Tag::kGraphBegin;
+  Ticks time = 0;
+  void fields(auto& io) { io(time); }
+};
+
+struct GraphEnd {
+  static constexpr Tag kTag = Tag::kGraphEnd;
+  Ticks time = 0;
+  void fields(auto& io) { io(time); }
+};
+
+// The part of a graph that one backend computes. Its nodes are named at the begin or, for a device, at the end.
+struct SplitBegin {
+  static constexpr Tag kTag = Tag::kSplitBegin;
+  Ticks time = 0;
+  uint64_t backend = 0;  // 0 when the program calls the CPU code directly
+  uint32_t graph = 0;
+  void fields(auto& io) { io(time, backend, graph); }
+};
+
+// The open split's ops are timed on the host, in this thread's leader stream.
+struct HostOps {
+  static constexpr Tag kTag = Tag::kHostOps;
+  uint32_t threads = 0;  // 0 if the backend does not say
+  bool has_barriers = false;
+  void fields(auto& io) { io(threads, has_barriers); }
+};
+
+struct SplitEnd {
+  static constexpr Tag kTag = Tag::kSplitEnd;
+  Ticks time = 0;
+  uint32_t graph = 0;
+  int32_t status = 0;
+  uint32_t leader_entries = 0;
+  void fields(auto& io) { io(time, graph, status, leader_entries); }
+};
+
+// Bit 0: the destination is a device. Bit 1: the source is.
+enum class Direction : uint8_t { kHostToHost = 0, kHostToDevice = 1, kDeviceToHost = 2, kDeviceToDevice = 3 };
+
+struct Copy {
+  static constexpr Tag kTag = Tag::kCopy;
+  Ticks start = 0;
+  Ticks duration = 0;
+  Direction direction = Direction::kHostToHost;
+  uint64_t bytes = 0;
+  uint64_t queued_on = 0;  // the backend, if the call only queued the copy
+  std::string_view tensor;
+  std::string_view buffer;
+  void fields(auto& io) { io(start, duration, direction, bytes, queued_on, tensor, buffer); }
+};
+
+// The thread waited until the backend had finished everything queued on it.
+struct Wait {
+  static constexpr Tag kTag = Tag::kWait;
+  Ticks start = 0;
+  Ticks duration = 0;
+  uint64_t backend = 0;  // 0 for a wait on an event
+  void fields(auto& io) { io(start, duration, backend); }
+};
+
+// Stands before a thread's first use of the handle in each segment.
+struct BackendInfo {
+  static constexpr Tag kTag = Tag::kBackendInfo;
+  uint64_t backend = 0;
+  std::string_view name;
+  bool asynchronous = false;
+  void fields(auto& io) { io(backend, name, asynchronous); }
+};
+
+// Taken when a backend first computes, so after the program's allocations.
+struct DeviceInfo {
+  static constexpr Tag kTag = Tag::kDeviceInfo;
+  std::string_view backend;
+  std::string_view description;
+  uint64_t free_bytes = 0;
+  uint64_t total_bytes = 0;
+  void fields(auto& io) { io(backend, description, free_bytes, total_bytes); }
+};
+
+struct BufferAlloc {
+  static constexpr Tag kTag = Tag::kBufferAlloc;
+  Ticks time = 0;
+  uint64_t buffer = 0;
+  std::string_view name;
+  uint64_t bytes = 0;
+  bool on_host = false;
+  void fields(auto& io) { io(time, buffer, name, bytes, on_host); }
+};
+
+struct BufferFree {
+  static constexpr Tag kTag = Tag::kBufferFree;
+  Ticks time = 0;
+  uint64_t buffer = 0;
+  void fields(auto& io) { io(time, buffer); }
+};
+
+}  // namespace opscope::capture

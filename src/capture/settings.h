@@ -1,0 +1,11 @@
+// The environment variables through which the launcher, or a user, instructs the recorder.
+#pragma once
+
+namespace opscope::capture {
+
+constexpr const char* kOutputVariable = "OPSCOPE_OUTPUT";
+constexpr const char* kGpuModeVariable = "OPSCOPE_GPU";
+constexpr const char* kCuptiVariable = "OPSCOPE_CUPTI";
+constexpr const char* kSegmentVariable = "OPSCOPE_SEGMENT_MS";
+
+}  // namespace opscope::capture

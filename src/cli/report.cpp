@@ -1,0 +1,24 @@
+#include "cli/reporting.h"
+
+namespace opscope::cli {
+
+Command report_command() {
+  static std::string path;
+  static Reporting reporting;
+  Command command{"report", "Show where the time went in a capture", "FILE [OPTIONS]", reporting.options(), {}, {}};
+  command.options.insert(command.options.begin(), {"FILE", "", "A capture, or - for standard input", &path, {}, true});
+  command.examples = {
+      {"opscope report llama-cli.opscope --by layer --phase decode", "Which layer is slow when generating?"},
+      {"opscope report llama-bench.opscope --context 2 --by shape", "One test of a llama-bench run"},
+      {"opscope report llama-cli.opscope --name 'blk.*.ffn_*' --format csv",
+       "The feed-forward products, for a spreadsheet"},
+  };
+  command.run = [] {
+    reporting.check();
+    reporting.report(path, stdout);
+    return kSuccess;
+  };
+  return command;
+}
+
+}  // namespace opscope::cli

@@ -1,0 +1,103 @@
+#include "cli/reporting.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyze/tables/grouping.h"
+#include "analyze/tables/tables.h"
+#include "cli/terminal.h"
+#include "cli/values.h"
+#include "read/reader.h"
+
+namespace opscope::cli {
+
+using analyze::operator+;
+
+std::vector<Option> FilterFlags::options() {
+  return {
+      {"--phase", "NAME", "Only these phases", &phases, {analyze::kPhaseNames.begin(), analyze::kPhaseNames.end()}},
+      {"--context", "N", "Only this context or llama-bench test, by its number in the report", &contexts},
+      {"--from", "TIME", "Only from this time after the start, such as 1.5s or 250ms", &from},
+      {"--to", "TIME", "Only up to this time", &to},
+      {"--name", "PATTERN", "Only ops whose op, tensor or weight contains this, or matches it with * and ?", &name},
+      {"--backend", "NAME", "Only ops and copies of this backend", &backend},
+  };
+}
+
+analyze::Filter FilterFlags::parse() const {
+  analyze::Filter filter;
+  for (const std::string& phase : phases) {
+    filter.phases.push_back(
+        static_cast<analyze::Phase>(std::ranges::find(analyze::kPhaseNames, phase) - analyze::kPhaseNames.begin()));
+  }
+  for (const std::string& list : contexts) {
+    for (size_t at = 0; at <= list.size(); at = std::min(list.find(',', at), list.size()) + 1) {
+      filter.contexts.push_back(parse_count("--context", list.substr(at, list.find(',', at) - at)));
+    }
+  }
+  if (!from.empty()) filter.from_ns = parse_time_ns("--from", from);
+  if (!to.empty()) filter.to_ns = parse_time_ns("--to", to);
+  if (filter.from_ns >= filter.to_ns) throw std::runtime_error("--from must be earlier than --to");
+  filter.name = name;
+  filter.backend = backend;
+  return filter;
+}
+
+Option format_option(std::string& format) {
+  Option option{"--format", "FORMAT", "The report's form", &format};
+  for (const write::Format& known : write::kFormats) option.choices.emplace_back(known.name);
+  return option;
+}
+
+std::string render(const analyze::Report& report, const std::string& format, std::FILE* stream) {
+  return std::ranges::find(write::kFormats, format, &write::Format::name)->write(report, style_for(stream));
+}
+
+std::vector<Option> Reporting::options() {
+  Option by{"--by", "KEY", "What to group time by", &by_};
+  for (const analyze::Grouping& grouping : analyze::groupings()) by.choices.emplace_back(grouping.key);
+  std::vector<Option> options = {
+      by, format_option(format_), {"--top", "N", "Show the N largest rows of each table; 0 shows all", &top_}};
+  options = options + filter_flags_.options();
+  for (const analyze::Section& section : analyze::sections()) {
+    const std::string name(section.name);
+    options.push_back({"--" + name, "", std::string(section.description), &sections_[name]});
+  }
+  options.push_back({"--all", "", "Every section", &all_});
+  return options;
+}
+
+void Reporting::check() {
+  filter_ = filter_flags_.parse();
+  report_options_.chose_grouping = !by_.empty();
+  if (!by_.empty()) report_options_.by = by_;
+  if (!top_.empty()) report_options_.top = parse_count("--top", top_);
+  for (const auto& [name, chosen] : sections_) {
+    if (chosen || all_) report_options_.sections.insert(name);
+  }
+}
+
+void Reporting::report(const std::string& path, std::FILE* stream) const {
+  constexpr double kReadingShare = 0.6;
+  std::string text;
+  {
+    ProgressLine progress;
+    const model::Trace trace =
+        read::read_file(path, [&](double done) { progress.show("Reading", kReadingShare * done); });
+    progress.show("Analysing", kReadingShare);
+    const analyze::Timeline timeline = analyze::build_timeline(trace);
+    for (const uint32_t number : filter_.contexts) {
+      if (number == 0 || std::ranges::count(timeline.context_numbers, number) == 0) {
+        throw std::runtime_error(
+            fmt::format("{} has no context {}; the report without --context lists them", path, number));
+      }
+    }
+    const analyze::Profile profile(trace, timeline, filter_);
+    progress.show("Analysing", (1 + kReadingShare) / 2);
+    text = render(analyze::make_report(profile, report_options_), format_, stream);
+  }
+  print(stream, text);
+}
+
+}  // namespace opscope::cli

@@ -1,0 +1,48 @@
+// The options that `run` and `report` share, and the making of the report from them.
+#pragma once
+
+#include <cstdio>
+#include <map>
+
+#include "analyze/report.h"
+#include "cli/command.h"
+
+namespace opscope::cli {
+
+// Chooses part of a run.
+struct FilterFlags {
+  std::vector<std::string> phases;
+  std::vector<std::string> contexts;
+  std::string from;
+  std::string to;
+  std::string name;
+  std::string backend;
+
+  std::vector<Option> options();
+  analyze::Filter parse() const;
+};
+
+Option format_option(std::string& format);
+std::string render(const analyze::Report& report, const std::string& format, std::FILE* stream);
+
+class Reporting {
+ public:
+  std::vector<Option> options();
+  // Throws if a value is malformed, so that `run` can say so before it starts the program.
+  void check();
+  void report(const std::string& path, std::FILE* stream) const;
+  bool is_for_people() const { return format_ == "text"; }
+
+ private:
+  std::string by_;
+  std::string format_ = "text";
+  std::string top_;
+  std::map<std::string, bool> sections_;
+  bool all_ = false;
+  FilterFlags filter_flags_;
+
+  analyze::Filter filter_;
+  analyze::ReportOptions report_options_;
+};
+
+}  // namespace opscope::cli

@@ -1,0 +1,62 @@
+#include <csignal>
+
+#include "cli/reporting.h"
+#include "cli/terminal.h"
+#include "cli/values.h"
+#include "launch/recording.h"
+
+namespace opscope::cli {
+namespace {
+
+struct RunFlags {
+  launch::RecordingRequest request;
+  Reporting reporting;
+  bool quiet = false;
+};
+
+// Whatever goes wrong here, the program has run, and its status is what counts.
+void present(const RunFlags& flags, const launch::Recorded& recorded) {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  if (recorded.path.empty()) return tell(recorded.warning);
+  if (flags.quiet) return;
+  try {
+    const bool for_people = flags.reporting.is_for_people();
+    if (for_people) print(stderr, "\n");
+    flags.reporting.report(recorded.path, stderr);
+    if (for_people) print(stderr, "\nFor more: opscope report " + shell_word(recorded.path) + " --all\n");
+  } catch (const std::exception& error) {
+    tell(error.what());
+  }
+}
+
+}  // namespace
+
+Command run_command() {
+  static RunFlags flags;
+  Command command{
+      "run", "Record a program, report to stderr, and exit with its status", "[OPTIONS] -- PROGRAM [ARGUMENTS]", {}, {},
+      {}};
+  command.options = {
+      {"-o,--output", "FILE", "Write the capture here; by default it gets a new name, PROGRAM.opscope",
+       &flags.request.output},
+      {"-q,--quiet", "", "Only record; print no report", &flags.quiet},
+  };
+  for (Option& option : flags.reporting.options()) command.options.push_back(std::move(option));
+  command.program = &flags.request.child.command;
+  command.examples = {
+      {"opscope run -- llama-cli -m model.gguf -p hello", "Profile a program as it is"},
+      {"opscope run -o fa.opscope -- llama-bench -m model.gguf -fa 0,1", "Each test becomes a context of its own"},
+  };
+  command.run = []() -> int {
+    if (flags.request.child.command.empty())
+      throw std::runtime_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
+    flags.reporting.check();
+    const launch::Recorded recorded = launch::record(flags.request);
+    present(flags, recorded);
+    launch::exit_like(recorded.end);
+  };
+  return command;
+}
+
+}  // namespace opscope::cli

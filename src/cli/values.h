@@ -1,0 +1,19 @@
+// The values that options take. Each parser throws std::runtime_error that names the option and the form it wants.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace opscope::cli {
+
+uint32_t parse_count(std::string_view option, const std::string& text);
+// `1.5` is seconds; `250ms`, `40us` and `2m` say their unit.
+int64_t parse_time_ns(std::string_view option, const std::string& text);
+// `3%` or `3`, as the fraction 0.03.
+double parse_percentage(std::string_view option, const std::string& text);
+
+// As a POSIX shell must be given it.
+std::string shell_word(const std::string& text);
+
+}  // namespace opscope::cli

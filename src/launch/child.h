@@ -1,0 +1,33 @@
+// Runs a program as if it had been started directly: same streams, terminal, signals and status.
+#pragma once
+
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "capture/chunk_records.h"
+
+namespace opscope::launch {
+
+// Thrown when the program cannot be started; `status` is what a shell would exit with.
+struct StartError : std::runtime_error {
+  StartError(const std::string& message, int status) : std::runtime_error(message), status(status) {}
+  int status;
+};
+
+// Throws StartError unless `name` is an executable file, or one on the PATH.
+void check_program(const std::string& name);
+
+struct Child {
+  std::vector<std::string> command;
+  std::map<std::string, std::string> variables;  // set on top of this process's own
+  std::string log_path;                          // if set, takes its output, and it gets no input
+};
+
+capture::RunEnd run_to_end(const Child& child);
+
+// Ends this process as the child ended, by the same signal if need be.
+[[noreturn]] void exit_like(const capture::RunEnd& end);
+
+}  // namespace opscope::launch

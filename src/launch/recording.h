@@ -1,0 +1,37 @@
+// Runs a command under the recorder.
+#pragma once
+
+#include "launch/child.h"
+
+namespace opscope::launch {
+
+struct RecordingRequest {
+  Child child;
+  std::string output;  // replaced if it exists; empty for a new name that overwrites nothing
+  std::vector<std::string> roofs;
+};
+
+struct Recorded {
+  std::string path;     // empty if the disk was too full to record at all
+  std::string warning;  // why, if so
+  capture::RunEnd end;
+};
+
+// Throws std::runtime_error, before it starts the command, if there is no recorder or the output cannot be created.
+Recorded record(RecordingRequest request);
+
+// A directory of this user's own that is removed again.
+class TemporaryDirectory {
+ public:
+  TemporaryDirectory();
+  ~TemporaryDirectory();
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace opscope::launch

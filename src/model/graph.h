@@ -1,0 +1,80 @@
+// Graphs of tensors, and the groups of nodes that run as one op.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "model/strings.h"
+
+namespace opscope::model {
+
+constexpr uint32_t kNone = UINT32_MAX;
+
+struct Tensor {
+  StringId name{};
+  StringId op{};        // a unary or gated op's own name, such as SILU
+  StringId op_class{};  // UNARY or GLU for those, else the same as `op`
+  StringId type{};
+  uint32_t block_elements = 1;
+  uint32_t block_bytes = 0;
+  std::array<int64_t, 4> shape{};
+  std::array<int64_t, 4> strides{};
+  std::array<int32_t, 16> parameters{};
+  std::array<uint32_t, 10> sources{kNone, kNone, kNone, kNone, kNone, kNone, kNone, kNone, kNone, kNone};
+  uint32_t view_source = kNone;
+  uint32_t buffer = kNone;
+  // Both as in the graph's first run: runs that differ only in these share one graph.
+  int64_t buffer_offset = 0;
+  int64_t view_offset = 0;
+  bool is_view = false;  // an op that only reinterprets its source
+  bool is_input = false;
+  bool is_output = false;
+  bool skipped = false;
+
+  double elements() const {
+    double count = 1;
+    for (const int64_t extent : shape) count *= static_cast<double>(extent);
+    return count;
+  }
+  double bytes_of(double count) const { return count / block_elements * block_bytes; }
+  // Of its own elements, whatever the strides.
+  double bytes() const { return bytes_of(elements()); }
+  bool does_work() const { return !is_view && !skipped && elements() > 0; }
+};
+
+// The nodes of one split in the order in which they run, then the tensors that they read from outside it.
+struct Graph {
+  std::vector<Tensor> tensors;
+  uint32_t node_count = 0;
+  uint32_t family = 0;  // shared by graphs that differ only in shapes and parameters
+
+  const Tensor* source(const Tensor& node, size_t slot) const {
+    return node.sources[slot] == kNone ? nullptr : &tensors[node.sources[slot]];
+  }
+  // The tensor that owns the memory.
+  const Tensor& root(const Tensor& tensor) const {
+    return tensor.view_source == kNone ? tensor : tensors[tensor.view_source];
+  }
+};
+
+// A kernel with its launch configuration. Negative figures are unknown.
+struct Kernel {
+  StringId name{};
+  std::array<uint32_t, 3> grid{};
+  std::array<uint32_t, 3> block{};
+  int32_t registers = -1;
+  int64_t shared_bytes = -1;
+
+  bool operator==(const Kernel&) const = default;
+};
+
+// One node, or several that were fused.
+struct OpGroup {
+  uint32_t graph = 0;
+  StringId backend{};
+  std::vector<uint32_t> nodes;
+  std::vector<uint32_t> kernels;
+};
+
+}  // namespace opscope::model

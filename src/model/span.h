@@ -1,0 +1,114 @@
+// Stretches of time, and what each kind of them is about.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "model/graph.h"
+
+namespace opscope::model {
+
+// Each kind's comment says what a span's `subject` is.
+enum class SpanKind : uint8_t {
+  kCall,    // an index into `calls`
+  kGraph,   // nothing
+  kSplit,   // an index into `splits`
+  kOp,      // an index into `groups`
+  kKernel,  // an index into `kernels`
+  kCopy,    // an index into `copies`
+  kWait,    // the backend's name
+  kTask,    // its name
+};
+
+// How a span's times were obtained.
+enum class Method : uint8_t {
+  kHostClock,
+  kDeviceStamps,
+  kKernelTrace,  // the vendor's tracer
+  kInferred,     // from when the work was queued and when the host next saw it finished
+};
+
+struct Span {
+  int64_t start_ns = 0;  // since the capture began
+  int64_t duration_ns = 0;
+  uint32_t parent = kNone;  // in `ops` for a kernel, else in `spans`
+  uint32_t subject = 0;
+  uint32_t experts = 0;  // in use by an op on a mixture of experts; 0 if not known
+  uint16_t track = 0;
+  SpanKind kind = SpanKind::kTask;
+  Method method = Method::kHostClock;
+
+  int64_t end_ns() const { return start_ns + duration_ns; }
+};
+
+// A thread of the program, or a queue on a device.
+struct Track {
+  StringId name{};
+  uint32_t process = 0;
+  bool on_device = false;
+};
+
+namespace task {
+constexpr std::string_view kSampling = "sampling";
+constexpr std::string_view kSubmit = "submit";  // the host's side of a split that runs on a device
+constexpr std::string_view kGraphCapture = "CUDA graph capture";
+constexpr std::string_view kGraphInstantiate = "CUDA graph instantiate";
+constexpr std::string_view kGraphUpdate = "CUDA graph update";
+constexpr std::string_view kGraphLaunch = "CUDA graph launch";
+}  // namespace task
+
+struct Split {
+  uint32_t span = 0;
+  uint32_t graph = kNone;
+  StringId backend{};
+  bool on_device = false;
+  bool as_device_graph = false;
+  bool has_ops = false;  // false where sampling passed it over, or its backend has no collector
+  uint32_t first_op = 0;
+  uint32_t op_count = 0;
+  uint32_t threads = 0;        // that the backend was given; 0 if not known
+  uint32_t timed_threads = 0;  // how many entries of `thread_times` each op has
+  size_t first_thread_time = 0;
+};
+
+// Floats halve the largest table of a trace, and are exact to one part in 16 million.
+struct ThreadTime {
+  float work_ns = 0;
+  float wait_ns = 0;
+};
+
+enum class Direction : uint8_t { kHostToHost, kHostToDevice, kDeviceToHost, kDeviceToDevice };
+
+struct Copy {
+  Direction direction = Direction::kHostToHost;
+  StringId tensor{};
+  StringId backend{};
+  int64_t bytes = 0;
+};
+
+enum class CallKind : uint8_t { kLoadModel, kCreateContext, kDecode, kEncode };
+
+struct BatchSequence {
+  int32_t sequence = 0;
+  int32_t first_position = 0;
+  int32_t tokens = 0;
+};
+
+// A call into the runtime, such as llama_decode.
+struct Call {
+  CallKind kind = CallKind::kDecode;
+  uint32_t context = kNone;
+  uint32_t tokens = 0;  // 0 if not known
+  bool failed = false;
+  std::vector<BatchSequence> sequences;
+};
+
+enum class MarkKind : uint8_t { kClearMemory, kSetThreads, kFreeContext, kResetCounters };
+
+struct Mark {
+  int64_t time_ns = 0;
+  MarkKind kind = MarkKind::kClearMemory;
+  uint32_t context = kNone;
+};
+
+}  // namespace opscope::model

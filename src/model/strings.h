@@ -1,0 +1,36 @@
+// Interned strings.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+namespace opscope::model {
+
+enum class StringId : uint32_t { kEmpty = 0 };
+
+class Strings {
+ public:
+  Strings() { intern(""); }
+  Strings(Strings&&) = default;
+  Strings& operator=(Strings&&) = default;
+  Strings(const Strings&) = delete;
+  Strings& operator=(const Strings&) = delete;
+  ~Strings() = default;
+
+  StringId intern(std::string_view text) {
+    if (const auto found = ids_.find(text); found != ids_.end()) return found->second;
+    const auto id = static_cast<StringId>(texts_.size());
+    ids_.emplace(texts_.emplace_back(text), id);
+    return id;
+  }
+  const std::string& operator[](StringId id) const { return texts_[static_cast<size_t>(id)]; }
+
+ private:
+  std::deque<std::string> texts_;  // which never moves them
+  std::unordered_map<std::string_view, StringId> ids_;
+};
+
+}  // namespace opscope::model

@@ -1,0 +1,36 @@
+#include "read/capture/contexts.h"
+
+#include <algorithm>
+
+#include "capture/event_records.h"
+
+namespace opscope::read {
+
+using namespace capture;
+
+Contexts::Contexts(const RecordedProcess& process, model::Trace& trace) {
+  std::vector<ContextInfo> infos;
+  process.for_each_event(RecordSet<ContextInfo>(), [&](const ContextInfo& info) { infos.push_back(info); });
+  std::ranges::stable_sort(infos, {}, &ContextInfo::time);
+  for (const ContextInfo& info : infos) {
+    if (!info.created && find(info.context, info.time) != model::kNone) continue;
+    const auto index = static_cast<uint32_t>(trace.contexts.size());
+    trace.contexts.push_back({process.index, std::string(info.model), static_cast<int64_t>(info.model_bytes),
+                              info.layers, info.context_tokens, info.batch_tokens, info.microbatch_tokens});
+    since_[{info.context, info.time}] = index;
+    if (info.memory != 0) since_[{info.memory, info.time}] = index;
+  }
+  process.for_each_event(RecordSet<Mark>(), [&](const Mark& mark) {
+    const uint32_t context = find(mark.handle, mark.time);
+    if (context == model::kNone || mark.kind > MarkKind::kResetCounters) return;
+    trace.marks.push_back({process.clock.ns(mark.time), static_cast<model::MarkKind>(mark.kind), context});
+  });
+}
+
+uint32_t Contexts::find(uint64_t handle, Ticks time) const {
+  const auto after = since_.upper_bound({handle, time});
+  if (after == since_.begin() || std::prev(after)->first.first != handle) return model::kNone;
+  return std::prev(after)->second;
+}
+
+}  // namespace opscope::read

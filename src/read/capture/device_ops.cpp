@@ -1,0 +1,204 @@
+#include "read/capture/device_ops.h"
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "read/capture/traced_kernels.h"
+
+namespace opscope::read {
+namespace {
+
+using namespace capture;
+using model::kNone;
+
+// `void mul_mat_vec_q<(ggml_type)2, 1>(void const*, int)` becomes `mul_mat_vec_q<(ggml_type)2, 1>`.
+std::string demangle(std::string_view symbol) {
+  std::string name(symbol);
+  if (!name.starts_with("_Z")) return name;
+  const std::unique_ptr<char, void (*)(void*)> plain(abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr),
+                                                     std::free);
+  if (!plain) return name;
+  name = plain.get();
+  int depth = 0;
+  for (size_t i = name.size(); name.ends_with(')') && i-- > 0;) {
+    depth += name[i] == ')' ? 1 : name[i] == '(' ? -1 : 0;
+    if (depth != 0) continue;
+    name.resize(i);
+    break;
+  }
+  return name.starts_with("void ") ? name.substr(5) : name;
+}
+
+// A plan as it applies to one graph.
+struct Layout {
+  std::vector<uint32_t> op_groups;
+  std::vector<uint32_t> op_of_launch;
+};
+
+class DeviceOpReader {
+ public:
+  DeviceOpReader(const RecordedProcess& process, const DeviceRecords& records, GroupStore& groups, model::Trace& trace)
+      : clock_(process.clock), records_(records), groups_(groups), trace_(trace) {}
+
+  void read(const QueueEvent& event, const TracedSplit* traced) {
+    const DeviceSplit& stamped = *event.stamped;
+    const model::Span span = trace_.spans[event.span];
+    model::Split& split = trace_.splits[span.subject];
+    const auto plan = records_.plans.find(stamped.plan);
+    const std::vector<int64_t>* stamps = records_.stamps_of(stamped.ticket);
+    split.first_op = static_cast<uint32_t>(trace_.ops.size());
+    if (stamps && plan != records_.plans.end() && split.graph != kNone) {
+      const Layout& layout = layout_of(plan->second, split);
+      split.has_ops = stamped.timing == OpTiming::kActivity
+                          ? traced && add_traced(*traced, plan->second, layout, span, split)
+                          : add_stamped(stamped, *stamps, layout, span, split);
+    }
+    split.op_count = static_cast<uint32_t>(trace_.ops.size()) - split.first_op;
+    if (!split.has_ops) trace_.run.count_lost("splits_without_ops", 1);
+  }
+
+ private:
+  uint32_t intern_kernel(std::string_view symbol, Dimensions grid, Dimensions block, int32_t registers,
+                         int64_t shared_bytes) {
+    const auto [name, new_name] = names_.try_emplace(symbol);
+    if (new_name) name->second = trace_.strings.intern(demangle(symbol));
+    const auto [entry, is_new] =
+        kernels_.try_emplace({name->second, grid, block, registers, shared_bytes}, trace_.kernels.size());
+    if (is_new) trace_.kernels.push_back({name->second, grid, block, registers, shared_bytes});
+    return entry->second;
+  }
+
+  const Layout& layout_of(const Plan& plan, const model::Split& split) {
+    const auto [entry, is_new] = layouts_.try_emplace({plan.header.plan, split.graph, split.backend});
+    Layout& layout = entry->second;
+    if (!is_new) return layout;
+    const model::Graph& graph = trace_.graphs[split.graph];
+    model::OpGroup group{split.graph, split.backend, {}, {}};
+    for (size_t i = 0; i < plan.launches.size(); ++i) {
+      const PlanLaunch& launch = plan.launches[i];
+      const PlanKernel& kernel = plan.kernels[launch.kernel];
+      const int64_t shared_bytes =
+          kernel.static_shared_bytes < 0 ? -1 : int64_t{kernel.static_shared_bytes} + launch.dynamic_shared_bytes;
+      group.kernels.push_back(intern_kernel(kernel.name, launch.grid, launch.block, kernel.registers, shared_bytes));
+      layout.op_of_launch.push_back(static_cast<uint32_t>(layout.op_groups.size()));
+      const uint32_t next = i + 1 < plan.launches.size() ? plan.launches[i + 1].node : kNone;
+      if (next == launch.node) continue;
+      for (uint32_t node = launch.node; node < std::min(next, graph.node_count); ++node) {
+        if (graph.tensors[node].does_work()) group.nodes.push_back(node);
+      }
+      layout.op_groups.push_back(groups_.intern(std::exchange(group, {split.graph, split.backend, {}, {}})));
+    }
+    return layout;
+  }
+
+  static model::Span child_of(const model::Span& parent, uint32_t parent_index, model::SpanKind kind, uint32_t subject,
+                              int64_t start_ns, int64_t end_ns, model::Method method) {
+    return {start_ns, std::max<int64_t>(end_ns - start_ns, 0), parent_index, subject, 0, parent.track, kind, method};
+  }
+
+  bool add_stamped(const DeviceSplit& stamped, const std::vector<int64_t>& stamps, const Layout& layout,
+                   const model::Span& span, const model::Split& split) {
+    const size_t ops = layout.op_groups.size();
+    if (stamps.size() != stamp::kFirstOpEnd + ops) return false;
+    const int64_t start = stamps[stamp::kStart];
+    const auto outside = [&](int64_t value) { return value < start || value > stamps[stamp::kEnd]; };
+    if (std::any_of(stamps.begin() + stamp::kOpsStart, stamps.end(), outside)) return false;
+
+    const bool chained = stamped.timing == OpTiming::kChainedStamps;
+    const auto steps = records_.launch_steps.find(stamped.ticket);
+    const bool has_launch_times = chained && steps != records_.launch_steps.end() && steps->second.size() == ops;
+    Ticks launched = stamped.submitted;
+    int64_t previous_ns = span.start_ns + stamps[stamp::kOpsStart] - start;
+    for (size_t op = 0; op < ops; ++op) {
+      // Side stamps do not wait for each other, so two that are close may swap.
+      const int64_t stamp_ns = std::max(span.start_ns + stamps[stamp::kFirstOpEnd + op] - start, previous_ns);
+      int64_t start_ns = previous_ns;
+      int64_t end_ns = stamp_ns;
+      if (has_launch_times) {
+        // A device that has caught up with the host idles until the next launch.
+        launched += steps->second[op];
+        start_ns = std::clamp(clock_.ns(launched), previous_ns, stamp_ns);
+      }
+      if (chained) end_ns = std::max(end_ns - kChainedStampNs, start_ns + (end_ns - start_ns) / 4);
+      previous_ns = stamp_ns;
+      if (layout.op_groups[op] == kNone) continue;
+      trace_.ops.push_back(child_of(span, split.span, model::SpanKind::kOp, layout.op_groups[op], start_ns, end_ns,
+                                    model::Method::kDeviceStamps));
+    }
+    return true;
+  }
+
+  // Kernels run in the order of their launch. The plan also lists copies, which the tracer does not.
+  bool add_traced(const TracedSplit& traced, const Plan& plan, const Layout& layout, const model::Span& span,
+                  const model::Split& split) {
+    constexpr size_t kLookAhead = 256;
+    size_t next = 0;
+    uint32_t open_op = kNone;
+    for (const KernelActivity* kernel : traced.kernels) {
+      const auto name = records_.kernel_names.find(kernel->name);
+      if (name == records_.kernel_names.end()) continue;
+      size_t launch = next;
+      const size_t limit = std::min(next + kLookAhead, plan.launches.size());
+      while (launch < limit && !is_same_kernel(plan, launch, name->second, *kernel)) ++launch;
+      const uint32_t op = launch < limit ? layout.op_of_launch[launch] : kNone;
+      if (op == kNone || layout.op_groups[op] == kNone) {
+        trace_.run.count_lost("kernel_ns_without_op", static_cast<int64_t>(kernel->duration_ns));
+        continue;
+      }
+      next = launch + 1;
+      const auto since_start_ns =
+          std::min<uint64_t>(kernel->start_ns - traced.start_ns, static_cast<uint64_t>(span.duration_ns));
+      const int64_t start_ns = span.start_ns + static_cast<int64_t>(since_start_ns);
+      const int64_t end_ns = start_ns + static_cast<int64_t>(kernel->duration_ns);
+      if (std::exchange(open_op, op) != op) {
+        trace_.ops.push_back(child_of(span, split.span, model::SpanKind::kOp, layout.op_groups[op], start_ns, end_ns,
+                                      model::Method::kKernelTrace));
+      }
+      model::Span& owner = trace_.ops.back();
+      owner.duration_ns = std::max(owner.end_ns(), end_ns) - owner.start_ns;
+      const uint32_t subject =
+          intern_kernel(name->second, kernel->grid, kernel->block, static_cast<int32_t>(kernel->registers),
+                        int64_t{kernel->static_shared_bytes} + kernel->dynamic_shared_bytes);
+      trace_.kernel_runs.push_back(child_of(span, static_cast<uint32_t>(trace_.ops.size() - 1),
+                                            model::SpanKind::kKernel, subject, start_ns, end_ns,
+                                            model::Method::kKernelTrace));
+    }
+    return true;
+  }
+
+  // Old drivers give no names at launch.
+  static bool is_same_kernel(const Plan& plan, size_t index, std::string_view name, const KernelActivity& kernel) {
+    const PlanLaunch& launch = plan.launches[index];
+    const std::string_view planned = plan.kernels[launch.kernel].name;
+    return planned == name || (planned.empty() && launch.grid == kernel.grid && launch.block == kernel.block);
+  }
+
+  // What a stamp between two kernels adds to the interval before it.
+  static constexpr int64_t kChainedStampNs = 2'000;
+
+  TickClock clock_;
+  const DeviceRecords& records_;
+  GroupStore& groups_;
+  model::Trace& trace_;
+  std::unordered_map<std::string_view, model::StringId> names_;
+  std::map<std::tuple<model::StringId, Dimensions, Dimensions, int32_t, int64_t>, uint32_t> kernels_;
+  std::map<std::tuple<uint64_t, uint32_t, model::StringId>, Layout> layouts_;
+};
+
+}  // namespace
+
+void read_device_ops(const RecordedProcess& process, const DeviceRecords& records,
+                     const std::vector<QueueEvent>& events, GroupStore& groups, model::Trace& trace) {
+  const auto traced = find_traced_splits(records, events);
+  DeviceOpReader reader(process, records, groups, trace);
+  for (const QueueEvent& event : events) {
+    if (!event.stamped || event.stamped->timing == OpTiming::kNone) continue;
+    const auto found = traced.find(event.stamped->ticket);
+    reader.read(event, found == traced.end() ? nullptr : &found->second);
+  }
+}
+
+}  // namespace opscope::read

@@ -1,0 +1,134 @@
+#include "read/capture/device_queues.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "read/capture/device_clock.h"
+
+namespace opscope::read {
+namespace {
+
+using capture::stamp::kEnd;
+using capture::stamp::kStart;
+using model::SpanKind;
+
+const std::vector<int64_t>* stamps_of(const QueueEvent& event, const DeviceRecords& records) {
+  return event.stamped ? records.stamps_of(event.stamped->ticket) : nullptr;
+}
+
+std::map<uint32_t, DeviceClock> align_clocks(const RecordedProcess& process, const DeviceRecords& records,
+                                             const std::vector<QueueEvent>& events, const model::Trace& trace) {
+  std::map<uint32_t, DeviceClock> clocks;
+  std::map<uint64_t, const QueueEvent*> awaited;  // by the backend's handle
+  for (const QueueEvent& event : events) {
+    const model::Span& span = trace.spans[event.span];
+    if (const auto* stamps = stamps_of(event, records)) {
+      clocks[event.stamped->device].saw_submitted((*stamps)[kStart], process.clock.ns(event.stamped->submitted));
+      awaited[event.queue] = &event;
+    } else if (const auto last = awaited.find(event.queue); span.kind == SpanKind::kWait && last != awaited.end()) {
+      clocks[last->second->stamped->device].saw_finished((*stamps_of(*last->second, records))[kEnd], span.end_ns());
+      awaited.erase(last);
+    }
+  }
+  for (auto& [device, clock] : clocks) clock.solve();
+  return clocks;
+}
+
+class Queue {
+ public:
+  Queue(model::Trace& trace, uint16_t track) : trace_(trace), track_(track) {}
+
+  void add_untimed(uint32_t span) { untimed_.push_back(span); }
+
+  void add_timed(uint32_t index, int64_t start_ns, int64_t duration_ns) {
+    settle(start_ns);
+    move(index, start_ns, start_ns + duration_ns, model::Method::kDeviceStamps);
+  }
+
+  // Everything queued so far had finished by `done_ns`.
+  void settle(int64_t done_ns) {
+    double remaining = 0;
+    for (const uint32_t index : untimed_) remaining += weight(trace_.spans[index]);
+    for (const uint32_t index : untimed_) {
+      const model::Span& span = trace_.spans[index];
+      const int64_t start_ns = std::min(std::max(span.start_ns, free_ns_), done_ns);
+      const double share = std::min(weight(span) / remaining, 1.0);
+      remaining = std::max(remaining - weight(span), 1.0);
+      move(index, start_ns, start_ns + static_cast<int64_t>(share * static_cast<double>(done_ns - start_ns)),
+           model::Method::kInferred);
+    }
+    untimed_.clear();
+  }
+
+  // Work that nobody waited for is known only as far as its call.
+  void finish() {
+    if (!untimed_.empty()) settle(std::max(trace_.spans[untimed_.back()].end_ns(), free_ns_));
+  }
+
+ private:
+  // Copies share their time by size. Next to a split that was not timed, they cannot be told apart and get next to
+  // none.
+  double weight(const model::Span& span) const {
+    return span.kind == SpanKind::kCopy ? 1 + static_cast<double>(trace_.copies[span.subject].bytes) : 1e12;
+  }
+
+  void move(uint32_t index, int64_t start_ns, int64_t end_ns, model::Method method) {
+    if (trace_.spans[index].kind == SpanKind::kSplit) {
+      model::Span submit = trace_.spans[index];
+      submit.kind = SpanKind::kTask;
+      submit.subject = static_cast<uint32_t>(trace_.strings.intern(model::task::kSubmit));
+      trace_.spans.push_back(submit);
+      // A graph lasts until the device has finished it.
+      model::Span& graph = trace_.spans[submit.parent];
+      graph.duration_ns = std::max(graph.end_ns(), end_ns) - graph.start_ns;
+    }
+    model::Span& span = trace_.spans[index];
+    span.start_ns = start_ns;
+    span.duration_ns = end_ns - start_ns;
+    span.track = track_;
+    span.method = method;
+    free_ns_ = std::max(free_ns_, end_ns);
+  }
+
+  model::Trace& trace_;
+  uint16_t track_;
+  std::vector<uint32_t> untimed_;
+  int64_t free_ns_ = 0;
+};
+
+}  // namespace
+
+void place_on_devices(const RecordedProcess& process, const DeviceRecords& records, std::vector<QueueEvent>& events,
+                      model::Trace& trace) {
+  std::ranges::stable_sort(events, {}, [&](const QueueEvent& event) { return trace.spans[event.span].start_ns; });
+  const auto clocks = align_clocks(process, records, events, trace);
+  std::map<std::pair<uint64_t, model::StringId>, Queue> queues;
+  std::map<model::StringId, int> queues_of_backend;
+  for (const QueueEvent& event : events) {
+    auto entry = queues.find({event.queue, event.backend});
+    if (entry == queues.end()) {
+      const std::string name =
+          fmt::format("{} queue {}", trace.strings[event.backend], ++queues_of_backend[event.backend]);
+      entry =
+          queues.try_emplace({event.queue, event.backend}, trace, find_track(trace, process.index, name, true)).first;
+    }
+    Queue& queue = entry->second;
+    if (trace.spans[event.span].kind == SpanKind::kWait) {
+      queue.settle(trace.spans[event.span].end_ns());
+    } else if (const auto* stamps = stamps_of(event, records)) {
+      const int64_t start = (*stamps)[kStart];
+      const int64_t aligned_ns = start + clocks.at(event.stamped->device).offset_ns(start);
+      // However well the clocks are aligned, it cannot have begun before it was asked for.
+      const int64_t submitted_ns = process.clock.ns(event.stamped->submitted);
+      queue.add_timed(event.span, std::clamp(aligned_ns, submitted_ns, submitted_ns + int64_t{1'000'000'000'000'000}),
+                      (*stamps)[kEnd] - start);
+    } else {
+      if (event.stamped) trace.run.count_lost("splits_without_stamps", 1);
+      queue.add_untimed(event.span);
+    }
+  }
+  for (auto& [key, queue] : queues) queue.finish();
+}
+
+}  // namespace opscope::read

@@ -1,0 +1,32 @@
+// A process's plans, stamps and traced kernels, gathered by the ids that splits refer to them with.
+#pragma once
+
+#include <unordered_map>
+
+#include "capture/device_records.h"
+#include "read/capture/recording.h"
+
+namespace opscope::read {
+
+struct Plan {
+  capture::PlanDefinition header;
+  std::vector<capture::PlanKernel> kernels;
+  std::vector<capture::PlanLaunch> launches;
+
+  bool whole() const { return kernels.size() == header.kernels && launches.size() == header.launches; }
+};
+
+struct DeviceRecords {
+  explicit DeviceRecords(const RecordedProcess& process);
+
+  // Null unless the ticket's start and end were both stamped.
+  const std::vector<int64_t>* stamps_of(uint64_t ticket) const;
+
+  std::unordered_map<uint64_t, Plan> plans;
+  std::unordered_map<uint64_t, std::vector<int64_t>> stamps;
+  std::unordered_map<uint64_t, std::vector<capture::Ticks>> launch_steps;
+  std::unordered_map<uint32_t, std::string_view> kernel_names;
+  std::vector<capture::KernelActivity> activity;
+};
+
+}  // namespace opscope::read

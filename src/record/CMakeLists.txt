@@ -1,0 +1,25 @@
+# The recorder runs inside other people's programs. It exports one symbol and needs only the C library. It is built
+# without exceptions, so that the host's exceptions pass through its frames without calling its private C++ runtime.
+set(recorder_options -fno-exceptions -fno-rtti -fvisibility=hidden -fvisibility-inlines-hidden -ftls-model=initial-exec
+    -ffunction-sections -fdata-sections)
+
+# The parts that unit tests link too.
+add_library(opscope_record_buffers STATIC core/block_pool.cpp core/stream.cpp)
+target_link_libraries(opscope_record_buffers PUBLIC opscope_common)
+target_compile_options(opscope_record_buffers PRIVATE ${recorder_options})
+
+add_library(opscope_recorder SHARED
+  preload.cpp
+  ../capture/chunk_builder.cpp ../capture/redact.cpp
+  core/clock.cpp core/process_facts.cpp core/session.cpp core/writer.cpp
+  hook/installer.cpp hook/module.cpp hook/process_hooks.cpp
+  ggml/backend_hooks.cpp ggml/buffer_hooks.cpp ggml/cpu_hooks.cpp ggml/cpu_leader.cpp ggml/graph_cache.cpp
+  ggml/known_graph.cpp ggml/library.cpp ggml/llama_hooks.cpp ggml/scopes.cpp)
+set_target_properties(opscope_recorder PROPERTIES OUTPUT_NAME opscope LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_compile_options(opscope_recorder PRIVATE ${recorder_options})
+target_include_directories(opscope_recorder SYSTEM PRIVATE ${ZSTD_INCLUDE_DIR})
+target_link_libraries(opscope_recorder PRIVATE opscope_record_buffers ${ZSTD_STATIC_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(opscope_recorder PRIVATE -static-libstdc++ -static-libgcc
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--exclude-libs=ALL LINKER:--gc-sections
+  LINKER:-z,now LINKER:-z,nodelete)
+install(TARGETS opscope_recorder LIBRARY DESTINATION ${OPSCOPE_RECORDER_DIR})

@@ -1,0 +1,200 @@
+#include "record/core/session.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+#include <utility>
+
+#include "capture/settings.h"
+#include "record/core/writer.h"
+
+namespace opscope::record {
+namespace {
+
+constexpr size_t kMaxLanes = 512;
+
+enum class State : uint8_t { kOff, kConfigured, kStarting, kStarted };
+
+// Never destroyed: the host's static destructors may still call in.
+struct Session {
+  explicit Session(std::span<Block> blocks) : pool(blocks) {}
+  BlockPool pool;
+  std::array<Lane, kMaxLanes> lanes;
+  std::array<std::atomic<uint64_t>, 32> noted{};
+  Writer* writer = nullptr;
+  pid_t pid = getpid();
+};
+
+struct Reservation {
+  std::atomic<void*> memory;
+  size_t bytes;
+};
+
+std::atomic<State> state = State::kOff;
+std::array<char, PATH_MAX> output_path{};
+Session* session = nullptr;
+pthread_key_t lane_key;
+uint32_t forks = 0;
+std::array<std::atomic<void (*)(Lane&)>, 8> harvesters{};
+std::array<Reservation, 16> reservations{};
+std::atomic<size_t> reservation_count = 0;
+constinit thread_local uint32_t this_tid = 0;
+
+void release_lane(void* /*lane*/) {
+  if (Lane* lane = std::exchange(detail::this_lane, nullptr)) lane->taken.store(false, std::memory_order_release);
+}
+
+void harvest() {
+  for (const auto& slot : harvesters) {
+    const auto harvester = slot.load(std::memory_order_acquire);
+    if (Lane* lane = harvester ? begin_activity(true) : nullptr) harvester(*lane);
+  }
+}
+
+void* map_memory(void* at, size_t bytes) {
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0);
+  void* memory = mmap(at, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  madvise(memory, bytes, MADV_NOHUGEPAGE);
+  return memory;
+}
+
+// The child has no writer, and must not write the parent's records again.
+void reset_in_child() {
+  if (state.load() == State::kOff) return;
+  detail::recording.store(false);
+  detail::segment.store(0);
+  detail::this_lane = nullptr;
+  this_tid = 0;
+  session = nullptr;
+  ++forks;
+  for (auto& harvester : harvesters) harvester.store(nullptr);
+  for (Reservation& reservation : reservations) {
+    if (void* memory = reservation.memory.load()) map_memory(memory, reservation.bytes);
+  }
+  Clock::start();
+  state.store(State::kConfigured);
+}
+
+void start_session() {
+  const int host_errno = errno;
+  constexpr size_t kPoolBytes = BlockPool::kMaxBlocks * sizeof(Block);
+  static void* const memory = reserve_memory(kPoolBytes + sizeof(Session));
+  if (memory) {
+    void* after_pool = static_cast<char*>(memory) + kPoolBytes;
+    session = new (after_pool) Session({static_cast<Block*>(memory), BlockPool::kMaxBlocks});
+    session->writer =
+        Writer::start({output_path.data(), &session->pool, &detail::segment, &detail::recording, harvest});
+  }
+  const bool started = session && session->writer;
+  if (started) detail::recording.store(true, std::memory_order_release);
+  if (!started) warn("there is no memory or thread to spare, so nothing is recorded");
+  state.store(started ? State::kStarted : State::kOff, std::memory_order_release);
+  errno = host_errno;
+}
+
+__attribute__((destructor)) void end_at_exit() { end_process(0); }
+
+}  // namespace
+
+Lane* detail::claim_lane() {
+  for (uint32_t index = 0; index < kMaxLanes; ++index) {
+    Lane& lane = session->lanes[index];
+    if (lane.taken.load(std::memory_order_relaxed) || lane.taken.exchange(true, std::memory_order_acquire)) continue;
+    if (!lane.opened) {
+      lane.events.open(session->pool, index, capture::StreamKind::kEvents);
+      lane.leader.open(session->pool, index, capture::StreamKind::kLeader);
+      lane.worker.open(session->pool, index, capture::StreamKind::kWorker);
+      lane.opened = true;
+    }
+    pthread_setspecific(lane_key, &lane);
+    return this_lane = &lane;
+  }
+  session->pool.count_dropped();
+  return nullptr;
+}
+
+bool configure_session() {
+  const char* path = std::getenv(capture::kOutputVariable);
+  if (!path || !*path) return false;
+  // The program may change its directory later.
+  std::array<char, PATH_MAX> directory{};
+  if (path[0] != '/' && !getcwd(directory.data(), directory.size())) return false;
+  const int length =
+      std::snprintf(output_path.data(), output_path.size(), "%s%s%s", directory.data(), directory[0] ? "/" : "", path);
+  if (static_cast<size_t>(length) >= output_path.size() || pthread_key_create(&lane_key, release_lane) != 0) {
+    return false;
+  }
+  Clock::start();
+  pthread_atfork(nullptr, nullptr, reset_in_child);
+  state.store(State::kConfigured);
+  return true;
+}
+
+Lane* begin_activity(bool outermost) {
+  State expected = State::kConfigured;
+  if (state.load(std::memory_order_acquire) == expected && state.compare_exchange_strong(expected, State::kStarting)) {
+    start_session();
+  }
+  // Another thread is starting the session, which takes well under a millisecond and happens once.
+  while (state.load(std::memory_order_acquire) == State::kStarting) sched_yield();
+
+  Lane* lane = current_lane();
+  if (!lane) return nullptr;
+  const bool new_segment = outermost && lane->segment != current_segment();
+  if (new_segment) {
+    lane->segment = current_segment();
+    lane->events.move_to_segment(lane->segment);
+  }
+  if (new_segment || this_tid == 0) {
+    if (this_tid == 0) this_tid = static_cast<uint32_t>(syscall(SYS_gettid));
+    lane->events.add(capture::ThreadInfo{this_tid});
+  }
+  return lane;
+}
+
+void note(std::string_view id, std::string_view text) {
+  Lane* lane = begin_activity(false);
+  if (!lane) return;
+  const uint64_t key = hash_text(id) | 1;
+  for (auto& slot : session->noted) {
+    uint64_t seen = 0;
+    if (slot.compare_exchange_strong(seen, key)) lane->events.add(capture::Note{id, text});
+    if (seen == 0 || seen == key) return;
+  }
+}
+
+void add_harvester(void (*harvest)(Lane& lane)) {
+  for (auto& slot : harvesters) {
+    void (*seen)(Lane&) = nullptr;
+    if (slot.compare_exchange_strong(seen, harvest) || seen == harvest) return;
+  }
+}
+
+void end_process(int status) {
+  // A child of vfork shares this memory, and must not end its parent's recording.
+  if (state.load(std::memory_order_acquire) != State::kStarted || session->pid != getpid()) return;
+  const int host_errno = errno;
+  session->writer->flush_and_mark_end(status);
+  errno = host_errno;
+}
+
+void* reserve_memory(size_t bytes) {
+  const size_t index = reservation_count.fetch_add(1);
+  void* memory = index < reservations.size() ? map_memory(nullptr, bytes) : nullptr;
+  if (!memory) return nullptr;
+  reservations[index].bytes = bytes;
+  reservations[index].memory.store(memory);
+  return memory;
+}
+
+uint32_t fork_generation() { return forks; }
+
+}  // namespace opscope::record

@@ -1,0 +1,149 @@
+// Graphs, splits and waits. Calls inside one source file of ggml bypass the global offset table, so the hooks on the
+// public functions only serve to reach each backend, whose own table of functions is then wrapped.
+#include <utility>
+
+#include "capture/barriers.h"
+#include "record/ggml/hooks.h"
+#include "record/ggml/scopes.h"
+
+namespace opscope::record::ggml {
+namespace {
+
+using abi::Backend;
+using abi::Graph;
+using Compute = int(Backend*, Graph*);
+
+std::atomic<uint64_t> backends_freed = 0;
+
+bool is_asynchronous(const Library& library, Backend* backend) {
+  const abi::BackendLayout* layout = library.layout_of(backend);
+  return layout && abi::words_of(backend)[layout->synchronize] != nullptr;
+}
+
+// BLAS offers no hook between nodes, keeps no state between them and fuses none.
+int compute_node_by_node(Original<Compute> original, const Library& library, Backend* backend, Graph* graph,
+                         SplitScope& split) {
+  split.lane.events.add(capture::HostOps{});
+  const auto log = [&](uint64_t step) {
+    const Ticks now = Clock::now();
+    split.lane.leader.add_barrier(now, now, step);
+    ++split.end.leader_entries;
+  };
+  log(capture::step::kStart);
+  int next = 0;
+  for (int i = 0; i < graph->node_count; ++i) {
+    if (library.is_view_op(graph->nodes[i]->op)) continue;
+    abi::Oversized<Graph> piece = library.graph_view(graph, i, i + 1);
+    if (const int status = original.call(backend, &piece.head); status != 0) return status;
+    log(capture::step::kNode + static_cast<uint64_t>(i - std::exchange(next, i + 1)));
+  }
+  return 0;
+}
+
+int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph) {
+  const GraphScope whole;
+  const Outermost outermost(this_thread.split);
+  Lane* lane = outermost && graph->node_count > 0 ? begin_activity(false) : nullptr;
+  const Library* library = lane ? Library::of(original.module) : nullptr;
+  if (!library) return original.call(backend, graph);
+
+  const std::string_view name = library->backend_name(backend);
+  const auto when = is_asynchronous(*library, backend) ? SplitScope::Nodes::kLast : SplitScope::Nodes::kFirst;
+  SplitScope split(*lane, *library, announce_backend(*lane, *library, backend), *graph, when);
+  split.end.status = name == "BLAS" && library->graph_view
+                         ? compute_node_by_node(original, *library, backend, graph, split)
+                         : original.call(backend, graph);
+  return split.end.status;
+}
+
+void on_synchronize(Original<void(Backend*)> original, Backend* backend) {
+  const Outermost outermost(this_thread.transfer);
+  const Ticks start = Clock::now();
+  original.call(backend);
+  const Ticks end = Clock::now();
+  Lane* lane = outermost && !this_thread.split ? event_lane() : nullptr;
+  if (const Library* library = lane ? Library::of(original.module) : nullptr) {
+    lane->events.add(capture::Wait{start, end - start, announce_backend(*lane, *library, backend)});
+  }
+}
+
+void on_event_synchronize(Original<void(void*)> original, void* event) {
+  const Outermost outermost(this_thread.transfer);
+  const Ticks start = Clock::now();
+  original.call(event);
+  Lane* lane = outermost && !this_thread.split ? event_lane() : nullptr;
+  if (lane) lane->events.add(capture::Wait{start, Clock::now() - start, 0});
+}
+
+void on_free(Original<void(Backend*)> original, Backend* backend) {
+  original.call(backend);
+  backends_freed.fetch_add(1, std::memory_order_relaxed);
+}
+
+void describe_device(const Library& library, Backend* backend) {
+  Lane* lane = event_lane();
+  if (!lane) return;
+  abi::Device* device = library.backend_device(backend);
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  library.device_memory(device, &free_bytes, &total_bytes);
+  lane->events.add(
+      capture::DeviceInfo{library.backend_name(backend), library.device_description(device), free_bytes, total_bytes});
+}
+
+void watch_backend(const Library& library, Backend* backend) {
+  const abi::BackendLayout* layout = library.layout_of(backend);
+  if (!layout) {
+    note("unknown-backend-layout",
+         "This ggml's backend interface is newer than opscope knows, so only graphs and the CPU's ops were recorded. "
+         "Update opscope.");
+    return;
+  }
+  void** words = abi::words_of(backend);
+  void* const before = words[layout->graph_compute];
+  wrap_entry(words[layout->graph_compute], kWrap<on_compute_split>, &library.module);
+  if (words[layout->graph_compute] == before) return;
+  wrap_entry(words[layout->synchronize], kWrap<on_synchronize>, &library.module);
+  wrap_entry(words[layout->free], kWrap<on_free>, &library.module);
+  watch_backend_copies(library, backend, *layout);
+  describe_device(library, backend);
+}
+
+int on_compute_scheduled(Original<int(abi::Scheduler*, Graph*)> original, abi::Scheduler* scheduler, Graph* graph) {
+  const Library* library = event_lane() ? Library::of(original.module) : nullptr;
+  if (!library) return original.call(scheduler, graph);
+  for (int i = 0; i < library->backend_count(scheduler); ++i)
+    watch_backend(*library, library->backend_at(scheduler, i));
+  const GraphScope whole;
+  return original.call(scheduler, graph);
+}
+
+int on_compute_directly(Original<Compute> original, Backend* backend, Graph* graph) {
+  const Library* library = !this_thread.graph && event_lane() ? Library::of(original.module) : nullptr;
+  if (!library) return original.call(backend, graph);
+  watch_backend(*library, backend);
+  const GraphScope whole;
+  return original.call(backend, graph);
+}
+
+constexpr std::array kHooks = {
+    Hook{"ggml_backend_sched_graph_compute", kWrap<on_compute_scheduled>},
+    Hook{"ggml_backend_sched_graph_compute_async", kWrap<on_compute_scheduled>},
+    Hook{"ggml_backend_graph_compute", kWrap<on_compute_directly>},
+    Hook{"ggml_backend_graph_compute_async", kWrap<on_compute_directly>},
+    Hook{"ggml_backend_event_synchronize", kWrap<on_event_synchronize>},
+};
+
+}  // namespace
+
+uint64_t announce_backend(Lane& lane, const Library& library, Backend* backend) {
+  const uint64_t handle = address_of(backend);
+  if (lane.needs_definition(mix(handle, backends_freed.load(std::memory_order_relaxed)))) {
+    lane.events.add(capture::BackendInfo{handle, library.backend_name(backend), is_asynchronous(library, backend)});
+  }
+  return handle;
+}
+
+std::span<const Hook> backend_hooks() { return kHooks; }
+
+}  // namespace opscope::record::ggml

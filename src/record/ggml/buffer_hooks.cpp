@@ -1,0 +1,175 @@
+// Buffers' lifetimes, and every way in which data gets into or out of them.
+#include "record/ggml/hooks.h"
+#include "record/ggml/scopes.h"
+
+namespace opscope::record::ggml {
+namespace {
+
+using abi::Backend;
+using abi::Buffer;
+using abi::Tensor;
+
+std::atomic<uint64_t> buffer_changes = 0;
+constinit thread_local const void* allocating = nullptr;
+
+// A null source or destination is the program's own memory.
+struct Transfer {
+  const Tensor* source;
+  const Tensor* destination;
+  size_t bytes;  // 0 for the whole of the source
+  Backend* queued_on;
+};
+
+void log_transfer(const Module* module, Ticks start, const Transfer& transfer) {
+  const Ticks end = Clock::now();
+  Lane* lane = event_lane();
+  const Library* library = lane ? Library::of(module) : nullptr;
+  if (!library) return;
+  const bool from_device = transfer.source && !library->on_host(*transfer.source);
+  const bool to_device = transfer.destination && !library->on_host(*transfer.destination);
+  const Tensor* named = transfer.source ? transfer.source : transfer.destination;
+  const Tensor* resident = to_device || !transfer.source ? transfer.destination : transfer.source;
+  Buffer* buffer = resident->view_source ? resident->view_source->buffer : resident->buffer;
+  lane->events.add(capture::Copy{start, end - start,
+                                 static_cast<capture::Direction>((to_device ? 1 : 0) | (from_device ? 2 : 0)),
+                                 transfer.bytes ? transfer.bytes : library->tensor_bytes(named),
+                                 transfer.queued_on ? announce_backend(*lane, *library, transfer.queued_on) : 0,
+                                 library->tensor_name(named), buffer ? library->buffer_name(buffer) : ""});
+}
+
+// One copy may be made of others, and counts once. A function that returns false has left the copy to another.
+template <class Result, class... Arguments>
+__attribute__((always_inline)) inline Result timed(const Transfer& transfer, Original<Result(Arguments...)> original,
+                                                   std::type_identity_t<Arguments>... arguments) {
+  const Outermost outermost(this_thread.transfer);
+  const Ticks start = Clock::now();
+  const bool wanted = outermost && !this_thread.split;
+  if constexpr (std::is_void_v<Result>) {
+    original.call(arguments...);
+    if (wanted) log_transfer(original.module, start, transfer);
+  } else {
+    const bool copied = original.call(arguments...);
+    if (wanted && copied) log_transfer(original.module, start, transfer);
+    return copied;
+  }
+}
+
+Backend* queue_of(Backend* backend) { return backend; }
+Backend* queue_of(Buffer* /*buffer*/) { return nullptr; }
+
+// The functions of buffers and those of backends differ only in their first argument.
+template <class Owner, bool kUpload>
+void on_range(Original<void(Owner*, Tensor*, void*, size_t, size_t)> original, Owner* owner, Tensor* tensor, void* data,
+              size_t offset, size_t bytes) {
+  if (bytes == 0) return original.call(owner, tensor, data, offset, bytes);
+  timed({kUpload ? nullptr : tensor, kUpload ? tensor : nullptr, bytes, queue_of(owner)}, original, owner, tensor, data,
+        offset, bytes);
+}
+
+template <class Owner, bool kUpload>
+void on_rows(Original<void(Owner*, Tensor*, void*, size_t, size_t, size_t, size_t, size_t)> original, Owner* owner,
+             Tensor* tensor, void* data, size_t offset, size_t row_bytes, size_t rows, size_t tensor_stride,
+             size_t data_stride) {
+  timed({kUpload ? nullptr : tensor, kUpload ? tensor : nullptr, row_bytes * rows, queue_of(owner)}, original, owner,
+        tensor, data, offset, row_bytes, rows, tensor_stride, data_stride);
+}
+
+// A batch is one copy, under its first tensor's name.
+template <bool kUpload>
+void on_ranges(Original<void(Buffer*, Tensor**, void**, const size_t*, const size_t*, size_t)> original, Buffer* buffer,
+               Tensor** tensors, void** data, const size_t* offsets, const size_t* sizes, size_t count) {
+  size_t bytes = 0;
+  for (size_t i = 0; i < count; ++i) bytes += sizes[i];
+  if (bytes == 0) return original.call(buffer, tensors, data, offsets, sizes, count);
+  timed({kUpload ? nullptr : tensors[0], kUpload ? tensors[0] : nullptr, bytes, nullptr}, original, buffer, tensors,
+        data, offsets, sizes, count);
+}
+
+bool on_copy(Original<bool(Buffer*, Tensor*, Tensor*)> original, Buffer* buffer, Tensor* source, Tensor* destination) {
+  return timed({source, destination, 0, nullptr}, original, buffer, source, destination);
+}
+
+bool on_copy_many(Original<bool(Buffer*, Tensor**, Tensor**, size_t)> original, Buffer* buffer, Tensor** sources,
+                  Tensor** destinations, size_t count) {
+  const Library* library = count > 0 ? Library::of(original.module) : nullptr;
+  if (!library) return original.call(buffer, sources, destinations, count);
+  size_t bytes = 0;
+  for (size_t i = 0; i < count; ++i) bytes += library->tensor_bytes(sources[i]);
+  return timed({sources[0], destinations[0], bytes, nullptr}, original, buffer, sources, destinations, count);
+}
+
+bool on_copy_queued(Original<bool(Backend*, Backend*, Tensor*, Tensor*)> original, Backend* from, Backend* to,
+                    Tensor* source, Tensor* destination) {
+  return timed({source, destination, 0, to}, original, from, to, source, destination);
+}
+
+// Serves each function that returns a new buffer; none takes more than four arguments.
+Buffer* on_allocate(Original<Buffer*(void*, size_t, size_t, size_t)> original, void* a, size_t b, size_t c, size_t d) {
+  // One kind of buffer may be made by allocating another and renaming it.
+  const Outermost outermost(allocating);
+  Buffer* buffer = original.call(a, b, c, d);
+  Lane* lane = outermost && buffer ? event_lane() : nullptr;
+  const Library* library = lane ? Library::of(original.module) : nullptr;
+  if (!library || library->buffer_bytes(buffer) == 0) return buffer;
+  buffer_changes.fetch_add(1, std::memory_order_relaxed);
+  watch_buffer(*library, buffer);
+  lane->events.add(capture::BufferAlloc{Clock::now(), address_of(buffer), library->buffer_name(buffer),
+                                        library->buffer_bytes(buffer), library->in_host_memory(buffer)});
+  return buffer;
+}
+
+void on_free(Original<void(Buffer*)> original, Buffer* buffer) {
+  if (Lane* lane = buffer ? event_lane() : nullptr) {
+    buffer_changes.fetch_add(1, std::memory_order_relaxed);
+    lane->events.add(capture::BufferFree{Clock::now(), address_of(buffer)});
+  }
+  original.call(buffer);
+}
+
+void wrap_words(void* object, const Library& library, std::initializer_list<std::pair<size_t, Wrapper>> entries) {
+  for (const auto& [word, wrapper] : entries) {
+    if (word != 0) wrap_entry(abi::words_of(object)[word], wrapper, &library.module);
+  }
+}
+
+constexpr std::array kHooks = {
+    Hook{"ggml_backend_buft_alloc_buffer", kWrap<on_allocate>},
+    Hook{"ggml_backend_dev_buffer_from_host_ptr", kWrap<on_allocate>},
+    Hook{"ggml_backend_buffer_free", kWrap<on_free>},
+};
+
+}  // namespace
+
+uint64_t buffer_generation() { return buffer_changes.load(std::memory_order_relaxed); }
+
+// Some backends recognise their own buffers by `free_buffer`, so that entry must stay as it is.
+void watch_buffer(const Library& library, Buffer* buffer) {
+  const abi::BufferLayout* layout = library.layout_of(buffer);
+  if (!layout) {
+    note("unknown-buffer-layout",
+         "This ggml's buffer interface is newer than opscope knows, so copies were not recorded. Update opscope.");
+    return;
+  }
+  wrap_words(buffer, library,
+             {{layout->set, kWrap<on_range<Buffer, true>>},
+              {layout->get, kWrap<on_range<Buffer, false>>},
+              {layout->set_2d, kWrap<on_rows<Buffer, true>>},
+              {layout->get_2d, kWrap<on_rows<Buffer, false>>},
+              {layout->set_many, kWrap<on_ranges<true>>},
+              {layout->get_many, kWrap<on_ranges<false>>},
+              {layout->copy, kWrap<on_copy>},
+              {layout->copy_many, kWrap<on_copy_many>}});
+}
+
+void watch_backend_copies(const Library& library, Backend* backend, const abi::BackendLayout& layout) {
+  wrap_words(backend, library,
+             {{layout.set_async, kWrap<on_range<Backend, true>>},
+              {layout.get_async, kWrap<on_range<Backend, false>>},
+              {layout.set_2d_async, kWrap<on_rows<Backend, true>>},
+              {layout.get_2d_async, kWrap<on_rows<Backend, false>>},
+              {layout.copy_async, kWrap<on_copy_queued>}});
+}
+
+std::span<const Hook> buffer_hooks() { return kHooks; }
+
+}  // namespace opscope::record::ggml

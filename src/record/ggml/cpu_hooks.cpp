@@ -1,0 +1,171 @@
+// Ops on the CPU. Every thread logs the barriers that it passes; the reader lines those up with the leader's log.
+
+#include <utility>
+
+#include "record/ggml/cpu_leader.h"
+#include "record/ggml/hooks.h"
+
+namespace opscope::record::ggml {
+namespace {
+
+using Compute = int(abi::Graph*, abi::Plan*);
+
+// Which hooks a build's loop over the nodes really reaches. Compilers may inline calls within one source file.
+struct Reach {
+  int nodes = 0;
+  int barriers = 0;
+  int callbacks = 0;
+};
+
+struct CpuThread {
+  CpuLeader* leader = nullptr;
+  Reach* trial = nullptr;
+  int32_t index = 0;
+  // What this thread's worker stream has last been told.
+  const Lane* told_lane = nullptr;
+  const void* told_pool = nullptr;
+  uint32_t told_segment = 0;
+  int32_t told_index = 0;
+};
+constinit thread_local CpuThread cpu_thread;
+
+// Set once any build is found to have ggml_barrier inlined around OpenMP's barrier.
+std::atomic<bool> use_openmp_barriers = false;
+
+bool is_cpu_backend(const Module& module) { return module.own_symbol("ggml_graph_plan") != nullptr; }
+
+struct CpuLibrary {
+  explicit CpuLibrary(const Module& module) {
+    const Library* library = Library::of(&module);
+    const Import<abi::Oversized<abi::Plan>(abi::Graph*, int, void*)> make_plan(module, "ggml_graph_plan");
+    const Import<Compute> compute(module, "ggml_graph_compute");
+    if (!library || !make_plan || !compute) return;
+    const TrialGraph trial(*library);
+    if (!trial.graph) return;
+    abi::Oversized<abi::Plan> plan = make_plan(trial.graph, 1, nullptr);
+    abi::Plan& head = plan.head;
+    std::array<uint8_t, 4096> work{};
+    if (head.threads != 1 || head.pool || head.abort_callback || head.work_bytes > work.size()) return;
+    head.work = work.data();
+    head.abort_data = &reach;
+    head.abort_callback = [](void* data) { return ++static_cast<Reach*>(data)->callbacks < 0; };
+    cpu_thread.trial = &reach;
+    compute(trial.graph, &head);
+    cpu_thread.trial = nullptr;
+    module.for_each_import([&](const char* name, void** /*slot*/) {
+      uses_openmp = uses_openmp || std::strcmp(name, "GOMP_barrier") == 0 || std::strcmp(name, "__kmpc_barrier") == 0;
+    });
+    if (reach.barriers == 0 && uses_openmp) use_openmp_barriers.store(true);
+  }
+
+  bool has_barriers(int threads) const { return reach.barriers > 0 || (uses_openmp && threads > 1); }
+
+  Reach reach;
+  bool uses_openmp = false;
+};
+
+void note_missing_hooks(const CpuLibrary& cpu, int threads) {
+  if (cpu.reach.callbacks == 0) {
+    note("no-cpu-ops",
+         "This ggml's CPU backend runs its graphs in a way that opscope does not know, so its ops were "
+         "not timed. Update opscope.");
+  } else if (cpu.reach.nodes == 0) {
+    note("no-node-hook",
+         "This build has ggml's per-node hook inlined, so fused ops were told apart by their shapes "
+         "alone. Build ggml without link-time optimisation to be certain of them.");
+  } else if (threads > 1 && !cpu.has_barriers(threads)) {
+    note("no-barrier-hook",
+         "This build has ggml_barrier inlined, so ops were timed but each thread's work and wait "
+         "were not. Build ggml with GCC, or with OpenMP, to get those too.");
+  }
+}
+
+int lead_graph(Original<Compute> original, const Library& library, SplitScope& split, abi::Graph* graph,
+               abi::Plan* plan) {
+  const auto* cpu = per_module<CpuLibrary>(original.module);
+  if (cpu) note_missing_hooks(*cpu, plan->threads);
+  if (!cpu || cpu->reach.callbacks == 0) return original.call(graph, plan);
+  CpuLeader leader(split, library, *plan, cpu->has_barriers(plan->threads));
+  cpu_thread.leader = &leader;
+  const int status = original.call(graph, plan);
+  cpu_thread.leader = nullptr;
+  return status;
+}
+
+int on_compute(Original<Compute> original, abi::Graph* graph, abi::Plan* plan) {
+  const Library* library = event_lane() ? Library::of(original.module) : nullptr;
+  if (!library || graph->node_count == 0) return original.call(graph, plan);
+  const GraphScope whole;
+  const Outermost outermost(this_thread.split);
+  if (Lane* lane = outermost ? begin_activity(false) : nullptr) {
+    SplitScope split(*lane, *library, 0, *graph, SplitScope::Nodes::kFirst);
+    return split.end.status = lead_graph(original, *library, split, graph, plan);
+  }
+  SplitScope* split = this_thread.open_split;
+  if (split && &split->graph == graph && !cpu_thread.leader) return lead_graph(original, *library, *split, graph, plan);
+  // A graph that an op computes for itself is part of that op.
+  CpuLeader* const outer = std::exchange(cpu_thread.leader, nullptr);
+  const int status = original.call(graph, plan);
+  cpu_thread.leader = outer;
+  return status;
+}
+
+bool on_node(Original<bool(abi::ComputeParameters*, abi::Tensor*)> original, abi::ComputeParameters* parameters,
+             abi::Tensor* node) {
+  CpuThread& thread = cpu_thread;
+  if (thread.leader) {
+    thread.leader->begin_node(node);
+  } else if (thread.trial) {
+    ++thread.trial->nodes;
+  } else {
+    thread.index = parameters->thread_index;
+  }
+  return original.call(parameters, node);
+}
+
+void log_barrier(Ticks arrived, const void* pool) {
+  const Ticks left = Clock::now();
+  CpuThread& thread = cpu_thread;
+  if (thread.leader) return thread.leader->pass_barrier(arrived, left, pool);
+  Lane* lane = current_lane();
+  if (!lane) return;
+  const uint32_t segment = current_segment();
+  if (lane != thread.told_lane || pool != thread.told_pool || segment != thread.told_segment ||
+      thread.index != thread.told_index) {
+    lane->worker.add_control(capture::Control::kPool, address_of(thread.told_pool = pool));
+    lane->worker.add_control(capture::Control::kThreadIndex, static_cast<uint64_t>(thread.told_index = thread.index));
+    thread.told_lane = lane;
+    thread.told_segment = segment;
+  }
+  lane->worker.add_barrier(arrived, left);
+}
+
+void on_barrier(Original<void(void*)> original, void* pool) {
+  if (cpu_thread.trial) ++cpu_thread.trial->barriers;
+  if (cpu_thread.trial || use_openmp_barriers.load(std::memory_order_relaxed)) return original.call(pool);
+  const Ticks arrived = Clock::now();
+  original.call(pool);
+  log_barrier(arrived, pool);
+}
+
+// Serves GCC's runtime, which takes no arguments, and LLVM's, which takes two.
+void on_openmp_barrier(Original<void(void*, int)> original, void* location, int thread) {
+  if (!use_openmp_barriers.load(std::memory_order_relaxed)) return original.call(location, thread);
+  const Ticks arrived = Clock::now();
+  original.call(location, thread);
+  log_barrier(arrived, nullptr);
+}
+
+constexpr std::array kHooks = {
+    Hook{"ggml_graph_compute", kWrap<on_compute>},
+    Hook{"ggml_cpu_extra_compute_forward", kWrap<on_node>},
+    Hook{"ggml_barrier", kWrap<on_barrier>},
+    Hook{"GOMP_barrier", kWrap<on_openmp_barrier>, is_cpu_backend},
+    Hook{"__kmpc_barrier", kWrap<on_openmp_barrier>, is_cpu_backend},
+};
+
+}  // namespace
+
+std::span<const Hook> cpu_hooks() { return kHooks; }
+
+}  // namespace opscope::record::ggml

@@ -1,0 +1,187 @@
+#include "record/ggml/graph_cache.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "record/core/session.h"
+#include "record/ggml/hooks.h"
+#include "record/ggml/known_graph.h"
+
+namespace opscope::record::ggml {
+namespace {
+
+// Threads that launch graphs at the same moment each take a cache of their own. The first holds the largest graphs.
+constexpr std::array<size_t, 5> kCacheTensors = {60'000, 12'000, 12'000, 6'000, 6'000};
+constexpr size_t kDirectorySize = 2048;
+constexpr size_t kIndexTableSize = 131'072;
+
+struct Variant {
+  uint64_t nodes_hash;
+  uint64_t sources_hash;
+  uint32_t id;
+};
+
+struct KnownGraph {
+  uint64_t key;  // 0 for a free entry
+  uint64_t uid;
+  uint32_t id_for_uid;
+  uint32_t base_id;
+  uint32_t first_tensor;
+  uint32_t tensor_count;
+  std::array<Variant, 4> recent;
+};
+
+std::atomic<uint32_t> last_graph_id = 0;
+
+uint32_t new_graph_id() { return last_graph_id.fetch_add(1, std::memory_order_relaxed) + 1; }
+
+uint64_t hash_tensors(std::span<const KnownTensor> tensors) {
+  constexpr size_t kPrefetchDistance = 4;
+  uint64_t hash = 0;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    // The weights have pushed the graph out of the caches since it last ran.
+    const auto* ahead =
+        reinterpret_cast<const char*>(tensors[std::min(i + kPrefetchDistance, tensors.size() - 1)].live);
+    for (size_t line = 0; line < sizeof(abi::Tensor); line += 64) __builtin_prefetch(ahead + line);
+    hash = mix(hash, hash_words(tensors[i].live, sizeof(abi::Tensor) / 8));
+  }
+  return hash;
+}
+
+// All zeroes is its empty state, so it lives in untouched reserved memory.
+class Cache {
+ public:
+  bool try_take() { return !taken_.exchange(true, std::memory_order_acquire); }
+  void give_back() { taken_.store(false, std::memory_order_release); }
+
+  uint32_t record(Lane& lane, const Library& library, const abi::Graph& graph, std::span<KnownTensor> storage) {
+    // Definitions do not carry over into another segment, nor past a change in what a buffer's handle means.
+    const uint64_t era = mix(lane.segment, buffer_generation());
+    if (era != era_ || graphs_ > kDirectorySize / 2) forget_all(era);
+    const auto nodes = static_cast<size_t>(graph.node_count);
+    const uint64_t key = hash_words(graph.nodes, nodes) | 1;
+
+    KnownGraph* known = &entry_for(key);
+    const uint64_t uid = library.uid_of(graph);
+    if (known->key == key && uid != 0 && uid == known->uid) return known->id_for_uid;
+    uint32_t id = known->key == key ? recognise(lane, library, *known, tensors_of(*known, storage), nodes) : 0;
+    if (id == 0) id = define(lane, library, graph, *known, storage);
+    if (id == 0 && tensors_used_ > 0) {
+      forget_all(era);
+      known = &entry_for(key);
+      id = define(lane, library, graph, *known, storage);
+    }
+    if (id == 0) return 0;
+    graphs_ += std::exchange(known->key, key) == 0 ? 1 : 0;
+    known->uid = uid;
+    known->id_for_uid = id;
+    return id;
+  }
+
+ private:
+  void forget_all(uint64_t era) {
+    for (size_t i = 0; graphs_ > 0 && i < directory_.size(); ++i) directory_[i].key = 0;
+    graphs_ = 0;
+    tensors_used_ = 0;
+    era_ = era;
+  }
+
+  KnownGraph& entry_for(uint64_t key) {
+    for (size_t at = key >> 1;; ++at) {
+      KnownGraph& entry = directory_[at % kDirectorySize];
+      if (entry.key == key || entry.key == 0) return entry;
+    }
+  }
+
+  static std::span<KnownTensor> tensors_of(const KnownGraph& known, std::span<KnownTensor> storage) {
+    return storage.subspan(known.first_tensor, known.tensor_count);
+  }
+
+  static void remember(KnownGraph& known, uint32_t id, std::span<const KnownTensor> tensors, size_t nodes) {
+    std::shift_right(known.recent.begin(), known.recent.end(), 1);
+    known.recent[0] = {hash_tensors(tensors.first(nodes)), hash_tensors(tensors.subspan(nodes)), id};
+  }
+
+  // Returns 0 if the graph is better defined afresh.
+  static uint32_t recognise(Lane& lane, const Library& library, KnownGraph& known, std::span<const KnownTensor> tensors,
+                            size_t nodes) {
+    const uint64_t nodes_hash = hash_tensors(tensors.first(nodes));
+    for (const Variant& variant : known.recent) {
+      // Equal nodes point to the same sources, which are therefore alive.
+      if (variant.id != 0 && variant.nodes_hash == nodes_hash &&
+          variant.sources_hash == hash_tensors(tensors.subspan(nodes))) {
+        return variant.id;
+      }
+    }
+    const std::optional<size_t> changes = count_changes(library, tensors, nodes);
+    if (!changes || *changes > 2 * tensors.size() + 16) return 0;
+    const uint32_t id = *changes == 0 ? known.base_id : new_graph_id();
+    const capture::GraphVariant variant{id, known.base_id, static_cast<uint32_t>(*changes)};
+    if (*changes > 0 && !write_variant(lane, library, variant, tensors, nodes)) return 0;
+    remember(known, id, tensors, nodes);
+    return id;
+  }
+
+  uint32_t define(Lane& lane, const Library& library, const abi::Graph& graph, KnownGraph& known,
+                  std::span<KnownTensor> storage) {
+    const auto nodes = static_cast<size_t>(graph.node_count);
+    const size_t room = std::min(storage.size() - tensors_used_, nodes * (capture::kMaxSources + 2));
+    TensorIndex index(std::span<uint32_t>(index_table_).first(std::bit_ceil(2 * room + 1)),
+                      storage.subspan(tensors_used_, room));
+    const uint32_t id = new_graph_id();
+    if (!index_graph(graph, index) || !write_definition(lane, library, id, nodes, index)) return 0;
+    // Earlier variants stay valid as long as they cover the same tensors.
+    const bool same_tensors = known.key != 0 && std::ranges::equal(tensors_of(known, storage), index.tensors(), {},
+                                                                   &KnownTensor::live, &KnownTensor::live);
+    if (same_tensors) {
+      std::ranges::copy(index.tensors(), tensors_of(known, storage).begin());
+    } else {
+      known.recent = {};
+      known.first_tensor = static_cast<uint32_t>(tensors_used_);
+      known.tensor_count = static_cast<uint32_t>(index.tensors().size());
+      tensors_used_ += known.tensor_count;
+    }
+    known.base_id = id;
+    remember(known, id, tensors_of(known, storage), nodes);
+    return id;
+  }
+
+  std::atomic<bool> taken_;
+  uint64_t era_;
+  size_t graphs_;
+  size_t tensors_used_;
+  std::array<KnownGraph, kDirectorySize> directory_;
+  std::array<uint32_t, kIndexTableSize> index_table_;
+};
+
+constexpr size_t cache_bytes(size_t tensors) { return sizeof(Cache) + tensors * sizeof(KnownTensor); }
+
+constexpr size_t total_cache_bytes() {
+  size_t bytes = 0;
+  for (const size_t tensors : kCacheTensors) bytes += cache_bytes(tensors);
+  return bytes;
+}
+
+static_assert(2 * kCacheTensors[0] < kIndexTableSize);
+static_assert(total_cache_bytes() < size_t{20} << 20, "part of the 64 MB that the recorder may add to its host");
+
+}  // namespace
+
+uint32_t record_graph(Lane& lane, const Library& library, const abi::Graph& graph) {
+  static char* const memory = static_cast<char*>(reserve_memory(total_cache_bytes()));
+  char* at = memory;
+  for (const size_t tensors : kCacheTensors) {
+    if (!memory) break;
+    auto* cache = reinterpret_cast<Cache*>(at);
+    const std::span storage(reinterpret_cast<KnownTensor*>(at + sizeof(Cache)), tensors);
+    at += cache_bytes(tensors);
+    if (!cache->try_take()) continue;
+    const uint32_t id = cache->record(lane, library, graph, storage);
+    cache->give_back();
+    return id;
+  }
+  return 0;
+}
+
+}  // namespace opscope::record::ggml

@@ -1,0 +1,25 @@
+// The hooks into ggml and llama.cpp, and what they ask of each other.
+#pragma once
+
+#include "record/core/lane.h"
+#include "record/ggml/library.h"
+#include "record/hook/installer.h"
+
+namespace opscope::record::ggml {
+
+std::span<const Hook> backend_hooks();
+std::span<const Hook> buffer_hooks();
+std::span<const Hook> cpu_hooks();
+std::span<const Hook> llama_hooks();
+
+// Has the buffer's copies recorded from now on.
+void watch_buffer(const Library& library, abi::Buffer* buffer);
+// Changes whenever a buffer is allocated or freed, after which a handle may mean another buffer.
+uint64_t buffer_generation();
+
+// The replacements for a backend's functions that queue copies.
+void watch_backend_copies(const Library& library, abi::Backend* backend, const abi::BackendLayout& layout);
+// Names the backend in this lane's segment, and returns its handle.
+uint64_t announce_backend(Lane& lane, const Library& library, abi::Backend* backend);
+
+}  // namespace opscope::record::ggml

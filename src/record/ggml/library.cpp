@@ -1,0 +1,118 @@
+#include "record/ggml/library.h"
+
+#include <bit>
+#include <cstdlib>
+#include <string>
+
+#include "record/core/session.h"
+
+namespace opscope::record::ggml {
+namespace {
+
+constexpr size_t kTrialBytes = size_t{64} << 10;
+constexpr int kF32 = 0;
+
+bool has_required_functions(const Library& l) {
+  return l.init && l.free && l.new_tensor_2d && l.add && l.view_1d && l.scale && l.new_graph && l.build_graph &&
+         l.graph_nodes && l.tensor_name && l.tensor_data && l.tensor_bytes && l.op_name && l.op_description &&
+         l.type_name && l.block_bytes && l.block_elements && l.buffer_name && l.buffer_bytes && l.buffer_base &&
+         l.buffer_usage && l.buffer_is_host && l.buffer_type && l.backend_name && l.backend_device &&
+         l.device_description && l.device_memory && l.backend_count && l.backend_at;
+}
+
+// Addresses are compared before anything is passed back to the library, which would trust a misread op or type.
+bool layout_matches(const Library& library, const TrialGraph& trial) {
+  const abi::Tensor& sum = *trial.sum;
+  return library.tensor_name(&sum) == sum.name.data() && library.tensor_data(&sum) == sum.data && sum.type == kF32 &&
+         !sum.buffer && sum.shape == std::array<int64_t, 4>{3, 2, 1, 1} &&
+         sum.strides == std::array<size_t, 4>{4, 12, 24, 24} && sum.sources[0] == trial.a &&
+         sum.sources[1] == trial.b && trial.view->view_source == trial.scaled && trial.view->view_offset == 12 &&
+         trial.scaled->parameters[0] == std::bit_cast<int32_t>(2.0F) && trial.graph->node_count == 3 &&
+         trial.graph->nodes == library.graph_nodes(trial.graph) && sum.op > 0 && sum.op < 16 &&
+         std::string_view(library.op_name(sum.op)) == "ADD";
+}
+
+// A view of a graph has uid 0, and what lies past the structure's end is left as it was.
+bool graph_ends_with_uid(const Library& library, abi::Graph* graph) {
+  if (!library.graph_view || !library.module.symbol("ggml_graph_next_uid")) return false;
+  constexpr uint64_t kUntouched = 0xA5A5A5A5A5A5A5A5;
+  using View = abi::Oversized<abi::Graph>;
+  std::array<volatile uint64_t, sizeof(View) / 8> words;
+  for (auto& word : words) word = kUntouched;
+  new (const_cast<uint64_t*>(words.data())) View(library.graph_view(graph, 0, 1));
+  return words[abi::kGraphUidWord] == 0 && words[abi::kGraphUidWord + 1] == kUntouched;
+}
+
+template <class Layout, size_t N>
+const Layout* find_layout(const std::array<Layout, N>& layouts, size_t Layout::*word, void* object, void* expected) {
+  for (const Layout& layout : layouts) {
+    if (expected && abi::words_of(object)[layout.*word] == expected) return &layout;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+TrialGraph::TrialGraph(const Library& library) : library_(library), memory_(std::calloc(kTrialBytes, 1)) {
+  if (memory_) context_ = library.init({kTrialBytes, memory_, false});
+  if (!context_) return;
+  a = library.new_tensor_2d(context_, kF32, 3, 2);
+  b = library.new_tensor_2d(context_, kF32, 3, 2);
+  sum = library.add(context_, a, b);
+  scaled = library.scale(context_, sum, 2.0F);
+  view = library.view_1d(context_, scaled, 3, 12);
+  graph = library.new_graph(context_, 16, false);
+  library.build_graph(graph, view);
+}
+
+TrialGraph::~TrialGraph() {
+  if (context_) library_.free(context_);
+  std::free(memory_);
+}
+
+Library::Library(const Module& owner) : module(owner) {
+  if (!has_required_functions(*this)) return;
+  const TrialGraph trial(*this);
+  usable = trial.graph && layout_matches(*this, trial);
+  if (!usable) return;
+  has_compute_flag = trial.sum->flags & abi::kComputeFlag;
+  has_graph_uid = graph_ends_with_uid(*this, trial.graph);
+  // The number of ops is not exported, but every version has these before GET_ROWS.
+  for (int32_t op = 0; op < static_cast<int32_t>(view_ops.size()); ++op) {
+    const std::string_view name = op_name(op);
+    view_ops[op] = name == "NONE" || name == "VIEW" || name == "RESHAPE" || name == "PERMUTE" || name == "TRANSPOSE";
+    if (name == "MUL_MAT_ID") mul_mat_id_op = op;
+    if (name == "GET_ROWS") break;
+  }
+}
+
+const Library* Library::of(const Module* module) {
+  const auto* library = per_module<Library>(module);
+  if (library && library->usable) return library;
+  note("unknown-layout",
+       "This build of ggml lays out its tensors or graphs in a way that opscope does not know, so it was left alone. "
+       "Builds since June 2025 are supported; for a newer one, update opscope.");
+  return nullptr;
+}
+
+bool Library::on_host(const abi::Tensor& tensor) const {
+  abi::Buffer* buffer = tensor.view_source ? tensor.view_source->buffer : tensor.buffer;
+  return !buffer || in_host_memory(buffer);
+}
+
+// Buffers of repacked weights deny being host buffers, because their contents cannot be read back.
+bool Library::in_host_memory(abi::Buffer* buffer) const {
+  if (buffer_is_host(buffer)) return true;
+  const std::string_view name = buffer_name(buffer);
+  return name.starts_with("CPU") || name == "AMX";
+}
+
+const abi::BackendLayout* Library::layout_of(abi::Backend* backend) const {
+  return find_layout(abi::kBackendLayouts, &abi::BackendLayout::device, backend, backend_device(backend));
+}
+
+const abi::BufferLayout* Library::layout_of(abi::Buffer* buffer) const {
+  return find_layout(abi::kBufferLayouts, &abi::BufferLayout::type, buffer, buffer_type(buffer));
+}
+
+}  // namespace opscope::record::ggml

@@ -1,0 +1,148 @@
+// llama.cpp's calls, from which the reader works out contexts, phases, tokens and depths. No token's value is read.
+#include "record/ggml/hooks.h"
+#include "record/ggml/scopes.h"
+
+namespace opscope::record::ggml {
+namespace {
+
+using abi::OpaqueArgument;
+using capture::CallKind;
+using capture::MarkKind;
+
+struct Llama {
+  explicit Llama(const Module& owner) : module(owner) {}
+
+  const Module& module;
+  Import<void*(void*)> model_of{module, "llama_get_model"};
+  Import<void*(void*)> memory_of{module, "llama_get_memory"};
+  Import<int32_t(void*, int32_t)> last_position{module, "llama_memory_seq_pos_max"};
+  Import<uint32_t(void*)> sequences{module, "llama_n_seq_max"};
+  Import<uint32_t(void*)> context_tokens{module, "llama_n_ctx"};
+  Import<uint32_t(void*)> batch_tokens{module, "llama_n_batch"};
+  Import<uint32_t(void*)> microbatch_tokens{module, "llama_n_ubatch"};
+  Import<int32_t(void*, char*, size_t)> describe{module, "llama_model_desc"};
+  Import<uint64_t(void*)> model_bytes{module, "llama_model_size"};
+  Import<int32_t(void*)> layers{module, "llama_model_n_layer"};
+};
+
+std::atomic<uint64_t> contexts_created = 0;
+constinit thread_local const void* sampling = nullptr;
+
+void announce_context(Lane& lane, const Llama& llama, void* context, bool created) {
+  if (created) contexts_created.fetch_add(1, std::memory_order_relaxed);
+  if (!lane.needs_definition(mix(address_of(context), contexts_created.load(std::memory_order_relaxed)))) return;
+  const auto ask = [](const auto& function, void* object) { return function && object ? function(object) : 0; };
+  void* model = ask(llama.model_of, context);
+  std::array<char, 128> description{};
+  if (model && llama.describe) llama.describe(model, description.data(), description.size());
+  lane.events.add(capture::ContextInfo{
+      Clock::now(), address_of(context), address_of(ask(llama.memory_of, context)), created, description.data(),
+      ask(llama.model_bytes, model), static_cast<uint32_t>(ask(llama.layers, model)),
+      ask(llama.context_tokens, context), ask(llama.batch_tokens, context), ask(llama.microbatch_tokens, context)});
+}
+
+// How far each sequence has come. Asked before and after a batch, it tells the batch's contents in every version,
+// including those whose batches are opaque.
+capture::List<int32_t, 256> next_positions(const Llama& llama, void* context) {
+  capture::List<int32_t, 256> positions;
+  void* memory = llama.memory_of && llama.last_position && llama.sequences ? llama.memory_of(context) : nullptr;
+  const uint32_t count = memory ? llama.sequences(context) : 0;
+  while (positions.size < count && !positions.full()) {
+    positions.push(llama.last_position(memory, static_cast<int32_t>(positions.size)) + 1);
+  }
+  return positions;
+}
+
+Lane* begin_call(const Outermost& outermost) {
+  if (!outermost) return nullptr;
+  this_thread = {.call = this_thread.call};
+  return begin_activity(true);
+}
+
+template <class Run>
+__attribute__((always_inline)) inline int32_t run_batch(const Module* module, void* context, CallKind kind,
+                                                        uint32_t tokens, Run run) {
+  const Outermost outermost(this_thread.call);
+  Lane* lane = context ? begin_call(outermost) : nullptr;
+  const Llama* llama = lane ? per_module<Llama>(module) : nullptr;
+  if (!llama) return run();
+  announce_context(*lane, *llama, context, false);
+  lane->events.add(capture::CallBegin{Clock::now(), kind, address_of(context), tokens});
+  const auto before = next_positions(*llama, context);
+  const int32_t status = run();
+  const auto after = next_positions(*llama, context);
+  for (size_t i = 0; i < after.size; ++i) {
+    const int32_t added = after.items[i] - before.items[i];
+    if (added > 0) lane->events.add(capture::BatchSequence{static_cast<int32_t>(i), before.items[i], added});
+  }
+  lane->events.add(capture::CallEnd{Clock::now(), status});
+  return status;
+}
+
+template <CallKind kKind>
+int32_t on_batch(Original<int32_t(void*, OpaqueArgument)> original, void* context, OpaqueArgument batch) {
+  const auto tokens = static_cast<uint32_t>(batch.words[0]);
+  return run_batch(original.module, context, kKind, tokens, [&] { return original.call(context, batch); });
+}
+
+int32_t on_process(Original<int32_t(void*, int, void*)> original, void* context, int type, void* batch) {
+  return run_batch(original.module, context, type == 0 ? CallKind::kEncode : CallKind::kDecode, 0,
+                   [&] { return original.call(context, type, batch); });
+}
+
+template <CallKind kKind, class... Leading>
+void* on_create(Original<void*(Leading..., OpaqueArgument)> original, Leading... leading, OpaqueArgument parameters) {
+  const Outermost outermost(this_thread.call);
+  Lane* lane = begin_call(outermost);
+  if (!lane) return original.call(leading..., parameters);
+  lane->events.add(capture::CallBegin{Clock::now(), kKind});
+  void* created = original.call(leading..., parameters);
+  const Llama* llama = created && kKind == CallKind::kCreateContext ? per_module<Llama>(original.module) : nullptr;
+  if (llama) announce_context(*lane, *llama, created, true);
+  lane->events.add(capture::CallEnd{Clock::now(), created ? 0 : -1});
+  return created;
+}
+
+// Serves every function that returns nothing and takes a handle and up to two numbers.
+template <MarkKind kKind>
+void on_mark(Original<void(void*, uint64_t, uint64_t)> original, void* handle, uint64_t a, uint64_t b) {
+  if (Lane* lane = this_thread.call ? nullptr : event_lane()) {
+    lane->events.add(capture::Mark{Clock::now(), kKind, address_of(handle)});
+  }
+  original.call(handle, a, b);
+}
+
+uint64_t on_sample(Original<uint64_t(void*, void*, uint64_t)> original, void* sampler, void* subject, uint64_t index) {
+  const Outermost outermost(sampling);
+  const Ticks start = Clock::now();
+  const uint64_t result = original.call(sampler, subject, index);
+  if (Lane* lane = outermost ? event_lane() : nullptr) {
+    lane->events.add(capture::Task{start, Clock::now() - start, capture::TaskKind::kSampling});
+  }
+  return result;
+}
+
+constexpr std::array kHooks = {
+    Hook{"llama_model_load_from_file", kWrap<on_create<CallKind::kLoadModel, void*>>},
+    Hook{"llama_load_model_from_file", kWrap<on_create<CallKind::kLoadModel, void*>>},
+    Hook{"llama_model_load_from_file_ptr", kWrap<on_create<CallKind::kLoadModel, void*>>},
+    Hook{"llama_model_load_from_splits", kWrap<on_create<CallKind::kLoadModel, void*, size_t>>},
+    Hook{"llama_init_from_model", kWrap<on_create<CallKind::kCreateContext, void*>>},
+    Hook{"llama_new_context_with_model", kWrap<on_create<CallKind::kCreateContext, void*>>},
+    Hook{"llama_decode", kWrap<on_batch<CallKind::kDecode>>},
+    Hook{"llama_encode", kWrap<on_batch<CallKind::kEncode>>},
+    Hook{"llama_process", kWrap<on_process>},
+    Hook{"llama_memory_clear", kWrap<on_mark<MarkKind::kClearMemory>>},
+    Hook{"llama_kv_self_clear", kWrap<on_mark<MarkKind::kClearMemory>>},
+    Hook{"llama_set_n_threads", kWrap<on_mark<MarkKind::kSetThreads>>},
+    Hook{"llama_perf_context_reset", kWrap<on_mark<MarkKind::kResetCounters>>},
+    Hook{"llama_free", kWrap<on_mark<MarkKind::kFreeContext>>},
+    Hook{"llama_sampler_sample", kWrap<on_sample>},
+    Hook{"llama_sampler_apply", kWrap<on_sample>},
+};
+
+}  // namespace
+
+std::span<const Hook> llama_hooks() { return kHooks; }
+
+}  // namespace opscope::record::ggml

@@ -1,0 +1,37 @@
+#include "record/ggml/scopes.h"
+
+#include "record/ggml/graph_cache.h"
+
+namespace opscope::record::ggml {
+
+void GraphScope::begin() {
+  if (!outermost_) return;
+  this_thread.split = nullptr;
+  this_thread.transfer = nullptr;
+  this_thread.open_split = nullptr;
+  lane_ = begin_activity(!this_thread.call);
+  if (lane_) lane_->events.add(capture::GraphBegin{Clock::now()});
+}
+
+GraphScope::~GraphScope() {
+  if (lane_) lane_->events.add(capture::GraphEnd{Clock::now()});
+}
+
+SplitScope::SplitScope(Lane& lane, const Library& library, uint64_t backend, const abi::Graph& graph, Nodes when)
+    : lane(lane), graph(graph), library_(library), when_(when) {
+  if (library.version && library.commit && lane.needs_definition(address_of(&library))) {
+    lane.events.add(capture::LibraryInfo{"ggml", library.version(), library.commit()});
+  }
+  if (when == Nodes::kFirst) end.graph = record_graph(lane, library, graph);
+  lane.events.add(capture::SplitBegin{Clock::now(), backend, end.graph});
+  this_thread.open_split = this;
+}
+
+SplitScope::~SplitScope() {
+  this_thread.open_split = nullptr;
+  end.time = Clock::now();
+  if (when_ == Nodes::kLast) end.graph = record_graph(lane, library_, graph);
+  lane.events.add(end);
+}
+
+}  // namespace opscope::record::ggml

@@ -1,0 +1,62 @@
+// The graph and the split that the calling thread is computing.
+#pragma once
+
+#include "record/core/outermost.h"
+#include "record/core/session.h"
+#include "record/ggml/library.h"
+
+namespace opscope::record::ggml {
+
+class SplitScope;
+
+struct ThreadScopes {
+  const void* call = nullptr;  // markers for `Outermost`
+  const void* graph = nullptr;
+  const void* split = nullptr;
+  const void* transfer = nullptr;
+  SplitScope* open_split = nullptr;
+};
+inline constinit thread_local ThreadScopes this_thread;
+
+// The lane for an event that opens no scope.
+inline Lane* event_lane() { return begin_activity(!this_thread.call && !this_thread.graph); }
+
+// Records a graph's begin and end, unless it is inside another.
+class GraphScope {
+ public:
+  __attribute__((always_inline)) GraphScope() : outermost_(this_thread.graph) { begin(); }
+  ~GraphScope();
+  GraphScope(const GraphScope&) = delete;
+  GraphScope& operator=(const GraphScope&) = delete;
+
+ private:
+  void begin();
+
+  Outermost outermost_;
+  Lane* lane_ = nullptr;
+};
+
+// Records a split's begin, its nodes and its end. Use it only inside a GraphScope and while `this_thread.split` is
+// held.
+class SplitScope {
+ public:
+  enum class Nodes : uint8_t {
+    kFirst,  // so that a program killed in a long graph has its ops named
+    kLast,   // while the device is busy, when it costs nothing
+  };
+
+  SplitScope(Lane& lane, const Library& library, uint64_t backend, const abi::Graph& graph, Nodes when);
+  ~SplitScope();
+  SplitScope(const SplitScope&) = delete;
+  SplitScope& operator=(const SplitScope&) = delete;
+
+  Lane& lane;
+  const abi::Graph& graph;
+  capture::SplitEnd end;
+
+ private:
+  const Library& library_;
+  Nodes when_;
+};
+
+}  // namespace opscope::record::ggml

@@ -1,0 +1,29 @@
+// The forms in which a report can be written.
+#pragma once
+
+#include <span>
+
+#include "analyze/report.h"
+
+namespace opscope::write {
+
+struct Style {
+  size_t width = 120;  // in columns
+  bool colour = false;
+  bool unicode = true;
+};
+
+std::string to_text(const analyze::Report& report, const Style& style);
+std::string to_json(const analyze::Report& report, const Style& style);
+std::string to_csv(const analyze::Report& report, const Style& style);
+std::string to_markdown(const analyze::Report& report, const Style& style);
+
+struct Format {
+  std::string_view name;
+  std::string (*write)(const analyze::Report&, const Style&);
+};
+
+inline constexpr std::array kFormats = {Format{"text", to_text}, Format{"json", to_json}, Format{"csv", to_csv},
+                                        Format{"md", to_markdown}};
+
+}  // namespace opscope::write
