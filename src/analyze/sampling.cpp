@@ -61,7 +61,8 @@ void spread(const model::Trace& trace, const Class& group, bool same_shapes, Wei
 Weighting weigh_splits(const model::Trace& trace, const std::vector<uint32_t>& stage_of) {
   Weighting weighting;
   weighting.weights.resize(trace.splits.size());
-  using Key = std::tuple<uint32_t, model::StringId, uint32_t>;  // stage, backend, and graph or family
+  // Stage, backend, and either a graph with whether it was launched as one, or a family.
+  using Key = std::tuple<uint32_t, model::StringId, uint32_t, bool>;
   std::map<Key, Class> by_graph;
   for (uint32_t index = 0; index < trace.splits.size(); ++index) {
     const model::Split& split = trace.splits[index];
@@ -72,7 +73,7 @@ Weighting weigh_splits(const model::Trace& trace, const std::vector<uint32_t>& s
     }
     // Only devices are sampled. A host's split without ops was lost, and is shown as such.
     if (split.on_device && split.graph != kNone) {
-      Class& group = by_graph[{stage_of[index], split.backend, split.graph}];
+      Class& group = by_graph[{stage_of[index], split.backend, split.graph, split.as_device_graph}];
       (split.has_ops ? group.samples : group.passed_over).push_back(index);
     } else if (!split.has_ops) {
       weighting.untimed.push_back(index);
@@ -82,7 +83,7 @@ Weighting weigh_splits(const model::Trace& trace, const std::vector<uint32_t>& s
   // A graph that was never sampled borrows from the one of its family that is nearest in duration.
   std::map<Key, std::vector<const Class*>> sampled_of_family;
   const auto family_key = [&](const Key& key) {
-    return Key{std::get<0>(key), std::get<1>(key), trace.graphs[std::get<2>(key)].family};
+    return Key{std::get<0>(key), std::get<1>(key), trace.graphs[std::get<2>(key)].family, false};
   };
   for (auto& [key, group] : by_graph) {
     if (group.samples.empty()) continue;

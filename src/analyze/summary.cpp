@@ -76,6 +76,16 @@ std::vector<model::Note> notes_on(const model::Trace& trace) {
     notes.push_back({"lost", fmt::format("Lost: {}.", fmt::join(losses, ", "))});
   }
   notes.insert(notes.end(), run.notes.begin(), run.notes.end());
+  const auto sets_gpu_mode = [](const model::Process& process) {
+    return std::ranges::any_of(process.variables,
+                               [](const std::string& variable) { return variable.starts_with("OPSCOPE_GPU="); });
+  };
+  if (std::ranges::any_of(run.processes, sets_gpu_mode) &&
+      std::ranges::none_of(trace.splits, &model::Split::on_device)) {
+    notes.push_back(
+        {"gpu-unused",
+         "--gpu had no effect, because no graph ran on a GPU. The program's own log says which devices it found."});
+  }
   if (trace.splits.empty() && run.why_incomplete.empty() && run.notes.empty()) {
     notes.push_back(
         run.processes.empty()

@@ -51,11 +51,12 @@ struct DeviceSplit {
   uint64_t ticket = 0;
   uint32_t device = 0;
   uint64_t stream = 0;
-  Ticks submitted = 0;  // just before the start stamp was
+  Ticks submitted = 0;  // just before its first work was
   uint64_t plan = 0;
   OpTiming timing = OpTiming::kNone;
   bool as_graph = false;
-  void fields(auto& io) { io(ticket, device, stream, submitted, plan, timing, as_graph); }
+  bool start_stamped = true;  // if not, only its end was
+  void fields(auto& io) { io(ticket, device, stream, submitted, plan, timing, as_graph, start_stamped); }
 };
 
 // With chained stamps: when the host had launched each op's first kernel, as steps from `submitted` on.
@@ -85,7 +86,7 @@ struct DeviceStamps {
 // The start and end stamps carry their ticket, modulo this, as their size of shared memory when activity is traced.
 constexpr uint32_t kTicketModulus = 1024;
 constexpr std::string_view kStartStampKernel = "opscope_start";
-constexpr std::string_view kStampKernel = "opscope_stamp";
+constexpr std::string_view kEndStampKernel = "opscope_end";
 
 struct KernelName {
   static constexpr Tag kTag = Tag::kKernelName;

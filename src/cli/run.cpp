@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "capture/settings.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
@@ -11,6 +12,7 @@ namespace {
 struct RunFlags {
   launch::RecordingRequest request;
   Reporting reporting;
+  std::string gpu_mode;
   bool quiet = false;
 };
 
@@ -40,6 +42,11 @@ Command run_command() {
   command.options = {
       {"-o,--output", "FILE", "Write the capture here; by default it gets a new name, PROGRAM.opscope",
        &flags.request.output},
+      {"--gpu",
+       "MODE",
+       "Time GPU ops on as many graphs as 1% allows, on every graph, or each kernel with CUPTI",
+       &flags.gpu_mode,
+       {"sampled", "every", "exact"}},
       {"-q,--quiet", "", "Only record; print no report", &flags.quiet},
   };
   for (Option& option : flags.reporting.options()) command.options.push_back(std::move(option));
@@ -52,6 +59,7 @@ Command run_command() {
     if (flags.request.child.command.empty())
       throw std::runtime_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
     flags.reporting.check();
+    if (!flags.gpu_mode.empty()) flags.request.child.variables[capture::kGpuModeVariable] = flags.gpu_mode;
     const launch::Recorded recorded = launch::record(flags.request);
     present(flags, recorded);
     launch::exit_like(recorded.end);

@@ -4,7 +4,7 @@ set(recorder_options -fno-exceptions -fno-rtti -fvisibility=hidden -fvisibility-
     -ffunction-sections -fdata-sections)
 
 # The parts that unit tests link too.
-add_library(opscope_record_buffers STATIC core/block_pool.cpp core/stream.cpp)
+add_library(opscope_record_buffers STATIC core/block_pool.cpp core/stream.cpp device/sampler.cpp device/stamp_ring.cpp)
 target_link_libraries(opscope_record_buffers PUBLIC opscope_common)
 target_compile_options(opscope_record_buffers PRIVATE ${recorder_options})
 
@@ -14,9 +14,15 @@ add_library(opscope_recorder SHARED
   core/clock.cpp core/process_facts.cpp core/session.cpp core/writer.cpp
   hook/installer.cpp hook/module.cpp hook/process_hooks.cpp
   ggml/backend_hooks.cpp ggml/buffer_hooks.cpp ggml/cpu_hooks.cpp ggml/cpu_leader.cpp ggml/graph_cache.cpp
-  ggml/known_graph.cpp ggml/library.cpp ggml/llama_hooks.cpp ggml/scopes.cpp)
+  ggml/known_graph.cpp ggml/library.cpp ggml/llama_hooks.cpp ggml/scopes.cpp
+  device/collector.cpp device/launch_plan.cpp
+  cuda/cuda_backend.cpp cuda/cuda_gpu.cpp cuda/cuda_hooks.cpp cuda/cupti.cpp)
 set_target_properties(opscope_recorder PROPERTIES OUTPUT_NAME opscope LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_options(opscope_recorder PRIVATE ${recorder_options})
+# Hooks run with cold caches and predictors, where every call between files counts.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT has_lto)
+set_target_properties(opscope_recorder PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${has_lto})
 target_include_directories(opscope_recorder SYSTEM PRIVATE ${ZSTD_INCLUDE_DIR})
 target_link_libraries(opscope_recorder PRIVATE opscope_record_buffers ${ZSTD_STATIC_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(opscope_recorder PRIVATE -static-libstdc++ -static-libgcc

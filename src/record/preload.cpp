@@ -2,11 +2,14 @@
 #include <cerrno>
 
 #include "record/core/session.h"
+#include "record/cuda/cuda.h"
 #include "record/ggml/hooks.h"
 #include "record/hook/process_hooks.h"
 
 namespace opscope::record {
 namespace {
+
+constexpr std::array kDeviceBackends = {&cuda::kCudaBackend};
 
 bool enabled = false;
 
@@ -19,10 +22,11 @@ void install_keeping_errno() {
 __attribute__((constructor)) void start_recorder() {
   if (!configure_session()) return;
   set_trigger_symbol("ggml_init");
-  for (const auto hooks :
-       {process_hooks(), ggml::backend_hooks(), ggml::buffer_hooks(), ggml::cpu_hooks(), ggml::llama_hooks()}) {
+  for (const auto hooks : {process_hooks(), ggml::backend_hooks(), ggml::buffer_hooks(), ggml::cpu_hooks(),
+                           ggml::llama_hooks(), cuda::cuda_hooks()}) {
     add_hooks(hooks);
   }
+  ggml::set_device_backends(kDeviceBackends);
   enabled = true;
   install_keeping_errno();
 }

@@ -9,6 +9,7 @@ namespace {
 constexpr int64_t kWindowNs = 50'000'000;
 // What a launch or a wake-up takes at best. A bound that is looser than this came from a busy device or thread.
 constexpr int64_t kLatencyNs = 4'000;
+constexpr int64_t kWidestNs = 100'000;
 
 }  // namespace
 
@@ -27,12 +28,15 @@ void DeviceClock::solve() {
   for (const auto& [index, window] : windows_) {
     if (!window.lower || !window.upper) continue;
     const int64_t width_ns = window.upper->offset_ns - window.lower->offset_ns;
-    if (width_ns > 25 * kLatencyNs) continue;
-    points_.push_back({window.lower->device_ns, window.lower->offset_ns + std::min(width_ns / 2, kLatencyNs)});
+    if (width_ns > kWidestNs) continue;
+    // The upper bound may hold a copy that followed the work, so it only stands in where the lower one is loose.
+    const int64_t offset_ns =
+        std::max(window.lower->offset_ns + std::min(width_ns / 2, kLatencyNs), window.upper->offset_ns - kWidestNs / 2);
+    points_.push_back({window.lower->device_ns, offset_ns});
   }
   if (!points_.empty()) return;
   for (const auto& [index, window] : windows_) {
-    if (window.lower) points_.push_back({window.lower->device_ns, window.lower->offset_ns});
+    if (window.lower) points_.push_back(*window.lower);
   }
   // Of lower bounds alone the highest is the best, for a run too short or too busy to show drift.
   if (!points_.empty()) points_ = {std::ranges::max(points_, {}, &Bound::offset_ns)};

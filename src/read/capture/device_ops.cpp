@@ -32,6 +32,18 @@ std::string demangle(std::string_view symbol) {
   return name.starts_with("void ") ? name.substr(5) : name;
 }
 
+// How long a stream takes from one kernel to the next. A split's end stamp follows its last op's directly, and where
+// the device was not waiting for the host, nothing else lies between the two.
+int64_t measure_turnaround(const DeviceRecords& records) {
+  constexpr int64_t kLongestNs = 2'500;
+  std::vector<int64_t> turnarounds;
+  for (const auto& [ticket, launches] : records.launch_steps) {
+    if (const auto* stamps = records.stamps_of(ticket)) turnarounds.push_back((*stamps)[stamp::kEnd] - stamps->back());
+  }
+  std::ranges::sort(turnarounds);
+  return turnarounds.empty() ? 0 : std::clamp<int64_t>(turnarounds[turnarounds.size() / 4], 0, kLongestNs);
+}
+
 // A plan as it applies to one graph.
 struct Layout {
   std::vector<uint32_t> op_groups;
@@ -41,7 +53,11 @@ struct Layout {
 class DeviceOpReader {
  public:
   DeviceOpReader(const RecordedProcess& process, const DeviceRecords& records, GroupStore& groups, model::Trace& trace)
-      : clock_(process.clock), records_(records), groups_(groups), trace_(trace) {}
+      : clock_(process.clock),
+        turnaround_ns_(measure_turnaround(records)),
+        records_(records),
+        groups_(groups),
+        trace_(trace) {}
 
   void read(const QueueEvent& event, const TracedSplit* traced) {
     const DeviceSplit& stamped = *event.stamped;
@@ -122,7 +138,13 @@ class DeviceOpReader {
         launched += steps->second[op];
         start_ns = std::clamp(clock_.ns(launched), previous_ns, stamp_ns);
       }
-      if (chained) end_ns = std::max(end_ns - kChainedStampNs, start_ns + (end_ns - start_ns) / 4);
+      if (chained && layout.op_groups[op] != kNone) {
+        // The interval holds one turnaround for the stamp. Each kernel also waits for its turn, which
+        // by CUPTI's count is three fifths of a turnaround; the rest is the stamp's own running time.
+        const auto kernels = static_cast<int64_t>(trace_.groups[layout.op_groups[op]].kernels.size());
+        const int64_t excess_ns = turnaround_ns_ + kernels * turnaround_ns_ * 3 / 5;
+        end_ns = std::max(end_ns - excess_ns, start_ns + (end_ns - start_ns) / 4);
+      }
       previous_ns = stamp_ns;
       if (layout.op_groups[op] == kNone) continue;
       trace_.ops.push_back(child_of(span, split.span, model::SpanKind::kOp, layout.op_groups[op], start_ns, end_ns,
@@ -176,10 +198,8 @@ class DeviceOpReader {
     return planned == name || (planned.empty() && launch.grid == kernel.grid && launch.block == kernel.block);
   }
 
-  // What a stamp between two kernels adds to the interval before it.
-  static constexpr int64_t kChainedStampNs = 2'000;
-
   TickClock clock_;
+  int64_t turnaround_ns_;
   const DeviceRecords& records_;
   GroupStore& groups_;
   model::Trace& trace_;

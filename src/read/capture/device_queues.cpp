@@ -13,8 +13,11 @@ using capture::stamp::kEnd;
 using capture::stamp::kStart;
 using model::SpanKind;
 
+// From the call that launches a graph to its first kernel, on an idle device.
+constexpr int64_t kLaunchLatencyNs = 10'000;
+
 const std::vector<int64_t>* stamps_of(const QueueEvent& event, const DeviceRecords& records) {
-  return event.stamped ? records.stamps_of(event.stamped->ticket) : nullptr;
+  return event.stamped ? records.stamps_of(event.stamped->ticket, event.stamped->start_stamped) : nullptr;
 }
 
 std::map<uint32_t, DeviceClock> align_clocks(const RecordedProcess& process, const DeviceRecords& records,
@@ -24,7 +27,8 @@ std::map<uint32_t, DeviceClock> align_clocks(const RecordedProcess& process, con
   for (const QueueEvent& event : events) {
     const model::Span& span = trace.spans[event.span];
     if (const auto* stamps = stamps_of(event, records)) {
-      clocks[event.stamped->device].saw_submitted((*stamps)[kStart], process.clock.ns(event.stamped->submitted));
+      clocks[event.stamped->device].saw_submitted((*stamps)[event.stamped->start_stamped ? kStart : kEnd],
+                                                  process.clock.ns(event.stamped->submitted));
       awaited[event.queue] = &event;
     } else if (const auto last = awaited.find(event.queue); span.kind == SpanKind::kWait && last != awaited.end()) {
       clocks[last->second->stamped->device].saw_finished((*stamps_of(*last->second, records))[kEnd], span.end_ns());
@@ -44,6 +48,13 @@ class Queue {
   void add_timed(uint32_t index, int64_t start_ns, int64_t duration_ns) {
     settle(start_ns);
     move(index, start_ns, start_ns + duration_ns, model::Method::kDeviceStamps);
+  }
+
+  // It began once it had been launched and the queue was free.
+  void add_timed_end(uint32_t index, int64_t submitted_ns, int64_t end_ns) {
+    const int64_t launched_ns = std::min(submitted_ns + kLaunchLatencyNs, trace_.spans[index].end_ns());
+    const int64_t start_ns = std::min(std::max(launched_ns, free_ns_), end_ns);
+    add_timed(index, start_ns, end_ns - start_ns);
   }
 
   // Everything queued so far had finished by `done_ns`.
@@ -117,12 +128,16 @@ void place_on_devices(const RecordedProcess& process, const DeviceRecords& recor
     if (trace.spans[event.span].kind == SpanKind::kWait) {
       queue.settle(trace.spans[event.span].end_ns());
     } else if (const auto* stamps = stamps_of(event, records)) {
-      const int64_t start = (*stamps)[kStart];
-      const int64_t aligned_ns = start + clocks.at(event.stamped->device).offset_ns(start);
-      // However well the clocks are aligned, it cannot have begun before it was asked for.
+      const int64_t first = (*stamps)[event.stamped->start_stamped ? kStart : kEnd];
+      // However well the clocks are aligned, nothing happens before it was asked for.
       const int64_t submitted_ns = process.clock.ns(event.stamped->submitted);
-      queue.add_timed(event.span, std::clamp(aligned_ns, submitted_ns, submitted_ns + int64_t{1'000'000'000'000'000}),
-                      (*stamps)[kEnd] - start);
+      const int64_t first_ns = std::clamp(first + clocks.at(event.stamped->device).offset_ns(first), submitted_ns,
+                                          submitted_ns + int64_t{1'000'000'000'000'000});
+      if (event.stamped->start_stamped) {
+        queue.add_timed(event.span, first_ns, (*stamps)[kEnd] - first);
+      } else {
+        queue.add_timed_end(event.span, submitted_ns, first_ns);
+      }
     } else {
       if (event.stamped) trace.run.count_lost("splits_without_stamps", 1);
       queue.add_untimed(event.span);

@@ -46,13 +46,13 @@ DeviceRecords::DeviceRecords(const RecordedProcess& process) {
       });
 }
 
-const std::vector<int64_t>* DeviceRecords::stamps_of(uint64_t ticket) const {
+const std::vector<int64_t>* DeviceRecords::stamps_of(uint64_t ticket, bool start_stamped) const {
   const auto found = stamps.find(ticket);
   if (found == stamps.end() || found->second.size() <= stamp::kEnd) return nullptr;
   const std::vector<int64_t>& values = found->second;
   constexpr int64_t kLongestSplitNs = 100'000'000'000'000;
-  const int64_t duration_ns = values[stamp::kEnd] - values[stamp::kStart];
-  return values[stamp::kStart] > 0 && duration_ns >= 0 && duration_ns < kLongestSplitNs ? &values : nullptr;
+  const int64_t duration_ns = start_stamped ? values[stamp::kEnd] - values[stamp::kStart] : 0;
+  return duration_ns >= 0 && duration_ns < kLongestSplitNs ? &values : nullptr;
 }
 
 }  // namespace opscope::read

@@ -19,8 +19,8 @@ struct Plan {
 struct DeviceRecords {
   explicit DeviceRecords(const RecordedProcess& process);
 
-  // Null unless the ticket's start and end were both stamped.
-  const std::vector<int64_t>* stamps_of(uint64_t ticket) const;
+  // Null unless the ticket's stamps arrived and make sense.
+  const std::vector<int64_t>* stamps_of(uint64_t ticket, bool start_stamped = true) const;
 
   std::unordered_map<uint64_t, Plan> plans;
   std::unordered_map<uint64_t, std::vector<int64_t>> stamps;

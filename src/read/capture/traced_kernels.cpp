@@ -34,7 +34,8 @@ std::unordered_map<uint64_t, TracedSplit> find_traced_splits(const DeviceRecords
     if (is_named(kernels[i], capture::kStartStampKernel)) {
       open[key] = brackets.size();
       brackets.push_back({i, 0});
-    } else if (const auto found = open.find(key); found != open.end() && is_named(kernels[i], capture::kStampKernel)) {
+    } else if (const auto found = open.find(key);
+               found != open.end() && is_named(kernels[i], capture::kEndStampKernel)) {
       brackets[found->second].end = i;
       open.erase(found);
     }
@@ -55,7 +56,7 @@ std::unordered_map<uint64_t, TracedSplit> find_traced_splits(const DeviceRecords
         const KernelActivity* kernel = kernels[k];
         const bool inside =
             kernel->device == start.device && kernel->start_ns >= start.start_ns && kernel->start_ns <= end_ns;
-        if (inside && !is_named(kernel, capture::kStampKernel) && !is_named(kernel, capture::kStartStampKernel)) {
+        if (inside && !is_named(kernel, capture::kEndStampKernel) && !is_named(kernel, capture::kStartStampKernel)) {
           split.kernels.push_back(kernel);
         }
       }

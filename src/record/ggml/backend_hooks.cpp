@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "capture/barriers.h"
+#include "record/ggml/device_backend.h"
 #include "record/ggml/hooks.h"
 #include "record/ggml/scopes.h"
 
@@ -14,6 +15,14 @@ using abi::Graph;
 using Compute = int(Backend*, Graph*);
 
 std::atomic<uint64_t> backends_freed = 0;
+std::span<const DeviceBackend* const> device_backends;
+
+const DeviceBackend* find_device_backend(std::string_view name) {
+  for (const DeviceBackend* candidate : device_backends) {
+    if (name.starts_with(candidate->name_prefix)) return candidate;
+  }
+  return nullptr;
+}
 
 bool is_asynchronous(const Library& library, Backend* backend) {
   const abi::BackendLayout* layout = library.layout_of(backend);
@@ -50,20 +59,27 @@ int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph)
   const std::string_view name = library->backend_name(backend);
   const auto when = is_asynchronous(*library, backend) ? SplitScope::Nodes::kLast : SplitScope::Nodes::kFirst;
   SplitScope split(*lane, *library, announce_backend(*lane, *library, backend), *graph, when);
-  split.end.status = name == "BLAS" && library->graph_view
-                         ? compute_node_by_node(original, *library, backend, graph, split)
-                         : original.call(backend, graph);
+  if (name == "BLAS" && library->graph_view) {
+    return split.end.status = compute_node_by_node(original, *library, backend, graph, split);
+  }
+  const DeviceBackend* device = find_device_backend(name);
+  if (device) device->begin_split(backend, {*lane, *library, *graph, this_thread.graph_serial});
+  split.end.status = original.call(backend, graph);
+  if (device) device->end_split();
+  if (when == SplitScope::Nodes::kLast) busy_backends.add(backend);
   return split.end.status;
 }
 
 void on_synchronize(Original<void(Backend*)> original, Backend* backend) {
+  if (this_thread.split || !busy_backends.remove(backend)) return original.call(backend);
   const Outermost outermost(this_thread.transfer);
   const Ticks start = Clock::now();
   original.call(backend);
   const Ticks end = Clock::now();
-  Lane* lane = outermost && !this_thread.split ? event_lane() : nullptr;
+  Lane* lane = outermost ? event_lane() : nullptr;
   if (const Library* library = lane ? Library::of(original.module) : nullptr) {
     lane->events.add(capture::Wait{start, end - start, announce_backend(*lane, *library, backend)});
+    if (const DeviceBackend* device = find_device_backend(library->backend_name(backend))) device->after_wait();
   }
 }
 
@@ -76,6 +92,7 @@ void on_event_synchronize(Original<void(void*)> original, void* event) {
 }
 
 void on_free(Original<void(Backend*)> original, Backend* backend) {
+  for (const DeviceBackend* device : device_backends) device->before_free(backend);
   original.call(backend);
   backends_freed.fetch_add(1, std::memory_order_relaxed);
 }
@@ -143,6 +160,8 @@ uint64_t announce_backend(Lane& lane, const Library& library, Backend* backend) 
   }
   return handle;
 }
+
+void set_device_backends(std::span<const DeviceBackend* const> backends) { device_backends = backends; }
 
 std::span<const Hook> backend_hooks() { return kHooks; }
 

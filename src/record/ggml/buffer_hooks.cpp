@@ -25,6 +25,7 @@ void log_transfer(const Module* module, Ticks start, const Transfer& transfer) {
   Lane* lane = event_lane();
   const Library* library = lane ? Library::of(module) : nullptr;
   if (!library) return;
+  if (transfer.queued_on) busy_backends.add(transfer.queued_on);
   const bool from_device = transfer.source && !library->on_host(*transfer.source);
   const bool to_device = transfer.destination && !library->on_host(*transfer.destination);
   const Tensor* named = transfer.source ? transfer.source : transfer.destination;

@@ -9,8 +9,9 @@ void GraphScope::begin() {
   this_thread.split = nullptr;
   this_thread.transfer = nullptr;
   this_thread.open_split = nullptr;
+  this_thread.graph_serial = Clock::now();
   lane_ = begin_activity(!this_thread.call);
-  if (lane_) lane_->events.add(capture::GraphBegin{Clock::now()});
+  if (lane_) lane_->events.add(capture::GraphBegin{this_thread.graph_serial});
 }
 
 GraphScope::~GraphScope() {

@@ -1,6 +1,9 @@
 // The graph and the split that the calling thread is computing.
 #pragma once
 
+#include <algorithm>
+#include <utility>
+
 #include "record/core/outermost.h"
 #include "record/core/session.h"
 #include "record/ggml/library.h"
@@ -15,8 +18,28 @@ struct ThreadScopes {
   const void* split = nullptr;
   const void* transfer = nullptr;
   SplitScope* open_split = nullptr;
+  uint64_t graph_serial = 0;
 };
 inline constinit thread_local ThreadScopes this_thread;
+
+// The backends that this thread has given work since it last waited for them. ggml waits a dozen times a token for
+// one that has none, and those waits are not worth their records.
+class BusyBackends {
+ public:
+  void add(const abi::Backend* backend) {
+    if (std::ranges::count(backends_, backend) == 0) backends_[next_++ % backends_.size()] = backend;
+  }
+  // Returns whether it was busy.
+  bool remove(const abi::Backend* backend) {
+    auto* found = std::ranges::find(backends_, backend);
+    return found != backends_.end() && std::exchange(*found, nullptr);
+  }
+
+ private:
+  std::array<const abi::Backend*, 16> backends_{};
+  size_t next_ = 0;
+};
+inline constinit thread_local BusyBackends busy_backends;
 
 // The lane for an event that opens no scope.
 inline Lane* event_lane() { return begin_activity(!this_thread.call && !this_thread.graph); }

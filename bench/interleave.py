@@ -1,0 +1,108 @@
+"""Times several variants of one program in short turns, so that a machine's drift hits them all alike."""
+
+import contextlib
+import json
+import math
+import os
+import random
+import signal
+import statistics
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from scripts import assets
+
+OPSCOPE = assets.REPOSITORY / os.environ.get("OPSCOPE_BUILD", "build") / "opscope"
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    command: list[str]
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def recorded(command: list[str], capture: Path, *flags: str) -> list[str]:
+    return [str(OPSCOPE), "run", "--quiet", "-o", str(capture), *flags, "--", *command]
+
+
+def report(capture: Path, *flags: str) -> dict[str, Any]:
+    output = subprocess.run([OPSCOPE, "report", capture, "--format", "json", *flags], check=True, capture_output=True)
+    parsed: dict[str, Any] = json.loads(output.stdout)
+    return parsed
+
+
+class Driver:
+    """A running tests/hosts/drive_llama."""
+
+    def __init__(self, variant: Variant) -> None:
+        self.logits_hash = ""
+        self._process = subprocess.Popen(
+            variant.command,
+            env=os.environ | variant.variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def ask(self, command: str, count: int = 0) -> int:
+        """Returns the nanoseconds that it took."""
+        assert self._process.stdin and self._process.stdout
+        print(command, count, file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline().split()
+        if not answer:
+            raise RuntimeError(f"{self._process.args!r} ended with status {self._process.wait()}")
+        self.logits_hash = answer[1]
+        return int(answer[0])
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """Between turns it is frozen, or its recorder's thread would write during a rival's time."""
+        os.killpg(self._process.pid, signal.SIGCONT)
+        yield
+        os.killpg(self._process.pid, signal.SIGSTOP)
+
+    def close(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGCONT)
+        self._process.communicate()
+
+
+@contextlib.contextmanager
+def started(variants: list[Variant]) -> Iterator[dict[str, Driver]]:
+    with contextlib.ExitStack() as stack:
+        drivers = {variant.name: stack.enter_context(contextlib.closing(Driver(variant))) for variant in variants}
+        for driver in drivers.values():
+            with driver.turn():
+                driver.ask("c")
+        yield drivers
+
+
+def take_turns(drivers: dict[str, Driver], work: Callable[[Driver], int], rounds: int) -> dict[str, list[int]]:
+    """Each round runs every driver once, in a shuffled order. A first round warms up and is dropped."""
+    times: dict[str, list[int]] = {name: [] for name in drivers}
+    order = random.Random(1)
+    for _ in range(rounds + 1):
+        for name in order.sample(list(drivers), len(drivers)):
+            with drivers[name].turn():
+                times[name].append(work(drivers[name]))
+    return {name: values[1:] for name, values in times.items()}
+
+
+def slowdown(times: list[int], baseline: list[int]) -> float:
+    """The median over the rounds, since other tenants of a machine disturb single rounds badly."""
+    return statistics.median(time / base for time, base in zip(times, baseline, strict=True)) - 1
+
+
+def summarise(slowdowns: list[float]) -> str:
+    """The mean over fresh sets of processes, and twice its standard error."""
+    error = 2 * statistics.stdev(slowdowns) / math.sqrt(len(slowdowns)) if len(slowdowns) > 1 else math.nan
+    return f"{statistics.mean(slowdowns):+8.2%} ± {error:.2%}"
+
+
+def verdict(value: float, limit: float) -> str:
+    return "ok" if value <= limit else "MISSED"

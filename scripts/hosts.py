@@ -1,0 +1,49 @@
+"""Compiles the small programs in tests/hosts against a given build of llama.cpp."""
+
+import hashlib
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from scripts import assets
+
+SOURCES = assets.REPOSITORY / "tests" / "hosts"
+
+
+@dataclass(frozen=True)
+class LlamaBuild:
+    includes: tuple[Path, ...]
+    libraries: Path
+    programs: Path
+
+    @staticmethod
+    def at(directory: Path) -> "LlamaBuild":
+        """`directory` is an installed prefix, or a CMake build folder of llama.cpp."""
+        cache = directory / "CMakeCache.txt"
+        if not cache.exists():
+            return LlamaBuild((directory / "include",), directory / "lib", directory / "bin")
+        entry = next(line for line in cache.read_text().splitlines() if line.startswith("CMAKE_HOME_DIRECTORY"))
+        source = Path(entry.split("=", 1)[1])
+        return LlamaBuild((source / "include", source / "ggml" / "include"), directory / "bin", directory / "bin")
+
+
+def _compile(name: str, flags: list[str], output_name: str) -> Path:
+    source = SOURCES / f"{name}.c"
+    command = ["cc", "-O2", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations", str(source), *flags]
+    key = hashlib.sha256(source.read_bytes() + " ".join(command).encode()).hexdigest()[:12]
+    output = assets.cache_directory() / "hosts" / key / output_name
+    if not output.exists():
+        output.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run([*command, "-o", str(output)], check=True)
+    return output
+
+
+def compile_host(name: str, build: LlamaBuild, extra_flags: tuple[str, ...] = ()) -> Path:
+    flags = [f"-isystem{include}" for include in build.includes]
+    flags += [f"-L{build.libraries}", f"-Wl,-rpath,{build.libraries.resolve()}", "-Wl,--allow-shlib-undefined"]
+    flags += ["-pthread", "-lggml", "-lggml-base", "-lggml-cpu", *(["-lllama"] if "llama" in name else [])]
+    return _compile(name, [*flags, *extra_flags], name)
+
+
+def compile_library(name: str, flags: tuple[str, ...] = ()) -> Path:
+    return _compile(name, ["-shared", "-fPIC", "-ldl", *flags], f"lib{name}.so")

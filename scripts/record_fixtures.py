@@ -1,0 +1,56 @@
+"""Records the captures in tests/fixtures, with counts from independent sources. usage: cpu | cuda PREFIX"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from bench.interleave import recorded
+from scripts import assets
+from scripts.hosts import LlamaBuild, compile_host, compile_library
+
+FIXTURES = assets.REPOSITORY / "tests" / "fixtures"
+
+
+def run(command: list[str], script: str, **variables: str) -> list[list[str]]:
+    # Relative paths and a bare environment keep the machine out of the captures.
+    kept = {name: value for name, value in os.environ.items() if name in ("LD_LIBRARY_PATH", "HOME", "PATH")}
+    output = subprocess.check_output(command, input=script, text=True, env=kept | variables, cwd=assets.cache_directory())
+    return [line.split() for line in output.splitlines()]
+
+
+def driver(prefix: Path, size: str, *settings: str) -> list[str]:
+    host = compile_host("drive_llama", LlamaBuild.at(prefix))
+    return [str(host.relative_to(assets.cache_directory())), assets.synthetic_model(size).name, *settings]
+
+
+def count_ops(command: list[str], script: str) -> dict[str, int]:
+    return {words[1]: int(words[2]) for words in run([*command, "callback=1"], script) if words[0] == "op"}
+
+
+def record_cpu() -> None:
+    command, script = driver(assets.stock_llama(), "tiny-moe"), "p 8\nd 6\n"
+    run(recorded(command, FIXTURES / "cpu-moe.opscope"), script)
+    (FIXTURES / "cpu.json").write_text(json.dumps({"ops": count_ops(command, script)}, indent=1) + "\n")
+
+
+def record_cuda(prefix: Path) -> None:
+    dense, script = driver(prefix, "1B", "gpu_layers=99"), "p 64\nd 16\n"
+    for mode in ("sampled", "every", "exact"):
+        run(recorded(dense, FIXTURES / f"cuda-{mode}.opscope", "--gpu", mode), script)
+    moe, moe_script = driver(prefix, "tiny-moe", "gpu_layers=99", "cpu_moe=1"), "p 32\nd 8\n"
+    run(recorded(moe, FIXTURES / "cuda-cpu-moe.opscope"), moe_script)
+    counted = map(int, run(moe, moe_script, LD_PRELOAD=str(compile_library("count_cuda")))[-1][1:])
+    expected = {
+        "dense": {"ops": count_ops(dense, script)},
+        "cpu-moe": {"counted": dict(zip(("splits", "H2D", "D2H"), counted, strict=True))},
+    }
+    (FIXTURES / "cuda.json").write_text(json.dumps(expected, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "cuda":
+        record_cuda(Path(sys.argv[2]))
+    else:
+        record_cpu()

@@ -1,0 +1,62 @@
+// The few structures of CUDA's driver and of CUPTI that the recorder touches. They are declared here so that every
+// build has CUDA support, with or without a toolkit; a test holds them against the real headers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace opscope::record::cuda::abi {
+
+using Result = int;
+constexpr Result kSuccess = 0;
+
+constexpr int kSharedBytesAttribute = 1;
+constexpr int kRegistersAttribute = 4;
+constexpr unsigned kRegisterPortableAndMapped = 0x01 | 0x02;
+
+// The head of CUlaunchConfig.
+struct LaunchConfig {
+  std::array<uint32_t, 3> grid;
+  std::array<uint32_t, 3> block;
+  uint32_t shared_bytes;
+  void* stream;
+};
+
+// CUDA_KERNEL_NODE_PARAMS_v1.
+struct KernelNode {
+  void* function;
+  std::array<uint32_t, 3> grid;
+  std::array<uint32_t, 3> block;
+  uint32_t shared_bytes;
+  void** arguments;
+  void** extra;
+};
+
+constexpr int kConcurrentKernelActivity = 10;
+constexpr Result kMultipleSubscribers = 39;
+constexpr uint32_t kForcedFlush = 1;
+
+// The head of CUpti_ActivityKernel4 and of every later version.
+struct KernelActivity {
+  int32_t kind;
+  std::array<uint8_t, 2> cache_configuration;
+  uint16_t registers;
+  std::array<int32_t, 2> partitioned_cache;
+  uint64_t start_ns;
+  uint64_t end_ns;
+  uint64_t completed_ns;
+  uint32_t device;
+  uint32_t context;
+  uint32_t stream;
+  std::array<uint32_t, 3> grid;
+  std::array<uint32_t, 3> block;
+  uint32_t static_shared_bytes;
+  uint32_t dynamic_shared_bytes;
+  std::array<uint32_t, 2> local_memory;
+  uint32_t correlation;
+  int64_t grid_id;
+  const char* name;
+};
+
+}  // namespace opscope::record::cuda::abi

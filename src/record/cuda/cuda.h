@@ -1,0 +1,18 @@
+// ggml's CUDA backend.
+#pragma once
+
+#include "record/device/collector.h"
+#include "record/ggml/device_backend.h"
+#include "record/hook/installer.h"
+
+namespace opscope::record::cuda {
+
+std::span<const Hook> cuda_hooks();
+extern const ggml::DeviceBackend kCudaBackend;
+
+// While this thread is in a CUDA split, that backend's collector.
+inline constinit thread_local device::Collector* active_collector = nullptr;
+// Whether the CUDA runtime has fetched its launch functions through the hooks.
+bool launches_are_hooked();
+
+}  // namespace opscope::record::cuda

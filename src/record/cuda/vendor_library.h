@@ -1,0 +1,28 @@
+// Functions of a library that is opened at run time.
+#pragma once
+
+#include <dlfcn.h>
+
+#include "record/cuda/abi.h"
+
+namespace opscope::record::cuda {
+
+// One that the library lacks fails when called, like any other error.
+template <class... Arguments>
+class VendorFunction {
+ public:
+  static constexpr abi::Result kMissing = -1;
+
+  VendorFunction(void* library, const char* name)
+      : function_(reinterpret_cast<abi::Result (*)(Arguments...)>(library ? dlsym(library, name) : nullptr)) {
+    if (!function_) dlerror();
+  }
+
+  abi::Result result(Arguments... arguments) const { return function_ ? function_(arguments...) : kMissing; }
+  bool operator()(Arguments... arguments) const { return result(arguments...) == abi::kSuccess; }
+
+ private:
+  abi::Result (*function_)(Arguments...);
+};
+
+}  // namespace opscope::record::cuda

@@ -1,0 +1,49 @@
+// All that the collector needs from a vendor's driver. CUDA implements it; HIP's calls correspond one to one.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "capture/device_records.h"
+
+namespace opscope::record::device {
+
+// The driver's handles.
+using GpuStream = void*;
+using GpuFunction = void*;
+using GpuGraph = void*;
+using GpuGraphNode = void*;
+using GpuExecutable = void*;
+
+struct KernelFacts {
+  std::string_view name;
+  int32_t registers = -1;
+  int32_t static_shared_bytes = -1;
+};
+
+// One backend's view of its device. Stamps go to slots in the device's own memory, which is fastest, and the end
+// stamp copies them out. Every call only queues work; a false or null result leaves the program unaffected.
+class Gpu {
+ public:
+  static constexpr uint32_t kSlots = 32'768;
+
+  virtual ~Gpu() = default;
+
+  virtual uint32_t device_index() const = 0;
+  virtual KernelFacts describe(GpuFunction function) = 0;
+
+  // `tag` shows in the vendor's trace of the stamp, and is otherwise 0.
+  virtual bool stamp_start(GpuStream stream, uint32_t tag) = 0;
+  virtual bool stamp(GpuStream stream, uint32_t slot) = 0;
+  virtual bool stamp_end(GpuStream stream, uint32_t tag, std::span<uint64_t> out, bool after_graph) = 0;
+
+  // The one node that a capturing stream's next work would follow, or null if there is not just one.
+  virtual GpuGraphNode last_captured_node(GpuStream stream) = 0;
+  // A runnable copy of the graph that stamps its start, the start of its ops, and beside each of these nodes its end.
+  // `outdated`, if not null, is an earlier clone, which is brought up to date or else destroyed.
+  virtual GpuExecutable clone_with_stamps(GpuGraph graph, std::span<const GpuGraphNode> op_ends,
+                                          GpuExecutable outdated) = 0;
+  virtual void destroy(GpuExecutable executable) = 0;
+};
+
+}  // namespace opscope::record::device

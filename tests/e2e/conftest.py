@@ -1,0 +1,23 @@
+import signal
+
+import pytest
+
+from support import driver, record
+
+
+# A test run in the background inherits an ignored SIGINT, and would pass that on to the programs that it interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def in_empty_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPSCOPE_ROOFS", str(tmp_path / "roofs"))
+
+
+@pytest.fixture(scope="session")
+def llama_capture(tmp_path_factory):
+    """A prompt of 8 tokens, then 40 decoded, on the four layers of the tiny model."""
+    capture = tmp_path_factory.mktemp("shared") / "llama.opscope"
+    record(driver(), capture, stdin="p 8\nd 40\n", env={"OPSCOPE_ROOFS": capture.parent / "roofs"})
+    return capture

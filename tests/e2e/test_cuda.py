@@ -1,0 +1,112 @@
+"""The CUDA collector without a GPU: on a fake driver whose kernels take known times, and on captures from a real one."""
+
+import functools
+import json
+
+import pytest
+
+from scripts.hosts import compile_host, compile_library
+from support import FIXTURES, by_name, execute, host, llama, note_ids, op_counts, record, report
+
+RUNS = 130
+# As tests/hosts/fake_cuda_host.c sets them: calls in a run, and nanoseconds of each.
+OPS = {"GET_ROWS": (1, 2_000_000), "RMS_NORM+MUL": (3, 20_000), "MUL_MAT": (3, 130_000), "ADD": (3, 10_000)}
+
+
+@functools.cache
+def fake_driver():
+    library = compile_library("fake_cuda_driver", ("-Wl,-soname,libcuda.so.1,-Bsymbolic",))
+    (library.parent / "libcuda.so.1").write_bytes(library.read_bytes())
+    return {"LD_LIBRARY_PATH": library.parent}
+
+
+def profile(scene, *flags, **variables):
+    """Also checks that the device did the same work, in the same order, as without opscope."""
+    command = [compile_host("fake_cuda_host", llama(), ("-rdynamic", "-ldl")), scene, RUNS]
+    env = fake_driver() | variables
+    assert record(command, "run.opscope", *flags, env=env).stdout == execute(command, env=env).stdout
+    return report("run.opscope", "--time")
+
+
+@pytest.mark.parametrize("scene", ["graphs", "eager"])
+@pytest.mark.parametrize("mode", ["sampled", "every"])
+def test_ops_get_their_kernels_times(scene, mode):
+    result = profile(scene, "--gpu", mode)
+    rows = by_name(result["rows"])
+    for name, (calls, duration_ns) in OPS.items():
+        assert (rows[name]["backend"], rows[name]["calls"]) == ("CUDA0", calls * RUNS)
+        assert rows[name]["median_ns"] == pytest.approx(duration_ns, abs=1000)
+        assert ("sampled" in rows[name]["method"]) == (mode == "sampled") == result["summary"]["sampled"]
+    assert result["summary"]["lost"] == {} and result["notes"] == []
+    assert [(row["splits"], row["method"]) for row in result["splits"]] == [(RUNS, "device stamps")]
+
+
+def test_graph_calls_are_counted_and_kernels_described():
+    calls = {row["name"].split()[-1]: row["calls"] for row in profile("graphs")["cuda_graphs"]}
+    assert calls == {"capture": 4, "instantiate": 1, "update": 4, "launch": RUNS}
+    kernels = by_name(report("run.opscope", "--by", "kernel")["rows"])
+    facts = [kernels["rms_norm<256>"][key] for key in ("ops", "grid", "block", "registers", "shared_bytes")]
+    assert facts == ["RMS_NORM+MUL", "7x2x1", "128x1x1", 40, 256 + 64]
+    assert kernels["quantize + mul_mat"]["ops"] == "MUL_MAT"
+    assert {"0", "1", "2"} <= set(by_name(report("run.opscope", "--by", "layer")["rows"]))
+
+
+@pytest.mark.parametrize(
+    "scene, failing, note",
+    [("streams", "", "gpu-graph-form"), ("graphs", "cuGraphAddDependencies", "gpu-graph-form"),
+     ("graphs", "cuGraphLaunch", "gpu-graph-form"), ("graphs", "cuModuleLoadData", "cuda-stamps")],
+)
+def test_what_cannot_be_timed_runs_untouched_and_is_explained(scene, failing, note):
+    result = profile(scene, FAKE_CUDA_FAIL=failing)
+    assert note_ids(result) == {note} and op_counts(result) == {}
+    work_ns = RUNS * sum(calls * duration_ns for calls, duration_ns in OPS.values())
+    assert by_name(result["rows"])["(ops not timed)"]["total_ns"] >= work_ns
+
+
+def test_exact_mode_without_cupti_falls_back_to_stamps():
+    result = profile("graphs", "--gpu", "exact", OPSCOPE_CUPTI="/nonexistent")
+    assert note_ids(result) == {"no-cupti"} and op_counts(result)["MUL_MAT"] == 3 * RUNS
+
+
+def test_a_missing_gpu_is_named():
+    assert "no-gpu" in note_ids(profile("graphs", FAKE_CUDA_FAIL="cuInit"))
+    record(host("direct"), "run.opscope", "--gpu", "every")
+    assert note_ids(report()) == {"gpu-unused"}
+
+
+def expectations(name):
+    return json.loads((FIXTURES / "cuda.json").read_text())[name]
+
+
+@pytest.mark.parametrize("mode", ["sampled", "every", "exact"])
+def test_real_captures_count_as_the_eval_callback_did(mode):
+    result = report(FIXTURES / f"cuda-{mode}.opscope")
+    assert op_counts(result) == expectations("dense")["ops"] and result["summary"]["lost"] == {}
+
+
+@pytest.mark.parametrize("mode", ["sampled", "every"])
+def test_real_stamps_agree_with_cupti(mode):
+    def decode_rows(name):
+        return by_name(report(FIXTURES / f"cuda-{name}.opscope", "--phase", "decode", "--backend", "CUDA")["rows"])
+
+    stamped, traced = decode_rows(mode), decode_rows("exact")
+    for name in ("MUL_MAT", "MUL_MAT+ADD", "MUL_MAT+MUL_MAT+SWIGLU", "RMS_NORM+MUL", "FLASH_ATTN_EXT"):
+        assert stamped[name]["median_ns"] == pytest.approx(traced[name]["median_ns"], rel=0.1)
+
+
+def test_real_kernels_belong_to_the_ops_that_their_names_suggest():
+    rows = [row for row in report(FIXTURES / "cuda-exact.opscope", "--by", "kernel")["rows"] if row["kind"] == "kernel"]
+    for word, op in {"mul_mat": "MUL_MAT", "rms_norm": "RMS_NORM", "flash_attn": "FLASH_ATTN", "rope": "ROPE"}.items():
+        owners = [owner for row in rows if row["name"].startswith(word) for owner in row["ops"].split()]
+        assert owners and all(owner.startswith(op) for owner in owners)
+
+
+def test_real_offloading_has_the_splits_and_bytes_that_the_runtime_saw():
+    result = report(FIXTURES / "cuda-cpu-moe.opscope", "--time", "--phase", "load,prefill,decode")
+    copied = {way: sum(row["bytes"] for row in result["rows"] if row["name"] == f"copy_{way}") for way in ("H2D", "D2H")}
+    assert copied | {"splits": sum(row["splits"] for row in result["splits"])} == expectations("cpu-moe")["counted"]
+    assert any(row["phase"] == "prefill" and row["tensor"].endswith("_exps.weight") for row in result["copies"])
+    assert any(row["phase"] == "decode" and row["name"] == "MUL_MAT_ID" for row in result["cpu_ops"])
+    for row in result["token_time"]:
+        parts = [row[f"{part}_ns"] for part in ("device_busy", "launch_gaps", "copies", "cpu_splits", "host")]
+        assert min(parts) >= 0 and sum(parts) == pytest.approx(row["wall_ns"], abs=5)

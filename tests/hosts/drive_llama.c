@@ -1,0 +1,99 @@
+// Runs llama.cpp a batch at a time, as told on standard input, for tests and benchmarks to time or to count.
+//
+// usage: drive_llama MODEL [threads=N] [gpu_layers=N] [context=N] [cpu_moe=1] [callback=1] [hash=1]
+// Commands: `p N` reads N tokens of prompt, `d N` decodes N tokens, `c 0` clears the context and `n 0` makes a new one.
+// Each answers with its
+// nanoseconds and a hash of all logits so far. With callback=1, ggml's eval callback counts ops, printed at the end.
+#include <llama.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { kMaxOps = 256, kMaxBatch = 2048 };
+
+static const char* op_names[kMaxOps];
+static long op_counts[kMaxOps];
+
+static long option(int argc, char** argv, const char* name, long fallback) {
+  const size_t length = strlen(name);
+  for (int i = 2; i < argc; ++i) {
+    if (strncmp(argv[i], name, length) == 0 && argv[i][length] == '=') return strtol(argv[i] + length + 1, NULL, 10);
+  }
+  return fallback;
+}
+
+static long long now_ns(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+static bool count_op(struct ggml_tensor* node, bool asking, void* unused) {
+  (void)unused;
+  const enum ggml_op op = node->op;
+  const bool is_view = op == GGML_OP_NONE || op == GGML_OP_VIEW || op == GGML_OP_RESHAPE || op == GGML_OP_PERMUTE || op == GGML_OP_TRANSPOSE;
+  if (asking) return !is_view;
+  if (is_view || ggml_nelements(node) == 0) return true;
+  int slot = 0;
+  while (op_names[slot] && op_names[slot] != ggml_op_desc(node)) ++slot;
+  op_names[slot] = ggml_op_desc(node);
+  ++op_counts[slot];
+  return true;
+}
+
+static void log_errors(enum ggml_log_level level, const char* text, void* unused) {
+  (void)unused;
+  if (level == GGML_LOG_LEVEL_ERROR) fputs(text, stderr);
+}
+
+static struct llama_model* load_model(int argc, char** argv) {
+  llama_log_set(log_errors, NULL);
+  ggml_backend_load_all();
+  llama_backend_init();
+  struct llama_model_params model_options = llama_model_default_params();
+  model_options.n_gpu_layers = (int)option(argc, argv, "gpu_layers", 0);
+  const struct llama_model_tensor_buft_override experts_on_cpu[] = {{"_exps", ggml_backend_cpu_buffer_type()}, {NULL, NULL}};
+  if (option(argc, argv, "cpu_moe", 0)) model_options.tensor_buft_overrides = experts_on_cpu;
+  return llama_model_load_from_file(argv[1], model_options);
+}
+
+static struct llama_context* new_context(struct llama_model* model, int argc, char** argv) {
+  struct llama_context_params options = llama_context_default_params();
+  options.n_ctx = (uint32_t)option(argc, argv, "context", 2048);
+  options.n_threads = options.n_threads_batch = (int)option(argc, argv, "threads", 2);
+  if (option(argc, argv, "callback", 0)) options.cb_eval = count_op;
+  return llama_init_from_model(model, options);
+}
+
+int main(int argc, char** argv) {
+  struct llama_model* model = argc > 1 ? load_model(argc, argv) : NULL;
+  struct llama_context* context = model ? new_context(model, argc, argv) : NULL;
+  if (!context) return 1;
+  const int vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(model));
+  const bool hashing = option(argc, argv, "hash", 0);
+  static llama_token tokens[kMaxBatch];
+  unsigned long long hash = 0;
+  unsigned seed = 1;
+  for (char line[64]; fgets(line, sizeof line, stdin);) {
+    const int count = (int)strtol(line + 1, NULL, 10);
+    const int batch = line[0] == 'p' ? count : 1;
+    if (line[0] == 'c') llama_memory_clear(llama_get_memory(context), false);
+    if (line[0] == 'n') {
+ llama_free(context);
+ context = new_context(model, argc, argv);
+}
+    const long long start_ns = now_ns();
+    for (int done = 0; done < count && batch <= kMaxBatch; done += batch) {
+      for (int i = 0; i < batch; ++i) tokens[i] = (llama_token)((seed = seed * 1103515245 + 12345) >> 8) % vocabulary;
+      if (llama_decode(context, llama_batch_get_one(tokens, batch)) != 0) return 1;
+      const uint32_t* logits = (const uint32_t*)llama_get_logits_ith(context, -1);
+      for (int i = 0; hashing && i < vocabulary; ++i) hash = (hash ^ logits[i]) * 0x100000001B3ULL;
+    }
+    printf("%lld %llx\n", now_ns() - start_ns, hash);
+    fflush(stdout);
+  }
+  for (int slot = 0; op_names[slot]; ++slot) printf("op %s %ld\n", op_names[slot], op_counts[slot]);
+  llama_free(context);
+  return 0;
+}

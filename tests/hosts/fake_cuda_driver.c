@@ -1,0 +1,163 @@
+// A stand-in for libcuda.so.1, with one synthetic device whose kernels take as long as they say.
+//
+// Work is carried out at once, on a clock that runs ahead of the host's; synchronising waits for the host to catch up.
+// FAKE_CUDA_FAIL names a function that is to fail.
+// NOLINTBEGIN(readability-identifier-naming)
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "fake_cuda.h"
+
+enum { kMaxNodes = 256, kTurnaroundNs = 1000, kError = 1 };
+static const uint64_t kDeviceEpochNs = 1700000000000000000ULL;
+
+typedef struct Node {
+  const Kernel* kernel;
+  uint64_t arguments[3];
+  const struct Node* original;
+  int after;  // the node that a stamp hangs from, or -1
+} Node;
+
+typedef struct {
+  Node nodes[kMaxNodes];
+  int count;
+} Graph;
+
+static const Kernel kStart = {"opscope_start", 0};
+static const Kernel kStamp = {"opscope_stamp", 0};
+static const Kernel kEnd = {"opscope_end", 0};
+static uint64_t device_ns;
+static uint64_t work_hash;
+static Graph* capturing;
+static void* last_captured;
+
+static int fails(const char* name) { return getenv("FAKE_CUDA_FAIL") && strcmp(getenv("FAKE_CUDA_FAIL"), name) == 0; }
+
+static uint64_t now_ns(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return kDeviceEpochNs + (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static Node make_node(const Kernel* kernel, void** arguments) {
+  Node node = {kernel, {0}, NULL, -1};
+  if (kernel == &kStart || kernel == &kStamp || kernel == &kEnd) node.arguments[0] = *(uint64_t*)arguments[0];
+  if (kernel == &kEnd) {
+    node.arguments[1] = *(uint64_t*)arguments[1];
+    node.arguments[2] = *(uint32_t*)arguments[2];
+  }
+  return node;
+}
+
+static void execute(const Node* node) {
+  uint64_t* slots = (uint64_t*)node->arguments[0];
+  uint64_t* out = (uint64_t*)node->arguments[1];
+  if (node->kernel == &kStart || node->kernel == &kStamp) *slots = device_ns;
+  for (uint64_t i = 0; node->kernel == &kEnd && i < node->arguments[2]; ++i) out[i] = i == 1 ? device_ns : slots[i] | 2;
+  if (!slots) work_hash = work_hash * 31 + node->kernel->duration_ns;
+  device_ns += node->kernel->duration_ns;
+}
+
+static void start_submission(void) { device_ns = (device_ns > now_ns() ? device_ns : now_ns()) + kTurnaroundNs; }
+
+uint64_t fakeSynchronize(void) {
+  while (now_ns() < device_ns) {
+  }
+  return work_hash;
+}
+
+int cuLaunchKernel(const Kernel* kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                   unsigned shared, void* stream, void** arguments, void** extra) {
+  (void)gx, (void)gy, (void)gz, (void)bx, (void)by, (void)bz, (void)shared, (void)stream, (void)extra;
+  const Node node = make_node(kernel, arguments);
+  if (capturing) {
+    capturing->nodes[capturing->count] = node;
+    last_captured = &capturing->nodes[capturing->count++];
+    return 0;
+  }
+  start_submission();
+  execute(&node);
+  return 0;
+}
+
+int cuStreamBeginCapture(void* stream, int mode) { return (void)stream, (void)mode, !(capturing = calloc(1, sizeof(Graph))); }
+
+int cuStreamEndCapture(void* stream, Graph** graph) {
+  *graph = capturing;
+  capturing = NULL;
+  return (void)stream, 0;
+}
+
+int cuStreamGetCaptureInfo_v2(void* stream, int* status, void* id, void* graph, void*** nodes, size_t* count) {
+  *status = *count = 1;
+  *nodes = &last_captured;
+  return (void)stream, (void)id, (void)graph, 0;
+}
+
+int cuGraphClone(Graph** clone, const Graph* graph) {
+  *clone = memcpy(malloc(sizeof(Graph)), graph, sizeof(Graph));
+  for (int i = 0; i < graph->count; ++i) (*clone)->nodes[i].original = &graph->nodes[i];
+  return 0;
+}
+
+int cuGraphNodeFindInClone(Node** found, const Node* original, Graph* clone) {
+  for (int i = 0; i < clone->count; ++i) {
+    if (clone->nodes[i].original == original) return *found = &clone->nodes[i], 0;
+  }
+  return kError;
+}
+
+int cuGraphAddKernelNode(Node** added, Graph* graph, Node** after, size_t count, void** parameters) {
+  *added = &graph->nodes[graph->count++];
+  **added = make_node(parameters[0], parameters[5]);
+  (*added)->after = count && after[0]->kernel != &kStamp ? (int)(after[0] - graph->nodes) : -1;
+  return 0;
+}
+
+int cuGraphLaunch(const Graph* graph, void* stream) {
+  if (graph->nodes[graph->count - 1].kernel == &kStamp && fails("cuGraphLaunch")) return kError;
+  start_submission();
+  for (int op = -1; op < graph->count && (op < 0 || graph->nodes[op].kernel != &kStamp); ++op) {
+    if (op >= 0) execute(&graph->nodes[op]);
+    for (int i = 0; i < graph->count; ++i) {
+      if (graph->nodes[i].kernel == &kStamp && graph->nodes[i].after == op) execute(&graph->nodes[i]);
+    }
+  }
+  return (void)stream, 0;
+}
+
+int cuModuleGetFunction(const Kernel** found, void* module, const char* name) {
+  *found = strcmp(name, kStart.name) == 0 ? &kStart : strcmp(name, kEnd.name) == 0 ? &kEnd : &kStamp;
+  return (void)module, 0;
+}
+
+int cuGetProcAddress_v2(const char* name, void** function, int version, uint64_t flags, void* status) {
+  *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
+  return (void)version, (void)flags, (void)status, 0;
+}
+
+int cuInit(unsigned flags) { return (void)flags, fails("cuInit"); }
+int cuGraphInstantiateWithFlags(Graph** executable, const Graph* graph) { return cuGraphClone(executable, graph); }
+int cuGraphExecUpdate(Graph* executable, const Graph* graph) { return *executable = *graph, 0; }
+int cuGraphGetRootNodes(Graph* graph, Node** roots, size_t* count) { return *roots = graph->nodes, *count = 1, 0; }
+int cuGraphAddDependencies(void) { return fails("cuGraphAddDependencies"); }
+int cuGraphCreate(Graph** graph) { return !(*graph = calloc(1, sizeof(Graph))); }
+int cuGraphExecKernelNodeSetParams(Graph* executable, Node* node, void** parameters) {
+  executable->nodes[0] = make_node(parameters[0], parameters[5]);
+  return (void)node, 0;
+}
+int cuGraphDestroy(Graph* graph) { return free(graph), 0; }
+int cuGraphExecDestroy(Graph* executable) { return free(executable), 0; }
+int cuCtxGetCurrent(void** context) { return *context = &device_ns, 0; }
+int cuCtxGetDevice(int* device) { return *device = 0; }
+int cuModuleLoadData(void** module) { return *module = &device_ns, fails("cuModuleLoadData"); }
+int cuMemAlloc_v2(void** memory, size_t bytes) { return !(*memory = calloc(1, bytes)); }
+int cuMemFree_v2(void* memory) { return free(memory), 0; }
+int cuMemHostGetDevicePointer_v2(void** on_device, void* on_host) { return *on_device = on_host, 0; }
+int cuFuncGetName(const char** name, const Kernel* kernel) { return *name = kernel->name, 0; }
+int cuFuncGetAttribute(int* value, int attribute) { return *value = attribute == 4 ? 40 : 256, 0; }
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,106 @@
+// Drives the fake driver as ggml's CUDA backend drives the real one, with real ggml graphs.
+//
+// usage: fake_cuda_host eager|graphs|streams RUNS
+// The graph is a slow GET_ROWS and then three layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels) and ADD.
+#include <dlfcn.h>
+#include <ggml-backend.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fake_cuda.h"
+
+enum { kRunsPerCapture = 40, kBackendWords = 19, kNameWord = 1, kFreeWord = 2, kSynchronizeWord = 8, kComputeWord = 13, kDeviceWord = 17 };
+
+static const Kernel kRows = {"get_rows", 2000000};
+static const Kernel kNorm = {"_Z8rms_normILi256EEvPKfPf", 20000};
+static const Kernel kQuantize = {"quantize", 30000};
+static const Kernel kProduct = {"mul_mat", 100000};
+static const Kernel kAdd = {"add", 10000};
+
+static const char* scene;
+static void* driver;
+static int (*get_address)(const char*, void**, int, uint64_t, void*);
+static uint64_t work_hash;
+
+// How opscope recognises the backend's library.
+void* ggml_backend_cuda_reg(void) { return NULL; }
+
+static int call(const char* name, void* first, void* second) {
+  int (*function)(void*, void*, void*, void*) = NULL;
+  get_address(name, (void**)&function, 0, 0, NULL);
+  return function(first, second, NULL, NULL);
+}
+
+static void launch(const Kernel* kernel) {
+  int (*function)(const Kernel*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**) = NULL;
+  get_address("cuLaunchKernel", (void**)&function, 0, 0, NULL);
+  void* stream = kernel == &kAdd && strcmp(scene, "streams") == 0 ? (void*)&driver : (void*)&scene;
+  function(kernel, 7, 2, 1, 128, 1, 1, 64, stream, NULL, NULL);
+}
+
+static void evaluate(struct ggml_cgraph* graph) {
+  for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) {
+    const struct ggml_tensor* node = ggml_graph_node(graph, i);
+    if (ggml_is_empty(node) || node->op == GGML_OP_RESHAPE) continue;
+    if (node->op == GGML_OP_RMS_NORM && !ggml_is_empty(ggml_graph_node(graph, ++i))) launch(&kNorm);
+    if (node->op == GGML_OP_GET_ROWS) launch(&kRows);
+    if (node->op == GGML_OP_ADD) launch(&kAdd);
+    if (node->op != GGML_OP_MUL_MAT) continue;
+    launch(&kQuantize);
+    if (!ggml_is_empty(node->src[1])) launch(&kProduct);
+  }
+}
+
+static int compute(void* backend, struct ggml_cgraph* graph) {
+  static void* captured;
+  static void* executable;
+  static int runs;
+  for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) runs += ggml_is_empty(ggml_graph_node(graph, i));
+  if (strcmp(scene, "eager") == 0) return (void)backend, evaluate(graph), 0;
+  if (runs++ % kRunsPerCapture == 0) {
+    call("cuStreamBeginCapture", &scene, NULL);
+    evaluate(graph);
+    if (captured) call("cuGraphDestroy", captured, NULL);
+    call("cuStreamEndCapture", &scene, &captured);
+    if (!executable) call("cuGraphInstantiateWithFlags", &executable, captured);
+    call("cuGraphExecUpdate", executable, captured);
+  }
+  return call("cuGraphLaunch", executable, &scene);
+}
+
+static const char* name_of(void) { return "CUDA0"; }
+static void do_nothing(void) {}
+static void synchronize(void) { work_hash = ((uint64_t(*)(void))dlsym(driver, "fakeSynchronize"))(); }
+
+static struct ggml_cgraph* build_graph(void) {
+  struct ggml_context* context = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
+  struct ggml_tensor* x = ggml_get_rows(context, ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8), ggml_new_tensor_1d(context, GGML_TYPE_I32, 1));
+  for (int layer = 0; layer < 3; ++layer) {
+    struct ggml_tensor* weight = ggml_format_name(ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8), "blk.%d.up.weight", layer);
+    struct ggml_tensor* norm = ggml_mul(context, ggml_rms_norm(context, x, 1e-5F), ggml_new_tensor_1d(context, GGML_TYPE_F32, 8));
+    x = ggml_add(context, ggml_mul_mat(context, weight, ggml_reshape_2d(context, norm, 8, 1)), x);
+  }
+  struct ggml_cgraph* graph = ggml_new_graph(context);
+  ggml_build_forward_expand(graph, x);
+  return graph;
+}
+
+int main(int argc, char** argv) {
+  driver = dlopen("libcuda.so.1", RTLD_NOW);
+  if (argc != 3 || !driver) return 2;
+  scene = argv[1];
+  get_address = dlsym(driver, "cuGetProcAddress_v2");
+  if (call("cuInit", NULL, NULL) != 0) return puts("no device") < 0;
+
+  // A backend as build 9222 lays it out.
+  void* backend[kBackendWords] = {[kNameWord] = name_of, [kFreeWord] = do_nothing, [kSynchronizeWord] = synchronize, [kComputeWord] = compute};
+  backend[kDeviceWord] = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
+  struct ggml_cgraph* graph = build_graph();
+  for (long run = strtol(argv[2], NULL, 10); run > 0; --run) {
+    if (ggml_backend_graph_compute((ggml_backend_t)backend, graph) != GGML_STATUS_SUCCESS) return 1;
+  }
+  ggml_backend_free((ggml_backend_t)backend);
+  printf("%llx\n", (unsigned long long)work_hash);
+  return 0;
+}

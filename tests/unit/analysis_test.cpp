@@ -1,0 +1,116 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "analyze/command_line.h"
+#include "analyze/names.h"
+#include "analyze/tables/remainders.h"
+#include "analyze/tables/row_set.h"
+#include "property.h"
+#include "trace_builder.h"
+
+namespace opscope::analyze {
+namespace {
+
+TEST(Names, LayersAreFoundInEveryNamingOfLlamaCpp) {
+  EXPECT_EQ(layer_in_name("ffn_out-12"), 12);
+  EXPECT_EQ(layer_in_name("Kcur-3 (reshaped) (permuted)"), 3);
+  EXPECT_EQ(layer_in_name("cache_k_l7 (view)"), 7);
+  EXPECT_EQ(layer_in_name("CUDA0#blk.21.ffn_up_exps.weight#0"), 21);
+  EXPECT_EQ(layer_in_name("node_45"), std::nullopt);
+  EXPECT_EQ(layer_in_name("x-99999999999999"), std::nullopt);
+  EXPECT_EQ(fold_layers("blk.21.attn_q.weight"), "blk.*.attn_q.weight");
+}
+
+TEST(CommandLine, ExpandsLlamaBenchsRanges) {
+  const std::vector<std::string> command = {"llama-bench", "-d", "0,8-16+4", "-p", "9", "--n-depth", "32-128*2"};
+  EXPECT_THAT(CommandLine(command).numbers({"-d", "--n-depth"}), testing::ElementsAre(0, 8, 12, 16, 32, 64, 128));
+}
+
+TEST(Percentile, IsTheSmallestValueWithThatShareAtOrBelowIt) {
+  expect_for_all([](std::vector<uint16_t> integers) {
+    RC_PRE(!integers.empty());
+    const int percent = *rc::gen::element(50, 99);
+    std::vector<float> values(integers.begin(), integers.end());
+    const double found = percentile(values, percent / 100.0);
+    const auto at_most = std::ranges::count_if(integers, [&](uint16_t value) { return value <= found; });
+    const auto below = std::ranges::count_if(integers, [&](uint16_t value) { return value < found; });
+    RC_ASSERT(100 * at_most >= percent * std::ssize(integers));
+    RC_ASSERT(100 * below < percent * std::ssize(integers));
+  });
+}
+
+struct OneOp : TraceBuilder {
+  uint32_t add = node("ADD", "sum", {4, 1, 1, 1}, {input("x", {4, 1, 1, 1})});
+  uint32_t on_cpu = group({add});
+  uint32_t on_gpu = group({add}, "CUDA0");
+};
+
+TEST(Profile, OpsCopiesAndRemaindersAddUpToThePhase) {
+  expect_for_all([](const std::vector<std::array<uint16_t, 5>>& tokens) {
+    RC_PRE(!tokens.empty());
+    OneOp b;
+    int64_t copy_ns = 0;
+    for (const auto& [pause, cpu, copy, gpu, gap] : tokens) {
+      b.pause(pause);
+      b.batch(1, 5);
+      b.split("CPU", {{b.on_cpu, cpu}});
+      b.copy(model::Direction::kHostToDevice, "x", 16, copy);
+      b.pause(gap);
+      b.split("CUDA0", {{b.on_gpu, gpu}});
+      copy_ns += copy;
+    }
+    const Profile& profile = b.profile();
+    const Stage& stage = profile.stages.at(0);
+    double sum_ns = stage.op_ns + static_cast<double>(copy_ns);
+    for (const Remainder& remainder : remainders_of(profile, stage)) sum_ns += remainder.ns;
+    RC_ASSERT(stage.total_ns == b.trace.run.wall_ns - tokens[0][0]);
+    RC_ASSERT(sum_ns == static_cast<double>(stage.total_ns));
+  });
+}
+
+TEST(Profile, WaitingForTheUserIsNotDecoding) {
+  OneOp b;
+  for (const int64_t pause_ns : {0, 1'000, 2'000'000'000}) {
+    b.pause(pause_ns);
+    b.batch(1, 5);
+    b.split("CPU", {{b.on_cpu, 100}});
+  }
+  EXPECT_EQ(b.profile().stages.at(0).total_ns, 1'300);
+}
+
+TEST(Sampling, AColdSampleCountsOnlyForItself) {
+  OneOp b;
+  for (int token = 0; token < 100; ++token) {
+    b.batch(1, token);
+    if (token < 2) b.split("CUDA0", {{b.on_gpu, token == 0 ? 1'000'000 : 1'000}});
+    if (token >= 2) b.untimed_split("CUDA0", 1'100);
+  }
+  const OpTotal& total = b.profile().totals.at(0);
+  EXPECT_DOUBLE_EQ(total.calls, 100);
+  EXPECT_DOUBLE_EQ(total.total_ns, 1'000'000 + 99 * 1'000);
+}
+
+TEST(Sampling, EstimatesNeverExceedWhatTheDeviceTook) {
+  OneOp b;
+  b.batch(1, 0);
+  b.split("CUDA0", {{b.on_gpu, 1'200}});
+  b.batch(1, 1);
+  b.untimed_split("CUDA0", 1'000);
+  EXPECT_DOUBLE_EQ(b.profile().totals.at(0).total_ns, 2'200);
+}
+
+TEST(Sampling, ABackendWithNoSamplesGetsARowOfItsOwn) {
+  OneOp b;
+  b.batch(1, 0);
+  b.untimed_split("Metal", 500);
+  const Profile& profile = b.profile();
+  const std::vector<Remainder> remainders = remainders_of(profile, profile.stages.at(0));
+  ASSERT_EQ(remainders.size(), 1);
+  EXPECT_EQ(remainders[0].backend, "Metal");
+  EXPECT_EQ(remainders[0].ns, 500);
+}
+
+}  // namespace
+}  // namespace opscope::analyze

@@ -1,0 +1,96 @@
+// The recorder's sampling and attribution, which know no vendor.
+#include <gtest/gtest.h>
+
+#include "record/cuda/abi.h"
+#include "record/device/node_cursor.h"
+#include "record/device/sampler.h"
+
+#if __has_include(<cupti.h>)
+#include <cupti.h>
+#endif
+
+namespace opscope::record::device {
+namespace {
+
+using Choice = Sampler::Choice;
+using ggml::abi::Tensor;
+
+TEST(Sampler, SpendsItsBudgetAndNoMore) {
+  constexpr int64_t kTokenNs = 1'000'000;
+  constexpr double kSampleNs = 60'000;
+  constexpr int kTokens = 10'000;
+  Sampler sampler;
+  int samples = 0;
+  for (int token = 0; token < kTokens; ++token) {
+    if (sampler.choose(1, static_cast<uint64_t>(token), token * kTokenNs) == Choice::kSkip) continue;
+    ++samples;
+    sampler.count_sample(1);
+    sampler.charge(kSampleNs);
+  }
+  EXPECT_NEAR(samples * kSampleNs / (kTokens * kTokenNs), Sampler::kBudgetShare, Sampler::kBudgetShare / 10);
+}
+
+TEST(Sampler, ANewKindIsSampledWhateverTheDebt) {
+  Sampler sampler;
+  sampler.charge(1e12);
+  for (uint64_t graph = 0; graph < Sampler::kSamplesOfEachKind; ++graph) {
+    EXPECT_EQ(sampler.choose(5, graph, 0), Choice::kRequired);
+    sampler.count_sample(5);
+  }
+  EXPECT_EQ(sampler.choose(5, 10, 0), Choice::kSkip);
+  EXPECT_EQ(sampler.choose(6, 10, 0), Choice::kRequired);
+}
+
+TEST(Sampler, AllSplitsOfAGraphAreSampledTogether) {
+  Sampler sampler;
+  for (int i = 0; i < 2; ++i) sampler.count_sample(1);
+  EXPECT_EQ(sampler.choose(1, 1, 0), Choice::kAffordable);
+  sampler.charge(1e6);
+  EXPECT_EQ(sampler.choose(1, 1, 100), Choice::kAffordable);
+  EXPECT_EQ(sampler.choose(1, 2, 200), Choice::kSkip);
+}
+
+TEST(NodeCursor, IgnoresScansLookAheadAndSources) {
+  std::array<Tensor, 6> tensors{};
+  std::array<Tensor*, 5> nodes{};
+  for (size_t i = 0; i < nodes.size(); ++i) nodes[i] = &tensors[i];
+  const ggml::abi::Graph graph{5, 5, 0, nodes.data()};
+  // Node 0 is a view, 1 and 2 are fused, and tensor 5 is a weight.
+  NodeCursor cursor(graph, [&](const Tensor& node) { return &node != nodes[0]; });
+  for (const Tensor* scanned : nodes) EXPECT_FALSE(cursor.saw_node(scanned));
+  for (const size_t asked : {0, 1, 2, 3}) EXPECT_FALSE(cursor.saw_node(nodes[asked]));
+  cursor.saw_launch();
+  EXPECT_FALSE(cursor.saw_node(&tensors[5]));
+  EXPECT_FALSE(cursor.saw_node(nodes[1]));
+  EXPECT_EQ(cursor.node(), 1);
+  EXPECT_TRUE(cursor.saw_node(nodes[3]));
+  EXPECT_FALSE(cursor.saw_node(nodes[4]));
+  EXPECT_EQ(cursor.node(), 3);
+}
+
+TEST(CudaAbi, MatchesTheToolkitsHeaders) {
+#if __has_include(<cupti.h>)
+  namespace abi = cuda::abi;
+  using Real = CUpti_ActivityKernel9;
+  EXPECT_EQ(offsetof(abi::KernelActivity, registers), offsetof(Real, registersPerThread));
+  EXPECT_EQ(offsetof(abi::KernelActivity, start_ns), offsetof(Real, start));
+  EXPECT_EQ(offsetof(abi::KernelActivity, device), offsetof(Real, deviceId));
+  EXPECT_EQ(offsetof(abi::KernelActivity, grid), offsetof(Real, gridX));
+  EXPECT_EQ(offsetof(abi::KernelActivity, dynamic_shared_bytes), offsetof(Real, dynamicSharedMemory));
+  EXPECT_EQ(offsetof(abi::KernelActivity, correlation), offsetof(Real, correlationId));
+  EXPECT_EQ(offsetof(abi::KernelActivity, name), offsetof(Real, name));
+  EXPECT_EQ(offsetof(abi::LaunchConfig, stream), offsetof(CUlaunchConfig, hStream));
+  EXPECT_EQ(sizeof(abi::KernelNode), sizeof(CUDA_KERNEL_NODE_PARAMS_v1));
+  EXPECT_EQ(abi::kConcurrentKernelActivity, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  EXPECT_EQ(abi::kMultipleSubscribers, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
+  EXPECT_EQ(abi::kForcedFlush, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  EXPECT_EQ(abi::kRegistersAttribute, CU_FUNC_ATTRIBUTE_NUM_REGS);
+  EXPECT_EQ(abi::kSharedBytesAttribute, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  EXPECT_EQ(abi::kRegisterPortableAndMapped, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+#else
+  GTEST_SKIP() << "the CUDA toolkit's headers are not installed";
+#endif
+}
+
+}  // namespace
+}  // namespace opscope::record::device
