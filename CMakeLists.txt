@@ -35,8 +35,8 @@ target_compile_definitions(opscope_common INTERFACE OPSCOPE_VERSION="${PROJECT_V
 target_compile_options(opscope_common INTERFACE -Wall -Wextra -Wpedantic $<$<BOOL:${OPSCOPE_WERROR}>:-Werror>
   -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # GCC 12 warns about its own std::string (GCC bug 105329).
-  target_compile_options(opscope_common INTERFACE -Wno-restrict)
+  # GCC 12 warns about its own std::string (GCC bug 105329), also when that is in a variant.
+  target_compile_options(opscope_common INTERFACE -Wno-restrict -Wno-maybe-uninitialized)
 endif()
 if(OPSCOPE_SANITIZE)
   target_compile_options(opscope_common INTERFACE -fsanitize=${OPSCOPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

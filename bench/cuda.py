@@ -133,7 +133,8 @@ class Bench:
                 wall_ns = int(self.run_once(recorded(command, capture), script)[0][0])
                 result = report(capture, "--time", "--phase", f"load,{phase}")
                 got = [sum(row["splits"] for row in result["splits"]), copied(result, "H2D"), copied(result, "D2H")]
-                self.judge(f"splits, bytes up and down: {got}", got == [int(word) for word in counted[1:]])
+                expected = [int(word) for word in counted[1:]]
+                self.judge(f"splits, bytes up and down: {got} = {expected}", got == expected)
                 parts = next(row for row in result["token_time"] if row["phase"] == phase)
                 total_ns = sum(value for key, value in parts.items() if key.endswith("_ns") and key != "wall_ns")
                 error = total_ns * int(script.split()[1]) / wall_ns - 1

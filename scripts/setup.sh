@@ -15,7 +15,7 @@ if [[ $level == test || $level == lint ]]; then
   packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd)
 fi
 if [[ $level == lint ]]; then
-  packages+=(git ccache clang-format clang-tidy shellcheck)
+  packages+=(git clang-format clang-tidy shellcheck)
   requirements+=(ruff==0.17.8 mypy==2.5.0)
 fi
 

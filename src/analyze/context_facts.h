@@ -21,6 +21,8 @@ std::vector<ContextFacts> describe_contexts(const Profile& profile);
 struct DepthRange {
   int64_t first = 0;
   int64_t last = 0;
+
+  std::string text() const { return std::to_string(first) + (first == last ? "" : "-" + std::to_string(last)); }
 };
 std::optional<DepthRange> depths_of(const Profile& profile, const Stage& stage);
 

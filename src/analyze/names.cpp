@@ -32,6 +32,8 @@ void append(std::string& list, std::string_view separator, std::string_view item
   list += item;
 }
 
+}  // namespace
+
 const model::Tensor& main_node(const model::Trace& trace, const model::OpGroup& group) {
   const model::Graph& graph = trace.graphs[group.graph];
   for (const uint32_t node : group.nodes) {
@@ -39,8 +41,6 @@ const model::Tensor& main_node(const model::Trace& trace, const model::OpGroup& 
   }
   return graph.tensors[group.nodes.front()];
 }
-
-}  // namespace
 
 std::string plain_name(std::string_view name) {
   if (const size_t first = name.find('#'), last = name.rfind('#'); first != last)
@@ -70,6 +70,7 @@ std::vector<std::optional<int>> layers_of(const model::Trace& trace, const model
     for (const uint32_t source : graph.tensors[i].sources) {
       if (source != model::kNone) layers[i] = std::max(layers[i], layers[source]);
     }
+    if (layers[i] && i > 0) layers[i] = std::max(layers[i], layers[i - 1]);
   }
   layers.resize(graph.node_count);
   return layers;
@@ -134,6 +135,17 @@ std::string kernel_names(const model::Trace& trace, const model::OpGroup& group)
 
 bool is_matrix_product(const model::Trace& trace, const model::Tensor& node) {
   return trace.strings[node.op].starts_with("MUL_MAT");
+}
+
+bool is_kv_cache(const model::Trace& trace, const model::Graph& graph, const model::Tensor& tensor) {
+  return plain_name(trace.strings[graph.root(tensor).name]).starts_with("cache_");
+}
+
+bool is_attention(const model::Trace& trace, const model::Graph& graph, const model::Tensor& node) {
+  const std::string& op = trace.strings[node.op];
+  const model::Tensor* first = graph.source(node, 0);
+  return op == "FLASH_ATTN_EXT" || (op == "SOFT_MAX" && graph.source(node, 1)) ||
+         (op == "MUL_MAT" && first && is_kv_cache(trace, graph, *first));
 }
 
 std::string copy_name(model::Direction direction) {

@@ -30,6 +30,11 @@ std::string weight_name(const model::Trace& trace, const model::OpGroup& group);
 std::string kernel_names(const model::Trace& trace, const model::OpGroup& group);
 
 bool is_matrix_product(const model::Trace& trace, const model::Tensor& node);
+bool is_kv_cache(const model::Trace& trace, const model::Graph& graph, const model::Tensor& tensor);
+// Flash attention, or one of the three ops that it replaces.
+bool is_attention(const model::Trace& trace, const model::Graph& graph, const model::Tensor& node);
+// Its matrix product if it has one, else its first node.
+const model::Tensor& main_node(const model::Trace& trace, const model::OpGroup& group);
 std::string copy_name(model::Direction direction);
 
 }  // namespace opscope::analyze

@@ -43,7 +43,7 @@ Profile::Profile(const model::Trace& trace, const Timeline& timeline, Filter fil
 }
 
 void Profile::find_stages() {
-  const std::vector<TimeBudget> budgets = budget_steps(trace, timeline, filter);
+  step_budgets = budget_steps(trace, timeline, filter);
   std::map<std::pair<uint32_t, Phase>, uint32_t> known;
   stage_of_step.assign(timeline.steps.size(), kNone);
   for (uint32_t index = 0; index < timeline.steps.size(); ++index) {
@@ -56,7 +56,7 @@ void Profile::find_stages() {
     stage.phase = step.phase;
     stage.steps.push_back(index);
     stage.total_ns += filter.clipped_ns(step.start_ns, step.end_ns);
-    stage.budget.add(budgets[index]);
+    stage.budget.add(step_budgets[index]);
     // A step that the time range cuts counts on the side where most of it lies.
     if (!filter.admits_time(step.start_ns + step.duration_ns() / 2)) continue;
     stage.graphs += step.graphs;
@@ -112,6 +112,7 @@ void Profile::add_up_ops() {
       OpTotal& total = totals[found];
       const auto duration_ns = static_cast<double>(op.duration_ns);
       ++total.samples;
+      total.least_ns = std::min(total.least_ns, op.duration_ns);
       total.calls += weight.calls;
       total.total_ns += weight.time * duration_ns;
       total.wait_ns +=

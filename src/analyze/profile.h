@@ -21,6 +21,8 @@ struct Stage {
   double op_count = 0;
   std::map<model::StringId, int64_t> untimed_ns;  // of splits whose ops are not known, by backend
 
+  // Whether it is the work that the user asked for, rather than getting ready for that.
+  bool is_work() const { return phase >= Phase::kPrefill; }
   // Its tokens or, for want of those, its steps.
   double units() const { return static_cast<double>(tokens.value_or(static_cast<int64_t>(steps.size()))); }
 };
@@ -33,6 +35,7 @@ struct OpTotal {
   double calls = 0;
   double total_ns = 0;
   double wait_ns = 0;  // at barriers, on average over the threads; or between an op's kernels
+  int64_t least_ns = INT64_MAX;
   double experts = 0;  // summed over the calls
   uint32_t threads = 0;
   bool wait_known = false;
@@ -77,6 +80,7 @@ class Profile {
   const Filter filter;
   std::vector<Stage> stages;  // in order of their first step
   std::vector<uint32_t> stage_of_step;
+  std::vector<TimeBudget> step_budgets;
   Weighting weighting;
   std::vector<OpTotal> totals;
   std::vector<uint32_t> copy_spans;

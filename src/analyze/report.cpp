@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyze/findings/findings.h"
 #include "analyze/summary.h"
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/tables.h"
@@ -11,6 +12,11 @@ namespace {
 
 constexpr std::array kSections = {
     Section{"time", "Time by phase, op and weight; splits, copies and what a device waits for"},
+    Section{"memory", "Weights, KV cache and compute buffers by backend, and over time"},
+    Section{"graph", "The graph's nodes with their parents, time and fusion; also as --format dot"},
+    Section{"compute", "Each op's FLOP and byte rates, and the tokens/s that bandwidth allows"},
+    Section{"roofline", "The same by shape, and as FILE.roofline.csv and FILE.roofline.svg"},
+    Section{"growth", "Time per token against context depth, by op"},
 };
 
 struct Entry {
@@ -20,8 +26,24 @@ struct Entry {
 };
 
 constexpr std::array kTablesAfterRows = {
-    Entry{"time", weights_table, true}, Entry{"time", token_time_table, true}, Entry{"time", splits_table},
-    Entry{"time", host_ops_table},      Entry{"time", copies_table},           Entry{"time", device_graphs_table},
+    Entry{"time", weights_table, true},
+    Entry{"time", token_time_table, true},
+    Entry{"time", splits_table},
+    Entry{"time", host_ops_table},
+    Entry{"time", copies_table},
+    Entry{"time", device_graphs_table},
+    Entry{"memory", memory_table},
+    Entry{"memory", compute_buffers_table},
+    Entry{"memory", high_water_tensors_table},
+    Entry{"memory", memory_over_time_table},
+    Entry{"graph", graph_table},
+    Entry{"compute", compute_table},
+    Entry{"roofline", roofline_table},
+    Entry{"compute", decode_limit_table},
+    Entry{"roofline", decode_limit_table},
+    Entry{"roofline", roofs_in_use_table},
+    Entry{"growth", growth_table},
+    Entry{"growth", growth_points_table},
 };
 
 constexpr size_t kRowsOnFirstScreen = 10;
@@ -34,6 +56,7 @@ std::span<const Section> sections() { return kSections; }
 Report make_report(const Profile& profile, const ReportOptions& options) {
   Report report;
   add_summary(profile, report);
+  report.findings = find_findings(profile);
 
   const bool by_default = options.sections.empty();
   const bool with_time = by_default || options.sections.contains("time");
@@ -43,10 +66,13 @@ Report make_report(const Profile& profile, const ReportOptions& options) {
   report.tables[2].data_only = !with_time && !options.chose_grouping;
   report.tables[2].rows_on_screen = by_default && !options.chose_grouping ? kRowsOnFirstScreen : kRowsOnRequest;
   if (by_default) report.main_table = "rows";
+  if (options.sections.size() == 1 && !with_time) report.main_table = *options.sections.begin();
 
+  std::set<Table (*)(const Profile&)> made;
   for (const Entry& entry : kTablesAfterRows) {
     const bool asked = options.sections.contains(std::string(entry.section));
     if (!asked && !(by_default && entry.on_first_screen)) continue;
+    if (!made.insert(entry.make).second) continue;
     Table& table = report.tables.emplace_back(entry.make(profile));
     table.data_only |= !asked && options.by != "op";
     if (asked && table.rows_on_screen != SIZE_MAX)
@@ -54,6 +80,11 @@ Report make_report(const Profile& profile, const ReportOptions& options) {
   }
   if (options.top) keep_top(report, *options.top);
   return report;
+}
+
+const Table* Report::find_table(std::string_view key) const {
+  const auto found = std::ranges::find(tables, key, &Table::key);
+  return found == tables.end() ? nullptr : &*found;
 }
 
 void keep_top(Report& report, size_t top) {

@@ -21,6 +21,8 @@ struct Report {
   std::vector<Finding> findings;
   std::vector<Table> tables;
   std::string main_table;  // the key of the one that a CSV holds; empty for all of them
+
+  const Table* find_table(std::string_view key) const;
 };
 
 struct ReportOptions {

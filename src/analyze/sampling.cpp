@@ -11,6 +11,9 @@ using model::kNone;
 // A sample that is this much slower than its twins was cold or disturbed. It counts for itself alone.
 constexpr double kOutlierFactor = 1.5;
 
+// The start of a graph that was not sampled is only estimated, so its duration may be this much too short.
+constexpr double kDurationSlack = 1.03;
+
 struct Class {
   std::vector<uint32_t> samples;
   std::vector<uint32_t> passed_over;
@@ -47,8 +50,8 @@ void spread(const model::Trace& trace, const Class& group, bool same_shapes, Wei
   double passed_ns = 0;
   for (const uint32_t split : group.passed_over) passed_ns += duration_of(trace, split);
   const double by_count = static_cast<double>(group.passed_over.size()) / count;
-  const double by_time =
-      same_shapes ? std::min(by_count, passed_ns / std::max(op_ns, 1.0)) : passed_ns / std::max(split_ns, 1.0);
+  const double by_time = same_shapes ? std::min(by_count, kDurationSlack * passed_ns / std::max(op_ns, 1.0))
+                                     : passed_ns / std::max(split_ns, 1.0);
   for (const uint32_t sample : samples) {
     weighting.weights[sample].calls += by_count;
     weighting.weights[sample].time += by_time;

@@ -46,6 +46,15 @@ struct Table {
   size_t rows_on_screen = SIZE_MAX;  // unless the user asks for a number
   bool data_only = false;            // left out of the forms that people read
   bool explains_absence = false;     // its notes are worth showing even if it has no rows
+
+  // The row's cell in the column with this key, if it is of that type.
+  template <class T>
+  std::optional<T> get(const std::vector<Cell>& row, std::string_view column_key) const {
+    for (size_t i = 0; i < columns.size(); ++i) {
+      if (const T* value = std::get_if<T>(&row[i]); value && columns[i].key == column_key) return *value;
+    }
+    return std::nullopt;
+  }
 };
 
 struct Finding {

@@ -34,6 +34,13 @@ struct LibraryInfo {
   void fields(auto& io) { io(name, version, commit); }
 };
 
+// Vector instructions that the processor has and the CPU backend was built without.
+struct UnusedInstructions {
+  static constexpr Tag kTag = Tag::kUnusedInstructions;
+  std::string_view names;
+  void fields(auto& io) { io(names); }
+};
+
 enum class CallKind : uint8_t { kLoadModel = 0, kCreateContext = 1, kDecode = 2, kEncode = 3 };
 
 struct CallBegin {

@@ -37,6 +37,7 @@ enum class Tag : uint8_t {
   kBufferFree = 34,
   kLibraryInfo = 35,
   kHostOps = 36,
+  kUnusedInstructions = 37,
 
   kGraphDefinition = 48,
   kGraphBuffer = 49,

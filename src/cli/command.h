@@ -44,6 +44,8 @@ struct Command {
 // Each keeps its options' values for the life of the process.
 Command run_command();
 Command report_command();
+Command diff_command();
+Command peak_command();
 Command completions_command(const std::vector<Command>& all);
 Command man_command(const std::vector<Command>& all);
 

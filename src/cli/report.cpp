@@ -15,7 +15,7 @@ Command report_command() {
   };
   command.run = [] {
     reporting.check();
-    reporting.report(path, stdout);
+    reporting.report(read_showing_progress(path), path, stdout);
     return kSuccess;
   };
   return command;

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/tables.h"
+#include "cli/roofs.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
 #include "read/reader.h"
@@ -13,6 +15,24 @@
 namespace opscope::cli {
 
 using analyze::operator+;
+
+namespace {
+
+constexpr size_t kOpsWorthProgress = 5'000'000;
+
+// The tables are still worth having if the capture's folder is not ours to write to.
+void save_roofline(analyze::Report& report, const std::string& capture) {
+  std::vector<std::string>& notes = std::ranges::find(report.tables, "roofline", &analyze::Table::key)->notes;
+  try {
+    save(capture + ".roofline.csv", write::to_roofline_csv(report));
+    save(capture + ".roofline.svg", write::to_roofline_svg(report));
+    notes.push_back("Saved as " + capture + ".roofline.svg and .csv");
+  } catch (const std::runtime_error& error) {
+    report.notes.push_back({"side-files", error.what()});
+  }
+}
+
+}  // namespace
 
 std::vector<Option> FilterFlags::options() {
   return {
@@ -46,7 +66,9 @@ analyze::Filter FilterFlags::parse() const {
 
 Option format_option(std::string& format) {
   Option option{"--format", "FORMAT", "The report's form", &format};
-  for (const write::Format& known : write::kFormats) option.choices.emplace_back(known.name);
+  for (const write::Format& known : write::kFormats) {
+    if (known.name != "dot") option.choices.emplace_back(known.name);
+  }
   return option;
 }
 
@@ -59,7 +81,11 @@ std::vector<Option> Reporting::options() {
   for (const analyze::Grouping& grouping : analyze::groupings()) by.choices.emplace_back(grouping.key);
   std::vector<Option> options = {
       by, format_option(format_), {"--top", "N", "Show the N largest rows of each table; 0 shows all", &top_}};
+  options[1].choices.emplace_back("dot");
   options = options + filter_flags_.options();
+  options.push_back({"--roof", "ROOF",
+                     "A roof such as CPU:memory=40 or CUDA0:f16=800000 (GB/s, GFLOP/s), or a file of them",
+                     &roof_arguments_});
   for (const analyze::Section& section : analyze::sections()) {
     const std::string name(section.name);
     options.push_back({"--" + name, "", std::string(section.description), &sections_[name]});
@@ -70,6 +96,8 @@ std::vector<Option> Reporting::options() {
 
 void Reporting::check() {
   filter_ = filter_flags_.parse();
+  for (const std::string& argument : roof_arguments_) roofs_ = roofs_ + roofs_from_argument(argument);
+  if (format_ == "dot") report_options_.sections.insert("graph");
   report_options_.chose_grouping = !by_.empty();
   if (!by_.empty()) report_options_.by = by_;
   if (!top_.empty()) report_options_.top = parse_count("--top", top_);
@@ -78,14 +106,17 @@ void Reporting::check() {
   }
 }
 
-void Reporting::report(const std::string& path, std::FILE* stream) const {
-  constexpr double kReadingShare = 0.6;
-  std::string text;
+model::Trace read_showing_progress(const std::string& path) {
+  ProgressLine progress;
+  return read::read_file(path, [&](double done) { progress.show("Reading", done); });
+}
+
+void Reporting::report(model::Trace trace, const std::string& path, std::FILE* stream) const {
+  trace.run.roofs = trace.run.roofs + roofs_;
+  analyze::Report report;
   {
-    ProgressLine progress;
-    const model::Trace trace =
-        read::read_file(path, [&](double done) { progress.show("Reading", kReadingShare * done); });
-    progress.show("Analysing", kReadingShare);
+    ProgressLine progress(trace.ops.size() > kOpsWorthProgress);
+    progress.show("Analysing", 0);
     const analyze::Timeline timeline = analyze::build_timeline(trace);
     for (const uint32_t number : filter_.contexts) {
       if (number == 0 || std::ranges::count(timeline.context_numbers, number) == 0) {
@@ -94,10 +125,11 @@ void Reporting::report(const std::string& path, std::FILE* stream) const {
       }
     }
     const analyze::Profile profile(trace, timeline, filter_);
-    progress.show("Analysing", (1 + kReadingShare) / 2);
-    text = render(analyze::make_report(profile, report_options_), format_, stream);
+    progress.show("Analysing", 0.4);
+    report = analyze::make_report(profile, report_options_);
   }
-  print(stream, text);
+  if (report.find_table("roofline") && std::filesystem::is_regular_file(path)) save_roofline(report, path);
+  print(stream, render(report, format_, stream));
 }
 
 }  // namespace opscope::cli

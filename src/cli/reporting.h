@@ -22,7 +22,9 @@ struct FilterFlags {
   analyze::Filter parse() const;
 };
 
+// Without the forms that only a report of one run has.
 Option format_option(std::string& format);
+model::Trace read_showing_progress(const std::string& path);
 std::string render(const analyze::Report& report, const std::string& format, std::FILE* stream);
 
 class Reporting {
@@ -30,17 +32,19 @@ class Reporting {
   std::vector<Option> options();
   // Throws if a value is malformed, so that `run` can say so before it starts the program.
   void check();
-  void report(const std::string& path, std::FILE* stream) const;
+  void report(model::Trace trace, const std::string& path, std::FILE* stream) const;
   bool is_for_people() const { return format_ == "text"; }
 
  private:
   std::string by_;
   std::string format_ = "text";
   std::string top_;
+  std::vector<std::string> roof_arguments_;
   std::map<std::string, bool> sections_;
   bool all_ = false;
   FilterFlags filter_flags_;
 
+  std::vector<model::Roof> roofs_;
   analyze::Filter filter_;
   analyze::ReportOptions report_options_;
 };

@@ -2,6 +2,7 @@
 
 #include "capture/settings.h"
 #include "cli/reporting.h"
+#include "cli/roofs.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
 #include "launch/recording.h"
@@ -14,6 +15,7 @@ struct RunFlags {
   Reporting reporting;
   std::string gpu_mode;
   bool quiet = false;
+  bool no_peak = false;
 };
 
 // Whatever goes wrong here, the program has run, and its status is what counts.
@@ -25,7 +27,9 @@ void present(const RunFlags& flags, const launch::Recorded& recorded) {
   try {
     const bool for_people = flags.reporting.is_for_people();
     if (for_people) print(stderr, "\n");
-    flags.reporting.report(recorded.path, stderr);
+    model::Trace trace = read_showing_progress(recorded.path);
+    if (!flags.no_peak && trace.run.why_incomplete.empty()) add_missing_roofs(trace, recorded.path);
+    flags.reporting.report(std::move(trace), recorded.path, stderr);
     if (for_people) print(stderr, "\nFor more: opscope report " + shell_word(recorded.path) + " --all\n");
   } catch (const std::exception& error) {
     tell(error.what());
@@ -47,6 +51,8 @@ Command run_command() {
        "Time GPU ops on as many graphs as 1% allows, on every graph, or each kernel with CUPTI",
        &flags.gpu_mode,
        {"sampled", "every", "exact"}},
+      {"--no-peak", "", "Do not measure this machine's roofs, which the first run does once its program has ended",
+       &flags.no_peak},
       {"-q,--quiet", "", "Only record; print no report", &flags.quiet},
   };
   for (Option& option : flags.reporting.options()) command.options.push_back(std::move(option));
@@ -60,6 +66,7 @@ Command run_command() {
       throw std::runtime_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
     flags.reporting.check();
     if (!flags.gpu_mode.empty()) flags.request.child.variables[capture::kGpuModeVariable] = flags.gpu_mode;
+    flags.request.roofs = as_lines(cached_roofs());
     const launch::Recorded recorded = launch::record(flags.request);
     present(flags, recorded);
     launch::exit_like(recorded.end);

@@ -20,7 +20,8 @@ void tell(std::string_view message);
 // A line on stderr that appears only on a terminal and once the work has taken a noticeable time, and then vanishes.
 class ProgressLine {
  public:
-  ProgressLine() = default;
+  explicit ProgressLine(bool at_once = false)
+      : next_(std::chrono::steady_clock::now() + std::chrono::milliseconds(at_once ? 0 : 300)) {}
   ~ProgressLine();
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
@@ -28,7 +29,7 @@ class ProgressLine {
   void show(std::string_view activity, double fraction);
 
  private:
-  std::chrono::steady_clock::time_point next_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(300);
+  std::chrono::steady_clock::time_point next_;
   bool shown_ = false;
 };
 

@@ -45,6 +45,9 @@ fs::path find_recorder() {
 // The capture file, as far as the launcher writes it: the first chunk and the last.
 class CaptureFile {
  public:
+  // Adds to one that exists, in chunks with no time of their own, so that the run does not seem longer.
+  explicit CaptureFile(const std::string& path) : timed_(false) { create(path, 0); }
+
   CaptureFile(const std::string& output, const std::string& program) {
     if (!output.empty()) {
       create(output, O_TRUNC);
@@ -68,7 +71,7 @@ class CaptureFile {
     if (error_ != 0) return;
     capture::ChunkBuilder chunk;
     chunk.add(capture::ChunkInfo{capture::kLauncherKey, static_cast<uint32_t>(getpid()), 0, chunks_++, start_ns_, 0,
-                                 monotonic_ns(), 0});
+                                 timed_ ? monotonic_ns() : 0, 0});
     fill(chunk);
     const capture::Bytes bytes = chunk.finish();
     const auto previous_handler = std::signal(SIGXFSZ, SIG_IGN);
@@ -95,6 +98,7 @@ class CaptureFile {
   }
 
   std::string path_;
+  bool timed_ = true;
   int file_ = -1;
   int error_ = 0;
   uint32_t chunks_ = 0;
@@ -147,6 +151,12 @@ Recorded record(RecordingRequest request) {
   const capture::RunEnd end = run_to_end(child);
   file.append([&](capture::ChunkBuilder& chunk) { chunk.add(end); });
   return {file.path(), "", end};
+}
+
+void append_roofs(const std::string& path, const std::vector<std::string>& roofs) {
+  CaptureFile(path).append([&](capture::ChunkBuilder& chunk) {
+    for (const std::string& roof : roofs) chunk.add(capture::Property{capture::property::kRoof, roof});
+  });
 }
 
 TemporaryDirectory::TemporaryDirectory() : path_((fs::temp_directory_path() / "opscope-XXXXXX").string()) {

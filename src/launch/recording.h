@@ -20,6 +20,9 @@ struct Recorded {
 // Throws std::runtime_error, before it starts the command, if there is no recorder or the output cannot be created.
 Recorded record(RecordingRequest request);
 
+// Adds roofs to a capture that was just recorded. A full disk leaves it as it was.
+void append_roofs(const std::string& path, const std::vector<std::string>& roofs);
+
 // A directory of this user's own that is removed again.
 class TemporaryDirectory {
  public:

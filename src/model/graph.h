@@ -52,6 +52,15 @@ struct Graph {
   const Tensor* source(const Tensor& node, size_t slot) const {
     return node.sources[slot] == kNone ? nullptr : &tensors[node.sources[slot]];
   }
+  // The tensor whose values this one shows, through any views.
+  uint32_t producer_of(uint32_t index) const {
+    while (index < node_count && tensors[index].is_view && tensors[index].sources[0] != kNone) {
+      const uint32_t source = tensors[index].sources[0];
+      if (source >= index && source < node_count) break;
+      index = source;
+    }
+    return index;
+  }
   // The tensor that owns the memory.
   const Tensor& root(const Tensor& tensor) const {
     return tensor.view_source == kNone ? tensor : tensors[tensor.view_source];

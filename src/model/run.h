@@ -49,6 +49,7 @@ struct Run {
   std::vector<Device> devices;
   std::vector<Roof> roofs;
   std::string cpu;
+  std::string unused_instructions;  // that the CPU has and the program was built without
   int64_t cores = 0;
   int64_t memory_bytes = 0;
   int64_t wall_ns = 0;

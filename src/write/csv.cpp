@@ -1,6 +1,8 @@
 // Tables as RFC 4180 CSV, in the JSON's units and under its keys.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "write/cells.h"
 #include "write/writers.h"
 
@@ -39,6 +41,44 @@ std::string to_csv(const analyze::Report& report, const Style& /*style*/) {
     }
   }
   return csv;
+}
+
+// Its first columns are those that tools for tensor-profiler's file of the same name expect.
+std::string to_roofline_csv(const analyze::Report& report) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kColumns = {{
+      {"kernel", "name"},
+      {"dtype", "type"},
+      {"operation_class", ""},
+      {"count", "calls"},
+      {"time_ns", "total_ns"},
+      {"bytes", "bytes"},
+      {"ops", "flops"},
+      {"operational_intensity", "intensity"},
+      {"gops_per_second", "gflops_per_second"},
+      {"gb_per_second", "gb_per_second"},
+      {"shape", "shape"},
+      {"backend", "backend"},
+      {"phase", "phase"},
+      {"context", "context"},
+      {"bound", "bound"},
+      {"roof_share", "roof_share"},
+  }};
+  const analyze::Table& source = *report.find_table("roofline");
+  analyze::Report renamed;
+  analyze::Table& table = renamed.tables.emplace_back();
+  renamed.main_table = table.key = source.key;
+  table.rows.resize(source.rows.size());
+  for (const auto& [key, source_key] : kColumns) {
+    table.columns.push_back({std::string(key), ""});
+    const auto column = static_cast<size_t>(std::ranges::find(source.columns, source_key, &analyze::Column::key) -
+                                            source.columns.begin());
+    for (size_t row = 0; row < source.rows.size(); ++row) {
+      const bool is_float = source.get<std::string>(source.rows[row], "type").value_or("").find_first_of("fF") <= 1;
+      table.rows[row].push_back(source_key.empty() ? analyze::Cell(is_float ? "float" : "integer")
+                                                   : source.rows[row][column]);
+    }
+  }
+  return to_csv(renamed, {});
 }
 
 }  // namespace opscope::write

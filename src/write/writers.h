@@ -18,12 +18,17 @@ std::string to_json(const analyze::Report& report, const Style& style);
 std::string to_csv(const analyze::Report& report, const Style& style);
 std::string to_markdown(const analyze::Report& report, const Style& style);
 
+// Each of these needs its section in the report.
+std::string to_dot(const analyze::Report& report, const Style& style);
+std::string to_roofline_svg(const analyze::Report& report);
+std::string to_roofline_csv(const analyze::Report& report);
+
 struct Format {
   std::string_view name;
   std::string (*write)(const analyze::Report&, const Style&);
 };
 
 inline constexpr std::array kFormats = {Format{"text", to_text}, Format{"json", to_json}, Format{"csv", to_csv},
-                                        Format{"md", to_markdown}};
+                                        Format{"md", to_markdown}, Format{"dot", to_dot}};
 
 }  // namespace opscope::write

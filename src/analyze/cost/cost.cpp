@@ -10,16 +10,6 @@ namespace {
 
 using model::kNone;
 
-// The tensor whose values a source shows, through any views.
-uint32_t producer_of(const model::Graph& graph, uint32_t index) {
-  while (index < graph.node_count && graph.tensors[index].is_view && graph.tensors[index].sources[0] != kNone) {
-    const uint32_t source = graph.tensors[index].sources[0];
-    if (source >= index && source < graph.node_count) break;
-    index = source;
-  }
-  return index;
-}
-
 bool contains(const model::OpGroup& group, uint32_t node) { return std::ranges::count(group.nodes, node) > 0; }
 
 // A result that only the rest of its group reads never reaches memory.
@@ -31,7 +21,7 @@ bool is_intermediate(const model::Graph& graph, const model::OpGroup& group, uin
   for (uint32_t reader = node + 1; reader < std::min(graph.node_count, group.nodes.back() + kHorizon); ++reader) {
     if (graph.tensors[reader].is_view) continue;
     for (const uint32_t source : graph.tensors[reader].sources) {
-      if (source == kNone || producer_of(graph, source) != node) continue;
+      if (source == kNone || graph.producer_of(source) != node) continue;
       if (!contains(group, reader)) return false;
       read_inside = true;
     }
@@ -61,8 +51,7 @@ std::optional<Cost> cost_of(const model::Trace& trace, const model::OpGroup& gro
     if (!is_intermediate(graph, group, index)) total.bytes_written += cost->bytes_written;
     for (size_t slot = 0; slot < node.sources.size(); ++slot) {
       const uint32_t source = node.sources[slot];
-      if (source == kNone || contains(group, producer_of(graph, source)) ||
-          std::ranges::count(already_read, source) > 0)
+      if (source == kNone || contains(group, graph.producer_of(source)) || std::ranges::count(already_read, source) > 0)
         continue;
       already_read.push_back(source);
       total.bytes_read += cost->bytes_read[slot];

@@ -50,9 +50,7 @@ Table phases_table(const Profile& profile) {
     const auto total_ns = static_cast<double>(stage.total_ns);
     const auto tokens = static_cast<double>(stage.tokens.value_or(0));
     const std::optional<DepthRange> depths = depths_of(profile, stage);
-    const std::string depth = !depths                         ? ""
-                              : depths->first == depths->last ? std::to_string(depths->first)
-                                                              : fmt::format("{}-{}", depths->first, depths->last);
+    const std::string depth = depths ? depths->text() : "";
     const bool loads = stage.phase == Phase::kLoad;
     table.rows.push_back(stage_cells(profile, stage) +
                          Cells{stage.graphs, stage.tokens || loads ? whole(tokens) : Cell(), text_or_unknown(depth),

@@ -16,6 +16,19 @@ Table splits_table(const Profile& profile);
 Table host_ops_table(const Profile& profile);
 Table copies_table(const Profile& profile);
 Table device_graphs_table(const Profile& profile);
+Table compute_table(const Profile& profile);
+Table roofline_table(const Profile& profile);
+Table decode_limit_table(const Profile& profile);
+Table roofs_in_use_table(const Profile& profile);
+Table memory_table(const Profile& profile);
+Table memory_over_time_table(const Profile& profile);
+Table compute_buffers_table(const Profile& profile);
+Table high_water_tensors_table(const Profile& profile);
+Table graph_table(const Profile& profile);
+Table growth_table(const Profile& profile);
+Table growth_points_table(const Profile& profile);
+
+Table roofs_table(const std::vector<model::Roof>& roofs);
 
 // The cells that name a stage, and their columns.
 std::vector<Cell> stage_cells(const Profile& profile, const Stage& stage);

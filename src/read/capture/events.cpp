@@ -14,8 +14,9 @@ using namespace capture;
 using model::kNone;
 using model::SpanKind;
 
-using Events = RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, DeviceSplit, GraphBegin, GraphEnd, CallBegin,
-                         CallEnd, BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo, DeviceInfo>;
+using Events =
+    RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, DeviceSplit, GraphBegin, GraphEnd, CallBegin, CallEnd,
+              BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo, DeviceInfo, UnusedInstructions>;
 
 constexpr std::array kTaskNames = {model::task::kSampling, model::task::kGraphCapture, model::task::kGraphInstantiate,
                                    model::task::kGraphUpdate, model::task::kGraphLaunch};
@@ -42,6 +43,7 @@ class LaneReader {
     std::string& version = trace_.run.versions[std::string(library.name)] = library.version;
     if (!library.commit.empty() && library.commit != "unknown") version += fmt::format(" ({})", library.commit);
   }
+  void operator()(const UnusedInstructions& unused) { trace_.run.unused_instructions = unused.names; }
   void operator()(const BackendInfo& info) {
     backends_[info.backend] = {trace_.strings.intern(info.name), info.asynchronous};
   }

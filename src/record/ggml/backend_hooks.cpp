@@ -93,6 +93,9 @@ void on_event_synchronize(Original<void(void*)> original, void* event) {
 
 void on_free(Original<void(Backend*)> original, Backend* backend) {
   for (const DeviceBackend* device : device_backends) device->before_free(backend);
+  // Freeing a backend waits for its work.
+  Lane* lane = busy_backends.remove(backend) ? event_lane() : nullptr;
+  if (lane) lane->events.add(capture::Wait{Clock::now(), 0, address_of(backend)});
   original.call(backend);
   backends_freed.fetch_add(1, std::memory_order_relaxed);
 }
@@ -108,6 +111,12 @@ void describe_device(const Library& library, Backend* backend) {
       capture::DeviceInfo{library.backend_name(backend), library.device_description(device), free_bytes, total_bytes});
 }
 
+void watch_queue(const Library& library, Backend* backend, const abi::BackendLayout& layout) {
+  wrap_entry(abi::words_of(backend)[layout.synchronize], kWrap<on_synchronize>, &library.module);
+  wrap_entry(abi::words_of(backend)[layout.free], kWrap<on_free>, &library.module);
+  watch_backend_copies(library, backend, layout);
+}
+
 void watch_backend(const Library& library, Backend* backend) {
   const abi::BackendLayout* layout = library.layout_of(backend);
   if (!layout) {
@@ -120,10 +129,18 @@ void watch_backend(const Library& library, Backend* backend) {
   void* const before = words[layout->graph_compute];
   wrap_entry(words[layout->graph_compute], kWrap<on_compute_split>, &library.module);
   if (words[layout->graph_compute] == before) return;
-  wrap_entry(words[layout->synchronize], kWrap<on_synchronize>, &library.module);
-  wrap_entry(words[layout->free], kWrap<on_free>, &library.module);
-  watch_backend_copies(library, backend, *layout);
+  watch_queue(library, backend, *layout);
   describe_device(library, backend);
+}
+
+// A model's loader makes a backend only to upload weights through it.
+Backend* on_create(Original<Backend*(abi::Device*, const char*)> original, abi::Device* device,
+                   const char* parameters) {
+  Backend* backend = original.call(device, parameters);
+  const Library* library = backend && event_lane() ? Library::of(original.module) : nullptr;
+  if (const abi::BackendLayout* layout = library ? library->layout_of(backend) : nullptr)
+    watch_queue(*library, backend, *layout);
+  return backend;
 }
 
 int on_compute_scheduled(Original<int(abi::Scheduler*, Graph*)> original, abi::Scheduler* scheduler, Graph* graph) {
@@ -148,6 +165,7 @@ constexpr std::array kHooks = {
     Hook{"ggml_backend_sched_graph_compute_async", kWrap<on_compute_scheduled>},
     Hook{"ggml_backend_graph_compute", kWrap<on_compute_directly>},
     Hook{"ggml_backend_graph_compute_async", kWrap<on_compute_directly>},
+    Hook{"ggml_backend_dev_init", kWrap<on_create>},
     Hook{"ggml_backend_event_synchronize", kWrap<on_event_synchronize>},
 };
 

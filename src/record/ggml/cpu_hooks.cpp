@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include <string>
+#include <tuple>
 #include "record/ggml/cpu_leader.h"
 #include "record/ggml/hooks.h"
 
@@ -34,8 +36,25 @@ std::atomic<bool> use_openmp_barriers = false;
 
 bool is_cpu_backend(const Module& module) { return module.own_symbol("ggml_graph_plan") != nullptr; }
 
+// The vector instructions that this processor has and this build does not use.
+std::string unused_instructions([[maybe_unused]] const Module& module) {
+  std::string unused;
+#if defined(__x86_64__)
+  const std::array<std::tuple<const char*, const char*, bool>, 3> features = {{
+      {"AVX2", "ggml_cpu_has_avx2", __builtin_cpu_supports("avx2")},
+      {"AVX-512", "ggml_cpu_has_avx512", __builtin_cpu_supports("avx512f")},
+      {"VNNI", "ggml_cpu_has_avx512_vnni", __builtin_cpu_supports("avx512vnni")},
+  }};
+  for (const auto& [name, question, present] : features) {
+    const Import<int()> build_has(module, question);
+    if (present && build_has && !build_has()) unused.append(unused.empty() ? "" : ", ").append(name);
+  }
+#endif
+  return unused;
+}
+
 struct CpuLibrary {
-  explicit CpuLibrary(const Module& module) {
+  explicit CpuLibrary(const Module& module) : unused(unused_instructions(module)) {
     const Library* library = Library::of(&module);
     const Import<abi::Oversized<abi::Plan>(abi::Graph*, int, void*)> make_plan(module, "ggml_graph_plan");
     const Import<Compute> compute(module, "ggml_graph_compute");
@@ -60,6 +79,7 @@ struct CpuLibrary {
 
   bool has_barriers(int threads) const { return reach.barriers > 0 || (uses_openmp && threads > 1); }
 
+  std::string unused;
   Reach reach;
   bool uses_openmp = false;
 };
@@ -85,6 +105,9 @@ int lead_graph(Original<Compute> original, const Library& library, SplitScope& s
   const auto* cpu = per_module<CpuLibrary>(original.module);
   if (cpu) note_missing_hooks(*cpu, plan->threads);
   if (!cpu || cpu->reach.callbacks == 0) return original.call(graph, plan);
+  if (!cpu->unused.empty() && split.lane.needs_definition(address_of(cpu))) {
+    split.lane.events.add(capture::UnusedInstructions{cpu->unused});
+  }
   CpuLeader leader(split, library, *plan, cpu->has_barriers(plan->threads));
   cpu_thread.leader = &leader;
   const int status = original.call(graph, plan);

@@ -1,0 +1,34 @@
+// Gives the time of two runs rows in common, whatever their builds, backends, types and fusions.
+#pragma once
+
+#include <set>
+
+#include "analyze/profile.h"
+
+namespace opscope::analyze {
+
+// What a node is, in terms that hold across runs: its op, and where it stands by its weights or its ancestors'.
+struct Role {
+  std::string op;
+  std::string place;
+  auto operator<=>(const Role&) const = default;
+};
+
+// The roles of a group's nodes. Copies and unexplained time have one role each.
+using Label = std::vector<Role>;
+
+struct Measure {
+  double ns_per_token = 0;
+  std::set<std::string> details;  // backend, types and kernels
+};
+using Measures = std::map<Label, Measure>;
+
+inline constexpr std::array<std::string_view, 6> kDiffKeys = {"op", "weight", "tensor", "layer", "shape", "kernel"};
+
+// Of everything in the profile, by one of `kDiffKeys`.
+Measures measure(const Profile& profile, std::string_view key);
+
+// A row's name for each label. Nodes that only one side fuses share a row.
+std::map<Label, std::string> match_labels(const std::set<Label>& a, const std::set<Label>& b);
+
+}  // namespace opscope::analyze

@@ -1,0 +1,105 @@
+#include "analyze/diff/pairing.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyze/context_facts.h"
+
+namespace opscope::analyze {
+namespace {
+
+struct Part {
+  std::string test;
+  uint32_t context = 0;
+  std::optional<DepthRange> depths;
+  double tokens_per_graph = 0;
+};
+
+std::map<Phase, std::vector<Part>> parts_of(const DiffInput& input, const Filter& filter) {
+  const Profile profile(input.trace, input.timeline, filter);
+  std::map<uint32_t, std::string> tests;
+  for (const ContextFacts& facts : describe_contexts(profile)) tests[facts.context] = facts.test;
+  std::map<Phase, std::vector<Part>> parts;
+  std::map<std::pair<Phase, std::string>, int> repeats;
+  for (const Stage& stage : profile.stages) {
+    if ((!stage.is_work() && filter.phases.empty()) || stage.units() == 0) continue;
+    std::string test = tests[stage.context];
+    const int nth = ++repeats[{stage.phase, test}];
+    test = test.empty() ? fmt::format("context {}", nth) : nth > 1 ? fmt::format("{} #{}", test, nth) : test;
+    parts[stage.phase].push_back({test, input.timeline.number_of(stage.context), depths_of(profile, stage),
+                                  stage.units() / std::max(static_cast<double>(stage.graphs), 1.0)});
+  }
+  return parts;
+}
+
+// Attention grows with depth, so only the depths that every run reached are compared.
+Pairing pair_parts(Phase phase, std::string test, const std::vector<const Part*>& parts, const Filter& filter,
+                   std::vector<model::Note>& notes) {
+  Pairing pairing{phase, std::move(test), {}, ""};
+  DepthRange common{0, INT64_MAX};
+  for (const Part* part : parts) {
+    if (part->depths) common = {std::max(common.first, part->depths->first), std::min(common.last, part->depths->last)};
+  }
+  if (common.first > common.last) {
+    notes.push_back(
+        {"depths-differ",
+         fmt::format("The runs' {} shares no context depth, so attention's cost is not comparable.", pairing.name())});
+    common = {0, INT64_MAX};
+  }
+  const auto [fewest, most] = std::ranges::minmax(parts, {}, &Part::tokens_per_graph);
+  if (most->tokens_per_graph > 1.25 * fewest->tokens_per_graph) {
+    notes.push_back(
+        {"batches-differ",
+         fmt::format("The runs' {} has {:.0f} to {:.0f} tokens a graph, and larger batches cost less per token.",
+                     pairing.name(), fewest->tokens_per_graph, most->tokens_per_graph)});
+  }
+  if (common.last != INT64_MAX) pairing.depths = common.text();
+  for (const Part* part : parts) {
+    Filter& own = pairing.filters.emplace_back(filter);
+    own.phases = {phase};
+    own.contexts = {part->context};
+    // A batch's depth is where it begins, so prompts that are cut up differently must be taken whole.
+    if (phase != Phase::kDecode && most->tokens_per_graph > 1.25 * fewest->tokens_per_graph) continue;
+    own.min_depth = common.first;
+    own.max_depth = common.last;
+  }
+  return pairing;
+}
+
+}  // namespace
+
+std::vector<Pairing> pair_stages(const std::vector<const DiffInput*>& inputs, const Filter& filter,
+                                 std::vector<model::Note>& notes) {
+  std::vector<std::map<Phase, std::vector<Part>>> all;
+  std::map<Phase, std::vector<std::string>> tests;
+  for (const DiffInput* input : inputs) {
+    for (const auto& [phase, parts] : all.emplace_back(parts_of(*input, filter))) {
+      for (const Part& part : parts) {
+        if (std::ranges::count(tests[phase], part.test) == 0) tests[phase].push_back(part.test);
+      }
+    }
+  }
+  std::vector<Pairing> pairings;
+  std::vector<std::string> unpaired;
+  for (auto& entry : tests) {
+    const Phase phase = entry.first;
+    // A phase that each run has once needs no name to match by: tg64 compares with tg128.
+    const bool single = std::ranges::all_of(all, [&](auto& parts) { return parts[phase].size() == 1; });
+    if (single) entry.second = {""};
+    for (const std::string& test : entry.second) {
+      std::vector<const Part*> found;
+      for (auto& parts : all) {
+        const auto part = single ? parts[phase].begin() : std::ranges::find(parts[phase], test, &Part::test);
+        if (part != parts[phase].end()) found.push_back(&*part);
+      }
+      if (found.size() == all.size()) pairings.push_back(pair_parts(phase, test, found, filter, notes));
+      if (found.size() != all.size()) unpaired.push_back(Pairing{phase, test, {}, ""}.name());
+    }
+  }
+  if (!unpaired.empty())
+    notes.push_back({"unpaired", fmt::format("Not in every capture, and so left out: {}.", fmt::join(unpaired, ", "))});
+  return pairings;
+}
+
+}  // namespace opscope::analyze

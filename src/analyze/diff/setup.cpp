@@ -1,0 +1,83 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyze/command_line.h"
+#include "analyze/context_facts.h"
+#include "analyze/diff/diff.h"
+#include "analyze/units.h"
+
+namespace opscope::analyze {
+namespace {
+
+using Setup = std::map<std::string, std::vector<std::string>>;
+
+void add(Setup& setup, const std::string& name, const std::string& value) {
+  if (!value.empty() && std::ranges::count(setup[name], value) == 0) setup[name].push_back(value);
+}
+
+bool is_option(const std::string& word) {
+  return word.size() > 1 && word[0] == '-' && (word[1] < '0' || word[1] > '9');
+}
+
+void add_command(Setup& setup, const std::vector<std::string>& command) {
+  if (!command.empty()) add(setup, "program", CommandLine(command).program());
+  for (size_t i = 1; i < command.size(); ++i) {
+    const bool has_value = is_option(command[i]) && i + 1 < command.size() && !is_option(command[i + 1]);
+    const std::string& word = command[has_value ? i + 1 : i];
+    const std::string value = word.ends_with(".gguf") ? word.substr(word.rfind('/') + 1) : word;
+    add(setup, is_option(command[i]) ? command[i] : "arguments", is_option(word) ? "given" : value);
+    i += has_value ? 1 : 0;
+  }
+}
+
+Setup setup_of(const DiffInput& input) {
+  const model::Trace& trace = input.trace;
+  Setup setup;
+  for (const model::Process& process : trace.run.processes) {
+    add_command(setup, process.command);
+    for (const std::string& variable : process.variables) {
+      const size_t equals = std::min(variable.find('='), variable.size());
+      add(setup, variable.substr(0, equals), "=" + variable.substr(std::min(equals + 1, variable.size())));
+    }
+  }
+  for (const auto& [library, version] : trace.run.versions) add(setup, library + " version", version);
+  add(setup, "processor", fmt::format("{}, {} cores", trace.run.cpu, trace.run.cores));
+  add(setup, "instructions unused", trace.run.unused_instructions);
+  for (const model::Device& device : trace.run.devices) add(setup, "device " + device.backend, device.description);
+
+  const Profile profile(trace, input.timeline, {});
+  for (const ContextFacts& facts : describe_contexts(profile)) {
+    add(setup, "model", trace.contexts[facts.context].model);
+    add(setup, "threads", std::to_string(facts.threads));
+    add(setup, "flash attention", facts.flash_attention ? "on" : "off");
+    add(setup, "KV type", facts.kv_type);
+    add(setup, "backends", facts.backends);
+  }
+  for (const model::Buffer& buffer : trace.buffers) {
+    if (buffer.usage == model::BufferUsage::kWeights)
+      add(setup, "weights in " + trace.strings[buffer.name], format_bytes(static_cast<double>(buffer.bytes)));
+  }
+  return setup;
+}
+
+}  // namespace
+
+Table setup_differences(const DiffInput& a, const DiffInput& b) {
+  Setup of_a = setup_of(a);
+  Setup of_b = setup_of(b);
+  for (const auto& [name, values] : of_b) of_a[name];
+  Table table{"differences", "What differs", {{"name", "setting"}, {"a", "A"}, {"b", "B"}}, {}, {}};
+  const auto show = [](const std::vector<std::string>& values) {
+    return text_or_unknown(fmt::format("{}", fmt::join(values, ", ")));
+  };
+  for (const auto& [name, values] : of_a) {
+    if (values != of_b[name]) table.rows.push_back({name, show(values), show(of_b[name])});
+  }
+  table.explains_absence = true;
+  if (table.rows.empty())
+    table.notes.emplace_back("Nothing in the commands, variables, versions, hardware or placement.");
+  return table;
+}
+
+}  // namespace opscope::analyze

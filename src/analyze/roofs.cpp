@@ -1,0 +1,149 @@
+#include "analyze/roofs.h"
+
+#include <algorithm>
+
+#include "analyze/names.h"
+
+namespace opscope::analyze {
+namespace {
+
+namespace roof = model::roof;
+
+bool belongs_to(const model::Run& run, const model::Roof& candidate, const std::string& backend, bool on_device) {
+  if (!on_device) return candidate.device == "CPU";
+  const auto device = std::ranges::find(run.devices, backend, &model::Device::backend);
+  return candidate.device == backend || (device != run.devices.end() && candidate.device == device->description);
+}
+
+// The fastest unit that a backend could have given this op to.
+std::string_view arithmetic_of(const model::Trace& trace, const model::OpGroup& group, const Roofs& roofs) {
+  const model::Tensor& node = main_node(trace, group);
+  const std::string& op = trace.strings[node.op];
+  const model::Tensor* matrix = trace.graphs[group.graph].source(node, 0);
+  const bool multiplies_matrices = op.starts_with("MUL_MAT") || op.starts_with("CONV_") || op == "OUT_PROD";
+  if (op == "FLASH_ATTN_EXT") return roof::kF16;
+  if (!multiplies_matrices || !matrix || trace.strings[group.backend] == "BLAS") return roof::kF32;
+  if (matrix->block_elements > 1) return roof::kInt8;
+  return matrix->block_bytes == 2 ? roof::kF16 : roofs.rate(roof::kTf32) ? roof::kTf32 : roof::kF32;
+}
+
+// Roofs and working sets, worked out once for each backend of each stage.
+class Setting {
+ public:
+  explicit Setting(const Profile& profile) : profile_(profile) {
+    for (const OpTotal& total : profile.totals) {
+      const double graphs = std::max(static_cast<double>(profile.stages[total.stage].graphs), 1.0);
+      if (total.cost && streams(total)) streamed_bytes_[key_of(total)] += total.cost->bytes_read / graphs;
+    }
+  }
+
+  const Roofs& roofs(const OpTotal& total) {
+    const model::StringId backend = profile_.group_of(total).backend;
+    return roofs_
+        .try_emplace({backend, total.threads}, profile_.trace.run, profile_.trace.strings[backend], total.on_device,
+                     total.threads)
+        .first->second;
+  }
+
+  // Weights and the KV cache come round once a graph. Any other op works on what the op before it has just written.
+  double working_set_bytes(const OpTotal& total) {
+    return streams(total) ? streamed_bytes_[key_of(total)] : total.cost->bytes() / total.calls;
+  }
+
+ private:
+  bool attends(const OpTotal& total) const {
+    const model::OpGroup& group = profile_.group_of(total);
+    return is_attention(profile_.trace, profile_.trace.graphs[group.graph], main_node(profile_.trace, group));
+  }
+  bool streams(const OpTotal& total) const {
+    return total.cost->weight_bytes > total.cost->bytes() / 2 || attends(total);
+  }
+  std::tuple<uint32_t, bool, bool> key_of(const OpTotal& total) const {
+    return {total.stage, total.on_device, attends(total)};
+  }
+
+  const Profile& profile_;
+  std::map<std::pair<model::StringId, uint32_t>, Roofs> roofs_;
+  std::map<std::tuple<uint32_t, bool, bool>, double> streamed_bytes_;
+};
+
+}  // namespace
+
+Roofs::Roofs(const model::Run& run, const std::string& backend, bool on_device, uint32_t threads) {
+  // The fewest measured threads that are at least as many as were used, or else the most.
+  int64_t most = 0;
+  int64_t enough = INT64_MAX;
+  for (const model::Roof& candidate : run.roofs) {
+    if (!belongs_to(run, candidate, backend, on_device)) continue;
+    most = std::max(most, candidate.threads);
+    if (threads > 0 && candidate.threads >= threads) enough = std::min(enough, candidate.threads);
+  }
+  // A later roof replaces an earlier one, and the user's own come last.
+  for (const model::Roof& candidate : run.roofs) {
+    if (!belongs_to(run, candidate, backend, on_device) ||
+        (candidate.threads != 0 && candidate.threads != std::min(enough, most)))
+      continue;
+    (candidate.kind == roof::kCache ? cache_rates_[static_cast<double>(candidate.size_bytes)]
+                                    : rates_[candidate.kind]) = candidate.per_second;
+  }
+}
+
+std::optional<double> Roofs::rate(std::string_view kind) const {
+  const auto found = rates_.find(kind);
+  return found == rates_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<double> Roofs::bandwidth_for(double working_set_bytes) const {
+  const std::optional<double> memory = rate(roof::kMemory);
+  if (!memory || working_set_bytes <= 0) return memory;
+  double seconds = 0;
+  double placed_bytes = 0;
+  for (const auto& [size_bytes, cache_rate] : cache_rates_) {
+    const double bytes = std::min(size_bytes, working_set_bytes) - placed_bytes;
+    seconds += bytes / std::max(cache_rate, *memory);
+    placed_bytes += bytes;
+  }
+  return working_set_bytes / (seconds + (working_set_bytes - placed_bytes) / *memory);
+}
+
+std::vector<std::optional<Floor>> floors_of(const Profile& profile) {
+  std::vector<std::optional<Floor>> floors(profile.totals.size());
+  if (profile.trace.run.roofs.empty()) return floors;
+  Setting setting(profile);
+  for (size_t i = 0; i < floors.size(); ++i) {
+    const OpTotal& total = profile.totals[i];
+    if (!total.cost) continue;
+    const Roofs& roofs = setting.roofs(total);
+    const std::string_view arithmetic = arithmetic_of(profile.trace, profile.group_of(total), roofs);
+    const std::optional<double> bandwidth = roofs.bandwidth_for(setting.working_set_bytes(total));
+    const std::optional<double> rate = roofs.rate(arithmetic);
+    const double moving_ns = bandwidth ? 1e9 * total.cost->bytes() / *bandwidth : 0;
+    const double computing_ns = rate ? 1e9 * total.cost->flops / *rate : 0;
+    // With only a bandwidth, an op that does little with each byte is still sure to be bound by it.
+    constexpr double kLowIntensity = 8;
+    if (!bandwidth || (!rate && total.cost->flops > kLowIntensity * total.cost->bytes())) continue;
+    const bool cached = *bandwidth > 1.5 * *roofs.rate(roof::kMemory);
+    floors[i] = computing_ns > moving_ns ? Floor{computing_ns, std::string(arithmetic)}
+                                         : Floor{moving_ns, std::string(cached ? roof::kCache : roof::kMemory)};
+  }
+  return floors;
+}
+
+BandwidthLimit bandwidth_limit_of(const Profile& profile, uint32_t stage) {
+  BandwidthLimit limit;
+  Setting setting(profile);
+  double least_ns = 0;
+  bool known = profile.stages[stage].untimed_ns.empty();
+  for (const OpTotal& total : profile.totals) {
+    if (total.stage != stage || !total.cost) continue;
+    limit.cost.add(*total.cost);
+    const std::optional<double> bandwidth = setting.roofs(total).bandwidth_for(setting.working_set_bytes(total));
+    // A device's token also looks up one row on the CPU, whose roof need not be known for that.
+    known = known && (bandwidth || total.total_ns < 0.02 * static_cast<double>(profile.stages[stage].total_ns));
+    if (bandwidth) least_ns += 1e9 * total.cost->bytes() / *bandwidth;
+  }
+  if (known && least_ns > 0 && !profile.trace.run.roofs.empty()) limit.least_ns = least_ns;
+  return limit;
+}
+
+}  // namespace opscope::analyze

@@ -1,0 +1,35 @@
+// The little statistics that the analyses need.
+#pragma once
+
+#include <span>
+#include <vector>
+
+namespace opscope::analyze {
+
+// None of these takes an empty list.
+double mean(std::span<const double> values);
+double median(std::vector<double> values);
+// Of a sample; 0 for a single value.
+double variance(std::span<const double> values);
+
+// The factor that turns a standard error into half of a 95% interval.
+double student_t_95(double degrees_of_freedom);
+
+// An estimate of a mean.
+struct Estimate {
+  double value = 0;
+  double variance = 0;  // of the estimate itself
+  double degrees_of_freedom = 0;
+};
+Estimate estimate_mean(std::span<const double> values);
+
+struct Interval {
+  double value = 0;
+  double low = 0;
+  double high = 0;
+  bool excludes_zero() const { return low > 0 || high < 0; }
+};
+// b − a with Welch's 95% interval, which does not assume that the two are equally noisy.
+Interval difference(const Estimate& a, const Estimate& b);
+
+}  // namespace opscope::analyze

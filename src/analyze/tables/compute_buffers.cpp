@@ -1,0 +1,113 @@
+// How much of each compute buffer the graphs that ran really used, and on what.
+#include <algorithm>
+
+#include "analyze/names.h"
+#include "analyze/tables/tables.h"
+#include "analyze/whole_graphs.h"
+
+namespace opscope::analyze {
+namespace {
+
+// In nodes since the start of the whole graph.
+struct Lifetime {
+  const model::Tensor* tensor = nullptr;
+  size_t first = 0;
+  size_t last = 0;
+
+  double end_offset() const { return static_cast<double>(tensor->buffer_offset) + tensor->bytes(); }
+};
+
+struct HighWater {
+  double bytes = 0;
+  const model::Tensor* reached_by = nullptr;
+  std::vector<const model::Tensor*> alive;
+};
+
+// A tensor is known from split to split by its name and place.
+std::vector<Lifetime> lifetimes_in(const model::Trace& trace, const WholeGraph& whole) {
+  std::map<std::tuple<uint32_t, int64_t, model::StringId>, Lifetime> lifetimes;
+  size_t now = 0;
+  for (const model::Split* split : whole.splits) {
+    const model::Graph& graph = trace.graphs[split->graph];
+    const size_t split_start = now;
+    const auto touch = [&](uint32_t index) {
+      const model::Tensor& root = graph.root(graph.tensors[index]);
+      if (root.buffer == model::kNone || trace.buffers[root.buffer].usage != model::BufferUsage::kCompute) return;
+      const size_t born = root.is_input ? 0 : &root >= graph.tensors.data() + graph.node_count ? split_start : now;
+      Lifetime& life =
+          lifetimes.try_emplace({root.buffer, root.buffer_offset, root.name}, Lifetime{&root, born, now}).first->second;
+      life.last = root.is_output ? SIZE_MAX : now;
+    };
+    for (uint32_t node = 0; node < graph.node_count; ++node, ++now) {
+      touch(node);
+      for (const uint32_t source : graph.tensors[node].sources) {
+        if (source != model::kNone) touch(source);
+      }
+    }
+  }
+  std::vector<Lifetime> all;
+  all.reserve(lifetimes.size());
+  for (const auto& [key, life] : lifetimes) all.push_back(life);
+  std::ranges::stable_sort(all, {}, &Lifetime::first);
+  return all;
+}
+
+std::map<uint32_t, HighWater> high_water_marks(const Profile& profile) {
+  std::map<uint32_t, HighWater> marks;
+  for (const WholeGraph& whole : whole_graphs_of(profile)) {
+    const std::vector<Lifetime> lifetimes = lifetimes_in(profile.trace, whole);
+    std::map<uint32_t, const Lifetime*> highest;
+    for (const Lifetime& life : lifetimes) {
+      const Lifetime*& best = highest[life.tensor->buffer];
+      if (!best || life.end_offset() > best->end_offset()) best = &life;
+    }
+    for (const auto& [buffer, top] : highest) {
+      if (top->end_offset() <= marks[buffer].bytes) continue;
+      HighWater& mark = marks[buffer] = {top->end_offset(), top->tensor, {}};
+      for (const Lifetime& life : lifetimes) {
+        if (life.tensor->buffer == buffer && life.first <= top->first && life.last >= top->first)
+          mark.alive.push_back(life.tensor);
+      }
+      std::ranges::stable_sort(mark.alive, std::greater(), &model::Tensor::bytes);
+    }
+  }
+  std::erase_if(marks, [](const auto& entry) { return !entry.second.reached_by; });
+  return marks;
+}
+
+}  // namespace
+
+Table compute_buffers_table(const Profile& profile) {
+  const model::Trace& trace = profile.trace;
+  Table table{"compute_buffers", "Compute buffers", {}, {}, {}};
+  table.columns = {{"buffer", "#", Unit::kCount},           {"name", "buffer"},
+                   {"size_bytes", "size", Unit::kBytes},    {"high_water_bytes", "high water", Unit::kBytes},
+                   {"used_share", "used", Unit::kShareBar}, {"reached_by", "reached by", Unit::kText, 1}};
+  for (const auto& [index, mark] : high_water_marks(profile)) {
+    const model::Buffer& buffer = trace.buffers[index];
+    table.rows.push_back({whole(index), trace.strings[buffer.name], buffer.bytes, whole(mark.bytes),
+                          ratio(mark.bytes, static_cast<double>(buffer.bytes)), trace.strings[mark.reached_by->name]});
+  }
+  table.notes.emplace_back("llama.cpp sizes these for a full micro-batch (-ub) in a full context (-c).");
+  return table;
+}
+
+Table high_water_tensors_table(const Profile& profile) {
+  const model::Trace& trace = profile.trace;
+  std::vector<const model::Tensor*> alive;
+  for (const auto& [index, mark] : high_water_marks(profile)) alive = alive + mark.alive;
+  std::ranges::stable_sort(alive, std::greater(), &model::Tensor::bytes);
+  Table table{"high_water_tensors", "Tensors alive at the high-water mark", {}, {}, {}, 8};
+  table.columns = {{"buffer", "#", Unit::kCount},
+                   {"name", "tensor"},
+                   {"shape", "shape", Unit::kText, 1},
+                   {"offset_bytes", "offset", Unit::kBytes, 2},
+                   {"bytes", "size", Unit::kBytes}};
+  for (const model::Tensor* tensor : alive) {
+    table.rows.push_back({whole(tensor->buffer), trace.strings[tensor->name], shape_name(trace, *tensor),
+                          tensor->buffer_offset, whole(tensor->bytes())});
+  }
+  return table;
+}
+
+}  // namespace opscope::analyze

@@ -1,0 +1,149 @@
+// The graph of the stage that took longest, with its repeated layers folded into one.
+#include <fmt/format.h>
+
+#include <set>
+
+#include "analyze/names.h"
+#include "analyze/tables/tables.h"
+#include "analyze/whole_graphs.h"
+
+namespace opscope::analyze {
+namespace {
+
+using model::kNone;
+
+struct FoldedNode {
+  std::string op;
+  std::string name;
+  std::string shape;
+  std::string weight;
+  std::set<std::string> backends;
+  std::set<size_t> parents;
+  std::optional<size_t> fused_into;
+  int64_t repeats = 0;
+  double runs = 0;
+  double total_ns = 0;
+};
+
+class Folder {
+ public:
+  explicit Folder(const model::Trace& trace) : trace_(trace) {}
+
+  void add_split(const model::Split& split) {
+    const model::Graph& graph = trace_.graphs[split.graph];
+    const std::vector<std::optional<int>> layers = layers_of(trace_, graph);
+    std::vector<size_t>& folded = folded_of_family[graph.family];
+    folded.assign(graph.node_count, SIZE_MAX);
+    for (uint32_t i = 0; i < graph.node_count; ++i) {
+      const model::Tensor& node = graph.tensors[i];
+      if (!node.does_work()) continue;
+      const size_t index = folded[i] = fold(node, layers[i]);
+      nodes[index].backends.insert(trace_.strings[split.backend]);
+      for (const uint32_t source : node.sources) {
+        if (source != kNone) link(graph, folded, graph.producer_of(source), index);
+      }
+      // What is written into the KV cache is read back through the cache's own name.
+      latest_of_name_[plain_name(trace_.strings[node.name])] = index;
+      if (node.view_source != kNone) latest_of_name_[plain_name(trace_.strings[graph.root(node).name])] = index;
+    }
+  }
+
+  std::vector<FoldedNode> nodes;
+  std::map<uint32_t, std::vector<size_t>> folded_of_family;
+
+ private:
+  // Nodes are twins if they are, each in its layer, the nth with that op and name.
+  size_t fold(const model::Tensor& node, std::optional<int> layer) {
+    std::string name = fold_layers(trace_.strings[node.name]);
+    if (name.starts_with("node_")) name.clear();
+    const std::string& op = trace_.strings[node.op];
+    const int nth = occurrences_[{layer, op, name}]++;
+    const auto [entry, is_new] = known_.try_emplace({layer.has_value(), op, name, nth}, nodes.size());
+    if (is_new) nodes.push_back({op, name, shape_name(trace_, node), "", {}, {}, std::nullopt});
+    ++nodes[entry->second].repeats;
+    return entry->second;
+  }
+
+  void link(const model::Graph& graph, const std::vector<size_t>& folded, uint32_t source, size_t child) {
+    const std::string name = plain_name(trace_.strings[graph.tensors[source].name]);
+    if (is_weight(trace_, graph, graph.tensors[source])) {
+      nodes[child].weight = fold_layers(name);
+    } else if (source < graph.node_count && folded[source] != SIZE_MAX) {
+      nodes[child].parents.insert(folded[source]);
+    } else if (const auto writer = latest_of_name_.find(name);
+               writer != latest_of_name_.end() && writer->second != child) {
+      nodes[child].parents.insert(writer->second);
+    }
+  }
+
+  const model::Trace& trace_;
+  std::map<std::tuple<std::optional<int>, std::string, std::string>, int> occurrences_;
+  std::map<std::tuple<bool, std::string, std::string, int>, size_t> known_;
+  std::map<std::string, size_t> latest_of_name_;
+};
+
+// A fused group's time goes to its first node.
+void add_times(const Profile& profile, uint32_t stage, Folder& folder) {
+  for (const OpTotal& total : profile.totals) {
+    const model::OpGroup& group = profile.group_of(total);
+    const auto folded = folder.folded_of_family.find(profile.trace.graphs[group.graph].family);
+    if (total.stage != stage || folded == folder.folded_of_family.end()) continue;
+    const size_t head = folded->second[group.nodes.front()];
+    if (head == SIZE_MAX) continue;
+    folder.nodes[head].total_ns += total.total_ns;
+    for (const uint32_t node : group.nodes) {
+      if (folded->second[node] == SIZE_MAX) continue;
+      FoldedNode& member = folder.nodes[folded->second[node]];
+      member.runs += total.calls;
+      if (node != group.nodes.front()) member.fused_into = head;
+    }
+  }
+}
+
+std::string id_of(size_t index) { return fmt::format("N{}", index); }
+
+}  // namespace
+
+Table graph_table(const Profile& profile) {
+  Table table{"graph", "Graph", {}, {}, {}};
+  table.columns = {{"id", "node"},
+                   {"op", "op"},
+                   {"name", "tensor", Unit::kText, 1},
+                   {"repeats", "layers", Unit::kCount, 3},
+                   {"parents", "parents"},
+                   {"weight", "weight", Unit::kText, 5},
+                   {"shape", "result", Unit::kText, 6},
+                   {"backend", "backend", Unit::kText, 7},
+                   {"runs", "runs", Unit::kCount, 4},
+                   {"total_ns", "total", Unit::kTime},
+                   {"share", "share", Unit::kShare, 2},
+                   {"fused_into", "fused", Unit::kText, 2}};
+  const std::vector<WholeGraph> graphs = whole_graphs_of(profile);
+  if (graphs.empty()) return table;
+  // Of equals the last, because a prompt's earlier graphs stop short of the output.
+  const auto longest = std::max_element(graphs.rbegin(), graphs.rend(), [&](const WholeGraph& a, const WholeGraph& b) {
+    return profile.stages[a.stage].total_ns < profile.stages[b.stage].total_ns;
+  });
+  const Stage& stage = profile.stages[longest->stage];
+  Folder folder(profile.trace);
+  for (const model::Split* split : longest->splits) folder.add_split(*split);
+  add_times(profile, longest->stage, folder);
+
+  table.title = "Graph of " + profile.stage_name(stage) + ", layers folded";
+  table.rows_on_screen = 60;
+  for (size_t i = 0; i < folder.nodes.size(); ++i) {
+    const FoldedNode& node = folder.nodes[i];
+    std::vector<std::string> parents;
+    for (const size_t parent : node.parents) parents.push_back(id_of(parent));
+    const bool timed = node.total_ns > 0;
+    table.rows.push_back({id_of(i), node.op, text_or_unknown(node.name), node.repeats,
+                          fmt::format("{}", fmt::join(parents, " ")), text_or_unknown(node.weight), node.shape,
+                          fmt::format("{}", fmt::join(node.backends, "+")), node.runs > 0 ? whole(node.runs) : Cell(),
+                          timed ? whole(node.total_ns) : Cell(),
+                          timed ? ratio(node.total_ns, static_cast<double>(stage.total_ns)) : Cell(),
+                          node.fused_into ? Cell(id_of(*node.fused_into)) : Cell()});
+  }
+  return table;
+}
+
+}  // namespace opscope::analyze

@@ -1,0 +1,143 @@
+// Time per token against the depth of the context.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyze/context_facts.h"
+#include "analyze/names.h"
+#include "analyze/statistics.h"
+#include "analyze/step_times.h"
+#include "analyze/tables/tables.h"
+
+namespace opscope::analyze {
+namespace {
+
+constexpr int64_t kBands = 8;
+constexpr std::string_view kWholeToken = "(whole token)";
+
+// Medians, over the steps in one band of depths.
+struct Point {
+  double depth = 0;
+  double ns = 0;
+};
+
+struct Curve {
+  Phase phase = Phase::kDecode;
+  std::string contexts;
+  std::string name;
+  std::vector<Point> points;
+
+  double ns_per_1000_tokens() const {
+    return 1000 * (points.back().ns - points.front().ns) / (points.back().depth - points.front().depth);
+  }
+};
+
+std::vector<Point> in_bands(const std::vector<Point>& samples) {
+  if (samples.empty()) return {};
+  const auto [shallowest, deepest] = std::ranges::minmax(samples, {}, &Point::depth);
+  std::map<int64_t, std::array<std::vector<double>, 2>> bands;
+  for (const Point& sample : samples) {
+    auto& band = bands[static_cast<int64_t>(kBands * (sample.depth - shallowest.depth) /
+                                            (deepest.depth - shallowest.depth + 1))];
+    band[0].push_back(sample.depth);
+    band[1].push_back(sample.ns);
+  }
+  std::vector<Point> points;
+  points.reserve(bands.size());
+  for (const auto& [index, band] : bands) points.push_back({median(band[0]), median(band[1])});
+  return points;
+}
+
+// llama-bench gives each depth a context of its own, so contexts that are set up alike share a curve.
+std::map<std::pair<Phase, std::string>, std::vector<const Stage*>> group_alike(const Profile& profile) {
+  std::map<uint32_t, std::string> setups;
+  for (const ContextFacts& facts : describe_contexts(profile)) {
+    const model::Context& context = profile.trace.contexts[facts.context];
+    const std::string test =
+        facts.test.empty() ? std::to_string(facts.context) : facts.test.substr(0, facts.test.find(' '));
+    setups[facts.context] = fmt::format("{} {} {} {} {} {} {}", test, context.model, context.model_bytes, facts.threads,
+                                        facts.flash_attention, facts.kv_type, facts.backends);
+  }
+  std::map<std::pair<Phase, std::string>, std::vector<const Stage*>> groups;
+  for (const Stage& stage : profile.stages) {
+    if (stage.phase == Phase::kDecode || stage.phase == Phase::kPrefill)
+      groups[{stage.phase, setups[stage.context]}].push_back(&stage);
+  }
+  return groups;
+}
+
+std::vector<Curve> curves_of(const Profile& profile) {
+  const StepTimes times =
+      step_times_of(profile, [&](const OpTotal& total) { return op_name(profile.trace, profile.group_of(total)); });
+  std::vector<Curve> curves;
+  for (const auto& [key, stages] : group_alike(profile)) {
+    std::vector<uint32_t> numbers;
+    std::map<std::string, std::vector<Point>> samples;
+    for (const Stage* stage : stages) {
+      numbers.push_back(profile.timeline.number_of(stage->context));
+      for (const uint32_t index : stage->steps) {
+        const Step& step = profile.timeline.steps[index];
+        if (!step.depth || step.tokens.value_or(0) == 0) continue;
+        const auto depth = static_cast<double>(*step.depth);
+        samples[std::string(kWholeToken)].push_back(
+            {depth, static_cast<double>(step.duration_ns()) / static_cast<double>(*step.tokens)});
+        const auto row = times.of_step.find(index);
+        for (size_t op = 0; row != times.of_step.end() && op < times.names.size(); ++op) {
+          if (row->second[op] > 0) samples[times.names[op]].push_back({depth, row->second[op]});
+        }
+      }
+    }
+    const size_t first = curves.size();
+    for (const auto& [name, points] : samples) {
+      Curve curve{key.first, fmt::format("{}", fmt::join(numbers, ",")), name, in_bands(points)};
+      if (curve.points.size() > 1) curves.push_back(std::move(curve));
+    }
+    std::stable_sort(curves.begin() + static_cast<ptrdiff_t>(first), curves.end(), [](const Curve& a, const Curve& b) {
+      return std::pair(a.name == kWholeToken, a.ns_per_1000_tokens()) >
+             std::pair(b.name == kWholeToken, b.ns_per_1000_tokens());
+    });
+  }
+  return curves;
+}
+
+Columns curve_columns(const Profile& profile) {
+  return {{"phase", "phase"},
+          {"contexts", "contexts", Unit::kText, profile.has_several_contexts() ? 1 : Column::kDataOnly},
+          {"name", "op"}};
+}
+
+}  // namespace
+
+Table growth_table(const Profile& profile) {
+  Table table{"growth", "Time per token against context depth", {}, {}, {}, 20};
+  table.columns = curve_columns(profile) + Columns{{"shallow_depth", "depth", Unit::kCount, 2},
+                                                   {"shallow_ns", "time", Unit::kTime},
+                                                   {"deep_depth", "depth", Unit::kCount, 2},
+                                                   {"deep_ns", "time", Unit::kTime},
+                                                   {"ns_per_1000_tokens", "per 1000 deeper", Unit::kTimeChange}};
+  for (const Curve& curve : curves_of(profile)) {
+    table.rows.push_back({name_of(curve.phase), curve.contexts, curve.name, whole(curve.points.front().depth),
+                          whole(curve.points.front().ns), whole(curve.points.back().depth),
+                          whole(curve.points.back().ns), whole(curve.ns_per_1000_tokens())});
+  }
+  table.explains_absence = true;
+  if (table.rows.empty())
+    table.notes.emplace_back("This run stayed at one depth. Generate more, or use llama-bench -d 0,4096.");
+  return table;
+}
+
+Table growth_points_table(const Profile& profile) {
+  Table table{"growth_points",
+              "",
+              curve_columns(profile) + Columns{{"depth", "", Unit::kCount}, {"ns_per_token", "", Unit::kTime}},
+              {},
+              {}};
+  table.data_only = true;
+  for (const Curve& curve : curves_of(profile)) {
+    for (const Point& point : curve.points)
+      table.rows.push_back({name_of(curve.phase), curve.contexts, curve.name, whole(point.depth), whole(point.ns)});
+  }
+  return table;
+}
+
+}  // namespace opscope::analyze

@@ -1,0 +1,138 @@
+#include "analyze/diff/diff.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "analyze/command_line.h"
+#include "analyze/diff/matching.h"
+#include "analyze/tables/tables.h"
+#include "cli/reporting.h"
+#include "cli/roofs.h"
+#include "cli/terminal.h"
+#include "cli/values.h"
+#include "launch/recording.h"
+
+namespace opscope::cli {
+namespace {
+
+using analyze::DiffSide;
+using analyze::operator+;
+
+struct DiffFlags {
+  std::vector<std::string> first;
+  std::vector<std::string> second;
+  std::string runs;
+  std::string keep;
+  std::string by = "op";
+  std::string format = "text";
+  std::string top;
+  std::string fail_above;
+  FilterFlags filter;
+};
+
+analyze::DiffInput load(const std::string& path) {
+  analyze::DiffInput input{path, read_showing_progress(path), {}};
+  input.timeline = analyze::build_timeline(input.trace);
+  return input;
+}
+
+std::array<DiffSide, 2> load_sides(const DiffFlags& flags) {
+  if (flags.second.empty() && flags.first.size() != 2) {
+    throw std::runtime_error(
+        "diff takes two captures, or several a side as `A1 A2 --vs B1 B2`; see `opscope diff --help`");
+  }
+  std::array<DiffSide, 2> sides;
+  for (const std::string& path : flags.first)
+    sides[flags.second.empty() && !sides[0].empty() ? 1 : 0].push_back(load(path));
+  for (const std::string& path : flags.second) sides[1].push_back(load(path));
+  return sides;
+}
+
+std::string end_of_log(const std::string& path) {
+  constexpr size_t kShownBytes = 1500;
+  std::ifstream file(path);
+  const std::string log(std::istreambuf_iterator<char>(file), {});
+  return log.substr(log.size() - std::min(log.size(), kShownBytes));
+}
+
+// In the order A B B A …, so that a steady drift falls on both alike.
+std::array<DiffSide, 2> run_sides(const DiffFlags& flags) {
+  const uint32_t runs = parse_count("--run", flags.runs);
+  if (flags.first.size() != 2 || !flags.second.empty() || runs == 0) {
+    throw std::runtime_error(
+        "--run takes a number of runs and two quoted commands, as in `opscope diff --run 5 'CMD A' 'CMD B'`");
+  }
+  const launch::TemporaryDirectory scratch;
+  if (!flags.keep.empty()) std::filesystem::create_directories(flags.keep);
+  const auto path_of = [&](uint32_t turn, size_t side) {
+    return fmt::format("{}/{}{}.opscope", flags.keep.empty() ? scratch.path() : flags.keep, side == 0 ? "a" : "b",
+                       turn / 2 + 1);
+  };
+  if (std::filesystem::exists(path_of(0, 0)))
+    throw std::runtime_error(flags.keep + " holds earlier captures; name another folder with --keep");
+
+  std::array<DiffSide, 2> sides;
+  for (uint32_t turn = 0; turn < 2 * runs; ++turn) {
+    const size_t side = (turn + 1) / 2 % 2;
+    const std::string log = scratch.path() + "/log";
+    ProgressLine progress(true);
+    progress.show(fmt::format("Run {} of {}", turn + 1, 2 * runs), turn / (2.0 * runs));
+    const launch::Recorded recorded = launch::record(
+        {{{"/bin/sh", "-c", flags.first[side]}, {}, log}, path_of(turn, side), as_lines(cached_roofs())});
+    const capture::RunEnd& end = recorded.end;
+    if (end.interrupted_by != 0) throw launch::StartError("interrupted", 128 + end.interrupted_by);
+    if (recorded.path.empty()) throw std::runtime_error(recorded.warning);
+    if (end.status != 0 || end.killed_by != 0) {
+      throw std::runtime_error(fmt::format("command {} ended with status {}. Its last output:\n{}",
+                                           side == 0 ? "A" : "B", end.killed_by ? 128 + end.killed_by : end.status,
+                                           end_of_log(log)));
+    }
+    analyze::DiffInput& input = sides[side].emplace_back(load(recorded.path));
+    if (input.trace.splits.empty())
+      throw std::runtime_error(
+          fmt::format("command {} computed no ggml graph; try it under `opscope run`", side == 0 ? "A" : "B"));
+    // As recorded, and so without its prompt.
+    input.name = analyze::CommandLine(input.trace.run.processes.front().command).abridged();
+  }
+  return sides;
+}
+
+int compare(const DiffFlags& flags) {
+  analyze::DiffOptions options{flags.by, flags.filter.parse(), std::nullopt, std::nullopt};
+  if (!flags.top.empty()) options.top = parse_count("--top", flags.top);
+  if (!flags.fail_above.empty()) options.fail_above = parse_percentage("--fail-above", flags.fail_above);
+  const auto [a, b] = flags.runs.empty() ? load_sides(flags) : run_sides(flags);
+  const analyze::Diff diff = analyze::make_diff(a, b, options);
+  print(stdout, render(diff.report, flags.format, stdout));
+  return diff.failed ? kThresholdFailed : kSuccess;
+}
+
+}  // namespace
+
+Command diff_command() {
+  static DiffFlags flags;
+  const std::vector<Option> options = {
+      {"FILES", "", "Two captures; or side A's; or, with --run, two commands", &flags.first, {}, true},
+      {"--vs", "FILES", "Side B's captures", &flags.second, {}, false, true},
+      {"--run", "N", "Run each of two shell commands N times, in turns, and compare those", &flags.runs},
+      {"--keep", "FOLDER", "Keep the captures that --run makes", &flags.keep},
+      {"--fail-above", "PERCENT", "Exit with 1 if a phase is this much slower in B, and by more than noise",
+       &flags.fail_above},
+      {"--by", "KEY", "What to group changes by", &flags.by, {analyze::kDiffKeys.begin(), analyze::kDiffKeys.end()}},
+      format_option(flags.format),
+      {"--top", "N", "Show the N largest changes; 0 shows all", &flags.top},
+  };
+  return {"diff",
+          "Show what changed between runs, by how much, and whether it is more than noise",
+          "A B | A1 A2... --vs B1 B2... | --run N 'CMD A' 'CMD B'",
+          options + flags.filter.options(),
+          {{"opscope diff --run 5 'llama-bench -m m.gguf -fa 0' 'llama-bench -m m.gguf -fa 1'",
+            "Does flash attention help here?"},
+           {"opscope diff main-*.opscope --vs branch-*.opscope --fail-above 3% --format md", "For a pull request"}},
+          [] { return compare(flags); }};
+}
+
+}  // namespace opscope::cli

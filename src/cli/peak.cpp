@@ -1,0 +1,30 @@
+#include "analyze/tables/tables.h"
+#include "cli/reporting.h"
+#include "cli/roofs.h"
+#include "cli/terminal.h"
+
+namespace opscope::cli {
+
+Command peak_command() {
+  static std::string format = "text";
+  static bool cached = false;
+  return {"peak",
+          "Measure this machine's bandwidth and arithmetic roofs, which later captures then carry",
+          "[OPTIONS]",
+          {format_option(format), {"--cached", "", "Show the last measurement, and make none", &cached}},
+          {{"opscope peak", "Takes a few seconds, and is best done while the machine is idle"}},
+          [] {
+            const std::vector<model::Roof> roofs = cached ? cached_roofs() : measure_and_cache(true, true);
+            if (roofs.empty())
+              throw std::runtime_error(cached ? "no roofs have been measured here; run `opscope peak`"
+                                              : "no roof could be measured");
+            analyze::Report report;
+            report.heading = {"opscope peak", "Kept in " + roof_cache_path()};
+            report.summary = {{"cache", analyze::Cell(roof_cache_path())}};
+            report.tables = {analyze::roofs_table(roofs)};
+            print(stdout, render(report, format, stdout));
+            return kSuccess;
+          }};
+}
+
+}  // namespace opscope::cli

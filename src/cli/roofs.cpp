@@ -1,0 +1,114 @@
+#include "cli/roofs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/terminal.h"
+#include "device/peak.h"
+#include "launch/recording.h"
+#include "read/text.h"
+
+namespace opscope::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxFileBytes = size_t{256} << 10;
+constexpr std::string_view kForm =
+    "DEVICE:KIND=RATE, such as CPU:memory=41.5; the kinds are memory, cache, h2d, d2h, f32, tf32, f16 and int8";
+
+std::vector<model::Roof> read_roofs(const std::string& path) {
+  std::vector<model::Roof> roofs;
+  const std::vector<std::string> lines = read::read_lines(path, kMaxFileBytes);
+  for (size_t i = 0; i < lines.size(); ++i) {
+    if (lines[i].empty() || lines[i].starts_with('#')) continue;
+    const std::optional<model::Roof> roof = model::parse_roof(lines[i]);
+    if (!roof)
+      throw std::runtime_error(fmt::format("{}, line {}: '{}' is not {}", path, i + 1, lines[i].substr(0, 80), kForm));
+    roofs.push_back(*roof);
+  }
+  if (roofs.empty()) throw std::runtime_error(fmt::format("{} holds no roof; each line is {}", path, kForm));
+  return roofs;
+}
+
+void update_cache(const std::vector<model::Roof>& measured) {
+  std::vector<model::Roof> all = cached_roofs();
+  std::erase_if(
+      all, [&](const model::Roof& old) { return std::ranges::count(measured, old.device, &model::Roof::device) > 0; });
+  all.insert(all.end(), measured.begin(), measured.end());
+  std::error_code ignored;
+  fs::create_directories(fs::path(roof_cache_path()).parent_path(), ignored);
+  save(roof_cache_path(),
+       fmt::format("# Measured by `opscope peak`, in GB/s and GFLOP/s.\n{}\n", fmt::join(as_lines(all), "\n")));
+}
+
+}  // namespace
+
+std::string roof_cache_path() {
+  if (const char* chosen = std::getenv("OPSCOPE_ROOFS")) return chosen;
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  const fs::path folder = cache && *cache ? fs::path(cache) : fs::path(home ? home : ".") / ".cache";
+  return (folder / "opscope" / ("roofs-" + device::machine_key())).string();
+}
+
+std::vector<model::Roof> cached_roofs() {
+  try {
+    return read_roofs(roof_cache_path());
+  } catch (const std::runtime_error&) {
+    return {};
+  }
+}
+
+std::vector<model::Roof> measure_and_cache(bool cpu, bool cuda) {
+  std::vector<model::Roof> roofs;
+  const auto attempt = [&](const char* what, auto measure) {
+    try {
+      ProgressLine line(true);
+      for (const model::Roof& roof :
+           measure([&](double done) { line.show(fmt::format("Measuring {} roofs", what), done); }))
+        roofs.push_back(roof);
+    } catch (const std::runtime_error& error) {
+      tell(fmt::format("cannot measure {} roofs: {}", what, error.what()));
+    }
+  };
+  if (cpu) attempt("the CPU's", device::measure_cpu);
+  if (cuda) attempt("the GPU's", device::measure_cuda);
+  try {
+    if (!roofs.empty()) update_cache(roofs);
+  } catch (const std::runtime_error& error) {
+    tell(fmt::format("{}; set OPSCOPE_ROOFS to a file that can be written", error.what()));
+  }
+  return roofs;
+}
+
+void add_missing_roofs(model::Trace& trace, const std::string& path) {
+  const auto lacks = [&](const std::string& device) {
+    return std::ranges::count(trace.run.roofs, device, &model::Roof::device) == 0;
+  };
+  const bool cpu = !trace.splits.empty() && lacks("CPU");
+  const bool cuda = std::ranges::any_of(trace.splits, &model::Split::on_device) &&
+                    std::ranges::any_of(trace.run.devices, [&](const model::Device& device) {
+                      return device.backend.starts_with("CUDA") && lacks(device.description);
+                    });
+  const std::vector<model::Roof> measured = measure_and_cache(cpu, cuda);
+  if (measured.empty()) return;
+  launch::append_roofs(path, as_lines(measured));
+  trace.run.roofs.insert(trace.run.roofs.end(), measured.begin(), measured.end());
+}
+
+std::vector<model::Roof> roofs_from_argument(const std::string& argument) {
+  if (const std::optional<model::Roof> roof = model::parse_roof(argument)) return {*roof};
+  if (std::error_code ignored; fs::exists(argument, ignored)) return read_roofs(argument);
+  throw std::runtime_error(fmt::format("--roof takes a file or {}; '{}' is neither", kForm, argument));
+}
+
+std::vector<std::string> as_lines(const std::vector<model::Roof>& roofs) {
+  std::vector<std::string> lines(roofs.size());
+  std::ranges::transform(roofs, lines.begin(), model::format_roof);
+  return lines;
+}
+
+}  // namespace opscope::cli

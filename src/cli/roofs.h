@@ -1,0 +1,23 @@
+// This machine's roofs between runs, and roofs that the user gives.
+#pragma once
+
+#include "model/trace.h"
+
+namespace opscope::cli {
+
+std::string roof_cache_path();
+// Empty if there are none, or the file cannot be read.
+std::vector<model::Roof> cached_roofs();
+
+// Measures, and replaces those devices' roofs in the cache. A device that fails is reported and left out.
+std::vector<model::Roof> measure_and_cache(bool cpu, bool cuda);
+
+// For a capture that was just recorded here: measures the devices that it used and has no roofs for, and adds those.
+void add_missing_roofs(model::Trace& trace, const std::string& path);
+
+// `argument` is a roof or a file with one a line.
+std::vector<model::Roof> roofs_from_argument(const std::string& argument);
+
+std::vector<std::string> as_lines(const std::vector<model::Roof>& roofs);
+
+}  // namespace opscope::cli

@@ -1,0 +1,191 @@
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <barrier>
+#include <chrono>
+#include <cstring>
+#include <fstream>
+#include <map>
+#include <span>
+#include <thread>
+
+#include "device/cpu_kernels.h"
+#include "device/peak.h"
+
+namespace opscope::device {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Work = std::function<double(size_t thread)>;  // does a little, and returns how much
+
+constexpr auto kTrial = std::chrono::milliseconds(20);
+constexpr int kTrials = 3;
+constexpr size_t kMiB = size_t{1} << 20;
+
+std::string first_line(const std::string& path, std::string_view prefix = "") {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(prefix)) return line;
+  }
+  return "";
+}
+
+// One thread of each core before any second one, so that few threads get whole cores.
+std::vector<int> usable_cpus() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return {0};
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  std::ranges::stable_partition(cpus, [](int cpu) {
+    const std::string siblings =
+        first_line("/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list");
+    return siblings.empty() || std::strtol(siblings.c_str(), nullptr, 10) == cpu;
+  });
+  return cpus;
+}
+
+void on_each_cpu(std::span<const int> cpus, const std::function<void(size_t thread)>& task) {
+  std::vector<std::jthread> threads;
+  for (size_t thread = 0; thread < cpus.size(); ++thread) {
+    threads.emplace_back([&, thread] {
+      cpu_set_t own;
+      CPU_ZERO(&own);
+      CPU_SET(cpus[thread], &own);
+      sched_setaffinity(0, sizeof own, &own);
+      task(thread);
+    });
+  }
+}
+
+// Per second, over all threads. The best trial counts, since a disturbance can only slow one down.
+double best_rate(std::span<const int> cpus, const Work& work) {
+  std::array<std::vector<double>, kTrials> done;
+  std::array<std::vector<Clock::time_point>, kTrials> ends;
+  std::array<Clock::time_point, kTrials> starts;
+  done.fill(std::vector<double>(cpus.size()));
+  ends.fill(std::vector<Clock::time_point>(cpus.size()));
+  size_t next_trial = 0;
+  std::barrier together(std::ssize(cpus), [&]() noexcept { starts[next_trial++] = Clock::now(); });
+  on_each_cpu(cpus, [&](size_t thread) {
+    for (size_t trial = 0; trial < kTrials; ++trial) {
+      together.arrive_and_wait();
+      double amount = 0;
+      while (amount == 0 || Clock::now() < starts[trial] + kTrial) amount += work(thread);
+      done[trial][thread] = amount;
+      ends[trial][thread] = Clock::now();
+    }
+  });
+  double best = 0;
+  for (size_t trial = 0; trial < kTrials; ++trial) {
+    double total = 0;
+    for (const double amount : done[trial]) total += amount;
+    best = std::max(best, total / std::chrono::duration<double>(std::ranges::max(ends[trial]) - starts[trial]).count());
+  }
+  return best;
+}
+
+class Memory {
+ public:
+  explicit Memory(size_t bytes)
+      : bytes_(bytes),
+        base_(static_cast<char*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
+    if (base_ == MAP_FAILED) throw std::runtime_error("there is too little memory to measure its bandwidth");
+    madvise(base_, bytes, MADV_HUGEPAGE);
+  }
+  ~Memory() { munmap(base_, bytes_); }
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+
+  std::span<char> share(size_t thread, size_t threads) const {
+    const size_t bytes = bytes_ / threads / kReadGranuleBytes * kReadGranuleBytes;
+    return {base_ + thread * bytes, bytes};
+  }
+
+ private:
+  size_t bytes_;
+  char* base_;
+};
+
+// Each thread goes round and round the first `bytes` of its share, a piece at a time.
+double read_rate(std::span<const int> cpus, const Memory& memory, size_t bytes, size_t streams) {
+  bytes =
+      std::clamp(bytes / kReadGranuleBytes * kReadGranuleBytes, kReadGranuleBytes, memory.share(0, cpus.size()).size());
+  const size_t piece = std::min(bytes, 4 * kMiB);
+  std::vector<size_t> positions(cpus.size());
+  return best_rate(cpus, [&](size_t thread) {
+    const size_t repeats = std::max<size_t>(kMiB / piece, 1);
+    if (positions[thread] + piece > bytes) positions[thread] = 0;
+    for (size_t i = 0; i < repeats; ++i)
+      read_memory(memory.share(thread, cpus.size()).data() + positions[thread], piece, streams);
+    positions[thread] += piece;
+    return static_cast<double>(repeats * piece);
+  });
+}
+
+size_t cache_bytes(int name) { return static_cast<size_t>(std::max(sysconf(name), 0L)); }
+
+// The C library reports a whole package's last level on some machines, where the kernel knows one core's share.
+size_t last_level_bytes() {
+  const size_t kib = std::strtoul(first_line("/sys/devices/system/cpu/cpu0/cache/index3/size").c_str(), nullptr, 10);
+  return kib > 0 ? kib * 1024 : cache_bytes(_SC_LEVEL3_CACHE_SIZE);
+}
+
+void measure_with(std::span<const int> cpus, const Memory& memory, std::vector<model::Roof>& roofs) {
+  const size_t threads = cpus.size();
+  const auto add = [&](std::string_view kind, double per_second, size_t size_bytes) {
+    roofs.push_back(
+        {"CPU", std::string(kind), per_second, static_cast<int64_t>(threads), static_cast<int64_t>(size_bytes)});
+  };
+  add(model::roof::kMemory, std::max(read_rate(cpus, memory, SIZE_MAX, 1), read_rate(cpus, memory, SIZE_MAX, 2)), 0);
+  size_t below = 0;
+  for (const size_t size : {threads * cache_bytes(_SC_LEVEL1_DCACHE_SIZE), threads * cache_bytes(_SC_LEVEL2_CACHE_SIZE),
+                            last_level_bytes()}) {
+    if (size < 2 * below || size == 0) continue;
+    // Well past the level below, and well within this one.
+    add(model::roof::kCache, read_rate(cpus, memory, (below ? std::min(4 * below, size / 2) : size / 2) / threads, 1),
+        size);
+    below = size;
+  }
+  std::map<std::string_view, double> arithmetic;
+  for (const ArithmeticLoop& loop : arithmetic_loops()) {
+    constexpr uint64_t kRounds = 10'000;
+    const double rate = best_rate(cpus, [&](size_t /*thread*/) {
+      loop.run(kRounds);
+      return kRounds * loop.operations_per_round;
+    });
+    arithmetic[loop.kind] = std::max(arithmetic[loop.kind], rate);
+  }
+  for (const auto& [kind, rate] : arithmetic) add(kind, rate, 0);
+}
+
+}  // namespace
+
+std::vector<model::Roof> measure_cpu(const Progress& progress) {
+  const std::vector<int> cpus = usable_cpus();
+  const auto free_bytes = static_cast<size_t>(sysconf(_SC_AVPHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const Memory memory(std::min(std::max(8 * last_level_bytes(), 512 * kMiB), std::max(free_bytes / 2, 128 * kMiB)));
+  // Each part is first touched by a core that will read it, which places it on that core's node.
+  on_each_cpu(cpus, [&](size_t thread) { std::ranges::fill(memory.share(thread, cpus.size()), 1); });
+
+  std::vector<size_t> counts;
+  for (size_t threads = 1; threads < cpus.size(); threads *= 2) counts.push_back(threads);
+  counts.push_back(cpus.size());
+  std::vector<model::Roof> roofs;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    progress(static_cast<double>(i) / static_cast<double>(counts.size()));
+    measure_with(std::span(cpus).first(counts[i]), memory, roofs);
+  }
+  return roofs;
+}
+
+std::string machine_key() {
+  const std::string identity = first_line("/etc/machine-id") + first_line("/proc/cpuinfo", "model name") +
+                               first_line("/proc/meminfo", "MemTotal");
+  return std::to_string(std::hash<std::string>()(identity) % 100'000'000) + "-" + std::to_string(usable_cpus().size());
+}
+
+}  // namespace opscope::device
