@@ -63,7 +63,9 @@ class Bench:
                     times = take_turns(drivers, work, self.options.rounds)
                     plain_ms[phase] = statistics.median(times["plain"]) / 1e6
                     for variant in variants[1:]:
-                        results[phase].setdefault(variant.name, []).append(slowdown(times[variant.name], times["plain"]))
+                        results[phase].setdefault(variant.name, []).append(
+                            slowdown(times[variant.name], times["plain"])
+                        )
         for phase, by_name in results.items():
             print(f"{title}, {phase}: slowdown of a turn of {plain_ms[phase]:.0f} ms")
             for name, values in by_name.items():
@@ -104,7 +106,9 @@ class Bench:
                     if exact_ns > 0.02 * sum(exact.values()):
                         errors = {mode: times.get(name, 0) / exact_ns - 1 for mode, times in rows.items()}
                         text = "  ".join(f"{mode} {error:+6.1%}" for mode, error in errors.items())
-                        self.judge(f"{name:26} {exact_ns / 1e3:7.0f} us  {text}", max(map(abs, errors.values())) <= 0.06)
+                        self.judge(
+                            f"{name:26} {exact_ns / 1e3:7.0f} us  {text}", max(map(abs, errors.values())) <= 0.06
+                        )
             summary = report(captures["--gpu exact"])["summary"]
             share = 1 - summary["lost"].get("kernel_ns_without_op", 0) / summary["op_ns"]
             whole = share >= 0.999 and "splits_without_ops" not in summary["lost"]

@@ -11,7 +11,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from scripts import assets
 
@@ -36,46 +36,57 @@ def report(capture: Path, *flags: str) -> dict[str, Any]:
 
 
 class Driver:
-    """A running tests/hosts/drive_llama."""
+    """A running tests/hosts/drive_llama, in a process group of its own."""
 
-    def __init__(self, variant: Variant) -> None:
-        self.logits_hash = ""
-        self._process = subprocess.Popen(
-            variant.command,
-            env=os.environ | variant.variables,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
+    def __init__(self, group: int, commands: IO[str], answers: IO[str]) -> None:
+        self._group, self._commands, self._answers = group, commands, answers
 
     def ask(self, command: str, count: int = 0) -> int:
         """Returns the nanoseconds that it took."""
-        assert self._process.stdin and self._process.stdout
-        print(command, count, file=self._process.stdin, flush=True)
-        answer = self._process.stdout.readline().split()
+        print(command, count, file=self._commands, flush=True)
+        answer = self._answers.readline().split()
         if not answer:
-            raise RuntimeError(f"{self._process.args!r} ended with status {self._process.wait()}")
-        self.logits_hash = answer[1]
+            raise RuntimeError("drive_llama has ended")
         return int(answer[0])
+
+    def fork(self, pipes: Path, with_recorder: bool) -> "Driver":
+        """A twin that shares this one's weights. Fork before the first graph, since threads do not survive it."""
+        ends = [pipes.with_suffix(".in"), pipes.with_suffix(".out")]
+        for end in ends:
+            os.mkfifo(end)
+        recorder = OPSCOPE.with_name("libopscope.so") if with_recorder else ""
+        print(f"f {ends[0]}\t{ends[1]}\t{recorder}", file=self._commands, flush=True)
+        commands, answers = ends[0].open("w"), ends[1].open()
+        return Driver(int(answers.readline()), commands, answers)
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
         """Between turns it is frozen, or its recorder's thread would write during a rival's time."""
-        os.killpg(self._process.pid, signal.SIGCONT)
+        os.killpg(self._group, signal.SIGCONT)
         yield
-        os.killpg(self._process.pid, signal.SIGSTOP)
+        os.killpg(self._group, signal.SIGSTOP)
 
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGCONT)
-        self._process.communicate()
+            os.killpg(self._group, signal.SIGCONT)
+        self._commands.close()
+        self._answers.read()
+
+
+@contextlib.contextmanager
+def launched(variant: Variant) -> Iterator[Driver]:
+    pipe = subprocess.PIPE
+    environment = os.environ | variant.variables
+    with subprocess.Popen(variant.command, env=environment, stdin=pipe, stdout=pipe, text=True, start_new_session=True) as process:
+        assert process.stdin and process.stdout
+        with contextlib.closing(Driver(process.pid, process.stdin, process.stdout)) as driver:
+            yield driver
 
 
 @contextlib.contextmanager
 def started(variants: list[Variant]) -> Iterator[dict[str, Driver]]:
     with contextlib.ExitStack() as stack:
-        drivers = {variant.name: stack.enter_context(contextlib.closing(Driver(variant))) for variant in variants}
+        drivers = {variant.name: stack.enter_context(launched(variant)) for variant in variants}
         for driver in drivers.values():
             with driver.turn():
                 driver.ask("c")

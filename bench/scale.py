@@ -48,7 +48,9 @@ def main() -> int:
             summary = report(capture)["summary"]
             if summary["op_count"] * THREADS != spans or summary["lost"]:
                 raise RuntimeError(f"spans were lost: {summary}")
-            lines.append((f"MB of host and recorder together, {spans:,} spans", summary["peak_resident_bytes"] / MEGABYTE, 64))
+            lines.append(
+                (f"MB of host and recorder together, {spans:,} spans", summary["peak_resident_bytes"] / MEGABYTE, 64)
+            )
             seconds[spans], peak_bytes = min(measure([str(OPSCOPE), "report", str(capture)]) for _ in range(3))
             if spans == 10_000_000:
                 lines.append(("seconds to report 10,000,000 spans", seconds[spans], 1))

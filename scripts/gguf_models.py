@@ -112,7 +112,8 @@ def write_synthetic(path: Path, shape: Shape, weight_type: str) -> None:
 def _read_bfloat16(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
     import safetensors
 
-    for name, tensor in sorted(safetensors.deserialize(path.read_bytes())):
+    tensors = dict(safetensors.deserialize(path.read_bytes()))  # type: ignore[no-untyped-call]
+    for name, tensor in sorted(tensors.items()):
         widened = np.frombuffer(tensor["data"], np.uint16).astype(np.uint32) << 16
         yield name, widened.view(np.float32).reshape(tensor["shape"])
 

@@ -41,7 +41,7 @@ def _compile(name: str, flags: list[str], output_name: str) -> Path:
 def compile_host(name: str, build: LlamaBuild, extra_flags: tuple[str, ...] = ()) -> Path:
     flags = [f"-isystem{include}" for include in build.includes]
     flags += [f"-L{build.libraries}", f"-Wl,-rpath,{build.libraries.resolve()}", "-Wl,--allow-shlib-undefined"]
-    flags += ["-pthread", "-lggml", "-lggml-base", "-lggml-cpu", *(["-lllama"] if "llama" in name else [])]
+    flags += ["-pthread", "-ldl", "-lggml", "-lggml-base", "-lggml-cpu", *(["-lllama"] if "llama" in name else [])]
     return _compile(name, [*flags, *extra_flags], name)
 
 

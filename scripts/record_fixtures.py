@@ -16,7 +16,9 @@ FIXTURES = assets.REPOSITORY / "tests" / "fixtures"
 def run(command: list[str], script: str, **variables: str) -> list[list[str]]:
     # Relative paths and a bare environment keep the machine out of the captures.
     kept = {name: value for name, value in os.environ.items() if name in ("LD_LIBRARY_PATH", "HOME", "PATH")}
-    output = subprocess.check_output(command, input=script, text=True, env=kept | variables, cwd=assets.cache_directory())
+    output = subprocess.check_output(
+        command, input=script, text=True, env=kept | variables, cwd=assets.cache_directory()
+    )
     return [line.split() for line in output.splitlines()]
 
 

@@ -12,7 +12,7 @@ if [[ $level != build ]]; then
   packages+=(python3 python3-venv ca-certificates)
 fi
 if [[ $level == test || $level == lint ]]; then
-  packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd)
+  packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz)
 fi
 if [[ $level == lint ]]; then
   packages+=(git clang-format clang-tidy shellcheck)

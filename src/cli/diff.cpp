@@ -8,7 +8,6 @@
 
 #include "analyze/command_line.h"
 #include "analyze/diff/matching.h"
-#include "analyze/tables/tables.h"
 #include "cli/reporting.h"
 #include "cli/roofs.h"
 #include "cli/terminal.h"
@@ -19,7 +18,6 @@ namespace opscope::cli {
 namespace {
 
 using analyze::DiffSide;
-using analyze::operator+;
 
 struct DiffFlags {
   std::vector<std::string> first;
@@ -114,7 +112,7 @@ int compare(const DiffFlags& flags) {
 
 Command diff_command() {
   static DiffFlags flags;
-  const std::vector<Option> options = {
+  std::vector<Option> options = {
       {"FILES", "", "Two captures; or side A's; or, with --run, two commands", &flags.first, {}, true},
       {"--vs", "FILES", "Side B's captures", &flags.second, {}, false, true},
       {"--run", "N", "Run each of two shell commands N times, in turns, and compare those", &flags.runs},
@@ -125,10 +123,11 @@ Command diff_command() {
       format_option(flags.format),
       {"--top", "N", "Show the N largest changes; 0 shows all", &flags.top},
   };
+  for (Option& option : flags.filter.options()) options.push_back(std::move(option));
   return {"diff",
           "Show what changed between runs, by how much, and whether it is more than noise",
           "A B | A1 A2... --vs B1 B2... | --run N 'CMD A' 'CMD B'",
-          options + flags.filter.options(),
+          options,
           {{"opscope diff --run 5 'llama-bench -m m.gguf -fa 0' 'llama-bench -m m.gguf -fa 1'",
             "Does flash attention help here?"},
            {"opscope diff main-*.opscope --vs branch-*.opscope --fail-above 3% --format md", "For a pull request"}},

@@ -6,15 +6,12 @@
 #include <filesystem>
 
 #include "analyze/tables/grouping.h"
-#include "analyze/tables/tables.h"
 #include "cli/roofs.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
 #include "read/reader.h"
 
 namespace opscope::cli {
-
-using analyze::operator+;
 
 namespace {
 
@@ -82,7 +79,7 @@ std::vector<Option> Reporting::options() {
   std::vector<Option> options = {
       by, format_option(format_), {"--top", "N", "Show the N largest rows of each table; 0 shows all", &top_}};
   options[1].choices.emplace_back("dot");
-  options = options + filter_flags_.options();
+  for (Option& option : filter_flags_.options()) options.push_back(std::move(option));
   options.push_back({"--roof", "ROOF",
                      "A roof such as CPU:memory=40 or CUDA0:f16=800000 (GB/s, GFLOP/s), or a file of them",
                      &roof_arguments_});
@@ -96,7 +93,9 @@ std::vector<Option> Reporting::options() {
 
 void Reporting::check() {
   filter_ = filter_flags_.parse();
-  for (const std::string& argument : roof_arguments_) roofs_ = roofs_ + roofs_from_argument(argument);
+  for (const std::string& argument : roof_arguments_) {
+    std::ranges::copy(roofs_from_argument(argument), std::back_inserter(roofs_));
+  }
   if (format_ == "dot") report_options_.sections.insert("graph");
   report_options_.chose_grouping = !by_.empty();
   if (!by_.empty()) report_options_.by = by_;
@@ -112,7 +111,7 @@ model::Trace read_showing_progress(const std::string& path) {
 }
 
 void Reporting::report(model::Trace trace, const std::string& path, std::FILE* stream) const {
-  trace.run.roofs = trace.run.roofs + roofs_;
+  trace.run.roofs.insert(trace.run.roofs.end(), roofs_.begin(), roofs_.end());
   analyze::Report report;
   {
     ProgressLine progress(trace.ops.size() > kOpsWorthProgress);

@@ -40,7 +40,7 @@ std::vector<int> usable_cpus() {
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
   }
-  std::ranges::stable_partition(cpus, [](int cpu) {
+  std::stable_partition(cpus.begin(), cpus.end(), [](int cpu) {
     const std::string siblings =
         first_line("/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list");
     return siblings.empty() || std::strtol(siblings.c_str(), nullptr, 10) == cpu;

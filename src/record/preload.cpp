@@ -36,7 +36,7 @@ __attribute__((constructor)) void start_recorder() {
 
 // Every shared object calls this weak symbol, meant for gprof, after relocation and before its constructors. That
 // reports new modules without wrapping dlopen, whose search path depends on who calls it.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" __attribute__((visibility("default"))) void __gmon_start__() {
   if (opscope::record::enabled) opscope::record::install_keeping_errno();
 }

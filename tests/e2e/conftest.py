@@ -4,7 +4,6 @@ import pytest
 
 from support import driver, record
 
-
 # A test run in the background inherits an ignored SIGINT, and would pass that on to the programs that it interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

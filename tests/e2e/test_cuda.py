@@ -1,4 +1,4 @@
-"""The CUDA collector without a GPU: on a fake driver whose kernels take known times, and on captures from a real one."""
+"""The CUDA collector without a GPU: on a fake driver with known kernel times, and on captures from a real one."""
 
 import functools
 import json
@@ -53,8 +53,12 @@ def test_graph_calls_are_counted_and_kernels_described():
 
 @pytest.mark.parametrize(
     "scene, failing, note",
-    [("streams", "", "gpu-graph-form"), ("graphs", "cuGraphAddDependencies", "gpu-graph-form"),
-     ("graphs", "cuGraphLaunch", "gpu-graph-form"), ("graphs", "cuModuleLoadData", "cuda-stamps")],
+    [
+        ("streams", "", "gpu-graph-form"),
+        ("graphs", "cuGraphAddDependencies", "gpu-graph-form"),
+        ("graphs", "cuGraphLaunch", "gpu-graph-form"),
+        ("graphs", "cuModuleLoadData", "cuda-stamps"),
+    ],
 )
 def test_what_cannot_be_timed_runs_untouched_and_is_explained(scene, failing, note):
     result = profile(scene, FAKE_CUDA_FAIL=failing)
@@ -103,7 +107,9 @@ def test_real_kernels_belong_to_the_ops_that_their_names_suggest():
 
 def test_real_offloading_has_the_splits_and_bytes_that_the_runtime_saw():
     result = report(FIXTURES / "cuda-cpu-moe.opscope", "--time", "--phase", "load,prefill,decode")
-    copied = {way: sum(row["bytes"] for row in result["rows"] if row["name"] == f"copy_{way}") for way in ("H2D", "D2H")}
+    copied = {
+        way: sum(row["bytes"] for row in result["rows"] if row["name"] == f"copy_{way}") for way in ("H2D", "D2H")
+    }
     assert copied | {"splits": sum(row["splits"] for row in result["splits"])} == expectations("cpu-moe")["counted"]
     assert any(row["phase"] == "prefill" and row["tensor"].endswith("_exps.weight") for row in result["copies"])
     assert any(row["phase"] == "decode" and row["name"] == "MUL_MAT_ID" for row in result["cpu_ops"])

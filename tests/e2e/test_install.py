@@ -34,7 +34,8 @@ def test_help_has_examples():
 def test_shells_complete(line, expected):
     for shell in ("bash", "fish", "zsh"):
         Path(shell).write_text(opscope("completions", shell).stdout)
-    script = f'source ./bash; COMP_WORDS=(opscope {line}); COMP_CWORD={len(line.split())}; _opscope; echo "${{COMPREPLY[@]}}"'
+    script = f"source ./bash; COMP_WORDS=(opscope {line}); COMP_CWORD={len(line.split())}; _opscope"
+    script += '; echo "${COMPREPLY[@]}"'
     assert execute(["bash", "-c", script]).stdout.split() == [expected]
     assert execute(["fish", "-c", f"source ./fish; complete -C 'opscope {line}'"]).stdout.split()[0] == expected
     execute(["zsh", "-n", "zsh"])

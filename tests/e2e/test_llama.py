@@ -88,7 +88,9 @@ def test_llama_benchs_tests_stay_apart():
 @pytest.mark.parametrize("build, program", [("5649", "llama-cli"), ("9222", "llama-completion")])
 def test_warm_up_and_sampling_are_told_from_the_work(build, program):
     model = assets.synthetic_model("tiny")
-    record([llama(build).programs / program, "-m", model, "-p", "abc", "-n", "9", "--ignore-eos", "-no-cnv", "-c", "64"])
+    record(
+        [llama(build).programs / program, "-m", model, "-p", "abc", "-n", "9", "--ignore-eos", "-no-cnv", "-c", "64"]
+    )
     result = report()
     assert [phase["name"] for phase in result["phases"]] == ["load", "warmup", "prefill", "decode", "other"]
     assert by_name(result["phases"])["decode"]["tokens"] == 8

@@ -73,7 +73,10 @@ def test_filters(llama_capture):
     assert count("--name", "blk.*.ffn_down") == 4 * 41 and count("--name", "blk.1.ffn_down") == 41
     assert count("--name", "rope") == by_name(whole["rows"])["ROPE"]["calls"]
     assert count("--backend", "cpu") == count() and count("--backend", "CUDA") == 0
-    parts = [count("--from", f"{at}ms", "--to", f"{at + 10}ms") for at in range(0, whole["summary"]["wall_ns"] // 10**6 + 1, 10)]
+    parts = [
+        count("--from", f"{at}ms", "--to", f"{at + 10}ms")
+        for at in range(0, whole["summary"]["wall_ns"] // 10**6 + 1, 10)
+    ]
     assert sum(parts) == count() and max(parts) < count()
     assert report(llama_capture, "--top", "3")["rows"] == whole["rows"][:3]
     assert "Nothing matches" in opscope("report", llama_capture, "--name", "nothing").stdout
@@ -81,8 +84,13 @@ def test_filters(llama_capture):
 
 @pytest.mark.parametrize(
     "flags, words",
-    [(["--by", "colour"], "layer"), (["--top", "-1"], "whole number"), (["--from", "2s", "--to", "1s"], "earlier"),
-     (["--context", "9"], "no context 9"), (["--phase", "decoding"], "decode")],
+    [
+        (["--by", "colour"], "layer"),
+        (["--top", "-1"], "whole number"),
+        (["--from", "2s", "--to", "1s"], "earlier"),
+        (["--context", "9"], "no context 9"),
+        (["--phase", "decoding"], "decode"),
+    ],
 )
 def test_bad_options_say_what_would_do(llama_capture, flags, words):
     done = opscope("report", llama_capture, *flags, check=False)
@@ -123,7 +131,9 @@ def test_names_stay_text_in_every_form():
     def form(name):
         return opscope("report", "run.opscope", "--by", "tensor", "--format", name, stdin=b"").stdout.decode("utf-8")
 
-    assert {"=1+1", 'a"b,c', "line\nbreak", "\ufffd\ufffd"} <= set(by_name(report("run.opscope", "--by", "tensor")["rows"]))
+    assert {"=1+1", 'a"b,c', "line\nbreak", "\ufffd\ufffd"} <= set(
+        by_name(report("run.opscope", "--by", "tensor")["rows"])
+    )
     assert {"'=1+1", 'a"b,c', "line\nbreak"} <= {row["name"] for row in csv.DictReader(io.StringIO(form("csv")))}
     assert r"\<b\>\|\`x\`" in form("md") and "\x1b" not in form("text") + form("md") + form("csv")
 

@@ -12,8 +12,22 @@ import pytest
 from scripts import assets
 from scripts.hosts import compile_host
 from support import (
-    BUILD, OPSCOPE, SANITIZED, by_name, environment, execute, host, llama, note_ids, op_counts, opscope, record, report,
-    split_chunks, start_recording, unpack,
+    BUILD,
+    OPSCOPE,
+    SANITIZED,
+    by_name,
+    environment,
+    execute,
+    host,
+    llama,
+    note_ids,
+    op_counts,
+    opscope,
+    record,
+    report,
+    split_chunks,
+    start_recording,
+    unpack,
 )
 
 
@@ -115,8 +129,14 @@ def test_prompts_and_credentials_are_not_stored():
 
 @pytest.mark.parametrize(
     "scene, threads, chains, processes",
-    [("direct", 2, 1, 1), ("backend", 3, 1, 1), ("concurrent", 2, 3, 1), ("fork", 1, 3, 2), ("exec", 2, 2, 2),
-     ("close-files", 1, 2, 1)],
+    [
+        ("direct", 2, 1, 1),
+        ("backend", 3, 1, 1),
+        ("concurrent", 2, 3, 1),
+        ("fork", 1, 3, 2),
+        ("exec", 2, 2, 2),
+        ("close-files", 1, 2, 1),
+    ],
 )
 def test_threads_and_children_are_recorded(scene, threads, chains, processes):
     assert record(host(scene, threads)).stdout == "21\n" * chains
@@ -138,8 +158,7 @@ def test_programs_that_a_script_runs_at_once_share_one_capture():
 def test_a_library_that_is_opened_late_and_privately_is_recorded():
     library = compile_host("ggml_host", llama(), ("-shared", "-fPIC"))
     script = (
-        "import ctypes, sys\n"
-        "ctypes.CDLL(sys.argv[1]).main(5, (ctypes.c_char_p * 5)(*map(str.encode, sys.argv[1:])))"
+        "import ctypes, sys\nctypes.CDLL(sys.argv[1]).main(5, (ctypes.c_char_p * 5)(*map(str.encode, sys.argv[1:])))"
     )
     record([sys.executable, "-c", script, library, "backend", 2, 10, 20])
     assert by_name(report()["rows"])["ADD"]["calls"] == 200

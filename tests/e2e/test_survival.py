@@ -12,7 +12,18 @@ import pytest
 
 from scripts import assets
 from support import (
-    FIXTURES, driver, host, llama, note_ids, op_counts, opscope, record, report, split_chunks, start_recording, unpack,
+    FIXTURES,
+    driver,
+    host,
+    llama,
+    note_ids,
+    op_counts,
+    opscope,
+    record,
+    report,
+    split_chunks,
+    start_recording,
+    unpack,
 )
 
 
@@ -147,7 +158,7 @@ def test_damage_stays_local_and_is_counted(segmented):
     middle = len(segmented) // 2
     summary = report_of(segmented[:middle] + b"\xff" * 8 + segmented[middle + 8 :])["summary"]
     assert not summary["complete"] and summary["lost"]["unreadable_bytes"] > 0 and summary["lost"]["missing_chunks"] > 0
-    assert 60 < summary["graph_count"] < 120
+    assert 0.5 < summary["op_count"] / report_of(segmented)["summary"]["op_count"] < 1
 
 
 def test_a_newer_format_is_named(segmented):
@@ -163,8 +174,13 @@ def test_a_newer_format_is_named(segmented):
 
 @pytest.mark.parametrize(
     "contents, words",
-    [(b"", "empty"), (b"\x89OPS", "cut short"), (b"GGUF\x03", "a model"), (b"hello\n", "not an opscope capture"),
-     ("\ufffdOPSCOPE".encode("utf-16"), "binary mode")],
+    [
+        (b"", "empty"),
+        (b"\x89OPS", "cut short"),
+        (b"GGUF\x03", "a model"),
+        (b"hello\n", "not an opscope capture"),
+        ("\ufffdOPSCOPE".encode("utf-16"), "binary mode"),
+    ],
 )
 def test_other_files_are_refused_with_the_cause(contents, words):
     Path("file").write_bytes(contents)

@@ -4,13 +4,15 @@
 // Commands: `p N` reads N tokens of prompt, `d N` decodes N tokens, `c 0` clears the context and `n 0` makes a new one.
 // Each answers with its
 // nanoseconds and a hash of all logits so far. With callback=1, ggml's eval callback counts ops, printed at the end.
+#include <dlfcn.h>
 #include <llama.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
-enum { kMaxOps = 256, kMaxBatch = 2048 };
+enum { kMaxOps = 256, kMaxBatch = 2048, kMaxPath = 1024 };
 
 static const char* op_names[kMaxOps];
 static long op_counts[kMaxOps];
@@ -66,6 +68,19 @@ static struct llama_context* new_context(struct llama_model* model, int argc, ch
   return llama_init_from_model(model, options);
 }
 
+// Goes on in a child that talks through two named pipes, and loads the recorder if one is named. Such twins share the
+// pages of the weights, whose place in memory otherwise moves a process's speed by more than the recorder does.
+static void fork_twin(const char* line) {
+  char input[kMaxPath];
+  char output[kMaxPath];
+  char recorder[kMaxPath] = "";
+  if (sscanf(line, "f %1023[^\t]\t%1023[^\t]\t%1023[^\n]", input, output, recorder) < 2 || fork() != 0) return;
+  setsid();
+  if (!freopen(input, "r", stdin) || !freopen(output, "w", stdout) || (recorder[0] && !dlopen(recorder, RTLD_NOW))) exit(1);
+  printf("%d\n", getpid());
+  fflush(stdout);
+}
+
 int main(int argc, char** argv) {
   struct llama_model* model = argc > 1 ? load_model(argc, argv) : NULL;
   struct llama_context* context = model ? new_context(model, argc, argv) : NULL;
@@ -75,7 +90,11 @@ int main(int argc, char** argv) {
   static llama_token tokens[kMaxBatch];
   unsigned long long hash = 0;
   unsigned seed = 1;
-  for (char line[64]; fgets(line, sizeof line, stdin);) {
+  for (char line[4 * kMaxPath]; fgets(line, sizeof line, stdin);) {
+    if (line[0] == 'f') {
+ fork_twin(line);
+ continue;
+}
     const int count = (int)strtol(line + 1, NULL, 10);
     const int batch = line[0] == 'p' ? count : 1;
     if (line[0] == 'c') llama_memory_clear(llama_get_memory(context), false);

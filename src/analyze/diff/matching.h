@@ -11,7 +11,7 @@ namespace opscope::analyze {
 struct Role {
   std::string op;
   std::string place;
-  auto operator<=>(const Role&) const = default;
+  auto operator<=>(const Role&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 sees a 0 here
 };
 
 // The roles of a group's nodes. Copies and unexplained time have one role each.

@@ -7,9 +7,8 @@ namespace {
 
 // Crystals drift by tens of microseconds a second, so by about one in a window.
 constexpr int64_t kWindowNs = 50'000'000;
-// What a launch or a wake-up takes at best. A bound that is looser than this came from a busy device or thread.
-constexpr int64_t kLatencyNs = 4'000;
-constexpr int64_t kWidestNs = 100'000;
+// Bounds that are further apart than this came from a busy device or thread.
+constexpr int64_t kWidestNs = 150'000;
 
 }  // namespace
 
@@ -24,22 +23,18 @@ void DeviceClock::saw_finished(int64_t device_ns, int64_t host_ns) {
 }
 
 void DeviceClock::solve() {
-  // Windows that are bounded tightly on both sides are the only ones to trust, if there are any.
+  std::vector<Bound> lowers;
+  std::vector<Bound> uppers;
   for (const auto& [index, window] : windows_) {
+    if (window.lower) lowers.push_back(*window.lower);
+    if (window.upper) uppers.push_back(*window.upper);
     if (!window.lower || !window.upper) continue;
     const int64_t width_ns = window.upper->offset_ns - window.lower->offset_ns;
-    if (width_ns > kWidestNs) continue;
-    // The upper bound may hold a copy that followed the work, so it only stands in where the lower one is loose.
-    const int64_t offset_ns =
-        std::max(window.lower->offset_ns + std::min(width_ns / 2, kLatencyNs), window.upper->offset_ns - kWidestNs / 2);
-    points_.push_back({window.lower->device_ns, offset_ns});
+    if (width_ns <= kWidestNs) points_.push_back({window.lower->device_ns, window.lower->offset_ns + width_ns / 2});
   }
-  if (!points_.empty()) return;
-  for (const auto& [index, window] : windows_) {
-    if (window.lower) points_.push_back(*window.lower);
-  }
-  // Of lower bounds alone the highest is the best, for a run too short or too busy to show drift.
-  if (!points_.empty()) points_ = {std::ranges::max(points_, {}, &Bound::offset_ns)};
+  // With no window bounded tightly on both sides, the best single bound must do, and drift goes unseen.
+  if (points_.empty() && !lowers.empty()) points_ = {std::ranges::max(lowers, {}, &Bound::offset_ns)};
+  if (points_.empty() && !uppers.empty()) points_ = {std::ranges::min(uppers, {}, &Bound::offset_ns)};
 }
 
 int64_t DeviceClock::offset_ns(int64_t device_ns) const {

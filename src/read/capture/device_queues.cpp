@@ -15,6 +15,8 @@ using model::SpanKind;
 
 // From the call that launches a graph to its first kernel, on an idle device.
 constexpr int64_t kLaunchLatencyNs = 10'000;
+// PCIe 5 at its best.
+constexpr int64_t kFastLinkBytesPerNs = 60;
 
 const std::vector<int64_t>* stamps_of(const QueueEvent& event, const DeviceRecords& records) {
   return event.stamped ? records.stamps_of(event.stamped->ticket, event.stamped->start_stamped) : nullptr;
@@ -23,15 +25,22 @@ const std::vector<int64_t>* stamps_of(const QueueEvent& event, const DeviceRecor
 std::map<uint32_t, DeviceClock> align_clocks(const RecordedProcess& process, const DeviceRecords& records,
                                              const std::vector<QueueEvent>& events, const model::Trace& trace) {
   std::map<uint32_t, DeviceClock> clocks;
-  std::map<uint64_t, const QueueEvent*> awaited;  // by the backend's handle
+  // By the backend's handle: its last stamped split, and the least that the copies queued since then can have taken.
+  std::map<uint64_t, std::pair<const QueueEvent*, int64_t>> awaited;
   for (const QueueEvent& event : events) {
     const model::Span& span = trace.spans[event.span];
+    const auto last = awaited.find(event.queue);
     if (const auto* stamps = stamps_of(event, records)) {
-      clocks[event.stamped->device].saw_submitted((*stamps)[event.stamped->start_stamped ? kStart : kEnd],
-                                                  process.clock.ns(event.stamped->submitted));
-      awaited[event.queue] = &event;
-    } else if (const auto last = awaited.find(event.queue); span.kind == SpanKind::kWait && last != awaited.end()) {
-      clocks[last->second->stamped->device].saw_finished((*stamps_of(*last->second, records))[kEnd], span.end_ns());
+      DeviceClock& clock = clocks[event.stamped->device];
+      if (event.stamped->start_stamped)
+        clock.saw_submitted((*stamps)[kStart], process.clock.ns(event.stamped->submitted));
+      awaited[event.queue] = {&event, 0};
+    } else if (last != awaited.end() && span.kind == SpanKind::kCopy) {
+      const model::Copy& copy = trace.copies[span.subject];
+      if (copy.direction != model::Direction::kDeviceToDevice) last->second.second += copy.bytes / kFastLinkBytesPerNs;
+    } else if (last != awaited.end() && span.kind == SpanKind::kWait) {
+      const auto& [split, copying_ns] = last->second;
+      clocks[split->stamped->device].saw_finished((*stamps_of(*split, records))[kEnd], span.end_ns() - copying_ns);
       awaited.erase(last);
     }
   }

@@ -42,7 +42,7 @@ int compute_node_by_node(Original<Compute> original, const Library& library, Bac
   int next = 0;
   for (int i = 0; i < graph->node_count; ++i) {
     if (library.is_view_op(graph->nodes[i]->op)) continue;
-    abi::Oversized<Graph> piece = library.graph_view(graph, i, i + 1);
+    abi::Oversized<Graph> piece = library.view_of_node(*graph, i);
     if (const int status = original.call(backend, &piece.head); status != 0) return status;
     log(capture::step::kNode + static_cast<uint64_t>(i - std::exchange(next, i + 1)));
   }
@@ -59,7 +59,7 @@ int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph)
   const std::string_view name = library->backend_name(backend);
   const auto when = is_asynchronous(*library, backend) ? SplitScope::Nodes::kLast : SplitScope::Nodes::kFirst;
   SplitScope split(*lane, *library, announce_backend(*lane, *library, backend), *graph, when);
-  if (name == "BLAS" && library->graph_view) {
+  if (name == "BLAS") {
     return split.end.status = compute_node_by_node(original, *library, backend, graph, split);
   }
   const DeviceBackend* device = find_device_backend(name);

@@ -28,19 +28,9 @@ bool layout_matches(const Library& library, const TrialGraph& trial) {
          sum.strides == std::array<size_t, 4>{4, 12, 24, 24} && sum.sources[0] == trial.a &&
          sum.sources[1] == trial.b && trial.view->view_source == trial.scaled && trial.view->view_offset == 12 &&
          trial.scaled->parameters[0] == std::bit_cast<int32_t>(2.0F) && trial.graph->node_count == 3 &&
-         trial.graph->nodes == library.graph_nodes(trial.graph) && sum.op > 0 && sum.op < 16 &&
-         std::string_view(library.op_name(sum.op)) == "ADD";
-}
-
-// A view of a graph has uid 0, and what lies past the structure's end is left as it was.
-bool graph_ends_with_uid(const Library& library, abi::Graph* graph) {
-  if (!library.graph_view || !library.module.symbol("ggml_graph_next_uid")) return false;
-  constexpr uint64_t kUntouched = 0xA5A5A5A5A5A5A5A5;
-  using View = abi::Oversized<abi::Graph>;
-  std::array<volatile uint64_t, sizeof(View) / 8> words;
-  for (auto& word : words) word = kUntouched;
-  new (const_cast<uint64_t*>(words.data())) View(library.graph_view(graph, 0, 1));
-  return words[abi::kGraphUidWord] == 0 && words[abi::kGraphUidWord + 1] == kUntouched;
+         trial.graph->nodes == library.graph_nodes(trial.graph) &&
+         address_of(trial.graph->nodes) - address_of(trial.graph) <= sizeof(abi::Oversized<abi::Graph>) && sum.op > 0 &&
+         sum.op < 16 && std::string_view(library.op_name(sum.op)) == "ADD";
 }
 
 template <class Layout, size_t N>
@@ -76,7 +66,10 @@ Library::Library(const Module& owner) : module(owner) {
   usable = trial.graph && layout_matches(*this, trial);
   if (!usable) return;
   has_compute_flag = trial.sum->flags & abi::kComputeFlag;
-  has_graph_uid = graph_ends_with_uid(*this, trial.graph);
+  // A new graph's list of nodes follows the structure directly, which tells the structure's size.
+  graph_bytes = address_of(trial.graph->nodes) - address_of(trial.graph);
+  has_graph_uid = graph_bytes == (abi::kGraphUidWord + 1) * 8 &&
+                  reinterpret_cast<const uint64_t*>(trial.graph)[abi::kGraphUidWord] == 0;
   // The number of ops is not exported, but every version has these before GET_ROWS.
   for (int32_t op = 0; op < static_cast<int32_t>(view_ops.size()); ++op) {
     const std::string_view name = op_name(op);
@@ -93,6 +86,15 @@ const Library* Library::of(const Module* module) {
        "This build of ggml lays out its tensors or graphs in a way that opscope does not know, so it was left alone. "
        "Builds since June 2025 are supported; for a newer one, update opscope.");
   return nullptr;
+}
+
+abi::Oversized<abi::Graph> Library::view_of_node(const abi::Graph& graph, int index) const {
+  abi::Oversized<abi::Graph> view{};
+  std::memcpy(&view, &graph, graph_bytes);
+  view.head.nodes += index;
+  view.head.node_count = 1;
+  if (has_graph_uid) reinterpret_cast<uint64_t*>(&view)[abi::kGraphUidWord] = 0;
+  return view;
 }
 
 bool Library::on_host(const abi::Tensor& tensor) const {

@@ -23,6 +23,8 @@ struct Library {
   uint64_t uid_of(const abi::Graph& graph) const {
     return has_graph_uid ? reinterpret_cast<const uint64_t*>(&graph)[abi::kGraphUidWord] : 0;
   }
+  // A graph of one of the nodes. ggml has a function for this, but newer builds do not export it.
+  abi::Oversized<abi::Graph> view_of_node(const abi::Graph& graph, int index) const;
   bool on_host(const abi::Tensor& tensor) const;
   bool in_host_memory(abi::Buffer* buffer) const;
 
@@ -47,7 +49,6 @@ struct Library {
   Import<abi::Graph*(abi::Context*, size_t, bool)> new_graph{module, "ggml_new_graph_custom"};
   Import<void(abi::Graph*, Tensor*)> build_graph{module, "ggml_build_forward_expand"};
   Import<Tensor**(abi::Graph*)> graph_nodes{module, "ggml_graph_nodes"};
-  Import<abi::Oversized<abi::Graph>(abi::Graph*, int, int)> graph_view{module, "ggml_graph_view"};
   Import<const char*(const Tensor*)> tensor_name{module, "ggml_get_name"};
   Import<void*(const Tensor*)> tensor_data{module, "ggml_get_data"};
   Import<size_t(const Tensor*)> tensor_bytes{module, "ggml_nbytes"};
@@ -75,6 +76,7 @@ struct Library {
   bool usable = false;
   bool has_compute_flag = false;
   bool has_graph_uid = false;
+  size_t graph_bytes = 0;
   std::bitset<256> view_ops;
   int32_t mul_mat_id_op = -1;
 };

@@ -1,0 +1,50 @@
+"""Whether `opscope diff` names the right ops, stays quiet on equal runs, and finds a small planted slowdown."""
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from bench.interleave import OPSCOPE
+from scripts import assets
+from scripts.hosts import LlamaBuild, compile_library
+
+
+def bench(prefix: Path, weight_type: str = "Q4_0", flags: str = "") -> str:
+    command = [LlamaBuild.at(prefix).programs / "llama-bench", "-m", assets.synthetic_model("135M", weight_type)]
+    return shlex.join(map(str, command)) + f" -p 0 -n 32 -r 1 {flags}"
+
+
+def diff(runs: int, a: str, b: str, *flags: str) -> dict[str, Any]:
+    command = [str(OPSCOPE), "diff", "--run", str(runs), a, b, "--format", "json", "--fail-above", "3%", *flags]
+    result: dict[str, Any] = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
+    return result
+
+
+def names(title: str, result: dict[str, Any], expected: str) -> bool:
+    rows = [row for row in result["rows"] if row["verdict"] != "within noise"][:3]
+    print(f"{title}:", ", ".join(f"{row['name']} {row['change_ns'] / 1e3:+.0f} us" for row in rows), flush=True)
+    return any(expected in row["name"] for row in rows[:2])
+
+
+def main() -> int:
+    """The argument is the prefix or build folder of a native build."""
+    native, stock = Path(sys.argv[1]), assets.stock_llama()
+    plain = bench(native)
+    slow = compile_library("slow_op", (f"-isystem{stock / 'include'}",))
+    slowed = f'SLOW_TENSOR=result_output LD_PRELOAD="$LD_PRELOAD:{slow}" SLOW_PERCENT='
+    passed = [
+        names("Q4_0 against Q8_0", diff(3, plain, bench(native, "Q8_0")), "MUL_MAT"),
+        names("flash attention on against off", diff(3, plain + "-fa 1", plain + "-fa 0"), "(attention)"),
+        names("7700 against 9222", diff(3, bench(assets.stock_llama(7700)), bench(stock)), "MUL_MAT"),
+        names("output 10% slower", diff(8, f"{slowed}0 {plain}", f"{slowed}10 {plain}", "--by", "weight"), "output"),
+    ]
+    failures = sum(diff(3, plain, plain)["summary"]["failed"] for _ in range(20))
+    print(f"--fail-above 3% failed {failures} of 20 comparisons of a command with itself")
+    return 0 if all(passed) and failures <= 1 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

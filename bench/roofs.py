@@ -1,0 +1,101 @@
+"""`opscope peak` and the cost model beside independent tools: likwid-bench, or PyTorch and Nsight Compute on a GPU."""
+
+import csv
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from bench.interleave import OPSCOPE, recorded, report, verdict
+from scripts import assets
+from scripts.hosts import LlamaBuild, compile_host
+
+LIMIT = 0.1
+Comparison = tuple[str, float, float]
+
+TORCH = """
+import torch, triton.testing as t
+def ms(work): return t.do_bench(work, return_mode="min")
+x = torch.ones(1 << 30, device="cuda"); h = torch.ones(1 << 26).pin_memory()
+a = torch.full((8192, 8192), 0.065, device="cuda", dtype=torch.half); f = a.float()
+print(4 * 2**30 / ms(x.sum) / 1e6, 2 * 8192**3 / ms(lambda: a @ a.T) / 1e6, 2 * 8192**3 / ms(lambda: f @ f) / 1e6,
+      4 * 2**26 / ms(lambda: x[: 1 << 26].copy_(h, non_blocking=True)) / 1e6)
+"""
+
+
+def peak(on_cpu: bool) -> dict[str, float]:
+    """The last of each kind: that of the most threads."""
+    rows = json.loads(subprocess.check_output([OPSCOPE, "peak", "--format", "json"]))["roofs"]
+    rows = [row for row in rows if (row["device"] == "CPU") == on_cpu]
+    return {row["kind"]: row["gb_per_second"] or row["gflops_per_second"] for row in rows}
+
+
+def likwid(kernel: str, size: str, iterations: int, unit: str) -> float:
+    group = f"N:{size}:{len(os.sched_getaffinity(0))}"
+    output = subprocess.run(
+        ["likwid-bench", "-t", kernel, "-w", group, "-i", str(iterations)], capture_output=True, text=True
+    )
+    return float(re.findall(rf"{unit}/s:\s+([\d.]+)", output.stdout)[0]) / 1000
+
+
+def on_cpu() -> list[Comparison]:
+    """The best of three turns each, as a roof is a best case."""
+    turns = [
+        (
+            peak(True),
+            max(likwid(kernel, "512MB", 4, "MByte") for kernel in ("load_avx", "ddot_avx")),
+            likwid("peakflops_sp_avx_fma", "32kB", 100_000, "MFlops"),
+        )
+        for _ in range(3)
+    ]
+    return [
+        ("memory GB/s", max(turn[0]["memory"] for turn in turns), max(turn[1] for turn in turns)),
+        ("f32 GFLOP/s", max(turn[0]["f32"] for turn in turns), max(turn[2] for turn in turns)),
+    ]
+
+
+def product_bytes(prefix: Path) -> list[Comparison]:
+    """The largest products of one token. Nsight Compute empties the caches before each kernel."""
+    command = [
+        str(compile_host("drive_llama", LlamaBuild.at(prefix))),
+        str(assets.synthetic_model("1B")),
+        "gpu_layers=99",
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        capture = Path(scratch) / "run.opscope"
+        subprocess.run(recorded(command, capture), input=b"d 1\n", check=True, capture_output=True)
+        rows = [row for row in report(capture, "--by", "weight")["rows"] if row["kind"] == "op"]
+    ncu = ["ncu", "--csv", "--clock-control", "none", "--print-units", "base", "--metrics", "dram__bytes_read.sum"]
+    lines = subprocess.check_output(
+        [*ncu, "-k", "regex:mul_mat_vec_q", *command], input="d 1\n", text=True
+    ).splitlines()
+    counted = [
+        float(row["Metric Value"].replace(",", "")) for row in csv.DictReader(x for x in lines if x.startswith('"'))
+    ]
+    # A token ends with these three, in this order.
+    names = ["blk.*.ffn_gate+ffn_up", "blk.*.ffn_down", "output"]
+    modelled = {row["name"]: row["bytes"] / row["calls"] for row in rows}
+    return [(f"MB of {name}", modelled[name] / 1e6, read / 1e6) for name, read in zip(names, counted[-3:], strict=True)]
+
+
+def on_gpu(prefix: Path) -> list[Comparison]:
+    ours = peak(False)
+    theirs = map(float, subprocess.check_output([sys.executable, "-c", TORCH]).split())
+    kinds = ("memory", "f16", "f32", "h2d")
+    return [(kind, ours[kind], rate) for kind, rate in zip(kinds, theirs, strict=True)] + product_bytes(prefix)
+
+
+def main() -> int:
+    """With the prefix of a CUDA build of llama.cpp as the argument, it checks the GPU."""
+    comparisons = on_gpu(Path(sys.argv[1])) if len(sys.argv) > 1 else on_cpu()
+    for name, ours, theirs in comparisons:
+                error = ours / theirs - 1
+        print(f"{name:30} {ours:10.1f} against {theirs:10.1f} {error:+7.1%} {verdict(abs(error), LIMIT)}")
+    return 0 if all(abs(ours / theirs - 1) <= LIMIT for _, ours, theirs in comparisons) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,90 @@
+"""`opscope diff` on real runs. The changes are large, so that no noise can hide them."""
+
+import json
+import shlex
+
+import pytest
+
+from scripts import assets
+from scripts.hosts import compile_library
+from support import FIXTURES, by_name, driver, host, llama, note_ids, opscope, record
+
+
+def diff(*arguments, status=0):
+    done = opscope("diff", *arguments, "--format", "json", check=False)
+    assert done.returncode == status, done.stderr
+    return json.loads(done.stdout)
+
+
+def bench(capture, *flags):
+    record([llama().programs / "llama-bench", "-m", assets.synthetic_model("tiny"), "-r", "1", *flags], capture)
+
+
+def test_a_capture_does_not_differ_from_itself(llama_capture):
+    result = diff(llama_capture, llama_capture, "--fail-above", "0%")
+    assert {row["verdict"] for row in result["rows"] + result["phases"]} == {"within noise"}
+    assert result["differences"] == result["findings"] == [] and note_ids(result) == {"single-run"}
+    assert all(row["change_low"] < 0 < row["change_high"] for row in result["phases"])
+
+
+@pytest.mark.parametrize("key", ["op", "weight", "tensor", "layer", "shape", "kernel"])
+def test_rows_match_across_builds_fusion_quantisation_and_length(key):
+    record(driver(build="7700"), "a", stdin="d 30\n")
+    record(driver(assets.synthetic_model("tiny", "Q8_0")), "b", stdin="d 90\n")
+    result = diff("a", "b", "--by", key)
+    assert result["phases"][0]["depth"] == "0-29"
+    assert sum(row["change_ns"] for row in result["rows"]) == pytest.approx(result["phases"][0]["change_ns"], abs=100)
+    changes = [abs(row["change_ns"]) for row in result["rows"]]
+    assert changes == sorted(changes, reverse=True)
+    matched = [row for row in result["rows"] if row["name"].startswith(("MUL_MAT", "RMS_NORM", "layer"))]
+    assert matched and all(row["a_ns"] and row["b_ns"] for row in matched)
+    assert {"ggml version", "model"} <= set(by_name(result["differences"]))
+    if key == "op":
+        assert by_name(result["rows"])["MUL_MAT"]["detail"] == "CPU q4_0 → CPU q8_0"
+        assert by_name(result["rows"])["RMS_NORM+MUL"]["detail"] == "CPU → CPU fused"
+
+
+def test_flash_attention_is_set_against_the_ops_it_replaces():
+    bench("a", "-p", "0", "-n", "20", "-fa", "0")
+    bench("b", "-p", "0", "-n", "20", "-fa", "1")
+    result = diff("a", "b")
+    rows = by_name(result["rows"])
+    assert rows["FLASH_ATTN_EXT"]["a_ns"] == rows["MUL_MAT (attention)"]["b_ns"] == rows["SOFT_MAX"]["b_ns"] == 0
+    assert [by_name(result["differences"])["-fa"][side] for side in "ab"] == ["0", "1"]
+
+
+def test_llama_benchs_tests_pair_by_name():
+    bench("a", "-p", "8,16", "-n", "0")
+    bench("b", "-p", "32,16,8", "-n", "0")
+    result = diff("a", "b")
+    assert [phase["test"] for phase in result["phases"]] == ["pp8", "pp16"] and "unpaired" in note_ids(result)
+
+
+def test_it_runs_two_commands_and_fails_on_a_planted_slowdown():
+    plain = "echo d 12 | " + shlex.join(map(str, driver("135M", "threads=1")))
+    slow = compile_library("slow_op", (f"-isystem{llama().includes[0]}",))
+    slowed = f'export SLOW_TENSOR=ffn_up SLOW_PERCENT=600 LD_PRELOAD="$LD_PRELOAD:{slow}"; {plain}'
+    result = diff("--run", "4", plain, slowed, "--keep", "kept", "--by", "weight", "--fail-above", "3%", status=1)
+    assert (result["rows"][0]["name"], result["rows"][0]["verdict"]) == ("MUL_MAT blk.*.ffn_up", "slower")
+    assert "single-run" not in note_ids(result)
+    sides = [[f"kept/{side}{run}.opscope" for run in range(1, 5)] for side in "ba"]
+    assert diff(*sides[0], "--vs", *sides[1], "--fail-above", "3%")["phases"][0]["verdict"] == "faster"
+    assert "| decode |" in opscope("diff", sides[0][0], sides[1][0], "--format", "md").stdout
+
+
+def test_a_cpu_run_compares_with_a_gpu_run_and_names_the_kernels():
+    result = diff(FIXTURES / "cpu-moe.opscope", FIXTURES / "cuda-cpu-moe.opscope", "--by", "kernel")
+    assert any("CPU q4_0 → " in (row["detail"] or "") and "mul_mat_vec_q" in row["detail"] for row in result["rows"])
+
+
+def test_mistakes_are_named(llama_capture):
+    record(host("direct"))
+    cases = {
+        "two captures": [llama_capture],
+        "no phase in common": [llama_capture, "run.opscope"],
+        "percentage": [llama_capture, llama_capture, "--fail-above", "lots"],
+        "status 3. Its last output:\noops": ["--run", "1", "echo oops; exit 3", "true"],
+    }
+    for words, arguments in cases.items():
+        done = opscope("diff", *arguments, check=False)
+        assert done.returncode == 2 and words in done.stderr

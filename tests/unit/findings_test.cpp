@@ -1,0 +1,170 @@
+// Each rule on a synthetic run that has its fault, and none on runs that have no fault.
+#include "analyze/findings/findings.h"
+
+#include <gmock/gmock.h>
+
+#include "trace_builder.h"
+
+namespace opscope::analyze {
+namespace {
+
+using testing::HasSubstr;
+using Op = TraceBuilder::Op;
+
+constexpr int64_t kMs = 1'000'000;
+constexpr int kLayers = 8;
+
+// Eight layers of one product each. Its weight is 10 MB, which the CPU's roof reads in 0.5 ms.
+struct Findings : testing::Test, TraceBuilder {
+  Findings() {
+    trace.run.roofs = {{"CPU", "memory", 20e9}, {"CPU", "f16", 1e12}};
+    trace.buffers.push_back(
+        {trace.strings.intern("CPU"), 0, 80'000'000, 0, std::nullopt, model::BufferUsage::kWeights, true});
+    const uint32_t x = input("x", {1000, 1, 1, 1});
+    for (int layer = 0; layer < kLayers; ++layer) {
+      weights.push_back(input("blk." + std::to_string(layer) + ".up.weight", {1000, 5000, 1, 1}, "f16"));
+      const uint32_t product = node("MUL_MAT", "up-" + std::to_string(layer), {5000, 1, 1, 1}, {weights.back(), x});
+      on_cpu.push_back(group({product}));
+      on_gpu.push_back(group({product}, "CUDA0"));
+    }
+    attention = group({node("FLASH_ATTN_EXT", "", {8, 1, 1, 1}, {x, x, x})});
+  }
+
+  static std::vector<Op> each(std::span<const uint32_t> groups, int64_t ns) {
+    std::vector<Op> ops;
+    for (const uint32_t group : groups) ops.push_back({group, ns});
+    return ops;
+  }
+  void decode(const std::function<void(int)>& token, int depth = 0) {
+    for (int i = 0; i < 100; ++i) {
+      batch(1, depth + i);
+      token(i);
+    }
+  }
+  void gpu_token() { split("CUDA0", each(on_gpu, kMs / 8)); }
+  // The text and advice of the only finding, which must have this id.
+  std::string only(const std::string& id) {
+    const std::vector<Finding> found = find_findings(profile());
+    EXPECT_THAT(found, testing::ElementsAre(testing::Field(&Finding::id, id)));
+    return found.empty() ? "" : found[0].text + " " + found[0].advice;
+  }
+
+  std::vector<uint32_t> weights, on_cpu, on_gpu;
+  uint32_t attention = 0;
+};
+
+TEST_F(Findings, NoneOnAHealthyCpu) {
+  decode([&](int i) { split("CPU", each(on_cpu, i == 7 ? 9 * kMs : kMs)); });
+  EXPECT_TRUE(find_findings(profile()).empty());
+}
+
+TEST_F(Findings, NoneOnAHealthyGpu) {
+  decode([&](int) {
+    copy(model::Direction::kHostToDevice, "x", 4'000, kMs / 10);
+    gpu_token();
+  });
+  EXPECT_TRUE(find_findings(profile()).empty());
+}
+
+TEST_F(Findings, BandwidthBound) {
+  decode([&](int) { split("CPU", each(on_cpu, kMs * 5 / 8)); });
+  EXPECT_THAT(only("bandwidth-bound"), HasSubstr("200 tokens/s, where bandwidth allows 249"));
+}
+
+TEST_F(Findings, BelowRoof) {
+  trace.run.unused_instructions = "AVX2";
+  decode([&](int) { split("CPU", each(on_cpu, 2 * kMs)); });
+  EXPECT_THAT(only("below-roof"), HasSubstr("-DGGML_NATIVE=ON"));
+}
+
+TEST_F(Findings, BarrierWait) {
+  decode([&](int) { split("CPU", {{on_cpu[0], 9 * kMs, std::vector<model::ThreadTime>(8, {1e6, 8e6})}}, 8); });
+  EXPECT_THAT(only("barrier-wait"), HasSubstr("Use -t 4."));
+}
+
+TEST_F(Findings, UnevenThreads) {
+  decode([&](int) { split("CPU", {{on_cpu[0], kMs, {{1e6, 0}, {1e5, 9e5}}}}, 2); });
+  EXPECT_THAT(only("barrier-wait"), HasSubstr("10.0 times as long"));
+}
+
+TEST_F(Findings, AttentionAtDepth) {
+  decode([&](int) { split("CPU", {{on_cpu[0], kMs}, {attention, 2 * kMs}}); }, 4000);
+  EXPECT_THAT(only("attention-at-depth"), HasSubstr("66.7% of decode"));
+}
+
+TEST_F(Findings, AModelLargerThanMemory) {
+  trace.run.memory_bytes = 50'000'000;
+  decode([&](int) { split("CPU", each(on_cpu, 5 * kMs)); });
+  trace.run.processes[0].usage = {{0}, {trace.run.wall_ns, 0, 0, 9'000}};
+  EXPECT_THAT(only("page-faults"), HasSubstr("smaller quantisation"));
+}
+
+TEST_F(Findings, SlowingDown) {
+  trace.run.roofs.clear();
+  decode([&](int i) { split("CPU", each(on_cpu, i < 50 ? 4 * kMs : 6 * kMs)); });
+  EXPECT_THAT(only("slowing-down"), HasSubstr("50.0% more"));
+}
+
+TEST_F(Findings, SlowLayer) {
+  std::vector<Op> ops = each(on_cpu, kMs);
+  ops[5].duration_ns *= 2;
+  decode([&](int) { split("CPU", ops); });
+  EXPECT_THAT(only("slow-layer"), HasSubstr("layer 5 take 2.00 times"));
+}
+
+TEST_F(Findings, CpuFallback) {
+  decode([&](int) {
+    gpu_token();
+    split("CPU", {{attention, kMs}});
+  });
+  EXPECT_THAT(only("cpu-fallback"), HasSubstr("FLASH_ATTN_EXT fell back"));
+}
+
+TEST_F(Findings, ChosenPlacementIsNoFallbackAndGetsAPrediction) {
+  for (const uint32_t weight : weights) tensor(weight).buffer = 0;
+  trace.run.processes[0].command = {"llama-cli", "-ngl", "4"};
+  trace.run.devices = {{"CUDA0", "", (512 << 20) + 25'000'000, 0}};
+  decode([&](int) {
+    split("CPU", each(std::span(on_cpu).first(4), kMs));
+    split("CUDA0", each(std::span(on_gpu).last(4), kMs / 12));
+  });
+  // Two layers of 1 ms stay, beside six of a twelfth.
+  EXPECT_THAT(only("partial-offload"), HasSubstr("Use -ngl 6, and expect about 400 tokens/s"));
+}
+
+TEST_F(Findings, CopyBound) {
+  decode([&](int) {
+    copy(model::Direction::kHostToDevice, "blk.0.up.weight", 10'000'000, kMs);
+    gpu_token();
+  });
+  EXPECT_THAT(only("copy-bound"), HasSubstr("10.0 GB/s"));
+}
+
+TEST_F(Findings, IdleGpu) {
+  decode([&](int) {
+    gpu_token();
+    pause(kMs);
+  });
+  EXPECT_THAT(only("idle-gpu"), HasSubstr("between graphs"));
+}
+
+TEST_F(Findings, CudaGraphsOff) {
+  trace.run.processes[0].variables = {"GGML_CUDA_DISABLE_GRAPHS=0"};
+  decode([&](int) {
+    pause(kMs);
+    split("CUDA0", each(on_gpu, kMs / 8)).as_device_graph = false;
+  });
+  EXPECT_THAT(only("cuda-graphs-off"), HasSubstr("Unset GGML_CUDA_DISABLE_GRAPHS"));
+}
+
+TEST_F(Findings, CudaGraphsRecaptured) {
+  decode([&](int) {
+    task(model::task::kGraphCapture, kMs);
+    task(model::task::kGraphLaunch, 1);
+    gpu_token();
+  });
+  EXPECT_THAT(only("cuda-graphs-recaptured"), HasSubstr("100 times for 100 launches"));
+}
+
+}  // namespace
+}  // namespace opscope::analyze
