@@ -55,9 +55,10 @@ GPU_CASES = [
     Case("idle-gpu", "135M", ON_GPU, bad_variables={"LLAMA_GRAPH_REUSE_DISABLE": "1"}),
     Case("cpu-fallback", "1B", ON_GPU, "-ctk q8_0 -ctv q4_0", "-ctk f16 -ctv f16"),
     Case("copy-bound", "1B", "-p 2048 -n 0 -r 2 -fa 1 -ngl 0", "-ub 512", "-ub 2048"),
-    Case("attention-at-depth", "1B", "-p 512 -n 0 -r 3 -d 7000", "-fa 0"),
+    Case("attention-at-depth", "1B", "-p 512 -n 0 -r 10 -d 7000", "-fa 0"),
     Case("partial-offload", "1B", f"{DECODE} -fa 1 -t 8", "-ngl 8"),
-    Case("partial-offload", "1B", "-p 0 -n 32 -r 1 -fa 1 -t 8", "-ngl 4", free_gpu_mib=1900),
+    Case("partial-offload", "8B", f"{DECODE} -fa 1 -t 8", "-ngl 30"),
+    Case("partial-offload", "8B", "-p 0 -n 16 -r 1 -fa 1 -t 8", "-ngl 22", free_gpu_mib=4800),
     Case("partial-offload", "moe", f"{DECODE} -fa 1 -t 8", "--n-cpu-moe 12"),
 ]
 

@@ -126,7 +126,7 @@ Verdict copy_bound(const Evidence& evidence) {
 
 Verdict idle_gpu(const Evidence& evidence) {
   const TokenTime parts = token_time_of(evidence.stage);
-  if (!is_steady_on_device(evidence) || parts.between_graphs_ns < 0.3 * evidence.total_ns()) return std::nullopt;
+  if (!is_steady_on_device(evidence) || parts.between_graphs_ns < 0.2 * evidence.total_ns()) return std::nullopt;
   struct Cause {
     Activity activity;
     const char* name;

@@ -155,9 +155,12 @@ Verdict room_on_device(const Evidence& evidence) {
   for (const auto& [number, layer] : layers) device_ops_now_ns += layer.device_ns;
   const double cuts_ns = std::max(part(Activity::kDeviceSplit) - device_ops_now_ns, 0.0) + part(Activity::kInGraph) +
                          part(Activity::kCopy);
-  const double step_ns = device_ops_ns + part(Activity::kHostSplit) * std::max(staying_ns, 0.0) / host_ops_ns +
-                         cuts_ns * cuts_left + part(Activity::kSampling) + part(Activity::kInCall) +
-                         part(Activity::kBetween);
+  // Layers on the CPU also flush its caches, which about doubles the rest of the host's work until the last has gone.
+  const double warmth = !experts && staying == 0 ? 0.5 : 1;
+  const double overhead_ns =
+      cuts_ns * cuts_left + part(Activity::kSampling) + part(Activity::kInCall) + part(Activity::kBetween);
+  const double step_ns =
+      device_ops_ns + part(Activity::kHostSplit) * std::max(staying_ns, 0.0) / host_ops_ns + warmth * overhead_ns;
   const double new_total_ns = step_ns * static_cast<double>(stage.steps.size());
 
   const CommandLine command(evidence.process().command);

@@ -5,6 +5,7 @@ namespace opscope::analyze {
 namespace {
 
 struct Products {
+  double calls = 0;
   double total_ns = 0;
   double floor_ns = 0;
   double bandwidth_bound_ns = 0;
@@ -24,6 +25,7 @@ std::map<std::pair<std::string, std::string>, Products> products_of(const Eviden
     const model::Tensor& weight = *evidence.graph_of(*total).source(evidence.node_of(*total), 0);
     Products& sum = products[{evidence.trace.strings[evidence.profile.group_of(*total).backend],
                               evidence.trace.strings[weight.type]}];
+    sum.calls += total->calls;
     sum.total_ns += total->total_ns;
     sum.floor_ns += floor->ns;
     sum.bandwidth_bound_ns += floor->is_bandwidth() ? total->total_ns : 0;
@@ -83,11 +85,14 @@ Verdict below_roof(const Evidence& evidence) {
   Verdict worst;
   for (const auto& [key, products] : products_of(evidence)) {
     const double attainable = attainable_share(products);
-    // A device's first graphs load its kernels, which says nothing about their speed.
-    const bool cold = products.on_device && evidence.stage.graphs < 8;
+    // A device's first graphs load its kernels, and its short ops are all latency. Neither shows a kernel's speed.
+    constexpr double kShortOpNs = 20'000;
+    const bool untelling =
+        products.on_device && (evidence.stage.graphs < 8 || products.total_ns < kShortOpNs * products.calls);
     // Less evidence is needed against a build that is known to leave instructions unused.
     const bool suspect = !products.on_device && !evidence.trace.run.unused_instructions.empty();
-    if (cold || products.total_ns < 0.2 * evidence.total_ns() || products.reached() > attainable / (suspect ? 1.75 : 3))
+    if (untelling || products.total_ns < 0.2 * evidence.total_ns() ||
+        products.reached() > attainable / (suspect ? 1.75 : 3))
       continue;
     const double cost_ns = products.total_ns - products.floor_ns / attainable;
     if (worst && cost_ns < static_cast<double>(worst->cost_ns)) continue;

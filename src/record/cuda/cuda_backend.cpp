@@ -57,7 +57,7 @@ Collector* collector_of(const ggml::abi::Backend* backend) {
 
 void begin_split(const ggml::abi::Backend* backend, const ggml::DeviceSplit& split) {
   active_collector = collector_of(backend);
-  if (active_collector) active_collector->begin_split(split.lane, split.library, split.graph, split.graph_serial);
+  if (active_collector) active_collector->begin_split(split);
 }
 
 void end_split() {

@@ -35,13 +35,13 @@ bool Collector::connect() {
   return gpu_ != nullptr;
 }
 
-void Collector::begin_split(Lane& lane, const ggml::Library& library, const ggml::abi::Graph& graph,
-                            uint64_t graph_serial) {
+void Collector::begin_split(const ggml::DeviceSplit& split) {
   split_ = {};
-  split_.lane = &lane;
-  split_.library = &library;
-  split_.graph = &graph;
-  split_.graph_serial = graph_serial;
+  split_.lane = &split.lane;
+  split_.library = &split.library;
+  split_.graph = &split.graph;
+  split_.graph_serial = split.graph_serial;
+  split_.kind = split.sampling_era;
   cursor_.reset();
 }
 
@@ -53,7 +53,7 @@ Choice Collector::begin_work(GpuStream stream, bool as_graph) {
   split_.record.as_graph = as_graph;
   if (!connect()) return Choice::kSkip;
   if (mode_ != Mode::kSampled) return Choice::kRequired;
-  split_.kind = mix(kind_of(*split_.graph), as_graph ? 1 : 0);
+  split_.kind = mix(kind_of(*split_.graph), 2 * split_.kind + (as_graph ? 1 : 0));
   return sampler_.choose(split_.kind, split_.graph_serial, monotonic_ns());
 }
 

@@ -8,7 +8,7 @@
 #include "record/device/node_cursor.h"
 #include "record/device/sampler.h"
 #include "record/device/stamp_ring.h"
-#include "record/ggml/library.h"
+#include "record/ggml/device_backend.h"
 
 namespace opscope::record::device {
 
@@ -22,7 +22,7 @@ class Collector {
   Collector(const Collector&) = delete;
   Collector& operator=(const Collector&) = delete;
 
-  void begin_split(Lane& lane, const ggml::Library& library, const ggml::abi::Graph& graph, uint64_t graph_serial);
+  void begin_split(const ggml::DeviceSplit& split);
   void end_split();
 
   void saw_node(const ggml::abi::Tensor* node) {

@@ -63,7 +63,7 @@ int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph)
     return split.end.status = compute_node_by_node(original, *library, backend, graph, split);
   }
   const DeviceBackend* device = find_device_backend(name);
-  if (device) device->begin_split(backend, {*lane, *library, *graph, this_thread.graph_serial});
+  if (device) device->begin_split(backend, {*lane, *library, *graph, this_thread.graph_serial, sampling_era});
   split.end.status = original.call(backend, graph);
   if (device) device->end_split();
   if (when == SplitScope::Nodes::kLast) busy_backends.add(backend);

@@ -11,6 +11,7 @@ struct DeviceSplit {
   const Library& library;
   const abi::Graph& graph;
   uint64_t graph_serial;  // the same for all splits of one graph
+  uint64_t sampling_era;
 };
 
 struct DeviceBackend {

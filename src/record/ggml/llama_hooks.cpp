@@ -122,7 +122,15 @@ uint64_t on_sample(Original<uint64_t(void*, void*, uint64_t)> original, void* sa
   return result;
 }
 
+// llama-bench saves the context between filling it to a depth and the test itself.
+size_t on_save_state(Original<size_t(void*, void*, size_t, int32_t)> original, void* context, void* out, size_t bytes,
+                     int32_t sequence) {
+  ++sampling_era;
+  return original.call(context, out, bytes, sequence);
+}
+
 constexpr std::array kHooks = {
+    Hook{"llama_state_seq_get_data", kWrap<on_save_state>},
     Hook{"llama_model_load_from_file", kWrap<on_create<CallKind::kLoadModel, void*>>},
     Hook{"llama_load_model_from_file", kWrap<on_create<CallKind::kLoadModel, void*>>},
     Hook{"llama_model_load_from_file_ptr", kWrap<on_create<CallKind::kLoadModel, void*>>},

@@ -41,6 +41,9 @@ class BusyBackends {
 };
 inline constinit thread_local BusyBackends busy_backends;
 
+// Counts the points after which graphs like earlier ones belong to another phase, and so need samples of their own.
+inline constinit thread_local uint64_t sampling_era = 0;
+
 // The lane for an event that opens no scope.
 inline Lane* event_lane() { return begin_activity(!this_thread.call && !this_thread.graph); }
 
