@@ -14,7 +14,7 @@ from typing import Any
 
 from bench.interleave import OPSCOPE, recorded, report
 from scripts import assets
-from scripts.hosts import LlamaBuild
+from scripts.hosts import LlamaBuild, compile_library
 
 PREDICTION_LIMIT = 0.15
 # Takes all of a GPU's memory but the given MiB, and holds it until its input closes.
@@ -38,8 +38,10 @@ class Case:
     bad_variables: dict[str, str] = field(default_factory=dict)
     bad_is_stock: bool = False
     free_gpu_mib: int = 0
+    script: str = ""  # for a shell to run the bad case with, as "$@"
 
 
+PAGE_OUT = f"{sys.executable} {Path(__file__).with_name('page_out.py')}"
 DECODE = "-p 0 -n 64 -r 1"
 ON_GPU = "-p 0 -n 200 -r 1 -fa 1 -t 8"
 CPU_CASES = [
@@ -47,6 +49,21 @@ CPU_CASES = [
     Case("barrier-wait", "135M", "-p 0 -n 16 -r 1", f"-t {4 * len(os.sched_getaffinity(0))}"),
     Case("below-roof", "135M", DECODE, bad_is_stock=True),
     Case("attention-at-depth", "135M", "-p 0 -n 32 -r 1 -d 1536", "-fa 1"),
+    Case(
+        "slow-layer",
+        "135M",
+        DECODE,
+        script='SLOW_TENSOR=ffn_up-17 SLOW_PERCENT=3000 LD_PRELOAD="$LD_PRELOAD:$SLOW" "$@"',
+    ),
+    # A rival takes the only core half-way through.
+    Case(
+        "slowing-down",
+        "135M",
+        "-p 0 -n 400 -r 1 -t 1",
+        script='(sleep 2; timeout 9 taskset -c 0 yes >/dev/null) & taskset -c 0 "$@"; wait',
+    ),
+    # The model's pages are dropped from the cache again and again, as under pressure for memory. Q8_0 is not repacked.
+    Case("page-faults", "135M:Q8_0", "-p 0 -n 100 -r 1", good="--load-mode none", script=f'"$@" & {PAGE_OUT} $!'),
     Case("bandwidth-bound", "1B", "-p 0 -n 16 -r 1"),
 ]
 GPU_CASES = [
@@ -74,8 +91,17 @@ def gpu_with_free(mib: int) -> Iterator[None]:
 
 
 def profile(prefix: Path, case: Case, flags: str, variables: dict[str, str], capture: Path) -> dict[str, Any]:
-    command = [str(LlamaBuild.at(prefix).programs / "llama-bench"), "-m", str(assets.synthetic_model(case.model))]
+    command = [
+        str(LlamaBuild.at(prefix).programs / "llama-bench"),
+        "-m",
+        str(assets.synthetic_model(*case.model.split(":"))),
+    ]
     command += [*case.flags.split(), *flags.split()]
+    if case.script and (capture.name != "b" or case.good):
+        command = ["sh", "-c", case.script, "sh", *command]
+        variables = variables | {
+            "SLOW": str(compile_library("slow_op", (f"-isystem{assets.stock_llama() / 'include'}",)))
+        }
     subprocess.run(recorded(command, capture), env=os.environ | variables, check=True, capture_output=True)
     return report(capture, "--compute", "--roofline")
 

@@ -77,7 +77,9 @@ class Driver:
 def launched(variant: Variant) -> Iterator[Driver]:
     pipe = subprocess.PIPE
     environment = os.environ | variant.variables
-    with subprocess.Popen(variant.command, env=environment, stdin=pipe, stdout=pipe, text=True, start_new_session=True) as process:
+    with subprocess.Popen(
+        variant.command, env=environment, stdin=pipe, stdout=pipe, text=True, start_new_session=True
+    ) as process:
         assert process.stdin and process.stdout
         with contextlib.closing(Driver(process.pid, process.stdin, process.stdout)) as driver:
             yield driver

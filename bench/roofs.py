@@ -92,7 +92,7 @@ def main() -> int:
     """With the prefix of a CUDA build of llama.cpp as the argument, it checks the GPU."""
     comparisons = on_gpu(Path(sys.argv[1])) if len(sys.argv) > 1 else on_cpu()
     for name, ours, theirs in comparisons:
-                error = ours / theirs - 1
+        error = ours / theirs - 1
         print(f"{name:30} {ours:10.1f} against {theirs:10.1f} {error:+7.1%} {verdict(abs(error), LIMIT)}")
     return 0 if all(abs(ours / theirs - 1) <= LIMIT for _, ours, theirs in comparisons) else 1
 

@@ -140,7 +140,11 @@ void measure_with(std::span<const int> cpus, const Memory& memory, std::vector<m
     roofs.push_back(
         {"CPU", std::string(kind), per_second, static_cast<int64_t>(threads), static_cast<int64_t>(size_bytes)});
   };
-  add(model::roof::kMemory, std::max(read_rate(cpus, memory, SIZE_MAX, 1), read_rate(cpus, memory, SIZE_MAX, 2)), 0);
+  // ggml's kernels read several rows at once, and on some processors that gets more out of memory than one stream does.
+  double memory_rate = 0;
+  for (const size_t streams : {1, 2, 4, 8})
+    memory_rate = std::max(memory_rate, read_rate(cpus, memory, SIZE_MAX, streams));
+  add(model::roof::kMemory, memory_rate, 0);
   size_t below = 0;
   for (const size_t size : {threads * cache_bytes(_SC_LEVEL1_DCACHE_SIZE), threads * cache_bytes(_SC_LEVEL2_CACHE_SIZE),
                             last_level_bytes()}) {

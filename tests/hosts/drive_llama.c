@@ -15,7 +15,10 @@
 enum { kMaxOps = 256, kMaxBatch = 2048, kMaxPath = 1024 };
 
 static const char* op_names[kMaxOps];
-static long op_counts[kMaxOps];
+// Newer builds flag the nodes that they compute, but call back for the others too.
+enum { kComputeFlag = 16 };
+static long op_counts[2][kMaxOps];
+static bool flags_computed_nodes;
 
 static long option(int argc, char** argv, const char* name, long fallback) {
   const size_t length = strlen(name);
@@ -40,7 +43,8 @@ static bool count_op(struct ggml_tensor* node, bool asking, void* unused) {
   int slot = 0;
   while (op_names[slot] && op_names[slot] != ggml_op_desc(node)) ++slot;
   op_names[slot] = ggml_op_desc(node);
-  ++op_counts[slot];
+  ++op_counts[(node->flags & kComputeFlag) != 0][slot];
+  flags_computed_nodes |= node->flags & kComputeFlag;
   return true;
 }
 
@@ -112,7 +116,10 @@ int main(int argc, char** argv) {
     printf("%lld %llx\n", now_ns() - start_ns, hash);
     fflush(stdout);
   }
-  for (int slot = 0; op_names[slot]; ++slot) printf("op %s %ld\n", op_names[slot], op_counts[slot]);
+  const long* counts = op_counts[flags_computed_nodes];
+  for (int slot = 0; op_names[slot]; ++slot) {
+    if (counts[slot] > 0) printf("op %s %ld\n", op_names[slot], counts[slot]);
+  }
   llama_free(context);
   return 0;
 }

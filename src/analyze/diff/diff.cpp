@@ -20,6 +20,7 @@ namespace {
 constexpr double kAssumedRunNoise = 0.03;
 constexpr double kAssumedLoneStepNoise = 0.1;
 constexpr double kAssumedDegreesOfFreedom = 30;
+constexpr double kLeastStandingOut = 0.04;
 
 // One side of one pairing.
 struct Sample {
@@ -74,12 +75,49 @@ struct Change {
   Estimate a;
   Estimate b;
   std::string detail;
+  std::optional<Interval> against_rest = {};  // as a fraction, with each run's overall speed divided out
 
+  bool stands_out() const {
+    return against_rest && against_rest->excludes_zero() && std::abs(against_rest->value) >= kLeastStandingOut;
+  }
   Interval interval() const { return difference(a, b); }
   std::string verdict() const {
-    return !interval().excludes_zero() ? "within noise" : interval().value > 0 ? "slower" : "faster";
+    if (interval().excludes_zero()) return interval().value > 0 ? "slower" : "faster";
+    if (stands_out()) return against_rest->value > 0 ? "slower than the rest" : "faster than the rest";
+    return "within noise";
   }
 };
+
+using RowValues = std::array<std::vector<double>, 2>;  // by side, then run
+
+// Most noise speeds up or slows down all of a run's ops alike. This is that factor for each run: the median, over the
+// larger rows, of a row's time against its usual. Empty if there are too few rows or runs to tell.
+RowValues speeds_of_runs(const std::vector<RowValues>& rows, double total_ns) {
+  std::array<std::vector<std::vector<double>>, 2> ratios;
+  for (const RowValues& row : rows) {
+    const double usual_ns = median(row[0] + row[1]);
+    if (usual_ns < 0.02 * total_ns || std::ranges::min(row[0] + row[1]) <= 0) continue;
+    for (size_t side = 0; side < 2; ++side) {
+      ratios[side].resize(row[side].size());
+      for (size_t run = 0; run < row[side].size(); ++run) ratios[side][run].push_back(row[side][run] / usual_ns);
+    }
+  }
+  RowValues speeds;
+  if (ratios[0].size() < 3 || ratios[1].size() < 3 || ratios[0][0].size() < 4) return speeds;
+  for (size_t side = 0; side < 2; ++side)
+    std::ranges::transform(ratios[side], std::back_inserter(speeds[side]), median);
+  return speeds;
+}
+
+std::optional<Interval> change_against_rest(RowValues row, const RowValues& speeds) {
+  if (speeds[0].empty()) return std::nullopt;
+  for (size_t side = 0; side < 2; ++side)
+    std::ranges::transform(row[side], speeds[side], row[side].begin(), std::divides());
+  const Estimate a = estimate_mean(row[0]);
+  const Interval change = difference(a, estimate_mean(row[1]));
+  return a.value > 0 ? std::optional(Interval{change.value / a.value, change.low / a.value, change.high / a.value})
+                     : std::nullopt;
+}
 
 std::vector<Change> changes_by_row(const Sample& a, const Sample& b) {
   const std::map<Label, std::string> names = match_labels(a.labels(), b.labels());
@@ -100,13 +138,17 @@ std::vector<Change> changes_by_row(const Sample& a, const Sample& b) {
       }
     }
   }
+  std::vector<RowValues> values;
+  for (const auto& [name, sides] : rows) values.push_back({sides[0].values, sides[1].values});
+  const RowValues speeds = speeds_of_runs(values, mean(a.totals_ns));
   std::vector<Change> changes;
   for (const auto& [name, sides] : rows) {
     const auto show = [](const Side& side) {
       return side.details.empty() ? "none" : fmt::format("{}", fmt::join(side.details, ", "));
     };
     const std::string detail = sides[0].details == sides[1].details ? "" : show(sides[0]) + " → " + show(sides[1]);
-    changes.push_back({name, a.estimate(sides[0].values), b.estimate(sides[1].values), detail});
+    changes.push_back({name, a.estimate(sides[0].values), b.estimate(sides[1].values), detail,
+                       change_against_rest(values[changes.size()], speeds)});
   }
   std::ranges::stable_sort(changes, std::greater(),
                            [](const Change& change) { return std::abs(change.interval().value); });
@@ -144,11 +186,14 @@ std::optional<Finding> sum_up(const Change& phase, const std::vector<Change>& ro
   std::vector<std::string> causes;
   for (const Change& row : rows) {
     const Interval moved = row.interval();
-    const bool matters = std::abs(moved.value) >= std::max(0.15 * std::abs(total.value), 0.005 * phase.a.value);
-    if (causes.size() == 3 || !moved.excludes_zero() || !matters ||
+    const bool matters = (!total.excludes_zero() && row.stands_out() && row.a.value >= 0.02 * phase.a.value) ||
+                         std::abs(moved.value) >= std::max(0.15 * std::abs(total.value), 0.005 * phase.a.value);
+    if (causes.size() == 3 || !(moved.excludes_zero() || row.stands_out()) || !matters ||
         (total.excludes_zero() && moved.value * total.value < 0))
       continue;
-    causes.push_back(fmt::format("{} ({}{})", row.name, moved.value > 0 ? "+" : "", format_time(moved.value)));
+    causes.push_back(moved.excludes_zero()
+                         ? fmt::format("{} ({}{})", row.name, moved.value > 0 ? "+" : "", format_time(moved.value))
+                         : fmt::format("{} ({:+.1f}% against the rest)", row.name, 100 * row.against_rest->value));
   }
   if ((!total.excludes_zero() && causes.empty()) || phase.a.value <= 0) return std::nullopt;
   const std::string listed = fmt::format("{}", fmt::join(causes, ", "));
@@ -206,6 +251,7 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
              fmt::format("Changes per token by {}, largest first", options.by),
              identity + Columns{{"name", options.by}} + change_columns() +
                  Columns{{"contribution", "", Unit::kChange, Column::kDataOnly},
+                         {"against_rest", "vs rest", Unit::kChange, 3},
                          {"detail", "A → B", Unit::kText, options.by == "kernel" || options.by == "shape" ? 1 : 4}},
              {},
              {},
@@ -220,8 +266,10 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
     const std::vector<Change> changes = changes_by_row(of_a, of_b);
     for (const Change& change : changes) {
       const double contribution = change.interval().value / std::max(total.a.value, 1.0);
-      ranked.emplace_back(std::abs(contribution), which + Cells{change.name} + change_cells(change) +
-                                                      Cells{contribution, text_or_unknown(change.detail)});
+      ranked.emplace_back(std::abs(contribution),
+                          which + Cells{change.name} + change_cells(change) +
+                              Cells{contribution, change.against_rest ? Cell(change.against_rest->value) : Cell(),
+                                    text_or_unknown(change.detail)});
     }
     if (const auto found = sum_up(total, changes)) report.findings.push_back(*found);
     if (options.fail_above && total.interval().low > 0 &&

@@ -95,9 +95,10 @@ Verdict page_faults(const Evidence& evidence) {
                                format_bytes(weight_bytes), format_bytes(memory_bytes)),
                    "Use a smaller quantisation, offload layers with -ngl, or allow more memory.");
   }
-  return finding("page-faults", excess_ns, fmt::format("{}, and cost up to {}.", seen, format_time(excess_ns)),
-                 fmt::format("Read the weights in at the start and keep them, with {}.",
-                             evidence.flag("--no-mmap or --mlock", "-mmp 0")));
+  return finding(
+      "page-faults", excess_ns, fmt::format("{}, and cost up to {}.", seen, format_time(excess_ns)),
+      fmt::format("Read the weights in at the start and keep them, with {}; newer builds call that --load-mode none.",
+                  evidence.flag("--no-mmap or --mlock", "-mmp 0")));
 }
 
 }  // namespace opscope::analyze
