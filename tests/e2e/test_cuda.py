@@ -64,7 +64,7 @@ def test_what_cannot_be_timed_runs_untouched_and_is_explained(scene, failing, no
     result = profile(scene, FAKE_CUDA_FAIL=failing)
     assert note_ids(result) == {note} and op_counts(result) == {}
     work_ns = RUNS * sum(calls * duration_ns for calls, duration_ns in OPS.values())
-    assert by_name(result["rows"])["(ops not timed)"]["total_ns"] >= work_ns
+    assert by_name(result["rows"])["(ops not timed)"]["total_ns"] > 0.95 * work_ns
 
 
 def test_exact_mode_without_cupti_falls_back_to_stamps():

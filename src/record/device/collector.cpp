@@ -151,11 +151,9 @@ Collector::CapturedGraph* Collector::find(GpuExecutable executable) {
   return found == executables_.end() ? nullptr : &*found;
 }
 
-bool Collector::build_clone(CapturedGraph& captured, int64_t hidden_ns) {
-  const int64_t start_ns = monotonic_ns();
+bool Collector::build_clone(CapturedGraph& captured) {
   if (captured.graph) captured.clone = gpu_->clone_with_stamps(captured.graph, captured.op_ends, captured.clone);
   captured.can_clone = captured.clone_is_current = captured.graph && captured.clone;
-  sampler_.charge(static_cast<double>(std::max<int64_t>(monotonic_ns() - start_ns - hidden_ns, 0)));
   return captured.can_clone;
 }
 
@@ -176,7 +174,7 @@ GpuExecutable Collector::before_graph_launch(GpuExecutable executable, GpuStream
   } else if (captured && !captured->clone_is_current && choice == Choice::kAffordable) {
     // Building takes about as long as a token, so it waits until the device is busy with this one.
     split_.clone_afterwards = executable;
-  } else if (captured && (captured->clone_is_current || build_clone(*captured, 0))) {
+  } else if (captured && (captured->clone_is_current || build_clone(*captured))) {
     split_.record.timing = OpTiming::kSideStamps;
     split_.ops = static_cast<uint32_t>(captured->op_ends.size());
   }
@@ -230,7 +228,12 @@ void Collector::end_split() {
   }
   if (record.timing == OpTiming::kChainedStamps) write_launch_times();
   split_.lane->events.add(record);
-  if (CapturedGraph* captured = find(split_.clone_afterwards)) build_clone(*captured, sampler_.period_ns());
+  // Only this build is charged, as far as it outlasts the graph. A required one is paid once, whatever the budget.
+  if (CapturedGraph* captured = find(split_.clone_afterwards)) {
+    const int64_t start_ns = monotonic_ns();
+    build_clone(*captured);
+    sampler_.charge(static_cast<double>(std::max<int64_t>(monotonic_ns() - start_ns - sampler_.period_ns(), 0)));
+  }
 }
 
 }  // namespace opscope::record::device

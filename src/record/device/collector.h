@@ -84,7 +84,7 @@ class Collector {
   void end_op();
   void follow_nodes();
   CapturedGraph* find(GpuExecutable executable);
-  bool build_clone(CapturedGraph& captured, int64_t hidden_ns);
+  bool build_clone(CapturedGraph& captured);
   void write_launch_times();
   uint32_t tag() const { return mode_ == Mode::kExact ? split_.record.ticket % capture::kTicketModulus : 0; }
 
