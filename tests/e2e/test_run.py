@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from scripts import assets
-from scripts.hosts import compile_host
+from scripts.hosts import compile_host, compile_library
 from support import (
     BUILD,
     OPSCOPE,
@@ -117,6 +117,12 @@ def test_mistakes_are_named_before_anything_runs(arguments, status, words):
 def test_a_program_without_ggml_is_explained():
     assert "BUILD_SHARED_LIBS" in opscope("run", "-o", "run.opscope", "--", "true").stderr
     assert note_ids(report()) == {"no-ggml"}
+
+
+def test_a_ggml_of_unknown_layout_is_left_alone_and_named():
+    script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).compute()"
+    assert record([sys.executable, "-c", script, compile_library("strange_ggml")]).stdout == "still runs\n"
+    assert note_ids(report()) == {"unknown-layout"}
 
 
 def test_prompts_and_credentials_are_not_stored():

@@ -5,6 +5,8 @@
 namespace opscope::record {
 
 bool Stream::next_block() {
+  // A child that was forked in the middle of a hook finds its streams zeroed.
+  if (!pool_) return false;
   if (block_) block_->sealed.store(true, std::memory_order_release);
   block_ = pool_->claim(lane_, kind_, segment_, clock_);
   at_ = block_ ? block_->bytes.data() : nullptr;

@@ -1,0 +1,141 @@
+#include "analyze/diff/changes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analyze/tables/tables.h"
+
+namespace opscope::analyze {
+namespace {
+
+// Fresh processes differ by about this much, through where their memory and threads happen to lie. One run cannot
+// show it, since all its tokens share those accidents.
+constexpr double kAssumedRunNoise = 0.03;
+constexpr double kAssumedLoneStepNoise = 0.1;
+constexpr double kAssumedDegreesOfFreedom = 30;
+constexpr double kLeastStandingOut = 0.04;
+
+double noise_of_one_run(const Profile& profile) {
+  std::vector<double> per_token_ns;
+  for (const Stage& stage : profile.stages) {
+    for (const uint32_t index : stage.steps) {
+      const Step& step = profile.timeline.steps[index];
+      per_token_ns.push_back(static_cast<double>(step.duration_ns()) /
+                             static_cast<double>(std::max<int64_t>(step.tokens.value_or(1), 1)));
+    }
+  }
+  if (per_token_ns.size() < 2) return kAssumedLoneStepNoise;
+  const Estimate own = estimate_mean(per_token_ns);
+  return std::hypot(kAssumedRunNoise, std::sqrt(own.variance) / std::max(own.value, 1.0));
+}
+
+using RowValues = std::array<std::vector<double>, 2>;  // by side, then run
+
+// Most noise speeds up or slows down all of a run's ops alike. This is that factor for each run: the median, over the
+// larger rows, of a row's time against its usual. Empty if there are too few rows or runs to tell.
+RowValues speeds_of_runs(const std::vector<RowValues>& rows, double total_ns) {
+  std::array<std::vector<std::vector<double>>, 2> ratios;
+  for (const RowValues& row : rows) {
+    const double usual_ns = median(row[0] + row[1]);
+    if (usual_ns < 0.02 * total_ns || std::ranges::min(row[0] + row[1]) <= 0) continue;
+    for (size_t side = 0; side < 2; ++side) {
+      ratios[side].resize(row[side].size());
+      for (size_t run = 0; run < row[side].size(); ++run) ratios[side][run].push_back(row[side][run] / usual_ns);
+    }
+  }
+  RowValues speeds;
+  if (ratios[0].size() < 3 || ratios[1].size() < 3 || ratios[0][0].size() < 4) return speeds;
+  for (size_t side = 0; side < 2; ++side)
+    std::ranges::transform(ratios[side], std::back_inserter(speeds[side]), median);
+  return speeds;
+}
+
+std::optional<Interval> change_against_rest(RowValues row, const RowValues& speeds) {
+  if (speeds[0].empty()) return std::nullopt;
+  for (size_t side = 0; side < 2; ++side)
+    std::ranges::transform(row[side], speeds[side], row[side].begin(), std::divides());
+  const Estimate a = estimate_mean(row[0]);
+  const Interval change = difference(a, estimate_mean(row[1]));
+  return a.value > 0 ? std::optional(Interval{change.value / a.value, change.low / a.value, change.high / a.value})
+                     : std::nullopt;
+}
+
+std::set<Label> labels_of(const Sample& sample) {
+  std::set<Label> all;
+  for (const Measures& run : sample.runs) {
+    for (const auto& [label, measure] : run) all.insert(label);
+  }
+  return all;
+}
+
+}  // namespace
+
+Estimate Sample::estimate(const std::vector<double>& values) const {
+  if (values.size() > 1) return estimate_mean(values);
+  return {values[0], std::pow(values[0] * relative_noise, 2), kAssumedDegreesOfFreedom};
+}
+
+Sample take_sample(const DiffSide& side, std::span<const Filter> filters, std::string_view key) {
+  Sample sample;
+  for (size_t i = 0; i < side.size(); ++i) {
+    const Profile profile(side[i].trace, side[i].timeline, filters[i]);
+    double tokens = 0;
+    for (const Stage& stage : profile.stages) tokens += stage.units();
+    double rows_ns = 0;
+    for (const auto& [label, measure] : sample.runs.emplace_back(measure(profile, key)))
+      rows_ns += measure.ns_per_token;
+    sample.totals_ns.push_back(profile.filter.picks_rows() ? rows_ns : profile.rows_ns / std::max(tokens, 1.0));
+    sample.relative_noise = noise_of_one_run(profile);
+  }
+  return sample;
+}
+
+bool Change::stands_out() const {
+  return against_rest && against_rest->excludes_zero() && std::abs(against_rest->value) >= kLeastStandingOut;
+}
+
+std::string Change::verdict() const {
+  if (interval().excludes_zero()) return interval().value > 0 ? "slower" : "faster";
+  if (stands_out()) return against_rest->value > 0 ? "slower than the rest" : "faster than the rest";
+  return "within noise";
+}
+
+std::vector<Change> changes_by_row(const Sample& a, const Sample& b) {
+  const std::map<Label, std::string> names = match_labels(labels_of(a), labels_of(b));
+  struct Side {
+    std::vector<double> values;
+    std::set<std::string> details;
+  };
+  std::map<std::string, std::array<Side, 2>> rows;
+  for (const auto& [label, name] : names)
+    rows[name] = {Side{std::vector<double>(a.runs.size()), {}}, Side{std::vector<double>(b.runs.size()), {}}};
+  for (size_t side = 0; side < 2; ++side) {
+    const std::vector<Measures>& runs = (side == 0 ? a : b).runs;
+    for (size_t run = 0; run < runs.size(); ++run) {
+      for (const auto& [label, measure] : runs[run]) {
+        Side& row = rows[names.at(label)][side];
+        row.values[run] += measure.ns_per_token;
+        row.details.insert(measure.details.begin(), measure.details.end());
+      }
+    }
+  }
+  std::vector<RowValues> values;
+  for (const auto& [name, sides] : rows) values.push_back({sides[0].values, sides[1].values});
+  const RowValues speeds = speeds_of_runs(values, mean(a.totals_ns));
+  std::vector<Change> changes;
+  for (const auto& [name, sides] : rows) {
+    const auto show = [](const Side& side) {
+      return side.details.empty() ? "none" : fmt::format("{}", fmt::join(side.details, ", "));
+    };
+    const std::string detail = sides[0].details == sides[1].details ? "" : show(sides[0]) + " → " + show(sides[1]);
+    changes.push_back({name, a.estimate(sides[0].values), b.estimate(sides[1].values), detail,
+                       change_against_rest(values[changes.size()], speeds)});
+  }
+  std::ranges::stable_sort(changes, std::greater(),
+                           [](const Change& change) { return std::abs(change.interval().value); });
+  return changes;
+}
+
+}  // namespace opscope::analyze

@@ -1,0 +1,37 @@
+// The size of each change between two sides, and how sure it is.
+#pragma once
+
+#include "analyze/diff/diff.h"
+#include "analyze/diff/matching.h"
+#include "analyze/statistics.h"
+
+namespace opscope::analyze {
+
+// One side of one pairing.
+struct Sample {
+  std::vector<Measures> runs;
+  std::vector<double> totals_ns;  // per token
+  double relative_noise = 0;      // for a single run
+
+  // Of one value for each run.
+  Estimate estimate(const std::vector<double>& values) const;
+};
+
+Sample take_sample(const DiffSide& side, std::span<const Filter> filters, std::string_view key);
+
+struct Change {
+  std::string name;
+  Estimate a;
+  Estimate b;
+  std::string detail;
+  std::optional<Interval> against_rest = {};  // as a fraction, with each run's overall speed divided out
+
+  Interval interval() const { return difference(a, b); }
+  bool stands_out() const;
+  std::string verdict() const;
+};
+
+// Largest first.
+std::vector<Change> changes_by_row(const Sample& a, const Sample& b);
+
+}  // namespace opscope::analyze
