@@ -37,7 +37,8 @@ static long long now_ns(void) {
 static bool count_op(struct ggml_tensor* node, bool asking, void* unused) {
   (void)unused;
   const enum ggml_op op = node->op;
-  const bool is_view = op == GGML_OP_NONE || op == GGML_OP_VIEW || op == GGML_OP_RESHAPE || op == GGML_OP_PERMUTE || op == GGML_OP_TRANSPOSE;
+  const bool is_view = op == GGML_OP_NONE || op == GGML_OP_VIEW || op == GGML_OP_RESHAPE || op == GGML_OP_PERMUTE ||
+                       op == GGML_OP_TRANSPOSE;
   if (asking) return !is_view;
   if (is_view || ggml_nelements(node) == 0) return true;
   int slot = 0;
@@ -59,7 +60,8 @@ static struct llama_model* load_model(int argc, char** argv) {
   llama_backend_init();
   struct llama_model_params model_options = llama_model_default_params();
   model_options.n_gpu_layers = (int)option(argc, argv, "gpu_layers", 0);
-  const struct llama_model_tensor_buft_override experts_on_cpu[] = {{"_exps", ggml_backend_cpu_buffer_type()}, {NULL, NULL}};
+  const struct llama_model_tensor_buft_override experts_on_cpu[] = {{"_exps", ggml_backend_cpu_buffer_type()},
+                                                                    {NULL, NULL}};
   if (option(argc, argv, "cpu_moe", 0)) model_options.tensor_buft_overrides = experts_on_cpu;
   return llama_model_load_from_file(argv[1], model_options);
 }
@@ -80,7 +82,8 @@ static void fork_twin(const char* line) {
   char recorder[kMaxPath] = "";
   if (sscanf(line, "f %1023[^\t]\t%1023[^\t]\t%1023[^\n]", input, output, recorder) < 2 || fork() != 0) return;
   setsid();
-  if (!freopen(input, "r", stdin) || !freopen(output, "w", stdout) || (recorder[0] && !dlopen(recorder, RTLD_NOW))) exit(1);
+  if (!freopen(input, "r", stdin) || !freopen(output, "w", stdout) || (recorder[0] && !dlopen(recorder, RTLD_NOW)))
+    exit(1);
   printf("%d\n", getpid());
   fflush(stdout);
 }
@@ -96,16 +99,16 @@ int main(int argc, char** argv) {
   unsigned seed = 1;
   for (char line[4 * kMaxPath]; fgets(line, sizeof line, stdin);) {
     if (line[0] == 'f') {
- fork_twin(line);
- continue;
-}
+      fork_twin(line);
+      continue;
+    }
     const int count = (int)strtol(line + 1, NULL, 10);
     const int batch = line[0] == 'p' ? count : 1;
     if (line[0] == 'c') llama_memory_clear(llama_get_memory(context), false);
     if (line[0] == 'n') {
- llama_free(context);
- context = new_context(model, argc, argv);
-}
+      llama_free(context);
+      context = new_context(model, argc, argv);
+    }
     const long long start_ns = now_ns();
     for (int done = 0; done < count && batch <= kMaxBatch; done += batch) {
       for (int i = 0; i < batch; ++i) tokens[i] = (llama_token)((seed = seed * 1103515245 + 12345) >> 8) % vocabulary;

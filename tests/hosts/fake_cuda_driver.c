@@ -84,7 +84,9 @@ int cuLaunchKernel(const Kernel* kernel, unsigned gx, unsigned gy, unsigned gz, 
   return 0;
 }
 
-int cuStreamBeginCapture(void* stream, int mode) { return (void)stream, (void)mode, !(capturing = calloc(1, sizeof(Graph))); }
+int cuStreamBeginCapture(void* stream, int mode) {
+  return (void)stream, (void)mode, !(capturing = calloc(1, sizeof(Graph)));
+}
 
 int cuStreamEndCapture(void* stream, Graph** graph) {
   *graph = capturing;

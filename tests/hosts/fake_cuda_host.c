@@ -10,7 +10,15 @@
 
 #include "fake_cuda.h"
 
-enum { kRunsPerCapture = 40, kBackendWords = 19, kNameWord = 1, kFreeWord = 2, kSynchronizeWord = 8, kComputeWord = 13, kDeviceWord = 17 };
+enum {
+  kRunsPerCapture = 40,
+  kBackendWords = 19,
+  kNameWord = 1,
+  kFreeWord = 2,
+  kSynchronizeWord = 8,
+  kComputeWord = 13,
+  kDeviceWord = 17
+};
 
 static const Kernel kRows = {"get_rows", 2000000};
 static const Kernel kNorm = {"_Z8rms_normILi256EEvPKfPf", 20000};
@@ -33,7 +41,8 @@ static int call(const char* name, void* first, void* second) {
 }
 
 static void launch(const Kernel* kernel) {
-  int (*function)(const Kernel*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**) = NULL;
+  int (*function)(const Kernel*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**,
+                  void**) = NULL;
   get_address("cuLaunchKernel", (void**)&function, 0, 0, NULL);
   void* stream = kernel == &kAdd && strcmp(scene, "streams") == 0 ? (void*)&driver : (void*)&scene;
   function(kernel, 7, 2, 1, 128, 1, 1, 64, stream, NULL, NULL);
@@ -75,10 +84,13 @@ static void synchronize(void) { work_hash = ((uint64_t(*)(void))dlsym(driver, "f
 
 static struct ggml_cgraph* build_graph(void) {
   struct ggml_context* context = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
-  struct ggml_tensor* x = ggml_get_rows(context, ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8), ggml_new_tensor_1d(context, GGML_TYPE_I32, 1));
+  struct ggml_tensor* x = ggml_get_rows(context, ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8),
+                                        ggml_new_tensor_1d(context, GGML_TYPE_I32, 1));
   for (int layer = 0; layer < 3; ++layer) {
-    struct ggml_tensor* weight = ggml_format_name(ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8), "blk.%d.up.weight", layer);
-    struct ggml_tensor* norm = ggml_mul(context, ggml_rms_norm(context, x, 1e-5F), ggml_new_tensor_1d(context, GGML_TYPE_F32, 8));
+    struct ggml_tensor* weight =
+        ggml_format_name(ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8), "blk.%d.up.weight", layer);
+    struct ggml_tensor* norm =
+        ggml_mul(context, ggml_rms_norm(context, x, 1e-5F), ggml_new_tensor_1d(context, GGML_TYPE_F32, 8));
     x = ggml_add(context, ggml_mul_mat(context, weight, ggml_reshape_2d(context, norm, 8, 1)), x);
   }
   struct ggml_cgraph* graph = ggml_new_graph(context);
@@ -94,7 +106,8 @@ int main(int argc, char** argv) {
   if (call("cuInit", NULL, NULL) != 0) return puts("no device") < 0;
 
   // A backend as build 9222 lays it out.
-  void* backend[kBackendWords] = {[kNameWord] = name_of, [kFreeWord] = do_nothing, [kSynchronizeWord] = synchronize, [kComputeWord] = compute};
+  void* backend[kBackendWords] = {
+      [kNameWord] = name_of, [kFreeWord] = do_nothing, [kSynchronizeWord] = synchronize, [kComputeWord] = compute};
   backend[kDeviceWord] = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
   struct ggml_cgraph* graph = build_graph();
   for (long run = strtol(argv[2], NULL, 10); run > 0; --run) {

@@ -29,7 +29,8 @@ static void compute(struct ggml_context* context, struct ggml_tensor* result, gg
   ggml_build_forward_expand(graph, result);
   struct ggml_cplan plan = ggml_graph_plan(graph, threads, NULL);
   plan.work_data = malloc(plan.work_size + 1);
-  for (long i = 0; i < graphs; ++i) (void)(backend ? ggml_backend_graph_compute(backend, graph) : ggml_graph_compute(graph, &plan));
+  for (long i = 0; i < graphs; ++i)
+    (void)(backend ? ggml_backend_graph_compute(backend, graph) : ggml_graph_compute(graph, &plan));
   free(plan.work_data);
 }
 

@@ -23,7 +23,8 @@ void ggml_barrier(void* pool) {
   static void (*next)(void*);
   if (!next) next = dlsym(RTLD_NEXT, "ggml_barrier");
   if (barriers_left && --barriers_left == 0) {
-    const int64_t until_us = ggml_time_us() + (ggml_time_us() - started_us) * strtol(getenv("SLOW_PERCENT"), NULL, 10) / 100;
+    const int64_t until_us =
+        ggml_time_us() + (ggml_time_us() - started_us) * strtol(getenv("SLOW_PERCENT"), NULL, 10) / 100;
     while (ggml_time_us() < until_us) {
     }
   }
