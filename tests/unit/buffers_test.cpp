@@ -67,10 +67,23 @@ TEST(BlockPool, DeliversEveryThreadsRecordsOnceAndInOrder) {
   EXPECT_EQ(next, (std::array{kRecords, kRecords, kRecords}));
 }
 
+// Calls `visit(lane, time)` with the end of each new barrier entry, worked out from its piece alone.
+void drain_barriers(Pool& pool, const auto& visit) {
+  pool.pool.drain([&](const Piece& piece, uint32_t /*segment*/) {
+    Ticks clock = piece.base_ticks;
+    const uint8_t* end = piece.bytes.data() + piece.bytes.size();
+    uint64_t work = 0;
+    uint64_t wait = 0;
+    for (const uint8_t* at = piece.bytes.data(); get_varint(at, end, work) && get_varint(at, end, wait);) {
+      visit(piece.lane, clock += work - 1 + wait);
+    }
+  });
+}
+
 TEST(BlockPool, EveryPieceOfABarrierStreamKnowsItsOwnTime) {
   // Past what a block publishes of the clock, as after three months of running.
   constexpr Ticks kStart = (Ticks{1} << 48) - 50'000;
-  constexpr Ticks kEntries = 50'000;
+  constexpr Ticks kEntries = 50'000;  // which fit in the pool even if it is never drained
   Pool pool(64);
   std::array<Ticks, 3> seen{};
   race(
@@ -79,18 +92,24 @@ TEST(BlockPool, EveryPieceOfABarrierStreamKnowsItsOwnTime) {
         for (Ticks i = 0; i < kEntries; ++i) stream.add_barrier(kStart + 10 * i, kStart + 10 * i + 3);
       },
       [&] {
-        pool.pool.drain([&](const Piece& piece, uint32_t /*segment*/) {
-          Ticks clock = piece.base_ticks;
-          const uint8_t* end = piece.bytes.data() + piece.bytes.size();
-          uint64_t work = 0;
-          uint64_t wait = 0;
-          for (const uint8_t* at = piece.bytes.data(); get_varint(at, end, work) && get_varint(at, end, wait);) {
-            clock += work - 1 + wait;
-            ASSERT_EQ(clock, kStart + 10 * seen[piece.lane]++ + 3);
-          }
-        });
+        drain_barriers(pool, [&](uint32_t lane, Ticks time) { ASSERT_EQ(time, kStart + 10 * seen[lane]++ + 3); });
       });
   EXPECT_EQ(seen, (std::array{kEntries, kEntries, kEntries}));
+}
+
+TEST(BlockPool, ABarrierStreamKeepsItsTimeOverALeapOfAnyLength) {
+  for (unsigned bits = 40; bits < 60; ++bits) {
+    Pool pool(64);
+    Stream stream = pool.open(0, StreamKind::kWorker);
+    const Ticks leap = Ticks{1} << bits;
+    const std::vector<Ticks> times = {leap, leap + 5, 2 * leap + 9, 2 * leap + 10};
+    std::vector<Ticks> seen;
+    for (const Ticks time : times) {
+      stream.add_barrier(time, time);
+      drain_barriers(pool, [&](uint32_t /*lane*/, Ticks left) { seen.push_back(left); });
+    }
+    EXPECT_EQ(seen, times) << bits;
+  }
 }
 
 TEST(BlockPool, WhenFullItDropsCountsAndMarksTheGap) {

@@ -15,6 +15,7 @@ using capture::Ticks;
 struct alignas(64) Block {
   static constexpr size_t kCapacity = 16 * 1024 - 128;
   static constexpr unsigned kSizeBits = 16;
+  static constexpr Ticks kLongestLeapTicks = Ticks{1} << (62 - kSizeBits);
 
   // The size, and above it the low bits of the stream's clock: one store publishes both.
   std::atomic<uint64_t> progress;

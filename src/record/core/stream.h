@@ -32,10 +32,10 @@ class Stream {
   }
 
   void add_barrier(Ticks arrived, Ticks left) {
-    if (has_room()) commit(capture::put_barrier(at_, clock_, arrived, left));
+    if (has_room()) commit(put_barrier(arrived, left));
   }
   void add_barrier(Ticks arrived, Ticks left, uint64_t step) {
-    if (has_room()) commit(capture::put_varint(capture::put_barrier(at_, clock_, arrived, left), step));
+    if (has_room()) commit(capture::put_varint(put_barrier(arrived, left), step));
   }
   void add_control(capture::Control kind, uint64_t value) {
     if (has_room()) commit(capture::put_control(at_, kind, value));
@@ -43,6 +43,13 @@ class Stream {
 
  private:
   bool has_room() { return static_cast<size_t>(end_ - at_) >= capture::kMaxBarrierEntryBytes || next_block(); }
+  uint8_t* put_barrier(Ticks arrived, Ticks left) {
+    const Ticks before = clock_;
+    uint8_t* end = capture::put_barrier(at_, clock_, arrived, left);
+    // The block cannot publish so long a leap, so the next entry starts one that knows the whole clock.
+    if (clock_ - before >= Block::kLongestLeapTicks) end_ = end;
+    return end;
+  }
   void commit(uint8_t* end) {
     at_ = end;
     block_->publish(end, clock_);
