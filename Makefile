@@ -35,7 +35,7 @@ test-sanitizers:
 
 lint:
 	@scripts/setup.sh lint
-	cmake --preset test $(CMAKE_FLAGS)
+	cmake --preset lint $(CMAKE_FLAGS)
 	scripts/lint.sh
 
 bench: test-build
@@ -49,4 +49,4 @@ deb: all
 	cd build && cpack
 
 clean:
-	rm -rf build build-asan build-tsan
+	rm -rf build build-asan build-tsan build-lint

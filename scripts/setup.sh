@@ -6,7 +6,8 @@ cd "$(dirname "$0")/.."
 level=${1:?usage: setup.sh build|demo|test|lint}
 venv=${OPSCOPE_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opscope-dev}/venv
 
-packages=(g++ cmake ninja-build libcli11-dev libfmt-dev libzstd-dev nlohmann-json3-dev)
+packages=(g++ cmake ninja-build libcli11-dev libfmt-dev libzstd-dev nlohmann-json3-dev libsimdjson-dev zlib1g-dev
+  libsqlite3-dev libprotozero-dev libtomlplusplus-dev libpng-dev libcapstone-dev libvulkan-dev opencl-c-headers)
 requirements=(-r scripts/requirements.txt)
 if [[ $level != build ]]; then
   packages+=(python3 python3-venv ca-certificates)

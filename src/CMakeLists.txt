@@ -1,25 +1,25 @@
+# Parsing the standard library is half of most files' compile time.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(opscope_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+target_link_libraries(opscope_headers PRIVATE opscope_common fmt::fmt)
+target_precompile_headers(opscope_headers PRIVATE <algorithm> <array> <chrono> <cmath> <deque> <filesystem> <functional>
+  <map> <memory> <numeric> <optional> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/format.h>)
+
 # One library for each layer, made of every source in its folder. Its links say which layers it may use.
 function(add_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(opscope_${name} STATIC ${sources})
-  target_link_libraries(opscope_${name} PUBLIC opscope_common ${ARGN})
+  target_link_libraries(opscope_${name} PUBLIC opscope_common fmt::fmt ${ARGN})
+  target_precompile_headers(opscope_${name} REUSE_FROM opscope_headers)
 endfunction()
 
-add_layer(capture ${ZSTD_LIBRARY})
-target_include_directories(opscope_capture SYSTEM PRIVATE ${ZSTD_INCLUDE_DIR})
-add_layer(model)
-add_layer(read opscope_capture opscope_model fmt::fmt)
-add_layer(analyze opscope_model fmt::fmt)
-add_layer(write opscope_analyze nlohmann_json::nlohmann_json)
-add_layer(device opscope_model Threads::Threads ${CMAKE_DL_LIBS})
-add_layer(launch opscope_capture)
-file(RELATIVE_PATH recorder_from_bin /${CMAKE_INSTALL_BINDIR} /${OPSCOPE_RECORDER_DIR})
-target_compile_definitions(opscope_launch PRIVATE OPSCOPE_RECORDER_FROM_BIN="${recorder_from_bin}")
-add_layer(cli opscope_read opscope_write opscope_launch opscope_device CLI11::CLI11)
+file(GLOB layers CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(layer IN LISTS layers)
+  cmake_path(GET layer PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
 
 add_executable(opscope cli/main.cpp)
 target_link_libraries(opscope PRIVATE opscope_cli)
-
-add_subdirectory(record)
 add_dependencies(opscope opscope_recorder)

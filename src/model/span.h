@@ -26,6 +26,8 @@ enum class Method : uint8_t {
   kDeviceStamps,
   kKernelTrace,  // the vendor's tracer
   kInferred,     // from when the work was queued and when the host next saw it finished
+  kStepped,      // run a piece at a time, with a wait after each
+  kImported,     // as another tool's file gives them
 };
 
 struct Span {

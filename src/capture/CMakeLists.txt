@@ -1,0 +1,2 @@
+add_layer(capture ${ZSTD_LIBRARY})
+target_include_directories(opscope_capture SYSTEM PRIVATE ${ZSTD_INCLUDE_DIR})

@@ -1,0 +1,3 @@
+add_layer(launch opscope_capture)
+file(RELATIVE_PATH recorder_from_bin /${CMAKE_INSTALL_BINDIR} /${OPSCOPE_RECORDER_DIR})
+target_compile_definitions(opscope_launch PRIVATE OPSCOPE_RECORDER_FROM_BIN="${recorder_from_bin}")

@@ -1,0 +1,1 @@
+add_layer(read opscope_capture opscope_model)

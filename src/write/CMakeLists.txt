@@ -1,0 +1,1 @@
+add_layer(write opscope_analyze nlohmann_json::nlohmann_json)
