@@ -13,6 +13,6 @@ files '*.sh' .ci/run | xargs -0 shellcheck
 "$tools/mypy"
 
 llama=$("$tools/python" -c 'from scripts import assets; print(assets.stock_llama())')
-files '*.c' | xargs -0 -I {} clang-tidy --quiet {} -- -isystem "$llama/include" 2>&1 | { grep -v 'warnings generated' || true; }
-files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build-lint --extra-arg=-Wno-unknown-warning-option \
+files '*.c' | xargs -0 -I {} clang-tidy-22 --quiet {} -- -isystem "$llama/include" 2>&1 | { grep -v 'warnings generated' || true; }
+files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 --quiet -p build-lint --extra-arg=-Wno-unknown-warning-option \
   --extra-arg=-Wno-ignored-optimization-argument 2>&1 | { grep -v 'warnings generated' || true; }

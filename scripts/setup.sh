@@ -16,7 +16,7 @@ if [[ $level == test || $level == lint ]]; then
   packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz)
 fi
 if [[ $level == lint ]]; then
-  packages+=(git clang-format clang-tidy shellcheck)
+  packages+=(git clang-format clang-tidy-22 shellcheck)
   requirements+=(ruff==0.17.8 mypy==2.5.0)
 fi
 
