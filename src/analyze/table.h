@@ -62,6 +62,9 @@ struct Finding {
   std::string text;  // what was seen, with the evidence
   std::string advice;
   int64_t cost_ns = 0;  // the time at stake
+  // Where its evidence lies, if it is about one stage of the profile, or one layer.
+  std::optional<uint32_t> stage = {};
+  std::optional<int> layer = {};
 };
 
 // A whole number, such as a count or a time. Sampled figures are scaled, and so arrive as doubles.

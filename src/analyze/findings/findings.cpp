@@ -60,7 +60,7 @@ std::vector<Finding> find_findings(const Profile& profile) {
     for (const OpTotal& total : profile.totals) {
       if (total.stage == index) evidence.totals.push_back(&total);
     }
-    for (Finding& found : judge(evidence)) all.push_back(std::move(found));
+    for (Finding& found : judge(evidence)) all.emplace_back(std::move(found)).stage = index;
   }
   std::ranges::stable_sort(all, std::greater(), &Finding::cost_ns);
   std::vector<Finding> distinct;

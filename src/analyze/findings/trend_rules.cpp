@@ -100,6 +100,7 @@ Verdict slow_layer(const Evidence& evidence) {
                     fmt::format("`--by tensor --name 'blk.{}.*'` shows which. Its weights may lie on another NUMA node "
                                 "(--numa distribute) or be paged out (--mlock).",
                                 number));
+    worst->layer = number;
   }
   return worst;
 }
