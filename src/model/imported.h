@@ -1,0 +1,87 @@
+// What other tools' files hold that a timeline cannot: totals, a log's stages, stacks and warnings.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/graph.h"
+
+namespace opscope::model {
+
+// A log times some stretches more than once. Only its phases add up.
+enum class StageRole : uint8_t {
+  kPhase,
+  kWhole,  // encloses phases, as a total does
+  kPart,   // lies within a phase
+};
+
+// All runs of one stage of a log, or one test of llama-bench.
+struct LoggedStage {
+  std::string name;      // as printed: `prompt eval`, `decode_first_stage`, `tg128 @ d4096`
+  std::string settings;  // what tells it from others of its name, such as `ngl=99 fa=1`
+  StageRole role = StageRole::kPhase;
+  uint32_t parent = kNone;
+  int64_t total_ns = 0;  // for llama-bench, of its mean repetition
+  int64_t runs = 1;      // that `total_ns` and `tokens` cover
+  std::optional<int64_t> tokens;
+  std::optional<double> tokens_per_second;
+  std::optional<double> tokens_per_second_deviation;
+  std::vector<int64_t> samples_ns;  // each run or repetition, where the file gives them
+};
+
+// Runs of one op whose starts the file does not give.
+struct Tally {
+  uint32_t group = 0;
+  bool on_device = false;
+  bool is_copy = false;
+  int64_t calls = 0;
+  int64_t total_ns = 0;
+  std::optional<int64_t> least_ns;
+  std::optional<int64_t> most_ns;
+  std::optional<double> result_bytes;  // of all calls, where the file gives those and no shapes
+  std::vector<int64_t> each_ns;        // empty if only the sum is known
+};
+
+struct Stack {
+  std::vector<StringId> frames;  // from the root to the leaf
+  double weight = 0;             // the leaf's own
+};
+
+namespace warning {
+constexpr std::string_view kUnfinishedRun = "unfinished-run";
+constexpr std::string_view kBackendFallback = "backend-fallback";
+constexpr std::string_view kNotFinite = "not-finite";
+}  // namespace warning
+
+// Something in the file that makes its times mean less than they seem to. Each becomes a finding.
+struct Warning {
+  std::string id;
+  std::string text;
+  std::string advice;
+  int64_t cost_ns = 0;
+};
+
+// What to multiply a split's counts and times by, in a file that was exported from a sampled capture.
+struct SplitWeight {
+  double calls = 1;
+  double time = 1;
+};
+
+struct Imported {
+  std::vector<std::string> formats;  // all that the file holds; empty for a capture
+  std::vector<LoggedStage> stages;   // in order of their first line
+  std::vector<Tally> tallies;
+  int64_t tallied_graphs = 0;  // 0 if not known
+  std::vector<Stack> stacks;
+  std::optional<double> ns_per_weight;  // folded stacks do not say what they count
+  std::vector<Warning> warnings;
+  std::vector<int64_t> nested_ns;  // for each op, the time of the ops within it; empty if ops do not nest
+  std::map<uint32_t, SplitWeight> split_weights;
+
+  explicit operator bool() const { return !formats.empty(); }
+};
+
+}  // namespace opscope::model
