@@ -36,7 +36,7 @@ target_compile_options(opscope_common INTERFACE -Wall -Wextra -Wpedantic $<$<BOO
   -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 warns about its own std::string (GCC bug 105329), also when that is in a variant.
-  target_compile_options(opscope_common INTERFACE -Wno-restrict -Wno-maybe-uninitialized)
+  target_compile_options(opscope_common INTERFACE -Wno-restrict -Wno-maybe-uninitialized -Wno-stringop-overflow)
 endif()
 if(OPSCOPE_SANITIZE)
   target_compile_options(opscope_common INTERFACE -fsanitize=${OPSCOPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
