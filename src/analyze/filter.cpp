@@ -26,7 +26,8 @@ bool matches_pattern(std::string_view text, std::string_view pattern) {
 }
 
 bool Filter::admits(const Step& step, const Timeline& timeline) const {
-  return (phases.empty() || std::ranges::count(phases, step.phase) > 0) &&
+  return (phases.empty() || std::ranges::count(phases, step.phase) > 0 ||
+          (step.marked && std::ranges::count(phases, *step.marked) > 0)) &&
          (contexts.empty() || std::ranges::count(contexts, timeline.number_of(step.context)) > 0) &&
          step.start_ns < to_ns && step.end_ns >= from_ns && step.depth.value_or(0) >= min_depth &&
          step.depth.value_or(0) <= max_depth;

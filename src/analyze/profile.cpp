@@ -120,6 +120,10 @@ void Profile::add_up_ops() {
       total.experts += weight.calls * op.experts;
     }
   }
+  for (const model::KernelCall& call : trace.declared.kernel_calls) {
+    if (const uint32_t total = total_of(call); total != kNone)
+      totals[total].compile_ns += static_cast<double>(call.compile_ns);
+  }
 
   for (OpTotal& total : totals) {
     Stage& stage = stages[total.stage];
@@ -129,6 +133,13 @@ void Profile::add_up_ops() {
     total.cost = cost_of(trace, group_of(total), total.experts / total.calls);
     if (total.cost) *total.cost = total.cost->times(total.calls);
   }
+}
+
+uint32_t Profile::total_of(const model::KernelCall& call) const {
+  const model::Split& split = trace.splits[call.split];
+  const model::Span& op = trace.ops[split.first_op];
+  if (weighting.weights[call.split].calls == 0 || !filter.admits_time(op.start_ns)) return kNone;
+  return total_of(op.subject, stage_of_span(split.span));
 }
 
 std::optional<int> Profile::layer_of(const model::OpGroup& group) const {

@@ -34,7 +34,8 @@ struct OpTotal {
   size_t samples = 0;
   double calls = 0;
   double total_ns = 0;
-  double wait_ns = 0;  // at barriers, on average over the threads; or between an op's kernels
+  double wait_ns = 0;     // at barriers, on average over the threads; or between an op's kernels
+  double compile_ns = 0;  // within a declared kernel's calls
   int64_t least_ns = INT64_MAX;
   double experts = 0;  // summed over the calls
   uint32_t threads = 0;
@@ -68,6 +69,8 @@ class Profile {
     return timeline.step_of[span] == model::kNone ? model::kNone : stage_of_step[timeline.step_of[span]];
   }
   const model::OpGroup& group_of(const OpTotal& total) const { return trace.groups[total.group]; }
+  // The index of the total that the call counts in; kNone if the filter leaves it out.
+  uint32_t total_of(const model::KernelCall& call) const;
   std::optional<int> layer_of(const model::OpGroup& group) const;
   // `decode`, or `decode of context 2` if the run has several.
   std::string stage_name(const Stage& stage) const;

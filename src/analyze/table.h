@@ -22,6 +22,11 @@ enum class Unit : uint8_t {
   kShareBar,
   kChange,
   kNumber,
+  // With a fixed unit, which the header names, and a fixed number of decimals.
+  kMilliseconds,
+  kMicroseconds,
+  kThreeDecimals,
+  kFourDecimals,
 };
 
 // Unknown is the first alternative.

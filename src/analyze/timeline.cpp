@@ -1,9 +1,11 @@
 #include "analyze/timeline.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "analyze/llama_phases.h"
+#include "analyze/marked_phases.h"
 
 namespace opscope::analyze {
 namespace {
@@ -35,9 +37,17 @@ std::vector<uint16_t> threads_of_spans(const model::Trace& trace) {
 
 // Calls and free-standing graphs start steps. Waits, copies and tasks outside them join the step before.
 void find_steps(const model::Trace& trace, const std::vector<uint16_t>& threads, Timeline& timeline) {
+  // A declared scope may be around many steps, and is then part of none.
+  std::vector<bool> outside(trace.spans.size());
+  for (const model::Scope& scope : trace.declared.scopes) outside[scope.span] = scope.kind != model::ScopeKind::kCopy;
   std::vector<uint32_t> outermost;
   for (uint32_t i = 0; i < trace.spans.size(); ++i) {
-    if (trace.spans[i].parent == kNone) outermost.push_back(i);
+    const uint32_t parent = trace.spans[i].parent;
+    if (parent != kNone && !outside[parent]) {
+      outside[i] = false;
+    } else if (!outside[i]) {
+      outermost.push_back(i);
+    }
   }
   std::ranges::stable_sort(outermost, {}, [&](uint32_t i) { return trace.spans[i].start_ns; });
 
@@ -62,7 +72,7 @@ void find_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
 
   for (size_t i = 0; i < trace.spans.size(); ++i) {
     const model::Span& span = trace.spans[i];
-    if (span.parent != kNone) timeline.step_of[i] = timeline.step_of[span.parent];
+    if (span.parent != kNone && !outside[span.parent]) timeline.step_of[i] = timeline.step_of[span.parent];
     if (timeline.step_of[i] == kNone) continue;
     Step& step = timeline.steps[timeline.step_of[i]];
     step.graphs += span.kind == SpanKind::kGraph ? 1 : 0;
@@ -88,7 +98,30 @@ void join_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
   }
 }
 
+struct PhaseNames {
+  PhaseNames() {
+    for (const std::string_view name : kPhaseNames) strings.intern(name);
+  }
+  std::mutex mutex;
+  model::Strings strings;  // the first is empty, so a phase's id is one more than its value
+};
+
+PhaseNames& phase_names() {
+  static PhaseNames names;
+  return names;
+}
+
 }  // namespace
+
+std::string name_of(Phase phase) {
+  const std::lock_guard lock(phase_names().mutex);
+  return phase_names().strings[static_cast<model::StringId>(static_cast<uint32_t>(phase) + 1)];
+}
+
+Phase phase_named(std::string_view name) {
+  const std::lock_guard lock(phase_names().mutex);
+  return static_cast<Phase>(static_cast<uint32_t>(phase_names().strings.intern(name)) - 1);
+}
 
 Timeline build_timeline(const model::Trace& trace) {
   Timeline timeline;
@@ -97,6 +130,7 @@ Timeline build_timeline(const model::Trace& trace) {
   find_steps(trace, threads, timeline);
   assign_llama_phases(trace, timeline);
   join_steps(trace, threads, timeline);
+  assign_marked_phases(trace, timeline);
 
   timeline.context_numbers.assign(trace.contexts.size(), 0);
   uint32_t used = 0;

@@ -5,11 +5,14 @@
 
 namespace opscope::analyze {
 
-enum class Phase : uint8_t { kLoad, kWarmup, kDepthFill, kPrefill, kDecode, kMixed, kEncode, kCompute };
+// The phases that programs mark have values beyond these.
+enum class Phase : uint32_t { kLoad, kWarmup, kDepthFill, kPrefill, kDecode, kMixed, kEncode, kCompute };
 
 constexpr std::array<std::string_view, 8> kPhaseNames = {"load",   "warmup", "depth-fill", "prefill",
                                                          "decode", "mixed",  "encode",     "compute"};
-inline std::string name_of(Phase phase) { return std::string(kPhaseNames[static_cast<size_t>(phase)]); }
+std::string name_of(Phase phase);
+// A name has one value in all traces, so that they can be compared.
+Phase phase_named(std::string_view name);
 
 // One call of the runtime, or one graph outside any, with the time after it up to the next.
 struct Step {
@@ -17,6 +20,7 @@ struct Step {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   Phase phase = Phase::kCompute;
+  std::optional<Phase> marked;  // the innermost that the program marked; also its `phase`, for want of a better one
   uint32_t context = model::kNone;
   uint32_t graphs = 0;
   std::optional<int64_t> tokens;

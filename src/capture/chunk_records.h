@@ -56,6 +56,7 @@ enum class StreamKind : uint8_t {
   kEvents = 0,  // records
   kLeader = 1,  // barrier entries with steps; see barriers.h
   kWorker = 2,  // barrier entries
+  kApi = 3,     // calls of the C API; see api_entries.h
 };
 
 // The next bytes of one thread's stream. It holds whole records or entries.

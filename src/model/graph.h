@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "model/strings.h"
@@ -78,12 +79,21 @@ struct Kernel {
   bool operator==(const Kernel&) const = default;
 };
 
+// What a runtime says of one run of its kernel.
+struct DeclaredWork {
+  StringId dtype{};
+  uint32_t op_code = 0;
+  std::optional<int64_t> ops;
+  int64_t bytes = 0;  // read and written
+};
+
 // One node, or several that were fused.
 struct OpGroup {
   uint32_t graph = 0;
   StringId backend{};
   std::vector<uint32_t> nodes;
   std::vector<uint32_t> kernels;
+  std::optional<DeclaredWork> declared = std::nullopt;
 };
 
 }  // namespace opscope::model

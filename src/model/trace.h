@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "model/declared.h"
 #include "model/graph.h"
 #include "model/run.h"
 #include "model/span.h"
@@ -53,6 +54,7 @@ struct Trace {
   std::vector<Graph> graphs;
   std::vector<OpGroup> groups;
   std::vector<Kernel> kernels;
+  Declared declared;
 
   std::span<const Span> ops_of(const Split& split) const {
     return std::span(ops).subspan(split.first_op, split.op_count);

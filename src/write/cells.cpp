@@ -51,6 +51,10 @@ std::string display(const analyze::Cell& cell, Unit unit) {
     case Unit::kShareBar: return analyze::format_share(value);
     case Unit::kChange: return sign + analyze::format_share(value);
     case Unit::kNumber: return analyze::format_number(value);
+    case Unit::kMilliseconds: return fmt::format("{:.3f}", value / 1e6);
+    case Unit::kMicroseconds: return fmt::format("{:.3f}", value / 1e3);
+    case Unit::kThreeDecimals: return fmt::format("{:.3f}", value);
+    case Unit::kFourDecimals: return fmt::format("{:.4f}", value);
   }
   return "";
 }

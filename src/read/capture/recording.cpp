@@ -81,9 +81,10 @@ class Sorter {
   }
 
   void take(const Piece& piece) {
-    if (!process_ || piece.kind > StreamKind::kWorker) return;
+    if (!process_ || piece.kind > StreamKind::kApi) return;
     auto& streams = piece.kind == StreamKind::kEvents   ? process_->events
                     : piece.kind == StreamKind::kLeader ? process_->leaders
+                    : piece.kind == StreamKind::kApi    ? process_->api_calls
                                                         : process_->workers;
     RecordedStream& stream = streams[piece.lane];
     stream.pieces.push_back({piece.bytes, piece.base_ticks, stream.gaps_seen != process_->gaps});

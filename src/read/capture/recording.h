@@ -41,6 +41,7 @@ struct RecordedProcess {
   std::map<uint32_t, RecordedStream> events;  // by lane, as are the others
   std::map<uint32_t, RecordedStream> leaders;
   std::map<uint32_t, RecordedStream> workers;
+  std::map<uint32_t, RecordedStream> api_calls;
 
   template <class... Records, class Visitor>
   void for_each_event(capture::RecordSet<Records...> wanted, Visitor&& visit) const {

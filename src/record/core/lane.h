@@ -11,6 +11,7 @@ struct alignas(64) Lane {
   Stream worker;
   Stream leader;
   Stream events;
+  Stream api;
   uint32_t segment = 0;
   std::atomic<bool> taken = false;
   bool opened = false;

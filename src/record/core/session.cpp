@@ -18,8 +18,6 @@
 namespace opscope::record {
 namespace {
 
-constexpr size_t kMaxLanes = 512;
-
 enum class State : uint8_t { kOff, kConfigured, kStarting, kStarted };
 
 // Never destroyed: the host's static destructors may still call in.
@@ -112,6 +110,7 @@ Lane* detail::claim_lane() {
       lane.events.open(session->pool, index, capture::StreamKind::kEvents);
       lane.leader.open(session->pool, index, capture::StreamKind::kLeader);
       lane.worker.open(session->pool, index, capture::StreamKind::kWorker);
+      lane.api.open(session->pool, index, capture::StreamKind::kApi);
       lane.opened = true;
     }
     pthread_setspecific(lane_key, &lane);
@@ -183,6 +182,13 @@ void end_process(int status) {
   if (state.load(std::memory_order_acquire) != State::kStarted || session->pid != getpid()) return;
   const int host_errno = errno;
   session->writer->flush_and_mark_end(status);
+  errno = host_errno;
+}
+
+void flush_capture(bool wait) {
+  if (state.load(std::memory_order_acquire) != State::kStarted || session->pid != getpid()) return;
+  const int host_errno = errno;
+  wait ? session->writer->flush_and_wait() : session->writer->wake();
   errno = host_errno;
 }
 

@@ -5,6 +5,8 @@
 
 namespace opscope::record {
 
+constexpr size_t kMaxLanes = 512;
+
 namespace detail {
 inline std::atomic<bool> recording = false;
 inline std::atomic<uint32_t> segment = 0;
@@ -36,6 +38,9 @@ void add_harvester(void (*harvest)(Lane& lane));
 
 // Writes everything out and marks the process as ended. Safe in a signal handler, and gives up after a short time.
 void end_process(int status);
+
+// Has the writer start on what has been recorded, and perhaps waits a short time for it to finish.
+void flush_capture(bool wait);
 
 // Zeroed address space that costs memory only once touched; null on failure. A forked child finds it zeroed again.
 void* reserve_memory(size_t bytes);

@@ -41,8 +41,21 @@ class Stream {
     if (has_room()) commit(capture::put_control(at_, kind, value));
   }
 
+  // For a stream with an encoding of its own: write at `position`, advance `clock`, and `commit` the end.
+  size_t room() const { return static_cast<size_t>(end_ - at_); }
+  uint8_t* position() const { return at_; }
+  Ticks& clock() { return clock_; }
+  uint32_t lane() const { return lane_; }
+  uint32_t segment() const { return segment_; }
+  void commit(uint8_t* end) {
+    at_ = end;
+    block_->publish(end, clock_);
+  }
+  // Returns false, and counts a dropped record, if none is free.
+  bool next_block();
+
  private:
-  bool has_room() { return static_cast<size_t>(end_ - at_) >= capture::kMaxBarrierEntryBytes || next_block(); }
+  bool has_room() { return room() >= capture::kMaxBarrierEntryBytes || next_block(); }
   uint8_t* put_barrier(Ticks arrived, Ticks left) {
     const Ticks before = clock_;
     uint8_t* end = capture::put_barrier(at_, clock_, arrived, left);
@@ -50,11 +63,6 @@ class Stream {
     if (clock_ - before >= Block::kLongestLeapTicks) end_ = end;
     return end;
   }
-  void commit(uint8_t* end) {
-    at_ = end;
-    block_->publish(end, clock_);
-  }
-  bool next_block();
 
   uint8_t* at_ = nullptr;
   uint8_t* end_ = nullptr;

@@ -102,11 +102,16 @@ Writer* Writer::start(const Setup& setup) {
 
 void Writer::flush_and_mark_end(int status) {
   end_status_.store(status);
-  const uint32_t ticket = ends_asked_.fetch_add(1) + 1;
-  sem_post(&wake_);
+  ending_.store(true);
+  flush_and_wait();
+}
+
+void Writer::flush_and_wait() {
+  const uint32_t ticket = flushes_asked_.fetch_add(1) + 1;
+  wake();
   const int64_t deadline_ns = monotonic_ns() + kExitPatienceNs;
   const timespec pause = to_timespec(200'000);
-  while (ends_written_.load() < ticket && monotonic_ns() < deadline_ns) nanosleep(&pause, nullptr);
+  while (flushes_done_.load() < ticket && monotonic_ns() < deadline_ns) nanosleep(&pause, nullptr);
 }
 
 void Writer::run() {
@@ -116,12 +121,12 @@ void Writer::run() {
   while (!failed_) {
     const timespec deadline = to_timespec(monotonic_ns() + kFlushPeriodNs);
     sem_clockwait(&wake_, CLOCK_MONOTONIC, &deadline);
-    const uint32_t asked = ends_asked_.load();
-    flush(asked != ends_written_.load());
-    ends_written_.store(asked);
+    const uint32_t asked = flushes_asked_.load();
+    flush(ending_.exchange(false));
+    flushes_done_.store(asked);
   }
   setup_.recording->store(false);
-  ends_written_.store(UINT32_MAX);
+  flushes_done_.store(UINT32_MAX);
 }
 
 void Writer::flush(bool ending) {
@@ -129,7 +134,8 @@ void Writer::flush(bool ending) {
   const uint32_t current = setup_.segment->load(std::memory_order_relaxed);
   setup_.pool->drain([&](const capture::Piece& piece, uint32_t block_segment) {
     // Barrier entries use no definitions, so any segment suits them.
-    const uint32_t segment = piece.kind == capture::StreamKind::kEvents ? block_segment : current;
+    const bool defines = piece.kind == capture::StreamKind::kEvents || piece.kind == capture::StreamKind::kApi;
+    const uint32_t segment = defines ? block_segment : current;
     if (!chunk_.empty() && segment == info_.segment && chunk_.add(piece)) return;
     write_chunk();
     open_chunk(segment);

@@ -28,6 +28,8 @@ class Writer {
   // Null if the thread cannot be started. The writer lives as long as the process.
   static Writer* start(const Setup& setup);
 
+  void wake() { sem_post(&wake_); }
+  void flush_and_wait();
   void flush_and_mark_end(int status);
 
  private:
@@ -48,8 +50,9 @@ class Writer {
   bool failed_ = false;
   sem_t wake_{};
   std::atomic<int> end_status_ = 0;
-  std::atomic<uint32_t> ends_asked_ = 0;
-  std::atomic<uint32_t> ends_written_ = 0;
+  std::atomic<bool> ending_ = false;
+  std::atomic<uint32_t> flushes_asked_ = 0;
+  std::atomic<uint32_t> flushes_done_ = 0;
 };
 
 }  // namespace opscope::record

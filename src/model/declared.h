@@ -1,0 +1,84 @@
+// What a runtime says about itself through the C API, or in an event file, beyond its spans, graphs and ops.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/graph.h"
+
+namespace opscope::model {
+
+enum class ScopeKind : uint8_t { kPhase, kTask, kJitLookup, kJitCompile, kCopy };
+
+// Describes a span of kind kTask or, for a copy, kCopy. These spans nest freely, also around graphs and inside splits.
+struct Scope {
+  uint32_t span = 0;
+  StringId name{};  // as declared; the span of a lookup or a compilation has a word before it
+  StringId dtype{};
+  ScopeKind kind = ScopeKind::kTask;
+  int64_t bytes = 0;    // of code, for a compilation
+  int64_t self_ns = 0;  // outside the scopes and kernels within it
+};
+
+// Describes one of `ops`. Each has a split to itself, whose span is the parent of what the kernel called.
+struct KernelCall {
+  uint32_t split = 0;
+  bool cold = false;       // the process's first call of this kernel and dtype, or one that compiled
+  int64_t compile_ns = 0;  // within it
+  int64_t self_ns = 0;
+};
+
+// Describes a tensor of the declared graph.
+struct DeclaredNode {
+  StringId op{};  // as declared; the tensor's may have been worked out from a kernel's name
+  uint32_t op_code = 0;
+  int64_t runs = 0;       // outside fused kernels
+  int64_t repeats = 0;    // how many declarations were folded into it
+  bool implicit = false;  // stands for a kernel that named no node
+};
+
+struct Tally {
+  int64_t count = 0;
+  int64_t bytes = 0;
+};
+
+struct MemoryTraffic {
+  Tally heap_allocations;
+  Tally heap_releases;
+  Tally handle_releases;  // of any block, whether on the heap or in a pool
+  Tally pool_allocations;
+  // The most at any one time, over all pools.
+  int64_t pool_planned_bytes = 0;
+  int64_t pool_committed_bytes = 0;
+  int64_t pool_high_water_bytes = 0;
+};
+
+struct CounterSample {
+  int64_t time_ns = 0;
+  double value = 0;
+};
+
+struct Counter {
+  StringId name{};
+  uint32_t process = 0;
+  std::vector<CounterSample> samples;  // in order of time
+};
+
+struct Declared {
+  int64_t events = 0;  // 0 if nothing was declared
+  int64_t first_ns = 0;
+  int64_t last_ns = 0;
+  std::vector<Scope> scopes;             // in the order of their spans
+  std::vector<KernelCall> kernel_calls;  // in the order of their splits
+  uint32_t graph = kNone;                // the one in `graphs` that holds every declared node
+  std::vector<DeclaredNode> nodes;       // for each of its tensors
+  std::vector<Counter> counters;
+  int64_t jit_hits = 0;
+  int64_t jit_misses = 0;
+  MemoryTraffic memory;
+  std::map<std::string, int64_t> misuse;  // calls that made no sense, by kind; no entry is 0
+};
+
+}  // namespace opscope::model
