@@ -39,16 +39,20 @@ struct DeclaredNode {
   bool implicit = false;  // stands for a kernel that named no node
 };
 
-struct Tally {
+struct Amount {
   int64_t count = 0;
   int64_t bytes = 0;
 };
 
+// The names of declared buffers.
+constexpr std::string_view kHeapBuffer = "heap";
+constexpr std::string_view kPoolBuffer = "pool";
+
 struct MemoryTraffic {
-  Tally heap_allocations;
-  Tally heap_releases;
-  Tally handle_releases;  // of any block, whether on the heap or in a pool
-  Tally pool_allocations;
+  Amount heap_allocations;
+  Amount heap_releases;
+  Amount handle_releases;  // of any block, whether on the heap or in a pool
+  int64_t pool_allocations = 0;
   // The most at any one time, over all pools.
   int64_t pool_planned_bytes = 0;
   int64_t pool_committed_bytes = 0;
@@ -70,6 +74,7 @@ struct Declared {
   int64_t events = 0;  // 0 if nothing was declared
   int64_t first_ns = 0;
   int64_t last_ns = 0;
+  bool has_gaps = false;                 // recording was stopped for a time, or some of it is lost
   std::vector<Scope> scopes;             // in the order of their spans
   std::vector<KernelCall> kernel_calls;  // in the order of their splits
   uint32_t graph = kNone;                // the one in `graphs` that holds every declared node
