@@ -32,6 +32,7 @@ constexpr std::array kTablesAfterRows = {
     Entry{"time", host_ops_table},
     Entry{"time", copies_table},
     Entry{"time", device_graphs_table},
+    Entry{"time", driver_calls_table},
     Entry{"memory", memory_table},
     Entry{"memory", compute_buffers_table},
     Entry{"memory", high_water_tensors_table},

@@ -45,7 +45,9 @@ void spread(const model::Trace& trace, const Class& group, bool same_shapes, Wei
   double split_ns = 0;
   for (const uint32_t sample : samples) {
     op_ns += op_time_of(trace, sample);
-    split_ns += duration_of(trace, sample);
+    // The waits between steps are no part of a normal run.
+    const bool stepped = trace.spans[trace.splits[sample].span].method == model::Method::kStepped;
+    split_ns += stepped ? op_time_of(trace, sample) : duration_of(trace, sample);
   }
   double passed_ns = 0;
   for (const uint32_t split : group.passed_over) passed_ns += duration_of(trace, split);

@@ -35,7 +35,8 @@ struct PlanLaunch {
   Dimensions grid{};
   Dimensions block{};
   uint32_t dynamic_shared_bytes = 0;
-  void fields(auto& io) { io(plan, node, kernel, grid, block, dynamic_shared_bytes); }
+  bool after_barrier = false;  // so that it cannot have begun before the earlier ones had ended
+  void fields(auto& io) { io(plan, node, kernel, grid, block, dynamic_shared_bytes, after_barrier); }
 };
 
 enum class OpTiming : uint8_t {
@@ -43,7 +44,13 @@ enum class OpTiming : uint8_t {
   kSideStamps = 1,     // beside the ops, in a clone of the device's graph
   kChainedStamps = 2,  // between the ops, each adding its own duration
   kActivity = 3,       // KernelActivity records
+  kIntervals = 4,      // a stamp before and after each launch, from kOpsStart on
+  kCommands = 5,       // QueueCommand records, which also stand in for the plan and the stamps
 };
+
+// Devices of each kind are numbered apart, for their clocks.
+constexpr uint32_t kFirstVulkanDevice = 1U << 30;
+constexpr uint32_t kFirstOpenClDevice = 1U << 31;
 
 // The open split ran on a device. The stamps with its ticket give the times.
 struct DeviceSplit {
@@ -112,6 +119,52 @@ struct KernelActivity {
     io(name, device, correlation, start_ns, duration_ns, grid, block, registers, static_shared_bytes,
        dynamic_shared_bytes);
   }
+};
+
+enum class CommandKind : uint8_t { kKernel = 0, kRead = 1, kWrite = 2, kCopy = 3 };
+
+// A command on an OpenCL queue, written once it has finished.
+struct QueueCommand {
+  static constexpr Tag kTag = Tag::kQueueCommand;
+  CommandKind kind = CommandKind::kKernel;
+  std::string_view name;
+  uint32_t thread = 0;
+  uint32_t batch = 0;  // how often that thread had waited for a device
+  uint32_t device = 0;
+  uint64_t queue = 0;
+  uint64_t ticket = 0;  // of its split; 0 outside any
+  uint32_t node = 0;
+  Dimensions global{};
+  Dimensions local{};  // 0 where the driver chose
+  uint64_t bytes = 0;
+  Ticks called = 0;
+  Ticks call_duration = 0;
+  bool timed = false;
+  uint64_t queued_ns = 0;  // on the device's clock; the others count from here
+  int64_t until_submitted_ns = 0;
+  int64_t until_start_ns = 0;
+  int64_t until_end_ns = 0;
+  void fields(auto& io) {
+    io(kind, name, thread, batch, device, queue, ticket, node, global, local, bytes, called, call_duration, timed,
+       queued_ns, until_submitted_ns, until_start_ns, until_end_ns);
+  }
+};
+
+struct QueueDevice {
+  static constexpr Tag kTag = Tag::kQueueDevice;
+  uint32_t device = 0;
+  std::string_view name;
+  void fields(auto& io) { io(device, name); }
+};
+
+// The next nodes of the open split, which ran one after the other with a wait after each.
+struct SteppedOps {
+  static constexpr Tag kTag = Tag::kSteppedOps;
+  Ticks start = 0;
+  Ticks wait_cost = 0;  // what a step takes that has next to no work
+  List<uint32_t, 128> nodes;
+  List<Ticks, 128> durations;
+  void fields(auto& io) { io(start, wait_cost, nodes, durations); }
 };
 
 }  // namespace opscope::capture

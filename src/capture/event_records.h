@@ -100,7 +100,10 @@ enum class TaskKind : uint8_t {
   kGraphCapture = 1,
   kGraphInstantiate = 2,
   kGraphUpdate = 3,
-  kGraphLaunch = 4
+  kGraphLaunch = 4,
+  kQueueSubmit = 5,
+  kDeviceWait = 6,
+  kProgramBuild = 7,
 };
 
 struct Task {

@@ -5,6 +5,8 @@ namespace opscope::capture {
 
 constexpr const char* kOutputVariable = "OPSCOPE_OUTPUT";
 constexpr const char* kGpuModeVariable = "OPSCOPE_GPU";
+constexpr const char* kStepVariable = "OPSCOPE_STEP";
+constexpr const char* kVulkanVariable = "OPSCOPE_VULKAN";  // which the layer's manifest names too
 constexpr const char* kCuptiVariable = "OPSCOPE_CUPTI";
 constexpr const char* kSegmentVariable = "OPSCOPE_SEGMENT_MS";
 

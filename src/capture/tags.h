@@ -53,6 +53,9 @@ enum class Tag : uint8_t {
   kDeviceStamps = 69,
   kKernelName = 70,
   kKernelActivity = 71,
+  kQueueCommand = 72,
+  kQueueDevice = 73,
+  kSteppedOps = 74,
 };
 
 }  // namespace opscope::capture

@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "capture/settings.h"
+#include "cli/recording_flags.h"
 #include "cli/reporting.h"
 #include "cli/roofs.h"
 #include "cli/terminal.h"
@@ -13,7 +13,7 @@ namespace {
 struct RunFlags {
   launch::RecordingRequest request;
   Reporting reporting;
-  std::string gpu_mode;
+  RecordingFlags recording;
   bool quiet = false;
   bool no_peak = false;
 };
@@ -46,15 +46,11 @@ Command run_command() {
   command.options = {
       {"-o,--output", "FILE", "Write the capture here; by default it gets a new name, PROGRAM.opscope",
        &flags.request.output},
-      {"--gpu",
-       "MODE",
-       "Time GPU ops on as many graphs as 1% allows, on every graph, or each kernel with CUPTI",
-       &flags.gpu_mode,
-       {"sampled", "every", "exact"}},
       {"--no-peak", "", "Do not measure this machine's roofs, which the first run does once its program has ended",
        &flags.no_peak},
       {"-q,--quiet", "", "Only record; print no report", &flags.quiet},
   };
+  for (Option& option : flags.recording.options()) command.options.push_back(std::move(option));
   for (Option& option : flags.reporting.options()) command.options.push_back(std::move(option));
   command.program = &flags.request.child.command;
   command.examples = {
@@ -65,7 +61,7 @@ Command run_command() {
     if (flags.request.child.command.empty())
       throw std::runtime_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
     flags.reporting.check();
-    if (!flags.gpu_mode.empty()) flags.request.child.variables[capture::kGpuModeVariable] = flags.gpu_mode;
+    flags.recording.apply(flags.request);
     flags.request.roofs = as_lines(cached_roofs());
     const launch::Recorded recorded = launch::record(flags.request);
     present(flags, recorded);

@@ -22,6 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kDataFolder = "share";  // beside the recorder
 constexpr size_t kMaxStoredArguments = 256;
 
 int64_t monotonic_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
@@ -115,6 +116,16 @@ void refuse_to_replace_input(const RecordingRequest& request) {
   }
 }
 
+// Every version of Vulkan's loader looks for implicit layers under these folders, and puts them nearest the program.
+void enable_vulkan_layer(Child& child, const fs::path& recorder) {
+  const auto mode = child.variables.find(capture::kGpuModeVariable);
+  if (mode != child.variables.end() && mode->second == "off") return;
+  const char* folders = std::getenv("XDG_DATA_DIRS");
+  child.variables["XDG_DATA_DIRS"] = std::string(folders && *folders ? folders : "/usr/local/share:/usr/share") + ":" +
+                                     (recorder.parent_path() / kDataFolder).string();
+  child.variables[capture::kVulkanVariable] = "1";
+}
+
 }  // namespace
 
 Recorded record(RecordingRequest request) {
@@ -126,6 +137,7 @@ Recorded record(RecordingRequest request) {
   std::optional<TemporaryDirectory> alias;
   if (recorder.string().find_first_of(" :$") != std::string::npos) {
     const fs::path link = fs::path(alias.emplace().path()) / recorder.filename();
+    fs::create_symlink(recorder.parent_path() / kDataFolder, link.parent_path() / kDataFolder);
     fs::create_symlink(std::exchange(recorder, link), link);
   }
 
@@ -148,6 +160,7 @@ Recorded record(RecordingRequest request) {
   const char* preloaded = std::getenv("LD_PRELOAD");
   child.variables["LD_PRELOAD"] = (preloaded && *preloaded ? std::string(preloaded) + ":" : "") + recorder.string();
   child.variables[capture::kOutputVariable] = fs::absolute(file.path()).string();
+  enable_vulkan_layer(child, recorder);
   const capture::RunEnd end = run_to_end(child);
   file.append([&](capture::ChunkBuilder& chunk) { chunk.add(end); });
   return {file.path(), "", end};

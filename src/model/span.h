@@ -57,6 +57,9 @@ constexpr std::string_view kGraphCapture = "CUDA graph capture";
 constexpr std::string_view kGraphInstantiate = "CUDA graph instantiate";
 constexpr std::string_view kGraphUpdate = "CUDA graph update";
 constexpr std::string_view kGraphLaunch = "CUDA graph launch";
+constexpr std::string_view kQueueSubmit = "queue submission";
+constexpr std::string_view kDeviceWait = "wait for the device";
+constexpr std::string_view kProgramBuild = "program build";
 }  // namespace task
 
 struct Split {
@@ -79,6 +82,13 @@ struct ThreadTime {
   float wait_ns = 0;
 };
 
+// When a kernel's launch passed through its driver, where that is known.
+struct Queueing {
+  uint32_t kernel_run = 0;
+  int64_t queued_ns = 0;
+  int64_t submitted_ns = 0;
+};
+
 enum class Direction : uint8_t { kHostToHost, kHostToDevice, kDeviceToHost, kDeviceToDevice };
 
 struct Copy {
@@ -88,12 +98,13 @@ struct Copy {
   int64_t bytes = 0;
 };
 
-enum class CallKind : uint8_t { kLoadModel, kCreateContext, kDecode, kEncode };
+enum class CallKind : uint8_t { kLoadModel, kCreateContext, kDecode, kEncode, kMel };
 
 struct BatchSequence {
   int32_t sequence = 0;
   int32_t first_position = 0;
   int32_t tokens = 0;
+  int32_t outputs = -1;  // tokens whose logits were asked for; negative if not known
 };
 
 // A call into the runtime, such as llama_decode.
@@ -105,12 +116,12 @@ struct Call {
   std::vector<BatchSequence> sequences;
 };
 
-enum class MarkKind : uint8_t { kClearMemory, kSetThreads, kFreeContext, kResetCounters };
+enum class MarkKind : uint8_t { kClearMemory, kSetThreads, kFreeContext, kResetCounters, kProgress };
 
 struct Mark {
   int64_t time_ns = 0;
   MarkKind kind = MarkKind::kClearMemory;
-  uint32_t context = kNone;
+  uint32_t context = kNone;  // kNone for progress
 };
 
 }  // namespace opscope::model

@@ -41,8 +41,9 @@ struct Trace {
 
   // A parent stands before its children. Ops and kernels are kept apart because they outnumber the rest a thousandfold.
   std::vector<Span> spans;
-  std::vector<Span> ops;          // each split's are contiguous and in order
-  std::vector<Span> kernel_runs;  // in the order of their ops; only where each kernel was timed
+  std::vector<Span> ops;           // each split's are contiguous and in order
+  std::vector<Span> kernel_runs;   // in the order of their ops; only where each kernel was timed
+  std::vector<Queueing> queueing;  // in the order of their kernel runs
   std::vector<ThreadTime> thread_times;
 
   std::vector<Call> calls;

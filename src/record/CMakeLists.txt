@@ -1,22 +1,17 @@
-# The recorder runs inside other people's programs. It exports one symbol and needs only the C library. It is built
+# The recorder runs inside other people's programs. It exports a few symbols and needs only the C library. It is built
 # without exceptions, so that the host's exceptions pass through its frames without calling its private C++ runtime.
 set(recorder_options -fno-exceptions -fno-rtti -fvisibility=hidden -fvisibility-inlines-hidden -ftls-model=initial-exec
     -ffunction-sections -fdata-sections)
 
 # The parts that unit tests link too.
-add_library(opscope_record_buffers STATIC core/block_pool.cpp core/stream.cpp device/sampler.cpp device/stamp_ring.cpp)
+set(tested_sources core/block_pool.cpp core/stream.cpp device/sampler.cpp device/stamp_ring.cpp)
+add_library(opscope_record_buffers STATIC ${tested_sources})
 target_link_libraries(opscope_record_buffers PUBLIC opscope_common)
 target_compile_options(opscope_record_buffers PRIVATE ${recorder_options})
 
-add_library(opscope_recorder SHARED
-  preload.cpp
-  ../capture/chunk_builder.cpp ../capture/redact.cpp
-  core/clock.cpp core/process_facts.cpp core/session.cpp core/writer.cpp
-  hook/installer.cpp hook/module.cpp hook/process_hooks.cpp
-  ggml/backend_hooks.cpp ggml/buffer_hooks.cpp ggml/cpu_hooks.cpp ggml/cpu_leader.cpp ggml/graph_cache.cpp
-  ggml/known_graph.cpp ggml/library.cpp ggml/llama_hooks.cpp ggml/scopes.cpp
-  device/collector.cpp device/launch_plan.cpp
-  cuda/cuda_backend.cpp cuda/cuda_gpu.cpp cuda/cuda_hooks.cpp cuda/cupti.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(REMOVE_ITEM sources ${tested_sources})
+add_library(opscope_recorder SHARED ${sources} ../capture/chunk_builder.cpp ../capture/redact.cpp)
 set_target_properties(opscope_recorder PROPERTIES OUTPUT_NAME opscope LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_options(opscope_recorder PRIVATE ${recorder_options})
 # Hooks run with cold caches and predictors, where every call between files counts.
@@ -29,3 +24,7 @@ target_link_options(opscope_recorder PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--exclude-libs=ALL LINKER:--gc-sections
   LINKER:-z,now LINKER:-z,nodelete)
 install(TARGETS opscope_recorder LIBRARY DESTINATION ${OPSCOPE_RECORDER_DIR})
+
+set(layer_folder share/vulkan/implicit_layer.d)
+configure_file(vulkan/opscope_layer.json ${PROJECT_BINARY_DIR}/${layer_folder}/opscope_layer.json COPYONLY)
+install(FILES vulkan/opscope_layer.json DESTINATION ${OPSCOPE_RECORDER_DIR}/${layer_folder})

@@ -1,15 +1,23 @@
 // The recorder's entry points, and the list of everything that it hooks.
 #include <cerrno>
+#include <cstdlib>
 
+#include "capture/settings.h"
 #include "record/core/session.h"
 #include "record/cuda/cuda.h"
+#include "record/device/node_hook.h"
+#include "record/device/stepper.h"
 #include "record/ggml/hooks.h"
 #include "record/hook/process_hooks.h"
+#include "record/opencl/opencl.h"
+#include "record/opencl/queues.h"
+#include "record/vulkan/vulkan.h"
 
 namespace opscope::record {
 namespace {
 
-constexpr std::array kDeviceBackends = {&cuda::kCudaBackend};
+constexpr std::array kTriggers = {"ggml_init", "clEnqueueNDRangeKernel"};
+constexpr std::array kDeviceBackends = {&cuda::kCudaBackend, &vulkan::kVulkanBackend, &opencl::kOpenClBackend};
 
 bool enabled = false;
 
@@ -21,12 +29,15 @@ void install_keeping_errno() {
 
 __attribute__((constructor)) void start_recorder() {
   if (!configure_session()) return;
-  set_trigger_symbol("ggml_init");
-  for (const auto hooks : {process_hooks(), ggml::backend_hooks(), ggml::buffer_hooks(), ggml::cpu_hooks(),
-                           ggml::llama_hooks(), cuda::cuda_hooks()}) {
-    add_hooks(hooks);
+  set_trigger_symbols(kTriggers);
+  add_hooks({process_hooks(), ggml::backend_hooks(), ggml::buffer_hooks(), ggml::cpu_hooks(), ggml::llama_hooks()});
+  const bool collects = device::configured_mode() != device::Mode::kOff;
+  if (collects) {
+    add_hooks({device::node_hooks(), cuda::cuda_hooks(), vulkan::vulkan_hooks(), opencl::opencl_hooks(),
+               opencl::queue_hooks()});
   }
-  ggml::set_device_backends(kDeviceBackends);
+  ggml::set_device_backends(std::span(kDeviceBackends).first(collects ? kDeviceBackends.size() : 0),
+                            std::getenv(capture::kStepVariable) ? &device::kStepping : nullptr);
   enabled = true;
   install_keeping_errno();
 }

@@ -180,8 +180,8 @@ def test_it_works_from_a_folder_with_awkward_characters():
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer adds its own runtime and symbols")
-def test_the_recorder_needs_only_libc_and_exports_only_its_hook():
+def test_the_recorder_needs_only_libc_and_exports_only_its_entry_points():
     recorder = BUILD / "libopscope.so"
     needed = [line.split()[1] for line in execute(["objdump", "-p", recorder]).stdout.splitlines() if "NEEDED" in line]
     assert all(name.startswith(("libc.so", "ld-linux")) for name in needed), needed
-    assert execute(["nm", "-D", "--defined-only", "-j", recorder]).stdout.split() == ["__gmon_start__"]
+    assert execute(["nm", "-D", "--defined-only", "-j", recorder]).stdout.split() == ["__gmon_start__", "opscope_vulkan_layer"]

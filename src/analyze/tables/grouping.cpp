@@ -58,7 +58,8 @@ constexpr std::array<Grouping, 9> kGroupings = {{
     {"thread", {}, rows_by_thread},
 }};
 
-void add_ops(const Profile& profile, const Naming& naming, bool (*wanted)(const OpTotal&), RowSet& rows) {
+void add_ops(const Profile& profile, const Naming& naming, const std::function<bool(const OpTotal&)>& wanted,
+             RowSet& rows) {
   constexpr size_t kLeftOut = SIZE_MAX;
   std::vector<size_t> row_of_total;
   std::map<size_t, size_t> samples_of_row;
@@ -102,7 +103,8 @@ void add_copies(const Profile& profile, const Naming& naming, RowSet& rows) {
 
 }  // namespace
 
-void add_named_rows(const Profile& profile, const Naming& naming, bool (*wanted)(const OpTotal&), RowSet& rows) {
+void add_named_rows(const Profile& profile, const Naming& naming, const std::function<bool(const OpTotal&)>& wanted,
+                    RowSet& rows) {
   add_ops(profile, naming, wanted, rows);
   add_copies(profile, naming, rows);
   if (profile.filter.picks_rows()) return;

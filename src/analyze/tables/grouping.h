@@ -1,6 +1,8 @@
 // The keys that `--by` takes.
 #pragma once
 
+#include <functional>
+
 #include "analyze/profile.h"
 #include "analyze/table.h"
 
@@ -30,6 +32,7 @@ Table rows_by_kernel(const Profile& profile);
 
 class RowSet;
 // The rows that every grouping of ops shares: the ops that `wanted` picks, all copies, and the unexplained time.
-void add_named_rows(const Profile& profile, const Naming& naming, bool (*wanted)(const OpTotal&), RowSet& rows);
+void add_named_rows(const Profile& profile, const Naming& naming, const std::function<bool(const OpTotal&)>& wanted,
+                    RowSet& rows);
 
 }  // namespace opscope::analyze

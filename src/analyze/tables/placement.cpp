@@ -198,4 +198,25 @@ Table device_graphs_table(const Profile& profile) {
   return table;
 }
 
+// Programs are mostly built before any phase, so these are not divided by phase.
+Table driver_calls_table(const Profile& profile) {
+  Table table{"driver_calls", "Vulkan and OpenCL calls, and their time on the host", {}, {}, {}};
+  table.columns = {{"name", "call"},
+                   {"calls", "calls", Unit::kCount},
+                   {"total_ns", "total", Unit::kTime},
+                   {"mean_ns", "mean", Unit::kTime}};
+  for (const std::string_view name :
+       {model::task::kProgramBuild, model::task::kQueueSubmit, model::task::kDeviceWait}) {
+    Sum sum;
+    for (const model::Span& span : profile.trace.spans) {
+      if (span.kind == SpanKind::kTask && profile.filter.admits_time(span.start_ns) &&
+          profile.trace.name_of(span) == name)
+        sum.add(span);
+    }
+    if (sum.calls > 0)
+      table.rows.push_back({std::string(name), whole(sum.calls), whole(sum.total_ns), whole(sum.total_ns / sum.calls)});
+  }
+  return table;
+}
+
 }  // namespace opscope::analyze

@@ -73,7 +73,7 @@ Table RowSet::to_table(const std::string& name_header, double whole_ns, const st
 }
 
 std::string method_name(model::Method method, bool sampled) {
-  constexpr std::array kNames = {"host clock", "device stamps", "kernel trace", "inferred"};
+  constexpr std::array kNames = {"host clock", "device stamps", "kernel trace", "inferred", "stepped", "imported"};
   return std::string(kNames[static_cast<size_t>(method)]) + (sampled ? " (sampled)" : "");
 }
 

@@ -14,7 +14,19 @@ namespace {
 struct Usage {
   std::map<uint32_t, double> ns_of_kernel;
   std::map<uint32_t, double> ns_of_group;
+  double queued_runs = 0;
+  double until_submitted_ns = 0;
+  double until_start_ns = 0;
 };
+
+void add_queueing(const model::Trace& trace, const model::Span& run, Usage& usage) {
+  const auto index = static_cast<uint32_t>(&run - trace.kernel_runs.data());
+  const auto found = std::ranges::lower_bound(trace.queueing, index, {}, &model::Queueing::kernel_run);
+  if (found == trace.queueing.end() || found->kernel_run != index) return;
+  ++usage.queued_runs;
+  usage.until_submitted_ns += static_cast<double>(found->submitted_ns - found->queued_ns);
+  usage.until_start_ns += static_cast<double>(run.start_ns - found->queued_ns);
+}
 
 std::vector<Cell> describe(const model::Trace& trace, const Usage& usage) {
   std::map<std::string, double> ns_of_op;
@@ -29,8 +41,13 @@ std::vector<Cell> describe(const model::Trace& trace, const Usage& usage) {
     return extents[0] ? Cell(fmt::format("{}", fmt::join(extents, "x"))) : Cell();
   };
   const auto known = [](int64_t value) { return value < 0 ? Cell() : Cell(value); };
-  return {fmt::format("{}", fmt::join(ops, " ")), dimensions(kernel.grid), dimensions(kernel.block),
-          known(kernel.registers), known(kernel.shared_bytes)};
+  return {fmt::format("{}", fmt::join(ops, " ")),
+          dimensions(kernel.grid),
+          dimensions(kernel.block),
+          known(kernel.registers),
+          known(kernel.shared_bytes),
+          whole(usage.until_submitted_ns / usage.queued_runs),
+          whole(usage.until_start_ns / usage.queued_runs)};
 }
 
 }  // namespace
@@ -38,15 +55,17 @@ std::vector<Cell> describe(const model::Trace& trace, const Usage& usage) {
 Table rows_by_kernel(const Profile& profile) {
   const model::Trace& trace = profile.trace;
   const Naming& naming = grouping_named("kernel").naming;
+  std::vector<bool> has_kernel_runs(trace.groups.size());
+  for (const model::Span& run : trace.kernel_runs) has_kernel_runs[trace.ops[run.parent].subject] = true;
   RowSet rows;
   add_named_rows(
-      profile, naming, [](const OpTotal& total) { return total.method != model::Method::kKernelTrace; }, rows);
+      profile, naming, [&](const OpTotal& total) { return !has_kernel_runs[total.group]; }, rows);
 
   std::map<size_t, Usage> usage;
   bool shared_rows = false;
   for (const OpTotal& total : profile.totals) {
     const model::OpGroup& group = profile.group_of(total);
-    if (group.kernels.empty() || total.method == model::Method::kKernelTrace) continue;
+    if (group.kernels.empty() || has_kernel_runs[total.group]) continue;
     Usage& its = usage[rows.index_of(naming.of_op(profile, group), trace.strings[group.backend], "op")];
     // An op's last kernel is as a rule its main one; those before it prepare the inputs.
     its.ns_of_kernel[group.kernels.back()] += total.total_ns;
@@ -56,7 +75,7 @@ Table rows_by_kernel(const Profile& profile) {
 
   std::map<std::pair<model::StringId, model::StringId>, size_t> row_of_name;
   profile.for_each_op([&](uint32_t /*total*/, const model::Span& op, Weight weight, const model::Split& split) {
-    if (op.method != model::Method::kKernelTrace) return;
+    if (!has_kernel_runs[op.subject]) return;
     const auto index = static_cast<uint32_t>(&op - trace.ops.data());
     for (auto run = std::ranges::lower_bound(trace.kernel_runs, index, {}, &model::Span::parent);
          run != trace.kernel_runs.end() && run->parent == index; ++run) {
@@ -74,22 +93,26 @@ Table rows_by_kernel(const Profile& profile) {
       row.durations_ns.push_back(static_cast<float>(run->duration_ns));
       usage[entry->second].ns_of_kernel[run->subject] += ns;
       usage[entry->second].ns_of_group[op.subject] += ns;
+      add_queueing(trace, *run, usage[entry->second]);
     }
   });
   for (const auto& [row, its] : usage) rows[row].extra = describe(trace, its);
   // The gaps between an op's kernels are in no kernel's row.
   for (const OpTotal& total : profile.totals) {
-    if (total.method == model::Method::kKernelTrace && total.wait_ns > 0)
+    if (has_kernel_runs[total.group] && total.wait_ns > 0)
       rows.find("(in op, between kernels)", "", "other").total_ns += total.wait_ns;
   }
 
   const int shown = usage.empty() ? Column::kDataOnly : 4;
-  Table table = rows.to_table("kernel", profile.rows_ns,
-                              {{"ops", "ops", Unit::kText, usage.empty() ? Column::kDataOnly : 2},
-                               {"grid", "grid", Unit::kText, shown},
-                               {"block", "block", Unit::kText, shown},
-                               {"registers", "regs", Unit::kCount, shown},
-                               {"shared_bytes", "shared", Unit::kBytes, shown}});
+  Table table =
+      rows.to_table("kernel", profile.rows_ns,
+                    {{"ops", "ops", Unit::kText, usage.empty() ? Column::kDataOnly : 2},
+                     {"grid", "grid", Unit::kText, shown},
+                     {"block", "block", Unit::kText, shown},
+                     {"registers", "regs", Unit::kCount, shown},
+                     {"shared_bytes", "shared", Unit::kBytes, shown},
+                     {"mean_until_submitted_ns", "", Unit::kTime, Column::kDataOnly},
+                     {"mean_until_start_ns", "in queue", Unit::kTime, trace.queueing.empty() ? Column::kDataOnly : 3}});
   if (shared_rows)
     table.notes.emplace_back("Kernels joined by + were timed together, as one op. `run --gpu exact` times each.");
   if (usage.empty()) table.notes.emplace_back("This run launched no device kernels, so its ops stand in for them.");

@@ -16,6 +16,7 @@ Table splits_table(const Profile& profile);
 Table host_ops_table(const Profile& profile);
 Table copies_table(const Profile& profile);
 Table device_graphs_table(const Profile& profile);
+Table driver_calls_table(const Profile& profile);
 Table compute_table(const Profile& profile);
 Table roofline_table(const Profile& profile);
 Table decode_limit_table(const Profile& profile);

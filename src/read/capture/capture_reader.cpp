@@ -6,6 +6,8 @@
 #include "read/capture/device_ops.h"
 #include "read/capture/device_queues.h"
 #include "read/capture/host_ops.h"
+#include "read/capture/loose_commands.h"
+#include "read/capture/stepped_ops.h"
 
 namespace opscope::read {
 
@@ -31,8 +33,10 @@ model::Trace read_capture(std::span<const uint8_t> bytes, const Progress& progre
                (1 - kUnpackingShare) * (process.index + done) / static_cast<double>(recording.processes.size()));
     });
     const DeviceRecords records(process);
-    place_on_devices(process, records, events.queue_events, trace);
+    const DeviceClocks clocks = place_on_devices(process, records, events.queue_events, trace);
     read_device_ops(process, records, events.queue_events, groups, trace);
+    read_stepped_ops(process, events.queue_events, groups, trace);
+    read_loose_commands(process, records, clocks, !events.queue_events.empty(), graphs, groups, trace);
   }
   std::ranges::stable_sort(trace.marks, {}, &model::Mark::time_ns);
   return trace;

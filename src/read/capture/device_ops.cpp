@@ -1,11 +1,12 @@
 #include "read/capture/device_ops.h"
 
-#include <cxxabi.h>
+#include <fmt/core.h>
 
 #include <algorithm>
-#include <memory>
 #include <utility>
 
+#include "read/capture/kernels.h"
+#include "read/capture/overlap.h"
 #include "read/capture/traced_kernels.h"
 
 namespace opscope::read {
@@ -13,24 +14,6 @@ namespace {
 
 using namespace capture;
 using model::kNone;
-
-// `void mul_mat_vec_q<(ggml_type)2, 1>(void const*, int)` becomes `mul_mat_vec_q<(ggml_type)2, 1>`.
-std::string demangle(std::string_view symbol) {
-  std::string name(symbol);
-  if (!name.starts_with("_Z")) return name;
-  const std::unique_ptr<char, void (*)(void*)> plain(abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr),
-                                                     std::free);
-  if (!plain) return name;
-  name = plain.get();
-  int depth = 0;
-  for (size_t i = name.size(); name.ends_with(')') && i-- > 0;) {
-    depth += name[i] == ')' ? 1 : name[i] == '(' ? -1 : 0;
-    if (depth != 0) continue;
-    name.resize(i);
-    break;
-  }
-  return name.starts_with("void ") ? name.substr(5) : name;
-}
 
 // How long a stream takes from one kernel to the next. A split's end stamp follows its last op's directly, and where
 // the device was not waiting for the host, nothing else lies between the two.
@@ -48,6 +31,7 @@ int64_t measure_turnaround(const DeviceRecords& records) {
 struct Layout {
   std::vector<uint32_t> op_groups;
   std::vector<uint32_t> op_of_launch;
+  std::vector<uint32_t> kernel_of_launch;
 };
 
 class DeviceOpReader {
@@ -63,30 +47,32 @@ class DeviceOpReader {
     const DeviceSplit& stamped = *event.stamped;
     const model::Span span = trace_.spans[event.span];
     model::Split& split = trace_.splits[span.subject];
-    const auto plan = records_.plans.find(stamped.plan);
+    const auto plan = records_.plans.find(records_.plan_of(stamped));
     const std::vector<int64_t>* stamps = records_.stamps_of(stamped.ticket);
     split.first_op = static_cast<uint32_t>(trace_.ops.size());
     if (stamps && plan != records_.plans.end() && split.graph != kNone) {
       const Layout& layout = layout_of(plan->second, split);
-      split.has_ops = stamped.timing == OpTiming::kActivity
-                          ? traced && add_traced(*traced, plan->second, layout, span, split)
-                          : add_stamped(stamped, *stamps, layout, span, split);
+      if (stamped.timing == OpTiming::kActivity) {
+        split.has_ops = traced && add_traced(*traced, plan->second, layout, span, split);
+      } else if (stamped.timing >= OpTiming::kIntervals) {
+        split.has_ops = add_intervals(stamped, *stamps, plan->second, layout, span, split);
+      } else {
+        split.has_ops = add_stamped(stamped, *stamps, layout, span, split);
+      }
     }
     split.op_count = static_cast<uint32_t>(trace_.ops.size()) - split.first_op;
     if (!split.has_ops) trace_.run.count_lost("splits_without_ops", 1);
   }
 
- private:
-  uint32_t intern_kernel(std::string_view symbol, Dimensions grid, Dimensions block, int32_t registers,
-                         int64_t shared_bytes) {
-    const auto [name, new_name] = names_.try_emplace(symbol);
-    if (new_name) name->second = trace_.strings.intern(demangle(symbol));
-    const auto [entry, is_new] =
-        kernels_.try_emplace({name->second, grid, block, registers, shared_bytes}, trace_.kernels.size());
-    if (is_new) trace_.kernels.push_back({name->second, grid, block, registers, shared_bytes});
-    return entry->second;
+  void note_overlap() {
+    if (overlap_ns_ <= launch_ns_ / 200) return;
+    trace_.run.add_note("overlap",
+                        fmt::format("For {:.1f}% of the device's time several launches ran at once, and share "
+                                    "that time equally. On Vulkan, --gpu exact runs each alone.",
+                                    100.0 * static_cast<double>(overlap_ns_) / static_cast<double>(launch_ns_)));
   }
 
+ private:
   const Layout& layout_of(const Plan& plan, const model::Split& split) {
     const auto [entry, is_new] = layouts_.try_emplace({plan.header.plan, split.graph, split.backend});
     Layout& layout = entry->second;
@@ -98,7 +84,8 @@ class DeviceOpReader {
       const PlanKernel& kernel = plan.kernels[launch.kernel];
       const int64_t shared_bytes =
           kernel.static_shared_bytes < 0 ? -1 : int64_t{kernel.static_shared_bytes} + launch.dynamic_shared_bytes;
-      group.kernels.push_back(intern_kernel(kernel.name, launch.grid, launch.block, kernel.registers, shared_bytes));
+      group.kernels.push_back(kernels_.intern(kernel.name, launch.grid, launch.block, kernel.registers, shared_bytes));
+      layout.kernel_of_launch.push_back(group.kernels.back());
       layout.op_of_launch.push_back(static_cast<uint32_t>(layout.op_groups.size()));
       const uint32_t next = i + 1 < plan.launches.size() ? plan.launches[i + 1].node : kNone;
       if (next == launch.node) continue;
@@ -153,6 +140,57 @@ class DeviceOpReader {
     return true;
   }
 
+  // An op lasts from its first kernel's start to its last one's end.
+  void add_kernel_run(model::Span run, uint32_t op, uint32_t& open_op, const Layout& layout,
+                      const model::Split& split) {
+    if (std::exchange(open_op, op) != op) {
+      trace_.ops.push_back(child_of(run, split.span, model::SpanKind::kOp, layout.op_groups[op], run.start_ns,
+                                    run.end_ns(), run.method));
+    }
+    model::Span& owner = trace_.ops.back();
+    owner.duration_ns = std::max(owner.end_ns(), run.end_ns()) - owner.start_ns;
+    run.parent = static_cast<uint32_t>(trace_.ops.size() - 1);
+    trace_.kernel_runs.push_back(run);
+  }
+
+  bool add_intervals(const DeviceSplit& stamped, const std::vector<int64_t>& stamps, const Plan& plan,
+                     const Layout& layout, const model::Span& span, const model::Split& split) {
+    if (stamps.size() != stamp::kOpsStart + 2 * plan.launches.size()) return false;
+    const auto on_host = [&](int64_t stamp_ns) {
+      return span.start_ns + std::clamp<int64_t>(stamp_ns - stamps[stamp::kStart], 0, span.duration_ns);
+    };
+    std::vector<Interval> intervals;
+    int64_t latest_end_ns = span.start_ns;
+    for (size_t i = 0; i < plan.launches.size(); ++i) {
+      // A stamp at the top of the pipe need not wait for a barrier.
+      const int64_t earliest_ns = plan.launches[i].after_barrier ? latest_end_ns : span.start_ns;
+      intervals.push_back({std::max(on_host(stamps[stamp::kOpsStart + 2 * i]), earliest_ns),
+                           on_host(stamps[stamp::kOpsStart + 2 * i + 1])});
+      latest_end_ns = std::max(latest_end_ns, intervals.back().end_ns);
+    }
+    overlap_ns_ += share_overlaps(intervals);
+
+    const auto commands = records_.commands.find(stamped.ticket);
+    const bool has_commands = commands != records_.commands.end() && commands->second.size() == intervals.size();
+    uint32_t open_op = kNone;
+    for (size_t i = 0; i < intervals.size(); ++i) {
+      const uint32_t op = layout.op_of_launch[i];
+      if (layout.op_groups[op] == kNone) continue;
+      if (has_commands) {
+        const QueueCommand& command = commands->second[i];
+        const int64_t queued_ns = on_host(stamps[stamp::kOpsStart + 2 * i]) - command.until_start_ns;
+        trace_.queueing.push_back(
+            {static_cast<uint32_t>(trace_.kernel_runs.size()), queued_ns, queued_ns + command.until_submitted_ns});
+      }
+      launch_ns_ += intervals[i].end_ns - intervals[i].start_ns;
+      add_kernel_run(
+          child_of(span, kNone, model::SpanKind::kKernel, layout.kernel_of_launch[i], intervals[i].start_ns,
+                   intervals[i].end_ns, has_commands ? model::Method::kKernelTrace : model::Method::kDeviceStamps),
+          op, open_op, layout, split);
+    }
+    return true;
+  }
+
   // Kernels run in the order of their launch. The plan also lists copies, which the tracer does not.
   bool add_traced(const TracedSplit& traced, const Plan& plan, const Layout& layout, const model::Span& span,
                   const model::Split& split) {
@@ -175,18 +213,12 @@ class DeviceOpReader {
           std::min<uint64_t>(kernel->start_ns - traced.start_ns, static_cast<uint64_t>(span.duration_ns));
       const int64_t start_ns = span.start_ns + static_cast<int64_t>(since_start_ns);
       const int64_t end_ns = start_ns + static_cast<int64_t>(kernel->duration_ns);
-      if (std::exchange(open_op, op) != op) {
-        trace_.ops.push_back(child_of(span, split.span, model::SpanKind::kOp, layout.op_groups[op], start_ns, end_ns,
-                                      model::Method::kKernelTrace));
-      }
-      model::Span& owner = trace_.ops.back();
-      owner.duration_ns = std::max(owner.end_ns(), end_ns) - owner.start_ns;
       const uint32_t subject =
-          intern_kernel(name->second, kernel->grid, kernel->block, static_cast<int32_t>(kernel->registers),
-                        int64_t{kernel->static_shared_bytes} + kernel->dynamic_shared_bytes);
-      trace_.kernel_runs.push_back(child_of(span, static_cast<uint32_t>(trace_.ops.size() - 1),
-                                            model::SpanKind::kKernel, subject, start_ns, end_ns,
-                                            model::Method::kKernelTrace));
+          kernels_.intern(name->second, kernel->grid, kernel->block, static_cast<int32_t>(kernel->registers),
+                          int64_t{kernel->static_shared_bytes} + kernel->dynamic_shared_bytes);
+      add_kernel_run(
+          child_of(span, kNone, model::SpanKind::kKernel, subject, start_ns, end_ns, model::Method::kKernelTrace), op,
+          open_op, layout, split);
     }
     return true;
   }
@@ -203,8 +235,9 @@ class DeviceOpReader {
   const DeviceRecords& records_;
   GroupStore& groups_;
   model::Trace& trace_;
-  std::unordered_map<std::string_view, model::StringId> names_;
-  std::map<std::tuple<model::StringId, Dimensions, Dimensions, int32_t, int64_t>, uint32_t> kernels_;
+  KernelStore kernels_{trace_};
+  int64_t launch_ns_ = 0;
+  int64_t overlap_ns_ = 0;
   std::map<std::tuple<uint64_t, uint32_t, model::StringId>, Layout> layouts_;
 };
 
@@ -219,6 +252,7 @@ void read_device_ops(const RecordedProcess& process, const DeviceRecords& record
     const auto found = traced.find(event.stamped->ticket);
     reader.read(event, found == traced.end() ? nullptr : &found->second);
   }
+  reader.note_overlap();
 }
 
 }  // namespace opscope::read

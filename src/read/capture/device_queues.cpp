@@ -22,9 +22,19 @@ const std::vector<int64_t>* stamps_of(const QueueEvent& event, const DeviceRecor
   return event.stamped ? records.stamps_of(event.stamped->ticket, event.stamped->start_stamped) : nullptr;
 }
 
-std::map<uint32_t, DeviceClock> align_clocks(const RecordedProcess& process, const DeviceRecords& records,
-                                             const std::vector<QueueEvent>& events, const model::Trace& trace) {
-  std::map<uint32_t, DeviceClock> clocks;
+DeviceClocks align_clocks(const RecordedProcess& process, const DeviceRecords& records,
+                          const std::vector<QueueEvent>& events, const model::Trace& trace) {
+  DeviceClocks clocks;
+  // OpenCL reads the device's clock during the call that queues a command.
+  const auto saw_commands = [&](const std::vector<capture::QueueCommand>& commands) {
+    for (const capture::QueueCommand& command : commands) {
+      const auto queued_ns = static_cast<int64_t>(command.queued_ns);
+      clocks[command.device].saw_submitted(queued_ns, process.clock.ns(command.called));
+      clocks[command.device].saw_finished(queued_ns, process.clock.ns(command.called + command.call_duration));
+    }
+  };
+  saw_commands(records.loose_commands);
+  for (const auto& [ticket, commands] : records.commands) saw_commands(commands);
   // By the backend's handle: its last stamped split, and the least that the copies queued since then can have taken.
   std::map<uint64_t, std::pair<const QueueEvent*, int64_t>> awaited;
   for (const QueueEvent& event : events) {
@@ -54,9 +64,10 @@ class Queue {
 
   void add_untimed(uint32_t span) { untimed_.push_back(span); }
 
-  void add_timed(uint32_t index, int64_t start_ns, int64_t duration_ns) {
+  void add_timed(uint32_t index, int64_t start_ns, int64_t duration_ns,
+                 model::Method method = model::Method::kDeviceStamps) {
     settle(start_ns);
-    move(index, start_ns, start_ns + duration_ns, model::Method::kDeviceStamps);
+    move(index, start_ns, start_ns + duration_ns, method);
   }
 
   // It began once it had been launched and the queue was free.
@@ -119,10 +130,10 @@ class Queue {
 
 }  // namespace
 
-void place_on_devices(const RecordedProcess& process, const DeviceRecords& records, std::vector<QueueEvent>& events,
-                      model::Trace& trace) {
+DeviceClocks place_on_devices(const RecordedProcess& process, const DeviceRecords& records,
+                              std::vector<QueueEvent>& events, model::Trace& trace) {
   std::ranges::stable_sort(events, {}, [&](const QueueEvent& event) { return trace.spans[event.span].start_ns; });
-  const auto clocks = align_clocks(process, records, events, trace);
+  DeviceClocks clocks = align_clocks(process, records, events, trace);
   std::map<std::pair<uint64_t, model::StringId>, Queue> queues;
   std::map<model::StringId, int> queues_of_backend;
   for (const QueueEvent& event : events) {
@@ -136,6 +147,10 @@ void place_on_devices(const RecordedProcess& process, const DeviceRecords& recor
     Queue& queue = entry->second;
     if (trace.spans[event.span].kind == SpanKind::kWait) {
       queue.settle(trace.spans[event.span].end_ns());
+    } else if (!event.steps.empty()) {
+      const int64_t start_ns = process.clock.ns(event.steps.front().start);
+      queue.add_timed(event.span, start_ns, std::max<int64_t>(process.clock.ns(event.steps.back().end) - start_ns, 0),
+                      model::Method::kStepped);
     } else if (const auto* stamps = stamps_of(event, records)) {
       const int64_t first = (*stamps)[event.stamped->start_stamped ? kStart : kEnd];
       // However well the clocks are aligned, nothing happens before it was asked for.
@@ -153,6 +168,7 @@ void place_on_devices(const RecordedProcess& process, const DeviceRecords& recor
     }
   }
   for (auto& [key, queue] : queues) queue.finish();
+  return clocks;
 }
 
 }  // namespace opscope::read

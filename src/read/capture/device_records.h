@@ -21,12 +21,23 @@ struct DeviceRecords {
 
   // Null unless the ticket's stamps arrived and make sense.
   const std::vector<int64_t>* stamps_of(uint64_t ticket, bool start_stamped = true) const;
+  uint64_t plan_of(const capture::DeviceSplit& split) const;
 
   std::unordered_map<uint64_t, Plan> plans;
   std::unordered_map<uint64_t, std::vector<int64_t>> stamps;
   std::unordered_map<uint64_t, std::vector<capture::Ticks>> launch_steps;
   std::unordered_map<uint32_t, std::string_view> kernel_names;
   std::vector<capture::KernelActivity> activity;
+  std::unordered_map<uint64_t, std::vector<capture::QueueCommand>> commands;  // by ticket, in order of their call
+  std::vector<capture::QueueCommand> loose_commands;                          // by thread, batch, queue and call
+  std::unordered_map<uint32_t, std::string_view> device_names;
+  int64_t untimed_commands = 0;
+
+ private:
+  void add_command(const capture::QueueCommand& command);
+  void derive_plan_and_stamps(uint64_t ticket, std::vector<capture::QueueCommand>& list);
+
+  std::unordered_map<uint64_t, uint64_t> derived_plans_;
 };
 
 }  // namespace opscope::read

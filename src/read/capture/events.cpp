@@ -15,11 +15,12 @@ using model::kNone;
 using model::SpanKind;
 
 using Events =
-    RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, DeviceSplit, GraphBegin, GraphEnd, CallBegin, CallEnd,
-              BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo, DeviceInfo, UnusedInstructions>;
+    RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, DeviceSplit, SteppedOps, GraphBegin, GraphEnd, CallBegin,
+              CallEnd, BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo, DeviceInfo, UnusedInstructions>;
 
-constexpr std::array kTaskNames = {model::task::kSampling, model::task::kGraphCapture, model::task::kGraphInstantiate,
-                                   model::task::kGraphUpdate, model::task::kGraphLaunch};
+constexpr std::array kTaskNames = {
+    model::task::kSampling,    model::task::kGraphCapture, model::task::kGraphInstantiate, model::task::kGraphUpdate,
+    model::task::kGraphLaunch, model::task::kQueueSubmit,  model::task::kDeviceWait,       model::task::kProgramBuild};
 
 struct Backend {
   model::StringId name{};
@@ -102,6 +103,14 @@ class LaneReader {
     if (open_[kSplitLevel] == kNone || !open_split().on_device) return;
     open_split().as_device_graph = stamped.as_graph;
     out_.queue_events[queue_event_].stamped = stamped;
+  }
+  void operator()(const SteppedOps& stepped) {
+    if (open_[kSplitLevel] == kNone || !open_split().on_device) return;
+    Ticks time = stepped.start;
+    for (size_t i = 0; i < std::min(stepped.nodes.size, stepped.durations.size); ++i) {
+      const Ticks start = std::exchange(time, time + stepped.durations.items[i]);
+      out_.queue_events[queue_event_].steps.push_back({stepped.nodes.items[i], start, time, stepped.wait_cost});
+    }
   }
   void operator()(const SplitEnd& end) {
     if (open_[kSplitLevel] == kNone) return;

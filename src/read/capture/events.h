@@ -17,12 +17,20 @@ struct HostRun {
   bool has_barriers = false;
 };
 
+struct NodeStep {
+  uint32_t node = 0;
+  capture::Ticks start = 0;
+  capture::Ticks end = 0;
+  capture::Ticks wait_cost = 0;
+};
+
 // Something that a thread did with a device's queue. The span's times are still the host's.
 struct QueueEvent {
   uint32_t span = 0;
   uint64_t queue = 0;  // the backend's handle
   model::StringId backend{};
   std::optional<capture::DeviceSplit> stamped;
+  std::vector<NodeStep> steps = {};
 };
 
 struct ProcessEvents {

@@ -5,6 +5,7 @@
 #include "record/cuda/cuda.h"
 #include "record/cuda/cuda_gpu.h"
 #include "record/cuda/cupti.h"
+#include "record/device/per_backend.h"
 
 namespace opscope::record::cuda {
 namespace {
@@ -15,11 +16,7 @@ using device::StampRing;
 // Half a second of every op of a fast model.
 constexpr size_t kRingWords = size_t{1} << 18;
 
-struct Instance {
-  std::atomic<const ggml::abi::Backend*> backend;
-  Collector* collector;
-};
-std::array<Instance, 64> instances{};
+device::PerBackend<Collector> collectors;
 
 // The memory is the recorder's, and only lent to the driver, so it can be read after CUDA has shut down.
 StampRing* stamp_ring() {
@@ -31,6 +28,10 @@ StampRing* stamp_ring() {
 }
 
 Collector* create_collector() {
+  if (!launches_are_hooked()) {
+    note("cuda-hooks", "The CUDA runtime had found its driver before opscope could step in.");
+    return nullptr;
+  }
   if (!stamp_ring()) return nullptr;
   add_harvester([](Lane& lane) { stamp_ring()->harvest(lane.events); });
   device::Mode mode = device::configured_mode();
@@ -38,26 +39,10 @@ Collector* create_collector() {
   return new (std::nothrow) Collector(connect_to_current_device, *stamp_ring(), mode);
 }
 
-Collector* collector_of(const ggml::abi::Backend* backend) {
-  for (const Instance& instance : instances) {
-    if (instance.backend.load(std::memory_order_acquire) == backend) return instance.collector;
-  }
-  if (!launches_are_hooked()) {
-    note("cuda-hooks",
-         "The CUDA runtime had found its driver before opscope could step in, so ops on the GPU were not "
-         "timed, and its splits only from the host.");
-    return nullptr;
-  }
-  for (Instance& instance : instances) {
-    const ggml::abi::Backend* vacant = nullptr;
-    if (instance.backend.compare_exchange_strong(vacant, backend)) return instance.collector = create_collector();
-  }
-  return nullptr;
-}
-
-void begin_split(const ggml::abi::Backend* backend, const ggml::DeviceSplit& split) {
-  active_collector = collector_of(backend);
+bool begin_split(const ggml::abi::Backend* backend, const ggml::DeviceSplit& split) {
+  active_collector = collectors.find_or_create(backend, create_collector);
   if (active_collector) active_collector->begin_split(split);
+  return active_collector != nullptr;
 }
 
 void end_split() {
@@ -65,16 +50,13 @@ void end_split() {
 }
 
 void release(const ggml::abi::Backend* backend) {
-  for (Instance& instance : instances) {
-    if (instance.backend.load(std::memory_order_acquire) != backend) continue;
-    flush_trace(true);
-    delete std::exchange(instance.collector, nullptr);
-    instance.backend.store(nullptr, std::memory_order_release);
-  }
+  if (collectors.find(backend)) flush_trace(true);
+  collectors.release(backend);
 }
 
 }  // namespace
 
-const ggml::DeviceBackend kCudaBackend = {"CUDA", begin_split, end_split, [] { flush_trace(false); }, release};
+const ggml::DeviceBackend kCudaBackend = {"CUDA", begin_split, end_split,
+                                          [](const ggml::abi::Backend* /*backend*/) { flush_trace(false); }, release};
 
 }  // namespace opscope::record::cuda

@@ -3,6 +3,7 @@
 #include "record/core/session.h"
 #include "record/cuda/abi.h"
 #include "record/cuda/cuda.h"
+#include "record/ggml/scopes.h"
 
 namespace opscope::record::cuda {
 namespace {
@@ -12,15 +13,11 @@ using abi::Result;
 using capture::TaskKind;
 using device::Collector;
 using device::Launch;
+using ggml::log_task;
 using Word = uint64_t;
 
 std::atomic<bool> launch_function_hooked = false;
 constinit thread_local Ticks capture_start = 0;
-
-void log_task(TaskKind kind, Ticks start) {
-  const Ticks end = Clock::now();
-  if (Lane* lane = current_lane()) lane->events.add(capture::Task{start, end - start, kind});
-}
 
 template <class Call>
 Result watch_launch(void* stream, const Launch& launch, Call call) {
@@ -189,13 +186,6 @@ void* on_dlsym(Original<void*(void*, const char*)> original, void* library, cons
   return function ? replacement_for(name, function, original.module) : nullptr;
 }
 
-bool on_is_empty(Original<bool(const ggml::abi::Tensor*)> original, const ggml::abi::Tensor* tensor) {
-  if (!active_collector) return original.call(tensor);
-  // ggml asks about every node before each launch, while the device idles. The layout has been checked by now.
-  active_collector->saw_node(tensor);
-  return tensor->has_no_elements();
-}
-
 bool is_cuda_backend(const Module& module) { return module.own_symbol("ggml_backend_cuda_reg") != nullptr; }
 
 bool has_cuda_runtime(const Module& module) {
@@ -205,7 +195,6 @@ bool has_cuda_runtime(const Module& module) {
 
 constexpr std::array kHooks = {
     Hook{"dlsym", kWrap<on_dlsym>, has_cuda_runtime},
-    Hook{"ggml_is_empty", kWrap<on_is_empty>, is_cuda_backend},
 };
 
 }  // namespace

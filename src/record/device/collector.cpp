@@ -16,8 +16,6 @@ namespace stamp = capture::stamp;
 constexpr double kStampInGraphCostNs = 300;
 constexpr double kStampOnStreamCostNs = 3'000;
 
-std::atomic<uint64_t> last_ticket = 0;
-
 void note_unsupported_form() {
   note("gpu-graph-form",
        "Some GPU graphs ran on several streams at once, or were changed after their capture. Those ran untouched, and "
@@ -42,10 +40,10 @@ void Collector::begin_split(const ggml::DeviceSplit& split) {
   split_.graph = &split.graph;
   split_.graph_serial = split.graph_serial;
   split_.kind = split.sampling_era;
-  cursor_.reset();
+  nodes_.stop();
 }
 
-void Collector::follow_nodes() { cursor_.emplace(*split_.graph, DoesWork{split_.library}); }
+void Collector::follow_nodes() { nodes_.start(*split_.library, *split_.graph); }
 
 Choice Collector::begin_work(GpuStream stream, bool as_graph) {
   split_.began = true;
@@ -60,7 +58,7 @@ Choice Collector::begin_work(GpuStream stream, bool as_graph) {
 // A stamp on the stream delays the work by some 6 us, which is half of the budget for a fast token.
 void Collector::take_ticket(bool stamp_on_stream) {
   if (!gpu_) return;
-  split_.record.ticket = last_ticket.fetch_add(1, std::memory_order_relaxed) + 1;
+  split_.record.ticket = new_ticket();
   split_.record.device = gpu_->device_index();
   split_.record.stream = address_of(split_.stream);
   split_.record.submitted = Clock::now();
@@ -84,10 +82,9 @@ void Collector::before_launch(GpuStream stream) {
 }
 
 void Collector::after_launch(Launch launch) {
-  if (!cursor_) return;
-  if (!cursor_->has_launched() && !split_.capturing) launch_times_.push_back(Clock::now());
-  cursor_->saw_launch();
-  launch.node = cursor_->node();
+  if (!nodes_) return;
+  if (!nodes_.has_launched() && !split_.capturing) launch_times_.push_back(Clock::now());
+  launch.node = nodes_.saw_launch();
   (split_.capturing ? capture_.plan : plan_).add(launch);
 }
 
@@ -110,14 +107,15 @@ void Collector::capture_began(GpuStream stream) {
 }
 
 void Collector::capture_ending() {
-  if (split_.capturing && cursor_->has_launched()) end_op();
+  if (split_.capturing && nodes_.has_launched()) end_op();
 }
 
 void Collector::capture_ended(GpuGraph graph) {
   if (!std::exchange(split_.capturing, false)) return;
-  cursor_.reset();
+  nodes_.stop();
   capture_.graph = graph;
-  capture_.can_clone = !split_.several_streams && std::ranges::count(capture_.op_ends, nullptr) == 0 &&
+  capture_.can_clone = nodes_.was_followed() && !split_.several_streams &&
+                       std::ranges::count(capture_.op_ends, nullptr) == 0 &&
                        stamp::kFirstOpEnd + capture_.op_ends.size() <= Gpu::kSlots;
 }
 
@@ -205,12 +203,16 @@ void Collector::write_launch_times() {
 }
 
 void Collector::end_split() {
-  if (cursor_ && cursor_->has_launched() && !split_.capturing) end_op();
-  cursor_.reset();
+  if (nodes_.has_launched() && !split_.capturing) end_op();
+  nodes_.stop();
   if (!split_.stamped) return;
   capture::DeviceSplit& record = split_.record;
   if (record.timing != OpTiming::kNone && (split_.several_streams || stamp::kFirstOpEnd + split_.ops > Gpu::kSlots)) {
     note_unsupported_form();
+    record.timing = OpTiming::kNone;
+    sampler_.count_sample(split_.kind);
+  }
+  if (!record.as_graph && record.timing != OpTiming::kNone && !nodes_.was_followed()) {
     record.timing = OpTiming::kNone;
     sampler_.count_sample(split_.kind);
   }

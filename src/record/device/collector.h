@@ -2,10 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "record/device/launch_plan.h"
-#include "record/device/node_cursor.h"
+#include "record/device/node_hook.h"
 #include "record/device/sampler.h"
 #include "record/device/stamp_ring.h"
 #include "record/ggml/device_backend.h"
@@ -25,9 +24,6 @@ class Collector {
   void begin_split(const ggml::DeviceSplit& split);
   void end_split();
 
-  void saw_node(const ggml::abi::Tensor* node) {
-    if (cursor_ && cursor_->saw_node(node)) end_op();
-  }
   void before_launch(GpuStream stream);
   void after_launch(Launch launch);
 
@@ -45,11 +41,6 @@ class Collector {
   void clone_failed(GpuExecutable executable);
 
  private:
-  struct DoesWork {
-    const ggml::Library* library;
-    bool operator()(const ggml::abi::Tensor& node) const { return library->does_work(node); }
-  };
-
   struct CapturedGraph {
     GpuGraph graph = nullptr;
     GpuExecutable executable = nullptr;
@@ -95,7 +86,7 @@ class Collector {
   bool tried_to_connect_ = false;
   Sampler sampler_;
   Split split_;
-  std::optional<NodeCursor<DoesWork>> cursor_;
+  NodeFollower nodes_{[](void* self) { static_cast<Collector*>(self)->end_op(); }, this};
   LaunchPlan plan_;
   std::vector<Ticks> launch_times_;
   CapturedGraph capture_;  // the latest, until an executable takes it

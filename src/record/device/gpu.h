@@ -21,16 +21,24 @@ struct KernelFacts {
   int32_t static_shared_bytes = -1;
 };
 
+class KernelCatalogue {
+ public:
+  // The name is valid until the next call.
+  virtual KernelFacts describe(GpuFunction function) = 0;
+
+ protected:
+  ~KernelCatalogue() = default;
+};
+
 // One backend's view of its device. Stamps go to slots in the device's own memory, which is fastest, and the end
 // stamp copies them out. Every call only queues work; a false or null result leaves the program unaffected.
-class Gpu {
+class Gpu : public KernelCatalogue {
  public:
   static constexpr uint32_t kSlots = 32'768;
 
   virtual ~Gpu() = default;
 
   virtual uint32_t device_index() const = 0;
-  virtual KernelFacts describe(GpuFunction function) = 0;
 
   // `tag` shows in the vendor's trace of the stamp, and is otherwise 0.
   virtual bool stamp_start(GpuStream stream, uint32_t tag) = 0;

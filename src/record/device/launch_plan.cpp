@@ -4,7 +4,12 @@
 
 namespace opscope::record::device {
 
-static_assert(sizeof(Launch) == 48, "hashed as words, so it must have no padding");
+static_assert(sizeof(Launch) == 56, "hashed as words, so it must have no padding");
+
+uint64_t new_ticket() {
+  static std::atomic<uint64_t> last = 0;
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
 
 void LaunchPlan::clear() {
   launches_.clear();
@@ -16,7 +21,7 @@ void LaunchPlan::add(const Launch& launch) {
   hash_ = mix(hash_, hash_words(&launch, sizeof launch / 8));
 }
 
-uint64_t LaunchPlan::announce(Lane& lane, Gpu& gpu) const {
+uint64_t LaunchPlan::announce(Lane& lane, KernelCatalogue& catalogue) const {
   constexpr size_t kMaxNameBytes = 4096;
   if (!lane.needs_definition(hash_)) return hash_;
   std::vector<const Launch*> kernels;
@@ -32,13 +37,13 @@ uint64_t LaunchPlan::announce(Lane& lane, Gpu& gpu) const {
   lane.events.add(
       capture::PlanDefinition{hash_, static_cast<uint32_t>(kernels.size()), static_cast<uint32_t>(launches_.size())});
   for (const Launch* kernel : kernels) {
-    const KernelFacts facts = kernel->name ? KernelFacts{kernel->name} : gpu.describe(kernel->function);
+    const KernelFacts facts = kernel->name ? KernelFacts{kernel->name} : catalogue.describe(kernel->function);
     lane.events.add(
         capture::PlanKernel{hash_, facts.name.substr(0, kMaxNameBytes), facts.registers, facts.static_shared_bytes});
   }
   for (const Launch& launch : launches_) {
     lane.events.add(capture::PlanLaunch{hash_, launch.node, index_of(launch), launch.grid, launch.block,
-                                        launch.dynamic_shared_bytes});
+                                        launch.dynamic_shared_bytes, launch.after_barrier != 0});
   }
   return hash_;
 }

@@ -15,7 +15,11 @@ struct Launch {
   capture::Dimensions block{};
   uint32_t dynamic_shared_bytes = 0;
   uint32_t node = 0;
+  uint64_t after_barrier = 0;  // a whole word, because launches are hashed as words
 };
+
+// Names one run of one split, in the process's records. Never 0.
+uint64_t new_ticket();
 
 class LaunchPlan {
  public:
@@ -24,7 +28,7 @@ class LaunchPlan {
   void add(const Launch& launch);
 
   // Defines the plan in the lane's segment if need be, and returns its id.
-  uint64_t announce(Lane& lane, Gpu& gpu) const;
+  uint64_t announce(Lane& lane, KernelCatalogue& catalogue) const;
 
  private:
   std::vector<Launch> launches_;

@@ -12,7 +12,7 @@ namespace opscope::record::device {
 Mode configured_mode() {
   const char* setting = std::getenv(capture::kGpuModeVariable);
   const std::string_view name = setting ? setting : "";
-  return name == "every" ? Mode::kEvery : name == "exact" ? Mode::kExact : Mode::kSampled;
+  return name == "every" ? Mode::kEvery : name == "exact" ? Mode::kExact : name == "off" ? Mode::kOff : Mode::kSampled;
 }
 
 // This runs before the device has work, so it looks at one layer's worth of nodes and the last.
@@ -34,7 +34,7 @@ Sampler::Choice Sampler::choose(uint64_t kind, uint64_t graph_serial, int64_t no
   if (graph_serial != graph_serial_) {
     period_ns_ = graph_serial_ == UINT64_MAX ? 0 : now_ns - graph_start_ns_;
     // Time that went unused is not saved up: a burst of samples would be felt.
-    debt_ns_ = std::max(debt_ns_ - kBudgetShare * static_cast<double>(period_ns_), 0.0);
+    debt_ns_ = std::max(debt_ns_ - budget_share_ * static_cast<double>(period_ns_), 0.0);
     affordable_ = debt_ns_ == 0;
     graph_serial_ = graph_serial;
     graph_start_ns_ = now_ns;

@@ -8,7 +8,7 @@
 
 namespace opscope::record::device {
 
-enum class Mode : uint8_t { kSampled, kEvery, kExact };
+enum class Mode : uint8_t { kSampled, kEvery, kExact, kOff };
 
 // From the recorder's settings.
 Mode configured_mode();
@@ -22,6 +22,8 @@ class Sampler {
   static constexpr uint8_t kSamplesOfEachKind = 2;
   // The rest of the 1% goes to what is recorded of every graph.
   static constexpr double kBudgetShare = 0.001;
+
+  explicit Sampler(double budget_share = kBudgetShare) : budget_share_(budget_share) {}
 
   enum class Choice : uint8_t { kSkip, kAffordable, kRequired };
 
@@ -41,6 +43,7 @@ class Sampler {
   Kind& find(uint64_t kind);
 
   std::array<Kind, 4096> kinds_{};
+  double budget_share_;
   double debt_ns_ = 0;
   uint64_t graph_serial_ = UINT64_MAX;
   int64_t graph_start_ns_ = 0;

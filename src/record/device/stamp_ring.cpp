@@ -13,6 +13,8 @@ constexpr uint64_t kAbandoned = 1;
 uint64_t load(uint64_t& word) { return std::atomic_ref(word).load(std::memory_order_acquire); }
 void store(uint64_t& word, uint64_t value) { std::atomic_ref(word).store(value, std::memory_order_release); }
 
+}  // namespace
+
 void write_stamps(Stream& events, uint64_t ticket, std::span<uint64_t> stamps) {
   capture::DeviceStamps record{ticket, 0, {}};
   uint64_t previous = 0;
@@ -25,8 +27,6 @@ void write_stamps(Stream& events, uint64_t ticket, std::span<uint64_t> stamps) {
     record.steps.size = 0;
   }
 }
-
-}  // namespace
 
 void StampRing::start_entry(size_t at, uint64_t ticket, size_t count) {
   words_[at + 1] = ticket;

@@ -8,6 +8,9 @@
 
 namespace opscope::record::device {
 
+// Records all of a ticket's stamps, in nanoseconds of the device's clock.
+void write_stamps(Stream& events, uint64_t ticket, std::span<uint64_t> stamps);
+
 // Any thread may reserve; one harvests. An entry is its count, its ticket and its stamps, and is done when none is 0.
 class StampRing {
  public:

@@ -30,6 +30,8 @@ struct Tensor {
   bool has_no_elements() const { return shape[0] == 0 || shape[1] == 0 || shape[2] == 0 || shape[3] == 0; }
 };
 
+constexpr int32_t kF32 = 0;
+
 constexpr int32_t kInputFlag = 1;
 constexpr int32_t kOutputFlag = 2;
 constexpr int32_t kComputeFlag = 16;

@@ -12,10 +12,10 @@ namespace {
 
 using abi::Backend;
 using abi::Graph;
-using Compute = int(Backend*, Graph*);
 
 std::atomic<uint64_t> backends_freed = 0;
 std::span<const DeviceBackend* const> device_backends;
+const Stepping* stepping = nullptr;
 
 const DeviceBackend* find_device_backend(std::string_view name) {
   for (const DeviceBackend* candidate : device_backends) {
@@ -29,7 +29,20 @@ bool is_asynchronous(const Library& library, Backend* backend) {
   return layout && abi::words_of(backend)[layout->synchronize] != nullptr;
 }
 
-// BLAS offers no hook between nodes, keeps no state between them and fuses none.
+bool computes_in_host_memory(const Library& library, Backend* backend) {
+  return library.default_buffer_type && library.type_is_host &&
+         library.type_is_host(library.default_buffer_type(backend));
+}
+
+void note_no_collector(std::string_view backend) {
+  static std::atomic<uint32_t> noted_in = UINT32_MAX;
+  if (noted_in.exchange(current_segment()) == current_segment()) return;
+  note("no-collector",
+       "No collector timed the ops on " + std::string(backend) +
+           ", so only its splits and copies were. With --step, opscope times its ops a node at a time.");
+}
+
+// BLAS and its like offer no hook between nodes, keep no state between them and fuse none.
 int compute_node_by_node(Original<Compute> original, const Library& library, Backend* backend, Graph* graph,
                          SplitScope& split) {
   split.lane.events.add(capture::HostOps{});
@@ -59,14 +72,21 @@ int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph)
   const std::string_view name = library->backend_name(backend);
   const auto when = is_asynchronous(*library, backend) ? SplitScope::Nodes::kLast : SplitScope::Nodes::kFirst;
   SplitScope split(*lane, *library, announce_backend(*lane, *library, backend), *graph, when);
-  if (name == "BLAS") {
+  const bool is_queued = when == SplitScope::Nodes::kLast;
+  if (!is_queued && name != "CPU" && (stepping || computes_in_host_memory(*library, backend))) {
     return split.end.status = compute_node_by_node(original, *library, backend, graph, split);
   }
-  const DeviceBackend* device = find_device_backend(name);
-  if (device) device->begin_split(backend, {*lane, *library, *graph, this_thread.graph_serial, sampling_era});
-  split.end.status = original.call(backend, graph);
-  if (device) device->end_split();
-  if (when == SplitScope::Nodes::kLast) busy_backends.add(backend);
+  const DeviceSplit work{*lane, *library, *graph, this_thread.graph_serial, sampling_era};
+  if (const DeviceBackend* device = find_device_backend(name); device && device->begin_split(backend, work)) {
+    split.end.status = original.call(backend, graph);
+    device->end_split();
+  } else if (is_queued && stepping) {
+    split.end.status = stepping->compute(backend, work, original.call);
+  } else {
+    if (name != "CPU") note_no_collector(name);
+    split.end.status = original.call(backend, graph);
+  }
+  if (is_queued) busy_backends.add(backend);
   return split.end.status;
 }
 
@@ -79,7 +99,7 @@ void on_synchronize(Original<void(Backend*)> original, Backend* backend) {
   Lane* lane = outermost ? event_lane() : nullptr;
   if (const Library* library = lane ? Library::of(original.module) : nullptr) {
     lane->events.add(capture::Wait{start, end - start, announce_backend(*lane, *library, backend)});
-    if (const DeviceBackend* device = find_device_backend(library->backend_name(backend))) device->after_wait();
+    if (const DeviceBackend* device = find_device_backend(library->backend_name(backend))) device->after_wait(backend);
   }
 }
 
@@ -93,6 +113,7 @@ void on_event_synchronize(Original<void(void*)> original, void* event) {
 
 void on_free(Original<void(Backend*)> original, Backend* backend) {
   for (const DeviceBackend* device : device_backends) device->before_free(backend);
+  if (stepping) stepping->before_free(backend);
   // Freeing a backend waits for its work.
   Lane* lane = busy_backends.remove(backend) ? event_lane() : nullptr;
   if (lane) lane->events.add(capture::Wait{Clock::now(), 0, address_of(backend)});
@@ -179,7 +200,10 @@ uint64_t announce_backend(Lane& lane, const Library& library, Backend* backend) 
   return handle;
 }
 
-void set_device_backends(std::span<const DeviceBackend* const> backends) { device_backends = backends; }
+void set_device_backends(std::span<const DeviceBackend* const> backends, const Stepping* step) {
+  device_backends = backends;
+  stepping = step;
+}
 
 std::span<const Hook> backend_hooks() { return kHooks; }
 

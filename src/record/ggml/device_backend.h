@@ -6,23 +6,32 @@
 
 namespace opscope::record::ggml {
 
+using Compute = int(abi::Backend*, abi::Graph*);
+
 struct DeviceSplit {
   Lane& lane;
   const Library& library;
-  const abi::Graph& graph;
+  abi::Graph& graph;
   uint64_t graph_serial;  // the same for all splits of one graph
   uint64_t sampling_era;
 };
 
 struct DeviceBackend {
   std::string_view name_prefix;
-  void (*begin_split)(const abi::Backend* backend, const DeviceSplit& split);
+  // Returns false if the collector has no hold on this backend; `end_split` is then not called.
+  bool (*begin_split)(const abi::Backend* backend, const DeviceSplit& split);
   void (*end_split)();
-  void (*after_wait)();
+  void (*after_wait)(const abi::Backend* backend);
   void (*before_free)(const abi::Backend* backend);
 };
 
-// Call it once, before any hook is installed.
-void set_device_backends(std::span<const DeviceBackend* const> backends);
+// What computes the splits that no collector takes, if the user has asked for that.
+struct Stepping {
+  int (*compute)(abi::Backend* backend, const DeviceSplit& split, Compute* original);
+  void (*before_free)(const abi::Backend* backend);
+};
+
+// Call it before any hook is installed. `step` may be null.
+void set_device_backends(std::span<const DeviceBackend* const> backends, const Stepping* step);
 
 }  // namespace opscope::record::ggml

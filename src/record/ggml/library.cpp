@@ -10,7 +10,7 @@ namespace opscope::record::ggml {
 namespace {
 
 constexpr size_t kTrialBytes = size_t{64} << 10;
-constexpr int kF32 = 0;
+using abi::kF32;
 
 bool has_required_functions(const Library& l) {
   return l.init && l.free && l.new_tensor_2d && l.add && l.view_1d && l.scale && l.new_graph && l.build_graph &&

@@ -116,9 +116,7 @@ uint64_t on_sample(Original<uint64_t(void*, void*, uint64_t)> original, void* sa
   const Outermost outermost(sampling);
   const Ticks start = Clock::now();
   const uint64_t result = original.call(sampler, subject, index);
-  if (Lane* lane = outermost ? event_lane() : nullptr) {
-    lane->events.add(capture::Task{start, Clock::now() - start, capture::TaskKind::kSampling});
-  }
+  if (outermost) log_task(capture::TaskKind::kSampling, start);
   return result;
 }
 

@@ -47,6 +47,12 @@ inline constinit thread_local uint64_t sampling_era = 0;
 // The lane for an event that opens no scope.
 inline Lane* event_lane() { return begin_activity(!this_thread.call && !this_thread.graph); }
 
+// Records a task that began at `start` and ends now.
+inline void log_task(capture::TaskKind kind, Ticks start) {
+  const Ticks end = Clock::now();
+  if (Lane* lane = event_lane()) lane->events.add(capture::Task{start, end - start, kind});
+}
+
 // Records a graph's begin and end, unless it is inside another.
 class GraphScope {
  public:

@@ -14,7 +14,7 @@ namespace {
 // The loader runs one constructor at a time, and only constructors get here, so this needs no lock.
 struct Registry {
   std::unordered_multimap<std::string_view, Hook> hooks;
-  const char* trigger = nullptr;
+  std::span<const char* const> triggers;
   bool triggered = false;
   std::vector<Module*> modules;  // an unloaded one is dropped but not freed: hooks may still point to it
   std::vector<Module*> unloaded;
@@ -95,20 +95,23 @@ bool patch(const Registry& known, const Module& caller) {
 
 }  // namespace
 
-void add_hooks(std::span<const Hook> hooks) {
-  for (const Hook& hook : hooks) registry().hooks.emplace(hook.symbol, hook);
+void add_hooks(std::initializer_list<std::span<const Hook>> lists) {
+  for (const auto& hooks : lists) {
+    for (const Hook& hook : hooks) registry().hooks.emplace(hook.symbol, hook);
+  }
 }
 
-void set_trigger_symbol(const char* symbol) { registry().trigger = symbol; }
+void set_trigger_symbols(std::span<const char* const> symbols) { registry().triggers = symbols; }
 
 void install_hooks() {
   Registry& known = registry();
   const unsigned long long loads = count_loads();
   if (std::exchange(known.loads_seen, loads) == loads) return;
   refresh_modules(known);
-  known.triggered = known.triggered || std::ranges::any_of(known.modules, [&](const Module* module) {
-                      return module->own_symbol(known.trigger) != nullptr;
-                    });
+  known.triggered =
+      known.triggered || std::ranges::any_of(known.modules, [&](const Module* module) {
+        return std::ranges::any_of(known.triggers, [&](const char* name) { return module->own_symbol(name); });
+      });
   if (!known.triggered) return;
   // A module with hooks is visited again: it may have been closed and opened afresh at the same address.
   for (const Module* module : known.modules) {

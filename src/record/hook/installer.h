@@ -14,10 +14,10 @@ struct Hook {
   bool (*wanted_in)(const Module& caller) = nullptr;
 };
 
-void add_hooks(std::span<const Hook> hooks);
+void add_hooks(std::initializer_list<std::span<const Hook>> lists);
 
-// Nothing is patched in a process until a module there exports this symbol.
-void set_trigger_symbol(const char* symbol);
+// Nothing is patched in a process until a module there exports one of these symbols.
+void set_trigger_symbols(std::span<const char* const> symbols);
 
 // Patches every module that has not been patched yet. Cheap when none has been loaded since the last call.
 void install_hooks();

@@ -1,0 +1,47 @@
+#include "record/device/node_hook.h"
+
+#include "record/core/session.h"
+
+namespace opscope::record::device {
+namespace {
+
+constinit thread_local NodeFollower* follower = nullptr;
+
+bool on_is_empty(Original<bool(const ggml::abi::Tensor*)> original, const ggml::abi::Tensor* tensor) {
+  if (follower) follower->saw_node(tensor);
+  return original.call(tensor);
+}
+
+bool has_device_backend(const Module& module) {
+  return module.own_symbol("ggml_backend_cuda_reg") || module.own_symbol("ggml_backend_vk_reg") ||
+         module.own_symbol("ggml_backend_opencl_reg");
+}
+
+constexpr std::array kHooks = {Hook{"ggml_is_empty", kWrap<on_is_empty>, has_device_backend}};
+
+}  // namespace
+
+std::span<const Hook> node_hooks() { return kHooks; }
+
+void NodeFollower::start(const ggml::Library& library, const ggml::abi::Graph& graph) {
+  stop();
+  cursor_.emplace(graph, DoesWork{&library});
+  saw_any_node_ = false;
+  follower = this;
+}
+
+void NodeFollower::stop() {
+  if (follower == this) follower = nullptr;
+  cursor_.reset();
+}
+
+bool NodeFollower::was_followed() const {
+  if (!saw_any_node_) {
+    note("no-node-cursor",
+         "This build's GPU backend does not ask ggml about its nodes in a way that opscope can see, so its launches "
+         "could not be tied to ops. Build ggml with -DBUILD_SHARED_LIBS=ON, or run with --gpu off --step.");
+  }
+  return saw_any_node_;
+}
+
+}  // namespace opscope::record::device

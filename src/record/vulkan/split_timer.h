@@ -1,0 +1,69 @@
+// Times one Vulkan backend's splits, with timestamps in the command buffers that ggml records.
+#pragma once
+
+#include <deque>
+
+#include "record/device/launch_plan.h"
+#include "record/device/node_hook.h"
+#include "record/device/sampler.h"
+#include "record/device/timestamp_scale.h"
+#include "record/ggml/device_backend.h"
+#include "record/vulkan/queries.h"
+
+namespace opscope::record::vulkan {
+
+// Every split has a stamp before its first launch and at the end of each command buffer. A sampled one has a pair
+// around each launch instead.
+class SplitTimer final : device::KernelCatalogue {
+ public:
+  explicit SplitTimer(device::Mode mode) : mode_(mode) {}
+
+  void begin_split(const ggml::DeviceSplit& split);
+  void end_split();
+  // Call it when the device has finished all that it was given.
+  void harvest();
+
+  void before_launch(Device& device, VkCommandBuffer commands);
+  void after_launch(const Device& device, VkCommandBuffer commands, device::Launch launch);
+  void saw_barrier() { after_barrier_ = true; }
+  void before_end(VkCommandBuffer commands);
+
+  VkPipeline bound_pipeline = VK_NULL_HANDLE;
+
+ private:
+  struct Pending {
+    uint64_t ticket = 0;
+    int64_t submitted_ns = 0;
+    bool has_launches = false;
+    bool whole = true;
+    Queries::Series series;
+  };
+
+  device::KernelFacts describe(device::GpuFunction function) override;
+  void stamp(VkCommandBuffer commands, VkPipelineStageFlagBits stage);
+
+  device::Mode mode_;
+  device::Sampler sampler_;
+  Device* device_ = nullptr;
+  std::optional<Queries> queries_;
+  std::optional<device::TimestampScale> scale_;
+  uint32_t clock_number_ = 0;
+  std::deque<Pending> pending_;
+  std::vector<uint64_t> timestamps_;
+  std::string name_;
+
+  // Of the open split.
+  Lane* lane_ = nullptr;
+  uint64_t kind_ = 0;
+  capture::DeviceSplit record_;
+  Pending open_;
+  device::NodeFollower nodes_;
+  device::LaunchPlan plan_;
+  VkCommandBuffer unstamped_ = VK_NULL_HANDLE;  // holds launches after the last stamp
+  bool after_barrier_ = false;
+};
+
+// While this thread is in a Vulkan split, that backend's timer.
+inline constinit thread_local SplitTimer* active_timer = nullptr;
+
+}  // namespace opscope::record::vulkan
