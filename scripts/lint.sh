@@ -11,6 +11,9 @@ files '*.sh' .ci/run | xargs -0 shellcheck
 "$tools/ruff" format --check --quiet .
 "$tools/ruff" check --quiet .
 "$tools/mypy"
+# A Node.js that is not Debian's own does not look where Debian keeps ESLint's modules.
+NODE_PATH=/usr/share/nodejs eslint --max-warnings 0 viewer
+tsc -p viewer
 
 llama=$("$tools/python" -c 'from scripts import assets; print(assets.stock_llama())')
 files '*.c' | xargs -0 -I {} clang-tidy-22 --quiet {} -- -isystem "$llama/include" 2>&1 | { grep -v 'warnings generated' || true; }

@@ -7,16 +7,19 @@ level=${1:?usage: setup.sh build|demo|test|lint}
 venv=${OPSCOPE_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opscope-dev}/venv
 
 packages=(g++ cmake ninja-build libcli11-dev libfmt-dev libzstd-dev nlohmann-json3-dev libsimdjson-dev zlib1g-dev
-  libsqlite3-dev libprotozero-dev libtomlplusplus-dev libpng-dev libcapstone-dev libvulkan-dev opencl-c-headers)
+  libsqlite3-dev libprotozero-dev libtomlplusplus-dev libpng-dev libcapstone-dev libvulkan-dev opencl-c-headers
+  esbuild python3-xstatic-dagre)
 requirements=(-r scripts/requirements.txt)
 if [[ $level != build ]]; then
   packages+=(python3 python3-venv ca-certificates)
 fi
 if [[ $level == test || $level == lint ]]; then
   packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz)
+  packages+=(chromium)
+  requirements+=(playwright==1.66.1)
 fi
 if [[ $level == lint ]]; then
-  packages+=(git clang-format clang-tidy-22 shellcheck)
+  packages+=(git clang-format clang-tidy-22 shellcheck eslint node-typescript)
   requirements+=(ruff==0.17.8 mypy==2.5.0)
 fi
 

@@ -45,6 +45,7 @@ struct Command {
 Command run_command();
 Command report_command();
 Command diff_command();
+Command view_command();
 Command peak_command();
 Command completions_command(const std::vector<Command>& all);
 Command man_command(const std::vector<Command>& all);

@@ -31,12 +31,6 @@ struct DiffFlags {
   FilterFlags filter;
 };
 
-analyze::DiffInput load(const std::string& path) {
-  analyze::DiffInput input{path, read_showing_progress(path), {}};
-  input.timeline = analyze::build_timeline(input.trace);
-  return input;
-}
-
 std::array<DiffSide, 2> load_sides(const DiffFlags& flags) {
   if (flags.second.empty() && flags.first.size() != 2) {
     throw std::runtime_error(
@@ -44,8 +38,8 @@ std::array<DiffSide, 2> load_sides(const DiffFlags& flags) {
   }
   std::array<DiffSide, 2> sides;
   for (const std::string& path : flags.first)
-    sides[flags.second.empty() && !sides[0].empty() ? 1 : 0].push_back(load(path));
-  for (const std::string& path : flags.second) sides[1].push_back(load(path));
+    sides[flags.second.empty() && !sides[0].empty() ? 1 : 0].push_back(read_with_timeline(path));
+  for (const std::string& path : flags.second) sides[1].push_back(read_with_timeline(path));
   return sides;
 }
 
@@ -88,7 +82,7 @@ std::array<DiffSide, 2> run_sides(const DiffFlags& flags) {
                                            side == 0 ? "A" : "B", end.killed_by ? 128 + end.killed_by : end.status,
                                            end_of_log(log)));
     }
-    analyze::DiffInput& input = sides[side].emplace_back(load(recorded.path));
+    analyze::DiffInput& input = sides[side].emplace_back(read_with_timeline(recorded.path));
     if (input.trace.splits.empty())
       throw std::runtime_error(
           fmt::format("command {} computed no ggml graph; try it under `opscope run`", side == 0 ? "A" : "B"));

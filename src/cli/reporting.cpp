@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "analyze/tables/grouping.h"
+#include "cli/pages.h"
 #include "cli/roofs.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
@@ -69,6 +70,11 @@ Option format_option(std::string& format) {
   return option;
 }
 
+Option roof_option(std::vector<std::string>& roofs) {
+  return {"--roof", "ROOF", "A roof such as CPU:memory=40 or CUDA0:f16=800000 (GB/s, GFLOP/s), or a file of them",
+          &roofs};
+}
+
 std::string render(const analyze::Report& report, const std::string& format, std::FILE* stream) {
   return std::ranges::find(write::kFormats, format, &write::Format::name)->write(report, style_for(stream));
 }
@@ -80,19 +86,22 @@ std::vector<Option> Reporting::options() {
       by, format_option(format_), {"--top", "N", "Show the N largest rows of each table; 0 shows all", &top_}};
   options[1].choices.emplace_back("dot");
   for (Option& option : filter_flags_.options()) options.push_back(std::move(option));
-  options.push_back({"--roof", "ROOF",
-                     "A roof such as CPU:memory=40 or CUDA0:f16=800000 (GB/s, GFLOP/s), or a file of them",
-                     &roof_arguments_});
+  options.push_back(roof_option(roof_arguments_));
   for (const analyze::Section& section : analyze::sections()) {
     const std::string name(section.name);
     options.push_back({"--" + name, "", std::string(section.description), &sections_[name]});
   }
   options.push_back({"--all", "", "Every section", &all_});
+  options.push_back({"--html-viewer", "FILE", "Also save the page that `opscope view` makes", &page_path_});
+  options.push_back(
+      {"--html-max-records,--max-spans", "N", "Keep at most N spans in that page; 0 keeps all", &page_spans_});
   return options;
 }
 
 void Reporting::check() {
   filter_ = filter_flags_.parse();
+  parse_max_spans("--html-max-records", page_spans_);
+  if (page_path_ == "-") throw std::runtime_error("--html-viewer takes a file; `opscope view -o -` prints a page");
   for (const std::string& argument : roof_arguments_) {
     std::ranges::copy(roofs_from_argument(argument), std::back_inserter(roofs_));
   }
@@ -110,25 +119,40 @@ model::Trace read_showing_progress(const std::string& path) {
   return read::read_file(path, [&](double done) { progress.show("Reading", done); });
 }
 
+analyze::DiffInput read_with_timeline(const std::string& path) {
+  analyze::DiffInput input{path, read_showing_progress(path), {}};
+  input.timeline = analyze::build_timeline(input.trace);
+  return input;
+}
+
+void check_contexts(const analyze::Filter& filter, const analyze::Timeline& timeline, const std::string& path) {
+  for (const uint32_t number : filter.contexts) {
+    if (number == 0 || std::ranges::count(timeline.context_numbers, number) == 0) {
+      throw std::runtime_error(
+          fmt::format("{} has no context {}; the report without --context lists them", path, number));
+    }
+  }
+}
+
 void Reporting::report(model::Trace trace, const std::string& path, std::FILE* stream) const {
   trace.run.roofs.insert(trace.run.roofs.end(), roofs_.begin(), roofs_.end());
+  check_page_path(page_path_, path);
   analyze::Report report;
+  write::Page page;
   {
     ProgressLine progress(trace.ops.size() > kOpsWorthProgress);
     progress.show("Analysing", 0);
     const analyze::Timeline timeline = analyze::build_timeline(trace);
-    for (const uint32_t number : filter_.contexts) {
-      if (number == 0 || std::ranges::count(timeline.context_numbers, number) == 0) {
-        throw std::runtime_error(
-            fmt::format("{} has no context {}; the report without --context lists them", path, number));
-      }
-    }
+    check_contexts(filter_, timeline, path);
     const analyze::Profile profile(trace, timeline, filter_);
     progress.show("Analysing", 0.4);
     report = analyze::make_report(profile, report_options_);
+    if (!page_path_.empty())
+      page.runs.push_back(view_of(profile, path, parse_max_spans("--html-max-records", page_spans_)));
   }
   if (report.find_table("roofline") && std::filesystem::is_regular_file(path)) save_roofline(report, path);
   print(stream, render(report, format_, stream));
+  if (!page_path_.empty()) save_page(page, page_path_);
 }
 
 }  // namespace opscope::cli

@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <map>
 
-#include "analyze/report.h"
+#include "analyze/diff/diff.h"
 #include "cli/command.h"
 
 namespace opscope::cli {
@@ -24,7 +24,11 @@ struct FilterFlags {
 
 // Without the forms that only a report of one run has.
 Option format_option(std::string& format);
+Option roof_option(std::vector<std::string>& roofs);
 model::Trace read_showing_progress(const std::string& path);
+analyze::DiffInput read_with_timeline(const std::string& path);
+// Throws if the filter names a context that the file at `path` does not have.
+void check_contexts(const analyze::Filter& filter, const analyze::Timeline& timeline, const std::string& path);
 std::string render(const analyze::Report& report, const std::string& format, std::FILE* stream);
 
 class Reporting {
@@ -43,6 +47,8 @@ class Reporting {
   std::map<std::string, bool> sections_;
   bool all_ = false;
   FilterFlags filter_flags_;
+  std::string page_path_;
+  std::string page_spans_;
 
   std::vector<model::Roof> roofs_;
   analyze::Filter filter_;

@@ -1,0 +1,79 @@
+#include "analyze/view/view.h"
+
+#include <fmt/format.h>
+
+#include "analyze/tables/grouping.h"
+#include "analyze/tables/tables.h"
+#include "analyze/units.h"
+#include "analyze/view/lanes.h"
+#include "analyze/view/series.h"
+
+namespace opscope::analyze {
+namespace {
+
+constexpr size_t kMaxStagesWithTables = 32;
+constexpr size_t kMaxRowsOfTable = 5000;
+
+// The page draws the memory of the whole run, and ranked tables lose only their least rows.
+void shorten(Table& table) {
+  const size_t count = table.rows.size();
+  if (count <= kMaxRowsOfTable) return;
+  const bool is_series = table.key == "memory_over_time";
+  if (is_series) {
+    const auto bytes = [&](size_t i) { return table.get<int64_t>(table.rows[i], "total_bytes").value_or(0); };
+    std::vector<Cells> peaks;
+    for (const size_t i : peaks_among(count, kMaxRowsOfTable, bytes)) peaks.push_back(table.rows[i]);
+    table.rows = std::move(peaks);
+  } else {
+    table.rows.resize(kMaxRowsOfTable);
+  }
+  table.notes.push_back(fmt::format("The page holds {} of {} rows; `opscope report --all --top 0` has them all.",
+                                    is_series ? "the peaks" : "the first " + format_count(kMaxRowsOfTable),
+                                    format_count(static_cast<double>(count))));
+}
+
+std::vector<Table> tables_of_stage(const Profile& profile, const Stage& stage) {
+  Filter filter = profile.filter;
+  filter.phases = {stage.phase};
+  if (const uint32_t context = profile.timeline.number_of(stage.context)) filter.contexts = {context};
+  const Profile alone(profile.trace, profile.timeline, filter);
+  std::vector<Table> tables = {rows_table(alone, grouping_named("op")), weights_table(alone), graph_table(alone)};
+  for (Table& table : tables) shorten(table);
+  return tables;
+}
+
+std::vector<StageView> stage_views(const Profile& profile) {
+  std::vector<int64_t> longest_ns;
+  for (const Stage& stage : profile.stages) longest_ns.push_back(stage.total_ns);
+  std::ranges::sort(longest_ns, std::greater());
+  const int64_t least_ns = longest_ns.size() > kMaxStagesWithTables ? longest_ns[kMaxStagesWithTables] + 1 : 0;
+
+  std::vector<StageView> views;
+  for (const Stage& stage : profile.stages) {
+    const bool has_tables = profile.stages.size() > 1 && profile.counts_in_rows(stage) && stage.total_ns >= least_ns;
+    views.push_back({profile.stage_name(stage), stage_cells(profile, stage), stage.total_ns,
+                     has_tables ? tables_of_stage(profile, stage) : std::vector<Table>()});
+  }
+  return views;
+}
+
+}  // namespace
+
+RunView make_view(const Profile& profile, std::string name, size_t max_spans) {
+  ReportOptions everything;
+  for (const Section& section : sections()) everything.sections.emplace(section.name);
+  RunView view{std::move(name), make_report(profile, everything), {}, stage_views(profile), {}};
+  if (!profile.trace.thread_times.empty()) {
+    view.report.tables.push_back(rows_table(profile, grouping_named("thread")));
+    view.report.tables.back().key = "threads";
+  }
+
+  Subjects subjects(profile);
+  view.data = {breakdown_table(profile, subjects), steps_table(profile), counters_table(profile, view.report)};
+  add_lanes(profile, max_spans, subjects, view);
+  view.data.push_back(subjects.to_table());
+  for (Table& table : view.report.tables) shorten(table);
+  return view;
+}
+
+}  // namespace opscope::analyze

@@ -1,0 +1,105 @@
+#include <filesystem>
+
+#include "analyze/diff/diff.h"
+#include "analyze/diff/matching.h"
+#include "cli/pages.h"
+#include "cli/reporting.h"
+#include "cli/roofs.h"
+#include "cli/terminal.h"
+#include "launch/browser.h"
+
+namespace opscope::cli {
+namespace {
+
+struct ViewFlags {
+  std::vector<std::string> first;
+  std::vector<std::string> second;
+  std::string output;
+  std::string max_spans;
+  std::vector<std::string> roofs;
+  bool no_open = false;
+  FilterFlags filter;
+};
+
+using Sides = std::vector<std::vector<std::string>>;
+
+Sides sides_of(const ViewFlags& flags) {
+  if (!flags.second.empty()) return {flags.first, flags.second};
+  if (flags.first.size() > 2) {
+    throw std::runtime_error(
+        "view takes one file, two to compare, or several a side as `A1 A2 --vs B1 B2`; see `opscope view --help`");
+  }
+  Sides sides;
+  for (const std::string& path : flags.first) sides.push_back({path});
+  return sides;
+}
+
+std::string default_output(const Sides& sides) {
+  const auto stem = [](const std::string& path) { return path == "-" ? "stdin" : std::filesystem::path(path).stem(); };
+  const std::string& first = sides[0][0];
+  if (sides.size() > 1) return stem(first).string() + "-vs-" + stem(sides[1][0]).string() + ".html";
+  return (std::filesystem::is_regular_file(first) ? first : "opscope") + ".html";
+}
+
+write::Page make_page(const ViewFlags& flags, const Sides& paths) {
+  const analyze::Filter filter = flags.filter.parse();
+  const size_t max_spans = parse_max_spans("--max-spans", flags.max_spans);
+  std::vector<model::Roof> roofs;
+  for (const std::string& argument : flags.roofs)
+    std::ranges::copy(roofs_from_argument(argument), back_inserter(roofs));
+
+  write::Page page;
+  std::vector<analyze::DiffSide> sides(paths.size());
+  for (size_t side = 0; side < paths.size(); ++side) {
+    for (const std::string& path : paths[side]) sides[side].push_back(read_with_timeline(path));
+    analyze::DiffInput& shown = sides[side].front();
+    std::ranges::copy(roofs, back_inserter(shown.trace.run.roofs));
+    check_contexts(filter, shown.timeline, shown.name);
+    ProgressLine progress(shown.trace.ops.size() > analyze::kDefaultMaxSpans / 4);
+    progress.show("Making the page", static_cast<double>(side) / 2);
+    page.runs.push_back(view_of({shown.trace, shown.timeline, filter}, shown.name, max_spans / paths.size()));
+  }
+  if (sides.size() == 1) return page;
+  for (const std::string_view key : analyze::kDiffKeys)
+    page.diffs.emplace_back(key, make_diff(sides[0], sides[1], {std::string(key), filter, {}, {}}).report);
+  return page;
+}
+
+int view(const ViewFlags& flags) {
+  const Sides sides = sides_of(flags);
+  const std::string output = flags.output.empty() ? default_output(sides) : flags.output;
+  for (const auto& side : sides) {
+    for (const std::string& path : side) check_page_path(output, path);
+  }
+  save_page(make_page(flags, sides), output);
+  if (output == "-") return kSuccess;
+  const std::string path = std::filesystem::absolute(output).lexically_normal();
+  print(stdout, path + "\n");
+  if (!flags.no_open) launch::open_in_browser(path);
+  return kSuccess;
+}
+
+}  // namespace
+
+Command view_command() {
+  static ViewFlags flags;
+  std::vector<Option> options = {
+      {"FILES", "", "A capture or another tool's file; or two, to compare them", &flags.first, {}, true},
+      {"--vs", "FILES", "Side B's captures, where FILES are side A's", &flags.second, {}, false, true},
+      {"-o,--output", "FILE", "Where to save the page; - is standard output (default: FILE.html)", &flags.output},
+      {"--no-open", "", "Only save the page, and print its path", &flags.no_open},
+      {"--max-spans", "N", "Keep at most N spans in the timeline; 0 keeps all (default: 6000000)", &flags.max_spans},
+      roof_option(flags.roofs),
+  };
+  for (Option& option : flags.filter.options()) options.push_back(std::move(option));
+  return {"view",
+          "Show a run, or what changed between two, as one page that needs no network",
+          "FILE | A B | A1 A2... --vs B1 B2...",
+          options,
+          {{"opscope view llama-cli.opscope", "Open the page in the browser"},
+           {"opscope view before.opscope after.opscope -o change.html", "One file to attach to a bug report"},
+           {"opscope view server.opscope --from 2m --to 130s", "Every span of one stretch of a long run"}},
+          [] { return view(flags); }};
+}
+
+}  // namespace opscope::cli

@@ -1,0 +1,81 @@
+#include "write/page/page.h"
+
+#include <zlib.h>
+
+#include <new>
+#include <unordered_map>
+#include <utility>
+
+namespace opscope::write {
+
+// The files in viewer/, put together by cmake/EmbedViewer.cmake.
+std::string_view page_template();
+
+namespace {
+
+constexpr std::string_view kDataMarker = "<!--data-->";
+
+void put_signed(std::string& bytes, int64_t value) {
+  auto rest = static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63);
+  for (; rest >= 0x80; rest >>= 7) bytes += static_cast<char>(rest | 0x80);
+  bytes += static_cast<char>(rest);
+}
+
+std::string deflated(const std::string& bytes) {
+  uLongf size = compressBound(bytes.size());
+  std::string packed(size, 0);
+  if (compress(reinterpret_cast<Bytef*>(packed.data()), &size, reinterpret_cast<const Bytef*>(bytes.data()),
+               bytes.size()) != Z_OK) {
+    throw std::bad_alloc();
+  }
+  packed.resize(size);
+  return packed;
+}
+
+std::string base64(const std::string& bytes) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (size_t at = 0; at < bytes.size(); at += 3) {
+    const size_t count = std::min<size_t>(bytes.size() - at, 3);
+    uint32_t bits = 0;
+    for (size_t i = 0; i < count; ++i) bits |= uint32_t{static_cast<uint8_t>(bytes[at + i])} << (16 - 8 * i);
+    for (size_t i = 0; i < 4; ++i) text += i <= count ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
+  }
+  return text;
+}
+
+// No text of the user's stands in the HTML as it is, so none can be taken for markup.
+std::string data_element(const std::string& id, const std::string& bytes) {
+  return R"(<script type="application/octet-stream" id=")" + id + "\">" + base64(deflated(bytes)) + "</script>\n";
+}
+
+}  // namespace
+
+// For each lane: its subjects, gaps and durations as zigzag varints, then a byte a span for each thread. Subjects are
+// stored as steps, and durations as changes since the subject's last span, which makes most of them small.
+std::string encode_lanes(const std::vector<analyze::Lane>& lanes) {
+  std::string bytes;
+  std::unordered_map<uint32_t, int64_t> last_duration_ns;
+  for (const analyze::Lane& lane : lanes) {
+    int64_t previous = 0;
+    for (const analyze::LaneSpan& span : lane.spans)
+      put_signed(bytes, span.subject - std::exchange(previous, span.subject));
+    int64_t end_ns = 0;
+    for (const analyze::LaneSpan& span : lane.spans)
+      put_signed(bytes, span.start_ns - std::exchange(end_ns, span.start_ns + span.duration_ns));
+    for (const analyze::LaneSpan& span : lane.spans)
+      put_signed(bytes, span.duration_ns - std::exchange(last_duration_ns[span.subject], span.duration_ns));
+    for (const std::vector<uint8_t>& work : lane.thread_work) bytes.append(work.begin(), work.end());
+  }
+  return bytes;
+}
+
+std::string to_html(const Page& page, const Privacy& privacy) {
+  std::string data = data_element("page-data", page_json(page, privacy));
+  for (size_t i = 0; i < page.runs.size(); ++i)
+    data += data_element("lanes-" + std::to_string(i), encode_lanes(page.runs[i].lanes));
+  std::string html(page_template());
+  return html.replace(html.rfind(kDataMarker), kDataMarker.size(), data);
+}
+
+}  // namespace opscope::write

@@ -1,0 +1,94 @@
+// The timeline: a toolbar, a minimap, the lanes, and the details of what is selected.
+import { lanesOf } from '../data/lanes.js';
+import * as state from '../state.js';
+import { h, replace } from '../ui/dom.js';
+import * as format from '../ui/format.js';
+import { searchBox } from '../ui/search.js';
+import { details } from './details.js';
+import { listenOnLanes, listenOnMinimap, onKey } from './input.js';
+import { Moves } from './moves.js';
+import { paintMinimap, paintTimeline } from './paint.js';
+import { RULER_HEIGHT, Scene } from './scene.js';
+import { Shades } from './shades.js';
+
+// Summing up millions of spans would slow the frames of a zoom, so it waits for a pause.
+const DETAILS_DELAY_MS = 200;
+
+/** @param {string} label @param {string} text @param {() => void} onclick */
+const button = (label, text, onclick) => h('button', { title: label, 'aria-label': label, onclick }, text);
+
+/** What the colours of spans depend on. */
+const shadesKey = () => JSON.stringify([document.documentElement.dataset.theme, ...[...state.KEYS, 'search'].map(state.get)]);
+
+/** @param {Run} run @param {Lane[]} lanes @returns {Shown} */
+function mount(run, lanes) {
+  const scene = new Scene(run, lanes);
+  const minimap = h('canvas', { class: 'minimap', 'aria-hidden': true });
+  const canvas = h('canvas', {
+    tabindex: 0, role: 'application', 'aria-label': 'Timeline. Arrows select spans, W and S zoom, and ? lists all keys.',
+  });
+  const scroller = h('div', { class: 'lanes', tabindex: -1 }, h('div', { style: `height:${scene.height}px` }, canvas));
+  const panel = h('section', { class: 'details', 'aria-label': 'Details' });
+  const found = h('output', { class: 'note' });
+  let [frame, pause, shadedFor] = [0, 0, shadesKey()];
+
+  function paint() {
+    frame = 0;
+    if (!canvas.isConnected) return;
+    canvas.style.height = `${Math.min(scroller.clientHeight, scene.height)}px`;
+    scene.width = canvas.clientWidth;
+    scene.gutter = scene.width < 600 ? 58 : 76;
+    scene.scrollTop = scroller.scrollTop;
+    paintTimeline(canvas, scene);
+    paintMinimap(minimap, scene);
+    canvas.dataset.shown = state.stretchText(scene.shown);
+  }
+  const repaint = () => {
+    if (!frame) frame = requestAnimationFrame(paint);
+  };
+  const describe = () => replace(panel, details(scene));
+
+  const moves = new Moves(scene, () => {
+    repaint();
+    clearTimeout(pause);
+    if (!scene.selected && !scene.range) pause = setTimeout(describe, DETAILS_DELAY_MS);
+  }, (row) => {
+    const lowest = row.top + row.height + RULER_HEIGHT + 4 - scroller.clientHeight;
+    scroller.scrollTop = Math.max(Math.min(scroller.scrollTop, row.top - 4), lowest);
+  });
+
+  function update() {
+    if (shadedFor !== shadesKey()) scene.shades = new Shades(run);
+    shadedFor = shadesKey();
+    scene.readState();
+    search.update();
+    found.textContent = scene.shades.matches ? format.counted(moves.countMatches(), 'match', 'matches') : '';
+    steppers.hidden = !scene.shades.matches;
+    describe();
+    paint();
+  }
+
+  const search = searchBox(update, (direction) => moves.toMatch(direction));
+  const steppers = h('div', { class: 'switcher' },
+    button('Previous match', '‹', () => moves.toMatch(-1)), button('Next match', '›', () => moves.toMatch(1)));
+  const note = run.report.notes.filter(({ id }) => id.endsWith('-left-out')).map(({ text }) => h('p', { class: 'notice' }, text));
+  const element = h('div', { class: 'timeline', onpagekey: (/** @type {CustomEvent} */ event) => onKey(moves, event.detail) },
+    h('div', { class: 'tools' }, search.input, steppers, found,
+      h('span', { class: 'hint note' }, 'Wheel zooms · drag pans · Shift-drag sums up a range'),
+      h('div', { class: 'switcher' }, button('Zoom out', '−', () => moves.zoom(0.5)),
+        button('Zoom in', '+', () => moves.zoom(2)), button('Show the whole run', 'All', () => moves.show(scene.whole)))),
+    note, h('div', { class: 'stage' }, minimap, scroller), panel);
+  listenOnLanes(canvas, scroller, moves, repaint);
+  listenOnMinimap(minimap, moves);
+  scroller.addEventListener('scroll', repaint);
+  new ResizeObserver(repaint).observe(scroller);
+  return { element, update };
+}
+
+/** @type {View} */
+export const timeline = {
+  id: 'timeline',
+  title: 'Timeline',
+  offered: (run) => run.stored.lanes.length > 0,
+  show: async (run) => mount(run, await lanesOf(run)),
+};

@@ -1,0 +1,55 @@
+// The answer first: totals, findings, phases, the time of each token, and the largest ops.
+import * as state from '../state.js';
+import { column, h } from '../ui/dom.js';
+import * as format from '../ui/format.js';
+import { tableCard } from '../ui/table.js';
+import { findingsCard, notesOf } from './findings.js';
+import { stepsCard } from './steps.js';
+
+const MAX_RATE_TILES = 3;
+
+/** @param {string} label @param {Child} value @param {Child} remark */
+export const tile = (label, value, remark = null) =>
+  h('div', { class: 'tile' }, h('span', {}, label), h('p', {}, h('b', {}, value), remark && h('small', {}, remark)));
+
+/** @param {Run} run */
+function tiles(run) {
+  const { summary } = run.report;
+  const rated = run.wholeTable('phases').rows.filter((row) => row.tokens_per_second && row.name !== 'warmup')
+    .sort((a, b) => b.total_ns - a.total_ns).slice(0, MAX_RATE_TILES);
+  const peak = run.wholeTable('memory').rows[0];
+  return h('div', { class: 'tiles' },
+    rated.map((row) =>
+      tile(run.stageOf(row.name, row.context)?.name ?? row.name, format.number(row.tokens_per_second), 'tokens/s')),
+    summary.wall_ns > 0 && tile('wall time', format.time(summary.wall_ns),
+      summary.exit_status ? `exit status ${summary.exit_status}` : null),
+    summary.graph_ns > 0 && tile('in graphs', format.time(summary.graph_ns),
+      summary.graph_count > 0 && format.counted(summary.graph_count, 'graph')),
+    summary.op_count > 0 && tile('ops', format.count(summary.op_count), summary.sampled && 'sampled'),
+    peak && tile(`${peak.backend} memory`, format.bytes(peak.total_bytes), 'at most'));
+}
+
+/** @type {View} */
+export const overview = {
+  id: 'overview',
+  title: 'Overview',
+  offered: () => true,
+  show(run) {
+    /** @param {Record<string, any>} row */
+    const stageOf = (row) => run.stageOf(row.name, row.context);
+    const weights = tableCard(run.table('weights'), {
+      rows: 8, columns: ['name', 'type', 'total_ns', 'share', 'gb_per_second', 'gflops_per_second'],
+    });
+    const rows = run.table('rows');
+    const backends = new Set(rows.rows.map((row) => row.backend).filter(Boolean));
+    const brief = ['name', backends.size > 1 ? 'backend' : 'mean_ns', 'calls', 'total_ns', 'share'];
+    return column(
+      tiles(run), notesOf(run.report), findingsCard(run.report, run), stepsCard(run),
+      h('div', { class: 'pair' }, tableCard(rows, weights ? { rows: 8, columns: brief } : { rows: 12 }), weights),
+      tableCard(run.wholeTable('phases'), {
+        press: (row) => state.set({ phase: stageOf(row) === run.stage ? null : stageOf(row)?.name, time: null }),
+        isOn: (row) => run.stage !== null && stageOf(row) === run.stage,
+      }),
+      tableCard(run.table('token_time')));
+  },
+};
