@@ -44,6 +44,7 @@ if(OPSCOPE_SANITIZE)
 endif()
 
 add_subdirectory(src)
+include(cmake/Api.cmake)
 include(cmake/Packaging.cmake)
 
 if(OPSCOPE_TESTS)

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "analyze/declared/sections.h"
 #include "analyze/findings/findings.h"
+#include "analyze/flame.h"
 #include "analyze/summary.h"
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/tables.h"
@@ -12,10 +14,12 @@ namespace {
 
 constexpr std::array kSections = {
     Section{"time", "Time by phase, op and weight; splits, copies and what a device waits for"},
+    Section{"jit", "A runtime's cache lookups and compilations"},
     Section{"memory", "Weights, KV cache and compute buffers by backend, and over time"},
     Section{"graph", "The graph's nodes with their parents, time and fusion; also as --format dot"},
     Section{"compute", "Each op's FLOP and byte rates, and the tokens/s that bandwidth allows"},
     Section{"roofline", "The same by shape, and as FILE.roofline.csv and FILE.roofline.svg"},
+    Section{"flame", "The heaviest stacks, and all as FILE.flame.svg and FILE.flame.folded"},
     Section{"growth", "Time per token against context depth, by op"},
 };
 
@@ -45,6 +49,7 @@ constexpr std::array kTablesAfterRows = {
     Entry{"roofline", roofs_in_use_table},
     Entry{"growth", growth_table},
     Entry{"growth", growth_points_table},
+    Entry{"flame", flame_table},
 };
 
 constexpr size_t kRowsOnFirstScreen = 10;
@@ -79,6 +84,7 @@ Report make_report(const Profile& profile, const ReportOptions& options) {
     if (asked && table.rows_on_screen != SIZE_MAX)
       table.rows_on_screen = std::max(table.rows_on_screen, kRowsOnRequest / 2);
   }
+  add_declared_sections(profile, options, report);
   if (options.top) keep_top(report, *options.top);
   return report;
 }

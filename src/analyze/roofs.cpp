@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyze/declared/sums.h"
 #include "analyze/names.h"
 
 namespace opscope::analyze {
@@ -17,6 +18,7 @@ bool belongs_to(const model::Run& run, const model::Roof& candidate, const std::
 
 // The fastest unit that a backend could have given this op to.
 std::string_view arithmetic_of(const model::Trace& trace, const model::OpGroup& group, const Roofs& roofs) {
+  if (group.declared) return is_float_type(trace.strings[group.declared->dtype]) ? roof::kF32 : roof::kInt8;
   const model::Tensor& node = main_node(trace, group);
   const std::string& op = trace.strings[node.op];
   const model::Tensor* matrix = trace.graphs[group.graph].source(node, 0);

@@ -13,7 +13,7 @@ std::vector<WholeGraph> whole_graphs_of(const Profile& profile) {
     WholeGraph whole{profile.stage_of_span(trace.splits[next].span), {}};
     std::vector<uint32_t> key = {whole.stage};
     for (; next < trace.splits.size() && trace.spans[trace.splits[next].span].parent == parent; ++next) {
-      if (trace.splits[next].graph == model::kNone) continue;
+      if (trace.splits[next].graph == model::kNone || trace.splits[next].graph == trace.declared.graph) continue;
       whole.splits.push_back(&trace.splits[next]);
       key.push_back(trace.splits[next].graph);
     }

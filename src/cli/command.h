@@ -21,6 +21,7 @@ struct Option {
   std::vector<std::string> choices = {};
   bool required = false;
   bool takes_several = false;  // in a row, rather than by being repeated
+  bool takes_others = false;   // than its choices
 
   bool is_positional() const { return !names.starts_with('-'); }
   std::vector<std::string> spellings() const;

@@ -43,7 +43,7 @@ void declare(CLI::App& app, const Option& option) {
   if (list) added->allow_extra_args(option.takes_several || option.is_positional());
   if (option.choices.empty()) return;
   if (list) added->delimiter(',');
-  added->check(CLI::IsMember(option.choices));
+  if (!option.takes_others) added->check(CLI::IsMember(option.choices));
 }
 
 // The program starts after `--`, or at the first word that is neither an option nor an option's value.

@@ -1,6 +1,6 @@
 #include "cli/reporting.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -8,6 +8,7 @@
 #include "analyze/tables/grouping.h"
 #include "cli/pages.h"
 #include "cli/roofs.h"
+#include "cli/side_files.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
 #include "read/reader.h"
@@ -18,23 +19,42 @@ namespace {
 
 constexpr size_t kOpsWorthProgress = 5'000'000;
 
-// The tables are still worth having if the capture's folder is not ours to write to.
-void save_roofline(analyze::Report& report, const std::string& capture) {
-  std::vector<std::string>& notes = std::ranges::find(report.tables, "roofline", &analyze::Table::key)->notes;
-  try {
-    save(capture + ".roofline.csv", write::to_roofline_csv(report));
-    save(capture + ".roofline.svg", write::to_roofline_svg(report));
-    notes.push_back("Saved as " + capture + ".roofline.svg and .csv");
-  } catch (const std::runtime_error& error) {
-    report.notes.push_back({"side-files", error.what()});
+void check_phases(const analyze::Filter& filter, const model::Trace& trace, const std::string& path) {
+  std::vector<std::string> known(analyze::kPhaseNames.begin(), analyze::kPhaseNames.end());
+  std::set<model::StringId> seen;
+  for (const model::Scope& scope : trace.declared.scopes) {
+    if (scope.kind == model::ScopeKind::kPhase && seen.insert(scope.name).second)
+      known.push_back(trace.strings[scope.name]);
   }
+  for (const analyze::Phase phase : filter.phases) {
+    if (std::ranges::count(known, name_of(phase)) > 0) continue;
+    known.resize(std::min<size_t>(known.size(), 30));
+    throw std::runtime_error(
+        fmt::format("{} has no phase '{}'; --phase takes {}", path, name_of(phase), fmt::join(known, ", ")));
+  }
+}
+
+// An event file says nothing of its machine, and is as a rule read on the one that wrote it.
+void borrow_roofs(model::Trace& trace) {
+  if (trace.declared.events == 0 || trace.run.source == "opscope" || !trace.run.roofs.empty()) return;
+  trace.run.roofs = cached_roofs();
+  if (!trace.run.roofs.empty())
+    trace.run.add_note(
+        "borrowed-roofs",
+        "The roofs are this machine's. If the file was written on another, give that one's with --roof.");
 }
 
 }  // namespace
 
 std::vector<Option> FilterFlags::options() {
+  Option phase{"--phase",
+               "NAME",
+               "Only these phases, which the program marked or are among",
+               &phases,
+               {analyze::kPhaseNames.begin(), analyze::kPhaseNames.end()}};
+  phase.takes_others = true;
   return {
-      {"--phase", "NAME", "Only these phases", &phases, {analyze::kPhaseNames.begin(), analyze::kPhaseNames.end()}},
+      phase,
       {"--context", "N", "Only this context or llama-bench test, by its number in the report", &contexts},
       {"--from", "TIME", "Only from this time after the start, such as 1.5s or 250ms", &from},
       {"--to", "TIME", "Only up to this time", &to},
@@ -45,10 +65,7 @@ std::vector<Option> FilterFlags::options() {
 
 analyze::Filter FilterFlags::parse() const {
   analyze::Filter filter;
-  for (const std::string& phase : phases) {
-    filter.phases.push_back(
-        static_cast<analyze::Phase>(std::ranges::find(analyze::kPhaseNames, phase) - analyze::kPhaseNames.begin()));
-  }
+  for (const std::string& phase : phases) filter.phases.push_back(analyze::phase_named(phase));
   for (const std::string& list : contexts) {
     for (size_t at = 0; at <= list.size(); at = std::min(list.find(',', at), list.size()) + 1) {
       filter.contexts.push_back(parse_count("--context", list.substr(at, list.find(',', at) - at)));
@@ -136,6 +153,7 @@ void check_contexts(const analyze::Filter& filter, const analyze::Timeline& time
 
 void Reporting::report(model::Trace trace, const std::string& path, std::FILE* stream) const {
   trace.run.roofs.insert(trace.run.roofs.end(), roofs_.begin(), roofs_.end());
+  if (report_options_.sections.contains("roofline")) borrow_roofs(trace);
   check_page_path(page_path_, path);
   analyze::Report report;
   write::Page page;
@@ -144,13 +162,14 @@ void Reporting::report(model::Trace trace, const std::string& path, std::FILE* s
     progress.show("Analysing", 0);
     const analyze::Timeline timeline = analyze::build_timeline(trace);
     check_contexts(filter_, timeline, path);
+    check_phases(filter_, trace, path);
     const analyze::Profile profile(trace, timeline, filter_);
     progress.show("Analysing", 0.4);
     report = analyze::make_report(profile, report_options_);
+    if (std::filesystem::is_regular_file(path)) save_side_files(profile, path, report);
     if (!page_path_.empty())
       page.runs.push_back(view_of(profile, path, parse_max_spans("--html-max-records", page_spans_)));
   }
-  if (report.find_table("roofline") && std::filesystem::is_regular_file(path)) save_roofline(report, path);
   print(stream, render(report, format_, stream));
   if (!page_path_.empty()) save_page(page, page_path_);
 }

@@ -44,7 +44,7 @@ Command run_command() {
       "run", "Record a program, report to stderr, and exit with its status", "[OPTIONS] -- PROGRAM [ARGUMENTS]", {}, {},
       {}};
   command.options = {
-      {"-o,--output", "FILE", "Write the capture here; by default it gets a new name, PROGRAM.opscope",
+      {"-o,--output,--trace", "FILE", "Write the capture here; by default it gets a new name, PROGRAM.opscope",
        &flags.request.output},
       {"--no-peak", "", "Do not measure this machine's roofs, which the first run does once its program has ended",
        &flags.no_peak},

@@ -18,6 +18,7 @@ target_compile_options(opscope_recorder PRIVATE ${recorder_options})
 include(CheckIPOSupported)
 check_ipo_supported(RESULT has_lto)
 set_target_properties(opscope_recorder PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${has_lto})
+set_source_files_properties(api/calls.cpp api/modules.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(opscope_recorder SYSTEM PRIVATE ${ZSTD_INCLUDE_DIR})
 target_link_libraries(opscope_recorder PRIVATE opscope_record_buffers ${ZSTD_STATIC_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(opscope_recorder PRIVATE -static-libstdc++ -static-libgcc

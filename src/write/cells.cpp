@@ -70,6 +70,16 @@ std::string printable(std::string_view text, bool keep_controls) {
   return safe;
 }
 
+std::string xml_text(std::string_view text) {
+  std::string safe;
+  for (const char c : text) safe += c == '<' ? "&lt;" : c == '>' ? "&gt;" : c == '&' ? "&amp;" : std::string(1, c);
+  // Valid in UTF-8, but not in XML.
+  for (const std::string_view banned : {"\uFFFE", "\uFFFF"}) {
+    for (size_t at = 0; (at = safe.find(banned, at)) != std::string::npos;) safe.replace(at, banned.size(), "\uFFFD");
+  }
+  return safe;
+}
+
 std::vector<size_t> visible_columns(const analyze::Table& table) {
   std::vector<size_t> visible;
   for (size_t column = 0; column < table.columns.size(); ++column) {

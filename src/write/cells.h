@@ -13,6 +13,9 @@ std::string display(const analyze::Cell& cell, analyze::Unit unit);
 // Bytes that are not UTF-8 become `\xNN`, and so do control characters unless `keep_controls`.
 std::string printable(std::string_view text, bool keep_controls = false);
 
+// Printable text as the content of an XML element.
+std::string xml_text(std::string_view text);
+
 // The columns worth showing to people: those that are not data only and hold something.
 std::vector<size_t> visible_columns(const analyze::Table& table);
 

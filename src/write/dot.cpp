@@ -21,7 +21,8 @@ std::string escape(std::string_view raw) {
 }  // namespace
 
 std::string to_dot(const analyze::Report& report, const Style& /*style*/) {
-  const analyze::Table& table = *report.find_table("graph");
+  const analyze::Table* declared = report.find_table("nodes");
+  const analyze::Table& table = declared && !declared->rows.empty() ? *declared : *report.find_table("graph");
   std::string dot = fmt::format(
       "digraph opscope {{\n  label=\"{}\"; labelloc=t; fontname=\"sans-serif\"; ranksep=0.25;\n"
       "  node [shape=box, style=\"rounded,filled\", fontname=\"sans-serif\", fontsize=11];\n",
@@ -33,15 +34,17 @@ std::string to_dot(const analyze::Report& report, const Style& /*style*/) {
     const int64_t repeats = table.get<int64_t>(row, "repeats").value_or(1);
     std::string label = escape(text("op")) + (repeats > 1 ? fmt::format(" ×{}", repeats) : "");
     label += "\\n" + escape(text("weight").empty() ? text("name") : text("weight"));
-    if (const auto ns = table.get<int64_t>(row, "total_ns")) {
+    if (const auto ns = table.get<int64_t>(row, "total_ns"); ns > 0) {
       label += fmt::format("\\n{} · {}", analyze::format_time(static_cast<double>(*ns)), analyze::format_share(share));
     }
     dot += fmt::format("  {} [label=\"{}\", fillcolor=\"0.07 {:.2f} 1.0\"];\n", text("id"), label,
                        std::clamp(3 * share, 0.0, 0.8));
-    std::istringstream parents(text("parents"));
+    // A declared fusion's members have its edges already.
+    std::istringstream parents(text("id").starts_with('F') ? "" : text("parents"));
     for (std::string parent; parents >> parent;) {
       // An edge from a later node comes from the layer before.
-      const bool loops_back = std::pair(parent.size(), parent) >= std::pair(text("id").size(), text("id"));
+      const bool loops_back =
+          &table != declared && std::pair(parent.size(), parent) >= std::pair(text("id").size(), text("id"));
       dot += fmt::format("  {} -> {}{};\n", parent, text("id"), loops_back ? " [style=dashed, constraint=false]" : "");
     }
     if (!text("fused_into").empty()) fused[text("fused_into")] += " " + text("id") + ";";

@@ -48,10 +48,7 @@ struct Axis {
 };
 
 std::string text_at(double x, double y, std::string_view raw, std::string_view attributes = "") {
-  std::string safe;
-  for (const char c : printable(raw))
-    safe += c == '<' ? "&lt;" : c == '>' ? "&gt;" : c == '&' ? "&amp;" : std::string(1, c);
-  return fmt::format("<text x='{:.1f}' y='{:.1f}' {}>{}</text>\n", x, y, attributes, safe);
+  return fmt::format("<text x='{:.1f}' y='{:.1f}' {}>{}</text>\n", x, y, attributes, xml_text(printable(raw)));
 }
 
 std::string line(double x1, double y1, double x2, double y2, std::string_view colour, double width) {

@@ -184,4 +184,7 @@ def test_the_recorder_needs_only_libc_and_exports_only_its_entry_points():
     recorder = BUILD / "libopscope.so"
     needed = [line.split()[1] for line in execute(["objdump", "-p", recorder]).stdout.splitlines() if "NEEDED" in line]
     assert all(name.startswith(("libc.so", "ld-linux")) for name in needed), needed
-    assert execute(["nm", "-D", "--defined-only", "-j", recorder]).stdout.split() == ["__gmon_start__", "opscope_vulkan_layer"]
+    assert execute(["nm", "-D", "--defined-only", "-j", recorder]).stdout.split() == [
+        "__gmon_start__",
+        "opscope_vulkan_layer",
+    ]

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analyze/declared/sums.h"
 #include "analyze/diff/changes.h"
 #include "analyze/diff/pairing.h"
 #include "analyze/summary.h"
@@ -40,7 +41,7 @@ Cells change_cells(const Change& change) {
 }
 
 // Names the rows that moved the same way as their phase, or else any that clearly moved.
-std::optional<Finding> sum_up(const Change& phase, const std::vector<Change>& rows) {
+std::optional<Finding> sum_up(const Change& phase, const std::vector<Change>& rows, const std::string& unit) {
   const Interval total = phase.interval();
   std::vector<std::string> causes;
   for (const Change& row : rows) {
@@ -57,13 +58,14 @@ std::optional<Finding> sum_up(const Change& phase, const std::vector<Change>& ro
   if ((!total.excludes_zero() && causes.empty()) || phase.a.value <= 0) return std::nullopt;
   const std::string listed = fmt::format("{}", fmt::join(causes, ", "));
   if (!total.excludes_zero())
-    return Finding{"op-changed",
-                   fmt::format("As a whole, {} is within noise, but these changed per token: {}.", phase.name, listed),
-                   "", 0};
+    return Finding{
+        "op-changed",
+        fmt::format("As a whole, {} is within noise, but these changed per {}: {}.", phase.name, unit, listed), "", 0};
   return Finding{
       phase.verdict(),
-      fmt::format("In B, {} takes {} {} per token{}.", phase.name, format_share(std::abs(total.value) / phase.a.value),
-                  total.value > 0 ? "more time" : "less time", causes.empty() ? "" : ", mainly through " + listed),
+      fmt::format("In B, {} takes {} {} per {}{}.", phase.name, format_share(std::abs(total.value) / phase.a.value),
+                  total.value > 0 ? "more time" : "less time", unit,
+                  causes.empty() ? "" : ", mainly through " + listed),
       "", std::llround(std::abs(total.value))};
 }
 
@@ -100,14 +102,15 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
          "measure it, give several captures with --vs, or use --run 5."});
   }
 
+  const std::string unit = is_declared_only(a.front().trace) ? "graph" : "token";
   const Columns identity = {{"phase", "phase"}, {"test", "test"}};
   Table phases{"phases",
-               "Time per token",
+               "Time per " + unit,
                Columns{{"name", "phase"}, {"test", "test"}, {"depth", "depth", Unit::kText, 4}} + change_columns(),
                {},
                {}};
   Table rows{"rows",
-             fmt::format("Changes per token by {}, largest first", options.by),
+             fmt::format("Changes per {} by {}, largest first", unit, options.by),
              identity + Columns{{"name", options.by}} + change_columns() +
                  Columns{{"contribution", "", Unit::kChange, Column::kDataOnly},
                          {"against_rest", "vs rest", Unit::kChange, 3},
@@ -130,7 +133,7 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
                               Cells{contribution, change.against_rest ? Cell(change.against_rest->value) : Cell(),
                                     text_or_unknown(change.detail)});
     }
-    if (const auto found = sum_up(total, changes)) report.findings.push_back(*found);
+    if (const auto found = sum_up(total, changes, unit)) report.findings.push_back(*found);
     if (options.fail_above && total.interval().low > 0 &&
         total.interval().value > *options.fail_above * total.a.value) {
       diff.failed = true;

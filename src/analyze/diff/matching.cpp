@@ -91,7 +91,8 @@ Measures measure(const Profile& profile, std::string_view key) {
     Label label;
     for (const uint32_t node : group.nodes) label.push_back(role_of(profile, group, node, key));
     if (key == "layer") label.resize(1);
-    measures[label].ns_per_token += total.total_ns / tokens;
+    measures[label].ns_per_token += (total.total_ns - total.compile_ns) / tokens;
+    if (total.compile_ns > 0) measures[{{"(compiling)", ""}}].ns_per_token += total.compile_ns / tokens;
     measures[label].details.insert(detail_of(trace, group, key));
   }
   for (const uint32_t index : profile.copy_spans) {

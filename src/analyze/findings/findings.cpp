@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyze/declared/sums.h"
 #include "analyze/findings/rule.h"
 #include "analyze/llama_phases.h"
 
@@ -47,7 +48,8 @@ std::string Evidence::flag(std::string_view usual, std::string_view in_bench) co
 }
 
 std::vector<Finding> find_findings(const Profile& profile) {
-  if (profile.filter.picks_rows()) return {};
+  // These rules' advice is about ggml.
+  if (profile.filter.picks_rows() || is_declared_only(profile.trace)) return {};
   const std::vector<std::optional<Floor>> floors = floors_of(profile);
   std::vector<Finding> all;
   for (uint32_t index = 0; index < profile.stages.size(); ++index) {

@@ -76,6 +76,7 @@ void add_ops(const Profile& profile, const Naming& naming, const std::function<b
     row.calls += total.calls;
     row.total_ns += total.total_ns;
     if (total.wait_known) row.wait_ns = row.wait_ns.value_or(0) + total.wait_ns;
+    if (group.declared) row.self_ns = row.self_ns.value_or(0) + total.total_ns - total.compile_ns;
     row.add_cost(total.cost);
     samples_of_row[row_of_total.back()] += total.samples;
   }

@@ -31,7 +31,7 @@ Table rates_table(const Profile& profile, bool by_shape) {
     const model::Tensor* first_input = trace.graphs[group.graph].source(main_node(trace, group), 0);
     sum.type = trace.strings[(first_input ? *first_input : main_node(trace, group)).type];
     sum.calls += total.calls;
-    sum.total_ns += total.total_ns;
+    sum.total_ns += total.total_ns - total.compile_ns;
     if (sum.cost && total.cost) sum.cost->add(*total.cost);
     if (!total.cost) sum.cost.reset();
     sum.floor_known = sum.floor_known && floors[i];
@@ -77,6 +77,8 @@ Table rates_table(const Profile& profile, bool by_shape) {
     row.resize(table.columns.size());
     table.rows.push_back(row);
   }
+  if (std::ranges::any_of(profile.totals, [](const OpTotal& total) { return total.compile_ns > 0; }))
+    table.notes.emplace_back("These times and rates are without compilation.");
   if (trace.run.roofs.empty()) {
     table.notes.emplace_back(
         "This capture carries no roofs. Run `opscope peak` on its machine and record again, or give them with --roof.");

@@ -19,7 +19,8 @@ Table rows_by_thread(const Profile& profile) {
     const model::Track& track = trace.tracks[op.track];
     const std::string& backend = trace.strings[split.backend];
     for (uint32_t thread = 0; thread < std::max(split.timed_threads, 1U); ++thread) {
-      std::string name = track.on_device ? trace.strings[track.name] : fmt::format("thread {}", thread);
+      std::string name = track.on_device || trace.groups[op.subject].declared ? trace.strings[track.name]
+                                                                              : fmt::format("thread {}", thread);
       if (trace.run.processes.size() > 1) name += fmt::format(" of process {}", trace.run.processes[track.process].pid);
       Row& row = rows[row_of_thread.emplace_back(rows.index_of(name, backend, "thread"))];
       row.backends.insert(backend);

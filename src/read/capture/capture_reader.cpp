@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/chunk.h"
+#include "read/capture/api_calls.h"
 #include "read/capture/device_ops.h"
 #include "read/capture/device_queues.h"
 #include "read/capture/host_ops.h"
@@ -38,6 +39,7 @@ model::Trace read_capture(std::span<const uint8_t> bytes, const Progress& progre
     read_stepped_ops(process, events.queue_events, groups, trace);
     read_loose_commands(process, records, clocks, !events.queue_events.empty(), graphs, groups, trace);
   }
+  read_api_calls(recording, trace);
   std::ranges::stable_sort(trace.marks, {}, &model::Mark::time_ns);
   return trace;
 }

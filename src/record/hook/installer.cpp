@@ -103,6 +103,8 @@ void add_hooks(std::initializer_list<std::span<const Hook>> lists) {
 
 void set_trigger_symbols(std::span<const char* const> symbols) { registry().triggers = symbols; }
 
+void trigger_hooks() { registry().triggered = true; }
+
 void install_hooks() {
   Registry& known = registry();
   const unsigned long long loads = count_loads();

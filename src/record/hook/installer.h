@@ -19,6 +19,9 @@ void add_hooks(std::initializer_list<std::span<const Hook>> lists);
 // Nothing is patched in a process until a module there exports one of these symbols.
 void set_trigger_symbols(std::span<const char* const> symbols);
 
+// As if one did.
+void trigger_hooks();
+
 // Patches every module that has not been patched yet. Cheap when none has been loaded since the last call.
 void install_hooks();
 

@@ -1,0 +1,65 @@
+// A runtime's declared kernels and scopes, filtered and summed up once for its tables and findings.
+#pragma once
+
+#include "analyze/profile.h"
+
+namespace opscope::analyze {
+
+struct Calls {
+  int64_t count = 0;
+  double total_ns = 0;
+  double bytes = 0;
+  std::optional<double> ops = 0;  // unknown if any call's are
+};
+
+// All calls of one kernel with one dtype on one backend.
+struct KernelSum {
+  std::string name;
+  std::string dtype;
+  std::string backend;
+  Calls all;
+  Calls warm;
+  double compile_ns = 0;
+  double self_ns = 0;
+  std::vector<uint32_t> totals;  // the profile's that it is made of
+
+  double net_ns() const { return all.total_ns - compile_ns; }
+};
+
+// All scopes of one kind, name and dtype.
+struct ScopeSum {
+  model::ScopeKind kind = model::ScopeKind::kTask;
+  std::string name;
+  std::string dtype;
+  Calls all;
+  double self_ns = 0;
+
+  bool is_jit() const { return kind == model::ScopeKind::kJitLookup || kind == model::ScopeKind::kJitCompile; }
+  bool is_library() const { return kind == model::ScopeKind::kTask || kind == model::ScopeKind::kCopy; }
+};
+
+struct DeclaredSums {
+  explicit DeclaredSums(const Profile& profile);
+
+  const Profile& profile;
+  const model::Trace& trace;
+  std::vector<bool> admitted;      // for each declared scope
+  std::vector<KernelSum> kernels;  // both largest first
+  std::vector<ScopeSum> scopes;
+  int64_t kernel_span_ns = 0;
+  double kernel_ns = 0;
+  double compile_in_kernels_ns = 0;
+  double library_ns = 0;
+  double library_self_ns = 0;
+  double compile_ns = 0;
+};
+
+// For each declared scope, whether the filter admits it.
+std::vector<bool> admitted_scopes(const Profile& profile);
+
+// Whether all that the trace knows of its runtime was declared, so that the tables about ggml have nothing to say.
+bool is_declared_only(const model::Trace& trace);
+
+bool is_float_type(std::string_view dtype);
+
+}  // namespace opscope::analyze

@@ -1,0 +1,179 @@
+#include "record/api/calls.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "record/api/name_cache.h"
+#include "record/core/session.h"
+
+// Unlike atexit, it can register a function that outlasts this library's destructors.
+extern "C" int __cxa_atexit(void (*function)(void*), void* argument, void* library);  // NOLINT(readability-*)
+
+namespace opscope::record::api {
+namespace {
+
+using capture::put_varint;
+using capture::api::Form;
+using capture::api::Kind;
+using capture::api::put_head;
+
+constexpr size_t kShortEntryBytes = 3 * capture::kMaxVarintBytes;
+constexpr size_t kLongEntryBytes =
+    capture::api::kNamesPerCall * capture::api::kMaxNameBytes + 16 * capture::kMaxVarintBytes;
+// A thread can fill the pool sooner than the writer would wake by itself.
+constexpr uint32_t kBlocksPerWake = 64;
+// A scope is its thread's number, and below that how many scopes the thread had begun.
+constexpr unsigned kCountBits = 40;
+
+struct LaneState {
+  uint64_t thread;  // the number of the one whose block is open
+  NameCache names;
+};
+
+struct ThisThread {
+  opscope_scope latest = 0;
+  volatile bool busy = false;  // a signal's handler must not write into the middle of an entry
+};
+
+LaneState* lane_states = nullptr;
+std::atomic<uint64_t> threads_seen = 0;
+std::atomic<uint32_t> blocks_taken = 0;
+std::atomic<uint64_t> interrupting_calls = 0;
+std::atomic<Ticks> shutdown_ticks = 0;
+constinit thread_local ThisThread me;
+
+__attribute__((noinline, cold)) Stream* start_block() {
+  Lane* lane = begin_activity(false);
+  if (!lane) return nullptr;
+  if (me.latest == 0) me.latest = (threads_seen.fetch_add(1) % ((1 << (64 - kCountBits)) - 1) + 1) << kCountBits;
+  Stream& stream = lane->api;
+  stream.clock() = std::max(stream.clock(), Clock::now());
+  stream.move_to_segment(current_segment());
+  if (!stream.next_block()) return nullptr;
+  lane_states[stream.lane()].thread = me.latest >> kCountBits;
+  lane_states[stream.lane()].names.forget_all();
+  const auto thread_id = static_cast<uint64_t>(syscall(SYS_gettid));
+  const uint64_t begun = me.latest & ((uint64_t{1} << kCountBits) - 1);
+  stream.commit(put_varint(put_varint(put_head(stream.position(), Kind::kThread), thread_id), begun));
+  if (blocks_taken.fetch_add(1, std::memory_order_relaxed) % kBlocksPerWake == kBlocksPerWake - 1) flush_capture(false);
+  return &stream;
+}
+
+// Calls `write(at, ticks since the last entry, names)`, which returns the end of what it wrote.
+template <class Write>
+__attribute__((always_inline)) inline void add_entry(size_t bytes, Write&& write) {
+  if (me.busy) [[unlikely]] {
+    interrupting_calls.fetch_add(1, std::memory_order_relaxed);
+    return;
+  }
+  me.busy = true;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  Lane* lane = current_lane();
+  Stream* stream = lane ? &lane->api : nullptr;
+  auto elapsed = static_cast<int64_t>(Clock::now() - (stream ? stream->clock() : 0));
+  if (!stream || stream->room() < bytes || stream->segment() != current_segment() ||
+      lane_states[stream->lane()].thread != me.latest >> kCountBits ||
+      elapsed >= static_cast<int64_t>(Block::kLongestLeapTicks)) [[unlikely]] {
+    stream = start_block();
+    elapsed = 0;
+  }
+  if (stream) [[likely]] {
+    // Counters of different cores may disagree by a tick.
+    const auto ticks = static_cast<Ticks>(std::max<int64_t>(elapsed, 0));
+    stream->clock() += ticks;
+    stream->commit(write(stream->position(), ticks, lane_states[stream->lane()].names));
+  }
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  me.busy = false;
+}
+
+opscope_scope add_call(Kind kind, const opscope_call_& call) {
+  opscope_scope scope = 0;
+  add_entry(kLongEntryBytes, [&](uint8_t* at, Ticks ticks, NameCache& names) {
+    std::array<uint32_t, capture::api::kNamesPerCall> numbers{};
+    for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = names.number_of(call.texts[i], at);
+    at = put_varint(put_head(at, kind), ticks);
+    for (const uint32_t number : numbers) at = put_varint(at, number);
+    size_t count = capture::api::kValuesPerCall;
+    while (count > 0 && call.values[count - 1] == 0) --count;
+    at = put_varint(at, count);
+    for (size_t i = 0; i < count; ++i) at = put_varint(at, call.values[i]);
+    if (begins_scope(kind)) scope = ++me.latest;
+    return at;
+  });
+  return scope;
+}
+
+opscope_scope begin_task(const char* name) {
+  opscope_scope scope = 0;
+  add_entry(kLongEntryBytes, [&](uint8_t* at, Ticks ticks, NameCache& names) {
+    const uint32_t number = names.number_of(name, at);
+    scope = ++me.latest;
+    return put_varint(put_head(at, Form::kBeginTask, number), ticks);
+  });
+  return scope;
+}
+
+void end(opscope_scope scope, uint64_t value) {
+  if (scope >> kCountBits != me.latest >> kCountBits || scope > me.latest) [[unlikely]] {
+    add_call(Kind::kForeignEnd, {});
+    return;
+  }
+  add_entry(kShortEntryBytes, [&](uint8_t* at, Ticks ticks, NameCache& /*names*/) {
+    if (scope == me.latest && value == 0) return put_head(at, Form::kEndLatest, ticks);
+    return put_varint(put_varint(put_head(at, Form::kEnd, me.latest - scope), ticks), value);
+  });
+}
+
+uint64_t handle(const opscope_call_* call);
+
+opscope_recorder_ recorder = {1, begin_task, end, handle};
+
+void set_recording(bool on) { __atomic_store_n(&recorder.recording, on ? 1 : 0, __ATOMIC_RELAXED); }
+
+uint64_t handle(const opscope_call_* call) {
+  const auto kind = static_cast<Kind>(call->kind);
+  if (kind >= Kind::kPhase) return add_call(kind, *call);
+  if (kind == Kind::kNow) return static_cast<uint64_t>(monotonic_ns());
+  if (kind == Kind::kFlush) flush_capture(true);
+  if (kind != Kind::kStart && kind != Kind::kStop) return 0;
+  if (kind == Kind::kStop) add_call(kind, {});
+  set_recording(kind == Kind::kStart);
+  return 0;
+}
+
+void note_shutdown() {
+  Ticks none = 0;
+  shutdown_ticks.compare_exchange_strong(none, Clock::now());
+}
+
+// The first thing that exit does is to destroy its thread's variables.
+struct ShutdownWatch {
+  ~ShutdownWatch() { note_shutdown(); }
+};
+
+// Other libraries' destructors run after the recorder's, and their calls count too.
+__attribute__((destructor)) void end_after_all_destructors() {
+  if (!lane_states) return;
+  note_shutdown();
+  const auto finish = [](void* /*unused*/) {
+    set_recording(false);
+    if (blocks_taken.load() == 0) return;
+    add_call(Kind::kShutdown, {0, {}, {shutdown_ticks.load(), interrupting_calls.load()}});
+    end_process(0);
+  };
+  __cxa_atexit(finish, nullptr, nullptr);
+}
+
+}  // namespace
+
+const opscope_recorder_* open_recorder() {
+  if (!lane_states) {
+    lane_states = static_cast<LaneState*>(reserve_memory(kMaxLanes * sizeof(LaneState)));
+    if (syscall(SYS_gettid) == getpid()) [[maybe_unused]]
+      static thread_local const ShutdownWatch watch;
+  }
+  return lane_states ? &recorder : nullptr;
+}
+
+}  // namespace opscope::record::api

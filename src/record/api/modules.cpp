@@ -1,0 +1,77 @@
+// Each module that includes the header has an ELF note which says where its link to the recorder is. Unlike a symbol,
+// that works in every kind of program and library, and for a recorder that is loaded late.
+#include <link.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "record/api/api.h"
+#include "record/api/calls.h"
+
+namespace opscope::record::api {
+namespace {
+
+struct Note {
+  ElfW(Nhdr) header;
+  char owner[8];
+  int32_t link_offset;  // from this field
+};
+constexpr Note kWanted = {{8, 4, 1}, "opscope", 0};
+
+using Link = const opscope_recorder_*;
+
+bool is_writable(const dl_phdr_info& module, uintptr_t address) {
+  return std::ranges::any_of(std::span(module.dlpi_phdr, module.dlpi_phnum), [&](const ElfW(Phdr) & segment) {
+    return segment.p_type == PT_LOAD && (segment.p_flags & PF_W) &&
+           address - (module.dlpi_addr + segment.p_vaddr) < segment.p_memsz;
+  });
+}
+
+Link* find_link(const dl_phdr_info& module) {
+  for (const ElfW(Phdr) & segment : std::span(module.dlpi_phdr, module.dlpi_phnum)) {
+    if (segment.p_type != PT_NOTE) continue;
+    const size_t alignment = segment.p_align == 8 ? 8 : 4;
+    const auto padded = [&](size_t size) { return (size + alignment - 1) & ~(alignment - 1); };
+    for (size_t offset = 0; offset + sizeof(Note) <= segment.p_memsz;) {
+      const uintptr_t address = module.dlpi_addr + segment.p_vaddr + offset;
+      Note note{};
+      std::memcpy(&note, reinterpret_cast<const void*>(address), sizeof note);
+      const uintptr_t link = address + offsetof(Note, link_offset) + static_cast<uintptr_t>(note.link_offset);
+      if (std::memcmp(&note, &kWanted, offsetof(Note, link_offset)) == 0 && is_writable(module, link))
+        return reinterpret_cast<Link*>(link);
+      offset += padded(padded(sizeof note.header + note.header.n_namesz) + note.header.n_descsz);
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool is_linked_in() {
+  const auto has_link = [](dl_phdr_info* module, size_t /*size*/, void* /*data*/) {
+    return find_link(*module) ? 1 : 0;
+  };
+  return dl_iterate_phdr(has_link, nullptr) != 0;
+}
+
+bool connect_modules() {
+  static unsigned long long loads_seen = 0;
+  static bool connected = false;
+  const auto connect = [](dl_phdr_info* module, size_t /*size*/, void* is_first) {
+    if (std::exchange(*static_cast<bool*>(is_first), false) &&
+        std::exchange(loads_seen, module->dlpi_adds + 1) == module->dlpi_adds + 1)
+      return 1;
+    if (Link* link = find_link(*module)) {
+      __atomic_store_n(link, open_recorder(), __ATOMIC_RELEASE);
+      connected = true;
+    }
+    return 0;
+  };
+  bool is_first = true;
+  dl_iterate_phdr(connect, &is_first);
+  return connected;
+}
+
+}  // namespace opscope::record::api
