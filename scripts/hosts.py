@@ -47,3 +47,7 @@ def compile_host(name: str, build: LlamaBuild, extra_flags: tuple[str, ...] = ()
 
 def compile_library(name: str, flags: tuple[str, ...] = ()) -> Path:
     return _compile(name, ["-shared", "-fPIC", "-ldl", *flags], f"lib{name}.so")
+
+
+def compile_program(name: str, flags: tuple[str, ...] = ()) -> Path:
+    return _compile(name, list(flags), name)

@@ -8,13 +8,18 @@ namespace opscope::cli {
 Command peak_command() {
   static std::string format = "text";
   static bool cached = false;
+  static bool software = false;
   return {"peak",
           "Measure this machine's bandwidth and arithmetic roofs, which later captures then carry",
           "[OPTIONS]",
-          {format_option(format), {"--cached", "", "Show the last measurement, and make none", &cached}},
+          {format_option(format),
+           {"--cached", "", "Show the last measurement, and make none", &cached},
+           {"--software", "", "Also measure Vulkan and OpenCL devices that run on the processor", &software}},
           {{"opscope peak", "Takes a few seconds, and is best done while the machine is idle"}},
           [] {
-            const std::vector<model::Roof> roofs = cached ? cached_roofs() : measure_and_cache(true, true);
+            const DeviceChoice all{[](std::string_view /*api*/) { return true; },
+                                   [](const device::DeviceName& it) { return software || !it.is_software; }};
+            const std::vector<model::Roof> roofs = cached ? cached_roofs() : measure_and_cache(true, all);
             if (roofs.empty())
               throw std::runtime_error(cached ? "no roofs have been measured here; run `opscope peak`"
                                               : "no roof could be measured");

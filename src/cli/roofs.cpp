@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "cli/terminal.h"
 #include "device/peak.h"
@@ -62,9 +63,9 @@ std::vector<model::Roof> cached_roofs() {
   }
 }
 
-std::vector<model::Roof> measure_and_cache(bool cpu, bool cuda) {
+std::vector<model::Roof> measure_and_cache(bool cpu, const DeviceChoice& choice) {
   std::vector<model::Roof> roofs;
-  const auto attempt = [&](const char* what, auto measure) {
+  const auto attempt = [&](std::string_view what, auto measure) {
     try {
       ProgressLine line(true);
       for (const model::Roof& roof :
@@ -75,7 +76,18 @@ std::vector<model::Roof> measure_and_cache(bool cpu, bool cuda) {
     }
   };
   if (cpu) attempt("the CPU's", device::measure_cpu);
-  if (cuda) attempt("the GPU's", device::measure_cuda);
+  // Cards of one kind share their roofs, whichever API reaches them.
+  std::set<std::string> measured;
+  for (const device::DeviceApi& api : device::kDeviceApis) {
+    if (!choice.has_api(api.name)) continue;
+    attempt(api.name, [&](const device::Progress& progress) {
+      return api.measure([&](const device::DeviceName& device) {
+        const bool wanted = choice.has_device(device) && measured.insert(device.name).second;
+        if (wanted) progress(0);
+        return wanted;
+      });
+    });
+  }
   try {
     if (!roofs.empty()) update_cache(roofs);
   } catch (const std::runtime_error& error) {
@@ -89,11 +101,20 @@ void add_missing_roofs(model::Trace& trace, const std::string& path) {
     return std::ranges::count(trace.run.roofs, device, &model::Roof::device) == 0;
   };
   const bool cpu = !trace.splits.empty() && lacks("CPU");
-  const bool cuda = std::ranges::any_of(trace.splits, &model::Split::on_device) &&
-                    std::ranges::any_of(trace.run.devices, [&](const model::Device& device) {
-                      return device.backend.starts_with("CUDA") && lacks(device.description);
-                    });
-  const std::vector<model::Roof> measured = measure_and_cache(cpu, cuda);
+  std::vector<model::Device> devices = trace.run.devices;
+  std::erase_if(devices, [&](const model::Device& device) {
+    return !lacks(device.description) || std::ranges::none_of(trace.splits, [&](const model::Split& split) {
+      return split.on_device && trace.strings[split.backend] == device.backend;
+    });
+  });
+  const DeviceChoice in_use{[&](std::string_view api) {
+                              return std::ranges::any_of(devices,
+                                                         [&](const auto& it) { return it.backend.starts_with(api); });
+                            },
+                            [&](const device::DeviceName& it) {
+                              return std::ranges::count(devices, it.name, &model::Device::description) > 0;
+                            }};
+  const std::vector<model::Roof> measured = measure_and_cache(cpu, in_use);
   if (measured.empty()) return;
   launch::append_roofs(path, as_lines(measured));
   trace.run.roofs.insert(trace.run.roofs.end(), measured.begin(), measured.end());

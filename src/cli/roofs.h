@@ -1,16 +1,22 @@
 // This machine's roofs between runs, and roofs that the user gives.
 #pragma once
 
+#include "device/peak.h"
 #include "model/trace.h"
 
 namespace opscope::cli {
+
+struct DeviceChoice {
+  std::function<bool(std::string_view api)> has_api;
+  device::Wanted has_device;
+};
 
 std::string roof_cache_path();
 // Empty if there are none, or the file cannot be read.
 std::vector<model::Roof> cached_roofs();
 
 // Measures, and replaces those devices' roofs in the cache. A device that fails is reported and left out.
-std::vector<model::Roof> measure_and_cache(bool cpu, bool cuda);
+std::vector<model::Roof> measure_and_cache(bool cpu, const DeviceChoice& choice);
 
 // For a capture that was just recorded here: measures the devices that it used and has no roofs for, and adds those.
 void add_missing_roofs(model::Trace& trace, const std::string& path);

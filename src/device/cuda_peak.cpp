@@ -1,48 +1,23 @@
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <map>
 #include <stdexcept>
 
+#include "device/compute_device.h"
 #include "device/cuda_kernels.h"
 #include "device/peak.h"
+#include "device/vendor_library.h"
 
 namespace opscope::device {
 namespace {
 
 namespace roof = model::roof;
 
-// Both libraries' functions return 0 for success.
-class Library {
- public:
-  explicit Library(std::initializer_list<const char*> names) {
-    for (const char* name : names) handle_ = handle_ ? handle_ : dlopen(name, RTLD_NOW);
-  }
-
-  template <class... Arguments>
-  int attempt(const char* name, Arguments... arguments) const {
-    const auto function = reinterpret_cast<int (*)(Arguments...)>(handle_ ? dlsym(handle_, name) : nullptr);
-    return function ? function(arguments...) : -1;
-  }
-  template <class... Arguments>
-  void operator()(const char* name, Arguments... arguments) const {
-    if (const int error = attempt(name, arguments...); error != 0) {
-      throw std::runtime_error(std::string(name) + " failed with CUDA error " + std::to_string(error) +
-                               "; is the GPU busy or full?");
-    }
-  }
-
- private:
-  void* handle_ = nullptr;
-};
-
 class DeviceBench {
  public:
-  DeviceBench(const Library& cuda, int device) : cuda_(cuda), device_(device) {
+  DeviceBench(const VendorLibrary& cuda, int device, std::string name)
+      : cuda_(cuda), device_(device), name_(std::move(name)) {
     void* context = nullptr;
-    cuda("cuDeviceGetName", name_.data(), static_cast<int>(name_.size()), device);
     cuda("cuDevicePrimaryCtxRetain", &context, device);
     cuda("cuCtxSetCurrent", context);
   }
@@ -50,8 +25,6 @@ class DeviceBench {
   ~DeviceBench() { cuda_.attempt("cuDevicePrimaryCtxRelease_v2", device_); }
   DeviceBench(const DeviceBench&) = delete;
   DeviceBench& operator=(const DeviceBench&) = delete;
-
-  std::string name() const { return name_.data(); }
 
   std::vector<model::Roof> measure() {
     cuda_("cuMemAlloc_v2", &buffer_, kBufferBytes);
@@ -87,21 +60,14 @@ class DeviceBench {
   }
   unsigned threads() const { return 4 * static_cast<unsigned>(attribute(kProcessors)) * kBlockThreads; }
   void add(std::string_view kind, double per_second, size_t size_bytes = 0) {
-    roofs_.push_back({name(), std::string(kind), per_second, 0, static_cast<int64_t>(size_bytes)});
+    roofs_.push_back({name_, std::string(kind), per_second, 0, static_cast<int64_t>(size_bytes)});
   }
 
-  // The shortest of as many runs as fit a tenth of a second, which also gives the clocks time to rise.
   double best_seconds(const std::function<void()>& work) const {
-    using Clock = std::chrono::steady_clock;
-    double best = 1e9;
-    const auto end = Clock::now() + std::chrono::milliseconds(100);
-    for (int run = 0; run < 3 || Clock::now() < end; ++run) {
-      const auto start = Clock::now();
+    return device::best_seconds([&] {
       work();
       cuda_("cuCtxSynchronize");
-      best = std::min(best, std::chrono::duration<double>(Clock::now() - start).count());
-    }
-    return best;
+    });
   }
 
   double time_kernel(const std::string& ptx, unsigned size, unsigned rounds) {
@@ -142,7 +108,8 @@ class DeviceBench {
     constexpr std::array kProducts = {Product{"f16", 2, 2, 64, 0x3C00}, Product{"tf32", 0, 0, 77, 0x3F800000},
                                       Product{"int8", 3, 10, 72, 1}};
     constexpr int kSide = 8192;
-    const Library blas({"libcublas.so.13", "libcublas.so.12", "libcublas.so.11", "/usr/local/cuda/lib64/libcublas.so"});
+    const VendorLibrary blas(
+        "cuBLAS", {"libcublas.so.13", "libcublas.so.12", "libcublas.so.11", "/usr/local/cuda/lib64/libcublas.so"});
     void* handle = nullptr;
     if (blas.attempt("cublasCreate_v2", &handle) != 0) return;
     for (const Product& product : kProducts) {
@@ -158,26 +125,25 @@ class DeviceBench {
     blas.attempt("cublasDestroy_v2", handle);
   }
 
-  const Library& cuda_;
+  const VendorLibrary& cuda_;
   int device_;
-  std::array<char, 256> name_{};
+  std::string name_;
   uint64_t buffer_ = 0;
   std::vector<model::Roof> roofs_;
 };
 
 }  // namespace
 
-std::vector<model::Roof> measure_cuda(const Progress& progress) {
-  const Library cuda({"libcuda.so.1"});
+std::vector<model::Roof> measure_cuda(const Wanted& wanted) {
+  const VendorLibrary cuda("CUDA", {"libcuda.so.1"});
   int devices = 0;
   if (cuda.attempt("cuInit", 0U) != 0 || cuda.attempt("cuDeviceGetCount", &devices) != 0) return {};
   std::vector<model::Roof> roofs;
   for (int device = 0; device < devices; ++device) {
-    progress(static_cast<double>(device) / devices);
-    DeviceBench bench(cuda, device);
-    // Cards of one kind share their roofs.
-    if (std::ranges::count(roofs, bench.name(), &model::Roof::device) > 0) continue;
-    for (const model::Roof& measured : bench.measure()) roofs.push_back(measured);
+    std::array<char, 256> name{};
+    cuda("cuDeviceGetName", name.data(), static_cast<int>(name.size()), device);
+    if (wanted({name.data()}))
+      std::ranges::copy(DeviceBench(cuda, device, name.data()).measure(), std::back_inserter(roofs));
   }
   return roofs;
 }

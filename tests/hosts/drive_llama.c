@@ -1,6 +1,6 @@
 // Runs llama.cpp a batch at a time, as told on standard input, for tests and benchmarks to time or to count.
 //
-// usage: drive_llama MODEL [threads=N] [gpu_layers=N] [context=N] [cpu_moe=1] [callback=1] [hash=1]
+// usage: drive_llama MODEL [threads=N] [gpu_layers=N] [context=N] [cpu_moe=1] [callback=1] [hash=1] [flash=0]
 // Commands: `p N` reads N tokens of prompt, `d N` decodes N tokens, `c 0` clears the context and `n 0` makes a new one.
 // Each answers with its
 // nanoseconds and a hash of all logits so far. With callback=1, ggml's eval callback counts ops, printed at the end.
@@ -71,6 +71,9 @@ static struct llama_context* new_context(struct llama_model* model, int argc, ch
   options.n_ctx = (uint32_t)option(argc, argv, "context", 2048);
   options.n_threads = options.n_threads_batch = (int)option(argc, argv, "threads", 2);
   if (option(argc, argv, "callback", 0)) options.cb_eval = count_op;
+#ifdef LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY  // as new as the choice of flash attention
+  if (!option(argc, argv, "flash", 1)) options.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
+#endif
   return llama_init_from_model(model, options);
 }
 
