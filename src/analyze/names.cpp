@@ -88,6 +88,7 @@ std::string tensor_name(const model::Trace& trace, const model::OpGroup& group) 
 }
 
 std::string shape_name(const model::Trace& trace, const model::Tensor& tensor) {
+  if (tensor.shape_unknown) return "(no shape)";
   size_t rank = 4;
   while (rank > 1 && tensor.shape[rank - 1] == 1) --rank;
   std::string extents;
@@ -97,6 +98,7 @@ std::string shape_name(const model::Trace& trace, const model::Tensor& tensor) {
 
 std::string shape_name(const model::Trace& trace, const model::OpGroup& group) {
   const model::Tensor& node = main_node(trace, group);
+  if (node.shape_label != model::StringId::kEmpty) return trace.strings[node.shape_label];
   std::string inputs;
   for (size_t slot = 0; slot < 2; ++slot) {
     if (const auto* source = trace.graphs[group.graph].source(node, slot))

@@ -40,6 +40,11 @@ Profile::Profile(const model::Trace& trace, const Timeline& timeline, Filter fil
       copy_spans.push_back(index);
     }
   }
+  if (!trace.imported) return;
+  // Another tool's file need not cover the whole run, so shares are of what it does cover.
+  rows_ns = 0;
+  for (const OpTotal& total : totals) rows_ns += total.total_ns - total.nested_ns;
+  for (const uint32_t index : copy_spans) rows_ns += static_cast<double>(trace.spans[index].duration_ns);
 }
 
 void Profile::find_stages() {
@@ -73,6 +78,9 @@ void Profile::weigh() {
     stage_of_split.push_back(in_range ? stage_of_span(split.span) : kNone);
   }
   weighting = weigh_splits(trace, stage_of_split);
+  for (const auto& [split, weight] : trace.imported.split_weights) {
+    if (weighting.weights[split].calls > 0) weighting.weights[split] = {weight.calls, weight.time};
+  }
   for (const uint32_t index : weighting.untimed) {
     const model::Span& span = trace.spans[trace.splits[index].span];
     stages[stage_of_split[index]].untimed_ns[trace.splits[index].backend] +=
@@ -118,6 +126,8 @@ void Profile::add_up_ops() {
       total.wait_ns +=
           weight.time * std::min<double>(wait_ns / static_cast<float>(std::max(split.timed_threads, 1U)), duration_ns);
       total.experts += weight.calls * op.experts;
+      if (!trace.imported.nested_ns.empty())
+        total.nested_ns += static_cast<double>(trace.imported.nested_ns[split.first_op + i]);
     }
   }
   for (const model::KernelCall& call : trace.declared.kernel_calls) {
@@ -125,13 +135,37 @@ void Profile::add_up_ops() {
       totals[total].compile_ns += static_cast<double>(call.compile_ns);
   }
 
+  add_tallies(admitted);
+
   for (OpTotal& total : totals) {
+    if (total.tally && total.tally->is_copy) continue;
     Stage& stage = stages[total.stage];
-    stage.op_ns += total.total_ns;
+    stage.op_ns += total.total_ns - total.nested_ns;
     stage.device_op_ns += total.on_device ? total.total_ns : 0;
-    stage.op_count += total.calls;
+    stage.op_count += group_of(total).is_launched ? 0 : total.calls;
     total.cost = cost_of(trace, group_of(total), total.experts / total.calls);
     if (total.cost) *total.cost = total.cost->times(total.calls);
+  }
+}
+
+// They belong to no step, and so to no phase but the general one.
+void Profile::add_tallies(const std::vector<bool>& admitted) {
+  if (trace.imported.tallies.empty() ||
+      (!filter.phases.empty() && std::ranges::count(filter.phases, Phase::kCompute) == 0))
+    return;
+  const auto stage = static_cast<uint32_t>(std::ranges::find(stages, Phase::kCompute, &Stage::phase) - stages.begin());
+  if (stage == stages.size()) stages.emplace_back().graphs = trace.imported.tallied_graphs;
+  for (const model::OpTally& tally : trace.imported.tallies) {
+    stages[stage].total_ns += stages[stage].steps.empty() ? tally.total_ns : 0;
+    if (!admitted[tally.group]) continue;
+    totals.push_back({.group = tally.group,
+                      .stage = stage,
+                      .calls = static_cast<double>(tally.calls),
+                      .total_ns = static_cast<double>(tally.total_ns),
+                      .on_device = tally.on_device,
+                      .method = model::Method::kImported,
+                      .cost = {},
+                      .tally = &tally});
   }
 }
 

@@ -36,13 +36,15 @@ struct OpTotal {
   double total_ns = 0;
   double wait_ns = 0;     // at barriers, on average over the threads; or between an op's kernels
   double compile_ns = 0;  // within a declared kernel's calls
+  double nested_ns = 0;   // in the ops within it
   int64_t least_ns = INT64_MAX;
   double experts = 0;  // summed over the calls
   uint32_t threads = 0;
   bool wait_known = false;
   bool on_device = false;
   model::Method method = model::Method::kHostClock;
-  std::optional<Cost> cost;  // of all the calls
+  std::optional<Cost> cost;               // of all the calls; its bytes are NaN where a file gives shapes and no types
+  const model::OpTally* tally = nullptr;  // if a file gave it with no timeline
 };
 
 class Profile {
@@ -93,6 +95,7 @@ class Profile {
   void find_stages();
   void weigh();
   void add_up_ops();
+  void add_tallies(const std::vector<bool>& admitted);
 
   uint32_t total_of(uint32_t group, uint32_t stage) const {
     for (const auto& [its_stage, total] : totals_of_group_[group]) {

@@ -30,6 +30,10 @@ struct ReportOptions {
   bool chose_grouping = false;
   std::set<std::string> sections;
   std::optional<size_t> top;
+  // Each of these is a table, and with any of them the usual ones are not shown.
+  size_t top_ops = 0;
+  size_t top_kernels = 0;
+  bool inefficiency = false;
 };
 
 struct Section {

@@ -62,8 +62,9 @@ struct GraphTensor {
   int32_t view_source = 0;
   List<int32_t, kMaxSources> sources;
   TensorValues values{};
+  int32_t op_id = 0;  // for op lists, which go by number
   void fields(auto& io) {
-    io(graph, name, op, sub_op, type, block_elements, block_bytes, buffer, view_source, sources, values);
+    io(graph, name, op, sub_op, type, block_elements, block_bytes, buffer, view_source, sources, values, op_id);
   }
 };
 

@@ -17,6 +17,8 @@ struct Tensor {
   StringId op{};        // a unary or gated op's own name, such as SILU
   StringId op_class{};  // UNARY or GLU for those, else the same as `op`
   StringId type{};
+  StringId shape_label{};  // another framework's own words for the shapes of this node's inputs
+  int32_t op_id = 0;       // of `op_class` in the recorded ggml; 0 if not known
   uint32_t block_elements = 1;
   uint32_t block_bytes = 0;
   std::array<int64_t, 4> shape{};
@@ -32,6 +34,7 @@ struct Tensor {
   bool is_input = false;
   bool is_output = false;
   bool skipped = false;
+  bool shape_unknown = false;  // in an imported file, where an unknown type has 0 `block_bytes`
 
   double elements() const {
     double count = 1;
@@ -94,6 +97,9 @@ struct OpGroup {
   std::vector<uint32_t> nodes;
   std::vector<uint32_t> kernels;
   std::optional<DeclaredWork> declared = std::nullopt;
+  // A framework's op that launches kernels is two groups: one on the host, and one that does the work on the device.
+  bool only_launches = false;
+  bool is_launched = false;
 };
 
 }  // namespace opscope::model

@@ -24,7 +24,7 @@ struct LoggedStage {
   std::string settings;  // what tells it from others of its name, such as `ngl=99 fa=1`
   StageRole role = StageRole::kPhase;
   uint32_t parent = kNone;
-  int64_t total_ns = 0;  // for llama-bench, of its mean repetition
+  int64_t total_ns = 0;  // for llama-bench, of its mean repetition; 0 if the log gives only a rate
   int64_t runs = 1;      // that `total_ns` and `tokens` cover
   std::optional<int64_t> tokens;
   std::optional<double> tokens_per_second;
@@ -33,16 +33,15 @@ struct LoggedStage {
 };
 
 // Runs of one op whose starts the file does not give.
-struct Tally {
+struct OpTally {
   uint32_t group = 0;
   bool on_device = false;
   bool is_copy = false;
-  int64_t calls = 0;
+  int64_t calls = 0;  // 0 if not known
   int64_t total_ns = 0;
   std::optional<int64_t> least_ns;
   std::optional<int64_t> most_ns;
-  std::optional<double> result_bytes;  // of all calls, where the file gives those and no shapes
-  std::vector<int64_t> each_ns;        // empty if only the sum is known
+  std::vector<int64_t> each_ns;  // empty if only the sum is known
 };
 
 struct Stack {
@@ -71,15 +70,18 @@ struct SplitWeight {
 };
 
 struct Imported {
-  std::vector<std::string> formats;  // all that the file holds; empty for a capture
-  std::vector<LoggedStage> stages;   // in order of their first line
-  std::vector<Tally> tallies;
+  std::vector<std::string> formats;             // all that the file holds; empty for a capture
+  std::vector<LoggedStage> stages;              // in order of their first line
+  std::map<std::string, std::string> settings;  // that all stages share
+  std::vector<OpTally> tallies;
   int64_t tallied_graphs = 0;  // 0 if not known
   std::vector<Stack> stacks;
   std::optional<double> ns_per_weight;  // folded stacks do not say what they count
   std::vector<Warning> warnings;
   std::vector<int64_t> nested_ns;  // for each op, the time of the ops within it; empty if ops do not nest
+  std::vector<uint32_t> launches;  // for each kernel run, the span that launched it or kNone; may be empty
   std::map<uint32_t, SplitWeight> split_weights;
+  std::map<uint32_t, double> result_bytes;  // of a group's mean call, where the file states it
 
   explicit operator bool() const { return !formats.empty(); }
 };

@@ -6,6 +6,7 @@
 
 #include "model/declared.h"
 #include "model/graph.h"
+#include "model/imported.h"
 #include "model/run.h"
 #include "model/span.h"
 
@@ -56,6 +57,7 @@ struct Trace {
   std::vector<OpGroup> groups;
   std::vector<Kernel> kernels;
   Declared declared;
+  Imported imported;
 
   std::span<const Span> ops_of(const Split& split) const {
     return std::span(ops).subspan(split.first_op, split.op_count);

@@ -40,6 +40,7 @@ bool is_weight(const model::Trace& trace, const model::Graph& graph, const model
 }
 
 std::optional<Cost> cost_of(const model::Trace& trace, const model::OpGroup& group, double experts) {
+  if (group.only_launches) return std::nullopt;
   if (const auto& work = group.declared) {
     if (!work->ops) return std::nullopt;
     return Cost{.flops = static_cast<double>(*work->ops), .bytes_read = static_cast<double>(work->bytes)};

@@ -209,6 +209,7 @@ const std::unordered_map<std::string_view, Rule> kRules = {
 
 std::optional<NodeCost> node_cost(const model::Trace& trace, const model::Graph& graph, const model::Tensor& node,
                                   double experts) {
+  if (node.shape_unknown) return std::nullopt;
   if (!node.does_work()) return NodeCost{};
   auto rule = kRules.find(trace.strings[node.op]);
   if (rule == kRules.end()) rule = kRules.find(trace.strings[node.op_class]);
@@ -218,11 +219,16 @@ std::optional<NodeCost> node_cost(const model::Trace& trace, const model::Graph&
   op.node = &node;
   op.experts = experts;
   op.bytes_written = node.bytes();
+  bool knows_types = node.block_bytes > 0 && op.has(0);
   for (size_t slot = 0; slot < node.sources.size(); ++slot) {
     if (!op.has(slot) && slot < rule->second.sources) return std::nullopt;
-    if (op.has(slot)) op.bytes_read[slot] = op.in(slot).bytes();
+    if (!op.has(slot)) continue;
+    if (op.in(slot).shape_unknown) return std::nullopt;
+    op.bytes_read[slot] = op.in(slot).bytes();
+    knows_types = knows_types && op.in(slot).block_bytes > 0;
   }
   rule->second.apply(op);
+  if (trace.imported && !knows_types) op.bytes_written = NAN;
   return static_cast<NodeCost>(op);
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "analyze/context_facts.h"
+#include "analyze/tables/imported.h"
 #include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
@@ -33,6 +34,7 @@ Columns stage_columns(const Profile& profile, std::string phase_key) {
 }
 
 Table phases_table(const Profile& profile) {
+  if (!profile.trace.imported.stages.empty()) return logged_phases_table(profile);
   Table table{"phases", "Phases", {}, {}, {}};
   table.columns = stage_columns(profile, "name") + Columns{{"graphs", "graphs", Unit::kCount, 3},
                                                            {"tokens", "tokens", Unit::kCount},
@@ -60,7 +62,7 @@ Table phases_table(const Profile& profile) {
                                stage.tokens ? ratio(tokens, static_cast<double>(stage.graphs)) : Cell(),
                                depths ? Cell(depths->first) : Cell(), depths ? Cell(depths->last) : Cell()});
   }
-  if (profile.filter.phases.empty() && profile.filter.contexts.empty() && !profile.stages.empty()) {
+  if (profile.filter.phases.empty() && profile.filter.contexts.empty() && !profile.timeline.steps.empty()) {
     const int64_t other_ns = time_outside_steps(profile);
     table.rows.push_back({"other",
                           {},

@@ -134,6 +134,7 @@ class DefinitionReader {
     tensor.name = trace_.strings.intern(record.name);
     tensor.op_class = trace_.strings.intern(record.op);
     tensor.op = record.sub_op.empty() ? tensor.op_class : trace_.strings.intern(record.sub_op);
+    tensor.op_id = record.op_id;
     tensor.type = trace_.strings.intern(record.type);
     tensor.block_elements = std::max(record.block_elements, 1U);
     tensor.block_bytes = record.block_bytes;

@@ -40,6 +40,7 @@ capture::GraphTensor describe(const Library& library, const TensorIndex& index, 
   capture::GraphTensor record;
   record.name = {name, strnlen(name, kMaxNameBytes)};
   record.op = library.op_name(tensor.op);
+  record.op_id = tensor.op;
   if (const std::string_view description = library.op_description(&tensor); description != record.op) {
     record.sub_op = description;
   }

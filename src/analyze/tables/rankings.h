@@ -1,0 +1,18 @@
+// The rankings of the Python tool that goes with llama.cpp's cross-backend profiler.
+#pragma once
+
+#include "analyze/profile.h"
+#include "analyze/table.h"
+
+namespace opscope::analyze {
+
+Table top_ops_table(const Profile& profile, size_t count);
+// Single runs: of kernels where those were timed, else of ops and copies.
+Table longest_runs_table(const Profile& profile, size_t count);
+// Ops by their time for each byte of their result.
+Table inefficiency_table(const Profile& profile);
+
+// Of one run. Nothing if it is not known.
+std::optional<double> result_bytes_of(const model::Trace& trace, uint32_t group);
+
+}  // namespace opscope::analyze

@@ -1,0 +1,175 @@
+#include "read/importer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "model/ggml_ids.h"
+#include "read/input/limits.h"
+
+namespace opscope::read {
+namespace {
+
+constexpr size_t kRejectsShown = 3;
+constexpr size_t kRejectBytesShown = 90;
+
+template <class... Values>
+void append_bytes(std::string& key, const Values&... values) {
+  (key.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
+}
+
+model::Tensor tensor_of(const TensorFacts& facts, model::Strings& strings) {
+  model::Tensor tensor;
+  tensor.name = strings.intern(facts.name);
+  tensor.shape_unknown = !facts.shape;
+  tensor.shape = facts.shape.value_or(Shape{1, 1, 1, 1});
+  tensor.strides = facts.strides;
+  tensor.type = strings.intern(facts.type);
+  if (const model::ggml::Type* type = model::ggml::type_named(facts.type)) {
+    tensor.block_elements = type->block_elements;
+    tensor.block_bytes = type->block_bytes;
+  }
+  return tensor;
+}
+
+// No file says which op made a source, so each op is a graph of its own.
+model::Graph graph_of(const OpFacts& facts, model::Strings& strings) {
+  model::Graph graph;
+  for (const std::string& op : facts.ops) {
+    model::Tensor& node = graph.tensors.emplace_back(tensor_of(facts.result, strings));
+    const auto sub_op = model::ggml::sub_op_named(op);
+    node.op = strings.intern(op);
+    node.op_class = sub_op ? strings.intern(sub_op->op_class) : node.op;
+    node.shape_label = strings.intern(facts.shape_label);
+    if (graph.node_count > 0) node.sources[0] = graph.node_count - 1;
+    ++graph.node_count;
+  }
+  if (!facts.costs_like.empty()) graph.tensors[0].op_class = strings.intern(facts.costs_like);
+  graph.tensors[0].parameters = facts.parameters;
+  for (size_t slot = 0; slot < std::min(facts.sources.size(), graph.tensors[0].sources.size()); ++slot) {
+    const std::optional<TensorFacts>& source = facts.sources[slot];
+    if (!source) continue;
+    graph.tensors[0].sources[slot] = static_cast<uint32_t>(graph.tensors.size());
+    graph.tensors.push_back(tensor_of(*source, strings));
+  }
+  return graph;
+}
+
+}  // namespace
+
+Importer::Importer() { trace.run.processes.emplace_back(); }
+
+void Importer::add_format(std::string_view name) {
+  if (std::ranges::count(trace.imported.formats, name) == 0) trace.imported.formats.emplace_back(name);
+}
+
+uint32_t Importer::group_of(const OpFacts& facts) {
+  model::Graph graph = graph_of(facts, trace.strings);
+  const model::StringId backend = trace.strings.intern(facts.backend);
+  std::string key;
+  append_bytes(key, backend, facts.parameters, graph.tensors.size());
+  for (const model::Tensor& t : graph.tensors)
+    append_bytes(key, t.name, t.op, t.op_class, t.type, t.shape, t.strides, t.sources, t.shape_label, t.shape_unknown);
+  for (const uint32_t kernel : facts.kernels) append_bytes(key, kernel);
+  if (const auto& work = facts.declared) append_bytes(key, work->dtype, work->ops.value_or(-1), work->bytes);
+
+  const auto [entry, is_new] = groups_.try_emplace(std::move(key), trace.groups.size());
+  if (is_new) {
+    graph.family = static_cast<uint32_t>(trace.graphs.size());
+    std::vector<uint32_t> nodes(graph.node_count);
+    std::iota(nodes.begin(), nodes.end(), 0);
+    trace.groups.push_back({graph.family, backend, nodes, facts.kernels, facts.declared});
+    trace.graphs.push_back(std::move(graph));
+  }
+  return entry->second;
+}
+
+uint32_t Importer::kernel_of(const model::Kernel& kernel) {
+  std::string key;
+  append_bytes(key, kernel.name, kernel.grid, kernel.block, kernel.registers, kernel.shared_bytes);
+  const auto [entry, is_new] = kernels_.try_emplace(std::move(key), trace.kernels.size());
+  if (is_new) trace.kernels.push_back(kernel);
+  return entry->second;
+}
+
+int64_t Importer::admit(int64_t duration_ns) {
+  if ((admitted_ns_ += duration_ns) > limit::kClockNs)
+    throw std::runtime_error("its times add up to more than a hundred years; is the file damaged?");
+  return duration_ns;
+}
+
+model::OpTally& Importer::add_tally(uint32_t group, bool on_device, int64_t calls, int64_t total_ns) {
+  const auto [entry, is_new] = tallies_.try_emplace(group, trace.imported.tallies.size());
+  model::OpTally& tally = is_new ? trace.imported.tallies.emplace_back() : trace.imported.tallies[entry->second];
+  tally.group = group;
+  tally.on_device = on_device;
+  tally.calls = std::min(tally.calls + calls, limit::kCount);
+  tally.total_ns += admit(total_ns);
+  return tally;
+}
+
+void Importer::add_single_run(uint32_t group, int64_t duration_ns) {
+  add_tally(group, true, 1, duration_ns).each_ns.push_back(duration_ns);
+}
+
+uint32_t Importer::add_stage(model::LoggedStage stage) {
+  admit(stage.total_ns);
+  const auto [entry, is_new] =
+      stages_.try_emplace({stage.name, stage.settings, stage.parent}, trace.imported.stages.size());
+  if (is_new) {
+    trace.imported.stages.push_back(std::move(stage));
+    return entry->second;
+  }
+  model::LoggedStage& known = trace.imported.stages[entry->second];
+  known.total_ns += stage.total_ns;
+  known.runs = std::min(known.runs + stage.runs, limit::kCount);
+  if (stage.tokens) known.tokens = std::min(known.tokens.value_or(0) + *stage.tokens, limit::kCount);
+  known.tokens_per_second = stage.tokens_per_second;
+  if (known.tokens && known.total_ns > 0)
+    known.tokens_per_second = 1e9 * static_cast<double>(*known.tokens) / static_cast<double>(known.total_ns);
+  known.samples_ns.insert(known.samples_ns.end(), stage.samples_ns.begin(), stage.samples_ns.end());
+  return entry->second;
+}
+
+void Importer::warn(model::Warning warning) {
+  if (std::ranges::count(trace.imported.warnings, warning.id, &model::Warning::id) == 0)
+    trace.imported.warnings.push_back(std::move(warning));
+}
+
+void Importer::mark_incomplete(std::string_view why) {
+  if (trace.run.why_incomplete.empty()) trace.run.why_incomplete = why;
+}
+
+void Importer::mark_unfinished(const std::string& evidence) {
+  mark_incomplete("the log shows a run that did not finish");
+  warn({std::string(model::warning::kUnfinishedRun), "The run did not finish: " + evidence + ".",
+        "Its times cover only part of the work. Unless the log was cut, look for a crash, a time-out or a lack of "
+        "memory."});
+}
+
+void Importer::reject(std::string_view text) {
+  if (in_last_line) return mark_incomplete("the file is cut short in the middle of a line");
+  trace.run.count_lost(line_number > 0 ? "unparsed_lines" : "unparsed_records", 1);
+  if (rejected_.size() == kRejectsShown) return;
+  rejected_.push_back(fmt::format("{}`{}{}`", line_number > 0 ? fmt::format("line {}, ", line_number) : "",
+                                  text.substr(0, kRejectBytesShown), text.size() > kRejectBytesShown ? "…" : ""));
+}
+
+bool Importer::has_data() const {
+  const model::Imported& imported = trace.imported;
+  return !trace.spans.empty() || !imported.stages.empty() || !imported.tallies.empty() || !imported.stacks.empty();
+}
+
+model::Trace Importer::finish() {
+  if (!rejected_.empty()) {
+    const std::string examples = fmt::format("{}", fmt::join(rejected_, "; "));
+    if (!has_data()) throw std::runtime_error("it looks like a profile, but none of its data parses: " + examples);
+    trace.run.add_note("unparsed", "These look like data but do not parse, and are left out: " + examples + ".");
+  }
+  move_to_origin();
+  trace.run.source = fmt::format("{}", fmt::join(trace.imported.formats, "+"));
+  return std::move(trace);
+}
+
+}  // namespace opscope::read

@@ -1,0 +1,225 @@
+// llama-bench's results as Markdown, CSV, JSON or JSON lines, which backends' messages may interrupt.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "read/input/json.h"
+#include "read/logs/log_reader.h"
+
+namespace opscope::read {
+namespace {
+
+using Fields = std::vector<std::pair<std::string, std::string>>;
+
+constexpr std::string_view kFormat = "llama-bench";
+constexpr size_t kMostFields = 128;
+
+// Fields that are results, or say again what another does.
+constexpr std::array<std::string_view, 17> kNotSettings = {
+    "n_prompt",   "n_gen",          "n_depth",        "test_time",    "avg_ns", "stddev_ns",
+    "avg_ts",     "stddev_ts",      "test",           "t/s",          "size",   "params",
+    "model_size", "model_n_params", "model_filename", "build_commit", ""};
+
+std::string_view field(const Fields& fields, std::string_view name) {
+  const auto found = std::ranges::find(fields, name, &Fields::value_type::first);
+  return found == fields.end() ? std::string_view() : found->second;
+}
+
+// A spreadsheet may have saved a count as 5.52E+09.
+std::optional<int64_t> count_in(const Fields& fields, std::string_view name) {
+  return to_ns(parse_number(field(fields, name)), 1);
+}
+
+std::optional<model::LoggedStage> test_of_record(const Fields& fields) {
+  const auto prompt = parse_integer(field(fields, "n_prompt"));
+  const auto generated = parse_integer(field(fields, "n_gen"));
+  const auto mean_ns = count_in(fields, "avg_ns");
+  model::LoggedStage test;
+  test.tokens_per_second = parse_number(field(fields, "avg_ts"));
+  test.tokens_per_second_deviation = parse_number(field(fields, "stddev_ts"));
+  if (!prompt || !generated || !mean_ns || !test.tokens_per_second) return std::nullopt;
+  test.name = *generated == 0 ? fmt::format("pp{}", *prompt)
+              : *prompt == 0  ? fmt::format("tg{}", *generated)
+                              : fmt::format("pp{}+tg{}", *prompt, *generated);
+  if (const int64_t depth = parse_integer(field(fields, "n_depth")).value_or(0))
+    test.name += fmt::format(" @ d{}", depth);
+  test.tokens = *prompt + *generated;
+  test.total_ns = *mean_ns;
+  return test;
+}
+
+// `pp512+tg128 @ d4096` and `361.24 ± 1.76`, whatever has become of the sign between those.
+std::optional<model::LoggedStage> test_of_table_row(std::string_view name, std::string_view rate) {
+  model::LoggedStage test;
+  Cursor parts(name);
+  for (const char* kind : {"pp", "tg"}) {
+    if (!parts.skip(kind)) continue;
+    const std::optional<int64_t> tokens = parts.integer();
+    if (!tokens) return std::nullopt;
+    test.name += fmt::format("{}{}{}", test.name.empty() ? "" : "+", kind, *tokens);
+    test.tokens = test.tokens.value_or(0) + *tokens;
+    parts.skip("+");
+  }
+  if (parts.skip("@ d")) test.name += fmt::format(" @ d{}", parts.integer().value_or(0));
+  Cursor rates(rate);
+  test.tokens_per_second = rates.number();
+  if (!test.tokens || !parts.at_end() || test.tokens_per_second.value_or(0) == 0) return std::nullopt;
+  if (const size_t digit = rates.rest().find_first_of("0123456789"); digit != std::string_view::npos)
+    test.tokens_per_second_deviation = parse_number(rates.rest().substr(digit));
+  const auto total_ns = to_ns(static_cast<double>(*test.tokens) / test.tokens_per_second.value_or(1), kNsPerSecond);
+  test.total_ns = total_ns.value_or(0);
+  return total_ns ? std::optional(test) : std::nullopt;
+}
+
+class LlamaBenchReader : public LogReader {
+ public:
+  using LogReader::LogReader;
+
+  void take(std::string_view line) override {
+    if (line.starts_with('|')) return take_table_row(line);
+    if (Cursor footer(line); in_table_ && footer.skip("build:") && footer.seek("(")) {
+      if (const auto build = footer.integer()) importer_.trace.run.versions["llama.cpp"] = fmt::format("b{}", *build);
+      in_table_ = false;
+    }
+    take_json(line);
+    if (auto header = CsvHeader::with(line, {"avg_ts", "avg_ns", "n_prompt", "n_gen"})) {
+      importer_.add_format(kFormat);
+      csv_ = std::move(header);
+    } else if (csv_) {
+      take_csv_row(*csv_, line);
+    }
+  }
+
+  void finish() override {
+    if (in_table_) importer_.mark_unfinished("llama-bench's table has no `build:` line, which it prints last");
+    if (csv_ && tests_.empty()) importer_.mark_unfinished("llama-bench printed its header and no test");
+    if (contains(json_, "\"build_commit\"") || (!tests_.empty() && (!json_.empty() || in_array_))) {
+      importer_.add_format(kFormat);
+      importer_.mark_unfinished("llama-bench's JSON breaks off");
+    }
+    std::map<std::string, std::set<std::string>> values;
+    for (const auto& [test, fields] : tests_) {
+      for (const auto& [name, value] : fields) values[name].insert(value);
+    }
+    model::Run& run = importer_.trace.run;
+    for (auto& [test, fields] : tests_) {
+      std::vector<std::string> settings;
+      for (const auto& [name, value] : fields) {
+        if (values[name].size() > 1 && std::ranges::count(kNotSettings, name) == 0)
+          settings.push_back(name + "=" + value);
+        if (values[name].size() == 1 && std::ranges::count(kNotSettings, name) == 0)
+          importer_.trace.imported.settings[name] = value;
+      }
+      test.settings = fmt::format("{}", fmt::join(settings, " "));
+      importer_.admit(test.total_ns);
+      importer_.trace.imported.stages.push_back(std::move(test));
+      if (!field(fields, "build_number").empty())
+        run.versions["llama.cpp"] = fmt::format("b{}", field(fields, "build_number"));
+      if (!field(fields, "cpu_info").empty()) run.cpu = field(fields, "cpu_info");
+    }
+  }
+
+ private:
+  bool add(std::optional<model::LoggedStage> test, Fields fields, std::string_view line) {
+    importer_.add_format(kFormat);
+    if (!test) importer_.reject(line);
+    fields.resize(std::min(fields.size(), kMostFields));
+    if (test) tests_.emplace_back(std::move(*test), std::move(fields));
+    return test.has_value();
+  }
+
+  void take_table_row(std::string_view line) {
+    std::vector<std::string_view> cells = split(line.substr(1), "|");
+    const bool closed = cells.back().empty();
+    if (closed) cells.pop_back();
+    if (cells.size() >= 2 && cells.back() == "t/s" && cells[cells.size() - 2] == "test") {
+      importer_.add_format(kFormat);
+      columns_.assign(cells.begin(), cells.end());
+      in_table_ = true;
+      return;
+    }
+    if (std::ranges::count(cells, "S_PP t/s") > 0) {
+      importer_.trace.run.add_note("batched-bench", "The tables of llama-batched-bench in this file are not read.");
+      columns_.clear();
+    }
+    if (cells.size() < 2 || line.find_first_not_of("|-: ") == std::string_view::npos) return;
+    const auto test = closed ? test_of_table_row(cells[cells.size() - 2], cells.back()) : std::nullopt;
+    const bool fits = in_table_ && (cells.size() == columns_.size() || importer_.in_last_line);
+    // Rows are often pasted without their header.
+    if (!fits && !(test && test->tokens_per_second_deviation)) return;
+    Fields fields;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const bool is_result = i + 2 >= cells.size();
+      if (!is_result)
+        fields.emplace_back(cells.size() == columns_.size() ? columns_[i] : fmt::format("column{}", i + 1), cells[i]);
+    }
+    add(test, std::move(fields), line);
+  }
+
+  void take_csv_row(const CsvHeader& header, std::string_view line) {
+    const std::vector<std::string> values = split_fields(line, header.separator);
+    const bool is_empty = std::ranges::all_of(values, &std::string::empty);
+    const bool is_cut = importer_.in_last_line && line.starts_with('"');
+    if (!is_cut && (is_empty || values.size() < header.names.size() / 2)) return;
+    Fields fields;
+    for (size_t i = 0; i < std::min(values.size(), header.names.size()); ++i)
+      fields.emplace_back(header.names[i], values[i]);
+    const bool fits =
+        values.size() >= header.names.size() &&
+        std::all_of(values.begin() + std::ssize(header.names), values.end(), [](auto& v) { return v.empty(); });
+    add(fits ? test_of_record(fields) : std::nullopt, fields, line);
+  }
+
+  void take_json(std::string_view line) {
+    constexpr size_t kLongestRecord = size_t{16} << 10;
+    if (line == "[" || Cursor(line).skip("[ {")) {
+      in_array_ = true;
+      line = trim(line.substr(1));
+    }
+    if (line.starts_with('{') || json_.size() > kLongestRecord) {
+      if (contains(json_, "\"build_commit\"")) importer_.reject(json_);
+      json_.clear();
+    }
+    if (json_.empty() ? line.starts_with('{') : line.find_first_of("\"]}0123456789") == 0) json_ += line;
+    if (json_.empty() && line.starts_with(']')) in_array_ = false;
+    if (!contains(line, "}")) return;
+    if (!contains(json_, "\"avg_ts\"")) return json_.clear();
+    std::string_view rest = json_;
+    for (std::optional<size_t> length; rest.starts_with('{') && (length = json_value_length(rest));) {
+      take_record(rest.substr(0, *length));
+      rest.remove_prefix(std::min(rest.find_first_not_of(", ", *length), rest.size()));
+    }
+    if (rest.starts_with(']')) in_array_ = false;
+    json_ = rest.starts_with('{') ? std::string(rest) : "";
+  }
+
+  void take_record(std::string_view text) {
+    const Json& record = parser_.parse(text);
+    Fields fields;
+    for (const Json& item : record.items) {
+      if (item.kind != Json::Kind::kArray)
+        fields.emplace_back(item.key, item.text == "true" ? "1" : item.text == "false" ? "0" : item.text);
+    }
+    if (!add(test_of_record(fields), fields, text)) return;
+    for (const Json& sample : record["samples_ns"].items) {
+      if (const auto ns = to_ns(parse_number(sample.text), 1)) tests_.back().first.samples_ns.push_back(*ns);
+    }
+  }
+
+  std::vector<std::pair<model::LoggedStage, Fields>> tests_;
+  std::vector<std::string> columns_;
+  bool in_table_ = false;
+  std::optional<CsvHeader> csv_;
+  JsonParser parser_;
+  std::string json_;  // of a record that has not ended
+  bool in_array_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<LogReader> llama_bench_reader(Importer& importer) {
+  return std::make_unique<LlamaBenchReader>(importer);
+}
+
+}  // namespace opscope::read

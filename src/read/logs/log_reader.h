@@ -1,0 +1,58 @@
+// Readers of text that comes a line at a time. Each sees every line, because one log may hold several kinds.
+#pragma once
+
+#include <memory>
+
+#include "read/importer.h"
+#include "read/input/cursor.h"
+#include "read/input/input.h"
+
+namespace opscope::read {
+
+class LogReader {
+ public:
+  explicit LogReader(Importer& importer) : importer_(importer) {}
+  virtual ~LogReader() = default;
+  LogReader(const LogReader&) = delete;
+  LogReader& operator=(const LogReader&) = delete;
+
+  // The line is clean, and may be empty.
+  virtual void take(std::string_view line) = 0;
+  virtual void finish() {}
+
+ protected:
+  Importer& importer_;
+};
+
+using MakeLogReader = std::unique_ptr<LogReader> (*)(Importer&);
+
+std::unique_ptr<LogReader> fallback_reader(Importer& importer);
+std::unique_ptr<LogReader> llama_bench_reader(Importer& importer);
+std::unique_ptr<LogReader> timing_lines_reader(Importer& importer);
+std::unique_ptr<LogReader> diffusion_reader(Importer& importer);
+std::unique_ptr<LogReader> vulkan_perf_reader(Importer& importer);
+std::unique_ptr<LogReader> opencl_csv_reader(Importer& importer);
+std::unique_ptr<LogReader> adreno_reader(Importer& importer);
+std::unique_ptr<LogReader> hexagon_reader(Importer& importer);
+std::unique_ptr<LogReader> profiler_text_reader(Importer& importer);
+std::unique_ptr<LogReader> folded_reader(Importer& importer);
+
+// Feeds clean text to all the readers above, or to some. Finds no format if none of them knows it.
+void read_log(Input& input, Importer& importer);
+void read_log_with(Input& input, Importer& importer, std::span<const MakeLogReader> makers);
+
+// A header of comma-, semicolon- or tab-separated values.
+struct CsvHeader {
+  char separator = ',';
+  std::vector<std::string> names;  // in lower case, with underscores for spaces
+
+  // Nothing unless it has all of these columns.
+  static std::optional<CsvHeader> with(std::string_view line, std::initializer_list<std::string_view> columns);
+  // Past the end if there is none.
+  size_t index_of(std::string_view name) const;
+};
+
+// Up to four extents with any one separator between them, such as `4096x2x1x1`. The rest are 1.
+std::optional<Shape> parse_shape(std::string_view text, std::string_view separator);
+
+}  // namespace opscope::read

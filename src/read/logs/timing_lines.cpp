@@ -1,0 +1,169 @@
+// The `<label> time = <t> ms` lines of llama.cpp, llama-server and whisper.cpp.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "read/logs/log_reader.h"
+
+namespace opscope::read {
+namespace {
+
+using model::LoggedStage;
+using model::StageRole;
+
+// A label that ends another comes after it.
+constexpr std::array<std::string_view, 14> kLabels = {"prompt eval", "eval",        "load",   "sampling", "samplers",
+                                                      "sample",      "unaccounted", "total",  "mel",      "encode",
+                                                      "decode",      "batchd",      "prompt", "predict"};
+
+struct Program {
+  std::string_view name;
+  std::vector<LoggedStage> block = {};  // since the last total
+  int64_t started_in_line = 0;          // 0 unless a run is under way
+  bool timed = false;
+};
+
+std::optional<LoggedStage> parse_timing(std::string_view label, Cursor values, bool counts_tokens) {
+  const std::optional<int64_t> total_ns = values.time_ns();
+  if (!total_ns) return std::nullopt;
+  LoggedStage stage;
+  stage.name = label;
+  stage.total_ns = *total_ns;
+  stage.samples_ns = {*total_ns};
+  const std::optional<int64_t> count = values.skip("/") ? values.integer() : std::nullopt;
+  if (!count || !(values.skip("runs") || values.skip("tokens"))) return stage;
+  if (counts_tokens) {
+    stage.tokens = count;
+    if (*total_ns > 0)
+      stage.tokens_per_second = kNsPerSecond * static_cast<double>(*count) / static_cast<double>(*total_ns);
+  } else {
+    stage.runs = *count;
+    stage.samples_ns.clear();
+  }
+  return stage;
+}
+
+class TimingLinesReader : public LogReader {
+ public:
+  using LogReader::LogReader;
+
+  void take(std::string_view line) override {
+    follow_runs(line);
+    take_rates(line);
+    const size_t at = line.find(" time =");
+    if (at == std::string_view::npos) return;
+    const std::string_view head = line.substr(0, at);
+    const auto* label = std::ranges::find_if(kLabels, [&](auto known) { return head.ends_with(known); });
+    if (label == kLabels.end()) return;
+    // The server prints its lines bare or behind a slot; the libraries, behind their function's name.
+    const std::string_view prefix = trim(head.substr(0, head.size() - label->size()));
+    const bool is_whisper = contains(prefix, "whisper_print_timings");
+    const bool is_llama =
+        contains(prefix, "print_timing") || (contains(prefix, "_perf_") && prefix.ends_with("print:"));
+    const bool is_bare = prefix.empty() && (label->ends_with("eval") || (*label == "total" && !llama_.block.empty()));
+    if (!is_whisper && !is_llama && !is_bare) return;
+
+    Program& program = is_whisper ? whisper_ : llama_;
+    start(program);
+    std::optional<LoggedStage> stage = parse_timing(*label, Cursor(line.substr(at + 7)), !is_whisper);
+    if (!stage) return importer_.reject(line);
+    stage->settings = program.name;
+    program.timed = true;
+    // This one comes after its total.
+    if (*label == "unaccounted") program.started_in_line = 0;
+    program.block.push_back(std::move(*stage));
+    if (*label == "total" || *label == "unaccounted") end_block(program);
+  }
+
+  void finish() override {
+    // Such tools load a model as the others do, but print no total.
+    const bool has_other_data = importer_.has_data();
+    for (Program* program : {&llama_, &whisper_}) {
+      const bool in_block = !program->block.empty();
+      end_block(*program);
+      if (program->started_in_line == 0 || (has_other_data && !program->timed)) continue;
+      importer_.mark_unfinished(fmt::format("{} began work in line {} and printed no {}", program->name,
+                                            program->started_in_line, in_block ? "total time" : "timings for it"));
+    }
+    if (llama_.timed && whisper_.timed) return;
+    for (LoggedStage& stage : importer_.trace.imported.stages) {
+      if (stage.settings == llama_.name || stage.settings == whisper_.name) stage.settings.clear();
+    }
+  }
+
+ private:
+  void start(Program& program) {
+    importer_.add_format(program.name);
+    if (program.started_in_line == 0) program.started_in_line = importer_.line_number;
+  }
+
+  void follow_runs(std::string_view line) {
+    if (line.starts_with("llama_model_loader: loaded meta") ||
+        (line.starts_with("slot") && contains(line, "processing task")))
+      start(llama_);
+    if (line.starts_with("whisper_init_from_file") || line.starts_with("whisper_model_load: loading")) start(whisper_);
+    if (contains(line, "all slots are idle") || contains(line, "stop processing") || contains(line, "is listening on"))
+      llama_.started_in_line = 0;
+    if (Cursor build(line); build.skip("build:") || build.skip("main: build =")) {
+      if (const auto number = build.integer(); number && build.skip("("))
+        importer_.trace.run.versions["llama.cpp"] = fmt::format("b{}", *number);
+    }
+  }
+
+  // llama-cli's chat gives rates and no times.
+  void take_rates(std::string_view line) {
+    if (!contains(line, "[ Prompt:")) return;
+    for (const char* name : {"Prompt", "Generation"}) {
+      Cursor cursor(line);
+      LoggedStage stage;
+      stage.name = name;
+      if (cursor.seek(stage.name + ":")) stage.tokens_per_second = cursor.number();
+      if (!stage.tokens_per_second || !cursor.skip("t/s")) return importer_.reject(line);
+      importer_.add_format(llama_.name);
+      importer_.add_stage(std::move(stage));
+      llama_.started_in_line = 0;
+    }
+  }
+
+  void end_block(Program& program) {
+    std::vector<LoggedStage>& block = program.block;
+    // llama.cpp's total leaves loading out, and whisper.cpp's does not.
+    const auto is_outside = [&](const LoggedStage& stage) { return stage.name == "load" && &program == &llama_; };
+    for (const LoggedStage& stage : block) {
+      if (is_outside(stage)) importer_.add_stage(stage);
+    }
+    std::erase_if(block, is_outside);
+    const bool follows_total = block.size() == 1 && block[0].name == "unaccounted";
+    if (!follows_total) total_ = model::kNone;
+    if (!block.empty() && block.back().name == "total") {
+      block.back().role = StageRole::kWhole;
+      block.back().tokens_per_second.reset();
+      block.back().tokens.reset();
+      total_ = importer_.add_stage(block.back());
+      importer_.trace.run.wall_ns += block.back().total_ns;
+      block.pop_back();
+      program.started_in_line = 0;
+    }
+    uint32_t sampling = total_;
+    for (LoggedStage& stage : block) {
+      const bool is_part = stage.name == "samplers" && sampling != total_;
+      stage.parent = is_part ? sampling : total_;
+      stage.role = is_part ? StageRole::kPart : StageRole::kPhase;
+      const uint32_t index = importer_.add_stage(stage);
+      if (stage.name == "sampling") sampling = index;
+    }
+    block.clear();
+  }
+
+  Program llama_{"llama.cpp"};
+  Program whisper_{"whisper.cpp"};
+  uint32_t total_ = model::kNone;
+};
+
+}  // namespace
+
+std::unique_ptr<LogReader> timing_lines_reader(Importer& importer) {
+  return std::make_unique<TimingLinesReader>(importer);
+}
+
+}  // namespace opscope::read
