@@ -105,6 +105,44 @@ void add_scopes(const Profile& profile, TreeBuilder& tree) {
   }
 }
 
+void add_nested_ops(const Profile& profile, TreeBuilder& tree) {
+  const model::Trace& trace = profile.trace;
+  std::vector<std::string> names;
+  for (const OpTotal& total : profile.totals) names.push_back(op_name(trace, profile.group_of(total)));
+  std::vector<std::pair<const model::Span*, uint32_t>> open;
+  profile.for_each_op([&](uint32_t total, const model::Span& op, Weight /*weight*/, const model::Split& split) {
+    const auto encloses = [&](const model::Span& outer) {
+      return !split.on_device && outer.track == op.track && outer.start_ns <= op.start_ns &&
+             op.start_ns < outer.end_ns() && op.end_ns() <= outer.end_ns();
+    };
+    while (!open.empty() && !encloses(*open.back().first)) open.pop_back();
+    const uint32_t above =
+        open.empty() ? tree.child(TreeBuilder::kRoot, trace.strings[trace.tracks[op.track].name]) : open.back().second;
+    const uint32_t frame = open.emplace_back(&op, tree.child(above, names[total])).second;
+    tree.add(frame, static_cast<double>(op.duration_ns -
+                                        trace.imported.nested_ns[static_cast<size_t>(&op - trace.ops.data())]));
+  });
+}
+
+void add_imported(const Profile& profile, TreeBuilder& tree) {
+  const model::Imported& imported = profile.trace.imported;
+  for (const model::Stack& stack : imported.stacks) {
+    uint32_t frame = TreeBuilder::kRoot;
+    for (const model::StringId name : stack.frames) frame = tree.child(frame, profile.trace.strings[name]);
+    tree.add(frame, stack.weight * imported.ns_per_weight.value_or(1));
+  }
+  // A log's ops ran within its stages, and it does not say in which.
+  if (!profile.stages.empty()) return (imported.nested_ns.empty() ? add_ops : add_nested_ops)(profile, tree);
+  std::vector<int64_t> self_ns;
+  std::vector<uint32_t> frames;
+  for (const model::LoggedStage& stage : imported.stages) {
+    frames.push_back(tree.child(stage.parent == kNone ? TreeBuilder::kRoot : frames[stage.parent], stage.name));
+    self_ns.push_back(stage.total_ns);
+    if (stage.parent != kNone) self_ns[stage.parent] -= stage.total_ns;
+  }
+  for (size_t i = 0; i < frames.size(); ++i) tree.add(frames[i], static_cast<double>(std::max<int64_t>(self_ns[i], 0)));
+}
+
 void list_stacks(const FlameNode& node, const std::string& above, std::vector<std::pair<double, std::string>>& stacks) {
   for (const FlameNode& child : node.children) {
     std::string name = child.name;
@@ -118,7 +156,7 @@ void list_stacks(const FlameNode& node, const std::string& above, std::vector<st
 
 FlameNode flame_tree(const Profile& profile) {
   TreeBuilder tree;
-  (is_declared_only(profile.trace) ? add_scopes : add_ops)(profile, tree);
+  (profile.trace.imported ? add_imported : is_declared_only(profile.trace) ? add_scopes : add_ops)(profile, tree);
   return tree.build();
 }
 

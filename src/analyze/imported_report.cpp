@@ -146,6 +146,9 @@ void fit_to_import(const Profile& profile, const ReportOptions& options, Report&
     report.tables.insert(phases + 1, stages_table(profile))->data_only = !shows_phases;
   for (Table& table : report.tables) table.data_only |= table.key == "token_time" && trace.calls.empty();
 
+  if (!trace.imported.stacks.empty() && !trace.imported.ns_per_weight && report.find_table("flame"))
+    report.notes.push_back(
+        {"no-unit", "The stacks have no unit, so the flame graph shows a weight of 1 as 1 ns. --weight sets that."});
   if (trace.spans.empty() && (profile.filter.from_ns > 0 || profile.filter.to_ns < INT64_MAX))
     report.notes.push_back({"no-timeline", "--from and --to have no effect, because the file has no timeline."});
   if (trace.ops.empty() && trace.imported.tallies.empty() && options.chose_grouping && options.by != "phase")

@@ -5,8 +5,10 @@
 #include "analyze/declared/sections.h"
 #include "analyze/findings/findings.h"
 #include "analyze/flame.h"
+#include "analyze/imported_report.h"
 #include "analyze/summary.h"
 #include "analyze/tables/grouping.h"
+#include "analyze/tables/rankings.h"
 #include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
@@ -55,6 +57,18 @@ constexpr std::array kTablesAfterRows = {
 constexpr size_t kRowsOnFirstScreen = 10;
 constexpr size_t kRowsOnRequest = 40;
 
+void add_rankings(const Profile& profile, const ReportOptions& options, Report& report) {
+  std::vector<Table> rankings;
+  if (options.top_ops > 0) rankings.push_back(top_ops_table(profile, options.top_ops));
+  if (options.top_kernels > 0) rankings.push_back(longest_runs_table(profile, options.top_kernels));
+  if (options.inefficiency) rankings.push_back(inefficiency_table(profile));
+  if (rankings.empty()) return;
+  const bool alone = options.sections.empty() && !options.chose_grouping;
+  for (Table& table : report.tables) table.data_only |= alone;
+  report.main_table = alone && rankings.size() == 1 ? rankings[0].key : "";
+  std::ranges::move(rankings, std::back_inserter(report.tables));
+}
+
 }  // namespace
 
 std::span<const Section> sections() { return kSections; }
@@ -85,6 +99,8 @@ Report make_report(const Profile& profile, const ReportOptions& options) {
       table.rows_on_screen = std::max(table.rows_on_screen, kRowsOnRequest / 2);
   }
   add_declared_sections(profile, options, report);
+  if (profile.trace.imported) fit_to_import(profile, options, report);
+  add_rankings(profile, options, report);
   if (options.top) keep_top(report, *options.top);
   return report;
 }

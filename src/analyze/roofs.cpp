@@ -114,7 +114,7 @@ std::vector<std::optional<Floor>> floors_of(const Profile& profile) {
   Setting setting(profile);
   for (size_t i = 0; i < floors.size(); ++i) {
     const OpTotal& total = profile.totals[i];
-    if (!total.cost) continue;
+    if (!total.cost || std::isnan(total.cost->bytes())) continue;
     const Roofs& roofs = setting.roofs(total);
     const std::string_view arithmetic = arithmetic_of(profile.trace, profile.group_of(total), roofs);
     const std::optional<double> bandwidth = roofs.bandwidth_for(setting.working_set_bytes(total));

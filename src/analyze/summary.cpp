@@ -86,7 +86,8 @@ std::vector<model::Note> notes_on(const model::Trace& trace) {
         {"gpu-unused",
          "--gpu had no effect, because no graph ran on a GPU. The program's own log says which devices it found."});
   }
-  if (trace.splits.empty() && trace.declared.events == 0 && run.why_incomplete.empty() && run.notes.empty()) {
+  if (trace.splits.empty() && !trace.imported && trace.declared.events == 0 && run.why_incomplete.empty() &&
+      run.notes.empty()) {
     notes.push_back(
         run.processes.empty()
             ? model::Note{"no-ggml",

@@ -47,6 +47,8 @@ Command run_command();
 Command report_command();
 Command diff_command();
 Command view_command();
+Command export_command();
+Command query_command();
 Command peak_command();
 Command completions_command(const std::vector<Command>& all);
 Command man_command(const std::vector<Command>& all);

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "analyze/tables/grouping.h"
+#include "cli/exporting.h"
 #include "cli/pages.h"
 #include "cli/roofs.h"
 #include "cli/side_files.h"
@@ -19,6 +20,9 @@ namespace {
 
 constexpr size_t kOpsWorthProgress = 5'000'000;
 
+// The value of --weight, which applies to every file that the command reads.
+std::string stack_weight;
+
 void check_phases(const analyze::Filter& filter, const model::Trace& trace, const std::string& path) {
   std::vector<std::string> known(analyze::kPhaseNames.begin(), analyze::kPhaseNames.end());
   std::set<model::StringId> seen;
@@ -26,6 +30,7 @@ void check_phases(const analyze::Filter& filter, const model::Trace& trace, cons
     if (scope.kind == model::ScopeKind::kPhase && seen.insert(scope.name).second)
       known.push_back(trace.strings[scope.name]);
   }
+  for (const model::LoggedStage& stage : trace.imported.stages) known.push_back(stage.name);
   for (const analyze::Phase phase : filter.phases) {
     if (std::ranges::count(known, name_of(phase)) > 0) continue;
     known.resize(std::min<size_t>(known.size(), 30));
@@ -60,6 +65,7 @@ std::vector<Option> FilterFlags::options() {
       {"--to", "TIME", "Only up to this time", &to},
       {"--name", "PATTERN", "Only ops whose op, tensor or weight contains this, or matches it with * and ?", &name},
       {"--backend", "NAME", "Only ops and copies of this backend", &backend},
+      {"--weight", "TIME", "What a weight of 1 stands for in folded stacks, such as 1us or 10ms", &stack_weight},
   };
 }
 
@@ -115,7 +121,20 @@ std::vector<Option> Reporting::options() {
   return options;
 }
 
+std::vector<Option> Reporting::profiler_options() {
+  return {{"--top-ops", "N", "Show only the N ops with the most time", &top_ops_},
+          {"--top-kernels", "N", "Show only the N longest single runs", &top_kernels_},
+          {"--inefficiency", "", "Show only ops by their time for each byte of their result",
+           &report_options_.inefficiency},
+          {"--chrome-trace", "FILE", "Also save what `export --to chrome` writes", &chrome_path_},
+          {"--export-ops", "FILE", "Also save what `export --to ops` writes", &ops_path_}};
+}
+
 void Reporting::check() {
+  if (!top_ops_.empty()) report_options_.top_ops = parse_count("--top-ops", top_ops_);
+  if (!top_kernels_.empty()) report_options_.top_kernels = parse_count("--top-kernels", top_kernels_);
+  if (chrome_path_ == "-" || ops_path_ == "-")
+    throw std::runtime_error("--chrome-trace and --export-ops take a file; `opscope export -o -` prints one");
   filter_ = filter_flags_.parse();
   parse_max_spans("--html-max-records", page_spans_);
   if (page_path_ == "-") throw std::runtime_error("--html-viewer takes a file; `opscope view -o -` prints a page");
@@ -133,7 +152,10 @@ void Reporting::check() {
 
 model::Trace read_showing_progress(const std::string& path) {
   ProgressLine progress;
-  return read::read_file(path, [&](double done) { progress.show("Reading", done); });
+  const int64_t weight_ns = stack_weight.empty() ? 0 : parse_time_ns("--weight", stack_weight);
+  model::Trace trace = read::read_file(path, [&](double done) { progress.show("Reading", done); });
+  if (weight_ns > 0) trace.imported.ns_per_weight = static_cast<double>(weight_ns);
+  return trace;
 }
 
 analyze::DiffInput read_with_timeline(const std::string& path) {
@@ -155,6 +177,7 @@ void Reporting::report(model::Trace trace, const std::string& path, std::FILE* s
   trace.run.roofs.insert(trace.run.roofs.end(), roofs_.begin(), roofs_.end());
   if (report_options_.sections.contains("roofline")) borrow_roofs(trace);
   check_page_path(page_path_, path);
+  for (const std::string& output : {chrome_path_, ops_path_}) check_export_path(output, path);
   analyze::Report report;
   write::Page page;
   {
@@ -167,6 +190,8 @@ void Reporting::report(model::Trace trace, const std::string& path, std::FILE* s
     progress.show("Analysing", 0.4);
     report = analyze::make_report(profile, report_options_);
     if (std::filesystem::is_regular_file(path)) save_side_files(profile, path, report);
+    if (!chrome_path_.empty()) export_to(profile, "chrome", chrome_path_);
+    if (!ops_path_.empty()) export_to(profile, "ops", ops_path_);
     if (!page_path_.empty())
       page.runs.push_back(view_of(profile, path, parse_max_spans("--html-max-records", page_spans_)));
   }

@@ -34,6 +34,8 @@ std::string render(const analyze::Report& report, const std::string& format, std
 class Reporting {
  public:
   std::vector<Option> options();
+  // Those of the Python tool that goes with llama.cpp's cross-backend profiler.
+  std::vector<Option> profiler_options();
   // Throws if a value is malformed, so that `run` can say so before it starts the program.
   void check();
   void report(model::Trace trace, const std::string& path, std::FILE* stream) const;
@@ -49,6 +51,10 @@ class Reporting {
   FilterFlags filter_flags_;
   std::string page_path_;
   std::string page_spans_;
+  std::string top_ops_;
+  std::string top_kernels_;
+  std::string chrome_path_;
+  std::string ops_path_;
 
   std::vector<model::Roof> roofs_;
   analyze::Filter filter_;

@@ -1,5 +1,7 @@
 #include <csignal>
 
+#include "capture/profile_switch.h"
+#include "cli/exporting.h"
 #include "cli/recording_flags.h"
 #include "cli/reporting.h"
 #include "cli/roofs.h"
@@ -16,13 +18,30 @@ struct RunFlags {
   RecordingFlags recording;
   bool quiet = false;
   bool no_peak = false;
+  bool profile = false;
+  std::string profile_output;
 };
+
+// As llama.cpp's cross-backend profiler would. Only its variable, and not the flag, sends the summary to stdout.
+void write_profile(const RunFlags& flags, const std::string& capture_path) try {
+  const char* variable = std::getenv(capture::kProfileVariable);
+  const bool by_flag = flags.profile || !flags.profile_output.empty();
+  if (!by_flag && !variable) return;
+  const std::string target = by_flag ? flags.profile_output : variable;
+  check_export_path(target, capture_path);
+  const analyze::DiffInput input = read_with_timeline(capture_path);
+  export_to({input.trace, input.timeline, {}}, capture::profile_format(target),
+            capture::profiles_to_console(target) ? "-" : target, flags.profile && target.empty() ? stderr : stdout);
+} catch (const std::exception& error) {
+  tell(error.what());
+}
 
 // Whatever goes wrong here, the program has run, and its status is what counts.
 void present(const RunFlags& flags, const launch::Recorded& recorded) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   if (recorded.path.empty()) return tell(recorded.warning);
+  write_profile(flags, recorded.path);
   if (flags.quiet) return;
   try {
     const bool for_people = flags.reporting.is_for_people();
@@ -49,6 +68,9 @@ Command run_command() {
       {"--no-peak", "", "Do not measure this machine's roofs, which the first run does once its program has ended",
        &flags.no_peak},
       {"-q,--quiet", "", "Only record; print no report", &flags.quiet},
+      {"--profile", "", "Also print the summary of llama.cpp's cross-backend profiler", &flags.profile},
+      {"--profile-output", "FILE", "Also save that profiler's report if FILE ends in .txt, or else its JSON",
+       &flags.profile_output},
   };
   for (Option& option : flags.recording.options()) command.options.push_back(std::move(option));
   for (Option& option : flags.reporting.options()) command.options.push_back(std::move(option));

@@ -8,6 +8,7 @@
 #include "analyze/declared/sums.h"
 #include "analyze/diff/changes.h"
 #include "analyze/diff/pairing.h"
+#include "analyze/diff/totals.h"
 #include "analyze/summary.h"
 #include "analyze/tables/tables.h"
 #include "analyze/units.h"
@@ -77,7 +78,37 @@ void describe_side(const char* letter, const DiffSide& side, Report& report) {
       const std::string text = fmt::format("{}: {}", letter, note.text);
       if (std::ranges::count(report.notes, text, &model::Note::text) == 0) report.notes.push_back({note.id, text});
     }
+    for (const model::Warning& warning : input.trace.imported.warnings)
+      report.notes.push_back({warning.id, fmt::format("{}: {}", letter, warning.text)});
   }
+}
+
+void judge(const Change& total, const DiffOptions& options, Diff& diff) {
+  if (!options.fail_above || total.interval().low <= 0 || total.interval().value <= *options.fail_above * total.a.value)
+    return;
+  diff.failed = true;
+  diff.report.notes.push_back(
+      {"threshold", fmt::format("Failed: {} is more than {} slower.", total.name, format_share(*options.fail_above))});
+}
+
+// For files with no steps, the rows are totals and belong to no one phase.
+void add_totals(const TotalChanges& changes, const DiffOptions& options, Table& phases, Table& rows, Diff& diff) {
+  phases.title = "Time by phase";
+  phases.columns[1] = {"per", "per"};
+  rows.title = fmt::format("Changes in total time by {}, largest first", options.by);
+  double whole_ns = 0;
+  for (const Change& row : changes.rows) whole_ns += row.a.value;
+  for (const Change& row : changes.rows) {
+    rows.rows.push_back(Cells{{}, {}, row.name} + change_cells(row) +
+                        Cells{ratio(row.interval().value, whole_ns), {}, text_or_unknown(row.detail)});
+  }
+  for (const Change& phase : changes.phases) {
+    phases.rows.push_back(Cells{phase.name, phase.detail, {}} + change_cells(phase));
+    if (const auto found = sum_up(phase, phase.detail == "file" ? changes.rows : std::vector<Change>(), phase.detail))
+      diff.report.findings.push_back(*found);
+    judge(phase, options, diff);
+  }
+  diff.report.notes.insert(diff.report.notes.end(), changes.notes.begin(), changes.notes.end());
 }
 
 }  // namespace
@@ -92,8 +123,11 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
   for (const DiffSide* side : {&a, &b}) {
     for (const DiffInput& input : *side) inputs.push_back(&input);
   }
-  const std::vector<Pairing> pairings = pair_stages(inputs, options.filter, report.notes);
-  if (pairings.empty())
+  const bool by_totals = std::ranges::any_of(inputs, [](const DiffInput* input) { return has_only_totals(*input); });
+  const TotalChanges totals = by_totals ? compare_totals(a, b, options) : TotalChanges();
+  const std::vector<Pairing> pairings =
+      by_totals ? std::vector<Pairing>() : pair_stages(inputs, options.filter, report.notes);
+  if (pairings.empty() && totals.phases.empty() && totals.rows.empty())
     throw std::runtime_error("the captures have no phase in common; `opscope report` lists each one's");
   if (a.size() == 1 || b.size() == 1) {
     report.notes.push_back(
@@ -134,13 +168,9 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
                                     text_or_unknown(change.detail)});
     }
     if (const auto found = sum_up(total, changes, unit)) report.findings.push_back(*found);
-    if (options.fail_above && total.interval().low > 0 &&
-        total.interval().value > *options.fail_above * total.a.value) {
-      diff.failed = true;
-      report.notes.push_back({"threshold", fmt::format("Failed: {} is more than {} slower.", total.name,
-                                                       format_share(*options.fail_above))});
-    }
+    judge(total, options, diff);
   }
+  if (by_totals) add_totals(totals, options, phases, rows, diff);
   std::ranges::stable_sort(ranked, std::greater(), &std::pair<double, Cells>::first);
   for (auto& [contribution, cells] : ranked) rows.rows.push_back(std::move(cells));
   std::ranges::stable_sort(report.findings, std::greater(), &Finding::cost_ns);
@@ -152,7 +182,7 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
                     {"fail_above", options.fail_above ? Cell(*options.fail_above) : Cell()},
                     {"failed", diff.failed}};
   report.tables = {phases, rows, setup_differences(a.front(), b.front())};
-  report.main_table = "rows";
+  report.main_table = by_totals && rows.rows.empty() ? "phases" : "rows";
   if (options.top) keep_top(report, *options.top);
   return diff;
 }

@@ -42,7 +42,8 @@ Setup setup_of(const DiffInput& input) {
     }
   }
   for (const auto& [library, version] : trace.run.versions) add(setup, library + " version", version);
-  add(setup, "processor", fmt::format("{}, {} cores", trace.run.cpu, trace.run.cores));
+  for (const auto& [name, value] : trace.imported.settings) add(setup, name, value);
+  add(setup, "processor", trace.imported ? trace.run.cpu : fmt::format("{}, {} cores", trace.run.cpu, trace.run.cores));
   add(setup, "instructions unused", trace.run.unused_instructions);
   for (const model::Device& device : trace.run.devices) add(setup, "device " + device.backend, device.description);
 

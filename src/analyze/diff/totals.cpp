@@ -26,10 +26,10 @@ using Totals = std::vector<std::pair<std::string, Total>>;
 Total total_of(const model::LoggedStage& stage) {
   const auto total_ns = static_cast<double>(stage.total_ns);
   const double rate = stage.tokens_per_second.value_or(0);
-  if (rate <= 0) return {total_ns / static_cast<double>(std::max<int64_t>(stage.runs, 1)), "per run"};
+  if (rate <= 0) return {total_ns / static_cast<double>(std::max<int64_t>(stage.runs, 1)), "run"};
   // llama-bench repeats a test five times unless told otherwise.
   const double repetitions = stage.samples_ns.empty() ? 5 : static_cast<double>(stage.samples_ns.size());
-  return {1e9 / rate, "per token", 0, stage.tokens_per_second_deviation.value_or(0) / rate / std::sqrt(repetitions)};
+  return {1e9 / rate, "token", 0, stage.tokens_per_second_deviation.value_or(0) / rate / std::sqrt(repetitions)};
 }
 
 Totals phases_of(const Profile& profile, bool beside_capture) {
@@ -48,10 +48,9 @@ Totals phases_of(const Profile& profile, bool beside_capture) {
   for (const Stage& stage : profile.stages) {
     op_ns += stage.op_ns;
     if (stage.is_work() && stage.tokens > 0)
-      totals.emplace_back(name_of(stage.phase),
-                          Total{static_cast<double>(stage.total_ns) / stage.units(), "per token"});
+      totals.emplace_back(name_of(stage.phase), Total{static_cast<double>(stage.total_ns) / stage.units(), "token"});
   }
-  if (op_ns > 0) totals.emplace_back("all ops", Total{op_ns, "in all"});
+  if (op_ns > 0) totals.emplace_back("all ops", Total{op_ns, "file"});
   return totals;
 }
 

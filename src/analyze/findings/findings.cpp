@@ -13,6 +13,9 @@ constexpr std::array kRules = {
     bandwidth_bound,        below_roof,   cpu_fallback,       room_on_device, copy_bound,   idle_gpu,  cuda_graphs_off,
     cuda_graphs_recaptured, barrier_wait, attention_at_depth, page_faults,    slowing_down, slow_layer};
 
+// The others need buffers, threads or the driver's calls, which only a capture has.
+constexpr std::array kRulesForImports = {copy_bound, slowing_down, slow_layer};
+
 // A stage that is shorter than this, or a sliver of the run's work, is mostly start-up and noise.
 constexpr int64_t kLeastStageNs = 50'000'000;
 constexpr double kLeastShareOfWork = 0.02;
@@ -32,6 +35,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kExplains
 std::vector<Finding> judge(const Evidence& evidence) {
   std::vector<Finding> found;
   for (const auto rule : kRules) {
+    if (evidence.trace.imported && std::ranges::count(kRulesForImports, rule) == 0) continue;
     if (Verdict verdict = rule(evidence)) found.push_back(std::move(*verdict));
   }
   for (const auto& pair : kExplains) {
@@ -58,6 +62,8 @@ std::vector<Finding> find_findings(const Profile& profile) {
     if (!stage.is_work() || stage.total_ns < kLeastStageNs || stage.units() == 0 ||
         total_ns < kLeastShareOfWork * profile.rows_ns)
       continue;
+    // Another tool's file can be judged only where it shows ggml's graphs one by one.
+    if (profile.trace.imported && !stage.tokens) continue;
     Evidence evidence{profile, profile.trace, index, stage, {}, floors};
     for (const OpTotal& total : profile.totals) {
       if (total.stage == index) evidence.totals.push_back(&total);

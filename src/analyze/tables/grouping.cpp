@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyze/names.h"
+#include "analyze/tables/imported.h"
 #include "analyze/tables/remainders.h"
 #include "analyze/tables/row_set.h"
 #include "analyze/units.h"
@@ -58,6 +59,19 @@ constexpr std::array<Grouping, 9> kGroupings = {{
     {"thread", {}, rows_by_thread},
 }};
 
+// What a file gives in place of each run's start and end. A spread of only some of a row's calls would mislead.
+void add_tally(const model::Trace& trace, const model::OpTally& tally, Row& row) {
+  if (tally.calls == 0) row.calls = NAN;
+  if (tally.is_copy) row.kind = "copy";
+  if (const auto bytes = trace.imported.result_bytes.find(tally.group);
+      tally.is_copy && bytes != trace.imported.result_bytes.end())
+    row.bytes = bytes->second * static_cast<double>(tally.calls);
+  for (const int64_t ns : tally.each_ns) row.durations_ns.push_back(static_cast<float>(ns));
+  row.has_untimed_calls = row.has_untimed_calls || tally.each_ns.empty();
+  if (tally.least_ns) row.least_ns = std::min(row.least_ns.value_or(INT64_MAX), *tally.least_ns);
+  row.most_ns = std::max(row.most_ns, tally.most_ns);
+}
+
 void add_ops(const Profile& profile, const Naming& naming, const std::function<bool(const OpTotal&)>& wanted,
              RowSet& rows) {
   constexpr size_t kLeftOut = SIZE_MAX;
@@ -76,8 +90,10 @@ void add_ops(const Profile& profile, const Naming& naming, const std::function<b
     row.calls += total.calls;
     row.total_ns += total.total_ns;
     if (total.wait_known) row.wait_ns = row.wait_ns.value_or(0) + total.wait_ns;
-    if (group.declared) row.self_ns = row.self_ns.value_or(0) + total.total_ns - total.compile_ns;
+    if (group.declared || profile.trace.imported)
+      row.self_ns = row.self_ns.value_or(0) + total.total_ns - total.compile_ns - total.nested_ns - total.wait_ns;
     row.add_cost(total.cost);
+    if (total.tally) add_tally(profile.trace, *total.tally, row);
     samples_of_row[row_of_total.back()] += total.samples;
   }
   for (const auto& [row, samples] : samples_of_row) rows[row].durations_ns.reserve(samples);
@@ -128,6 +144,10 @@ const Grouping& grouping_named(std::string_view key) {
 }
 
 Table rows_table(const Profile& profile, const Grouping& grouping) {
+  const model::Imported& imported = profile.trace.imported;
+  if (!imported.stacks.empty()) return rows_by_frame(profile);
+  if (!imported.stages.empty() && (grouping.key == "phase" || imported.tallies.empty()))
+    return rows_by_logged_phase(profile);
   Table table;
   if (grouping.own_table) {
     table = grouping.own_table(profile);

@@ -28,6 +28,7 @@ double compile_time(const Profile& profile, const Stage& stage) {
 }  // namespace
 
 std::vector<Remainder> remainders_of(const Profile& profile, const Stage& stage) {
+  if (profile.trace.imported) return {};
   const auto spent = [&](Activity activity) { return static_cast<double>(stage.budget[activity]); };
   std::vector<Remainder> remainders;
   double in_graph_ns =

@@ -10,7 +10,10 @@ namespace {
 
 Cell joined(const std::set<std::string>& items) { return text_or_unknown(fmt::format("{}", fmt::join(items, "+"))); }
 
-std::array<Cell, 4> spread_of(std::vector<float>& durations_ns) {
+std::array<Cell, 4> spread_of(Row& row) {
+  std::vector<float>& durations_ns = row.durations_ns;
+  if (row.has_untimed_calls)
+    return {row.least_ns ? Cell(*row.least_ns) : Cell(), {}, {}, row.most_ns ? Cell(*row.most_ns) : Cell()};
   if (durations_ns.empty()) return {};
   const auto [least, most] = std::ranges::minmax(durations_ns);
   return {whole(least), whole(percentile(durations_ns, 0.5)), whole(percentile(durations_ns, 0.99)), whole(most)};
@@ -58,9 +61,10 @@ Table RowSet::to_table(const std::string& name_header, double whole_ns, const st
   };
   table.columns.insert(table.columns.end(), extra_columns.begin(), extra_columns.end());
 
-  std::ranges::stable_sort(rows_, std::greater(), &Row::total_ns);
+  std::ranges::stable_sort(rows_, std::greater(),
+                           [](const Row& row) { return std::isnan(row.total_ns) ? 0 : row.total_ns; });
   for (Row& row : rows_) {
-    const auto [least, median, p99, most] = spread_of(row.durations_ns);
+    const auto [least, median, p99, most] = spread_of(row);
     table.rows.push_back({row.name, joined(row.backends), whole(row.calls), whole(row.total_ns),
                           whole(row.self_ns.value_or(row.total_ns - row.wait_ns.value_or(0))),
                           ratio(row.total_ns, whole_ns), row.calls > 0 ? whole(row.total_ns / row.calls) : Cell(),

@@ -21,6 +21,9 @@ struct Row {
   std::optional<double> flops;
   bool cost_unknown = false;
   std::vector<float> durations_ns;
+  bool has_untimed_calls = false;  // in a file of totals, which may still give the extremes
+  std::optional<int64_t> least_ns;
+  std::optional<int64_t> most_ns;
   std::vector<Cell> extra;
 
   void add_cost(const std::optional<Cost>& cost);

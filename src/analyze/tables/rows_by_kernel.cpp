@@ -57,9 +57,11 @@ Table rows_by_kernel(const Profile& profile) {
   const Naming& naming = grouping_named("kernel").naming;
   std::vector<bool> has_kernel_runs(trace.groups.size());
   for (const model::Span& run : trace.kernel_runs) has_kernel_runs[trace.ops[run.parent].subject] = true;
+  // A framework's host ops only launch its kernels, and do not stand in for any.
+  const bool only_kernels = !trace.imported.nested_ns.empty() && !trace.kernel_runs.empty();
   RowSet rows;
   add_named_rows(
-      profile, naming, [&](const OpTotal& total) { return !has_kernel_runs[total.group]; }, rows);
+      profile, naming, [&](const OpTotal& total) { return !has_kernel_runs[total.group] && !only_kernels; }, rows);
 
   std::map<size_t, Usage> usage;
   bool shared_rows = false;
@@ -99,13 +101,16 @@ Table rows_by_kernel(const Profile& profile) {
   for (const auto& [row, its] : usage) rows[row].extra = describe(trace, its);
   // The gaps between an op's kernels are in no kernel's row.
   for (const OpTotal& total : profile.totals) {
-    if (has_kernel_runs[total.group] && total.wait_ns > 0)
+    if (has_kernel_runs[total.group] && total.wait_ns > 0 && !only_kernels)
       rows.find("(in op, between kernels)", "", "other").total_ns += total.wait_ns;
   }
 
   const int shown = usage.empty() ? Column::kDataOnly : 4;
+  double whole_ns = profile.rows_ns;
+  for (const OpTotal& total : profile.totals)
+    whole_ns -= !only_kernels ? 0 : has_kernel_runs[total.group] ? total.wait_ns : total.total_ns - total.nested_ns;
   Table table =
-      rows.to_table("kernel", profile.rows_ns,
+      rows.to_table("kernel", whole_ns,
                     {{"ops", "ops", Unit::kText, usage.empty() ? Column::kDataOnly : 2},
                      {"grid", "grid", Unit::kText, shown},
                      {"block", "block", Unit::kText, shown},

@@ -19,8 +19,9 @@ Table rows_by_thread(const Profile& profile) {
     const model::Track& track = trace.tracks[op.track];
     const std::string& backend = trace.strings[split.backend];
     for (uint32_t thread = 0; thread < std::max(split.timed_threads, 1U); ++thread) {
-      std::string name = track.on_device || trace.groups[op.subject].declared ? trace.strings[track.name]
-                                                                              : fmt::format("thread {}", thread);
+      std::string name = track.on_device || trace.imported || trace.groups[op.subject].declared
+                             ? trace.strings[track.name]
+                             : fmt::format("thread {}", thread);
       if (trace.run.processes.size() > 1) name += fmt::format(" of process {}", trace.run.processes[track.process].pid);
       Row& row = rows[row_of_thread.emplace_back(rows.index_of(name, backend, "thread"))];
       row.backends.insert(backend);
@@ -33,8 +34,10 @@ Table rows_by_thread(const Profile& profile) {
     const auto threads = trace.threads_of(split, static_cast<size_t>(&op - &trace.ops[split.first_op]));
     for (size_t thread = 0; thread < row_of_thread.size(); ++thread) {
       Row& row = rows[row_of_thread[thread]];
-      const float duration_ns =
-          threads.empty() ? static_cast<float>(op.duration_ns) : threads[thread].work_ns + threads[thread].wait_ns;
+      const int64_t nested_ns =
+          trace.imported.nested_ns.empty() ? 0 : trace.imported.nested_ns[static_cast<size_t>(&op - trace.ops.data())];
+      const float duration_ns = threads.empty() ? static_cast<float>(op.duration_ns - nested_ns)
+                                                : threads[thread].work_ns + threads[thread].wait_ns;
       row.calls += weight.calls;
       row.total_ns += weight.time * duration_ns;
       if (!threads.empty()) *row.wait_ns += threads[thread].wait_ns;

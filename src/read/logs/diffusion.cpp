@@ -69,7 +69,9 @@ class DiffusionReader : public LogReader {
     if (is_total && !name.starts_with("generate_") && !name.ends_with("2img") && !name.ends_with("2vid")) return;
     if (name.ends_with(" completed")) name.remove_suffix(10);
     if (name.starts_with("loading model from")) name = "loading model";
-    if (!tagged && !importer_.trace.imported && contains(name, ".")) return;
+    if (name.starts_with("memory-mapped")) name = "loading by mapping";
+    if (name.starts_with("model manager staged")) name = "loading to the device";
+    if (!tagged && name.find_first_of(".,;:") != std::string_view::npos) return;
 
     Cursor values(message.substr(at));
     values.seek(is_total ? " in " : "taking");
@@ -154,7 +156,7 @@ class DiffusionReader : public LogReader {
   bool encloses(LoggedStage& outer, size_t position, bool is_total) const {
     const LoggedStage& inner = lines_[roots_[position]];
     if (inner.name == outer.name || position < first_after_total_) return false;
-    const bool is_loading = inner.name.starts_with("loading ") || inner.name.starts_with("memory-mapped");
+    const bool is_loading = inner.name.starts_with("loading ");
     const bool in_run = first_of_run_ && position >= *first_of_run_;
     if (is_total) return in_run || !(is_loading || inner.name.starts_with("check is_using"));
     for (const Nesting& nesting : kNestings) {

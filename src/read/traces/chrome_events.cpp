@@ -33,7 +33,9 @@ struct Context {
 
 bool ignored(const Context& /*c*/) { return false; }
 bool task(const Context& c) { return c.become(Role::kTask, static_cast<uint32_t>(c.intern(c.name))); }
-bool plain_op(const Context& c) { return c.become(Role::kOp, c.importer.group_of({{std::string(c.name)}})); }
+bool plain_op(const Context& c) {
+  return c.become(Role::kOp, c.importer.group_of({{std::string(c.name.empty() ? "(unnamed)" : c.name)}}));
+}
 
 bool device_task(const Context& c) {
   c.is_on_device();

@@ -119,7 +119,8 @@ class ChromeReader {
     if (phase == 'C' || event["name"].text == "[memory]") return take_counters(event);
     if (!contains("XBEbe", event["ph"].text)) return true;
     const std::optional<int64_t> start_ns = event["ts"].integer(kMicrosecondsToNs);
-    const std::optional<int64_t> duration_ns = phase == 'X' ? event["dur"].integer(kMicrosecondsToNs) : 0;
+    const std::optional<int64_t> duration_ns =
+        phase == 'X' ? event[event["dur"] ? "dur" : "tdur"].integer(kMicrosecondsToNs) : 0;
     if (!start_ns || !duration_ns || *duration_ns < 0 || *duration_ns > limit::kDurationNs) return false;
     last_ns_ = std::max(last_ns_, *start_ns + *duration_ns);
 

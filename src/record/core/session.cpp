@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "capture/settings.h"
+#include "record/core/profile_switch.h"
 #include "record/core/writer.h"
 
 namespace opscope::record {
@@ -85,7 +86,8 @@ void start_session() {
   const int host_errno = errno;
   constexpr size_t kPoolBytes = BlockPool::kMaxBlocks * sizeof(Block);
   static void* const memory = reserve_memory(kPoolBytes + sizeof(Session));
-  if (memory) {
+  const bool has_output = create_profile_capture(output_path);
+  if (memory && has_output) {
     void* after_pool = static_cast<char*>(memory) + kPoolBytes;
     session = new (after_pool) Session({static_cast<Block*>(memory), BlockPool::kMaxBlocks});
     session->writer =
@@ -93,12 +95,15 @@ void start_session() {
   }
   const bool started = session && session->writer;
   if (started) detail::recording.store(true, std::memory_order_release);
-  if (!started) warn("there is no memory or thread to spare, so nothing is recorded");
+  if (!started && has_output) warn("there is no memory or thread to spare, so nothing is recorded");
   state.store(started ? State::kStarted : State::kOff, std::memory_order_release);
   errno = host_errno;
 }
 
-__attribute__((destructor)) void end_at_exit() { end_process(0); }
+__attribute__((destructor)) void end_at_exit() {
+  flush_before_profile();
+  end_process(0);
+}
 
 }  // namespace
 
@@ -122,7 +127,8 @@ Lane* detail::claim_lane() {
 
 bool configure_session() {
   const char* path = std::getenv(capture::kOutputVariable);
-  if (!path || !*path) return false;
+  if (!path || !*path) path = configure_profile_switch() ? "/" : nullptr;
+  if (!path) return false;
   // The program may change its directory later.
   std::array<char, PATH_MAX> directory{};
   if (path[0] != '/' && !getcwd(directory.data(), directory.size())) return false;
@@ -182,6 +188,7 @@ void end_process(int status) {
   if (state.load(std::memory_order_acquire) != State::kStarted || session->pid != getpid()) return;
   const int host_errno = errno;
   session->writer->flush_and_mark_end(status);
+  render_profile(output_path.data());
   errno = host_errno;
 }
 

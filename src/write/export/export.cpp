@@ -1,0 +1,36 @@
+#include "write/export/export.h"
+
+#include <fmt/core.h>
+
+#include "write/cells.h"
+
+namespace opscope::write {
+
+void require_timeline(const analyze::Profile& profile, Output& output) {
+  const model::Trace& trace = profile.trace;
+  if (trace.spans.empty()) {
+    throw std::runtime_error(trace.imported
+                                 ? "the file has totals and no timeline; it can be exported as folded or sqlite"
+                                 : "nothing was recorded; `opscope report` says why");
+  }
+  if (!trace.imported.tallies.empty()) output.remarks.emplace_back("Ops whose start is not known are left out.");
+  if (profile.weighting.estimated > 0) {
+    output.remarks.emplace_back(
+        "Only the sampled graphs have device ops. opscope scales them to the whole run, and other "
+        "tools do not; `run --gpu every` times them all.");
+  }
+}
+
+std::string json_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : printable(text, true)) {
+    if (static_cast<unsigned char>(c) < ' ') {
+      quoted += fmt::format("\\u{:04x}", static_cast<int>(c));
+    } else {
+      quoted.append(c == '"' || c == '\\' ? "\\" : "") += c;
+    }
+  }
+  return quoted + '"';
+}
+
+}  // namespace opscope::write

@@ -1,0 +1,68 @@
+// The forms in which a whole run can be written, for other tools to open.
+#pragma once
+
+#include <functional>
+
+#include "analyze/profile.h"
+#include "model/ggml_ids.h"
+
+namespace opscope::write {
+
+// Where an export goes, a piece at a time.
+class Output {
+ public:
+  explicit Output(std::function<void(std::string_view)> sink) : sink_(std::move(sink)) {}
+
+  // Writers append to `text`, and call this from time to time.
+  void flush_if_large() {
+    constexpr size_t kLargeBytes = size_t{1} << 20;
+    if (text.size() >= kLargeBytes) flush();
+  }
+  void flush() {
+    sink_(text);
+    text.clear();
+  }
+
+  std::string text;
+  std::vector<std::string> remarks;                  // for the user: what was left out or assumed
+  std::optional<model::ggml::Version> ggml_version;  // that an op list is for, if not the recorded one
+
+ private:
+  std::function<void(std::string_view)> sink_;
+};
+
+// Each throws std::runtime_error, before it writes anything, if the run lacks what the format needs.
+void to_perfetto(const analyze::Profile& profile, Output& output);
+void to_chrome(const analyze::Profile& profile, Output& output);
+void to_folded_stacks(const analyze::Profile& profile, Output& output);
+void to_ggml_json(const analyze::Profile& profile, Output& output);
+void to_ggml_text(const analyze::Profile& profile, Output& output);
+void to_ggml_summary(const analyze::Profile& profile, Output& output);
+void to_op_list(const analyze::Profile& profile, Output& output);
+void to_sqlite(const analyze::Profile& profile, Output& output);
+
+struct ExportFormat {
+  std::string_view name;
+  std::string_view suffix;
+  void (*write)(const analyze::Profile&, Output&);
+  bool is_binary = false;
+};
+
+inline constexpr std::array kExportFormats = {
+    ExportFormat{"perfetto", ".pftrace", to_perfetto, true},
+    ExportFormat{"chrome", ".trace.json", to_chrome},
+    ExportFormat{"folded", ".folded", to_folded_stacks},
+    ExportFormat{"ggml-json", ".ggml.json", to_ggml_json},
+    ExportFormat{"ggml-text", ".ggml.txt", to_ggml_text},
+    ExportFormat{"ggml-summary", ".summary.txt", to_ggml_summary},
+    ExportFormat{"ops", ".ops.txt", to_op_list},
+    ExportFormat{"sqlite", ".sqlite", to_sqlite, true},
+};
+
+// Throws if the run has only totals. Remarks on what a timeline of it leaves out.
+void require_timeline(const analyze::Profile& profile, Output& output);
+
+// With its quotes.
+std::string json_string(std::string_view text);
+
+}  // namespace opscope::write

@@ -1,0 +1,187 @@
+// The JSON of llama.cpp's cross-backend profiler, in its final layout.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyze/names.h"
+#include "analyze/tables/rankings.h"
+#include "write/export/export.h"
+#include "write/export/ggml_profile.h"
+
+namespace opscope::write {
+namespace {
+
+using model::kNone;
+
+std::string list_of(const auto& numbers) { return fmt::format("[{}]", fmt::join(numbers, ", ")); }
+
+// From `ne` on. A copy has no node.
+std::string tensor_members(const model::Trace& trace, const model::Graph* graph, const model::Tensor* node) {
+  const auto type_id = [&](const model::Tensor* tensor) {
+    const model::ggml::Type* type = tensor ? model::ggml::type_named(trace.strings[tensor->type]) : nullptr;
+    return type ? type->id : -1;
+  };
+  const auto has_shape = [](const model::Tensor* tensor) { return tensor && !tensor->shape_unknown; };
+  const std::array<int64_t, 4> zeros{};
+  std::vector<std::string> shapes;
+  std::vector<std::string> strides;
+  std::vector<int32_t> types;
+  size_t count = node ? node->sources.size() : 0;
+  while (count > 0 && node->sources[count - 1] == kNone) --count;
+  for (size_t slot = 0; slot < count; ++slot) {
+    const model::Tensor* source = graph->source(*node, slot);
+    shapes.push_back(list_of(has_shape(source) ? source->shape : zeros));
+    strides.push_back(list_of(has_shape(source) ? strides_of(*source) : zeros));
+    types.push_back(type_id(source));
+  }
+  const auto sub_op = node ? model::ggml::sub_op_named(trace.strings[node->op]) : std::nullopt;
+  return fmt::format(
+      R"("ne": {}, "out_type": {}, "n_src": {}, "ne_src": {}, "nb_src": {}, "type_src": {}, "op_params": {}, "sub_op": {})",
+      list_of(has_shape(node) ? node->shape : zeros), type_id(node), count, list_of(shapes), list_of(strides),
+      list_of(types), list_of(node ? node->parameters : std::array<int32_t, 16>{}), sub_op ? sub_op->id : -1);
+}
+
+std::string string_or_null(const std::string& text) { return text.empty() ? "null" : json_string(text); }
+
+// A record's text before its split, and after its times.
+struct Around {
+  std::string head;
+  std::string tail;
+};
+
+// A fused group is one record, named and shaped after its first node, as Vulkan's are.
+Around around_op(const model::Trace& trace, uint32_t index, size_t backend) {
+  const model::OpGroup& group = trace.groups[index];
+  const model::Graph& graph = trace.graphs[group.graph];
+  const model::Tensor& first = graph.tensors[group.nodes.front()];
+  const auto sub_op = model::ggml::sub_op_named(trace.strings[first.op]);
+  return {fmt::format(R"({{"type": 0, "name": {}, "backend_id": {})",
+                      json_string(sub_op ? sub_op->op_class : trace.strings[first.op]), backend),
+          fmt::format(R"("bytes": {:.0f}, "extra": {}, "tensor_name": {}, {})",
+                      analyze::result_bytes_of(trace, index).value_or(0),
+                      string_or_null(group.nodes.size() > 1 ? analyze::op_name(trace, group) : ""),
+                      string_or_null(trace.strings[graph.tensors[group.nodes.back()].name]),
+                      tensor_members(trace, &graph, group.declared ? nullptr : &first))};
+}
+
+Around around_copy(const model::Trace& trace, const model::Copy& copy, size_t backend) {
+  const std::string tensor = string_or_null(trace.strings[copy.tensor]);
+  return {fmt::format(R"({{"type": 1, "name": "{}", "backend_id": {})", analyze::copy_name(copy.direction), backend),
+          fmt::format(R"("bytes": {}, "extra": {}, "tensor_name": {}, {})", copy.bytes, tensor, tensor,
+                      tensor_members(trace, nullptr, nullptr))};
+}
+
+struct Record {
+  uint32_t graph = 0;
+  bool is_copy = false;
+  uint32_t backend = 0;
+  uint32_t split = 0;
+  const model::Span* span = nullptr;
+  analyze::Weight weight = {1, 1};
+};
+
+// In the profiler's order, which is all that tells one graph from the next.
+std::vector<Record> records_of(const analyze::Profile& profile, const std::vector<ProfilerBackend>& backends) {
+  const model::Trace& trace = profile.trace;
+  std::vector<std::pair<uint32_t, uint32_t>> places(trace.spans.size());  // graph, and split within it
+  std::map<uint32_t, uint32_t> splits_so_far;
+  uint32_t latest = 0;
+  for (uint32_t index = 0; index < trace.spans.size(); ++index) {
+    const model::Span& span = trace.spans[index];
+    const uint32_t outer = span.parent == kNone ? kNone : places[span.parent].first;
+    if (span.kind == model::SpanKind::kGraph) latest = index;
+    const uint32_t graph = span.kind == model::SpanKind::kSplit && outer != kNone ? outer : latest;
+    places[index] = {graph, span.kind == model::SpanKind::kSplit ? splits_so_far[graph]++ : splits_so_far[graph]};
+  }
+  std::vector<Record> records;
+  const auto add = [&](uint32_t placed_by, bool is_copy, model::StringId backend, const model::Span& span,
+                       analyze::Weight weight) {
+    records.push_back({places[placed_by].first, is_copy, static_cast<uint32_t>(id_of(backends, backend)),
+                       places[placed_by].second, &span, weight});
+  };
+  profile.for_each_op(
+      [&](uint32_t /*total*/, const model::Span& op, analyze::Weight weight, const model::Split& split) {
+        add(split.span, false, trace.groups[op.subject].backend, op, weight);
+      });
+  for (const uint32_t index : profile.copy_spans)
+    add(index, true, trace.copies[trace.spans[index].subject].backend, trace.spans[index], {1, 1});
+  std::ranges::stable_sort(
+      records, {}, [](const Record& r) { return std::tuple(r.graph, r.is_copy, r.is_copy ? 0 : r.backend, r.split); });
+  return records;
+}
+
+}  // namespace
+
+std::vector<ProfilerBackend> profiler_backends(const analyze::Profile& profile) {
+  std::vector<ProfilerBackend> backends;
+  const auto add = [&](model::StringId name, bool on_device) {
+    if (id_of(backends, name) == backends.size()) backends.push_back({name, on_device});
+  };
+  for (const analyze::OpTotal& total : profile.totals) add(profile.group_of(total).backend, total.on_device);
+  for (const uint32_t index : profile.copy_spans) {
+    const model::Copy& copy = profile.trace.copies[profile.trace.spans[index].subject];
+    add(copy.backend, copy.direction != model::Direction::kHostToHost && profile.trace.strings[copy.backend] != "CPU");
+  }
+  std::ranges::stable_sort(backends, {}, [&](const ProfilerBackend& b) {
+    return std::pair(!b.on_device, profile.trace.strings[b.name] == "CPU");
+  });
+  return backends;
+}
+
+size_t id_of(const std::vector<ProfilerBackend>& backends, model::StringId name) {
+  return static_cast<size_t>(std::ranges::find(backends, name, &ProfilerBackend::name) - backends.begin());
+}
+
+std::array<int64_t, 4> strides_of(const model::Tensor& tensor) {
+  std::array<int64_t, 4> strides = tensor.strides;
+  if (strides[0] == 0) strides[0] = tensor.block_bytes;
+  for (size_t axis = 1; axis < strides.size(); ++axis) {
+    const double span = static_cast<double>(strides[axis - 1]) *
+                        static_cast<double>(tensor.shape[axis - 1] / (axis == 1 ? tensor.block_elements : 1));
+    if (strides[axis] == 0) strides[axis] = static_cast<int64_t>(std::clamp(span, 0.0, 9e18));
+  }
+  return strides;
+}
+
+void to_ggml_json(const analyze::Profile& profile, Output& output) {
+  require_timeline(profile, output);
+  const model::Trace& trace = profile.trace;
+  const std::vector<ProfilerBackend> backends = profiler_backends(profile);
+  const std::vector<Record> records = records_of(profile, backends);
+  int64_t total_ns = 0;
+  for (const Record& record : records) total_ns += record.span->duration_ns;
+  const auto out = std::back_inserter(output.text);
+  fmt::format_to(out,
+                 "{{\n  \"version\": 3,\n  \"profiler\": \"ggml\",\n  \"total_records\": {},\n  \"total_ns\": {},\n  "
+                 "\"backends\": [",
+                 records.size(), total_ns);
+  for (size_t id = 0; id < backends.size(); ++id) {
+    const std::string& name = trace.strings[backends[id].name];
+    fmt::format_to(out, R"({}    {{"id": {}, "name": {}, "device": {}, "device_type": {}}})", id ? ",\n" : "\n", id,
+                   json_string(name), json_string(name),
+                   backends[id].on_device ? 1
+                   : name == "BLAS"       ? 3
+                                          : 0);
+  }
+  output.text += "\n  ],\n  \"records\": [";
+
+  std::vector<Around> of_group(trace.groups.size());
+  for (const Record& record : records) {
+    const model::Span& span = *record.span;
+    Around of_copy;
+    Around& around = record.is_copy ? of_copy : of_group[span.subject];
+    if (around.head.empty())
+      around = record.is_copy ? around_copy(trace, trace.copies[span.subject], record.backend)
+                              : around_op(trace, span.subject, record.backend);
+    fmt::format_to(out, R"({}    {}, "split_id": {}, "start_ns": {}, "duration_ns": {}, {})",
+                   &record == records.data() ? "\n" : ",\n", around.head, record.split,
+                   std::max<int64_t>(span.start_ns, 0), span.duration_ns, around.tail);
+    if (record.weight.calls != 1 || record.weight.time != 1)
+      fmt::format_to(out, R"(, "calls_scale": {}, "time_scale": {})", record.weight.calls, record.weight.time);
+    output.text += '}';
+    output.flush_if_large();
+  }
+  output.text += "\n  ]\n}\n";
+}
+
+}  // namespace opscope::write
