@@ -1,0 +1,21 @@
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+find_library(TOML_LIBRARY tomlplusplus REQUIRED)
+
+add_layer(flags opscope_capture opscope_read)
+target_link_libraries(opscope_flags PRIVATE ${TOML_LIBRARY})
+target_include_directories(opscope_flags SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
+set_source_files_properties(toml.cpp PROPERTIES COMPILE_DEFINITIONS "TOML_HEADER_ONLY=0;TOML_SHARED_LIB=1")
+
+# The shipped registries and presets are part of the command.
+foreach(kind IN ITEMS registries presets)
+  file(GLOB paths CONFIGURE_DEPENDS ${kind}/*.toml)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${paths})
+  set(entries "")
+  foreach(path IN LISTS paths)
+    cmake_path(GET path STEM name)
+    file(READ ${path} text)
+    string(APPEND entries "{\"${name}\", R\"toml(${text})toml\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT shipped_${kind}.inc CONTENT "@entries@" @ONLY)
+endforeach()
+target_include_directories(opscope_flags PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,244 @@
+#include "flags/preset.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "flags/files.h"
+#include "flags/toml.h"
+
+namespace opscope::flags {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxFilesInherited = 100;
+
+struct PresetFile {
+  std::string path;
+  std::optional<std::string_view> shipped_text;
+};
+
+std::optional<PresetFile> locate(const std::string& name, const fs::path& folder) {
+  std::error_code missing;
+  if (name.ends_with(".toml") || name.find('/') != std::string::npos) {
+    if (fs::exists(folder / name, missing)) return PresetFile{folder / name, {}};
+  }
+  if (fs::is_regular_file(folder / (name + ".toml"), missing)) return PresetFile{folder / (name + ".toml"), {}};
+  for (const fs::path& path : user_files("OPSCOPE_PRESETS", "presets")) {
+    if (lower_case(path.stem().string()) == lower_case(name)) return PresetFile{path, {}};
+  }
+  for (const ShippedFile& file : shipped_presets()) {
+    if (file.name == lower_case(name)) return PresetFile{std::string(file.name), file.text};
+  }
+  if (fs::is_regular_file(folder / name, missing)) return PresetFile{folder / name, {}};
+  return std::nullopt;
+}
+
+std::string not_found(const std::string& name) {
+  return fmt::format("there is no preset '{}'; name a TOML file, or one of {}", name, fmt::join(preset_names(), ", "));
+}
+
+// Each switch with the values that follow it.
+std::vector<Words> group_by_switch(const Words& arguments) {
+  std::vector<Words> groups;
+  for (const std::string& word : arguments) {
+    if (groups.empty() || is_switch(word)) groups.emplace_back();
+    groups.back().push_back(word);
+  }
+  return groups;
+}
+
+// Those of `arguments` whose switch `command` does not use.
+Words not_overridden(const Words& arguments, const Words& command, const Registry& registry, Words* overridden) {
+  Words kept;
+  for (const Words& group : group_by_switch(arguments)) {
+    const std::string name = group[0].substr(0, group[0].find('='));
+    const std::optional<std::string> value = is_switch(name) ? switch_value(command, name, registry) : std::nullopt;
+    if (!value) kept.insert(kept.end(), group.begin(), group.end());
+    if (value && overridden && value != switch_value({"", group.front(), group.back()}, name, registry))
+      overridden->push_back(shell_words(group));
+  }
+  return kept;
+}
+
+class Loader {
+ public:
+  Loader(Preset& preset, const Registry& registry) : preset_(preset), registry_(registry) {}
+
+  // Parents first, each file changing what stands so far.
+  void apply(const PresetFile& file) {
+    const TomlValue document =
+        parse_toml(file.shipped_text ? std::string(*file.shipped_text) : text_of(file.path), file.path);
+    document.allow_only({"description", "inherits", "command", "arguments", "unset", "variables", "gate"});
+    const fs::path folder = file.shipped_text ? fs::path("/dev/null") : fs::path(file.path).parent_path();
+    chain_.push_back(file);
+    if (const TomlValue* parents = document.find("inherits")) inherit(*parents, folder);
+    chain_.pop_back();
+
+    preset_.description = document.text_at("description");
+    if (const TomlValue* command = document.find("command")) preset_.launch.command = words_of(*command);
+    if (const TomlValue* arguments = document.find("arguments")) add_arguments(words_of(*arguments));
+    if (const TomlValue* variables = document.find("variables")) {
+      for (const TomlValue& variable : variables->entries()) set_variable(variable);
+    }
+    for (const std::string& name : document.list_at("unset")) {
+      const TomlValue& unset = *document.find("unset");
+      if (!is_variable_name(name)) unset.fail("'" + name + "' is not a variable's name");
+      if (document.find("variables") && document.find("variables")->find(name))
+        unset.fail(name + " is both set and unset");
+      set_over_parents(name, std::nullopt, unset);
+    }
+    own_variables_.clear();
+    if (const TomlValue* gate = document.find("gate")) set_gate(*gate, folder);
+  }
+
+ private:
+  void inherit(const TomlValue& parents, const fs::path& folder) {
+    for (const std::string& name : parents.list()) {
+      const std::optional<PresetFile> parent = locate(name, folder);
+      if (!parent) parents.fail(not_found(name));
+      const auto is_parent = [&](const PresetFile& file) {
+        std::error_code missing;
+        return file.path == parent->path || fs::equivalent(file.path, parent->path, missing);
+      };
+      std::string cycle;
+      for (auto file = std::ranges::find_if(chain_, is_parent); file != chain_.end(); ++file)
+        cycle += file->path + " → ";
+      if (!cycle.empty()) parents.fail("inheritance cycle: " + cycle + parent->path);
+      if (++files_ > kMaxFilesInherited) parents.fail(fmt::format("a preset may inherit {} files", kMaxFilesInherited));
+      apply(*parent);
+    }
+  }
+
+  Words words_of(const TomlValue& list) {
+    if (list.kind != TomlValue::Kind::kArray) list.fail(list.key + R"( takes a list of words, as in ["-t", "4"])");
+    for (const TomlValue& word : list.children) {
+      if (is_switch(word.text())) preset_.places[word.text()] = word.place;
+    }
+    return list.list();
+  }
+
+  void add_arguments(const Words& own) {
+    Words command = {program_of(preset_.launch.command, registry_)};
+    command.insert(command.end(), own.begin(), own.end());
+    preset_.arguments = not_overridden(preset_.arguments, command, registry_, nullptr);
+    preset_.arguments.insert(preset_.arguments.end(), own.begin(), own.end());
+  }
+
+  void set_variable(const TomlValue& variable) {
+    if (!is_variable_name(variable.key)) variable.fail("'" + variable.key + "' is not a variable's name");
+    if (variable.kind == TomlValue::Kind::kBoolean)
+      variable.fail("programs differ on true and false; give " + variable.key +
+                    " the value 1 or 0, or list it in `unset`");
+    set_over_parents(variable.key, variable.text(), variable);
+  }
+
+  // A parent's value under a flag's other name is replaced too.
+  void set_over_parents(const std::string& name, const std::optional<std::string>& value, const TomlValue& where) {
+    own_variables_.insert(name);
+    if (const Flag* flag = registry_.variable(name) ? registry_.variable(name) : registry_.renamed_from(name)) {
+      Words others = flag->old_names;
+      if (value) others.push_back(flag->name);
+      for (const std::string& other : others) {
+        if (!own_variables_.contains(other)) preset_.launch.variables.erase(other);
+      }
+    }
+    preset_.launch.set_variable(name, value);
+    preset_.places[name] = where.place;
+  }
+
+  void set_gate(const TomlValue& table, const fs::path& folder) {
+    table.allow_only({"max", "min", "output", "reference", "allow_fallback", "allow_non_finite", "bench"});
+    GateSpec& gate = preset_.gate;
+    for (const TomlValue& entry : table.entries()) {
+      if (entry.key == "output") gate.output = entry.text();
+      if (entry.key == "reference") gate.reference = folder / entry.text();
+      if (entry.key == "allow_fallback") gate.allow_fallback = entry.boolean();
+      if (entry.key == "allow_non_finite") gate.allow_non_finite = entry.boolean();
+      if (entry.key == "bench") gate.bench = words_of(entry);
+      if (entry.key != "max" && entry.key != "min") continue;
+      for (const TomlValue& limit : entry.entries()) {
+        const std::string& amount = limit.text();
+        try {
+          gate.set(Limit::parse(limit.key, amount, entry.key == "max"));
+        } catch (const std::runtime_error& error) {
+          limit.fail(error.what());
+        }
+      }
+    }
+  }
+
+  Preset& preset_;
+  const Registry& registry_;
+  std::vector<PresetFile> chain_;
+  std::set<std::string> own_variables_;
+  size_t files_ = 0;
+};
+
+}  // namespace
+
+Launch Preset::launch_with(const Words& command, const Registry& registry, Words* overridden) const {
+  const Launch given = Launch::of(command.empty() ? launch.command : command);
+  Launch result = launch;
+  result.command = given.command;
+  for (const std::string& variable : given.unset) result.set_variable(variable, std::nullopt);
+  for (const auto& [variable, value] : given.variables) result.set_variable(variable, value);
+  // Its arguments win over its own command, and take the place of what they replace.
+  for (const Words& group : command.empty() ? group_by_switch(arguments) : std::vector<Words>()) {
+    const std::string spelling = group[0].substr(0, group[0].find('='));
+    if (!is_switch(spelling) || group == Words{spelling} || !switch_value(result.command, spelling, registry)) continue;
+    replace_switch(result.command, spelling, std::ranges::count(arguments, group[0]) == 1 ? group : Words(), registry);
+  }
+  const Words added = not_overridden(arguments, result.command, registry, overridden);
+  if (!result.command.empty()) result.command.insert(result.command.end(), added.begin(), added.end());
+  return result;
+}
+
+std::string Preset::to_toml() const {
+  std::string text;
+  const auto add = [&](std::string_view key, const std::string& value) {
+    if (value != "\"\"" && value != "[]" && value != "false") text += fmt::format("{} = {}\n", key, value);
+  };
+  add("description", toml_string(description));
+  add("command", toml_list(launch.command));
+  add("arguments", toml_list(arguments));
+  add("unset", toml_list({launch.unset.begin(), launch.unset.end()}));
+  if (!launch.variables.empty()) text += "\n[variables]\n";
+  for (const auto& [variable, value] : launch.variables) text += variable + " = " + toml_string(value) + "\n";
+  text += "\n[gate]\n";
+  add("bench", toml_list(gate.bench));
+  add("output", toml_string(gate.output));
+  add("reference", toml_string(gate.reference));
+  add("allow_fallback", gate.allow_fallback ? "true" : "false");
+  add("allow_non_finite", gate.allow_non_finite ? "true" : "false");
+  for (const Limit& limit : gate.limits) {
+    const std::string key = is_variable_name(limit.metric) ? limit.metric : toml_string(limit.metric);
+    const std::string amount = limit.amount();
+    add((limit.is_maximum ? "max." : "min.") + key, to_number(amount) ? amount : toml_string(amount));
+  }
+  return text;
+}
+
+Preset load_preset(const std::string& name, const Registry& registry) {
+  const std::optional<PresetFile> file = locate(name, "");
+  if (!file) throw std::runtime_error(not_found(name));
+  Preset preset;
+  preset.name = fs::path(file->path).stem();
+  Loader(preset, registry).apply(*file);
+  return preset;
+}
+
+bool names_a_preset(const std::string& name) {
+  std::error_code missing;
+  return name.ends_with(".toml") || (!fs::is_regular_file(name, missing) && locate(name, ""));
+}
+
+Words preset_names() {
+  Words names;
+  for (const fs::path& path : user_files("OPSCOPE_PRESETS", "presets")) names.push_back(path.stem());
+  for (const ShippedFile& file : shipped_presets()) names.emplace_back(file.name);
+  return names;
+}
+
+}  // namespace opscope::flags
