@@ -1,1 +1,1 @@
-add_layer(cli opscope_read opscope_write opscope_launch opscope_device CLI11::CLI11)
+add_layer(cli opscope_read opscope_write opscope_launch opscope_device opscope_tune CLI11::CLI11)

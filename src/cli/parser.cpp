@@ -46,9 +46,12 @@ void declare(CLI::App& app, const Option& option) {
   if (!option.takes_others) added->check(CLI::IsMember(option.choices));
 }
 
-// The program starts after `--`, or at the first word that is neither an option nor an option's value.
+// The program starts after `--`, or at the first word that is neither an option nor an option's value, unless the
+// command takes such words itself.
 void take_program(const Command& command, std::vector<std::string>& arguments) {
   size_t at = 1;
+  if (std::ranges::any_of(command.options, &Option::is_positional))
+    at = static_cast<size_t>(std::ranges::find(arguments, "--") - arguments.begin());
   for (; at < arguments.size() && arguments[at].starts_with('-') && arguments[at] != "--"; ++at) {
     const auto takes_value = [&](const Option& option) {
       return !std::holds_alternative<bool*>(option.target) && std::ranges::count(option.spellings(), arguments[at]) > 0;

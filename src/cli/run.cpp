@@ -6,6 +6,7 @@
 #include "cli/reporting.h"
 #include "cli/roofs.h"
 #include "cli/terminal.h"
+#include "cli/tuning.h"
 #include "cli/values.h"
 #include "launch/recording.h"
 
@@ -16,6 +17,7 @@ struct RunFlags {
   launch::RecordingRequest request;
   Reporting reporting;
   RecordingFlags recording;
+  RunPreset preset;
   bool quiet = false;
   bool no_peak = false;
   bool profile = false;
@@ -72,6 +74,7 @@ Command run_command() {
       {"--profile-output", "FILE", "Also save that profiler's report if FILE ends in .txt, or else its JSON",
        &flags.profile_output},
   };
+  for (Option& option : flags.preset.options()) command.options.push_back(std::move(option));
   for (Option& option : flags.recording.options()) command.options.push_back(std::move(option));
   for (Option& option : flags.reporting.options()) command.options.push_back(std::move(option));
   command.program = &flags.request.child.command;
@@ -80,10 +83,12 @@ Command run_command() {
       {"opscope run -o fa.opscope -- llama-bench -m model.gguf -fa 0,1", "Each test becomes a context of its own"},
   };
   command.run = []() -> int {
+    if (!flags.preset.apply(flags.request.child.command)) return kSuccess;
     if (flags.request.child.command.empty())
       throw std::runtime_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
     flags.reporting.check();
     flags.recording.apply(flags.request);
+    flags.request.variables = flags.preset.variables_in_effect();
     flags.request.roofs = as_lines(cached_roofs());
     const launch::Recorded recorded = launch::record(flags.request);
     present(flags, recorded);

@@ -146,6 +146,8 @@ Recorded record(RecordingRequest request) {
     std::vector<std::string> command = capture::redact_command(child.command);
     command.resize(std::min(command.size(), kMaxStoredArguments));
     for (const std::string& argument : command) chunk.add(capture::Property{capture::property::kArgument, argument});
+    for (const std::string& variable : request.variables)
+      chunk.add(capture::Property{capture::property::kVariable, variable});
     for (const std::string& roof : request.roofs) chunk.add(capture::Property{capture::property::kRoof, roof});
     chunk.add(capture::Property{capture::property::kVersion, OPSCOPE_VERSION});
   });

@@ -9,6 +9,7 @@ struct RecordingRequest {
   Child child;
   std::string output;  // replaced if it exists; empty for a new name that overwrites nothing
   std::vector<std::string> roofs;
+  std::vector<std::string> variables = {};  // to store, each `NAME=value` and already redacted
 };
 
 struct Recorded {

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "capture/chunk.h"
+#include "capture/redact.h"
 
 namespace opscope::read {
 namespace {
@@ -44,6 +45,7 @@ class Sorter {
       process.clock = {last.origin_ns - first_ns_, span_ns / static_cast<double>(std::max<Ticks>(last.now_ticks, 1))};
       process.last_seen_ns = last.now_ns - first_ns_;
       for (model::Usage& usage : run_.processes[process.index].usage) usage.time_ns -= first_ns_;
+      std::ranges::copy(launcher_variables_, std::back_inserter(run_.processes[process.index].variables));
       run_.count_lost("dropped_records", to_count(last.dropped_records));
     }
     run_.wall_ns = std::max<int64_t>(last_ns_ - first_ns_, 0);
@@ -97,6 +99,8 @@ class Sorter {
     model::Process* process = process_ ? &run_.processes[process_->index] : nullptr;
     if (fact.key == property::kArgument) (process ? process->command : run_.command).push_back(value);
     if (fact.key == property::kVariable && process) process->variables.push_back(value);
+    // Each process stores the runtimes' variables itself. Only the launcher knows those of a user's registry.
+    if (fact.key == property::kVariable && !process && !redact_variable(value)) launcher_variables_.push_back(value);
     if (fact.key == property::kVersion) run_.versions["opscope"] = value;
     if (fact.key == property::kCpu) run_.cpu = value;
     if (fact.key == property::kCores) run_.cores = to_count(std::strtoull(value.c_str(), nullptr, 10));
@@ -139,6 +143,7 @@ class Sorter {
   Recording& recording_;
   model::Run& run_;
   std::map<uint64_t, size_t> index_of_key_;
+  std::vector<std::string> launcher_variables_;
   RecordedProcess* process_ = nullptr;
   std::optional<RunEnd> end_;
   int64_t first_ns_ = kMaxClockNs;

@@ -1,0 +1,154 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/measuring.h"
+#include "cli/reporting.h"
+#include "cli/terminal.h"
+#include "cli/values.h"
+#include "tune/gate/verdict.h"
+#include "tune/run/llama_bench.h"
+#include "write/junit.h"
+
+namespace opscope::cli {
+namespace {
+
+constexpr int kTooNoisy = 3;
+constexpr int64_t kLeastTimeoutNs = 600 * tune::kSecondNs;
+constexpr double kTimeoutInLimits = 10;
+
+struct GateFlags {
+  MeasuringFlags measuring;
+  std::vector<std::string> subjects;
+  std::vector<std::string> logs;
+  std::string runs = "5";
+  std::string warmups = "0";
+  std::string json_path;
+  std::string junit_path;
+};
+
+std::vector<tune::Measurement> read_logs(const std::vector<std::string>& paths, const flags::GateSpec& gate) {
+  std::vector<tune::Measurement> runs;
+  for (const std::string& path : paths) runs.push_back(tune::measure_file(path, gate));
+  if (gate.output.empty()) return runs;
+  // Of existing runs, only the last one's output is still there.
+  const std::optional<tune::Output> reference =
+      gate.reference.empty() ? std::nullopt : std::optional(tune::read_output(gate.reference));
+  for (tune::Measurement& run : runs) run.check_output(gate.output, reference ? &*reference : nullptr, gate);
+  return runs;
+}
+
+std::vector<tune::Measurement> run_repeatedly(const GateFlags& options, const flags::Preset& preset,
+                                              const flags::Registry& registry) {
+  const uint32_t count = parse_count("--runs", options.runs);
+  const uint32_t warmups = parse_count("--warmup", options.warmups);
+  if (count == 0) throw std::runtime_error("--runs must be at least 1");
+  const flags::GateSpec& gate = preset.gate;
+  flags::Launch launch = options.measuring.launch_of(preset, registry);
+  tune::Runner runner(options.measuring.parse_settings(), gate);
+  if (!gate.bench.empty() && tune::waits_for_input(flags::program_of(launch.command, registry))) {
+    const bool for_prompts = std::ranges::count(gate.limits, "decode", &flags::Limit::metric) == 0;
+    launch = tune::LlamaBench(launch, runner.target(), registry).translate(launch, gate.bench, for_prompts);
+  }
+  int64_t timeout_ns = kLeastTimeoutNs;
+  bool records = false;
+  for (const flags::Limit& limit : gate.limits) {
+    if (limit.quantity() == flags::Quantity::kTime)
+      timeout_ns = std::max(timeout_ns, static_cast<int64_t>(std::min(kTimeoutInLimits * limit.value, 9e18)));
+    records |= runner.needs_recorder(limit.metric, flags::program_of(launch.command, registry));
+  }
+
+  std::vector<tune::Measurement> runs;
+  for (uint64_t turn = 0; runs.size() < count; ++turn) {
+    const std::string name =
+        turn < warmups ? fmt::format("warm-up {}", turn + 1) : fmt::format("run {}", runs.size() + 1);
+    ProgressLine progress(true);
+    progress.show(fmt::format("{} of {}", name, turn < warmups ? warmups : count),
+                  static_cast<double>(turn) / (1.0 * warmups + count));
+    tune::Measurement run = runner.measure(launch, name, timeout_ns, records);
+    // No later run could make up for this one.
+    const bool is_lost = !run.failures.empty() || std::ranges::any_of(gate.limits, [&](const flags::Limit& limit) {
+      return !run.value_for(limit);
+    });
+    if (turn >= warmups || is_lost) runs.push_back(std::move(run));
+    if (is_lost) break;
+  }
+  return runs;
+}
+
+int run_gate(const GateFlags& options) {
+  const flags::Registry registry = flags::Registry::load(options.measuring.registries);
+  std::vector<std::string> logs = options.subjects;
+  std::string name;
+  if (!logs.empty() && (flags::names_a_preset(logs[0]) || (logs[0] != "-" && !std::filesystem::exists(logs[0])))) {
+    name = logs[0];
+    logs.erase(logs.begin());
+  }
+  logs.insert(logs.end(), options.logs.begin(), options.logs.end());
+  flags::Preset preset = options.measuring.load(name, registry);
+  flags::GateSpec& gate = preset.gate;
+  if (!logs.empty() && !options.measuring.command.empty())
+    throw std::runtime_error("give either logs to judge or a command to run, not both");
+  if (logs.empty() && name.empty() && options.measuring.command.empty())
+    throw std::runtime_error("name a preset, or give limits and a command, as in `opscope gate --max wall=10s -- CMD`");
+  if ((gate.limits_error() || !gate.reference.empty()) && (gate.output.empty() || gate.reference.empty()))
+    throw std::runtime_error(
+        "a limit on the output's error needs both --check FILE and --reference FILE, or the gate's `output` and "
+        "`reference`");
+  if (!gate.reference.empty() && !gate.limits_error()) gate.set({"max", true, 0});
+  for (const std::string& log : logs) {
+    std::error_code missing;
+    if (log != "-" && (!std::filesystem::exists(log) || std::filesystem::is_directory(log)))
+      throw std::runtime_error(log + " is not a log file; a command goes after `--`");
+    if (std::filesystem::equivalent(log, options.json_path, missing) ||
+        std::filesystem::equivalent(log, options.junit_path, missing))
+      throw std::runtime_error("the results would overwrite " + log + "; name another file");
+  }
+  // An interrupted gate must not leave an earlier verdict behind, and a bad path should show before the runs.
+  for (const std::string& path : {options.json_path, options.junit_path}) {
+    if (!path.empty()) save(path, "");
+  }
+
+  const std::vector<tune::Measurement> runs =
+      logs.empty() ? run_repeatedly(options, preset, registry) : read_logs(logs, gate);
+  const tune::Verdict verdict = tune::judge(runs, gate);
+  analyze::Report report = tune::gate_report(preset.name, runs, verdict);
+  if (gate.limits.empty())
+    report.notes.push_back({"no-limits", "The gate has no limit on speed; add one with --max or --min."});
+  if (!options.json_path.empty()) save(options.json_path, render(report, "json", stdout));
+  if (!options.junit_path.empty())
+    save(options.junit_path, write::to_junit(*report.find_table("checks"), name.empty() ? "gate" : preset.name));
+  print(stdout, render(report, options.measuring.format, stdout));
+  return verdict.result == tune::Result::kPass   ? kSuccess
+         : verdict.result == tune::Result::kFail ? kThresholdFailed
+                                                 : kTooNoisy;
+}
+
+}  // namespace
+
+Command gate_command() {
+  static GateFlags gate;
+  std::vector<Option> options = {
+      {"PRESET", "", "A preset, then any logs or captures to judge in place of new runs", &gate.subjects},
+      {"--log", "FILES", "Judge these logs or captures, one for each run", &gate.logs, {}, false, true},
+      {"-n,--runs", "N", "How many fresh processes to run; 5 by default", &gate.runs},
+      {"--warmup", "N", "Run this many more first, and leave their times out", &gate.warmups},
+      {"--record", "", "Run under the recorder, which also sees ops that fall back to the CPU",
+       &gate.measuring.settings.record},
+      {"--json", "FILE", "Also write the verdict as JSON", &gate.json_path},
+      {"--junit", "FILE", "Also write it as JUnit XML", &gate.junit_path},
+  };
+  for (Option& option : gate.measuring.options()) options.push_back(std::move(option));
+  return {"gate",
+          "Hold a preset to its limits: exit with 0 for pass, 1 for fail and 3 if it is too noisy to tell",
+          "[PRESET] [LOG...] [OPTIONS] [-- PROGRAM [ARGUMENTS]]",
+          options,
+          {{"opscope gate tuned.toml --junit gate.xml", "In CI"},
+           {"opscope gate step29 --prefix 'adb shell' --cooldown 2m -- ./sd-cli -p cat", "On a phone"},
+           {"opscope gate --max generate_image=220s run1.log run2.log", "Judge earlier runs"}},
+          [] { return run_gate(gate); },
+          &gate.measuring.command};
+}
+
+}  // namespace opscope::cli

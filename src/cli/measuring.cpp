@@ -1,0 +1,70 @@
+#include "cli/measuring.h"
+
+#include <filesystem>
+
+#include "cli/reporting.h"
+#include "cli/values.h"
+#include "flags/shell_syntax.h"
+
+namespace opscope::cli {
+
+std::vector<Option> MeasuringFlags::options() {
+  return {
+      {"--max", "NAME=AMOUNT", "A limit such as wall=40s, sampling=30s, peak_memory=6GiB or mae=1", &limits.maxima},
+      {"--min", "NAME=AMOUNT", "A limit such as decode=30, in tokens a second, or psnr=35", &limits.minima},
+      {"--check", "FILE", "The image, tensor or text that the program writes", &output},
+      {"--reference", "FILE", "What that file should hold", &reference},
+      {"--allow-fallback", "", "Accept a run that fell back to another backend", &allow_fallback},
+      {"--allow-non-finite", "", "Accept NaN and infinite values", &allow_non_finite},
+      {"--bench", "ARGUMENTS", "Measure llama-cli or llama-server with these of llama-bench's, as in '-p 0 -n 64'",
+       &bench},
+      {"--prefix", "COMMAND", "Run on another device, through a command such as 'adb shell' or 'ssh host'", &prefix},
+      {"--directory", "FOLDER", "The folder to run in on that device", &settings.directory},
+      {"--fetch", "FILE", "Bring this file back from that device after each run", &settings.fetches},
+      {"--keep", "FOLDER", "Keep each run's log, output and capture here", &settings.keep},
+      {"--cooldown", "TIME", "Wait this long between runs", &cooldown},
+      {"--timeout", "TIME", "Stop a run that takes longer", &timeout},
+      registry_option(registries),
+      format_option(format),
+  };
+}
+
+flags::Preset MeasuringFlags::load(const std::string& name, const flags::Registry& registry) const {
+  flags::Preset preset = name.empty() ? flags::Preset() : flags::load_preset(name, registry);
+  flags::GateSpec& gate = preset.gate;
+  limits.add_to(gate);
+  if (!output.empty()) gate.output = output;
+  if (!reference.empty()) gate.reference = reference;
+  if (!bench.empty()) gate.bench = flags::split_words(bench);
+  gate.allow_fallback |= allow_fallback;
+  gate.allow_non_finite |= allow_non_finite;
+  std::error_code missing;
+  if (prefix.empty() && std::filesystem::equivalent(gate.output, gate.reference, missing))
+    throw std::runtime_error("the program would overwrite the reference " + gate.reference +
+                             "; copy it to another name");
+  return preset;
+}
+
+tune::RunSettings MeasuringFlags::parse_settings() const {
+  tune::RunSettings parsed = settings;
+  parsed.prefix = flags::split_words(prefix);
+  if (parsed.prefix.empty() && !(parsed.directory.empty() && parsed.fetches.empty()))
+    throw std::runtime_error("--directory and --fetch go with --prefix");
+  for (const std::string& path : parsed.keep.empty() ? parsed.fetches : flags::Words()) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(std::filesystem::path(path).filename(), reference, missing))
+      throw std::runtime_error("--fetch would overwrite the reference " + reference + "; add --keep FOLDER");
+  }
+  if (!cooldown.empty()) parsed.cooldown_ns = parse_time_ns("--cooldown", cooldown);
+  if (!timeout.empty()) parsed.timeout_ns = parse_time_ns("--timeout", timeout);
+  if (parsed.timeout_ns == 0) throw std::runtime_error("--timeout must be more than 0");
+  return parsed;
+}
+
+flags::Launch MeasuringFlags::launch_of(const flags::Preset& preset, const flags::Registry& registry) const {
+  flags::Launch launch = prepare_launch(preset, command, prefix.empty(), registry);
+  if (prefix.empty() && !launch.variables.contains("PATH")) launch::check_program(launch.command[0]);
+  return launch;
+}
+
+}  // namespace opscope::cli

@@ -1,0 +1,99 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "cli/measuring.h"
+#include "cli/reporting.h"
+#include "cli/terminal.h"
+#include "cli/values.h"
+#include "tune/tuner.h"
+
+namespace opscope::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct TuneFlags {
+  MeasuringFlags measuring;
+  std::vector<std::string> tries;
+  std::string preset;
+  std::string objective;
+  std::string budget = "10m";
+  std::string output;
+  bool compare_text = false;
+  bool restart = false;
+  bool no_diff = false;
+  bool quiet = false;
+};
+
+std::string unused_preset_name() {
+  std::string path = "tuned.toml";
+  for (int number = 2; fs::exists(path); ++number) path = fmt::format("tuned-{}.toml", number);
+  return path;
+}
+
+int run_tune(const TuneFlags& options) {
+  const flags::Registry registry = flags::Registry::load(options.measuring.registries);
+  const flags::Preset start = options.measuring.load(options.preset, registry);
+  const double budget_seconds = static_cast<double>(parse_time_ns("--budget", options.budget)) / 1e9;
+  if (budget_seconds == 0) throw std::runtime_error("--budget must be more than 0");
+  if (!options.output.empty() &&
+      (!fs::is_directory(fs::absolute(options.output).parent_path()) || fs::is_directory(options.output)))
+    throw std::runtime_error(
+        fmt::format("cannot write the preset to {}; name a file in a folder that exists", options.output));
+  const auto show = [&](const std::string& line) {
+    if (!options.quiet || line.starts_with("warning")) tell(line);
+  };
+  tune::Tuner tuner({options.measuring.launch_of(start, registry), start.gate, options.tries, options.objective,
+                     budget_seconds, options.measuring.parse_settings(), options.compare_text, options.restart, show},
+                    registry);
+  const tune::SearchResult result = tuner.run();
+
+  std::string preset_path;
+  std::optional<analyze::Report> diff;
+  std::string why_no_diff;
+  if (result.outcome == tune::Outcome::kGain) {
+    preset_path = options.output.empty() ? unused_preset_name() : options.output;
+    tuner.save_preset(result, preset_path);
+    try {
+      if (!options.no_diff) diff = tuner.explain(result);
+    } catch (const std::runtime_error& error) {
+      why_no_diff = error.what();
+    }
+  }
+  analyze::Report report = tune::tune_report(tuner, result, diff ? &*diff : nullptr, preset_path);
+  if (!why_no_diff.empty()) report.notes.push_back({"no-diff", "There is no diff of the ops: " + why_no_diff + "."});
+  print(stdout, render(report, options.measuring.format, stdout));
+  if (!result.was_cut_short && result.outcome != tune::Outcome::kUndecided) tuner.forget_progress();
+  return kSuccess;
+}
+
+}  // namespace
+
+Command tune_command() {
+  static TuneFlags tune;
+  std::vector<Option> options = {
+      {"--try", "FLAG=VALUES", "A flag and its values, as in -t=2,4,8 or NAME=1,unset; by default a list is proposed",
+       &tune.tries},
+      {"--objective", "NAME", "What to speed up: decode, prefill, wall or a phase", &tune.objective},
+      {"--budget", "TIME", "How long to search; 10m by default", &tune.budget},
+      {"--preset", "PRESET", "Start from this preset", &tune.preset},
+      {"-o,--output", "FILE", "Write the winning preset here; by default it gets a new name, tuned.toml", &tune.output},
+      {"--compare-text", "", "Discard candidates that print other text than the baseline", &tune.compare_text},
+      {"--restart", "", "Discard the progress of an interrupted search", &tune.restart},
+      {"--no-diff", "", "Skip the recorded runs that explain the gain op by op", &tune.no_diff},
+      {"-q,--quiet", "", "Print no progress", &tune.quiet},
+  };
+  for (Option& option : tune.measuring.options()) options.push_back(std::move(option));
+  return {"tune",
+          "Search a program's flags for a gain that holds, and save it as a preset with a gate",
+          "[OPTIONS] -- PROGRAM [ARGUMENTS]",
+          options,
+          {{"opscope tune -- llama-server -m model.gguf -c 8192", "Let it choose what to try"},
+           {"opscope tune --try --vae-tile-size=16,32 --try --vae-tile-overlap=0.25,0.5 --min psnr=35 -- sd-cli ...",
+            "Keep the image close to the baseline's"}},
+          [] { return run_tune(tune); },
+          &tune.measuring.command};
+}
+
+}  // namespace opscope::cli

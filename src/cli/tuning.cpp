@@ -1,0 +1,80 @@
+#include "cli/tuning.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "capture/redact.h"
+#include "cli/terminal.h"
+
+namespace opscope::cli {
+
+Option registry_option(std::vector<std::string>& paths) {
+  return {"--registry", "FILE", "Add this registry of flags to the shipped ones", &paths};
+}
+
+void LimitFlags::add_to(flags::GateSpec& gate) const {
+  for (const bool is_maximum : {true, false}) {
+    for (const std::string& limit : is_maximum ? maxima : minima) {
+      const size_t equals = limit.rfind('=');
+      if (equals == std::string::npos) {
+        throw std::runtime_error(fmt::format("{} takes NAME=AMOUNT, such as {}, not '{}'",
+                                             is_maximum ? "--max" : "--min", is_maximum ? "mae=0.5" : "psnr=35",
+                                             limit));
+      }
+      gate.set(flags::Limit::parse(limit.substr(0, equals), limit.substr(equals + 1), is_maximum));
+    }
+  }
+}
+
+void warn_of(const flags::Problems& problems) {
+  for (const flags::Problem& problem : problems) tell("warning: " + problem.line());
+}
+
+flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std::string>& command, bool is_local,
+                             const flags::Registry& registry) {
+  flags::Words overridden;
+  flags::Launch launch = preset.launch_with(command, registry, &overridden);
+  if (launch.command.empty()) {
+    throw std::runtime_error(preset.name.empty()
+                                 ? "name a program after `--`"
+                                 : fmt::format("the preset {} holds no command; give one after `--`", preset.name));
+  }
+  for (const std::string& words : overridden) tell(fmt::format("the command overrides the preset's {}", words));
+  const flags::Variables inherited = is_local ? flags::process_environment() : flags::Variables();
+  launch.unset_old_names(registry, inherited);
+  for (const std::string& name : launch.unset) {
+    if (inherited.contains(name)) tell(fmt::format("{} is removed from the program's environment", name));
+  }
+  warn_of(flags::check_launch(launch, preset.places, is_local, registry));
+  return launch;
+}
+
+std::vector<Option> RunPreset::options() {
+  return {{"--preset", "PRESET", "Apply this preset: a TOML file, or a name that `opscope flags list` shows", &preset_},
+          {"--print", "", "Print the command, with the preset applied, as a shell line; run nothing", &only_print_},
+          registry_option(registries_)};
+}
+
+bool RunPreset::apply(std::vector<std::string>& command) {
+  if (command.empty() && preset_.empty()) return true;
+  const flags::Registry registry = flags::Registry::load(registries_);
+  flags::Launch launch = flags::Launch::of(command);
+  if (preset_.empty()) {
+    warn_of(flags::check_launch(launch, {}, true, registry));
+  } else {
+    // A printed line may be meant for any machine.
+    launch = prepare_launch(flags::load_preset(preset_, registry), command, !only_print_, registry);
+    command = launch.command;
+    for (const std::string& name : launch.unset) unsetenv(name.c_str());
+    for (const auto& [name, value] : launch.variables) setenv(name.c_str(), value.c_str(), 1);
+  }
+  for (const auto& [name, value] : launch.applied_to(flags::process_environment())) {
+    if (registry.variable(name) || registry.renamed_from(name))
+      in_effect_.push_back(capture::redact_command({"env", fmt::format("{}={}", name, value)})[1]);
+  }
+  if (only_print_) print(stdout, launch.shell_line() + "\n");
+  return !only_print_;
+}
+
+}  // namespace opscope::cli

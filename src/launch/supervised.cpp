@@ -1,0 +1,133 @@
+#include "launch/supervised.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+#include <filesystem>
+
+#include "launch/child.h"
+
+namespace opscope::launch {
+namespace {
+
+constexpr int64_t kSecondNs = 1'000'000'000;
+constexpr int64_t kGraceNs = 2 * kSecondNs;
+constexpr int kNotExecutable = 126;
+constexpr int kNotFound = 127;
+
+void redirect(int stream, const std::string& path, int flags) {
+  const int file = open(path.empty() ? "/dev/null" : path.c_str(), flags, 0600);
+  if (file < 0) _exit(kNotExecutable);
+  if (file == stream) return;
+  dup2(file, stream);
+  close(file);
+}
+
+[[noreturn]] void become(const Unattended& child) {
+  setsid();
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  redirect(STDIN_FILENO, child.input_path, O_RDONLY);
+  redirect(STDOUT_FILENO, child.output_path, O_WRONLY | O_CREAT | O_TRUNC);
+  redirect(STDERR_FILENO, child.error_path, O_WRONLY | O_CREAT | O_TRUNC);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  clearenv();
+  for (const auto& [name, value] : child.environment) setenv(name.c_str(), value.c_str(), 1);
+  std::vector<char*> arguments;
+  for (const std::string& argument : child.command) arguments.push_back(const_cast<char*>(argument.c_str()));
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
+  const int error = errno;
+  dprintf(STDERR_FILENO, "cannot run %s: %s\n", arguments[0], std::strerror(error));
+  _exit(error == ENOENT ? kNotFound : kNotExecutable);
+}
+
+}  // namespace
+
+int64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+
+std::string own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+StopRequests::StopRequests() : previous_child_handler_(std::signal(SIGCHLD, SIG_DFL)) {
+  sigemptyset(&awaited_);
+  for (const int number : {SIGINT, SIGTERM, SIGQUIT, SIGCHLD}) sigaddset(&awaited_, number);
+  // Under nohup, a hang-up is no request to stop.
+  struct sigaction hang_up {};
+  if (sigaction(SIGHUP, nullptr, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN) sigaddset(&awaited_, SIGHUP);
+  sigprocmask(SIG_BLOCK, &awaited_, &previous_mask_);
+}
+
+StopRequests::~StopRequests() {
+  // A second Ctrl-C, still pending, must not cut off the message about the first.
+  const timespec no_wait{};
+  while (requested() && sigtimedwait(&awaited_, nullptr, &no_wait) > 0) {
+  }
+  std::signal(SIGCHLD, previous_child_handler_);
+  sigprocmask(SIG_SETMASK, &previous_mask_, nullptr);
+}
+
+void StopRequests::wait(int64_t at_most_ns) {
+  at_most_ns = std::max<int64_t>(at_most_ns, 0);
+  const timespec patience{at_most_ns / kSecondNs, at_most_ns % kSecondNs};
+  const int number = sigtimedwait(&awaited_, nullptr, &patience);
+  if (number > 0 && number != SIGCHLD) signal_ = number;
+}
+
+void StopRequests::sleep(int64_t duration_ns) {
+  const int64_t start_ns = now_ns();
+  while (!requested() && now_ns() - start_ns < duration_ns) wait(duration_ns - (now_ns() - start_ns));
+  throw_if_requested();
+}
+
+void StopRequests::throw_if_requested() {
+  wait(0);
+  if (requested()) throw StartError("interrupted", 128 + signal_);
+}
+
+Supervised::Supervised(const Unattended& child, StopRequests& requests) : requests_(requests) {
+  std::fflush(nullptr);
+  start_ns_ = now_ns();
+  pid_ = fork();
+  if (pid_ == 0) become(child);
+  if (pid_ < 0) throw StartError(std::string("cannot start a process: ") + std::strerror(errno), kNotExecutable);
+}
+
+std::optional<Ending> Supervised::wait(int64_t at_most_ns, bool past_requests) {
+  for (const int64_t since_ns = now_ns(); !ending_;) {
+    siginfo_t info{};
+    if (waitid(P_PID, static_cast<id_t>(pid_), &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0) {
+      const int64_t wall_ns = now_ns() - start_ns_;
+      // What it left running would disturb the next run. Until it is reaped, its group's id cannot be another's.
+      kill(-pid_, SIGKILL);
+      int status = 0;
+      rusage usage{};
+      wait4(pid_, &status, 0, &usage);
+      ending_ = {WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0, wall_ns,
+                 usage.ru_maxrss * 1024};
+      break;
+    }
+    const int64_t left_ns = at_most_ns - (now_ns() - since_ns);
+    if (left_ns <= 0 || (requests_.requested() && !past_requests)) break;
+    requests_.wait(left_ns);
+  }
+  return ending_;
+}
+
+void Supervised::stop() {
+  for (const int number : {SIGTERM, SIGKILL}) {
+    if (ending_) return;
+    // It may not have made its session yet.
+    if (kill(-pid_, number) != 0) kill(pid_, number);
+    wait(number == SIGTERM ? kGraceNs : 15 * kGraceNs, true);
+  }
+}
+
+}  // namespace opscope::launch

@@ -1,0 +1,77 @@
+#include "tune/compare/output.h"
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+
+#include "flags/files.h"
+#include "tune/compare/png.h"
+
+namespace opscope::tune {
+namespace {
+
+constexpr size_t kMaxFileBytes = size_t{1} << 30;
+constexpr size_t kMaxTextBytes = size_t{64} << 20;
+
+// `nan` and `inf` among them, but not the name Nan.
+std::optional<double> as_number(std::string_view word) {
+  if (word.starts_with('+')) word.remove_prefix(1);
+  double value = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+  return error == std::errc() && end == word.data() + word.size() && word != "Nan" ? std::optional(value)
+                                                                                   : std::nullopt;
+}
+
+Output parse_output(std::string_view bytes, const std::string& path) {
+  if (is_png(bytes)) return {Output::Kind::kImage, parse_png(bytes), {}, {}};
+  if (tensor::is_npy(bytes) || path.ends_with(".npy")) return {Output::Kind::kTensor, tensor::parse_npy(bytes), {}, {}};
+  if (path.ends_with(".tensor") || tensor::is_ggml_tensor(bytes))
+    return {Output::Kind::kTensor, tensor::parse_ggml_tensor(bytes), {}, {}};
+  if (path.ends_with(".png")) throw std::runtime_error("it does not start as a PNG does");
+  if (bytes.size() > kMaxTextBytes)
+    throw std::runtime_error("it is no PNG, .tensor or .npy, and is past the limit of 64 MiB for text");
+  const std::string text = flags::decode(bytes);
+  if (text.find('\0') != std::string::npos) throw std::runtime_error("it is not a PNG, a .tensor, an .npy or text");
+  return parse_text(text);
+}
+
+}  // namespace
+
+std::string Output::kind_name() const {
+  return kind == Kind::kImage ? "image" : kind == Kind::kTensor ? "tensor" : "text";
+}
+
+Output read_output(const std::string& path) {
+  std::error_code unknown;
+  if (const auto size = std::filesystem::file_size(path, unknown); !unknown && size > kMaxFileBytes)
+    throw std::runtime_error(path + " is longer than the limit of 1 GiB");
+  const std::string bytes = flags::bytes_of(path, kMaxFileBytes);
+  try {
+    return parse_output(bytes, path);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error("cannot read " + path + ": " + error.what());
+  }
+}
+
+Output parse_text(std::string_view text) {
+  constexpr std::string_view kBreaks = " \t\r\n\x1A,;=[]()";
+  Output output;
+  size_t line = 1;
+  for (size_t at = 0; at < text.size();) {
+    const size_t end = std::min(text.find_first_of(kBreaks, at), text.size());
+    if (end == at) {
+      line += text[at] == '\n' || (text[at] == '\r' && text.substr(at + 1, 1) != "\n") ? 1 : 0;
+      ++at;
+      continue;
+    }
+    const std::optional<double> number = as_number(text.substr(at, end - at));
+    if (number) output.numbers.values.push_back(*number);
+    output.words.emplace_back(number ? "" : text.substr(at, end - at));
+    output.word_lines.push_back(line);
+    at = end;
+  }
+  output.numbers.shape = {static_cast<int64_t>(output.numbers.values.size())};
+  return output;
+}
+
+}  // namespace opscope::tune

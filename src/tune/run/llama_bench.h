@@ -1,0 +1,34 @@
+// llama-cli and llama-server wait for input, so their settings are measured with the llama-bench beside them.
+#pragma once
+
+#include "tune/run/target.h"
+
+namespace opscope::tune {
+
+bool waits_for_input(const std::string& program);
+
+class LlamaBench {
+ public:
+  // Asks the programs for their help. Throws std::runtime_error if there is no llama-bench.
+  LlamaBench(const flags::Launch& launch, Target& target, const flags::Registry& registry);
+
+  // `arguments` say what to measure, as `-p 0 -n 64` does.
+  flags::Launch translate(const flags::Launch& launch, const flags::Words& arguments, bool for_prompts) const;
+  // Whether a change to this flag reaches llama-bench.
+  bool can_measure(const std::string& flag) const;
+
+  // A few greedy tokens with the same settings, in a program that allocates the whole context and then ends.
+  flags::Launch at_full_context(const flags::Launch& launch) const;
+
+ private:
+  std::optional<std::string> value_of(const flags::Launch& launch, const std::string& spelling) const;
+  flags::Launch sibling(const flags::Launch& launch, const std::string& name) const;
+
+  const flags::Registry& registry_;
+  flags::Variables inherited_;
+  std::string bench_help_;
+  bool attention_is_automatic_ = false;
+  bool has_completion_program_ = false;
+};
+
+}  // namespace opscope::tune

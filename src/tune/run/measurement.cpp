@@ -1,0 +1,133 @@
+#include "tune/run/measurement.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analyze/findings/findings.h"
+#include "read/reader.h"
+
+namespace opscope::tune {
+namespace {
+
+// llama-bench's tests are `pp512`, `tg128 @ d4096` and, for both at once, `pp512+tg128`.
+std::string common_name(const std::string& stage) {
+  const bool is_test = stage.find_first_of("0123456789") <= 3 && stage.find('+') == std::string::npos;
+  if (stage == "prompt eval" || (is_test && stage.starts_with("pp"))) return "prefill";
+  return stage == "eval" || (is_test && stage.starts_with("tg")) ? "decode" : "";
+}
+
+std::map<std::string, PhaseTime> logged_phases(const model::Imported& log) {
+  std::map<std::string, PhaseTime> phases;
+  for (const model::LoggedStage& stage : log.stages) {
+    // A total that stands several times is that of several runs.
+    const double runs =
+        stage.role == model::StageRole::kWhole ? static_cast<double>(std::max<int64_t>(stage.runs, 1)) : 1;
+    for (const std::string& name : {stage.name, common_name(stage.name)}) {
+      if (name.empty()) continue;
+      phases[name].total_ns += static_cast<double>(stage.total_ns) / runs;
+      phases[name].tokens += static_cast<double>(stage.tokens.value_or(0)) / runs;
+    }
+  }
+  return phases;
+}
+
+}  // namespace
+
+bool Measurement::finished() const {
+  return std::ranges::none_of(failures, [](const Failure& failure) {
+    return flags::is_among(failure.id, {"timeout", "died", "exit-status", "unfinished", "unreadable"});
+  });
+}
+
+std::optional<double> Measurement::value_for(const flags::Limit& limit) const {
+  if (limit.metric == "wall") return wall_ns;
+  if (limit.quantity() == flags::Quantity::kBytes) return peak_resident_bytes;
+  if (limit.quantity() == flags::Quantity::kError)
+    return comparison && comparison->errors ? std::optional(comparison->errors->named(limit.metric)) : std::nullopt;
+  const auto phase = phases.find(limit.metric);
+  if (phase == phases.end()) return std::nullopt;
+  const auto& [total_ns, tokens] = phase->second;
+  if (limit.is_maximum) return total_ns;
+  return tokens > 0 && total_ns > 0 ? std::optional(tokens * 1e9 / total_ns) : std::nullopt;
+}
+
+std::string Measurement::why_missing(const flags::Limit& limit) const {
+  if (limit.metric == "wall" || limit.quantity() == flags::Quantity::kBytes ||
+      limit.quantity() == flags::Quantity::kError)
+    return "it does not tell " + limit.metric;
+  if (phases.contains(limit.metric))
+    return fmt::format("it counts no tokens in {}; limit its time with a maximum", limit.metric);
+  flags::Words names;
+  for (const auto& [phase, time] : phases) names.push_back(phase);
+  return fmt::format("it has no phase {}{}", limit.metric,
+                     names.empty() ? ", nor any other" : fmt::format(", only {}", fmt::join(names, ", ")));
+}
+
+void Measurement::take_from(const model::Trace& trace, const flags::GateSpec& gate) {
+  const auto fail = [&](const std::string& id, std::string reason) {
+    if (reason.ends_with('.')) reason.pop_back();
+    if (std::ranges::count(failures, id, &Failure::id) == 0) failures.push_back({id, std::move(reason)});
+  };
+  const model::Run& run = trace.run;
+  for (const model::Warning& warning : trace.imported.warnings) {
+    if (warning.id == model::warning::kUnfinishedRun) fail("unfinished", "unfinished: " + warning.text);
+  }
+  if (finished() && !run.why_incomplete.empty()) fail("unfinished", "unfinished: " + run.why_incomplete);
+  if (finished() && run.exit_status.value_or(0) != 0)
+    fail("exit-status", fmt::format("it ended with status {}", *run.exit_status));
+  for (const model::Warning& warning : trace.imported.warnings) {
+    if (warning.id == model::warning::kBackendFallback && !gate.allow_fallback)
+      fail("fallback", "backend fallback: " + warning.text);
+    if (warning.id == model::warning::kNotFinite && !gate.allow_non_finite) fail("not-finite", warning.text);
+  }
+  if (!wall_ns && run.wall_ns > 0) wall_ns = run.wall_ns;
+  int64_t peak_bytes = 0;
+  for (const model::Process& process : run.processes)
+    peak_bytes = std::max(peak_bytes, process.usage.empty() ? 0 : process.usage.back().peak_resident_bytes);
+  if (!peak_resident_bytes && peak_bytes > 0) peak_resident_bytes = peak_bytes;
+  phases.merge(logged_phases(trace.imported));
+  if (trace.spans.empty()) return;
+
+  const analyze::Timeline timeline = analyze::build_timeline(trace);
+  const analyze::Profile profile(trace, timeline, {});
+  std::map<std::string, PhaseTime> recorded;
+  for (const analyze::Stage& stage : profile.stages) {
+    recorded[analyze::name_of(stage.phase)].total_ns += static_cast<double>(stage.total_ns);
+    recorded[analyze::name_of(stage.phase)].tokens += static_cast<double>(stage.tokens.value_or(0));
+  }
+  phases.merge(recorded);
+  for (const analyze::Finding& finding : analyze::find_findings(profile)) {
+    if (finding.id == "cpu-fallback" && !gate.allow_fallback) fail("fallback", "backend fallback: " + finding.text);
+  }
+}
+
+void Measurement::check_output(const std::string& path, const Output* reference, const flags::GateSpec& gate) {
+  output = path;
+  try {
+    const Output written = read_output(path);
+    if (const NonFinite count = count_non_finite(written); count.total() > 0 && !gate.allow_non_finite)
+      failures.push_back({"not-finite", fmt::format("{} holds {} NaN and {} infinite values", gate.output, count.nans,
+                                                    count.infinities)});
+    if (reference) comparison = compare(*reference, written);
+  } catch (const std::runtime_error& error) {
+    failures.push_back({"output", error.what()});
+  }
+  if (!comparison) return;
+  for (const std::string& reason : broken_limits(*comparison, gate.limits))
+    failures.push_back({"output", "against the reference, " + reason});
+}
+
+Measurement measure_file(const std::string& path, const flags::GateSpec& gate) {
+  Measurement measurement;
+  measurement.name = path;
+  try {
+    measurement.take_from(read::read_file(path), gate);
+  } catch (const std::runtime_error& error) {
+    measurement.failures.push_back({"unreadable", error.what()});
+  }
+  return measurement;
+}
+
+}  // namespace opscope::tune

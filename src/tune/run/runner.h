@@ -1,0 +1,47 @@
+// Runs a program in a fresh process, and measures it.
+#pragma once
+
+#include "launch/recording.h"
+#include "tune/run/measurement.h"
+#include "tune/run/target.h"
+
+namespace opscope::tune {
+
+struct RunSettings {
+  flags::Words prefix;  // empty to run here
+  std::string directory;
+  flags::Words fetches;  // paths on the device
+  std::string keep;      // the folder for each run's log and files; if empty, fetched files go to the current one
+  int64_t cooldown_ns = 0;
+  std::optional<int64_t> timeout_ns;
+  bool record = false;
+};
+
+class Runner {
+ public:
+  Runner(RunSettings settings, flags::GateSpec gate);
+
+  // `name` is also that of its files, where those are kept.
+  Measurement measure(const flags::Launch& launch, const std::string& name, int64_t default_timeout_ns,
+                      bool record = false);
+  void set_reference(const std::string& path) { reference_ = read_output(path); }
+  // Whether the phase is one that only the recorder can tell for this program.
+  bool needs_recorder(const std::string& phase, const std::string& program) const;
+
+  Target& target() { return *target_; }
+  const RunSettings& settings() const { return settings_; }
+
+ private:
+  std::string place_for(const std::string& run, const std::string& path) const;
+  void read_products(const Job& job, const Execution& execution, Measurement& measurement) const;
+
+  RunSettings settings_;
+  flags::GateSpec gate_;
+  std::optional<Output> reference_;
+  launch::StopRequests requests_;
+  launch::TemporaryDirectory scratch_;
+  std::unique_ptr<Target> target_;
+  bool has_run_ = false;
+};
+
+}  // namespace opscope::tune

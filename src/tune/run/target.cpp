@@ -1,0 +1,102 @@
+#include "tune/run/target.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "analyze/units.h"
+
+namespace opscope::tune {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<fs::file_time_type> written_at(const std::string& path) {
+  std::error_code missing;
+  const fs::file_time_type time = fs::last_write_time(path, missing);
+  return missing ? std::nullopt : std::optional(time);
+}
+
+class LocalTarget : public Target {
+ public:
+  LocalTarget(const std::string& scratch, launch::StopRequests& requests)
+      : output_path_(scratch + "/output"), error_path_(scratch + "/errors"), requests_(requests) {}
+
+  Execution execute(const Job& job) override {
+    std::vector<std::optional<fs::file_time_type>> before;
+    for (const Product& product : job.products) before.push_back(written_at(product.path));
+    Execution execution;
+    {
+      launch::Supervised process(
+          {job.launch.command, job.launch.applied_to(flags::process_environment()), "", output_path_, error_path_},
+          requests_);
+      set_ending(execution, process.wait(job.timeout_ns), job.timeout_ns);
+    }
+    requests_.throw_if_requested();
+    execution.output = read_log(output_path_);
+    execution.errors = read_log(error_path_);
+    for (size_t i = 0; i < job.products.size(); ++i) {
+      const auto now = written_at(job.products[i].path);
+      execution.products.push_back(now && now != before[i] ? job.products[i].path : "");
+    }
+    return execution;
+  }
+
+  bool is_local() const override { return true; }
+
+ private:
+  std::string output_path_;
+  std::string error_path_;
+  launch::StopRequests& requests_;
+};
+
+}  // namespace
+
+std::string Target::ask(const flags::Launch& launch) {
+  const Execution execution = execute({launch, 120 * kSecondNs});
+  return execution.failure_id == "timeout" ? "" : execution.output + execution.errors;
+}
+
+std::unique_ptr<Target> local_target(const std::string& scratch, launch::StopRequests& requests) {
+  return std::make_unique<LocalTarget>(scratch, requests);
+}
+
+void set_ending(Execution& execution, const std::optional<launch::Ending>& ending, int64_t timeout_ns) {
+  if (!ending) {
+    execution.failure_id = "timeout";
+    execution.failure =
+        "it had not finished after " + analyze::format_time(static_cast<double>(timeout_ns)) + ", and was stopped";
+    return;
+  }
+  execution.wall_ns = ending->wall_ns;
+  if (ending->peak_resident_bytes > 0) execution.peak_resident_bytes = ending->peak_resident_bytes;
+  if (ending->killed_by != 0) {
+    execution.failure_id = "died";
+    execution.failure = fmt::format("it died of signal {} ({})", ending->killed_by, strsignal(ending->killed_by));
+  } else if (ending->status != 0) {
+    execution.failure_id = "exit-status";
+    execution.failure = fmt::format("it ended with status {}", ending->status);
+  }
+}
+
+std::string read_log(const std::string& path) {
+  constexpr std::streamoff kEndBytes = std::streamoff{128} << 20;
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  const std::streamoff size = std::max<std::streamoff>(file.tellg(), 0);
+  std::string text(static_cast<size_t>(std::min(size, 2 * kEndBytes)), '\0');
+  const std::streamoff head = std::min(size, kEndBytes);
+  const std::streamoff tail = static_cast<std::streamoff>(text.size()) - head;
+  file.seekg(0).read(text.data(), head);
+  file.seekg(size - tail).read(text.data() + head, tail);
+  return text;
+}
+
+std::string last_line(std::string_view text) {
+  constexpr size_t kMaxBytes = 200;
+  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  return std::string(text.substr(text.find_last_of("\r\n") + 1, kMaxBytes));
+}
+
+}  // namespace opscope::tune

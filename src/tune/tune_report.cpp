@@ -1,0 +1,136 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analyze/units.h"
+#include "tune/gate/verdict.h"
+#include "tune/tuner.h"
+
+namespace opscope::tune {
+namespace {
+
+using analyze::Cell;
+using analyze::Column;
+using analyze::Unit;
+
+std::string format_speedup(double log_speedup) {
+  return fmt::format("{:.{}f}×", std::exp(log_speedup), log_speedup < std::log(10) ? 2 : 1);
+}
+
+analyze::Table candidates_table(const Tuner& tuner, const SearchResult& result) {
+  const flags::Limit objective = tuner.figure(1);
+  analyze::Table table{"candidates",
+                       "Candidates, fastest first",
+                       {{"name", "change"},
+                        objective.is_maximum ? Column{"median_ns", objective.metric, Unit::kTime}
+                                             : Column{"tokens_per_second", "tokens/s", Unit::kNumber},
+                        {"speedup", "× baseline", Unit::kNumber},
+                        {"runs", "runs", Unit::kCount, 1},
+                        {"status", "status"},
+                        {"failure", "", Unit::kText, Column::kDataOnly}},
+                       {},
+                       {},
+                       15};
+  std::vector<std::pair<double, const Candidate*>> ranked;
+  for (const auto& [candidate, record] : result.records)
+    ranked.emplace_back(
+        record.log_costs.empty() || !record.failure.empty() ? INFINITY : analyze::median(record.log_costs), &candidate);
+  std::ranges::stable_sort(ranked, {}, &std::pair<double, const Candidate*>::first);
+  const std::vector<double>& baseline = result.records.at(tuner.space().baseline()).log_costs;
+  for (const auto& [log_cost, candidate] : ranked) {
+    const Record& record = result.records.at(*candidate);
+    const bool is_known = std::isfinite(log_cost);
+    const double value = tuner.figure(std::exp(log_cost)).value;
+    const bool has_won = result.outcome == Outcome::kGain && *candidate == result.winner;
+    table.rows.push_back({tuner.space().describe(*candidate),
+                          !is_known              ? Cell()
+                          : objective.is_maximum ? analyze::whole(value)
+                                                 : Cell(value),
+                          is_known && !baseline.empty() ? Cell(std::exp(analyze::median(baseline) - log_cost)) : Cell(),
+                          analyze::whole(record.log_costs.size()),
+                          analyze::text_or_unknown(has_won                  ? "winner"
+                                                   : record.failure.empty() ? ""
+                                                                            : "discarded"),
+                          analyze::text_or_unknown(record.failure)});
+    if (!record.failure.empty())
+      table.notes.push_back(fmt::format("Discarded {}: {}.", tuner.space().describe(*candidate), record.failure));
+  }
+  table.notes.emplace_back(
+      "These are medians of runs at different times. Candidates were ranked only against those that ran in the same "
+      "rounds.");
+  return table;
+}
+
+std::vector<std::string> conclusion(const Tuner& tuner, const SearchResult& result) {
+  const std::string winner = tuner.space().describe(result.winner);
+  const auto shown = [&](double cost) {
+    return format_amount(tuner.figure(cost).value, tuner.figure(cost).quantity());
+  };
+  std::vector<std::string> lines = {result.outcome == Outcome::kGain ? "Best: " + winner
+                                    : result.outcome == Outcome::kNoGain
+                                        ? "Nothing beat the baseline"
+                                        : "Nothing beat the baseline within the budget"};
+  if (const auto& speedup = result.log_speedup) {
+    lines.push_back(
+        fmt::format("{}{}: {} against {}, or {} the baseline's speed ({} to {}), in {} fresh pairs of runs.",
+                    result.outcome == Outcome::kGain ? "" : "The closest was " + winner + ". ", tuner.figure(1).metric,
+                    shown(result.winner_cost), shown(result.baseline_cost), format_speedup(speedup->value),
+                    format_speedup(speedup->low), format_speedup(speedup->high), result.pairs));
+  } else if (result.winner != tuner.space().baseline()) {
+    lines.push_back(winner + " led, but there was no time to confirm it.");
+  }
+  lines.push_back(fmt::format("{} runs of {} candidates took {}.", result.runs, result.records.size(),
+                              analyze::format_time(result.seconds * 1e9)));
+  return lines;
+}
+
+}  // namespace
+
+analyze::Report tune_report(const Tuner& tuner, const SearchResult& result, const analyze::Report* diff,
+                            const std::string& preset_path) {
+  constexpr std::array kOutcomes = {"gain", "no-gain", "undecided"};
+  const bool gained = result.outcome == Outcome::kGain;
+  analyze::Report report;
+  report.heading = conclusion(tuner, result);
+  if (gained && tuner.checks_fit())
+    report.heading.emplace_back("It was measured through llama-bench, and it runs at the command's full context.");
+  if (!preset_path.empty())
+    report.heading.push_back(
+        fmt::format("Use it with `opscope run --preset {0}`, and hold it to its speed with `opscope gate {0}`.",
+                    flags::shell_word(preset_path)));
+  if (result.was_cut_short || result.outcome == Outcome::kUndecided)
+    report.notes.push_back(
+        {"budget", "The budget ran out. The same command with a larger --budget goes on from here."});
+  if (gained && !tuner.checks_output() && tuner.space().may_change_results(result.winner))
+    report.notes.push_back(
+        {"unchecked",
+         "The winner may change the program's results, which were not checked; see --check and --compare-text."});
+
+  const auto speedup = [&](double analyze::Interval::*part) {
+    return result.log_speedup ? Cell(std::exp((*result.log_speedup).*part)) : Cell();
+  };
+  const flags::Launch launch = tuner.space().launch_of(gained ? result.winner : tuner.space().baseline());
+  report.summary = {{"outcome", Cell(kOutcomes[static_cast<size_t>(result.outcome)])},
+                    {"objective", Cell(tuner.figure(1).metric)},
+                    {"winner", gained ? Cell(tuner.space().describe(result.winner)) : Cell()},
+                    {"speedup", speedup(&analyze::Interval::value)},
+                    {"speedup_low", speedup(&analyze::Interval::low)},
+                    {"speedup_high", speedup(&analyze::Interval::high)},
+                    {"runs", analyze::whole(result.runs)},
+                    {"spent_ns", analyze::whole(result.seconds * 1e9)},
+                    {"complete", !result.was_cut_short && result.outcome != Outcome::kUndecided},
+                    {"command", launch.command},
+                    {"variables", launch.variables},
+                    {"preset", analyze::text_or_unknown(preset_path)}};
+  report.tables = {candidates_table(tuner, result)};
+  report.main_table = "candidates";
+  if (const analyze::Table* rows = diff ? diff->find_table("rows") : nullptr) {
+    report.findings = diff->findings;
+    report.tables.push_back(*rows);
+    report.tables.back().notes.emplace_back("A is the baseline and B the winner, in further runs under the recorder.");
+  }
+  return report;
+}
+
+}  // namespace opscope::tune

@@ -1,0 +1,68 @@
+// Searches a real program's flags, and freezes the winner as a preset.
+#pragma once
+
+#include "tune/run/llama_bench.h"
+#include "tune/run/runner.h"
+#include "tune/search/journal.h"
+#include "tune/search/space.h"
+
+namespace opscope::tune {
+
+struct TuneRequest {
+  flags::Launch launch;
+  flags::GateSpec gate;  // its output check applies to every candidate
+  flags::Words tries;    // empty to have a list proposed
+  std::string objective;
+  double budget_seconds = 0;
+  RunSettings settings;
+  bool compares_text = false;
+  bool restarts = false;
+  std::function<void(const std::string&)> tell;
+};
+
+class Tuner {
+ public:
+  // Settles the objective, the flags and the output check, which may take a few short runs.
+  Tuner(TuneRequest request, const flags::Registry& registry);
+
+  // Keeps its progress if it is interrupted.
+  SearchResult run();
+  // Records the baseline and the winner, and compares them op by op. Throws std::runtime_error if it cannot.
+  analyze::Report explain(const SearchResult& result);
+  // Writes it, and its reference output beside it.
+  void save_preset(const SearchResult& result, const std::string& path);
+  void forget_progress() { journal_.remove(); }
+
+  // A cost as the objective's own figure.
+  flags::Limit figure(double cost) const;
+  const Space& space() const { return space_; }
+  bool checks_output() const { return !request_.gate.output.empty() || request_.compares_text; }
+  bool checks_fit() const { return bench_.has_value(); }
+
+ private:
+  flags::Launch measured_launch(const Candidate& candidate) const;
+  Trial measure(const Candidate& candidate);
+  Trial verify(const Candidate& candidate);
+  Trial recall_or(const Candidate& candidate, const std::string& turn, const std::function<Trial()>& run);
+  std::string check_text(const std::string& text);
+  bool baseline_falls_back() const;
+  int64_t timeout_ns() const;
+  std::string identity() const;
+  std::string reference_path() const;
+
+  TuneRequest request_;
+  std::string program_;
+  Runner runner_;
+  std::optional<LlamaBench> bench_;
+  Space space_;
+  Journal journal_;
+  double spent_seconds_ = 0;
+  double longest_baseline_seconds_ = 0;
+  size_t runs_ = 0;
+};
+
+// `diff` may be null. `preset_path` is empty unless one was written.
+analyze::Report tune_report(const Tuner& tuner, const SearchResult& result, const analyze::Report* diff,
+                            const std::string& preset_path);
+
+}  // namespace opscope::tune
