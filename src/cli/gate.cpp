@@ -47,9 +47,14 @@ std::vector<tune::Measurement> run_repeatedly(const GateFlags& options, const fl
   const flags::GateSpec& gate = preset.gate;
   flags::Launch launch = options.measuring.launch_of(preset, registry);
   tune::Runner runner(options.measuring.parse_settings(), gate);
-  if (!gate.bench.empty() && tune::waits_for_input(flags::program_of(launch.command, registry))) {
+  const bool ends_by_itself = std::ranges::any_of(launch.command, [](const std::string& word) {
+    return flags::is_among(word, {"-st", "--single-turn", "-no-cnv", "--no-conversation"});
+  });
+  if (tune::waits_for_input(flags::program_of(launch.command, registry)) && (!gate.bench.empty() || !ends_by_itself)) {
     const bool for_prompts = std::ranges::count(gate.limits, "decode", &flags::Limit::metric) == 0;
-    launch = tune::LlamaBench(launch, runner.target(), registry).translate(launch, gate.bench, for_prompts);
+    launch = tune::LlamaBench(launch, runner.target(), registry)
+                 .translate(launch, gate.bench.empty() ? flags::Words{"-r", "1"} : gate.bench, for_prompts);
+    tell("measuring with " + flags::shell_words(launch.command));
   }
   int64_t timeout_ns = kLeastTimeoutNs;
   bool records = false;

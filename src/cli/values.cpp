@@ -7,6 +7,8 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "flags/words.h"
+
 namespace opscope::cli {
 namespace {
 
@@ -48,12 +50,6 @@ double parse_percentage(std::string_view option, const std::string& text) {
   return value / 100;
 }
 
-std::string shell_word(const std::string& text) {
-  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./+,";
-  if (!text.empty() && text.find_first_not_of(kPlain) == std::string::npos) return text;
-  std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
-}
+std::string shell_word(const std::string& text) { return flags::shell_word(text); }
 
 }  // namespace opscope::cli

@@ -6,11 +6,9 @@
 #include <cmath>
 #include <filesystem>
 
-#include "analyze/diff/diff.h"
 #include "flags/check.h"
 #include "flags/files.h"
 #include "launch/child.h"
-#include "read/reader.h"
 #include "tune/gate/verdict.h"
 #include "tune/search/proposal.h"
 
@@ -22,9 +20,6 @@ namespace fs = std::filesystem;
 constexpr double kDefaultPsnr = 35;
 constexpr double kTimeoutInBaselines = 3;
 constexpr double kTimeoutSlackSeconds = 5;
-// A gate lies halfway to the baseline, but wide enough for drift and not so wide that it lets much through.
-constexpr double kLeastGateMargin = 0.1;
-constexpr double kMostGateMargin = 0.25;
 
 TuneRequest with_defaults(TuneRequest request, const flags::Registry& registry) {
   const auto given = [&](const char* name) { return flags::switch_value(request.launch.command, name, registry); };
@@ -237,57 +232,6 @@ SearchResult Tuner::run() {
     if (journal_.size() <= 1) journal_.remove();
     throw;
   }
-}
-
-analyze::Report Tuner::explain(const SearchResult& result) {
-  const std::array candidates = {space_.baseline(), result.winner};
-  const double pair_seconds = result.records.at(candidates[0]).seconds + result.records.at(candidates[1]).seconds;
-  const auto pairs =
-      static_cast<size_t>(std::clamp((request_.budget_seconds - result.seconds) / pair_seconds, 1.0, 2.0));
-  std::array<analyze::DiffSide, 2> sides;
-  request_.tell("recording the baseline and the winner, to compare their ops");
-  for (size_t turn = 0; turn < 2 * pairs; ++turn) {
-    const size_t side = (turn + 1) / 2 % 2;
-    const auto is_capture = [](const std::string& path) { return path.ends_with(".opscope"); };
-    if (!runner_.target().is_local() && std::ranges::none_of(request_.settings.fetches, is_capture))
-      throw std::runtime_error(
-          "on another device, it needs a command that runs under `opscope run`, and --fetch for its capture");
-    const Measurement run =
-        runner_.measure(measured_launch(candidates[side]), fmt::format("diff {}", turn + 1), timeout_ns(), true);
-    if (run.captures.empty())
-      throw std::runtime_error("under the recorder " +
-                               (run.failures.empty() ? "it left no capture" : run.failures[0].text));
-    analyze::DiffInput& input = sides[side].emplace_back(
-        analyze::DiffInput{space_.describe(candidates[side]), read::read_file(run.captures[0]), {}});
-    input.timeline = analyze::build_timeline(input.trace);
-    if (input.trace.splits.empty()) throw std::runtime_error("the recorder saw no graph in this program");
-  }
-  analyze::DiffOptions options;
-  options.top = 8;
-  return analyze::make_diff(sides[0], sides[1], options).report;
-}
-
-void Tuner::save_preset(const SearchResult& result, const std::string& path) {
-  flags::Preset preset = space_.preset_of(result.winner);
-  const double speedup = result.baseline_cost / result.winner_cost;
-  const auto shown = [&](double cost) { return format_amount(figure(cost).value, figure(cost).quantity()); };
-  preset.description = fmt::format("Tuned for {}: {}, against {} before", request_.objective, shown(result.winner_cost),
-                                   shown(result.baseline_cost));
-  preset.gate = request_.gate;
-  preset.gate.allow_fallback |= baseline_falls_back();
-  flags::Limit limit =
-      figure(result.winner_cost * (1 + std::clamp((speedup - 1) / 2, kLeastGateMargin, kMostGateMargin)));
-  limit.value = flags::to_number(fmt::format("{:.3g}", limit.value)).value_or(limit.value);
-  preset.gate.set(limit);
-  if (!preset.gate.output.empty()) {
-    const fs::path reference =
-        fs::path(path).replace_extension(".reference" + fs::path(preset.gate.output).extension().string());
-    std::error_code missing;
-    if (!fs::equivalent(reference_path(), reference, missing))
-      fs::copy_file(reference_path(), reference, fs::copy_options::overwrite_existing);
-    preset.gate.reference = reference.filename();
-  }
-  flags::write_file(path, preset.to_toml());
 }
 
 }  // namespace opscope::tune
