@@ -51,7 +51,7 @@ static inline void counter_pair(void) {
 static void* work(void* unused) {
   for (long round = 0; round < rounds; ++round) {
     MEASURE(scope, kScopesPerRound);
-    MEASURE(kernel, kScopesPerRound / 100.0);
+    MEASURE(kernel, kScopesPerRound / 10.0);
     MEASURE(clock_pair, kScopesPerRound / 4.0);
     MEASURE(counter_pair, kScopesPerRound / 4.0);
   }

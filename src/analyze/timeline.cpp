@@ -35,11 +35,23 @@ std::vector<uint16_t> threads_of_spans(const model::Trace& trace) {
   return threads;
 }
 
+// Declared scopes may be around many steps, and are then part of none. So is a copy that sets off a lazy graph.
+std::vector<bool> spans_outside_steps(const model::Trace& trace) {
+  std::vector<bool> outside(trace.spans.size());
+  if (trace.declared.scopes.empty()) return outside;
+  std::vector<bool> holds_graph(trace.spans.size());
+  for (size_t i = trace.spans.size(); i-- > 0;) {
+    const model::Span& span = trace.spans[i];
+    if (span.parent != kNone && (span.kind == SpanKind::kGraph || holds_graph[i])) holds_graph[span.parent] = true;
+  }
+  for (const model::Scope& scope : trace.declared.scopes)
+    outside[scope.span] = scope.kind != model::ScopeKind::kCopy || holds_graph[scope.span];
+  return outside;
+}
+
 // Calls and free-standing graphs start steps. Waits, copies and tasks outside them join the step before.
 void find_steps(const model::Trace& trace, const std::vector<uint16_t>& threads, Timeline& timeline) {
-  // A declared scope may be around many steps, and is then part of none.
-  std::vector<bool> outside(trace.spans.size());
-  for (const model::Scope& scope : trace.declared.scopes) outside[scope.span] = scope.kind != model::ScopeKind::kCopy;
+  std::vector<bool> outside = spans_outside_steps(trace);
   std::vector<uint32_t> outermost;
   for (uint32_t i = 0; i < trace.spans.size(); ++i) {
     const uint32_t parent = trace.spans[i].parent;

@@ -21,7 +21,7 @@ constexpr std::array<std::string_view, 5> kScopeTypes = {"KERNEL", "LIB", "JIT_L
                                                          "JIT_MATERIALIZE"};
 // The file has one pool, and no id for it.
 constexpr uint64_t kPool = 0;
-constexpr uint64_t kLongestNs = 100'000'000'000'000'000;
+constexpr uint64_t kLongestNs = 10'000'000'000'000'000;
 
 // Of one process.
 class Replay {

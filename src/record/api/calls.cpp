@@ -32,7 +32,9 @@ struct LaneState {
 
 struct ThisThread {
   opscope_scope latest = 0;
-  volatile bool busy = false;  // a signal's handler must not write into the middle of an entry
+  const Lane* lane = nullptr;
+  LaneState* state = nullptr;
+  volatile bool busy = false;
 };
 
 LaneState* lane_states = nullptr;
@@ -50,8 +52,10 @@ __attribute__((noinline, cold)) Stream* start_block() {
   stream.clock() = std::max(stream.clock(), Clock::now());
   stream.move_to_segment(current_segment());
   if (!stream.next_block()) return nullptr;
-  lane_states[stream.lane()].thread = me.latest >> kCountBits;
-  lane_states[stream.lane()].names.forget_all();
+  me.lane = lane;
+  me.state = &lane_states[stream.lane()];
+  me.state->thread = me.latest >> kCountBits;
+  me.state->names.forget_all();
   const auto thread_id = static_cast<uint64_t>(syscall(SYS_gettid));
   const uint64_t begun = me.latest & ((uint64_t{1} << kCountBits) - 1);
   stream.commit(put_varint(put_varint(put_head(stream.position(), Kind::kThread), thread_id), begun));
@@ -59,39 +63,50 @@ __attribute__((noinline, cold)) Stream* start_block() {
   return &stream;
 }
 
-// Calls `write(at, ticks since the last entry, names)`, which returns the end of what it wrote.
+// Keeps a signal's handler from writing into the middle of an entry.
+struct Busy {
+  Busy() {
+    me.busy = true;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  ~Busy() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    me.busy = false;
+  }
+};
+
+// The thread's stream, if its block can take the entry.
+__attribute__((always_inline)) inline Stream* open_stream(size_t bytes) {
+  Lane* lane = current_lane();
+  if (!lane || lane != me.lane || me.state->thread != me.latest >> kCountBits) return nullptr;
+  return lane->api.room() >= bytes && lane->api.segment() == current_segment() ? &lane->api : nullptr;
+}
+
+// Calls `write(at, ticks since the last entry)`, which returns the end of what it wrote.
 template <class Write>
 __attribute__((always_inline)) inline void add_entry(size_t bytes, Write&& write) {
-  if (me.busy) [[unlikely]] {
+  if (me.busy) {
     interrupting_calls.fetch_add(1, std::memory_order_relaxed);
     return;
   }
-  me.busy = true;
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  Lane* lane = current_lane();
-  Stream* stream = lane ? &lane->api : nullptr;
-  auto elapsed = static_cast<int64_t>(Clock::now() - (stream ? stream->clock() : 0));
-  if (!stream || stream->room() < bytes || stream->segment() != current_segment() ||
-      lane_states[stream->lane()].thread != me.latest >> kCountBits ||
-      elapsed >= static_cast<int64_t>(Block::kLongestLeapTicks)) [[unlikely]] {
+  const Busy busy;
+  Stream* stream = open_stream(bytes);
+  // Counters of different cores may disagree by a tick.
+  Ticks ticks = stream ? std::max(Clock::now(), stream->clock()) - stream->clock() : 0;
+  if (!stream || ticks >= Block::kLongestLeapTicks) {
     stream = start_block();
-    elapsed = 0;
+    ticks = 0;
   }
-  if (stream) [[likely]] {
-    // Counters of different cores may disagree by a tick.
-    const auto ticks = static_cast<Ticks>(std::max<int64_t>(elapsed, 0));
-    stream->clock() += ticks;
-    stream->commit(write(stream->position(), ticks, lane_states[stream->lane()].names));
-  }
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  me.busy = false;
+  if (!stream) return;
+  stream->clock() += ticks;
+  stream->commit(write(stream->position(), ticks));
 }
 
-opscope_scope add_call(Kind kind, const opscope_call_& call) {
+__attribute__((noinline)) opscope_scope add_call(Kind kind, const opscope_call_& call) {
   opscope_scope scope = 0;
-  add_entry(kLongEntryBytes, [&](uint8_t* at, Ticks ticks, NameCache& names) {
+  add_entry(kLongEntryBytes, [&](uint8_t* at, Ticks ticks) {
     std::array<uint32_t, capture::api::kNamesPerCall> numbers{};
-    for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = names.number_of(call.texts[i], at);
+    for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = me.state->names.number_of(call.texts[i], at);
     at = put_varint(put_head(at, kind), ticks);
     for (const uint32_t number : numbers) at = put_varint(at, number);
     size_t count = capture::api::kValuesPerCall;
@@ -104,25 +119,49 @@ opscope_scope add_call(Kind kind, const opscope_call_& call) {
   return scope;
 }
 
-opscope_scope begin_task(const char* name) {
-  opscope_scope scope = 0;
-  add_entry(kLongEntryBytes, [&](uint8_t* at, Ticks ticks, NameCache& names) {
-    const uint32_t number = names.number_of(name, at);
-    scope = ++me.latest;
-    return put_varint(put_head(at, Form::kBeginTask, number), ticks);
-  });
-  return scope;
+__attribute__((noinline)) opscope_scope begin_any_task(const char* name) {
+  return add_call(Kind::kTask, {0, {name}, {}});
 }
 
-void end(opscope_scope scope, uint64_t value) {
-  if (scope >> kCountBits != me.latest >> kCountBits || scope > me.latest) [[unlikely]] {
+__attribute__((noinline)) void end_any(opscope_scope scope, uint64_t value) {
+  if (scope >> kCountBits != me.latest >> kCountBits || scope > me.latest) {
     add_call(Kind::kForeignEnd, {});
     return;
   }
-  add_entry(kShortEntryBytes, [&](uint8_t* at, Ticks ticks, NameCache& /*names*/) {
-    if (scope == me.latest && value == 0) return put_head(at, Form::kEndLatest, ticks);
+  add_entry(kShortEntryBytes, [&](uint8_t* at, Ticks ticks) {
     return put_varint(put_varint(put_head(at, Form::kEnd, me.latest - scope), ticks), value);
   });
+}
+
+// The two most common calls have short cuts, for when nothing is out of the ordinary.
+
+opscope_scope begin_task(const char* name) {
+  if (!me.busy && name) [[likely]] {
+    const Busy busy;
+    Stream* stream = open_stream(kShortEntryBytes);
+    const uint32_t number = stream ? me.state->names.find(name) : NameCache::kUnknown;
+    if (number != NameCache::kUnknown) [[likely]] {
+      if (const Ticks ticks = Clock::now() - stream->clock(); ticks < Block::kLongestLeapTicks) [[likely]] {
+        stream->clock() += ticks;
+        stream->commit(put_varint(put_head(stream->position(), Form::kBeginTask, number), ticks));
+        return ++me.latest;
+      }
+    }
+  }
+  return begin_any_task(name);
+}
+
+void end(opscope_scope scope, uint64_t value) {
+  if (!me.busy && value == 0) [[likely]] {
+    const Busy busy;
+    if (Stream* stream = scope == me.latest ? open_stream(kShortEntryBytes) : nullptr) [[likely]] {
+      if (const Ticks ticks = Clock::now() - stream->clock(); ticks < Block::kLongestLeapTicks) [[likely]] {
+        stream->clock() += ticks;
+        return stream->commit(put_head(stream->position(), Form::kEndLatest, ticks));
+      }
+    }
+  }
+  end_any(scope, value);
 }
 
 uint64_t handle(const opscope_call_* call);
