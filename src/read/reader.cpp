@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "read/capture/capture_reader.h"
+#include "read/declared/event_csv.h"
 #include "read/input/limits.h"
 #include "read/logs/log_reader.h"
 #include "read/traces/traces.h"
@@ -45,6 +46,7 @@ model::Trace import_with(Input& input) {
 constexpr std::array kFormats = {
     Format{json_start<is_ggml_json>, import_with<read_ggml_json>},
     Format{json_start<is_chrome_trace>, import_with<read_chrome_trace>},
+    Format{event_csv_start, read_event_csv},
 };
 
 constexpr std::array<std::pair<std::string_view, const char*>, 6> kWrongFiles = {{
