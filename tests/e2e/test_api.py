@@ -9,7 +9,7 @@ import pytest
 
 from scripts import assets
 from scripts.hosts import SOURCES, compile_host
-from support import by_name, execute, llama, note_ids, op_counts, opscope, record, report, split_chunks
+from support import SANITIZED, by_name, execute, llama, note_ids, op_counts, opscope, record, report, split_chunks
 
 INCLUDE = f"-I{assets.REPOSITORY / 'include'}"
 STRICT = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror", INCLUDE]
@@ -101,7 +101,8 @@ def test_a_library_is_recorded_from_its_constructor_to_its_destructor(host):
     execute(["cc", "-x", "c", "-", "-x", "none", "-Wl,--no-as-needed", library], stdin="int main(void) { return 0; }")
     record(["./a.out"])
     result = report()
-    assert calls(result) == {"load": 1, "unload": 1}
+    # A sanitized recorder cannot start before its own constructor.
+    assert calls(result) == ({"unload": 1} if SANITIZED else {"load": 1, "unload": 1})
     assert result["summary"]["complete"] and result["summary"]["misuse"] == {"calls_during_shutdown": 2}
     assert calls(play(host, "dlopen", env={"LIBRARY": library})) == {"load": 2, "unload": 2}
 

@@ -150,7 +150,8 @@ def test_inclusive_and_self_times_of_random_nestings_in_any_order(seed):
         with events.around("LIB", name, ns):
             for _ in range(chance.randrange(4) if ns > 100 else 0):
                 events.now += 1
-                own[name] -= add(chance.randrange(1, ns // 4))
+                inner_ns = add(chance.randrange(1, ns // 4))
+                own[name] -= inner_ns
         return ns
 
     # The original stops at 65,536 events.

@@ -91,6 +91,8 @@ def synthesise(original):
     heap = [921_600, 1024]
     for name, dtype, calls, _, mean_us, total_bytes in original.tasks:
         times = [round(float(mean_us) * 1000)] * int(calls)
+        # The means are rounded, and sum to 1 ns less than the report's total allows.
+        times[0] += name == "mem_free"
         sizes = shares(int(total_bytes), int(calls))
         if name == "mem_alloc":
             sizes = heap + shares(int(total_bytes) - sum(heap), int(calls) - len(heap))

@@ -89,7 +89,7 @@ class Replay {
 
   void count_late_calls(const ApiCall& call) {
     misuse("calls_during_shutdown",
-           std::ranges::count_if(times_, [&](capture::Ticks time) { return time > call.values[0]; }));
+           std::ranges::count_if(times_, [&](capture::Ticks time) { return time >= call.values[0]; }));
     misuse("calls_from_signal_handlers", to_amount(call.values[1]));
   }
 

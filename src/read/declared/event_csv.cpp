@@ -33,8 +33,10 @@ std::optional<CsvHeader> header_in(std::string_view line) {
 // A spreadsheet may have grouped its digits in threes, or added a zero or two as decimals.
 std::optional<uint64_t> parse_unsigned(std::string text) {
   const size_t point = text.find_last_of(".,");
-  if (point != std::string::npos && (text.substr(point + 1) == "0" || text.substr(point + 1) == "00")) text.resize(point);
-  for (size_t end = text.size(); end > 4 && std::string_view(".,' ").find(text[end - 4]) != std::string_view::npos; end -= 4)
+  if (point != std::string::npos && (text.substr(point + 1) == "0" || text.substr(point + 1) == "00"))
+    text.resize(point);
+  for (size_t end = text.size(); end > 4 && std::string_view(".,' ").find(text[end - 4]) != std::string_view::npos;
+       end -= 4)
     text.erase(end - 4, 1);
   uint64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -55,6 +57,8 @@ class RowParser {
     std::vector<std::string> fields = split_fields(line, header_.separator);
     const size_t count = header_.names.size();
     while (fields.size() > count && fields.back().empty()) fields.pop_back();
+    // Trimming the line took the tab before an empty name.
+    if (header_.separator == '\t' && fields.size() == name_) fields.emplace_back();
     // Nothing is quoted, so a name may have been split.
     for (size_t i = count; i < fields.size() && name_ + 1 == count; ++i) fields[name_] += header_.separator + fields[i];
     if (fields.size() <= std::max({type_, name_, std::ranges::max(numbers_)})) return std::nullopt;
@@ -63,8 +67,10 @@ class RowParser {
       const std::string& text = fields[numbers_[i]];
       const std::optional<uint64_t> value = parse_unsigned(text);
       if (!value && text.find_first_of("eE") != std::string::npos && parse_number(text)) {
-        throw std::runtime_error(fmt::format("line {}: a spreadsheet has rounded {} to {}; use the file that "
-                                             "tensor-profiler wrote", line_number, kNumbers[i].first, text.substr(0, 40)));
+        throw std::runtime_error(
+            fmt::format("line {}: a spreadsheet has rounded {} to {}; use the file that "
+                        "tensor-profiler wrote",
+                        line_number, kNumbers[i].first, text.substr(0, 40)));
       }
       if (!value) return std::nullopt;
       row.*kNumbers[i].second = *value;
@@ -78,7 +84,8 @@ class RowParser {
  private:
   size_t column(std::string_view name) const {
     const size_t index = header_.index_of(name);
-    if (index == header_.names.size()) throw std::runtime_error(fmt::format("the event file's header has no column '{}'", name));
+    if (index == header_.names.size())
+      throw std::runtime_error(fmt::format("the event file's header has no column '{}'", name));
     return index;
   }
 
@@ -126,10 +133,12 @@ model::Trace read_event_csv(Input& input) {
     }
   }
   if (rows.empty()) {
-    throw std::runtime_error(first_rejected.empty() ? "the event file has a header and no rows; the program recorded nothing"
-                                                    : "no row of the event file parses, such as " + first_rejected);
+    throw std::runtime_error(first_rejected.empty()
+                                 ? "the event file has a header and no rows; the program recorded nothing"
+                                 : "no row of the event file parses, such as " + first_rejected);
   }
-  if (!first_rejected.empty()) run.add_note("unparsed", "The first line that does not parse is " + first_rejected + ".");
+  if (!first_rejected.empty())
+    run.add_note("unparsed", "The first line that does not parse is " + first_rejected + ".");
   if (rows.size() == kWritersLimit) run.why_incomplete = "tensor-profiler stopped at its limit of 65,536 events";
   replay_events(std::move(rows), trace);
   trace.declared.has_gaps |= !run.lost.empty();

@@ -182,8 +182,12 @@ uint64_t handle(const opscope_call_* call) {
 }
 
 void note_shutdown() {
-  Ticks none = 0;
-  shutdown_ticks.compare_exchange_strong(none, Clock::now());
+  if (shutdown_ticks.load() != 0) return;
+  // A tick of its own tells the calls before from those after.
+  const Ticks before = Clock::now();
+  while (Clock::now() == before) {
+  }
+  shutdown_ticks.store(before + 1);
 }
 
 // The first thing that exit does is to destroy its thread's variables.

@@ -50,6 +50,10 @@ Link* find_link(const dl_phdr_info& module) {
 }  // namespace
 
 bool is_linked_in() {
+#ifdef __SANITIZE_ADDRESS__
+  // This is asked before any library's constructors, and so before the sanitizer is ready for instrumented code.
+  return false;
+#endif
   const auto has_link = [](dl_phdr_info* module, size_t /*size*/, void* /*data*/) {
     return find_link(*module) ? 1 : 0;
   };
