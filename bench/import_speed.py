@@ -85,7 +85,11 @@ def main() -> int:
         if report(profile)["summary"]["op_ns"] != json.loads(total.read_text()):
             raise RuntimeError("the totals differ")
 
-    for name, (seconds, peak_bytes) in {"opscope, 50 MB": ours[50], "opscope, 500 MB": ours[500], "Python, 500 MB": python}.items():
+    for name, (seconds, peak_bytes) in {
+        "opscope, 50 MB": ours[50],
+        "opscope, 500 MB": ours[500],
+        "Python, 500 MB": python,
+    }.items():
         print(f"{name:20} {seconds:7.2f} s {peak_bytes / MEGABYTE:7.0f} MB")
     lines = [
         ("share of Python's time", ours[500][0] / python[0], 0.1),

@@ -25,7 +25,8 @@ std::string describe_setup(const model::Trace& trace) {
   }
   for (const model::Device& device : trace.run.devices) parts.push_back(device.description);
   parts.push_back(trace.run.cpu);
-  for (const auto& [program, version] : trace.run.versions) parts.push_back(program + " " + version);
+  for (const auto& [program, version] : trace.run.versions)
+    parts.push_back(program + (program == "profiler" ? " version " : " ") + version);
   std::erase(parts, "");
   parts.erase(std::unique(parts.begin(), parts.end()), parts.end());
   return fmt::format("{}", fmt::join(parts, " · "));
@@ -144,7 +145,12 @@ void fit_to_import(const Profile& profile, const ReportOptions& options, Report&
     std::ranges::find(report.tables, "rows", &Table::key)->data_only |= options.by != "phase";
   if (!trace.imported.stages.empty())
     report.tables.insert(phases + 1, stages_table(profile))->data_only = !shows_phases;
-  for (Table& table : report.tables) table.data_only |= table.key == "token_time" && trace.calls.empty();
+  for (Table& table : report.tables) {
+    table.data_only |= table.key == "token_time" && trace.calls.empty();
+    const auto self = std::ranges::find(table.columns, "self_ns", &Column::key);
+    if (self != table.columns.end() && options.by != "kernel" && !trace.imported.nested_ns.empty())
+      self->drop_order = Column::kAlways;
+  }
 
   if (!trace.imported.stacks.empty() && !trace.imported.ns_per_weight && report.find_table("flame"))
     report.notes.push_back(

@@ -196,6 +196,10 @@ void Reporting::report(model::Trace trace, const std::string& path, std::FILE* s
       page.runs.push_back(view_of(profile, path, parse_max_spans("--html-max-records", page_spans_)));
   }
   print(stream, render(report, format_, stream));
+  // CSV has no place for them, and a file that was read in part must not pass for a whole one.
+  for (const model::Note& note : report.notes) {
+    if (format_ == "csv" && trace.imported && stream == stdout) tell(note.text);
+  }
   if (!page_path_.empty()) save_page(page, page_path_);
 }
 

@@ -40,7 +40,7 @@ const auto kOps = words_of(
 const auto kUnaryOps = words_of(
     "ABS SGN NEG STEP TANH ELU RELU SIGMOID GELU GELU_QUICK SILU HARDSWISH HARDSIGMOID EXP EXPM1 SOFTPLUS "
     "GELU_ERF XIELU FLOOR CEIL ROUND TRUNC ");
-const auto kGatedOps = words_of("REGLU GEGLU SWIGLU SWIGLU_OAI GEGLU_ERF GEGLU_QUICK ");
+const auto kGatedOps = words_of("REGLU GEGLU SWIGLU SWIGLU_OAI GEGLU_ERF GEGLU_QUICK SWIGLU_CLAMP ");
 
 // The first release of each op that came after 0.9.4. Builds between two releases bear the earlier number.
 constexpr std::array<std::pair<std::string_view, Version>, 11> kArrivals = {{

@@ -59,7 +59,11 @@ void Importer::add_graph(GraphRun& run) {
   for (size_t i = 0; i < run.ops.size(); ++i) {
     const GraphRun::Op& op = run.ops[i];
     const model::StringId backend = trace.groups[op.span.subject].backend;
-    if (i == 0 || place_of(op) != place_of(run.ops[i - 1]) || backend != trace.splits.back().backend) {
+    const auto shares_split = [&](const GraphRun::Op& other) {
+      return place_of(op) == place_of(other) && backend == trace.splits.back().backend &&
+             op.weight.calls == other.weight.calls && op.weight.time == other.weight.time;
+    };
+    if (i == 0 || !shares_split(run.ops[i - 1])) {
       if (op.weight.calls != 1 || op.weight.time != 1)
         trace.imported.split_weights[static_cast<uint32_t>(trace.splits.size())] = op.weight;
       trace.splits.push_back({.span = add_span(trace, op.span, SpanKind::kSplit, graph, trace.splits.size()),

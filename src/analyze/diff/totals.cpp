@@ -39,7 +39,9 @@ Totals phases_of(const Profile& profile, bool beside_capture) {
   for (const model::LoggedStage& stage : stages) ++uses[stage.name];
   for (const model::LoggedStage& stage : stages) {
     const auto is_named = [&](Phase phase) { return name_of(phase) == stage.name; };
-    if (!profile.filter.phases.empty() && std::ranges::none_of(profile.filter.phases, is_named)) continue;
+    // As in a capture, loading depends on the disk's cache, and is compared only on request.
+    const bool is_work = stage.role != model::StageRole::kPart && !stage.name.starts_with("load");
+    if (profile.filter.phases.empty() ? !is_work : std::ranges::none_of(profile.filter.phases, is_named)) continue;
     std::string name = uses[stage.name] > 1 && !stage.settings.empty() ? stage.name + " " + stage.settings : stage.name;
     if (beside_capture) name = name == "prompt eval" ? "prefill" : name == "eval" ? "decode" : name;
     totals.emplace_back(name, total_of(stage));

@@ -49,6 +49,15 @@ Table table_of_stages(const Profile& profile, bool all) {
   std::map<uint32_t, std::vector<uint32_t>> children;
   for (uint32_t i = 0; i < stages.size(); ++i) children[stages[i].parent].push_back(i);
   const double whole_ns = phases_ns(profile.trace.imported);
+  // Where a log prints a total, shares are of that, and what it leaves out has none.
+  const auto wall_ns = static_cast<double>(profile.trace.run.wall_ns);
+  const auto share_of = [&](const LoggedStage& stage) {
+    const LoggedStage* root = &stage;
+    while (root->parent != kNone) root = &stages[root->parent];
+    return ratio(static_cast<double>(stage.total_ns), wall_ns == 0                      ? whole_ns
+                                                      : root->role == StageRole::kWhole ? wall_ns
+                                                                                        : 0);
+  };
   const std::function<void(uint32_t, size_t)> list = [&](uint32_t parent, size_t depth) {
     for (const uint32_t index : children[parent]) {
       constexpr std::array kRoles = {"phase", "whole", "part"};
@@ -59,7 +68,7 @@ Table table_of_stages(const Profile& profile, bool all) {
         table.rows.push_back(
             {std::string(all ? 2 * depth : 0, ' ') + stage.name, stage.name, text_or_unknown(stage.settings),
              stage.runs, Cell(), stage.tokens ? Cell(*stage.tokens) : Cell(), is_timed ? Cell(stage.total_ns) : Cell(),
-             is_timed ? ratio(total_ns, whole_ns) : Cell(),
+             is_timed ? share_of(stage) : Cell(),
              is_timed && stage.runs > 0 ? whole(total_ns / static_cast<double>(stage.runs)) : Cell(),
              number_or_unknown(stage.tokens_per_second), number_or_unknown(stage.tokens_per_second_deviation),
              kRoles[static_cast<size_t>(stage.role)], parent == kNone ? Cell() : stages[parent].name});

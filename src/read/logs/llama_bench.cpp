@@ -26,24 +26,28 @@ std::string_view field(const Fields& fields, std::string_view name) {
   return found == fields.end() ? std::string_view() : found->second;
 }
 
-// A spreadsheet may have saved a count as 5.52E+09.
+// A spreadsheet may have saved a count as 5.52E+09, 512.0 or 4,096.
 std::optional<int64_t> count_in(const Fields& fields, std::string_view name) {
-  return to_ns(parse_number(field(fields, name)), 1);
+  std::string text(field(fields, name));
+  const bool has_groups = text.size() > 4 && contains(",. ", text.substr(text.size() - 4, 1)) && !contains(text, "+");
+  if (has_groups) std::erase_if(text, [](char c) { return c == ',' || c == '.' || c == ' '; });
+  return to_ns(parse_number(text), 1);
 }
 
 std::optional<model::LoggedStage> test_of_record(const Fields& fields) {
-  const auto prompt = parse_integer(field(fields, "n_prompt"));
-  const auto generated = parse_integer(field(fields, "n_gen"));
+  const auto prompt = count_in(fields, "n_prompt");
+  const auto generated = count_in(fields, "n_gen");
+  const auto depth = field(fields, "n_depth").empty() ? 0 : count_in(fields, "n_depth");
   const auto mean_ns = count_in(fields, "avg_ns");
   model::LoggedStage test;
   test.tokens_per_second = parse_number(field(fields, "avg_ts"));
   test.tokens_per_second_deviation = parse_number(field(fields, "stddev_ts"));
-  if (!prompt || !generated || !mean_ns || !test.tokens_per_second) return std::nullopt;
+  const bool is_sum = !fields.empty() && lower_case(fields[0].second) == "total";
+  if (!prompt || !generated || !depth || !mean_ns || !test.tokens_per_second || is_sum) return std::nullopt;
   test.name = *generated == 0 ? fmt::format("pp{}", *prompt)
               : *prompt == 0  ? fmt::format("tg{}", *generated)
                               : fmt::format("pp{}+tg{}", *prompt, *generated);
-  if (const int64_t depth = parse_integer(field(fields, "n_depth")).value_or(0))
-    test.name += fmt::format(" @ d{}", depth);
+  if (*depth > 0) test.name += fmt::format(" @ d{}", *depth);
   test.tokens = *prompt + *generated;
   test.total_ns = *mean_ns;
   return test;

@@ -30,6 +30,8 @@ void read_log_with(Input& input, Importer& importer, std::span<const MakeLogRead
   }
   importer.in_last_line = false;
   for (const auto& reader : readers) reader->finish();
+  // A program may print no timings and still admit to a fallback.
+  if (!importer.trace.imported && !importer.trace.imported.warnings.empty()) importer.add_format("log");
 }
 
 std::optional<CsvHeader> CsvHeader::with(std::string_view line, std::initializer_list<std::string_view> columns) {

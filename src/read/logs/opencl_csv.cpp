@@ -69,7 +69,7 @@ class OpenClCsvReader : public LogReader {
     const std::optional<int64_t> duration_ns = to_ns(parse_number(fields[duration_column_]), kNsPerMs);
     const bool is_cut =
         importer_.in_last_line && header.names.back() == "output_size" && !Cursor(fields.back()).skip("#x#x#x#");
-    if (!duration_ns || is_cut) return importer_.reject(line);
+    if (!duration_ns || is_cut || field("kernel_name").empty()) return importer_.reject(line);
 
     std::string key;
     for (const char* name : {"op_name", "kernel_name", "global_size", "local_size", "output_size"})

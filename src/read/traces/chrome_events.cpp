@@ -120,7 +120,6 @@ bool exported_op(const Context& c) {
   facts.declared = {c.intern(c.args["dtype"].text), 0, c.args["flops"].integer(),
                     c.args["bytes"].integer().value_or(0)};
   if (c.args["on_device"].text == "true") c.is_on_device();
-  c.out.split = static_cast<int32_t>(c.args["split"].integer().value_or(0));
   c.out.weight = weight_in(c.args);
   return c.become(Role::kExportedOp, c.importer.group_of(facts));
 }

@@ -20,7 +20,6 @@ struct ChromeEvent {
   std::optional<int64_t> correlation = {};  // shared by a kernel and the call that launched it
   std::optional<int64_t> op_id = {};        // shared by a kernel and its op
   uint32_t tokens = 0;                      // of a graph
-  int32_t split = 0;
   model::SplitWeight weight = {};
 };
 

@@ -40,9 +40,9 @@ class TimelineBuilder {
     return chosen;
   }
 
-  Op& add_op(const Span& span, int32_t split = 0, model::SplitWeight weight = {}) {
+  Op& add_op(const Span& span, model::SplitWeight weight = {}) {
     const auto id = static_cast<uint32_t>(ops_.size());
-    return ops_.emplace_back(Op{{span, split, trace_.tracks[span.track].on_device, id, weight}});
+    return ops_.emplace_back(Op{{span, 0, trace_.tracks[span.track].on_device, id, weight}});
   }
 
   void add_host_ops() {
@@ -50,7 +50,7 @@ class TimelineBuilder {
     const std::vector<uint32_t> indices = events_that_are({Role::kOp, Role::kExportedOp});
     for (const uint32_t index : indices) {
       const ChromeEvent& event = events_[index];
-      const uint32_t id = add_op(event.span, event.split, event.weight).run.id;
+      const uint32_t id = add_op(event.span, event.weight).run.id;
       if (event.op_id) op_of_id_[*event.op_id] = id;
       is_export_ = is_export_ || event.role == Role::kExportedOp;
       spans.push_back(event.span);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "read/input/cursor.h"
 #include "read/input/limits.h"
@@ -21,6 +22,7 @@ struct Backend {
   std::string name;
   bool on_device = false;
   std::optional<uint16_t> track = {};
+  bool is_listed = false;
 };
 
 // What stays the same between the runs of a record.
@@ -211,6 +213,18 @@ class GgmlJsonReader {
     return entry->second;
   }
 
+  // Where a tool has put the list of backends after the records.
+  void rename(const Backend& backend, const std::string& name, bool on_device) {
+    const model::StringId old_name = trace_.strings.intern(backend.name);
+    const model::StringId new_name = trace_.strings.intern(name);
+    for (model::OpGroup& group : trace_.groups) group.backend = group.backend == old_name ? new_name : group.backend;
+    for (model::Copy& copy : trace_.copies) copy.backend = copy.backend == old_name ? new_name : copy.backend;
+    for (model::Split& split : trace_.splits) {
+      if (split.backend == old_name) std::tie(split.backend, split.on_device) = std::pair(new_name, on_device);
+    }
+    if (backend.track) trace_.tracks[*backend.track] = {new_name, 0, on_device};
+  }
+
   void take_other(std::string_view list, std::string_view text) {
     if (list != "backends" && list != "fn_records" && list != "fn_threads") return;
     const Json& item = parser_.parse(text);
@@ -222,7 +236,9 @@ class GgmlJsonReader {
       // An accelerator, such as BLAS, works on the host's own threads.
       const int64_t type = item["device_type"].integer().value_or(0);
       const bool on_device = type != 0 && name != "BLAS";
-      backends_[item["id"].integer().value_or(0)] = {name, on_device};
+      Backend& backend = backends_[item["id"].integer().value_or(0)];
+      if (!backend.name.empty() && !std::exchange(backend.is_listed, true)) rename(backend, name, on_device);
+      backend = {name, on_device, backend.track, true};
       if (on_device) trace_.run.devices.push_back({name, std::string(item["device"].text)});
     } else if (list == "fn_threads") {
       trace_.tracks[thread_track(item["tid"])].name = trace_.strings.intern(name);

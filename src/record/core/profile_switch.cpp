@@ -28,6 +28,7 @@ Path target{};
 Path capture_template{};
 const char* format = nullptr;
 std::atomic<bool> pending = false;
+std::atomic<bool> rendered = false;
 
 bool set(Path& path, const std::string& text) {
   return text.size() < path.size() && std::snprintf(path.data(), path.size(), "%s", text.c_str()) > 0;
@@ -77,6 +78,7 @@ bool create_profile_capture(std::span<char> path) {
   if (file < 0) warn(std::string("cannot create ") + path.data() + " for GGML_PROFILE; set TMPDIR");
   if (file >= 0 && !command[0])
     warn(std::string("cannot find the opscope command for GGML_PROFILE; the capture is kept as ") + path.data());
+  rendered.store(false);
   pending.store(file >= 0 && command[0]);
   return file >= 0;
 }
@@ -88,6 +90,8 @@ void flush_before_profile() {
 }
 
 void render_profile(const char* capture_path) {
+  // The last calls of the C API may come later still, and make the file again.
+  if (rendered.load()) unlink(capture_path);
   if (!pending.exchange(false)) return;
   const std::array<const char*, 8> arguments = {command.data(), "export", capture_path,  "--to",
                                                 format,         "-o",     target.data(), nullptr};
@@ -101,6 +105,7 @@ void render_profile(const char* capture_path) {
   }
   while (child > 0 && waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
   }
+  rendered.store(child > 0);
   if (child > 0) unlink(capture_path);
 }
 

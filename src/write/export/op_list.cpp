@@ -54,8 +54,11 @@ class OpLister {
     for (const model::Tensor* source = nullptr; count < node.sources.size() && (source = graph.source(node, count));
          ++count) {
       if (!type_of(*source)) return std::nullopt;
+      // test-backend-ops fills row numbers as if they had no gaps, and would then read the rest uninitialised.
+      model::Tensor laid_out = *source;
+      if (op == "GET_ROWS" && count == 1) laid_out.strides = {};
       sources += fmt::format(" {} {} {}", type_of(*source)->id, fmt::join(source->shape, " "),
-                             fmt::join(strides_of(*source), " "));
+                             fmt::join(strides_of(laid_out), " "));
     }
     assumed_version_ = assumed_version_ || (uses_recorded_ids_ && !has_own_id);
     return fmt::format("{} {} {} {} {} {}{}", *id, type->id, fmt::join(node.shape, " "), parameters.size(),
@@ -116,9 +119,15 @@ void to_op_list(const analyze::Profile& profile, Output& output) {
   if (!left_out.empty())
     output.remarks.push_back(
         fmt::format("Left out where the file does not describe them fully: {}.", fmt::join(left_out, ", ")));
-  if (const auto version = lister.assumed_version())
+  if (std::max(output.ggml_version, lister.assumed_version()) > ggml::kNewestKnown) {
+    output.remarks.push_back(
+        fmt::format("The op ids are those of ggml {}, the newest in opscope's table, and later ones differ. A capture "
+                    "of the newer ggml has its own.",
+                    fmt::join(ggml::kNewestKnown, ".")));
+  } else if (const auto version = lister.assumed_version()) {
     output.remarks.push_back(
         fmt::format("The op ids are those of ggml {}; for another, give --ggml VERSION.", fmt::join(*version, ".")));
+  }
 }
 
 }  // namespace opscope::write
