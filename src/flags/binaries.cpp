@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <filesystem>
 #include <fstream>
 
@@ -131,12 +132,12 @@ std::optional<std::set<std::string>> names_in_binaries(const std::string& progra
   Words folders = folders_in("LD_LIBRARY_PATH");
   const Words system_folders = {"/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu",
                                 "/usr/lib64", "/usr/lib"};
-  std::vector<fs::path> queue = {*path};
+  std::deque<fs::path> queue = {*path};
   const auto enqueue = [&](const std::optional<fs::path>& file) {
     if (file && std::ranges::count(queue, *file) == 0) queue.push_back(*file);
   };
   for (size_t next = 0; next < queue.size() && !missing.empty(); ++next) {
-    const fs::path file = queue[next];
+    const fs::path& file = queue[next];
     Binary binary(file);
     binary.strike_out(missing);
     folders.insert(folders.end(), binary.folders.begin(), binary.folders.end());

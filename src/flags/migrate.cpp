@@ -114,7 +114,8 @@ Migration migrate(const std::string& bytes, const std::string& file, const Regis
     // A comment's prose may be about the old name itself, but a setting that is commented out should still work.
     if (!flag || is_file_name || (is_in_comment(text, at) && text.find_first_not_of(' ', end) != text.find('=', end)))
       continue;
-    if (renamed && !stays.contains(name) && (stays[name] = renaming_changes_the_winner(name, *flag, invocations))) {
+    if (renamed && !stays.contains(name) &&
+        stays.emplace(name, renaming_changes_the_winner(name, *flag, invocations)).first->second) {
       migration.warnings.push_back(fmt::format(
           "{} uses both {} and its new name {}. Renaming it would change which wins, so it stays; remove it by hand",
           file, name, flag->name));

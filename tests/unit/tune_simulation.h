@@ -1,6 +1,7 @@
 // A made-up program on a made-up machine, for holding the search to its error rates.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <random>

@@ -1,6 +1,8 @@
 // Runs candidates for a search, and keeps account of their results, the noise and the time.
 #pragma once
 
+#include <cmath>
+
 #include "tune/search/search.h"
 
 namespace opscope::tune {
