@@ -14,7 +14,7 @@ if [[ $level != build ]]; then
   packages+=(python3 python3-venv ca-certificates)
 fi
 if [[ $level == test || $level == lint ]]; then
-  packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz
+  packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz pkgconf
     mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd ocl-icd-opencl-dev)
   packages+=(chromium)
   requirements+=(playwright==1.66.1)

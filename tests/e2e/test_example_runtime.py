@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from scripts import assets
-from support import BUILD, OPSCOPE, SANITIZED, by_name, execute, opscope, record, report
+from support import BUILD, FIXTURES, OPSCOPE, SANITIZED, by_name, execute, opscope, record, report
 
 EXAMPLE = BUILD / "lazy_image"
 FRAMES = 12
@@ -94,3 +94,8 @@ def test_an_installed_copy_is_found_by_cmake_and_pkg_config():
     program = "#include <opscope/opscope.h>\nint main(void) { return 7 * opscope_recording(); }"
     execute(["cc", *shlex.split(flags.stdout), "-x", "c", "-"], stdin=program)
     assert execute([prefix / "bin/opscope", "run", "-q", "./a.out"], check=False).returncode == 7
+
+
+def test_a_capture_of_an_earlier_release_opens_whole():
+    result = report(FIXTURES / "lazy-image.opscope")
+    assert (result["summary"]["op_count"], result["summary"]["node_count"], result["notes"]) == (20 * 7, 10, [])
