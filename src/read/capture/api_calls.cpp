@@ -35,7 +35,8 @@ class Replay {
         log_(log),
         nodes_(nodes),
         memory_(trace, process.index),
-        has_gaps_(process.gaps > 0 || process.last_chunk.dropped_records > 0) {}
+        ends_may_be_lost_(trace.declared.has_gaps || process.gaps > 0 || process.last_chunk.dropped_records > 0),
+        has_gaps_(ends_may_be_lost_) {}
 
   // `thread` is the one that holds the call's lane, which a `kThread` call sets.
   void take(const ApiCall& call, Thread*& thread) {
@@ -54,13 +55,13 @@ class Replay {
     if (call.kind >= Kind::kHeapAlloc && call.kind <= Kind::kPoolFree) return change_memory(call);
     if (call.kind == Kind::kCounter) add_sample(call);
     if (call.kind == Kind::kForeignEnd) misuse("ends_on_another_thread");
-    if (call.kind == Kind::kStop) has_gaps_ = trace_.declared.has_gaps = true;
+    if (call.kind == Kind::kStop) has_gaps_ = true;
   }
 
   void finish() {
     const bool cut_off = !trace_.run.processes[process_.index].ended;
     for (auto& [id, thread] : threads_) {
-      if (process_.gaps > 0 || process_.last_chunk.dropped_records > 0) {
+      if (ends_may_be_lost_) {
         trace_.run.count_lost("ends_of_scopes", std::ssize(thread.open));
         thread.open.clear();
       }
@@ -211,6 +212,7 @@ class Replay {
   ScopeLog& log_;
   NodeTable& nodes_;
   MemoryLedger memory_;
+  bool ends_may_be_lost_;
   bool has_gaps_;
   std::map<uint64_t, Thread> threads_;
   std::map<StringId, size_t> counters_;
