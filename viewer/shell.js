@@ -38,21 +38,40 @@ const theme = () => state.choice('theme', prefersDark.matches ? ['dark', 'light'
 const switchTheme = () => state.set({ theme: theme() === 'dark' ? 'light' : 'dark' });
 
 /** @param {Run} run */
-const phaseMenu = (run) => run.stages.length > 1 && h('select', {
-  'aria-label': 'Phase',
-  'data-focus': 'phase',
-  class: run.stage && 'on',
-  onchange: (/** @type {{target: HTMLSelectElement}} */ { target }) =>
-    state.set({ phase: target.value, time: null, zoom: null }),
-}, h('option', { value: '' }, 'All phases'), run.stages.map((stage) =>
-  h('option', { value: stage.name, selected: stage === run.stage ? '' : null }, stage.name)));
+const phaseMenu = (run) =>
+  run.stages.length > 1 &&
+  h(
+    'select',
+    {
+      'aria-label': 'Phase',
+      'data-focus': 'phase',
+      class: run.stage && 'on',
+      onchange: (/** @type {{target: HTMLSelectElement}} */ { target }) => state.set({ phase: target.value }),
+    },
+    h('option', { value: '' }, 'All phases'),
+    run.stages.map((stage) =>
+      h('option', { value: stage.name, selected: stage === run.stage ? '' : null }, stage.name),
+    ),
+  );
 
-const selectionChips = () => state.KEYS.map((key) => {
-  const name = state.get(key);
-  return name !== null && h('button', {
-    class: 'chip', title: `Deselect ${name}`, onclick: () => state.set({ [key]: null }),
-  }, key === 'op' ? swatch(opColour(name)) : h('small', {}, key), h('span', {}, shortName(key, name)), '×');
-});
+const selectionChips = () =>
+  state.KEYS.map((key) => {
+    const name = state.get(key);
+    return (
+      name !== null &&
+      h(
+        'button',
+        {
+          class: 'chip',
+          title: `Deselect ${name}`,
+          onclick: () => state.set({ [key]: null }),
+        },
+        key === 'op' ? swatch(opColour(name)) : h('small', {}, key),
+        h('span', {}, shortName(key, name)),
+        '×',
+      )
+    );
+  });
 
 /** @param {Page} page */
 export function startShell(page) {
@@ -61,8 +80,13 @@ export function startShell(page) {
   const header = h('header', { class: 'top' });
   const main = h('main');
   /** @type {HTMLDialogElement} */
-  const help = h('dialog', { onclick: () => help.close() }, h('h2', {}, 'Keys'), facts(KEY_HELP),
-    h('p', { class: 'note' }, `The address holds the view and the selection. Made by opscope ${page.version}.`));
+  const help = h(
+    'dialog',
+    { onclick: () => help.close() },
+    h('h2', {}, 'Keys'),
+    facts(KEY_HELP),
+    h('p', { class: 'note' }, `The address holds the view and the selection. Made by opscope ${page.version}.`),
+  );
   const files = page.runs.map(({ name }) => name).join(' vs ');
   document.title = `${files} · opscope`;
   document.body.append(header, main, help);
@@ -72,20 +96,48 @@ export function startShell(page) {
 
   /** @param {Run} run @param {View} current */
   function drawHeader(run, current) {
-    const [title, setup] = current === diff
-      ? [files, ''] : [run.report.heading[0] || run.stored.name, run.report.heading.slice(1, -1).join(' · ')];
-    replace(header,
-      h('div', { class: 'heading' },
+    // A report's heading ends with its totals. It starts with the command, unless the file is another tool's.
+    const about = [
+      ...(run.report.summary.command?.length > 0 ? [] : [run.stored.name]),
+      ...run.report.heading.slice(0, -1),
+    ].filter(Boolean);
+    const [title, setup] = current === diff ? [files, ''] : [about[0], about.slice(1).join(' · ')];
+    replace(
+      header,
+      h(
+        'div',
+        { class: 'heading' },
         h('span', { class: 'logo' }, h('i'), 'opscope'),
         h('div', { class: 'title' }, h('h1', { title }, title), setup && h('p', { title: setup }, setup)),
-        h('button', { class: 'icon', 'data-focus': 'theme', title: 'Switch the theme', onclick: switchTheme },
-          h('i', { class: 'half-moon', role: 'img', 'aria-label': 'Switch the theme' })),
-        h('button', { class: 'icon', title: 'Keys', 'aria-label': 'Keys', onclick: () => help.showModal() }, '?')),
-      h('div', { class: 'navigation' },
-        h('nav', { 'aria-label': 'Views' }, offeredViews().map((view) => stateLink({ view: view.id, at: null },
-          { 'aria-current': view === current ? 'page' : null, 'data-focus': `view ${view.id}` }, view.title))),
-        h('div', { class: 'selection' }, selectionChips(),
-          current !== diff && [runs.length > 1 && switcher('Run', 'run', sides), phaseMenu(run)])));
+        h(
+          'button',
+          { class: 'icon', 'data-focus': 'theme', title: 'Switch the theme', onclick: switchTheme },
+          h('i', { class: 'half-moon', role: 'img', 'aria-label': 'Switch the theme' }),
+        ),
+        h('button', { class: 'icon', title: 'Keys', 'aria-label': 'Keys', onclick: () => help.showModal() }, '?'),
+      ),
+      h(
+        'div',
+        { class: 'navigation' },
+        h(
+          'nav',
+          { 'aria-label': 'Views' },
+          offeredViews().map((view) =>
+            stateLink(
+              { view: view.id, at: null },
+              { 'aria-current': view === current ? 'page' : null, 'data-focus': `view ${view.id}` },
+              view.title,
+            ),
+          ),
+        ),
+        h(
+          'div',
+          { class: 'selection' },
+          selectionChips(),
+          current !== diff && [runs.length > 1 && switcher('Run', 'run', sides), phaseMenu(run)],
+        ),
+      ),
+    );
   }
 
   /** @type {{key: string, shown?: Shown}} */
@@ -101,7 +153,7 @@ export function startShell(page) {
     hideTip();
     drawHeader(run, view);
     if (!stays || !mounted.shown?.update) {
-      const mine = mounted = { key, shown: /** @type {Shown | undefined} */ (undefined) };
+      const mine = (mounted = { key, shown: /** @type {Shown | undefined} */ (undefined) });
       const showing = view.show(run);
       mine.shown = showing instanceof Promise ? await showing : showing;
       if (mine !== mounted) return;
@@ -110,15 +162,17 @@ export function startShell(page) {
     mounted.shown?.update?.();
     drawSized();
     [main, ...main.querySelectorAll('.scrolls')].forEach((box, i) => {
-      const [left, top] = (stays && scrolled[i]) || [0, 0];
+      const start = box.classList.contains('centred') ? (box.scrollWidth - box.clientWidth) / 2 : 0;
+      const [left, top] = (stays && scrolled[i]) || [start, 0];
       box.scrollTo(left, top);
     });
     if (!stays) main.querySelector('.evidence')?.scrollIntoView({ block: 'center' });
     if (focus) {
-      /** @type {HTMLElement | null} */ (document.querySelector(`[data-focus="${CSS.escape(focus)}"]`))
-        ?.focus({ preventScroll: true });
+      /** @type {HTMLElement | null} */ (document.querySelector(`[data-focus="${CSS.escape(focus)}"]`))?.focus({
+        preventScroll: true,
+      });
     }
-    main.dataset.view = view.id;
+    main.setAttribute('data-view', view.id);
   }
 
   addEventListener('keydown', (event) => {

@@ -3,6 +3,8 @@
 /** @type {Key[]} */
 export const KEYS = ['op', 'backend', 'layer', 'weight', 'shape', 'tensor', 'kernel'];
 
+// A place in one phase or run means nothing in another.
+const NOWHERE = { time: null, range: null, span: null, zoom: null, nodes: null };
 const QUIET_WRITE_DELAY_MS = 150;
 
 let values = new URLSearchParams(location.hash.slice(1));
@@ -50,7 +52,7 @@ export function set(changes) {
     write();
     history.pushState(null, '');
   }
-  values = changed(changes);
+  values = changed('phase' in changes || 'run' in changes ? { ...NOWHERE, ...changes } : changes);
   write();
   onChange();
 }

@@ -1,10 +1,28 @@
 // The page's data as src/write/page/page_json.cpp writes it, and the types that modules share.
 
 type Cell = string | number | null;
-type Unit = 'text' | 'count' | 'time' | 'timeChange' | 'bytes' | 'flops' | 'share' | 'shareBar' | 'change' | 'number'
-  | 'milliseconds' | 'microseconds' | 'threeDecimals' | 'fourDecimals';
+type Unit =
+  | 'text'
+  | 'count'
+  | 'time'
+  | 'timeChange'
+  | 'bytes'
+  | 'flops'
+  | 'share'
+  | 'shareBar'
+  | 'change'
+  | 'number'
+  | 'milliseconds'
+  | 'microseconds'
+  | 'threeDecimals'
+  | 'fourDecimals';
 
-interface Column { key: string; header: string; unit: Unit; hidden?: boolean }
+interface Column {
+  key: string;
+  header: string;
+  unit: Unit;
+  hidden?: boolean;
+}
 interface StoredTable {
   key: string;
   title: string;
@@ -21,7 +39,14 @@ interface Table<R = Record<string, any>> {
   rows: R[];
 }
 
-interface Finding { id: string; text: string; advice: string; cost_ns: number; stage: number | null; layer: number | null }
+interface Finding {
+  id: string;
+  text: string;
+  advice: string;
+  cost_ns: number;
+  stage: number | null;
+  layer: number | null;
+}
 interface Report {
   heading: string[];
   summary: Record<string, any>;
@@ -31,10 +56,31 @@ interface Report {
 }
 
 /** One phase of one context. */
-interface Stage { name: string; phase: string; context: number | null; total_ns: number; tables: StoredTable[] }
-interface StoredLane { track: string; holds: string; count: number; threads: number }
-interface StoredRun { name: string; report: Report; data: StoredTable[]; stages: Stage[]; lanes: StoredLane[] }
-interface Page { version: string; runs: StoredRun[]; diffs: { by: string; report: Report }[] }
+interface Stage {
+  name: string;
+  phase: string;
+  context: number | null;
+  rows_ns: number;
+  tables: StoredTable[];
+}
+interface StoredLane {
+  track: string;
+  holds: string;
+  count: number;
+  threads: number;
+}
+interface StoredRun {
+  name: string;
+  report: Report;
+  data: StoredTable[];
+  stages: Stage[];
+  lanes: StoredLane[];
+}
+interface Page {
+  version: string;
+  runs: StoredRun[];
+  diffs: { by: string; report: Report }[];
+}
 
 /** The keys of `report --by` that name ops, and so can be selected. */
 type Key = 'op' | 'backend' | 'layer' | 'weight' | 'shape' | 'tensor' | 'kernel';
@@ -51,9 +97,19 @@ interface Subject extends Names {
   bytes?: number | null;
   flops?: number | null;
 }
-interface Sum { calls: number; total_ns: number; self_ns: number; share: number; bytes: number | null; flops: number | null }
+interface Sum {
+  calls: number | null;
+  total_ns: number;
+  self_ns: number;
+  share: number;
+  bytes: number | null;
+  flops: number | null;
+}
 /** All of one subject's time in one stage. */
-interface Part extends Sum { stage: number; subject: number }
+interface Part extends Sum {
+  stage: number;
+  subject: number;
+}
 interface Step {
   stage: number;
   number: number;
@@ -78,16 +134,34 @@ interface Lane {
   work?: Uint8Array;
   steps?: Step[];
 }
-interface Counter { name: string; unit: Unit; times: number[]; values: number[]; peak: number }
-interface Row { top: number; height: number; heading?: string; lane?: Lane; counter?: Counter }
-interface SpanAt { lane: Lane; index: number }
+interface Counter {
+  name: string;
+  unit: Unit;
+  times: number[];
+  values: number[];
+  peak: number;
+}
+interface Row {
+  top: number;
+  height: number;
+  heading?: string;
+  lane?: Lane;
+  counter?: Counter;
+}
+interface SpanAt {
+  lane: Lane;
+  index: number;
+}
 type Stretch = [from_ns: number, to_ns: number];
 
 type Changes = Record<string, string | number | null | undefined>;
 type Child = Node | string | number | null | undefined | false | Child[];
 type Run = import('./data/run.js').Run;
 
-interface Shown { element: Element; update?: () => void }
+interface Shown {
+  element: Element;
+  update?: () => void;
+}
 interface View {
   id: string;
   title: string;
@@ -97,10 +171,19 @@ interface View {
   show(run: Run): Shown | Promise<Shown>;
 }
 
-declare class DecompressionStream extends TransformStream<Uint8Array, Uint8Array> { constructor(format: 'deflate') }
-interface Uint8ArrayConstructor { fromBase64?(text: string): Uint8Array }
+declare class DecompressionStream extends TransformStream<Uint8Array, Uint8Array> {
+  constructor(format: 'deflate');
+}
+interface Uint8ArrayConstructor {
+  fromBase64?(text: string): Uint8Array;
+}
 
-interface Placed { x: number; y: number; width: number; height: number }
+interface Placed {
+  x: number;
+  y: number;
+  width: number;
+  height: number;
+}
 interface DagreGraph {
   setGraph(options: object): void;
   graph(): { width: number; height: number };
@@ -111,7 +194,9 @@ interface DagreGraph {
   edges(): { v: string; w: string }[];
   edge(edge: { v: string; w: string }): { points: { x: number; y: number }[] };
 }
-declare const dagre: undefined | {
-  graphlib: { Graph: new (options: object) => DagreGraph };
-  layout(graph: DagreGraph): void;
-};
+declare const dagre:
+  | undefined
+  | {
+      graphlib: { Graph: new (options: object) => DagreGraph };
+      layout(graph: DagreGraph): void;
+    };

@@ -1,6 +1,7 @@
 import signal
 
 import pytest
+from pages import chromium, open_tab  # noqa: F401
 
 from support import driver, record
 

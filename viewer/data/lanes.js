@@ -32,7 +32,7 @@ function readSigned(bytes, at, values) {
 function threadLane(ops, work, thread) {
   const { starts } = ops;
   const ends = new Float64Array(starts.length);
-  for (let i = 0; i < ends.length; i++) ends[i] = starts[i] + (ops.ends[i] - starts[i]) * work[i] / 255;
+  for (let i = 0; i < ends.length; i++) ends[i] = starts[i] + ((ops.ends[i] - starts[i]) * work[i]) / 255;
   return { ...ops, holds: 'work', label: `worker ${thread}`, ends, ops, work };
 }
 
@@ -79,7 +79,8 @@ async function decode(run) {
     }
     const lane = { track, holds, label: holds === 'spans' ? '' : holds, starts, ends, subjects };
     lanes.push(lane);
-    for (let thread = 0; thread < threads; thread++) lanes.push(threadLane(lane, bytes.slice(at, at += count), thread));
+    for (let thread = 0; thread < threads; thread++)
+      lanes.push(threadLane(lane, bytes.slice(at, (at += count)), thread));
   }
   lanes.splice(lanes.filter((lane) => lane.holds === 'phases').length, 0, ...stepLanes(run));
   return lanes;

@@ -50,8 +50,9 @@ export class Run {
       return { ...whole, title: `${whole.title}, whole run` };
     }
     const table = own ? tableIn(stage.tables, key) : whole;
-    const rows = table.rows.filter((row) => own || (row.phase === stage.phase &&
-      (!('context' in row) || row.context === stage.context)));
+    const rows = table.rows.filter(
+      (row) => own || (row.phase === stage.phase && (!('context' in row) || row.context === stage.context)),
+    );
     return { ...table, rows, title: table.title.includes(stage.phase) ? table.title : `${table.title}, ${stage.name}` };
   }
 
@@ -59,8 +60,9 @@ export class Run {
   selectedParts() {
     const stage = this.stage;
     if (!stage) return this.parts;
-    return this.parts.filter((part) => this.stages[part.stage] === stage)
-      .map((part) => ({ ...part, share: part.total_ns / stage.total_ns }));
+    return this.parts
+      .filter((part) => this.stages[part.stage] === stage)
+      .map((part) => ({ ...part, share: part.total_ns / stage.rows_ns }));
   }
 
   selectedSteps() {
@@ -68,15 +70,21 @@ export class Run {
     return stage ? this.steps.filter((step) => this.stages[step.stage] === stage) : this.steps;
   }
 
-  /** For each subject, whether it fits the selection and the search. Null if there is neither. */
-  matches() {
-    const keys = state.KEYS.filter((key) => state.get(key) !== null);
+  /** For each subject, whether it fits the selection and the search. Null if there is neither.
+   * @param {Key[]} selectedBy */
+  matches(selectedBy = state.KEYS) {
+    const keys = selectedBy.filter((key) => state.get(key) !== null);
     const wanted = keys.map(state.get);
     const search = searchTest();
     if (keys.length === 0 && !search) return null;
-    return this.subjects.map((subject) => keys.every((key, i) => subject[key] === wanted[i]) &&
-      (!search || [subject.name, subject.tensor, subject.weight, subject.shape, subject.kernel, subject.sources]
-        .some((text) => text && search(text))));
+    return this.subjects.map(
+      (subject) =>
+        keys.every((key, i) => subject[key] === wanted[i]) &&
+        (!search ||
+          [subject.name, subject.tensor, subject.weight, subject.shape, subject.kernel, subject.sources].some(
+            (text) => text && search(text),
+          )),
+    );
   }
 }
 
@@ -85,14 +93,18 @@ function searchTest() {
   const pattern = (state.get('search') ?? '').trim().toLowerCase();
   if (!pattern) return null;
   if (!/[*?]/.test(pattern)) return (/** @type {string} */ text) => text.toLowerCase().includes(pattern);
-  return (/** @type {string} */ text) => text.toLowerCase().split(/[\t\n]/).some((name) => fitsGlob(name, pattern));
+  return (/** @type {string} */ text) =>
+    text
+      .toLowerCase()
+      .split(/[\t\n]/)
+      .some((name) => fitsGlob(name, pattern));
 }
 
 /** @param {string} text @param {string} pattern */
 function fitsGlob(text, pattern) {
   let at = 0;
   let star = -1;
-  for (let i = 0, resume = 0; i < text.length;) {
+  for (let i = 0, resume = 0; i < text.length; ) {
     if (pattern[at] === '*') [star, resume] = [at++, i];
     else if (pattern[at] === '?' || pattern[at] === text[i]) [at, i] = [at + 1, i + 1];
     else if (star >= 0) [at, i] = [star + 1, ++resume];
@@ -101,18 +113,21 @@ function fitsGlob(text, pattern) {
   return /^\**$/.test(pattern.slice(at));
 }
 
-/** A cost is unknown if that of any part is.
+/** @param {number | null} a @param {number | null} b */
+const plus = (a, b) => (a === null || b === null ? null : a + b);
+
+/** A count or a cost is unknown if that of any part is.
  * @param {Sum[]} parts @returns {Sum} */
 export function sumOf(parts) {
   /** @type {Sum} */
   const sum = { calls: 0, total_ns: 0, self_ns: 0, share: 0, bytes: 0, flops: 0 };
   for (const part of parts) {
-    sum.calls += part.calls;
+    sum.calls = plus(sum.calls, part.calls);
     sum.total_ns += part.total_ns;
     sum.self_ns += part.self_ns;
     sum.share += part.share;
-    sum.bytes = sum.bytes === null || part.bytes === null ? null : sum.bytes + part.bytes;
-    sum.flops = sum.flops === null || part.flops === null ? null : sum.flops + part.flops;
+    sum.bytes = plus(sum.bytes, part.bytes);
+    sum.flops = plus(sum.flops, part.flops);
   }
   return sum;
 }

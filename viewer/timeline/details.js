@@ -20,15 +20,18 @@ export function spanTip(scene, span) {
   const [from, to] = stretchOf(span);
   const isOp = subject.kind === 'op' || subject.kind === 'kernel';
   const worked = lane.work && `worked for ${Math.round(lane.work[index] / 2.55)}% of it, and waited for the rest`;
-  return [[subject.op && swatch(opColour(subject.op)), subject.name], [
-    ['time', format.time(to - from)],
-    [lane.label, worked],
-    ['op', subject.op !== subject.name && subject.op],
-    ['tensor', subject.tensor?.replace(`${subject.name} `, '').replace('(unnamed)', '')],
-    ['inputs', isOp && format.shortName('shape', subject.shape ?? '')],
-    ['size', !isOp && format.cell(subject.bytes, 'bytes')],
-    ['about', subject.detail],
-  ]];
+  return [
+    [subject.op && swatch(opColour(subject.op)), subject.name],
+    [
+      ['time', format.time(to - from)],
+      [lane.label, worked],
+      ['op', subject.op !== subject.name && subject.op],
+      ['tensor', subject.tensor?.replace(`${subject.name} `, '').replace('(unnamed)', '')],
+      ['inputs', isOp && format.shortName('shape', subject.shape ?? '')],
+      ['size', !isOp && format.cell(subject.bytes, 'bytes')],
+      ['about', subject.detail],
+    ],
+  ];
 }
 
 /** @param {Scene} scene @param {SpanAt} span */
@@ -39,21 +42,42 @@ function spanDetails(scene, span) {
   const { op, tensor, layer, kernel, bytes, flops } = subject;
   /** @param {string} amount @param {number | null} rate @param {string} unit */
   const atRate = (amount, rate, unit) => amount && (rate ? `${amount} at ${format.number(rate)} ${unit}` : amount);
-  const sources = subject.sources?.split('\n').map((line) => line.split('\t'))
+  const sources = subject.sources
+    ?.split('\n')
+    .map((line) => line.split('\t'))
     .map(([name, shape]) => h('div', {}, name, ' ', h('code', {}, shape)));
   /** @param {string} text @param {Names} names */
   const select = (text, names) => stateLink(state.only(names), { class: 'button' }, text);
   return [
-    h('header', {}, h('h2', {}, title, h('small', {}, subject.kind)), h('div', { class: 'tools' },
-      op && select('Select this op', { op }), op && tensor && select('this tensor', { op, tensor }),
-      /^\d+$/.test(layer ?? '') && select(`layer ${layer}`, { layer }))),
-    h('div', { class: 'fact-groups' },
-      facts([...pairs, ['start', format.moment(from, (to - from) / 10)], ['backend', subject.backend],
-        ['timed by', subject.method]]),
-      facts([['result', subject.result && h('code', {}, subject.result)], ['sources', sources],
+    h(
+      'header',
+      {},
+      h('h2', {}, title, h('small', {}, subject.kind)),
+      h(
+        'div',
+        { class: 'tools' },
+        op && select('Select this op', { op }),
+        op && tensor !== '(unnamed)' && tensor && select('this tensor', { op, tensor }),
+        /^\d+$/.test(layer ?? '') && select(`layer ${layer}`, { layer }),
+      ),
+    ),
+    h(
+      'div',
+      { class: 'fact-groups' },
+      facts([
+        ...pairs,
+        ['start', format.moment(from, (to - from) / 10)],
+        ['backend', subject.backend],
+        ['timed by', subject.method],
+      ]),
+      facts([
+        ['result', subject.result && h('code', {}, subject.result)],
+        ['sources', sources],
         ['kernels', subject.kind === 'op' && kernel !== op && kernel],
         ['traffic', atRate(format.cell(bytes, 'bytes'), format.rate(bytes, to - from), 'GB/s')],
-        ['FLOPs', atRate(flops ? format.flops(flops) : '', format.rate(flops, to - from), 'GFLOP/s')]])),
+        ['FLOPs', atRate(flops ? format.flops(flops) : '', format.rate(flops, to - from), 'GFLOP/s')],
+      ]),
+    ),
   ];
 }
 
@@ -68,14 +92,30 @@ function sumRange({ run, lanes, shades }, [from, to]) {
       times[subjects[i]] += ends[i] - starts[i];
     }
   }
-  const counted = [...run.subjects.keys()].filter((i) => calls[i] > 0 && (!shades.matches || shades.matches[i]) &&
-    !['call', 'graph', 'split'].includes(run.subjects[i].kind));
-  const keyOf = (/** @type {number} */ i) => `${run.subjects[i].kind} ${run.subjects[i].backend} ${run.subjects[i].name}`;
-  return [...groupBy(counted, keyOf).values()].map((group) => {
-    const [count, total_ns] = [calls, times].map((of) => group.reduce((sum, i) => sum + of[i], 0));
-    const { kind, name, op, backend } = run.subjects[group[0]];
-    return { kind, name, op, backend, calls: count, total_ns, share: total_ns / (to - from), mean_ns: total_ns / count };
-  }).sort((a, b) => b.total_ns - a.total_ns);
+  const counted = [...run.subjects.keys()].filter(
+    (i) =>
+      calls[i] > 0 &&
+      (!shades.matches || shades.matches[i]) &&
+      !['call', 'graph', 'split'].includes(run.subjects[i].kind),
+  );
+  const keyOf = (/** @type {number} */ i) =>
+    `${run.subjects[i].kind} ${run.subjects[i].backend} ${run.subjects[i].name}`;
+  return [...groupBy(counted, keyOf).values()]
+    .map((group) => {
+      const [count, total_ns] = [calls, times].map((of) => group.reduce((sum, i) => sum + of[i], 0));
+      const { kind, name, op, backend } = run.subjects[group[0]];
+      return {
+        kind,
+        name,
+        op,
+        backend,
+        calls: count,
+        total_ns,
+        share: total_ns / (to - from),
+        mean_ns: total_ns / count,
+      };
+    })
+    .sort((a, b) => b.total_ns - a.total_ns);
 }
 
 /** @type {Column[]} */
@@ -93,20 +133,31 @@ const RANGE_COLUMNS = [
 function rangeDetails(scene, range, title) {
   const rows = sumRange(scene, range);
   const length = range[1] - range[0];
-  const caveats = [scene.shades.matches && 'only what is selected',
+  const caveats = [
+    scene.shades.matches && 'only what is selected',
     scene.leftOutIn(range).length > 0 && 'without the spans left out of this page',
-    scene.run.report.summary.sampled && 'sampled ops are not scaled here'];
+    scene.run.report.summary.sampled && 'sampled ops are not scaled here',
+  ];
   const remark = [`from ${format.moment(range[0], length / 100)}`, ...caveats].filter(Boolean).join(' · ');
   return [
-    h('header', {}, h('h2', {}, `${title}: ${format.time(length)}`, h('small', {}, remark)),
-      scene.range && h('div', { class: 'tools' }, stateLink({ range: null }, { class: 'button' }, 'Clear'))),
-    rows.length === 0 ? h('p', { class: 'note' }, 'No span starts here.')
-      : dataTable({ key: 'range', title, notes: [], hidden: false, columns: RANGE_COLUMNS, rows },
-        { rows: 40, names: (row) => row.op ? { op: row.op } : null }),
+    h(
+      'header',
+      {},
+      h('h2', {}, `${title}: ${format.time(length)}`, h('small', {}, remark)),
+      scene.range && h('div', { class: 'tools' }, stateLink({ range: null }, { class: 'button' }, 'Clear')),
+    ),
+    rows.length === 0
+      ? h('p', { class: 'note' }, 'No span starts here.')
+      : dataTable(
+          { key: 'range', title, notes: [], hidden: false, columns: RANGE_COLUMNS, rows },
+          { rows: 40, names: (row) => (row.op ? { op: row.op } : null) },
+        ),
   ];
 }
 
 /** Of the selected span, or else the selected range, or else all that is in view.
  * @param {Scene} scene */
-export const details = (scene) => scene.selected ? spanDetails(scene, scene.selected)
-  : rangeDetails(scene, scene.range ?? scene.shown, scene.range ? 'Range' : 'In view');
+export const details = (scene) =>
+  scene.selected
+    ? spanDetails(scene, scene.selected)
+    : rangeDetails(scene, scene.range ?? scene.shown, scene.range ? 'Range' : 'In view');

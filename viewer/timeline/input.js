@@ -23,7 +23,8 @@ export function onKey(moves, event) {
     a: () => moves.pan(-scene.width / 8),
     d: () => moves.pan(scene.width / 8),
     f: () => focused && moves.fit(focused),
-    m: () => state.set({ range: state.stretchText(scene.selected ? stretchOf(scene.selected) : scene.shown), span: null }),
+    m: () =>
+      state.set({ range: state.stretchText(scene.selected ? stretchOf(scene.selected) : scene.shown), span: null }),
     0: () => moves.show(scene.whole),
     '[': () => moves.toStep(-1),
     ']': () => moves.toStep(1),
@@ -62,16 +63,20 @@ export function listenOnLanes(canvas, scroller, moves, repaint) {
   /** @type {{x: number, y: number, marks: boolean, moved: boolean}} */
   let drag = { x: 0, y: 0, marks: false, moved: false };
 
-  canvas.addEventListener('wheel', (event) => {
-    const scale = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : PIXELS_PER_WHEEL_LINE;
-    const [across, down] = [event.deltaX * scale, event.deltaY * scale];
-    if (event.offsetX < scene.gutter && !event.ctrlKey) return;
-    event.preventDefault();
-    hideTip();
-    if (event.shiftKey || Math.abs(across) > Math.abs(down)) moves.pan(across || down);
-    // A pinch on a touchpad arrives as small turns of the wheel, with Ctrl.
-    else moves.zoom(Math.exp(-down / (event.ctrlKey && Math.abs(down) < 50 ? 80 : 320)), scene.timeAt(event.offsetX));
-  }, { passive: false });
+  canvas.addEventListener(
+    'wheel',
+    (event) => {
+      const scale = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : PIXELS_PER_WHEEL_LINE;
+      const [across, down] = [event.deltaX * scale, event.deltaY * scale];
+      if (event.offsetX < scene.gutter && !event.ctrlKey) return;
+      event.preventDefault();
+      hideTip();
+      if (event.shiftKey || Math.abs(across) > Math.abs(down)) moves.pan(across || down);
+      // A pinch on a touchpad arrives as small turns of the wheel, with Ctrl.
+      else moves.zoom(Math.exp(-down / (event.ctrlKey && Math.abs(down) < 50 ? 80 : 320)), scene.timeAt(event.offsetX));
+    },
+    { passive: false },
+  );
 
   canvas.addEventListener('pointerdown', (event) => {
     if (event.button !== 0) return;
@@ -94,7 +99,9 @@ export function listenOnLanes(canvas, scroller, moves, repaint) {
       return moves.zoom(is / was, scene.timeAt(other.clientX - canvas.getBoundingClientRect().left));
     }
     if (drag.marks) {
-      const [from, to] = [drag.x, event.offsetX].map((x) => scene.timeAt(Math.max(x, scene.gutter))).sort((a, b) => a - b);
+      const [from, to] = [drag.x, event.offsetX]
+        .map((x) => scene.timeAt(Math.max(x, scene.gutter)))
+        .sort((a, b) => a - b);
       scene.range = [from, to];
       return repaint();
     }
@@ -121,16 +128,17 @@ export function listenOnLanes(canvas, scroller, moves, repaint) {
 export function listenOnMinimap(canvas, moves) {
   const { scene } = moves;
   const length = scene.whole[1] - scene.whole[0];
-  const timeAt = (/** @type {PointerEvent} */ event) => scene.whole[0] + event.offsetX / canvas.clientWidth * length;
+  const timeAt = (/** @type {PointerEvent} */ event) => scene.whole[0] + (event.offsetX / canvas.clientWidth) * length;
   /** @type {(ns: number) => void} */
   let dragTo = () => {};
   canvas.addEventListener('pointerdown', (event) => {
     canvas.setPointerCapture(event.pointerId);
     const [grabbed, [from, to]] = [timeAt(event), scene.shown];
     const held = grabbed >= from && grabbed <= to ? grabbed : (from + to) / 2;
-    dragTo = to - from > 0.99 * length
-      ? (ns) => Math.abs(ns - grabbed) > length / 500 && moves.show([Math.min(ns, grabbed), Math.max(ns, grabbed)])
-      : (ns) => moves.show([from + ns - held, to + ns - held]);
+    dragTo =
+      to - from > 0.99 * length
+        ? (ns) => Math.abs(ns - grabbed) > length / 500 && moves.show([Math.min(ns, grabbed), Math.max(ns, grabbed)])
+        : (ns) => moves.show([from + ns - held, to + ns - held]);
     dragTo(grabbed);
   });
   canvas.addEventListener('pointermove', (event) => canvas.hasPointerCapture(event.pointerId) && dragTo(timeAt(event)));

@@ -28,7 +28,7 @@ export class Moves {
     const ofSelected = selected ? middleOf(stretchOf(selected)) : NaN;
     const pivot = around ?? (ofSelected > shown[0] && ofSelected < shown[1] ? ofSelected : middleOf(shown));
     const [from, to] = this.scene.clamped([0, (shown[1] - shown[0]) / factor]);
-    const start = pivot - (pivot - shown[0]) / (shown[1] - shown[0]) * (to - from);
+    const start = pivot - ((pivot - shown[0]) / (shown[1] - shown[0])) * (to - from);
     this.show([start, start + to - from]);
   }
 
@@ -53,17 +53,21 @@ export class Moves {
       const [from, to] = stretchOf(span);
       const half = (scene.shown[1] - scene.shown[0]) / 2;
       if (to - from < 2 * scene.perPixel) this.fit([from, to], 10);
-      else if (to < scene.shown[0] || from > scene.shown[1]) this.show([(from + to) / 2 - half, (from + to) / 2 + half]);
+      else if (to < scene.shown[0] || from > scene.shown[1])
+        this.show([(from + to) / 2 - half, (from + to) / 2 + half]);
       scene.rows.filter((row) => row.lane === span.lane).forEach(this.scrollTo);
     }
-    return state.set({ span: span && `${scene.lanes.indexOf(span.lane)}_${span.index}`, ...!span && { range: null } });
+    return state.set({
+      span: span && `${scene.lanes.indexOf(span.lane)}_${span.index}`,
+      ...(!span && { range: null }),
+    });
   }
 
   /** To the next span of the lane, or across a fifth of the view if none is selected.
    * @param {number} direction */
   sideways(direction) {
     const { selected, width } = this.scene;
-    if (!selected) this.pan(direction * width / 5);
+    if (!selected) this.pan((direction * width) / 5);
     else if (selected.index + direction in selected.lane.starts) {
       this.select({ lane: selected.lane, index: selected.index + direction }, true);
     }
@@ -86,7 +90,11 @@ export class Moves {
   toStep(direction) {
     const steps = this.scene.run.selectedSteps();
     const ns = middleOf(this.scene.range ?? this.scene.shown);
-    const current = countUpTo(steps.map((step) => step.start_ns), ns) - 1;
+    const current =
+      countUpTo(
+        steps.map((step) => step.start_ns),
+        ns,
+      ) - 1;
     const step = steps[Math.max(current + (this.scene.range ? direction : 0), 0)];
     if (step) state.set(stepLink(step));
   }
@@ -99,24 +107,32 @@ export class Moves {
   countMatches() {
     const wanted = Uint8Array.from(this.scene.shades.matches ?? [], Number);
     let count = 0;
-    for (const { subjects } of this.searchedLanes) for (let i = 0; i < subjects.length; i++) count += wanted[subjects[i]];
+    for (const { subjects } of this.searchedLanes)
+      for (let i = 0; i < subjects.length; i++) count += wanted[subjects[i]];
     return count;
   }
 
   /** To the next match in order of time and then of lane, going round at the ends.
    * @param {number} direction */
   toMatch(direction) {
-    const { selected, shown, shades: { matches } } = this.scene;
+    const {
+      selected,
+      shown,
+      shades: { matches },
+    } = this.scene;
     const lanes = this.searchedLanes;
     /** @param {number} ns @param {number} afterLane */
-    const nextFrom = (ns, afterLane) => lanes.map((lane, at) => {
-      const inclusive = (at - afterLane) * direction > 0;
-      let index = countUpTo(lane.starts, inclusive === direction > 0 ? ns - 0.5 : ns) - (direction > 0 ? 0 : 1);
-      if (lane === selected?.lane && Number.isFinite(ns)) index = selected.index + direction;
-      while (index >= 0 && index < lane.starts.length && !matches?.[lane.subjects[index]]) index += direction;
-      return { lane, index, at };
-    }).filter(({ lane, index }) => index in lane.starts)
-      .sort((a, b) => direction * (a.lane.starts[a.index] - b.lane.starts[b.index] || a.at - b.at))[0];
+    const nextFrom = (ns, afterLane) =>
+      lanes
+        .map((lane, at) => {
+          const inclusive = (at - afterLane) * direction > 0;
+          let index = countUpTo(lane.starts, inclusive === direction > 0 ? ns - 0.5 : ns) - (direction > 0 ? 0 : 1);
+          if (lane === selected?.lane && Number.isFinite(ns)) index = selected.index + direction;
+          while (index >= 0 && index < lane.starts.length && !matches?.[lane.subjects[index]]) index += direction;
+          return { lane, index, at };
+        })
+        .filter(({ lane, index }) => index in lane.starts)
+        .sort((a, b) => direction * (a.lane.starts[a.index] - b.lane.starts[b.index] || a.at - b.at))[0];
     const here = selected ? stretchOf(selected)[0] : shown[direction > 0 ? 0 : 1];
     const found = nextFrom(here, selected ? lanes.indexOf(selected.lane) : -1) ?? nextFrom(-direction * Infinity, -1);
     if (found) this.select(found, true);

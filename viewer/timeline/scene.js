@@ -5,19 +5,21 @@ import * as state from '../state.js';
 import { Shades } from './shades.js';
 
 export const RULER_HEIGHT = 26;
+const HEADING_HEIGHT = 25;
 const SHORTEST_VIEW_NS = 50;
 const HIT_PIXELS = 3;
 /** @type {Record<string, number>} */
 const LANE_HEIGHTS = { ops: 40, kernels: 26, work: 16 };
 
 /** @param {Run} run @returns {Counter[]} */
-const countersOf = (run) => [...groupBy(run.data('counters').rows, (row) => row.name)].map(([name, points]) => ({
-  name,
-  unit: points[0].unit,
-  times: points.map((point) => point.time_ns),
-  values: points.map((point) => point.value),
-  peak: largest(points, (point) => point.value),
-}));
+const countersOf = (run) =>
+  [...groupBy(run.data('counters').rows, (row) => row.name)].map(([name, points]) => ({
+    name,
+    unit: points[0].unit,
+    times: points.map((point) => point.time_ns),
+    values: points.map((point) => point.value),
+    peak: largest(points, (point) => point.value),
+  }));
 
 /** @param {Lane[]} lanes @param {Counter[]} counters */
 function rowsOf(lanes, counters) {
@@ -30,13 +32,15 @@ function rowsOf(lanes, counters) {
     top += row.height + 2;
   };
   lanes.forEach((lane, i) => {
-    if (lane.track && lane.track !== lanes[i - 1]?.track) add({ heading: lane.track, height: 30 });
-    const isStack = [lanes[i - 1], lanes[i + 1]].some((other) => other?.track === lane.track && other.holds === lane.holds);
-    add({ lane, height: isStack && lane.holds !== 'work' ? 20 : LANE_HEIGHTS[lane.holds] ?? 20 });
+    if (lane.track && lane.track !== lanes[i - 1]?.track) add({ heading: lane.track, height: HEADING_HEIGHT });
+    const isStack = [lanes[i - 1], lanes[i + 1]].some(
+      (other) => other?.track === lane.track && other.holds === lane.holds,
+    );
+    add({ lane, height: isStack && lane.holds !== 'work' ? 20 : (LANE_HEIGHTS[lane.holds] ?? 20) });
   });
   for (const counter of counters) {
-    add({ heading: counter.name, height: 30 });
-    add({ counter, height: 34 });
+    add({ heading: counter.name, height: HEADING_HEIGHT });
+    add({ counter, height: 28 });
   }
   return rows;
 }
@@ -49,8 +53,14 @@ export class Scene {
     this.rows = rowsOf(lanes, countersOf(run));
     this.height = largest(this.rows, (row) => row.top + row.height) + RULER_HEIGHT + 10;
     /** @type {Stretch} */
-    this.whole = [-largest(lanes, (lane) => -lane.starts[0]),
-      Math.max(largest(lanes, (lane) => lane.ends[lane.ends.length - 1]), run.report.summary.wall_ns, SHORTEST_VIEW_NS)];
+    this.whole = [
+      -largest(lanes, (lane) => -lane.starts[0]),
+      Math.max(
+        largest(lanes, (lane) => lane.ends[lane.ends.length - 1]),
+        run.report.summary.wall_ns,
+        SHORTEST_VIEW_NS,
+      ),
+    ];
     /** @type {Stretch[]} */
     this.leftOut = run.data('left_out').rows.map((row) => [row.start_ns, row.end_ns]);
     this.leftOutEnds = this.leftOut.map(([, end]) => end);
@@ -70,11 +80,18 @@ export class Scene {
 
   readState() {
     const { stage } = this.run;
-    const phases = this.lanes.filter((lane) => lane.holds === 'phases').flatMap((lane) => [...lane.subjects.keys()]
-      .filter((index) => this.run.subjects[lane.subjects[index]].name === stage?.name)
-      .map((index) => stretchOf({ lane, index })));
+    const phases = this.lanes
+      .filter((lane) => lane.holds === 'phases')
+      .flatMap((lane) =>
+        [...lane.subjects.keys()]
+          .filter((index) => this.run.subjects[lane.subjects[index]].name === stage?.name)
+          .map((index) => stretchOf({ lane, index })),
+      );
     /** @type {Stretch} */
-    const ofPhase = [phases.reduce((least, [from]) => Math.min(least, from), Infinity), largest(phases, ([, to]) => to)];
+    const ofPhase = [
+      phases.reduce((least, [from]) => Math.min(least, from), Infinity),
+      largest(phases, ([, to]) => to),
+    ];
     this.shown = this.clamped(state.stretch('time') ?? (phases.length > 0 ? ofPhase : this.whole));
     this.range = state.stretch('range');
     const [at, index] = (state.get('span') ?? '').split('_').map(Number);
@@ -111,7 +128,9 @@ export class Scene {
 
   /** @param {number} y */
   rowAt(y) {
-    return y < RULER_HEIGHT ? undefined : this.rows.find((row) => y >= this.yOf(row) && y < this.yOf(row) + row.height + 2);
+    return y < RULER_HEIGHT
+      ? undefined
+      : this.rows.find((row) => y >= this.yOf(row) && y < this.yOf(row) + row.height + 2);
   }
 
   /** @param {number} x @param {number} y @returns {SpanAt | null} */
@@ -126,7 +145,8 @@ export class Scene {
   /** The stretches in view whose spans are not in the page.
    * @param {Stretch} stretch */
   leftOutIn([from, to]) {
-    return this.leftOut.slice(countUpTo(this.leftOutEnds, from), countUpTo(this.leftOutEnds, to) + 1)
+    return this.leftOut
+      .slice(countUpTo(this.leftOutEnds, from), countUpTo(this.leftOutEnds, to) + 1)
       .filter(([start]) => start < to);
   }
 }

@@ -1,31 +1,38 @@
 // The colours of spans, and how much of a stretch of a lane each colour fills.
-import { channels, inkOn, mix, PALETTE, slotOf, themed } from '../ui/colours.js';
+import { channels, familyOf, inkOn, mix, OP_COLOURS, PALETTE, slotOf, themed } from '../ui/colours.js';
 
-// Slots: the palette for ops, the palette faded for tasks, and then these.
-const FADED = PALETTE.length;
-const [PHASE, FRAME, WAIT, DIMMED] = [0, 1, 2, 3].map((i) => 2 * PALETTE.length + i);
+// Slots: the colours of ops, the palette faded for tasks, and then these.
+const FADED = OP_COLOURS.length;
+const [PHASE, FRAME, WAIT, DIMMED] = [0, 1, 2, 3].map((i) => FADED + PALETTE.length + i);
 export const SLOTS = DIMMED + 1;
 // Sums are kept at every so many spans, so that a pixel costs the same however many it covers.
-const BLOCK = 32;
+const BLOCK = 48;
 
 /** @param {Subject} subject */
 function slotOfSubject({ kind, name, op }) {
   if (op || kind === 'kernel') return slotOf(op ?? name);
   if (kind === 'phase') return PHASE;
   if (kind === 'wait') return WAIT;
-  return kind === 'task' ? FADED + slotOf(name) : FRAME;
+  return kind === 'task' ? FADED + familyOf(name) : FRAME;
 }
 
 export class Shades {
   /** What does not fit the selection or the search is dimmed, apart from the frames that give it its place.
    * @param {Run} run */
   constructor(run) {
-    const matches = this.matches = run.matches();
-    const surface = this.surface = themed('surface');
-    this.colours = [...PALETTE, ...PALETTE.map((colour) => mix(surface, colour, 0.45)),
-      ...['phase', 'frame', 'wait', 'dimmed'].map(themed)];
-    this.inks = this.colours.map((colour, slot) => slot === DIMMED || slot === WAIT ? themed('muted') : inkOn(colour));
-    this.pixels = new Uint32Array(Uint8Array.from([...this.colours, surface].flatMap((colour) => [...channels(colour), 255])).buffer);
+    const matches = (this.matches = run.matches());
+    const surface = (this.surface = themed('surface'));
+    this.colours = [
+      ...OP_COLOURS,
+      ...PALETTE.map((colour) => mix(surface, colour, 0.45)),
+      ...['phase', 'frame', 'wait', 'dimmed'].map(themed),
+    ];
+    this.inks = this.colours.map((colour, slot) =>
+      slot === DIMMED || slot === WAIT ? themed('muted') : inkOn(colour),
+    );
+    this.pixels = new Uint32Array(
+      Uint8Array.from([...this.colours, surface].flatMap((colour) => [...channels(colour), 255])).buffer,
+    );
     this.slots = Uint8Array.from(run.subjects, (subject, index) => {
       const slot = slotOfSubject(subject);
       return !matches || matches[index] || slot === PHASE || slot === FRAME ? slot : DIMMED;

@@ -68,7 +68,7 @@ export function paintStrip(lanes, shades, [from, to], width, height, boxes) {
 function paintColumn(pixels, x, width, height, perPixel, shades) {
   let total = 0;
   for (let slot = 0; slot < SLOTS; slot++) total += times[slot];
-  const scale = height * Math.min(Math.max(total / perPixel, LEAST_HEIGHT), 1) / total;
+  const scale = (height * Math.min(Math.max(total / perPixel, LEAST_HEIGHT), 1)) / total;
   for (let slot = 0, level = 0, y = 0; slot < SLOTS; slot++) {
     if (times[slot] <= 0) continue;
     level += Math.max(times[slot] * scale, shades.standsOut(slot) ? height * LEAST_HEIGHT : 0);

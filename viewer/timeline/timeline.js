@@ -6,8 +6,9 @@ import * as format from '../ui/format.js';
 import { searchBox } from '../ui/search.js';
 import { details } from './details.js';
 import { listenOnLanes, listenOnMinimap, onKey } from './input.js';
+import { paintMinimap } from './minimap.js';
 import { Moves } from './moves.js';
-import { paintMinimap, paintTimeline } from './paint.js';
+import { paintTimeline } from './paint.js';
 import { RULER_HEIGHT, Scene } from './scene.js';
 import { Shades } from './shades.js';
 
@@ -18,14 +19,44 @@ const DETAILS_DELAY_MS = 200;
 const button = (label, text, onclick) => h('button', { title: label, 'aria-label': label, onclick }, text);
 
 /** What the colours of spans depend on. */
-const shadesKey = () => JSON.stringify([document.documentElement.dataset.theme, ...[...state.KEYS, 'search'].map(state.get)]);
+const shadesKey = () =>
+  JSON.stringify([document.documentElement.dataset.theme, ...[...state.KEYS, 'search'].map(state.get)]);
+
+/** A handle that sets the height of the panel below it.
+ * @param {HTMLElement} panel */
+function splitter(panel) {
+  /** @param {number} height */
+  const resize = (height) => {
+    panel.style.flexBasis = `${Math.min(Math.max(height, 50), innerHeight * 0.6)}px`;
+  };
+  /** @type {HTMLElement} */
+  const handle = h('div', {
+    class: 'splitter',
+    role: 'separator',
+    tabindex: 0,
+    'aria-label': 'Height of the details',
+    onpointerdown: (/** @type {PointerEvent} */ event) => handle.setPointerCapture(event.pointerId),
+    onpointermove: (/** @type {PointerEvent} */ event) => {
+      if (handle.hasPointerCapture(event.pointerId)) resize(panel.getBoundingClientRect().bottom - event.clientY - 5);
+    },
+    onkeydown: (/** @type {KeyboardEvent} */ event) => {
+      const change = { ArrowUp: 40, ArrowDown: -40 }[event.key];
+      if (!change) return;
+      event.preventDefault();
+      resize(panel.offsetHeight + change);
+    },
+  });
+  return handle;
+}
 
 /** @param {Run} run @param {Lane[]} lanes @returns {Shown} */
 function mount(run, lanes) {
   const scene = new Scene(run, lanes);
   const minimap = h('canvas', { class: 'minimap', 'aria-hidden': true });
   const canvas = h('canvas', {
-    tabindex: 0, role: 'application', 'aria-label': 'Timeline. Arrows select spans, W and S zoom, and ? lists all keys.',
+    tabindex: 0,
+    role: 'application',
+    'aria-label': 'Timeline. Arrows select spans, W and S zoom, and ? lists all keys.',
   });
   const scroller = h('div', { class: 'lanes', tabindex: -1 }, h('div', { style: `height:${scene.height}px` }, canvas));
   const panel = h('section', { class: 'details', 'aria-label': 'Details' });
@@ -48,14 +79,18 @@ function mount(run, lanes) {
   };
   const describe = () => replace(panel, details(scene));
 
-  const moves = new Moves(scene, () => {
-    repaint();
-    clearTimeout(pause);
-    if (!scene.selected && !scene.range) pause = setTimeout(describe, DETAILS_DELAY_MS);
-  }, (row) => {
-    const lowest = row.top + row.height + RULER_HEIGHT + 4 - scroller.clientHeight;
-    scroller.scrollTop = Math.max(Math.min(scroller.scrollTop, row.top - 4), lowest);
-  });
+  const moves = new Moves(
+    scene,
+    () => {
+      repaint();
+      clearTimeout(pause);
+      if (!scene.selected && !scene.range) pause = setTimeout(describe, DETAILS_DELAY_MS);
+    },
+    (row) => {
+      const lowest = row.top + row.height + RULER_HEIGHT + 4 - scroller.clientHeight;
+      scroller.scrollTop = Math.max(Math.min(scroller.scrollTop, row.top - 4), lowest);
+    },
+  );
 
   function update() {
     if (shadedFor !== shadesKey()) scene.shades = new Shades(run);
@@ -69,15 +104,38 @@ function mount(run, lanes) {
   }
 
   const search = searchBox(update, (direction) => moves.toMatch(direction));
-  const steppers = h('div', { class: 'switcher' },
-    button('Previous match', '‹', () => moves.toMatch(-1)), button('Next match', '›', () => moves.toMatch(1)));
-  const note = run.report.notes.filter(({ id }) => id.endsWith('-left-out')).map(({ text }) => h('p', { class: 'notice' }, text));
-  const element = h('div', { class: 'timeline', onpagekey: (/** @type {CustomEvent} */ event) => onKey(moves, event.detail) },
-    h('div', { class: 'tools' }, search.input, steppers, found,
+  const steppers = h(
+    'div',
+    { class: 'switcher' },
+    button('Previous match', '‹', () => moves.toMatch(-1)),
+    button('Next match', '›', () => moves.toMatch(1)),
+  );
+  const note = run.report.notes
+    .filter(({ id }) => id.endsWith('-left-out'))
+    .map(({ text }) => h('p', { class: 'notice' }, text));
+  const element = h(
+    'div',
+    { class: 'timeline', onpagekey: (/** @type {CustomEvent} */ event) => onKey(moves, event.detail) },
+    h(
+      'div',
+      { class: 'tools' },
+      search.input,
+      steppers,
+      found,
       h('span', { class: 'hint note' }, 'Wheel zooms · drag pans · Shift-drag sums up a range'),
-      h('div', { class: 'switcher' }, button('Zoom out', '−', () => moves.zoom(0.5)),
-        button('Zoom in', '+', () => moves.zoom(2)), button('Show the whole run', 'All', () => moves.show(scene.whole)))),
-    note, h('div', { class: 'stage' }, minimap, scroller), panel);
+      h(
+        'div',
+        { class: 'switcher' },
+        button('Zoom out', '−', () => moves.zoom(0.5)),
+        button('Zoom in', '+', () => moves.zoom(2)),
+        button('Show the whole run', 'All', () => moves.show(scene.whole)),
+      ),
+    ),
+    note,
+    h('div', { class: 'stage' }, minimap, scroller),
+    splitter(panel),
+    panel,
+  );
   listenOnLanes(canvas, scroller, moves, repaint);
   listenOnMinimap(minimap, moves);
   scroller.addEventListener('scroll', repaint);

@@ -5,6 +5,13 @@ import { h } from './dom.js';
 export const PALETTE = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#e6d73c', '#56b4e9', '#99295f', '#d55e00'];
 const [BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, WINE, VERMILION] = PALETTE.keys();
 export const GREY = '#8d96a3';
+const TONES = 3;
+/** Each colour of the palette in three tones, which tell an op from its fusions. */
+export const OP_COLOURS = PALETTE.flatMap((colour) => [
+  colour,
+  mix(colour, '#ffffff', 0.25),
+  mix(colour, '#000000', 0.25),
+]);
 
 /** The first that matches counts, so a fused op takes the colour of its costliest part.
  * @type {[RegExp, number][]} */
@@ -19,28 +26,43 @@ const FAMILIES = [
   [/^(ADD|SUB|MUL|DIV|SCALE|SIGMOID|TANH)|GLU|[GR]ELU|SILU|::(add|sub|mul|div)_?$/i, PINK],
 ];
 
-/** A place in the palette. Vermilion is kept for copies.
+/** A place in OP_COLOURS. A name of no family may get any but those of copies.
  * @param {string} name */
 export function slotOf(name) {
-  let hash = 0;
-  for (let i = 0; i < name.length; i++) hash = (hash * 31 + name.charCodeAt(i)) >>> 0;
-  return FAMILIES.find(([pattern]) => pattern.test(name))?.[1] ?? hash % VERMILION;
+  const family = FAMILIES.find(([pattern]) => pattern.test(name))?.[1];
+  if (family !== undefined)
+    return TONES * family + (/^\w*GLU/.test(name) ? 2 : Math.min(name.split('+').length - 1, 2));
+  let hash = 0x811c9dc5;
+  for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x01000193);
+  return (hash >>> 0) % (TONES * VERMILION);
 }
+
+/** A place in PALETTE.
+ * @param {string} name */
+export const familyOf = (name) => Math.floor(slotOf(name) / TONES);
 
 /** Rows in brackets are time that no op explains.
  * @param {string} name */
-export const opColour = (name) => name.startsWith('(') ? GREY : PALETTE[slotOf(name)];
+export const opColour = (name) => (name.startsWith('(') ? GREY : OP_COLOURS[slotOf(name)]);
 
 /** @param {string} backend */
-export const backendColour = (backend) => backend.includes('+') ? PALETTE[PINK] : backend.startsWith('CPU')
-  ? PALETTE[ORANGE] : PALETTE[[BLUE, GREEN, SKY, WINE][Number(backend.match(/\d*$/)?.[0]) % 4]];
+export const backendColour = (backend) =>
+  backend === 'none'
+    ? GREY
+    : backend.includes('+')
+      ? PALETTE[PINK]
+      : backend.startsWith('CPU')
+        ? PALETTE[ORANGE]
+        : PALETTE[[BLUE, GREEN, SKY, WINE][Number(backend.match(/\d*$/)?.[0]) % 4]];
 
 /** A colour of the current theme.
  * @param {string} name */
 export const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 /** @param {string} colour As #rrggbb. */
-export const channels = (colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
+export function channels(colour) {
+  return [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
+}
 
 /** @param {string} from @param {string} to @param {number} amount */
 export function mix(from, to, amount) {
@@ -70,10 +92,25 @@ export const swatch = (colour) => h('i', { class: 'swatch', style: `background:$
 
 /** @param {[string, string][]} entries Pairs of a name and a colour. */
 export const legend = (entries) =>
-  h('div', { class: 'legend' }, entries.map(([name, colour]) => h('span', {}, swatch(colour), name)));
+  h(
+    'div',
+    { class: 'legend' },
+    entries.map(([name, colour]) => h('span', {}, swatch(colour), name)),
+  );
 
 /** @param {string} low @param {string} high @param {(amount: number) => string} colourOf */
-export const rampLegend = (low, high, colourOf) => h('div', { class: 'legend' }, h('span', {}, low, h('i', {
-  class: 'ramp',
-  style: `background:linear-gradient(90deg,${[0, 1, 2, 3, 4, 5, 6].map((i) => colourOf(i / 6))})`,
-}), high));
+export const rampLegend = (low, high, colourOf) =>
+  h(
+    'div',
+    { class: 'legend' },
+    h(
+      'span',
+      {},
+      low,
+      h('i', {
+        class: 'ramp',
+        style: `background:linear-gradient(90deg,${[0, 1, 2, 3, 4, 5, 6].map((i) => colourOf(i / 6))})`,
+      }),
+      high,
+    ),
+  );

@@ -33,7 +33,10 @@ export function replace(element, ...children) {
 }
 
 /** @param {Record<string, unknown>} names */
-export const classes = (names) => Object.keys(names).filter((name) => names[name]).join(' ');
+export const classes = (names) =>
+  Object.keys(names)
+    .filter((name) => names[name])
+    .join(' ');
 
 /** Attributes that let anything be clicked, or pressed from the keyboard. The id keeps the focus when it is redrawn.
  * @param {string} id @param {() => void} action @returns {Attributes} */
@@ -64,30 +67,49 @@ export function withArrowKeys(container, perRow = 1) {
 }
 
 /** @param {Changes} changes @param {Attributes} attributes @param {Child[]} children */
-export const stateLink = (changes, attributes, ...children) => h('a', {
-  ...attributes,
-  href: state.link(changes),
-  onclick: (/** @type {MouseEvent} */ event) => {
-    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-    event.preventDefault();
-    state.set(changes);
-  },
-}, children);
+export const stateLink = (changes, attributes, ...children) =>
+  h(
+    'a',
+    {
+      ...attributes,
+      href: state.link(changes),
+      onclick: (/** @type {MouseEvent} */ event) => {
+        if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+        event.preventDefault();
+        state.set(changes);
+      },
+    },
+    children,
+  );
 
 /** Buttons of which one is on.
  * @param {string} label @param {string} key Of the state. @param {string[]} values @param {string[]} texts */
-export const switcher = (label, key, values, texts = values) => h(
-  'div', { class: 'switcher', role: 'group', 'aria-label': label }, values.map((value, i) => h('button', {
-    'aria-pressed': value === state.choice(key, values),
-    'data-focus': `${key} ${value}`,
-    onclick: () => state.set({ [key]: i === 0 ? null : value }),
-  }, texts[i])));
+export const switcher = (label, key, values, texts = values) =>
+  h(
+    'div',
+    { class: 'switcher', role: 'group', 'aria-label': label },
+    values.map((value, i) =>
+      h(
+        'button',
+        {
+          'aria-pressed': value === state.choice(key, values),
+          'data-focus': `${key} ${value}`,
+          onclick: () => state.set({ [key]: i === 0 ? null : value }),
+        },
+        texts[i],
+      ),
+    ),
+  );
 
 /** @param {{title: string, id?: string, tools?: Child, notes?: string[]}} about @param {Child[]} children */
-export const card = ({ title, id, tools, notes = [] }, ...children) => h(
-  'section', { class: classes({ card: true, evidence: id && id === state.get('at') }), 'data-card': id },
-  h('header', {}, h('h2', {}, title), tools && h('div', { class: 'tools' }, tools)),
-  children, notes.map((note) => h('p', { class: 'note' }, note)));
+export const card = ({ title, id, tools, notes = [] }, ...children) =>
+  h(
+    'section',
+    { class: classes({ card: true, evidence: id && id === state.get('at') }), 'data-card': id },
+    h('header', {}, h('h2', {}, title), tools && h('div', { class: 'tools' }, tools)),
+    children,
+    notes.map((note) => h('p', { class: 'note' }, note)),
+  );
 
 /** @param {Child[]} children */
 export const column = (...children) => ({ element: h('div', { class: 'column' }, children) });
@@ -97,8 +119,12 @@ export const empty = (text) => h('p', { class: 'empty' }, text);
 
 /** Pairs of a name and a value. Those with no value are left out.
  * @param {[string, Child][]} pairs */
-export const facts = (pairs) => h('dl', { class: 'facts' }, pairs.filter(([, value]) => value || value === 0)
-  .map(([name, value]) => [h('dt', {}, name), h('dd', {}, value)]));
+export const facts = (pairs) =>
+  h(
+    'dl',
+    { class: 'facts' },
+    pairs.filter(([, value]) => value || value === 0).map(([name, value]) => [h('dt', {}, name), h('dd', {}, value)]),
+  );
 
 /** @type {(() => void)[]} */
 const unsized = [];

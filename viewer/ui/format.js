@@ -5,7 +5,7 @@
 function fixed(value, digits) {
   const halves = Math.abs(value) * 2 ** (digits + 1);
   const roundsDown = halves % 2 === 1 && Math.floor(Math.abs(value) * 10 ** digits) % 2 === 0;
-  return (roundsDown ? value - Math.sign(value) * 0.25 / 10 ** digits : value).toFixed(digits);
+  return (roundsDown ? value - (Math.sign(value) * 0.25) / 10 ** digits : value).toFixed(digits);
 }
 
 /** @param {number} value */
@@ -42,8 +42,7 @@ export const counted = (value, noun, nouns = `${noun}s`) => `${count(value)} ${v
 export function moment(ns, step, latest = ns) {
   const unit = Math.min(Math.floor(Math.log10(Math.max(Math.abs(latest), 1)) / 3), 3);
   const digits = Math.max(3 * unit - Math.floor(Math.log10(Math.max(step, 1)) + 1e-9), 0);
-  const text = (ns / 1000 ** unit).toFixed(digits).replace(/\.\d+/, (part) => part.replace(/(\d{3})(?=\d)/g, '$1\u2009'));
-  return `${text} ${TIME_UNITS[unit]}`;
+  return `${(ns / 1000 ** unit).toFixed(digits)} ${TIME_UNITS[unit]}`;
 }
 
 /** @type {Record<Unit, (value: number) => string>} */
@@ -66,12 +65,12 @@ const FORMATS = {
 
 /** Empty if unknown.
  * @param {Cell | undefined} value @param {Unit} unit */
-export const cell = (value, unit) => typeof value === 'number' ? FORMATS[unit](value) : value ?? '';
+export const cell = (value, unit) => (typeof value === 'number' ? FORMATS[unit](value) : (value ?? ''));
 
 /** Billions a second. Unknown if the amount is.
  * @param {number | null | undefined} amount @param {number} ns */
-export const rate = (amount, ns) => amount && ns > 0 ? amount / ns : null;
+export const rate = (amount, ns) => (amount && ns > 0 ? amount / ns : null);
 
 /** A name under one of the report's keys, without what its op already says.
  * @param {Key} key @param {string} name */
-export const shortName = (key, name) => key === 'shape' ? name.slice(name.indexOf(' ') + 1) : name;
+export const shortName = (key, name) => (key === 'shape' ? name.slice(name.indexOf(' ') + 1) : name);

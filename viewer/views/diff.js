@@ -14,7 +14,7 @@ const BARS = 12;
 /** @typedef {Record<string, any>} Change A row of a diff's table. */
 
 /** @param {Change} row */
-const toneOf = (row) => row.change_low_ns > 0 ? 'slower' : row.change_high_ns < 0 ? 'faster' : 'noise';
+const toneOf = (row) => (row.change_low_ns > 0 ? 'slower' : row.change_high_ns < 0 ? 'faster' : 'noise');
 
 /** @param {Change} row @param {string} phase */
 const phaseOf = (row, phase) => [phase, row.test].filter(Boolean).join(' ');
@@ -24,7 +24,10 @@ const phaseOf = (row, phase) => [phase, row.test].filter(Boolean).join(' ');
 function namesIn(run, by) {
   const key = state.KEYS.find((known) => known === by) ?? 'op';
   const known = new Set(run.subjects.map((subject) => subject[key]));
-  return (/** @type {Change} */ row) => known.has(row.name) ? { [key]: row.name } : null;
+  return (/** @type {Change} */ row) => {
+    const name = key === 'layer' ? row.name.replace(/^layer /, '') : row.name;
+    return known.has(name) ? { [key]: name } : null;
+  };
 }
 
 /** Bars to either side of no change, with their intervals.
@@ -38,20 +41,43 @@ function bars(rows, namesOf) {
   const least = -largest(scaled, ({ low }) => -low);
   const whole = largest(scaled, ({ high }) => high) - least || 1;
   /** @param {number} from @param {number} to */
-  const between = (from, to) => `left:${100 * (Math.min(from, to) - least) / whole}%;width:${100 * Math.abs(to - from) / whole}%`;
-  return withArrowKeys(h('div', { class: 'changes' }, scaled.map(({ row, low, high }, index) => {
-    const names = namesOf(row);
-    return h('div', {
-      class: classes({ change: true, [toneOf(row)]: true, on: names && state.isSelected(names) }),
-      ...pressable(`change ${index}`, () => names && state.toggle(names)),
-      ...tipped(() => [row.name, [['A', format.time(row.a_ns)], ['B', format.time(row.b_ns)],
-        ['change', format.cell(row.change, 'change')], ['verdict', row.verdict], ['A → B', row.detail]]]),
-    },
-    h('span', { class: 'name' }, row.name, h('small', {}, phaseOf(row, row.phase))),
-    h('span', { class: 'track' }, h('i', { class: 'zero', style: between(0, 0) }),
-      h('i', { class: 'amount', style: between(0, row.contribution) }), h('i', { class: 'interval', style: between(low, high) })),
-    h('b', {}, format.cell(row.contribution, 'change')));
-  })));
+  const between = (from, to) =>
+    `left:${(100 * (Math.min(from, to) - least)) / whole}%;width:${(100 * Math.abs(to - from)) / whole}%`;
+  return withArrowKeys(
+    h(
+      'div',
+      { class: 'changes' },
+      scaled.map(({ row, low, high }, index) => {
+        const names = namesOf(row);
+        return h(
+          'div',
+          {
+            class: classes({ change: true, [toneOf(row)]: true, on: names && state.isSelected(names) }),
+            ...pressable(`change ${index}`, () => names && state.toggle(names)),
+            ...tipped(() => [
+              row.name,
+              [
+                ['A', format.time(row.a_ns)],
+                ['B', format.time(row.b_ns)],
+                ['change', format.cell(row.change, 'change')],
+                ['verdict', row.verdict],
+                ['A → B', row.detail],
+              ],
+            ]),
+          },
+          h('span', { class: 'name' }, row.name, h('small', {}, phaseOf(row, row.phase))),
+          h(
+            'span',
+            { class: 'track' },
+            h('i', { class: 'zero', style: between(0, 0) }),
+            h('i', { class: 'amount', style: between(0, row.contribution) }),
+            h('i', { class: 'interval', style: between(low, high) }),
+          ),
+          h('b', {}, format.cell(row.contribution, 'change')),
+        );
+      }),
+    ),
+  );
 }
 
 /** @type {View} */
@@ -66,16 +92,36 @@ export const diff = {
     const namesOf = namesIn(run, by);
     const sides = report.heading.slice(1).map((line) => /** @type {[string, string]} */ ([line[0], line.slice(3)]));
     return column(
-      h('div', { class: 'tiles' }, h('div', { class: 'tile sides' }, facts(sides)), phases.rows.slice(0, 4).map((row) =>
-        tile(`${phaseOf(row, row.name)}: ${row.verdict}`, h('span', { class: toneOf(row) }, format.cell(row.change, 'change')),
-          `${format.time(row.a_ns)} → ${format.time(row.b_ns)}`))),
-      notesOf(report), findingsCard(run.page.diffs[0].report, null),
-      rows.rows.length > 0 && card({
-        title: 'What moved the time per token',
-        tools: switcher('Group by', 'changes', keys),
-        notes: ['A bar is a change as a share of its phase in A, and its line is the 95% interval. Grey is within noise.'],
-      }, bars(rows.rows.slice(0, BARS), namesOf)),
-      tableCard(rows, { names: namesOf }), tableCard(phases),
-      tableCard(differences) || card({ title: differences.title, notes: differences.notes }));
+      h(
+        'div',
+        { class: 'tiles' },
+        h('div', { class: 'tile sides' }, facts(sides)),
+        phases.rows
+          .slice(0, 4)
+          .map((row) =>
+            tile(
+              `${phaseOf(row, row.name)}: ${row.verdict}`,
+              h('span', { class: toneOf(row) }, format.cell(row.change, 'change')),
+              `${format.time(row.a_ns)} → ${format.time(row.b_ns)}`,
+            ),
+          ),
+      ),
+      notesOf(report),
+      findingsCard(run.page.diffs[0].report, null),
+      rows.rows.length > 0 &&
+        card(
+          {
+            title: 'What moved the time per token',
+            tools: switcher('Group by', 'changes', keys),
+            notes: [
+              'A bar is a change as a share of its phase in A, and its line is the 95% interval. Grey is within noise.',
+            ],
+          },
+          bars(rows.rows.slice(0, BARS), namesOf),
+        ),
+      tableCard(rows, { names: namesOf }),
+      tableCard(phases),
+      tableCard(differences) || card({ title: differences.title, notes: differences.notes }),
+    );
   },
 };

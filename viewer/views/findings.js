@@ -7,7 +7,10 @@ import { stepLink } from './steps.js';
 
 /** @param {Run} run @param {Finding} finding @param {RegExp} pattern @returns {Changes} */
 function largestOp(run, finding, pattern) {
-  const ops = groupBy(run.parts.filter((part) => part.stage === finding.stage), (part) => run.subjects[part.subject].op);
+  const ops = groupBy(
+    run.parts.filter((part) => part.stage === finding.stage),
+    (part) => run.subjects[part.subject].op,
+  );
   const matching = [...ops].filter(([name]) => name && pattern.test(name));
   return { op: matching.sort((a, b) => sumOf(b[1]).total_ns - sumOf(a[1]).total_ns)[0]?.[0] };
 }
@@ -18,7 +21,8 @@ function typicalStep(run, finding) {
   const gaps = run.data('left_out').rows;
   const ofStage = run.steps.filter((step) => step.stage === finding.stage).sort((a, b) => a.unit_ns - b.unit_ns);
   const middle = ofStage.length >> 1;
-  const hasOps = (/** @type {Step} */ step) => Object.entries(step).some(([key, ns]) => key.startsWith('op:') && ns) &&
+  const hasOps = (/** @type {Step} */ step) =>
+    Object.entries(step).some(([key, ns]) => key.startsWith('op:') && ns) &&
     !gaps.some((gap) => gap.start_ns <= step.start_ns && step.start_ns < gap.end_ns);
   const step = [...ofStage.slice(middle), ...ofStage.slice(0, middle).reverse()].find(hasOps) ?? ofStage[middle];
   return step ? stepLink(step) : { view: 'timeline' };
@@ -35,38 +39,76 @@ function evidenceOf(run, finding) {
     run.stored.lanes.length > 0 ? ['Timeline', { ...typicalStep(run, finding), ...changes }] : null;
   switch (finding.id) {
     case 'bandwidth-bound':
-    case 'below-roof': return ['Roofline', { view: 'roofline', ...largestOp(run, finding, /MUL_MAT/) }];
-    case 'slow-layer': return ['Layers', { view: 'layers', layer: finding.layer, scale: 'relative', rows: 'weight' }];
+    case 'below-roof':
+      return table('roofline') && ['Roofline', { view: 'roofline', ...largestOp(run, finding, /MUL_MAT/) }];
+    case 'slow-layer':
+      return ['Layers', { view: 'layers', layer: finding.layer, scale: 'relative', rows: 'weight' }];
     case 'attention-at-depth':
       return ['Time per token', { view: 'overview', at: 'steps', ...largestOp(run, finding, /ATTN|SOFT_MAX/) }];
-    case 'slowing-down': return ['Time per token', { view: 'overview', at: 'steps' }];
-    case 'page-faults': return ['Timeline', { view: 'timeline' }];
+    case 'slowing-down':
+      return run.steps.length > 1 ? ['Time per token', { view: 'overview', at: 'steps' }] : table('stages');
+    case 'page-faults':
+      return ['Timeline', { view: 'timeline' }];
     case 'cpu-fallback':
-    case 'partial-offload': return inTimeline({ backend: 'CPU' });
-    case 'copy-bound': return inTimeline({ search: 'copy_' });
-    case 'cuda-graphs-recaptured': return table('cuda_graphs');
-    default: return inTimeline() ?? table('phases', 'overview');
+    case 'partial-offload':
+      return inTimeline({ backend: 'CPU' }) ?? ['Tree', { view: 'tree', by: 'backend', backend: 'CPU' }];
+    case 'copy-bound':
+      return inTimeline({ search: 'copy_' });
+    case 'cuda-graphs-recaptured':
+      return table('cuda_graphs');
+    case 'compile-in-kernel':
+      return inTimeline({ search: 'compile' });
+    case 'compiled-twice':
+    case 'low-hit-rate':
+      return table('jit');
+    case 'pool-unused':
+    case 'never-released':
+      return table('memory_traffic', 'memory');
+    default:
+      return inTimeline() ?? table('stages') ?? table('rows');
   }
 }
 
-/** Text between backticks is code.
+/** Text between backticks is code, and a time stays on one line with its unit.
  * @param {string} text */
-const withCode = (text) => text.split('`').map((piece, i) => i % 2 ? h('code', {}, piece) : piece);
+const withCode = (text) =>
+  text
+    .replace(/(\d) (?=[µmn]?s\b)/g, '$1\u00a0')
+    .split('`')
+    .map((piece, i) => (i % 2 ? h('code', {}, piece) : piece));
 
 /** @param {Report} report */
 export const notesOf = (report) =>
   report.notes.map((note) => h('p', { class: 'notice', 'data-note': note.id }, withCode(note.text)));
 
 /** @param {Report} report @param {Run | null} run That holds the evidence. */
-export const findingsCard = (report, run) => report.findings.length > 0 && card({ title: 'Findings' },
-  h('ol', { class: 'findings' }, report.findings.map((finding) => {
-    const evidence = run && evidenceOf(run, finding);
-    const fresh = { ...state.only({}), search: null, time: null, range: null, span: null, at: null, device: null };
-    const phase = finding.stage === null ? null : run?.stages[finding.stage].name;
-    return h('li', { 'data-finding': finding.id },
-      h('div', {}, h('p', {}, withCode(finding.text)),
-        finding.advice && h('p', { class: 'advice' }, withCode(finding.advice))),
-      h('div', { class: 'stake' },
-        run && finding.cost_ns > 0 && h('span', {}, h('b', {}, format.time(finding.cost_ns)), ' at stake'),
-        evidence && stateLink({ ...fresh, phase, ...evidence[1] }, { class: 'button' }, `${evidence[0]} →`)));
-  })));
+export const findingsCard = (report, run) =>
+  report.findings.length > 0 &&
+  card(
+    { title: 'Findings' },
+    h(
+      'ol',
+      { class: 'findings' },
+      report.findings.map((finding) => {
+        const evidence = run && evidenceOf(run, finding);
+        const fresh = { ...state.only({}), search: null, time: null, range: null, span: null, at: null, device: null };
+        const phase = finding.stage === null ? null : run?.stages[finding.stage].name;
+        return h(
+          'li',
+          { 'data-finding': finding.id },
+          h(
+            'div',
+            {},
+            h('p', {}, withCode(finding.text)),
+            finding.advice && h('p', { class: 'advice' }, withCode(finding.advice)),
+          ),
+          h(
+            'div',
+            { class: 'stake' },
+            run && finding.cost_ns > 0 && h('span', {}, h('b', {}, format.time(finding.cost_ns)), ' at stake'),
+            evidence && stateLink({ ...fresh, phase, ...evidence[1] }, { class: 'button' }, `${evidence[0]} →`),
+          ),
+        );
+      }),
+    ),
+  );

@@ -17,12 +17,17 @@ const hasLayer = (run, part) => /^\d+$/.test(run.subjects[part.subject].layer ??
 
 /** @param {Run} run @param {Part[]} parts @param {'op' | 'weight'} key @param {string[]} layers */
 function rowsOf(run, parts, key, layers) {
-  return [...groupBy(parts, (part) => run.subjects[part.subject][key] ?? '')].map(([name, ofRow]) => {
-    const byLayer = groupBy(ofRow, (part) => run.subjects[part.subject].layer);
-    const cells = layers.map((layer) => sumOf(byLayer.get(layer) ?? []));
-    const median = quantile(cells.filter((cell) => cell.calls > 0).map((cell) => cell.total_ns), 0.5);
-    return { name, op: run.subjects[ofRow[0].subject].op ?? '', sum: sumOf(ofRow), cells, median };
-  }).sort((a, b) => b.sum.total_ns - a.sum.total_ns);
+  return [...groupBy(parts, (part) => run.subjects[part.subject][key] ?? '')]
+    .map(([name, ofRow]) => {
+      const byLayer = groupBy(ofRow, (part) => run.subjects[part.subject].layer);
+      const cells = layers.map((layer) => sumOf(byLayer.get(layer) ?? []));
+      const median = quantile(
+        cells.filter((cell) => cell.calls !== 0).map((cell) => cell.total_ns),
+        0.5,
+      );
+      return { name, op: run.subjects[ofRow[0].subject].op ?? '', sum: sumOf(ofRow), cells, median };
+    })
+    .sort((a, b) => b.sum.total_ns - a.sum.total_ns);
 }
 
 /** The tensors of what is selected.
@@ -30,23 +35,49 @@ function rowsOf(run, parts, key, layers) {
 function selectionCard(run) {
   const matches = run.matches();
   const parts = run.selectedParts().filter((part) => matches?.[part.subject]);
-  const rows = [...groupBy(parts, (part) => {
-    const { op, tensor, shape, backend } = run.subjects[part.subject];
-    return JSON.stringify([op, tensor, shape, backend]);
-  }).values()].map((group) => {
-    const { op, tensor, shape, backend } = run.subjects[group[0].subject];
-    const sum = sumOf(group);
-    return { ...sum, name: op, tensor, backend, shape: format.shortName('shape', shape ?? ''),
-      mean_ns: sum.total_ns / sum.calls, gb_per_second: format.rate(sum.bytes, sum.total_ns) };
-  }).sort((a, b) => b.total_ns - a.total_ns);
+  const rows = [
+    ...groupBy(parts, (part) => {
+      const { op, tensor, shape, backend } = run.subjects[part.subject];
+      return JSON.stringify([op, tensor, shape, backend]);
+    }).values(),
+  ]
+    .map((group) => {
+      const { op, tensor, shape, backend } = run.subjects[group[0].subject];
+      const sum = sumOf(group);
+      return {
+        ...sum,
+        name: op,
+        tensor,
+        backend,
+        shape: format.shortName('shape', shape ?? ''),
+        mean_ns: sum.calls ? sum.total_ns / sum.calls : null,
+        gb_per_second: format.rate(sum.bytes, sum.total_ns),
+      };
+    })
+    .sort((a, b) => b.total_ns - a.total_ns);
   /** @type {[string, string, Unit][]} */
-  const columns = [['name', 'op', 'text'], ['tensor', 'tensor', 'text'], ['shape', 'inputs', 'text'],
-    ['backend', 'backend', 'text'], ['calls', 'calls', 'count'], ['total_ns', 'total', 'time'],
-    ['share', 'share', 'share'], ['mean_ns', 'mean', 'time'], ['gb_per_second', 'GB/s', 'number']];
-  return tableCard({
-    key: 'selection', title: 'In the selection', notes: [], hidden: false, rows,
-    columns: columns.map(([key, header, unit]) => ({ key, header, unit })),
-  }, { names: (row) => ({ op: row.name, tensor: row.tensor }), isOn: () => false });
+  const columns = [
+    ['name', 'op', 'text'],
+    ['tensor', 'tensor', 'text'],
+    ['shape', 'inputs', 'text'],
+    ['backend', 'backend', 'text'],
+    ['calls', 'calls', 'count'],
+    ['total_ns', 'total', 'time'],
+    ['share', 'share', 'share'],
+    ['mean_ns', 'mean', 'time'],
+    ['gb_per_second', 'GB/s', 'number'],
+  ];
+  return tableCard(
+    {
+      key: 'selection',
+      title: 'In the selection',
+      notes: [],
+      hidden: false,
+      rows,
+      columns: columns.map(([key, header, unit]) => ({ key, header, unit })),
+    },
+    { names: (row) => ({ op: row.name, tensor: row.tensor }), isOn: () => false },
+  );
 }
 
 /** @type {View} */
@@ -67,53 +98,114 @@ export const heatMap = {
     const hottest = largest(rows, (row) => largest(row.cells, (cell) => cell.total_ns));
     const longest = largest(totals, (total) => total.total_ns);
     const matches = run.matches();
-    const lit = matches && new Set(parts.filter((part) => matches[part.subject])
-      .map((part) => `${run.subjects[part.subject].layer} ${run.subjects[part.subject][key]}`));
+    const lit =
+      matches &&
+      new Set(
+        parts
+          .filter((part) => matches[part.subject])
+          .map((part) => `${run.subjects[part.subject].layer} ${run.subjects[part.subject][key]}`),
+      );
 
     const [neutral, faster, slower] = ['sunken', 'faster', 'slower'].map(themed);
     const colourOf = relative
       ? (/** @type {number} */ at) => mix(neutral, at < 0.5 ? faster : slower, Math.min(Math.abs(2 * at - 1), 1))
       : heatScale();
     /** @param {Sum} sum @returns {[string, Child][]} */
-    const about = (sum) => [['total', format.time(sum.total_ns)], ['share', format.share(sum.share)]];
+    const about = (sum) => [
+      ['total', format.time(sum.total_ns)],
+      ['share', format.share(sum.share)],
+    ];
 
     const grid = (/** @type {number} */ width) => {
       const pitch = Math.max((width - 300) / layers.length, NARROWEST_CELL);
       const labelEvery = [1, 2, 4, 8].find((every) => every * pitch >= 22) ?? 8;
-      const heads = layers.map((layer, i) => h('div', {
-        class: classes({ layer: true, dim: !state.fits({ layer }) }), role: 'button', 'aria-label': `layer ${layer}`,
-        ...pressable(`layer ${layer}`, () => state.toggle({ layer })),
-        ...tipped(() => [`layer ${layer}`, about(totals[i])]),
-      }, h('i', { style: `height:${48 * totals[i].total_ns / longest}px` }), h('span', {}, i % labelEvery === 0 && layer)));
+      const heads = layers.map((layer, i) =>
+        h(
+          'div',
+          {
+            class: classes({ layer: true, dim: !state.fits({ layer }) }),
+            role: 'button',
+            'aria-label': `layer ${layer}`,
+            ...pressable(`layer ${layer}`, () => state.toggle({ layer })),
+            ...tipped(() => [`layer ${layer}`, about(totals[i])]),
+          },
+          h('i', { style: `height:${(48 * totals[i].total_ns) / longest}px` }),
+          h('span', {}, i % labelEvery === 0 && layer),
+        ),
+      );
       const body = rows.map((row) => [
-        h('div', { class: 'name', title: row.name, onclick: () => state.toggle({ [key]: row.name }) },
-          swatch(opColour(row.op)), row.name),
+        h(
+          'div',
+          { class: 'name', title: row.name, onclick: () => state.toggle({ [key]: row.name }) },
+          swatch(opColour(row.op)),
+          row.name,
+        ),
         row.cells.map((cell, i) => {
           const names = { [key]: row.name, layer: layers[i] };
           const ratio = cell.total_ns / row.median;
           const amount = relative ? 0.5 + Math.log(ratio) / Math.log(FULL_RATIO) / 2 : cell.total_ns / hottest;
           return h('div', {
-            class: classes({ cell: true, dim: lit && !lit.has(`${layers[i]} ${row.name}`), on: state.isSelected(names) }),
+            class: classes({
+              cell: true,
+              dim: lit && !lit.has(`${layers[i]} ${row.name}`),
+              on: state.isSelected(names),
+            }),
             style: cell.total_ns > 0 && row.median > 0 ? `background:${colourOf(amount)}` : null,
-            role: 'button', 'aria-label': `${row.name}, layer ${layers[i]}`, 'data-value': cell.total_ns,
+            role: 'button',
+            'aria-label': `${row.name}, layer ${layers[i]}`,
+            'data-value': cell.total_ns,
             ...pressable(`cell ${row.name} ${i}`, () => state.toggle(names)),
-            ...tipped(() => [`${row.name}, layer ${layers[i]}`, cell.calls === 0 ? [['calls', 'none']] : [...about(cell),
-              ['calls', format.count(cell.calls)], ['against the median layer', format.cell(ratio - 1, 'change')]]]),
+            ...tipped(() => [
+              `${row.name}, layer ${layers[i]}`,
+              cell.calls === 0
+                ? [['calls', 'none']]
+                : [
+                    ...about(cell),
+                    ['calls', format.cell(cell.calls, 'count')],
+                    ['against the median layer', format.cell(ratio - 1, 'change')],
+                  ],
+            ]),
           });
         }),
         h('div', { class: 'total' }, format.time(row.sum.total_ns)),
       ]);
-      return h('div', { class: 'scrolls' }, withArrowKeys(h('div', {
-        class: 'heat', style: `grid-template-columns:auto repeat(${layers.length},minmax(${NARROWEST_CELL - 2}px,72px)) auto`,
-      }, h('div', { class: 'name corner' }, 'layer'), heads, h('div'), body), layers.length));
+      const cellWidths = `repeat(${layers.length},minmax(${NARROWEST_CELL - 2}px,72px))`;
+      return h(
+        'div',
+        { class: 'scrolls' },
+        withArrowKeys(
+          h(
+            'div',
+            {
+              class: 'heat',
+              style: `grid-template-columns:max-content ${cellWidths} max-content`,
+            },
+            h('div', { class: 'name corner' }, 'layer'),
+            heads,
+            h('div'),
+            body,
+          ),
+          layers.length,
+        ),
+      );
     };
 
-    return column(card({
-      title: `Time by layer and ${key === 'op' ? 'op' : 'weight or op'}`,
-      tools: [switcher('Rows', 'rows', ['weight', 'op'], ['By weight', 'By op']),
-        switcher('Colour', 'scale', ['time', 'relative'], ['Time', 'Against other layers'])],
-      notes: allRows.length > MAX_ROWS ? [`The ${MAX_ROWS} largest of ${allRows.length} rows are shown.`] : [],
-    }, sized(grid), relative ? rampLegend('half the median layer', 'twice', colourOf)
-      : rampLegend('0', format.time(hottest), colourOf)), selectionCard(run));
+    return column(
+      card(
+        {
+          title: 'Time by layer',
+          tools: [
+            switcher('Rows', 'rows', ['weight', 'op'], ['By weight', 'By op']),
+            switcher('Colour', 'scale', ['time', 'relative'], ['Time', 'Against other layers']),
+          ],
+          notes: allRows.length > MAX_ROWS ? [`The ${MAX_ROWS} largest of ${allRows.length} rows are shown.`] : [],
+        },
+        sized(grid),
+        relative
+          ? rampLegend('half the median layer', 'twice', colourOf)
+          : rampLegend('0', format.time(hottest), colourOf),
+      ),
+      selectionCard(run),
+    );
   },
 };

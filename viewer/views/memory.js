@@ -17,14 +17,20 @@ const [LEFT, TOP, BOTTOM, HEIGHT] = [66, 10, 190, 214];
 function chart(run, levels, roles, width) {
   const times = levels.map((level) => level.time_ns);
   const end = Math.max(run.report.summary.wall_ns, times[times.length - 1], 1);
-  const peak = Math.max(largest(levels, (level) => level.total_bytes), 1);
+  const peak = Math.max(
+    largest(levels, (level) => level.total_bytes),
+    1,
+  );
   const [x, y] = [linear(0, end, LEFT, width - 16), linear(0, peak * 1.05, BOTTOM, TOP)];
   // From the top of the stack down, each drawn over the one before.
-  const areas = roles.map((role, i) => {
-    const height = (/** @type {Record<string, any>} */ level) => roles.slice(0, i + 1).reduce((sum, { key }) => sum + level[key], 0);
-    const outline = levels.map((level) => `H${x(level.time_ns).toFixed(1)}V${y(height(level)).toFixed(1)}`).join('');
-    return svg('path', { fill: role.colour, d: `M${x(times[0])},${BOTTOM}${outline}H${x(end)}V${BOTTOM}z` });
-  }).reverse();
+  const areas = roles
+    .map((role, i) => {
+      const height = (/** @type {Record<string, any>} */ level) =>
+        roles.slice(0, i + 1).reduce((sum, { key }) => sum + level[key], 0);
+      const outline = levels.map((level) => `H${x(level.time_ns).toFixed(1)}V${y(height(level)).toFixed(1)}`).join('');
+      return svg('path', { fill: role.colour, d: `M${x(times[0])},${BOTTOM}${outline}H${x(end)}V${BOTTOM}z` });
+    })
+    .reverse();
   const unit = 1024 ** Math.floor(Math.log(peak) / Math.log(1024));
   const step = roundStep(end / Math.max(width / 110, 2));
   const range = state.stretch('range');
@@ -32,27 +38,55 @@ function chart(run, levels, roles, width) {
   /** @param {MouseEvent} event */
   const timeAt = (event) => linear(LEFT, width - 16, 0, end)(event.clientX - figure.getBoundingClientRect().left);
   /** @type {SVGElement} */
-  const figure = svg('svg', {
-    class: 'steps', width, height: HEIGHT, role: 'img', 'aria-label': `Memory over time, at most ${format.bytes(peak)}`,
-    onpointermove: (/** @type {PointerEvent} */ event) => {
-      const level = levels[countUpTo(times, timeAt(event)) - 1];
-      cursor.setAttribute('x', String(x(timeAt(event))));
-      cursor.setAttribute('width', level ? '1' : '0');
-      if (!level) return hideTip();
-      return showTip(event.clientX, event.clientY, [`${format.bytes(level.total_bytes)} at ${format.time(timeAt(event))}`,
-        roles.map(({ key, header, colour }) => [header, [swatch(colour), format.bytes(level[key])]])]);
+  const figure = svg(
+    'svg',
+    {
+      class: 'steps',
+      width,
+      height: HEIGHT,
+      role: 'img',
+      'aria-label': `Memory over time, at most ${format.bytes(peak)}`,
+      onpointermove: (/** @type {PointerEvent} */ event) => {
+        const level = levels[countUpTo(times, timeAt(event)) - 1];
+        cursor.setAttribute('x', String(x(timeAt(event))));
+        cursor.setAttribute('width', level ? '1' : '0');
+        if (!level) return hideTip();
+        return showTip(event.clientX, event.clientY, [
+          `${format.bytes(level.total_bytes)} at ${format.time(timeAt(event))}`,
+          roles.map(({ key, header, colour }) => [header, [swatch(colour), format.bytes(level[key])]]),
+        ]);
+      },
+      onpointerleave: () => {
+        cursor.setAttribute('width', '0');
+        hideTip();
+      },
+      onclick: (/** @type {MouseEvent} */ event) =>
+        state.set({ view: 'timeline', time: state.stretchText([timeAt(event) - end / 40, timeAt(event) + end / 40]) }),
     },
-    onpointerleave: () => {
-      cursor.setAttribute('width', '0');
-      hideTip();
-    },
-    onclick: (/** @type {MouseEvent} */ event) =>
-      state.set({ view: 'timeline', time: state.stretchText([timeAt(event) - end / 40, timeAt(event) + end / 40]) }),
-  },
-  yAxis(multiples(0, peak * 1.05, unit * roundStep(peak / unit / 5)).map((bytes) => [y(bytes), bytes ? format.bytes(bytes) : '0']), LEFT, width - 16),
-  xAxis(multiples(0, end, step).map((ns) => [x(ns), format.moment(ns, step, end)]), BOTTOM, BOTTOM),
-  areas, range && svg('rect', { class: 'cursor', x: x(range[0]), width: x(range[1]) - x(range[0]) + 1, y: TOP, height: BOTTOM - TOP }),
-  cursor);
+    yAxis(
+      multiples(0, peak * 1.05, unit * roundStep(peak / unit / 5)).map((bytes) => [
+        y(bytes),
+        bytes ? format.bytes(bytes) : '0',
+      ]),
+      LEFT,
+      width - 16,
+    ),
+    xAxis(
+      multiples(0, end, step).map((ns) => [x(ns), format.moment(ns, step, end)]),
+      BOTTOM,
+      BOTTOM,
+    ),
+    areas,
+    range &&
+      svg('rect', {
+        class: 'cursor',
+        x: x(range[0]),
+        width: x(range[1]) - x(range[0]) + 1,
+        y: TOP,
+        height: BOTTOM - TOP,
+      }),
+    cursor,
+  );
   return figure;
 }
 
@@ -63,17 +97,30 @@ export const memory = {
   offered: (run) => run.wholeTable('memory_over_time').rows.length > 0,
   show(run) {
     const table = run.wholeTable('memory_over_time');
-    const roles = table.columns.filter(({ key, unit }) => unit === 'bytes' && key !== 'total_bytes')
+    const roles = table.columns
+      .filter(({ key, unit }) => unit === 'bytes' && key !== 'total_bytes')
       .map(({ key, header }, i) => ({ key, header, colour: PALETTE[i % PALETTE.length] }));
     const ofBackend = groupBy(table.rows, (row) => row.backend);
-    const charts = run.wholeTable('memory').rows.filter(({ backend }) => ofBackend.has(backend)).map(({ backend }) => {
-      const levels = ofBackend.get(backend) ?? [];
-      const used = roles.filter(({ key }) => levels.some((level) => level[key] > 0));
-      return card({
-        title: `${backend} memory`, tools: legend(used.map(({ header, colour }) => [header, colour])), notes: table.notes,
-      }, sized((width) => chart(run, levels, used, width)));
-    });
-    return column(h('div', { class: 'pair' }, charts),
-      ['memory', 'compute_buffers', 'high_water_tensors'].map((key) => tableCard(run.wholeTable(key))));
+    const charts = run
+      .wholeTable('memory')
+      .rows.filter(({ backend }) => ofBackend.has(backend))
+      .map(({ backend }) => {
+        const levels = ofBackend.get(backend) ?? [];
+        const used = roles.filter(({ key }) => levels.some((level) => level[key] > 0));
+        return card(
+          {
+            title: `${backend} memory`,
+            tools: legend(used.map(({ header, colour }) => [header, colour])),
+            notes: table.notes,
+          },
+          sized((width) => chart(run, levels, used, width)),
+        );
+      });
+    return column(
+      h('div', { class: 'pair' }, charts),
+      ['memory', 'compute_buffers', 'high_water_tensors', 'memory_traffic'].map((key) =>
+        tableCard(run.wholeTable(key)),
+      ),
+    );
   },
 };

@@ -15,18 +15,35 @@ export const tile = (label, value, remark = null) =>
 /** @param {Run} run */
 function tiles(run) {
   const { summary } = run.report;
-  const rated = run.wholeTable('phases').rows.filter((row) => row.tokens_per_second && row.name !== 'warmup')
-    .sort((a, b) => b.total_ns - a.total_ns).slice(0, MAX_RATE_TILES);
+  const rated = run
+    .wholeTable('phases')
+    .rows.filter((row) => row.tokens_per_second && row.name !== 'warmup')
+    .sort((a, b) => b.total_ns - a.total_ns)
+    .slice(0, MAX_RATE_TILES);
   const peak = run.wholeTable('memory').rows[0];
-  return h('div', { class: 'tiles' },
+  return h(
+    'div',
+    { class: 'tiles' },
     rated.map((row) =>
-      tile(run.stageOf(row.name, row.context)?.name ?? row.name, format.number(row.tokens_per_second), 'tokens/s')),
-    summary.wall_ns > 0 && tile('wall time', format.time(summary.wall_ns),
-      summary.exit_status ? `exit status ${summary.exit_status}` : null),
-    summary.graph_ns > 0 && tile('in graphs', format.time(summary.graph_ns),
-      summary.graph_count > 0 && format.counted(summary.graph_count, 'graph')),
+      tile(run.stageOf(row.name, row.context)?.name ?? row.name, format.number(row.tokens_per_second), 'tokens/s'),
+    ),
+    summary.wall_ns > 0 &&
+      tile(
+        'wall time',
+        format.time(summary.wall_ns),
+        summary.exit_status ? `exit status ${summary.exit_status}` : null,
+      ),
+    summary.graph_ns > 0 &&
+      tile(
+        'in graphs',
+        format.time(summary.graph_ns),
+        summary.graph_count > 0 && format.counted(summary.graph_count, 'graph'),
+      ),
     summary.op_count > 0 && tile('ops', format.count(summary.op_count), summary.sampled && 'sampled'),
-    peak && tile(`${peak.backend} memory`, format.bytes(peak.total_bytes), 'at most'));
+    summary.kernel_count > 0 &&
+      tile('in kernels', format.time(summary.kernel_ns), format.counted(summary.kernel_count, 'kernel')),
+    peak && tile(`${peak.backend} memory`, format.bytes(peak.total_bytes), 'at most'),
+  );
 }
 
 /** @type {View} */
@@ -38,18 +55,29 @@ export const overview = {
     /** @param {Record<string, any>} row */
     const stageOf = (row) => run.stageOf(row.name, row.context);
     const weights = tableCard(run.table('weights'), {
-      rows: 8, columns: ['name', 'type', 'total_ns', 'share', 'gb_per_second', 'gflops_per_second'],
+      rows: 8,
+      columns: ['name', 'type', 'total_ns', 'share', 'gb_per_second', 'gflops_per_second'],
     });
     const rows = run.table('rows');
     const backends = new Set(rows.rows.map((row) => row.backend).filter(Boolean));
     const brief = ['name', backends.size > 1 ? 'backend' : 'mean_ns', 'calls', 'total_ns', 'share'];
     return column(
-      tiles(run), notesOf(run.report), findingsCard(run.report, run), stepsCard(run),
-      h('div', { class: 'pair' }, tableCard(rows, weights ? { rows: 8, columns: brief } : { rows: 12 }), weights),
-      tableCard(run.wholeTable('phases'), {
-        press: (row) => state.set({ phase: stageOf(row) === run.stage ? null : stageOf(row)?.name, time: null }),
-        isOn: (row) => run.stage !== null && stageOf(row) === run.stage,
-      }),
-      tableCard(run.table('token_time')));
+      tiles(run),
+      notesOf(run.report),
+      findingsCard(run.report, run),
+      stepsCard(run),
+      h(
+        'div',
+        { class: 'pair' },
+        !rows.hidden && tableCard(rows, weights ? { rows: 8, columns: brief } : { rows: 12 }),
+        weights,
+      ),
+      (run.stages.length > 1 || !run.wholeTable('phases').hidden) &&
+        tableCard(run.wholeTable('phases'), {
+          press: (row) => state.set({ phase: stageOf(row) === run.stage ? null : stageOf(row)?.name }),
+          isOn: (row) => run.stage !== null && stageOf(row) === run.stage,
+        }),
+      [run.wholeTable('stages'), run.table('token_time')].map((table) => !table.hidden && tableCard(table)),
+    );
   },
 };

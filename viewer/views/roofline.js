@@ -16,14 +16,16 @@ const [LEFT, TOP, MAX_POINTS, MAX_IN_LEGEND] = [58, 12, 400, 8];
 const isDrawable = (row) => row.intensity > 0 && row.gflops_per_second > 0;
 
 /** @param {number} power */
-const powerText = (power) => power < 3 ? String(Number((10 ** power).toPrecision(1))) : format.count(10 ** power);
+const powerText = (power) => (power < 3 ? String(Number((10 ** power).toPrecision(1))) : format.count(10 ** power));
 
 /** @param {Point[]} points @param {Record<string, any>[]} roofs @param {number} width */
 function chart(points, roofs, width) {
   const height = Math.min(Math.max(width * 0.45, 320), 480);
   const [right, bottom] = [width - 14, height - 42];
   const bandwidth = roofs.find((roof) => roof.gb_per_second)?.gb_per_second;
-  const peaks = roofs.filter((roof) => roof.gflops_per_second).sort((a, b) => b.gflops_per_second - a.gflops_per_second);
+  const peaks = roofs
+    .filter((roof) => roof.gflops_per_second)
+    .sort((a, b) => b.gflops_per_second - a.gflops_per_second);
   const ridges = bandwidth ? peaks.map((roof) => roof.gflops_per_second / bandwidth) : [];
   const xs = [...points.map((point) => point.intensity), ...ridges].map(Math.log10);
   const ys = [...points, ...peaks].map((point) => Math.log10(point.gflops_per_second));
@@ -32,21 +34,44 @@ function chart(points, roofs, width) {
   const [x, y] = [linear(x0, x1, LEFT, right), linear(y0, y1, bottom, TOP)];
 
   const slope = Math.log10(bandwidth);
-  const [from, to] = [Math.max(x0, y0 - slope), Math.min(x1, (peaks.length ? Math.log10(peaks[0].gflops_per_second) : y1) - slope)];
-  const angle = Math.atan2(y(1) - y(0), x(1) - x(0)) * 180 / Math.PI;
+  const [from, to] = [
+    Math.max(x0, y0 - slope),
+    Math.min(x1, (peaks.length ? Math.log10(peaks[0].gflops_per_second) : y1) - slope),
+  ];
+  const angle = (Math.atan2(y(1) - y(0), x(1) - x(0)) * 180) / Math.PI;
   const [labelX, labelY] = [x(from * 0.6 + to * 0.4), y(from * 0.6 + to * 0.4 + slope)];
-  const memory = bandwidth && from < to && [
-    svg('line', { class: 'roof', x1: x(from), y1: y(from + slope), x2: x(to), y2: y(to + slope) }),
-    svg('text', { class: 'roof-name', transform: `translate(${labelX},${labelY}) rotate(${angle})`, y: -8, 'text-anchor': 'middle' },
-      `memory ${format.number(bandwidth)} GB/s`)];
+  const memory = bandwidth &&
+    from < to && [
+      svg('line', { class: 'roof', x1: x(from), y1: y(from + slope), x2: x(to), y2: y(to + slope) }),
+      svg(
+        'text',
+        {
+          class: 'roof-name',
+          transform: `translate(${labelX},${labelY}) rotate(${angle})`,
+          y: -8,
+          'text-anchor': 'middle',
+        },
+        `memory ${format.number(bandwidth)} GB/s`,
+      ),
+    ];
   let lastLabel = -Infinity;
   const arithmetic = peaks.map((roof, i) => {
     const level = Math.log10(roof.gflops_per_second);
     lastLabel = y(level) - 5 >= lastLabel + 13 ? y(level) - 5 : Math.max(y(level) + 13, lastLabel + 13);
     return [
-      svg('line', { class: classes({ roof: true, lower: i > 0 }), x1: bandwidth ? x(Math.max(level - slope, x0)) : LEFT, x2: right, y1: y(level), y2: y(level) }),
-      svg('text', { class: 'roof-name', x: right, y: lastLabel, 'text-anchor': 'end' },
-        `${roof.kind} ${format.flops(roof.gflops_per_second * 1e9)}FLOP/s`)];
+      svg('line', {
+        class: classes({ roof: true, lower: i > 0 }),
+        x1: bandwidth ? x(Math.max(level - slope, x0)) : LEFT,
+        x2: right,
+        y1: y(level),
+        y2: y(level),
+      }),
+      svg(
+        'text',
+        { class: 'roof-name', x: right, y: lastLabel, 'text-anchor': 'end' },
+        `${roof.kind} ${format.flops(roof.gflops_per_second * 1e9)}FLOP/s`,
+      ),
+    ];
   });
 
   const longest = largest(points, (point) => point.total_ns);
@@ -54,21 +79,51 @@ function chart(points, roofs, width) {
     const names = { op: point.name, shape: `${point.name} ${point.shape}` };
     return svg('circle', {
       class: classes({ point: true, dim: !state.fits(names), on: state.isSelected(names) }),
-      role: 'button', 'aria-label': names.shape, fill: opColour(point.name),
-      cx: x(Math.log10(point.intensity)), cy: y(Math.log10(point.gflops_per_second)),
+      role: 'button',
+      'aria-label': names.shape,
+      fill: opColour(point.name),
+      cx: x(Math.log10(point.intensity)),
+      cy: y(Math.log10(point.gflops_per_second)),
       r: 3.5 + Math.min(width / 70, 14) * Math.sqrt(point.total_ns / longest),
       ...pressable(`point ${index}`, () => state.toggle(names)),
-      ...tipped(() => [point.name, [['inputs', point.shape], ['phase', point.phase], ['total', format.time(point.total_ns)],
-        ['GFLOP/s', format.number(point.gflops_per_second)], ['GB/s', format.number(point.gb_per_second)],
-        ['reached', point.bound && `${format.share(point.roof_share)} of the ${point.bound} roof`]]]),
+      ...tipped(() => [
+        point.name,
+        [
+          ['inputs', point.shape],
+          ['phase', point.phase],
+          ['total', format.time(point.total_ns)],
+          ['GFLOP/s', format.number(point.gflops_per_second)],
+          ['GB/s', format.number(point.gb_per_second)],
+          ['reached', point.bound && `${format.share(point.roof_share)} of the ${point.bound} roof`],
+        ],
+      ]),
     });
   });
-  return withArrowKeys(svg('svg', { width, height, role: 'group', 'aria-label': 'Roofline' },
-    xAxis(multiples(x0, x1, 1).map((power) => [x(power), powerText(power)]), TOP, bottom),
-    yAxis(multiples(y0, y1, 1).map((power) => [y(power), power < 4 ? powerText(power) : `${powerText(power - 3)}k`]), LEFT, right),
-    svg('text', { class: 'tick', x: (LEFT + right) / 2, y: height - 4, 'text-anchor': 'middle' }, 'FLOPs per byte'),
-    svg('text', { class: 'tick', transform: `translate(10,${bottom / 2}) rotate(-90)`, 'text-anchor': 'middle' }, 'GFLOP/s'),
-    memory, arithmetic, circles));
+  return withArrowKeys(
+    svg(
+      'svg',
+      { width, height, role: 'group', 'aria-label': 'Roofline' },
+      xAxis(
+        multiples(x0, x1, 1).map((power) => [x(power), powerText(power)]),
+        TOP,
+        bottom,
+      ),
+      yAxis(
+        multiples(y0, y1, 1).map((power) => [y(power), power < 4 ? powerText(power) : `${powerText(power - 3)}k`]),
+        LEFT,
+        right,
+      ),
+      svg('text', { class: 'tick', x: (LEFT + right) / 2, y: height - 4, 'text-anchor': 'middle' }, 'FLOPs per byte'),
+      svg(
+        'text',
+        { class: 'tick', transform: `translate(10,${bottom / 2}) rotate(-90)`, 'text-anchor': 'middle' },
+        'GFLOP/s',
+      ),
+      memory,
+      arithmetic,
+      circles,
+    ),
+  );
 }
 
 /** @type {View} */
@@ -79,20 +134,29 @@ export const roofline = {
   show(run) {
     const table = run.table('roofline');
     const ofBackend = groupBy(table.rows.filter(isDrawable), (row) => String(row.backend));
-    const backends = [...ofBackend.keys()].sort((a, b) => Number(state.fits({ backend: b })) - Number(state.fits({ backend: a })));
+    const backends = [...ofBackend.keys()].sort(
+      (a, b) => Number(state.fits({ backend: b })) - Number(state.fits({ backend: a })),
+    );
     if (backends.length === 0) return column(empty('No op of this phase has a known cost.'));
     const backend = state.choice('device', backends);
     const points = (ofBackend.get(backend) ?? []).slice(0, MAX_POINTS);
     const roofs = run.wholeTable('roofs').rows.filter((roof) => roof.device === backend);
     const ops = [...new Set(points.map((point) => point.name))].slice(0, MAX_IN_LEGEND);
     return column(
-      card({
-        title: `Roofline of ${backend}`,
-        tools: backends.length > 1 && switcher('Device', 'device', backends),
-        notes: roofs.length === 0 && table.notes.length > 0 ? table.notes : [
-          'A circle is an op on one shape, and its area is its time. One above the memory roof reads from a cache.'],
-      }, sized((width) => chart(points, roofs, width)), legend(ops.map((op) => [op, opColour(op)]))),
+      card(
+        {
+          title: `Roofline of ${backend}`,
+          tools: backends.length > 1 && switcher('Device', 'device', backends),
+          notes:
+            roofs.length === 0 && table.notes.length > 0
+              ? table.notes
+              : ['A circle is an op on one shape, sized by its time. Above the memory roof, it reads from a cache.'],
+        },
+        sized((width) => chart(points, roofs, width)),
+        legend(ops.map((op) => [op, opColour(op)])),
+      ),
       tableCard(run.table('decode_limit')),
-      tableCard({ ...table, notes: [], rows: table.rows.filter((row) => row.backend === backend) }));
+      tableCard({ ...table, notes: [], rows: table.rows.filter((row) => row.backend === backend) }),
+    );
   },
 };

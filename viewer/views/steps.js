@@ -49,8 +49,17 @@ function chart(run, steps, ops, width) {
   const pitch = Math.min((width - LEFT) / bars.length, WIDEST_BAR);
   const thickness = pitch - (pitch > 12 ? 2 : pitch > 4 ? 1 : 0);
   // A few slow steps must not flatten the rest. They are cut off, and marked.
-  const usual = quantile(bars.map((step) => step.unit_ns), 0.95);
-  const highest = Math.max(Math.min(largest(bars, (step) => step.unit_ns), 2 * usual), 1);
+  const usual = quantile(
+    bars.map((step) => step.unit_ns),
+    0.95,
+  );
+  const highest = Math.max(
+    Math.min(
+      largest(bars, (step) => step.unit_ns),
+      2 * usual,
+    ),
+    1,
+  );
   const y = linear(0, highest, BOTTOM, TOP);
 
   const outlines = [...ops, ''].map(() => '');
@@ -59,7 +68,11 @@ function chart(run, steps, ops, width) {
     const x = LEFT + i * pitch;
     let below = 0;
     for (let layer = 0; layer <= ops.length; layer++) {
-      const above = Math.min(layer < ops.length ? below + (step[`op:${ops[layer]}`] ?? 0) : Infinity, step.unit_ns, highest);
+      const above = Math.min(
+        layer < ops.length ? below + (step[`op:${ops[layer]}`] ?? 0) : Infinity,
+        step.unit_ns,
+        highest,
+      );
       outlines[layer] += `M${x},${y(below)}V${y(above)}h${thickness}V${y(below)}z`;
       below = above;
     }
@@ -75,49 +88,75 @@ function chart(run, steps, ops, width) {
     const room = LEFT + (end < 0 ? bars.length : end) * pitch;
     const fits = x >= labelledUntil && (room - x > 6.5 * name.length || (end < 0 && x + 6.5 * name.length < width));
     if (fits) labelledUntil = x + 6.5 * name.length;
-    return [svg('path', { class: 'axis', d: `M${x},${BOTTOM + 3}v4H${room - 2}v-4` }),
-      fits && svg('text', { class: 'tick', x, y: BOTTOM + 21 }, name)];
+    return [
+      svg('path', { class: 'axis', d: `M${x},${BOTTOM + 3}v4H${room - 2}v-4` }),
+      fits && svg('text', { class: 'tick', x, y: BOTTOM + 21 }, name),
+    ];
   });
 
   const cursor = svg('rect', { class: 'cursor', y: TOP, height: BOTTOM - TOP, width: 0 });
   let current = -1;
   /** @param {number} index @param {number} [pointerY] */
   const point = (index, pointerY) => {
-    const step = bars[current = index];
+    const step = bars[(current = index)];
     cursor.setAttribute('width', String(step ? thickness : 0));
     if (!step) return hideTip();
     cursor.setAttribute('x', String(LEFT + index * pitch));
     const box = figure.getBoundingClientRect();
-    const times = ops.map((op) => /** @type {[string, Child]} */ (
-      [op, step[`op:${op}`] ? [swatch(opColour(op)), format.time(step[`op:${op}`] ?? 0)] : null]));
-    return showTip(box.left + LEFT + (index + 1) * pitch, pointerY ?? box.top,
-      [`${run.stages[step.stage].name} ${format.count(step.number)}`, [...stepFacts(step), ...times]]);
+    const times = ops.map(
+      (op) =>
+        /** @type {[string, Child]} */ ([
+          op,
+          step[`op:${op}`] ? [swatch(opColour(op)), format.time(step[`op:${op}`] ?? 0)] : null,
+        ]),
+    );
+    return showTip(box.left + LEFT + (index + 1) * pitch, pointerY ?? box.top, [
+      `${run.stages[step.stage].name} ${format.count(step.number)}`,
+      [...stepFacts(step), ...times],
+    ]);
   };
   const go = () => bars[current] && state.set(stepLink(bars[current]));
   /** @param {MouseEvent} event */
   const pointAt = (event) =>
     point(Math.floor((event.clientX - figure.getBoundingClientRect().left - LEFT) / pitch), event.clientY);
   /** @type {SVGElement} */
-  const figure = svg('svg', {
-    class: 'steps', width, height: HEIGHT, tabindex: 0, role: 'application',
-    'aria-label': 'Time of each step. Arrows choose one, and Enter shows it in the timeline.',
-    onpointermove: pointAt,
-    onpointerleave: () => point(-1),
-    onclick: (/** @type {MouseEvent} */ event) => {
-      pointAt(event);
-      go();
+  const figure = svg(
+    'svg',
+    {
+      class: 'steps',
+      width,
+      height: HEIGHT,
+      tabindex: 0,
+      role: 'application',
+      'aria-label': 'Time of each step. Arrows choose one, and Enter shows it in the timeline.',
+      onpointermove: pointAt,
+      onpointerleave: () => point(-1),
+      onclick: (/** @type {MouseEvent} */ event) => {
+        pointAt(event);
+        go();
+      },
+      onkeydown: (/** @type {KeyboardEvent} */ { key }) => {
+        const move = { ArrowLeft: -1, ArrowRight: 1 }[key];
+        if (move) point(Math.min(Math.max(current + move, 0), bars.length - 1));
+        if (key === 'Enter') go();
+      },
     },
-    onkeydown: (/** @type {KeyboardEvent} */ { key }) => {
-      const move = { ArrowLeft: -1, ArrowRight: 1 }[key];
-      if (move) point(Math.min(Math.max(current + move, 0), bars.length - 1));
-      if (key === 'Enter') go();
-    },
-  },
-  yAxis(multiples(0, highest, roundStep(highest / 5)).map((ns) => [y(ns), ns ? format.time(ns) : '0']), LEFT, width),
-  outlines.map((d, layer) => svg('path', {
-    d, fill: layer < ops.length ? opColour(ops[layer]) : 'var(--frame)', class: state.fits({ op: ops[layer] }) ? null : 'dim',
-  })),
-  svg('path', { d: cutOff, fill: 'var(--muted)' }), labels, cursor);
+    yAxis(
+      multiples(0, highest, roundStep(highest / 5)).map((ns) => [y(ns), ns ? format.time(ns) : '0']),
+      LEFT,
+      width,
+    ),
+    outlines.map((d, layer) =>
+      svg('path', {
+        d,
+        fill: layer < ops.length ? opColour(ops[layer]) : 'var(--frame)',
+        class: state.fits({ op: ops[layer] }) ? null : 'dim',
+      }),
+    ),
+    svg('path', { d: cutOff, fill: 'var(--muted)' }),
+    labels,
+    cursor,
+  );
   return figure;
 }
 
@@ -128,18 +167,24 @@ export function stepsCard(run) {
   const table = run.data('steps');
   /** @param {string} op */
   const totalOf = (op) => steps.reduce((sum, step) => sum + (step[`op:${op}`] ?? 0), 0);
-  const ops = table.columns.filter(({ key }) => key.startsWith('op:')).map(({ key }) => key.slice(3))
-    .filter(totalOf).sort((a, b) => totalOf(b) - totalOf(a));
+  const ops = table.columns
+    .filter(({ key }) => key.startsWith('op:'))
+    .map(({ key }) => key.slice(3))
+    .filter(totalOf)
+    .sort((a, b) => totalOf(b) - totalOf(a));
   const noun = steps.some((step) => step.tokens) ? 'token' : 'step';
   const rest = run.report.summary.sampled ? 'the rest, or not sampled' : 'the rest';
-  return card({
-    title: `Time per ${noun}`,
-    id: 'steps',
-    tools: legend([...ops.map((op) => /** @type {[string, string]} */ ([op, opColour(op)])), [rest, 'var(--frame)']]),
-    notes: table.notes,
-  }, sized((width) => {
-    const crowded = steps.length * NARROWEST_BAR > width - LEFT;
-    const hint = `${crowded ? 'Each bar is the slowest of its neighbours. ' : ''}Click a bar to see it in the timeline.`;
-    return [chart(run, steps, ops, width), h('p', { class: 'note' }, hint)];
-  }));
+  return card(
+    {
+      title: `Time per ${noun}`,
+      id: 'steps',
+      tools: legend([...ops.map((op) => /** @type {[string, string]} */ ([op, opColour(op)])), [rest, 'var(--frame)']]),
+      notes: table.notes,
+    },
+    sized((width) => {
+      const crowded = steps.length * NARROWEST_BAR > width - LEFT;
+      const hint = [crowded && 'Each bar is the slowest of its neighbours. ', 'Click a bar to see it in the timeline.'];
+      return [chart(run, steps, ops, width), h('p', { class: 'note' }, hint)];
+    }),
+  );
 }

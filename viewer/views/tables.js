@@ -7,16 +7,30 @@ import { tableCard } from '../ui/table.js';
 function about(run) {
   const { summary, heading } = run.report;
   /** @param {unknown} value @returns {string} */
-  const text = (value) => Array.isArray(value) ? value.join(' ') : value && typeof value === 'object'
-    ? Object.entries(value).map((pair) => pair.join(' ')).join(', ') : String(value ?? '');
+  const text = (value) =>
+    Array.isArray(value)
+      ? value.join(' ')
+      : value && typeof value === 'object'
+        ? Object.entries(value)
+            .map((pair) => pair.join(' '))
+            .join(', ')
+        : String(value ?? '');
   const pairs = Object.entries(summary).map(([key, value]) => {
     const unit = key.endsWith('_ns') ? 'time' : key.endsWith('_bytes') ? 'bytes' : 'count';
-    const shown = typeof value === 'number' ? format.cell(value, unit) : value === true ? 'yes' : value === false
-      ? 'no' : text(value);
+    const shown =
+      typeof value === 'number'
+        ? format.cell(value, unit)
+        : value === true
+          ? 'yes'
+          : value === false
+            ? 'no'
+            : text(value);
     return /** @type {[string, Child]} */ ([key.replace(/_(ns|bytes)$/, '').replaceAll('_', ' '), shown]);
   });
-  return card({ title: 'The run', id: 'summary' }, facts([['file', run.stored.name], ['setup', heading.slice(1, -1).join(' · ')],
-    ...pairs]));
+  return card(
+    { title: 'The run', id: 'summary' },
+    facts([['file', run.stored.name], ['setup', heading.slice(1, -1).join(' · ')], ...pairs]),
+  );
 }
 
 /** @type {View} */
@@ -25,7 +39,8 @@ export const tables = {
   title: 'Tables',
   offered: () => true,
   show(run) {
-    const shown = run.report.tables.map(({ key }) => run.table(key))
+    const shown = run.report.tables
+      .map(({ key }) => run.table(key))
       .filter((table) => table.title && table.rows.length > 0 && (!table.hidden || table.key === 'contexts'));
     const entries = [...shown, { key: 'summary', title: 'The run' }].map(({ key, title }) => {
       const link = stateLink({ at: key }, { 'data-focus': `to ${key}` }, title);
@@ -33,8 +48,15 @@ export const tables = {
       return link;
     });
     return {
-      element: h('div', { class: 'with-contents' }, h('nav', { 'aria-label': 'Tables' }, entries),
-        column(shown.map((table) => tableCard(table)), about(run)).element),
+      element: h(
+        'div',
+        { class: 'with-contents' },
+        h('nav', { 'aria-label': 'Tables' }, entries),
+        column(
+          shown.map((table) => tableCard(table)),
+          about(run),
+        ).element,
+      ),
     };
   },
 };

@@ -28,6 +28,7 @@ Detail::Detail(const Profile& profile, const SpanCensus& census, size_t max_span
     kept_spans += counts_[window];
   };
   for (const Stage& stage : profile.stages) {
+    if (stage.steps.empty()) continue;
     const uint32_t slowest = std::ranges::max(stage.steps, {}, [&](uint32_t i) { return steps[i].duration_ns(); });
     keep(window_of(steps[slowest].start_ns));
     keep(window_of(steps[stage.steps.front()].start_ns));

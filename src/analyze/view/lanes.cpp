@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "analyze/units.h"
 #include "analyze/view/detail.h"
@@ -136,6 +137,16 @@ size_t add_track(const Profile& profile, Level level, std::vector<Entry>& entrie
   return unplaced;
 }
 
+// So that what does the work is on the first screen.
+std::vector<size_t> busiest_first(const model::Trace& trace) {
+  std::vector<double> op_ns(trace.tracks.size());
+  for (const Span& op : trace.ops) op_ns[op.track] += static_cast<double>(op.duration_ns);
+  std::vector<size_t> tracks(op_ns.size());
+  std::iota(tracks.begin(), tracks.end(), 0);
+  std::ranges::stable_sort(tracks, {}, [&](size_t i) { return std::pair(-op_ns[i], trace.tracks[i].on_device); });
+  return tracks;
+}
+
 std::string count_of(size_t count) { return format_count(static_cast<double>(count)); }
 
 }  // namespace
@@ -160,12 +171,10 @@ void add_lanes(const Profile& profile, size_t max_spans, Subjects& subjects, Run
   });
   add_phases(profile, subjects, view.lanes);
   size_t unplaced = 0;
-  for (const bool on_device : {false, true}) {
-    for (size_t track = 0; track < of_track.size(); ++track) {
-      for (const Level level : {kOutline, kOps, kKernels}) {
-        if (trace.tracks[track].on_device == on_device && !of_track[track][level].empty())
-          unplaced += add_track(profile, level, of_track[track][level], subjects, view.lanes);
-      }
+  for (const size_t track : busiest_first(trace)) {
+    for (const Level level : {kOutline, kOps, kKernels}) {
+      if (!of_track[track][level].empty())
+        unplaced += add_track(profile, level, of_track[track][level], subjects, view.lanes);
     }
   }
 

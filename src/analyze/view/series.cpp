@@ -78,7 +78,7 @@ Table steps_table(const Profile& profile) {
   const std::vector<Step>& steps = profile.timeline.steps;
   std::vector<std::pair<uint32_t, size_t>> shown;  // with its number in its stage
   for (const Stage& stage : profile.stages) {
-    if (stage.phase == Phase::kLoad) continue;
+    if (stage.phase == Phase::kLoad || stage.steps.empty()) continue;
     const size_t most = std::max<size_t>(kMaxSteps * stage.steps.size() / steps.size(), 16);
     const auto duration_ns = [&](size_t i) { return static_cast<double>(steps[stage.steps[i]].duration_ns()); };
     const std::vector<size_t> peaks = peaks_among(stage.steps.size(), most, duration_ns);

@@ -150,9 +150,9 @@ Table breakdown_table(const Profile& profile, Subjects& subjects) {
   for (const OpTotal& total : profile.totals) {
     const model::Span op{.subject = total.group, .kind = SpanKind::kOp, .method = total.method};
     Row& sum = sums[{total.stage, subjects.of(op)}];
-    sum.calls += total.calls;
+    sum.calls += total.tally && total.tally->calls == 0 ? NAN : total.calls;
     sum.total_ns += total.total_ns;
-    if (total.wait_known) sum.wait_ns = sum.wait_ns.value_or(0) + total.wait_ns;
+    sum.self_ns = sum.self_ns.value_or(0) + total.total_ns - total.wait_ns - total.compile_ns - total.nested_ns;
     sum.add_cost(total.cost);
   }
   for (const uint32_t index : profile.copy_spans) {
@@ -176,9 +176,9 @@ Table breakdown_table(const Profile& profile, Subjects& subjects) {
     table.columns.push_back({key, ""});
   // Not rounded, so that sums of them round as the report's do.
   for (const auto& [key, sum] : sums) {
-    table.rows.push_back({whole(key.first), whole(key.second), sum.calls, sum.total_ns,
-                          sum.total_ns - sum.wait_ns.value_or(0), ratio(sum.total_ns, profile.rows_ns),
-                          whole(sum.bytes), whole(sum.flops)});
+    table.rows.push_back({whole(key.first), whole(key.second), ratio(sum.calls, 1), sum.total_ns,
+                          sum.self_ns.value_or(sum.total_ns), ratio(sum.total_ns, profile.rows_ns), whole(sum.bytes),
+                          whole(sum.flops)});
   }
   return table;
 }

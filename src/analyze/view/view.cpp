@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analyze/flame.h"
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/tables.h"
 #include "analyze/units.h"
@@ -13,6 +14,7 @@ namespace {
 
 constexpr size_t kMaxStagesWithTables = 32;
 constexpr size_t kMaxRowsOfTable = 5000;
+constexpr double kLeastShareOfFrame = 1e-7;
 
 // The page draws the memory of the whole run, and ranked tables lose only their least rows.
 void shorten(Table& table) {
@@ -32,14 +34,31 @@ void shorten(Table& table) {
                                     format_count(static_cast<double>(count))));
 }
 
-std::vector<Table> tables_of_stage(const Profile& profile, const Stage& stage) {
+void add_frames(const FlameNode& node, int64_t depth, double least_ns, Table& table) {
+  table.rows.push_back({depth, node.name, whole(node.total_ns), whole(node.self_ns)});
+  for (const FlameNode& child : node.children) {
+    if (child.total_ns >= least_ns) add_frames(child, depth + 1, least_ns, table);
+  }
+}
+
+// The flame graph, depth first. A frame too narrow to be seen is left out, but still counts in its parent.
+Table frames_table(const Profile& profile) {
+  const model::Imported& imported = profile.trace.imported;
+  const Unit unit = imported.stacks.empty() || imported.ns_per_weight ? Unit::kTime : Unit::kCount;
+  Table table{"frames", "", {{"depth", ""}, {"name", ""}, {"total", "", unit}, {"self", "", unit}}, {}, {}};
+  const FlameNode root = flame_tree(profile);
+  add_frames(root, 0, root.total_ns * kLeastShareOfFrame, table);
+  return table;
+}
+
+void add_tables(const Profile& profile, const Stage& stage, StageView& view) {
   Filter filter = profile.filter;
   filter.phases = {stage.phase};
   if (const uint32_t context = profile.timeline.number_of(stage.context)) filter.contexts = {context};
   const Profile alone(profile.trace, profile.timeline, filter);
-  std::vector<Table> tables = {rows_table(alone, grouping_named("op")), weights_table(alone), graph_table(alone)};
-  for (Table& table : tables) shorten(table);
-  return tables;
+  view.rows_ns = alone.rows_ns;
+  view.tables = {rows_table(alone, grouping_named("op")), weights_table(alone), graph_table(alone)};
+  for (Table& table : view.tables) shorten(table);
 }
 
 std::vector<StageView> stage_views(const Profile& profile) {
@@ -50,9 +69,9 @@ std::vector<StageView> stage_views(const Profile& profile) {
 
   std::vector<StageView> views;
   for (const Stage& stage : profile.stages) {
-    const bool has_tables = profile.stages.size() > 1 && profile.counts_in_rows(stage) && stage.total_ns >= least_ns;
-    views.push_back({profile.stage_name(stage), stage_cells(profile, stage), stage.total_ns,
-                     has_tables ? tables_of_stage(profile, stage) : std::vector<Table>()});
+    views.push_back({profile.stage_name(stage), stage_cells(profile, stage), static_cast<double>(stage.total_ns), {}});
+    if (profile.stages.size() > 1 && profile.counts_in_rows(stage) && stage.total_ns >= least_ns)
+      add_tables(profile, stage, views.back());
   }
   return views;
 }
@@ -69,7 +88,8 @@ RunView make_view(const Profile& profile, std::string name, size_t max_spans) {
   }
 
   Subjects subjects(profile);
-  view.data = {breakdown_table(profile, subjects), steps_table(profile), counters_table(profile, view.report)};
+  view.data = {breakdown_table(profile, subjects), steps_table(profile), frames_table(profile),
+               counters_table(profile, view.report)};
   add_lanes(profile, max_spans, subjects, view);
   view.data.push_back(subjects.to_table());
   for (Table& table : view.report.tables) shorten(table);

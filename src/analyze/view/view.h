@@ -24,7 +24,7 @@ struct Lane {
 struct StageView {
   std::string name;
   std::vector<Cell> phase_and_context;
-  int64_t total_ns = 0;
+  double rows_ns = 0;  // what its shares are shares of
   std::vector<Table> tables;
 };
 

@@ -104,7 +104,7 @@ class Converter {
     return {{"name", of(stage.name)},
             {"phase", of(stage.phase_and_context[0])},
             {"context", of(stage.phase_and_context[1])},
-            {"total_ns", stage.total_ns},
+            {"rows_ns", stage.rows_ns},
             {"tables", of(stage.tables)}};
   }
 
