@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "model/ggml_ids.h"
+#include "read/input/cursor.h"
 #include "read/input/limits.h"
 
 namespace opscope::read {
@@ -54,6 +55,13 @@ model::Graph graph_of(const OpFacts& facts, model::Strings& strings) {
     graph.tensors.push_back(tensor_of(*source, strings));
   }
   return graph;
+}
+
+bool has_decimal_comma(std::string_view json) {
+  for (Cursor cursor(json); cursor.seek("\":");) {
+    if (cursor.skip("#,#")) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -154,6 +162,7 @@ void Importer::reject(std::string_view text) {
   if (rejected_.size() == kRejectsShown) return;
   rejected_.push_back(fmt::format("{}`{}{}`", line_number > 0 ? fmt::format("line {}, ", line_number) : "",
                                   text.substr(0, kRejectBytesShown), text.size() > kRejectBytesShown ? "…" : ""));
+  if (has_decimal_comma(text)) rejected_.back() += ", whose decimal comma JSON does not allow";
 }
 
 bool Importer::has_data() const {
@@ -167,6 +176,7 @@ model::Trace Importer::finish() {
     if (!has_data()) throw std::runtime_error("it looks like a profile, but none of its data parses: " + examples);
     trace.run.add_note("unparsed", "These look like data but do not parse, and are left out: " + examples + ".");
   }
+  if (!has_data() && trace.run.why_incomplete.empty()) trace.run.add_note("no-data", "The file holds no timings.");
   move_to_origin();
   trace.run.source = fmt::format("{}", fmt::join(trace.imported.formats, "+"));
   return std::move(trace);

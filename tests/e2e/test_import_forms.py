@@ -92,7 +92,7 @@ def test_a_cut_archive_gives_what_it_holds():
         (lambda: b'[{"ph": "X", "name": "' + b"x" * (17 << 20), "record is longer than the limit of 16 MiB"),
         (lambda: gzip.compress(b'[{"ph": "M"},') + gzip.compress(b" " * (1 << 20)) * 1000, "500 times its size"),
         (lambda: b"a;" * 5000 + b"b 1\n", "deeper than the limit of 4096 frames"),
-        (lambda: b'[{"ph": "X", "name": "a", "ts": 1,5, "dur": 2,5}]', 'none of its data parses: `{"ph"'),
+        (lambda: b'[{"ph": "X", "name": "a", "ts": 1,5, "dur": 2,5}]', "decimal comma JSON does not allow"),
         (lambda: b"\x1f\x8b\x08\x00 not really", "compressed"),
         (lambda: b"Dear all; it took 5\nminutes.\nRegards\nMe\n", "nor a profile"),
     ],

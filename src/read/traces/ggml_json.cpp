@@ -3,11 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "read/input/cursor.h"
-#include "read/input/limits.h"
 #include "read/traces/ggml_record.h"
 
 namespace opscope::read {
@@ -38,32 +36,6 @@ struct Record {
   uint64_t mark = 0;    // by which it is known again as a graph's first op; 0 if others may look the same
   model::SplitWeight weight = {};
 };
-
-enum Varying : uint8_t { kStart, kDuration, kBytes };
-using Numbers = std::array<int64_t, 3>;
-constexpr std::array<std::string_view, 3> kVaryingKeys = {"start_ns\":", "duration_ns\":", "bytes\":"};
-
-// Takes the numbers out of the text, if they are plain and in the profiler's order.
-bool split_numbers(std::string_view text, Numbers& numbers, std::string& rest) {
-  rest.clear();
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    size_t at = text.find(kVaryingKeys[i]);
-    if (at == std::string_view::npos || at == 0 || text[at - 1] != '"') return false;
-    at += kVaryingKeys[i].size();
-    at += text.substr(at).starts_with(' ') ? 1 : 0;
-    const auto [end, error] = std::from_chars(text.data() + at, text.data() + text.size(), numbers[i]);
-    rest += text.substr(0, at);
-    text.remove_prefix(static_cast<size_t>(end - text.data()));
-    if (error != std::errc() || !text.starts_with(',')) return false;
-  }
-  rest += text;
-  return true;
-}
-
-bool is_plausible(const Numbers& numbers) {
-  return std::ranges::min(numbers) >= 0 && numbers[kStart] <= limit::kClockNs &&
-         numbers[kDuration] <= limit::kDurationNs;
-}
 
 class GgmlJsonReader {
  public:

@@ -3,13 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "model/ggml_ids.h"
 #include "read/input/cursor.h"
+#include "read/input/limits.h"
 #include "read/op_names.h"
 
 namespace opscope::read {
 namespace {
+
+constexpr std::array<std::string_view, 3> kVaryingKeys = {"start_ns\":", "duration_ns\":", "bytes\":"};
 
 std::optional<Shape> four_numbers(const Json& list) {
   Shape numbers{};
@@ -57,6 +61,27 @@ TensorFacts infer_result(const OpFacts& facts, int64_t bytes) {
 }
 
 }  // namespace
+
+bool split_numbers(std::string_view text, Numbers& numbers, std::string& rest) {
+  rest.clear();
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    size_t at = text.find(kVaryingKeys[i]);
+    if (at == std::string_view::npos || at == 0 || text[at - 1] != '"') return false;
+    at += kVaryingKeys[i].size();
+    at += text.substr(at).starts_with(' ') ? 1 : 0;
+    const auto [end, error] = std::from_chars(text.data() + at, text.data() + text.size(), numbers[i]);
+    rest += text.substr(0, at);
+    text.remove_prefix(static_cast<size_t>(end - text.data()));
+    if (error != std::errc() || !text.starts_with(',')) return false;
+  }
+  rest += text;
+  return true;
+}
+
+bool is_plausible(const Numbers& numbers) {
+  return std::ranges::min(numbers) >= 0 && numbers[kStart] <= limit::kClockNs &&
+         numbers[kDuration] <= limit::kDurationNs;
+}
 
 OpFacts op_in_record(const Json& record) {
   const std::string_view name = record["name"].text;
