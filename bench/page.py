@@ -63,10 +63,14 @@ def measure(browser: Browser, capture: Path) -> list[tuple[str, float, float]]:
     first_draws = []
     for _ in range(LOADS):
         page = browser.new_page(viewport={"width": 1600, "height": 900})
+        devtools = page.context.new_cdp_session(page)
+        devtools.send("Performance.enable")
         show(page, path, "view=timeline")
         first_draws.append(page.evaluate("new Promise(done => requestAnimationFrame(() => done(performance.now())))"))
         if len(first_draws) < LOADS:
             page.close()
+    metrics = {metric["name"]: metric["value"] for metric in devtools.send("Performance.getMetrics")["metrics"]}
+    print(f"  the tab had used {metrics['ProcessTime']:.1f} s of CPU by its first timeline")
     frames_ms, depth = page.evaluate(ZOOM)
     print(f"  zoomed in {depth:,.0f} times; 95% of frames within {statistics.quantiles(frames_ms, n=20)[-1]:.1f} ms")
 
