@@ -3,6 +3,7 @@ project(opscope VERSION 0.1.0 DESCRIPTION "Profiler for tensor runtimes" LANGUAG
 
 option(OPSCOPE_TESTS "Build the tests and benchmarks" OFF)
 option(OPSCOPE_WERROR "Treat warnings as errors" OFF)
+option(OPSCOPE_RECORDER_ONLY "Build only the recorder, as for another machine" OFF)
 set(OPSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -18,15 +19,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(GNUInstallDirs)
-# Out of the linker's way: the recorder is preloaded, never linked.
+# Out of the linker's way: the shared recorder is preloaded, never linked.
 set(OPSCOPE_RECORDER_DIR lib/opscope)
 
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
-find_library(ZSTD_LIBRARY zstd REQUIRED)
 find_library(ZSTD_STATIC_LIBRARY libzstd.a REQUIRED)
 
 add_library(opscope_common INTERFACE)
@@ -43,6 +40,15 @@ if(OPSCOPE_SANITIZE)
   target_link_options(opscope_common INTERFACE -fsanitize=${OPSCOPE_SANITIZE})
 endif()
 
+if(OPSCOPE_RECORDER_ONLY)
+  add_subdirectory(src/record)
+  return()
+endif()
+
+find_package(fmt REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_library(ZSTD_LIBRARY zstd REQUIRED)
 add_subdirectory(src)
 include(cmake/Api.cmake)
 include(cmake/Packaging.cmake)

@@ -3,7 +3,7 @@ export OPSCOPE_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/opscope-dev
 PYTHON := "$(OPSCOPE_DEV_CACHE)/venv/bin/python"
 PREFIX ?= /usr/local
 
-.PHONY: all demo test test-build test-sanitizers lint bench install deb clean
+.PHONY: all demo test test-build test-sanitizers test-aarch64 lint bench install deb clean
 
 all:
 	@scripts/setup.sh build
@@ -33,6 +33,11 @@ test-sanitizers:
 	build-asan/buffer_tests --gtest_brief=1
 	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest
 
+test-aarch64: test-build
+	@scripts/setup.sh cross
+	cmake --preset aarch64 $(CMAKE_FLAGS) && cmake --build --preset aarch64
+	$(PYTHON) -m pytest -k aarch64
+
 lint:
 	@scripts/setup.sh lint
 	cmake --preset lint $(CMAKE_FLAGS)
@@ -52,4 +57,4 @@ deb: all
 	cd build && cpack
 
 clean:
-	rm -rf build build-asan build-tsan build-lint
+	rm -rf build build-asan build-tsan build-lint build-aarch64

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from scripts import gguf_models
+from scripts import diffusion_model, gguf_models, whisper_model
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 NEWEST_STOCK_BUILD = 9222
@@ -58,18 +58,37 @@ def synthetic_model(size: str, weight_type: str = "Q4_0") -> Path:
     )
 
 
+def synthetic_diffusion_model() -> Path:
+    return _cached_model("synthetic-sd15.safetensors", diffusion_model.write_synthetic)
+
+
+def _download(model: str, names: list[str]) -> dict[str, Path]:
+    from huggingface_hub import hf_hub_download
+
+    print(f"Getting {model} and converting it", file=sys.stderr)
+    try:
+        return {name: Path(hf_hub_download(model, name)) for name in names}
+    except Exception as error:  # the client's errors share no base class
+        raise OSError(f"the model hub did not answer ({type(error).__name__})") from error
+
+
+def whisper_tiny() -> Path:
+    """By OpenAI, under Apache 2.0. Raises OSError if the model hub cannot be reached."""
+    return _cached_model(
+        "whisper-tiny.bin",
+        lambda path: whisper_model.convert(path, _download("openai/whisper-tiny", whisper_model.FILES)),
+    )
+
+
+def stock_whisper() -> Path:
+    return conda_package("whisper.cpp ==1.8.3", "whisper-1.8.3")
+
+
 def smollm2(weight_type: str = "Q8_0") -> Path:
     """SmolLM2-135M-Instruct, by Hugging Face, under Apache 2.0. Raises OSError if the model hub cannot be reached."""
 
     def download_and_convert(path: Path) -> None:
-        from huggingface_hub import hf_hub_download
-
-        print("Getting SmolLM2-135M-Instruct and converting it to GGUF", file=sys.stderr)
         names = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-        try:
-            files = {name: Path(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name)) for name in names}
-        except Exception as error:  # the client's errors share no base class
-            raise OSError(f"the model hub did not answer ({type(error).__name__})") from error
-        gguf_models.convert_smollm2(path, files, weight_type)
+        gguf_models.convert_smollm2(path, _download("HuggingFaceTB/SmolLM2-135M-Instruct", names), weight_type)
 
     return _cached_model(f"SmolLM2-135M-Instruct-{weight_type}.gguf", download_and_convert)

@@ -27,9 +27,9 @@ class LlamaBuild:
         return LlamaBuild((source / "include", source / "ggml" / "include"), directory / "bin", directory / "bin")
 
 
-def _compile(name: str, flags: list[str], output_name: str) -> Path:
+def _compile(name: str, flags: list[str], output_name: str, compiler: str = "cc") -> Path:
     source = SOURCES / f"{name}.c"
-    command = ["cc", "-O2", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations", str(source), *flags]
+    command = [compiler, "-O2", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations", str(source), *flags]
     key = hashlib.sha256(source.read_bytes() + " ".join(command).encode()).hexdigest()[:12]
     output = assets.cache_directory() / "hosts" / key / output_name
     if not output.exists():
@@ -49,5 +49,5 @@ def compile_library(name: str, flags: tuple[str, ...] = ()) -> Path:
     return _compile(name, ["-shared", "-fPIC", "-ldl", *flags], f"lib{name}.so")
 
 
-def compile_program(name: str, flags: tuple[str, ...] = ()) -> Path:
-    return _compile(name, list(flags), name)
+def compile_program(name: str, flags: tuple[str, ...] = (), compiler: str = "cc") -> Path:
+    return _compile(name, list(flags), name, compiler)

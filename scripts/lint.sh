@@ -15,7 +15,14 @@ files '*.sh' .ci/run | xargs -0 shellcheck
 NODE_PATH=/usr/share/nodejs eslint --max-warnings 0 viewer
 tsc -p viewer
 
+tidy() { xargs -0 -P "$(nproc)" -I {} clang-tidy-22 --quiet {} "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
+
 llama=$("$tools/python" -c 'from scripts import assets; print(assets.stock_llama())')
-files '*.c' | xargs -0 -I {} clang-tidy-22 --quiet {} -- -isystem "$llama/include" 2>&1 | { grep -v 'warnings generated' || true; }
-files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 --quiet -p build-lint --extra-arg=-Wno-unknown-warning-option \
-  --extra-arg=-Wno-ignored-optimization-argument 2>&1 | { grep -v 'warnings generated' || true; }
+files '*.c' | tidy -- -isystem "$llama/include" -Iinclude
+
+# Each folder is checked as the one file that it is compiled as, and every other source by itself.
+mapfile -d '' folders < <(find build-lint -name 'unity_*.cxx' -print0)
+{
+  printf '%s\0' "${folders[@]}"
+  files '*.cpp' | grep -zvxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" "${folders[@]}")
+} | tidy -p build-lint --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Installs what is missing for one of: build, demo, test, lint. Each includes those before it.
+# Installs what is missing for one of: build, demo, test, lint. Each includes those before it. `cross` adds to
+# `build` what compiling for aarch64 takes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-level=${1:?usage: setup.sh build|demo|test|lint}
+level=${1:?usage: setup.sh build|demo|test|lint|cross}
 venv=${OPSCOPE_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opscope-dev}/venv
 
 packages=(g++ cmake ninja-build libcli11-dev libfmt-dev libzstd-dev nlohmann-json3-dev libsimdjson-dev zlib1g-dev
@@ -23,6 +24,9 @@ if [[ $level == lint ]]; then
   packages+=(git clang-format clang-tidy-22 shellcheck eslint node-typescript)
   requirements+=(ruff==0.17.8 mypy==2.5.0)
 fi
+if [[ $level == cross ]]; then
+  packages+=(g++-aarch64-linux-gnu qemu-user libzstd-dev:arm64 libcapstone-dev:arm64)
+fi
 
 install_packages() {
   local missing=() package as_root=()
@@ -31,11 +35,12 @@ install_packages() {
     return
   fi
   for package in "${packages[@]}"; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) =~ ^installed ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}"
   ((EUID == 0)) || as_root=(sudo)
+  [[ $level != cross ]] || "${as_root[@]}" dpkg --add-architecture arm64
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }

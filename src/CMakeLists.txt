@@ -12,6 +12,13 @@ function(add_layer name)
   add_library(opscope_${name} STATIC ${sources})
   target_link_libraries(opscope_${name} PUBLIC opscope_common fmt::fmt ${ARGN})
   target_precompile_headers(opscope_${name} REUSE_FROM opscope_headers)
+  # With CMAKE_UNITY_BUILD, each folder is compiled as one file, which instantiates its templates once.
+  set_target_properties(opscope_${name} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
 file(GLOB layers CONFIGURE_DEPENDS */CMakeLists.txt)

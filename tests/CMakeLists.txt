@@ -14,7 +14,7 @@ target_link_libraries(unit_tests PRIVATE test_main opscope_cli opscope_record_bu
 target_compile_definitions(unit_tests PRIVATE OPSCOPE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 # Tests are many templates and little work.
 target_compile_options(unit_tests PRIVATE -O0)
-target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> <rapidcheck.h> <filesystem> <fmt/format.h>)
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 find_path(CUPTI_INCLUDE_DIR cupti.h PATHS /usr/local/cuda/include ENV CUDA_HOME PATH_SUFFIXES include)
 if(CUPTI_INCLUDE_DIR)

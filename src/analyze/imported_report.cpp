@@ -17,7 +17,7 @@ void set_fact(Report& report, const std::string& key, Cell value) {
   (found == report.summary.end() ? report.summary.emplace_back(Fact{key, {}}) : *found).value = std::move(value);
 }
 
-std::string describe_setup(const model::Trace& trace) {
+std::string describe_source(const model::Trace& trace) {
   std::vector<std::string> parts;
   for (const char* key : {"model", "model_type", "backend", "backends", "gpu_info"}) {
     if (const auto found = trace.imported.settings.find(key); found != trace.imported.settings.end())
@@ -72,7 +72,7 @@ void sum_up(const Profile& profile, Report& report) {
     set_fact(report, "weight", weight);
   }
   report.summary.push_back({"settings", trace.imported.settings});
-  report.heading = {fmt::format("Imported from {}", fmt::join(trace.imported.formats, ", ")), describe_setup(trace),
+  report.heading = {fmt::format("Imported from {}", fmt::join(trace.imported.formats, ", ")), describe_source(trace),
                     fmt::format("{}", fmt::join(totals, " · "))};
   std::erase(report.heading, "");
 }

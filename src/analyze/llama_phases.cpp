@@ -160,12 +160,18 @@ void assign_llama_phases(const model::Trace& trace, Timeline& timeline) {
       step.phase = Phase::kLoad;
       continue;
     }
+    if (call.kind == model::CallKind::kMel) {
+      step.phase = phase_named("mel");
+      continue;
+    }
     classify_batch(call, facts[i], step);
     if (step.context != kNone) steps_of_context[step.context].push_back(&step);
   }
 
   std::vector<std::vector<model::Mark>> marks_of_context(trace.contexts.size());
-  for (const model::Mark& mark : trace.marks) marks_of_context[mark.context].push_back(mark);
+  for (const model::Mark& mark : trace.marks) {
+    if (mark.context != kNone) marks_of_context[mark.context].push_back(mark);
+  }
   for (size_t context = 0; context < trace.contexts.size(); ++context) {
     const std::vector<Round> rounds = find_rounds(steps_of_context[context], marks_of_context[context]);
     const model::Process& process = trace.run.processes[trace.contexts[context].process];

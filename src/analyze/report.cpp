@@ -9,6 +9,7 @@
 #include "analyze/summary.h"
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/rankings.h"
+#include "analyze/tables/serving.h"
 #include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
@@ -33,6 +34,8 @@ struct Entry {
 
 constexpr std::array kTablesAfterRows = {
     Entry{"time", weights_table, true},
+    Entry{"time", requests_table, true},
+    Entry{"time", diffusion_steps_table},
     Entry{"time", token_time_table, true},
     Entry{"time", splits_table},
     Entry{"time", host_ops_table},

@@ -91,9 +91,9 @@ std::vector<model::Note> notes_on(const model::Trace& trace) {
     notes.push_back(
         run.processes.empty()
             ? model::Note{"no-ggml",
-                          "No ggml was seen in use. opscope records programs that load ggml as a shared library; "
-                          "`ldd PROGRAM | grep ggml` shows whether yours does. If it is linked statically, build it "
-                          "with -DBUILD_SHARED_LIBS=ON. A command that clears LD_PRELOAD (sudo, env -i, docker, ssh) "
+                          "No ggml was seen in use. If it is linked statically and stripped, opscope cannot find it; "
+                          "`opscope doctor -- PROGRAM` says whether that is so, and what to do. A command that clears "
+                          "LD_PRELOAD (sudo, env -i, docker, ssh) "
                           "must come before `opscope run`, not after it."}
             : model::Note{"no-graphs",
                           "ggml was loaded but computed no graph. Check the program's own output for an error."});

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/graph_building.h"
+
 namespace opscope::analyze {
 namespace {
 
@@ -20,6 +22,7 @@ std::optional<Activity> activity_of(const model::Trace& trace, const model::Span
     case SpanKind::kGraph: return Activity::kInGraph;
     case SpanKind::kCall: return Activity::kInCall;
     case SpanKind::kTask:
+      if (trace.name_of(span) == model::task::kGraphBuilding) return Activity::kInCall;
       return trace.name_of(span) == model::task::kSampling ? std::optional(Activity::kSampling) : std::nullopt;
     default: return std::nullopt;
   }

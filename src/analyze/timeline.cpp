@@ -6,6 +6,8 @@
 
 #include "analyze/llama_phases.h"
 #include "analyze/marked_phases.h"
+#include "analyze/program_phases.h"
+#include "model/graph_building.h"
 
 namespace opscope::analyze {
 namespace {
@@ -20,7 +22,7 @@ bool is_interrupted(const model::Trace& trace, const Step& step, int64_t until_n
   if (until_ns - step.end_ns > kIdleNs) return true;
   for (auto mark = std::ranges::lower_bound(trace.marks, step.start_ns, {}, &model::Mark::time_ns);
        mark != trace.marks.end() && mark->time_ns <= until_ns; ++mark) {
-    if (mark->context == step.context) return true;
+    if (mark->context == step.context && mark->context != kNone) return true;
   }
   return false;
 }
@@ -49,6 +51,10 @@ std::vector<bool> spans_outside_steps(const model::Trace& trace) {
   return outside;
 }
 
+bool builds_graph(const model::Trace& trace, uint32_t span) {
+  return trace.spans[span].kind == SpanKind::kTask && trace.name_of(trace.spans[span]) == model::task::kGraphBuilding;
+}
+
 // Calls and free-standing graphs start steps. Waits, copies and tasks outside them join the step before.
 void find_steps(const model::Trace& trace, const std::vector<uint16_t>& threads, Timeline& timeline) {
   std::vector<bool> outside = spans_outside_steps(trace);
@@ -64,15 +70,25 @@ void find_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
   std::ranges::stable_sort(outermost, {}, [&](uint32_t i) { return trace.spans[i].start_ns; });
 
   std::vector<uint32_t> latest(trace.tracks.size(), kNone);
+  std::vector<std::vector<uint32_t>> preparations(trace.tracks.size());
   for (const uint32_t index : outermost) {
     const model::Span& span = trace.spans[index];
     uint32_t& step = latest[threads[index]];
-    if (span.kind == SpanKind::kCall || span.kind == SpanKind::kGraph) {
+    // What a thread does while it builds a graph, such as setting the inputs, belongs to that graph.
+    std::vector<uint32_t>& preparing = preparations[threads[index]];
+    const bool starts_step = span.kind == SpanKind::kCall || span.kind == SpanKind::kGraph;
+    if (builds_graph(trace, index) || (!preparing.empty() && !starts_step)) {
+      preparing.push_back(index);
+      continue;
+    }
+    if (starts_step) {
       step = static_cast<uint32_t>(timeline.steps.size());
       Step& added = timeline.steps.emplace_back();
       added.span = index;
       added.start_ns = span.start_ns;
       added.end_ns = span.end_ns();
+      if (!preparing.empty()) added.start_ns = trace.spans[preparing.front()].start_ns;
+      for (const uint32_t earlier : std::exchange(preparing, {})) timeline.step_of[earlier] = step;
       if (span.kind == SpanKind::kCall) added.context = trace.calls[span.subject].context;
     } else if (step != kNone && !is_interrupted(trace, timeline.steps[step], span.start_ns)) {
       timeline.steps[step].end_ns = std::max(timeline.steps[step].end_ns, span.end_ns());
@@ -93,7 +109,8 @@ void find_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
 }
 
 // A step runs up to the next of its thread, which also ends it where the host ran ahead of a device.
-void join_steps(const model::Trace& trace, const std::vector<uint16_t>& threads, Timeline& timeline) {
+void join_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
+                const std::vector<bool>& ends_by_itself, Timeline& timeline) {
   std::vector<Step*> latest(trace.tracks.size());
   for (Step& next : timeline.steps) {
     Step* step = std::exchange(latest[threads[next.span]], &next);
@@ -101,6 +118,7 @@ void join_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
     const bool new_request =
         step->phase == Phase::kDecode && next.phase == Phase::kPrefill && step->context == next.context;
     const bool continues = step->phase != Phase::kLoad && next.phase != Phase::kLoad && !new_request &&
+                           !ends_by_itself[static_cast<size_t>(step - timeline.steps.data())] &&
                            !is_interrupted(trace, *step, next.start_ns);
     if (step->end_ns > next.start_ns && step->phase != next.phase) {
       next.start_ns = std::min(step->end_ns, next.end_ns);
@@ -141,7 +159,7 @@ Timeline build_timeline(const model::Trace& trace) {
   const std::vector<uint16_t> threads = threads_of_spans(trace);
   find_steps(trace, threads, timeline);
   assign_llama_phases(trace, timeline);
-  join_steps(trace, threads, timeline);
+  join_steps(trace, threads, assign_program_phases(trace, timeline), timeline);
   assign_marked_phases(trace, timeline);
 
   timeline.context_numbers.assign(trace.contexts.size(), 0);

@@ -76,6 +76,19 @@ struct ProcessEnd {
   void fields(auto& io) { io(status); }
 };
 
+// Nothing earlier was recorded, or kept. In a launcher's chunk, it speaks for all processes.
+struct WindowBegin {
+  static constexpr Tag kTag = Tag::kWindowBegin;
+  int64_t ns = 0;  // CLOCK_MONOTONIC
+  void fields(auto& io) { io(ns); }
+};
+
+// The process's recording has ended as was asked, while it may run on.
+struct WindowEnd {
+  static constexpr Tag kTag = Tag::kWindowEnd;
+  void fields(auto& /*io*/) {}
+};
+
 // How the launched command ended.
 struct RunEnd {
   static constexpr Tag kTag = Tag::kRunEnd;

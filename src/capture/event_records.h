@@ -41,7 +41,7 @@ struct UnusedInstructions {
   void fields(auto& io) { io(names); }
 };
 
-enum class CallKind : uint8_t { kLoadModel = 0, kCreateContext = 1, kDecode = 2, kEncode = 3 };
+enum class CallKind : uint8_t { kLoadModel = 0, kCreateContext = 1, kDecode = 2, kEncode = 3, kMel = 4 };
 
 struct CallBegin {
   static constexpr Tag kTag = Tag::kCallBegin;
@@ -58,7 +58,8 @@ struct BatchSequence {
   int32_t sequence = 0;
   int32_t first_position = 0;
   int32_t tokens = 0;
-  void fields(auto& io) { io(sequence, first_position, tokens); }
+  int32_t outputs = -1;  // tokens whose logits were asked for; negative if the batch does not say
+  void fields(auto& io) { io(sequence, first_position, tokens, outputs); }
 };
 
 struct CallEnd {
@@ -85,7 +86,13 @@ struct ContextInfo {
   }
 };
 
-enum class MarkKind : uint8_t { kClearMemory = 0, kSetThreads = 1, kFreeContext = 2, kResetCounters = 3 };
+enum class MarkKind : uint8_t {
+  kClearMemory = 0,
+  kSetThreads = 1,
+  kFreeContext = 2,
+  kResetCounters = 3,
+  kProgress = 4
+};
 
 struct Mark {
   static constexpr Tag kTag = Tag::kMark;
@@ -117,7 +124,8 @@ struct Task {
 struct GraphBegin {
   static constexpr Tag kTag = Tag::kGraphBegin;
   Ticks time = 0;
-  void fields(auto& io) { io(time); }
+  Ticks building = 0;  // since the program began to build it, outside any call; 0 if it was built for an earlier run
+  void fields(auto& io) { io(time, building); }
 };
 
 struct GraphEnd {

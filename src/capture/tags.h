@@ -15,6 +15,8 @@ enum class Tag : uint8_t {
   kPiece = 4,
   kProcessEnd = 5,
   kRunEnd = 6,
+  kWindowBegin = 7,
+  kWindowEnd = 8,
 
   kThreadInfo = 16,
   kGap = 17,

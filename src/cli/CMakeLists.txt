@@ -1,1 +1,2 @@
 add_layer(cli opscope_read opscope_write opscope_launch opscope_device opscope_tune CLI11::CLI11)
+set_source_files_properties(parser.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

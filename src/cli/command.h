@@ -50,6 +50,8 @@ Command view_command();
 Command export_command();
 Command query_command();
 Command peak_command();
+Command attach_command();
+Command doctor_command();
 Command completions_command(const std::vector<Command>& all);
 Command man_command(const std::vector<Command>& all);
 

@@ -19,7 +19,7 @@ struct ExportFlags {
 };
 
 // Beside the user, and never in place of a file that they did not name.
-std::string default_output(const ExportFlags& flags) {
+std::string default_export_path(const ExportFlags& flags) {
   if (flags.path == "-") return "-";
   const std::string path =
       std::filesystem::path(flags.path).stem().string().append(export_format_named(flags.format).suffix);
@@ -32,7 +32,7 @@ int export_file(const ExportFlags& flags) {
   const auto version = model::ggml::parse_version(flags.ggml);
   if (!flags.ggml.empty() && !version)
     throw std::runtime_error("--ggml takes a version such as 0.9.11, not '" + flags.ggml + "'");
-  const std::string output = flags.output.empty() ? default_output(flags) : flags.output;
+  const std::string output = flags.output.empty() ? default_export_path(flags) : flags.output;
   check_export_path(output, flags.path);
   if (output == "-" && export_format_named(flags.format).is_binary && isatty(STDOUT_FILENO))
     throw std::runtime_error(flags.format + " is not text; name a file with -o");

@@ -14,6 +14,9 @@ class RecordingFlags {
 
  private:
   std::string gpu_mode_;
+  std::string delay_;
+  std::string duration_;
+  std::string keep_last_;
   bool step_ = false;
 };
 

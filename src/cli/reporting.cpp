@@ -23,8 +23,14 @@ constexpr size_t kOpsWorthProgress = 5'000'000;
 // The value of --weight, which applies to every file that the command reads.
 std::string stack_weight;
 
-void check_phases(const analyze::Filter& filter, const model::Trace& trace, const std::string& path) {
+void check_phases(const analyze::Filter& filter, const model::Trace& trace, const analyze::Timeline& timeline,
+                  const std::string& path) {
   std::vector<std::string> known(analyze::kPhaseNames.begin(), analyze::kPhaseNames.end());
+  std::set<analyze::Phase> inferred;
+  for (const analyze::Step& step : timeline.steps) {
+    const bool is_named_apart = !step.marked && static_cast<size_t>(step.phase) >= analyze::kPhaseNames.size();
+    if (is_named_apart && inferred.insert(step.phase).second) known.push_back(name_of(step.phase));
+  }
   std::set<model::StringId> seen;
   for (const model::Scope& scope : trace.declared.scopes) {
     if (scope.kind == model::ScopeKind::kPhase && seen.insert(scope.name).second)
@@ -185,7 +191,7 @@ void Reporting::report(model::Trace trace, const std::string& path, std::FILE* s
     progress.show("Analysing", 0);
     const analyze::Timeline timeline = analyze::build_timeline(trace);
     check_contexts(filter_, timeline, path);
-    check_phases(filter_, trace, path);
+    check_phases(filter_, trace, timeline, path);
     const analyze::Profile profile(trace, timeline, filter_);
     progress.show("Analysing", 0.4);
     report = analyze::make_report(profile, report_options_);

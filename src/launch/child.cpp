@@ -18,8 +18,6 @@
 namespace opscope::launch {
 namespace {
 
-constexpr int kNotExecutable = 126;
-constexpr int kNotFound = 127;
 constexpr std::array kStopRequests = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 constexpr std::array kOtherRelayed = {SIGUSR1, SIGUSR2, SIGALRM};
 
@@ -77,18 +75,18 @@ bool is_ignored(int number) {
 
 }  // namespace
 
-void check_program(const std::string& name) {
+std::string check_program(const std::string& name) {
   if (name.find('/') != std::string::npos) {
     const int error = why_not_runnable(name);
     if (error != 0)
       throw StartError("cannot run " + name + ": " + std::strerror(error),
                        error == ENOENT ? kNotFound : kNotExecutable);
-    return;
+    return name;
   }
   const char* path = std::getenv("PATH");
   std::istringstream directories(std::string(path ? path : "/bin:/usr/bin") + ":");
   for (std::string directory; std::getline(directories, directory, ':');) {
-    if (why_not_runnable((directory.empty() ? "." : directory).append("/").append(name)) == 0) return;
+    if (why_not_runnable(directory.append(directory.empty() ? "./" : "/").append(name)) == 0) return directory;
   }
   const std::string hint = why_not_runnable("./" + name) == 0 ? "; for the one in this directory, write ./" + name
                            : name.find('=') != std::string::npos

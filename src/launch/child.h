@@ -10,14 +10,18 @@
 
 namespace opscope::launch {
 
+// What a shell exits with.
+constexpr int kNotExecutable = 126;
+constexpr int kNotFound = 127;
+
 // Thrown when the program cannot be started; `status` is what a shell would exit with.
 struct StartError : std::runtime_error {
   StartError(const std::string& message, int status) : std::runtime_error(message), status(status) {}
   int status;
 };
 
-// Throws StartError unless `name` is an executable file, or one on the PATH.
-void check_program(const std::string& name);
+// Returns its path. Throws StartError unless `name` is an executable file, or one on the PATH.
+std::string check_program(const std::string& name);
 
 struct Child {
   std::vector<std::string> command;

@@ -1,6 +1,9 @@
 // Runs a command under the recorder.
 #pragma once
 
+#include <filesystem>
+#include <optional>
+
 #include "launch/child.h"
 
 namespace opscope::launch {
@@ -10,6 +13,9 @@ struct RecordingRequest {
   std::string output;  // replaced if it exists; empty for a new name that overwrites nothing
   std::vector<std::string> roofs;
   std::vector<std::string> variables = {};  // to store, each `NAME=value` and already redacted
+  int64_t delay_ns = 0;
+  std::optional<int64_t> duration_ns = {};
+  std::optional<int64_t> keep_ns = {};  // of the newest part
 };
 
 struct Recorded {
@@ -20,6 +26,9 @@ struct Recorded {
 
 // Throws std::runtime_error, before it starts the command, if there is no recorder or the output cannot be created.
 Recorded record(RecordingRequest request);
+
+// Throws std::runtime_error if there is none.
+std::filesystem::path find_recorder();
 
 // Adds roofs to a capture that was just recorded. A full disk leaves it as it was.
 void append_roofs(const std::string& path, const std::vector<std::string>& roofs);

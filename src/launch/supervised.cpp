@@ -19,8 +19,6 @@ namespace {
 
 constexpr int64_t kSecondNs = 1'000'000'000;
 constexpr int64_t kGraceNs = 2 * kSecondNs;
-constexpr int kNotExecutable = 126;
-constexpr int kNotFound = 127;
 
 void redirect(int stream, const std::string& path, int flags) {
   const int file = open(path.empty() ? "/dev/null" : path.c_str(), flags, 0600);

@@ -11,7 +11,7 @@
 namespace opscope::write {
 namespace {
 
-std::string escape(std::string_view raw) {
+std::string escape_label(std::string_view raw) {
   std::string safe;
   for (const char c : printable(raw))
     safe += c == '"' || c == '\\' ? std::string{'\\', c} : c == '&' ? "&amp;" : std::string(1, c);
@@ -26,14 +26,14 @@ std::string to_dot(const analyze::Report& report, const Style& /*style*/) {
   std::string dot = fmt::format(
       "digraph opscope {{\n  label=\"{}\"; labelloc=t; fontname=\"sans-serif\"; ranksep=0.25;\n"
       "  node [shape=box, style=\"rounded,filled\", fontname=\"sans-serif\", fontsize=11];\n",
-      escape(table.title));
+      escape_label(table.title));
   std::map<std::string, std::string> fused;
   for (const auto& row : table.rows) {
     const auto text = [&](std::string_view key) { return table.get<std::string>(row, key).value_or(""); };
     const double share = table.get<double>(row, "share").value_or(0);
     const int64_t repeats = table.get<int64_t>(row, "repeats").value_or(1);
-    std::string label = escape(text("op")) + (repeats > 1 ? fmt::format(" ×{}", repeats) : "");
-    label += "\\n" + escape(text("weight").empty() ? text("name") : text("weight"));
+    std::string label = escape_label(text("op")) + (repeats > 1 ? fmt::format(" ×{}", repeats) : "");
+    label += "\\n" + escape_label(text("weight").empty() ? text("name") : text("weight"));
     if (const auto ns = table.get<int64_t>(row, "total_ns"); ns > 0) {
       label += fmt::format("\\n{} · {}", analyze::format_time(static_cast<double>(*ns)), analyze::format_share(share));
     }

@@ -13,9 +13,9 @@ namespace {
 
 using analyze::FlameNode;
 
-constexpr double kWidth = 1200;
+constexpr double kFlameWidth = 1200;
 constexpr double kMargin = 10;
-constexpr double kTop = 36;
+constexpr double kFlameTop = 36;
 constexpr double kRowHeight = 20;
 constexpr double kCharacterWidth = 6.7;
 constexpr double kNarrowest = 0.2;
@@ -31,16 +31,16 @@ std::string colour_of(std::string_view name) {
   return fmt::format("rgb({},{},{})", 235 + hash % 21, 130 + (hash >> 8) % 105, 70 + (hash >> 16) % 60);
 }
 
-size_t rows_of(const FlameNode& node, double least_ns) {
+size_t levels_of(const FlameNode& node, double least_ns) {
   size_t below = 0;
   for (const FlameNode& child : node.children) {
-    if (child.total_ns >= least_ns) below = std::max(below, rows_of(child, least_ns));
+    if (child.total_ns >= least_ns) below = std::max(below, levels_of(child, least_ns));
   }
   return below + 1;
 }
 
 void draw(const FlameNode& node, double x, double y, double whole_ns, std::string& svg) {
-  const double scale = (kWidth - 2 * kMargin) / whole_ns;
+  const double scale = (kFlameWidth - 2 * kMargin) / whole_ns;
   const double width = node.total_ns * scale;
   if (width < kNarrowest) return;
   const std::string name = printable(node.name);
@@ -66,8 +66,8 @@ void draw(const FlameNode& node, double x, double y, double whole_ns, std::strin
 }  // namespace
 
 std::string to_flame_svg(const FlameNode& root, std::string_view title) {
-  const size_t rows = rows_of(root, root.total_ns * kNarrowest / (kWidth - 2 * kMargin));
-  const double height = kTop + static_cast<double>(rows) * kRowHeight + kMargin;
+  const size_t rows = levels_of(root, root.total_ns * kNarrowest / (kFlameWidth - 2 * kMargin));
+  const double height = kFlameTop + static_cast<double>(rows) * kRowHeight + kMargin;
   std::string frames;
   if (root.total_ns > 0) draw(root, kMargin, height - kMargin - kRowHeight, root.total_ns, frames);
   return fmt::format(
@@ -75,7 +75,8 @@ std::string to_flame_svg(const FlameNode& root, std::string_view title) {
       "font-size='11'>\n<style>g:hover rect {{ stroke: black }}</style>\n<rect width='100%' height='100%' "
       "fill='white'/>\n<text x='{2}' y='22' font-family='sans-serif' font-size='15' "
       "font-weight='bold'>{3}</text>\n{4}</svg>\n",
-      kWidth, height, kMargin, xml_text(shorten(printable(frames.empty() ? "Nothing was timed" : title), 120)), frames);
+      kFlameWidth, height, kMargin, xml_text(shorten(printable(frames.empty() ? "Nothing was timed" : title), 120)),
+      frames);
 }
 
 std::string folded_line(std::string_view stack, double ns) {

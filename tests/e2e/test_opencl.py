@@ -49,7 +49,7 @@ def test_the_collector_can_be_turned_off():
 
 def test_a_run_measures_the_roofs_of_its_device():
     opscope("run", "-o", "run.opscope", "--", *program("old", 1))
-    assert any(roof["device"].startswith(("pthread", "cpu-")) for roof in report("run.opscope", "--roofline")["roofs"])
+    assert any(roof["device"] == "OpenCL" for roof in report("run.opscope", "--roofline")["roofs"])
     roofs = json.loads(opscope("peak", "--cached", "--format", "json").stdout)["roofs"]
     roofs = [roof for roof in roofs if roof["device"] != "CPU"]
     assert {roof["kind"] for roof in roofs} == {"memory", "h2d", "d2h", "f32"}

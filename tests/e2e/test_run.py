@@ -115,7 +115,7 @@ def test_mistakes_are_named_before_anything_runs(arguments, status, words):
 
 
 def test_a_program_without_ggml_is_explained():
-    assert "BUILD_SHARED_LIBS" in opscope("run", "-o", "run.opscope", "--", "true").stderr
+    assert "opscope doctor" in opscope("run", "-o", "run.opscope", "--", "true").stderr
     assert note_ids(report()) == {"no-ggml"}
 
 
@@ -186,5 +186,6 @@ def test_the_recorder_needs_only_libc_and_exports_only_its_entry_points():
     assert all(name.startswith(("libc.so", "ld-linux")) for name in needed), needed
     assert execute(["nm", "-D", "--defined-only", "-j", recorder]).stdout.split() == [
         "__gmon_start__",
+        "opscope_control",
         "opscope_vulkan_layer",
     ]

@@ -117,6 +117,10 @@ int main(int argc, char** argv) {
   if (strcmp(scene, "fork") == 0) with_fork();
   if (strcmp(scene, "endless") == 0 || strcmp(scene, "crash") == 0) until_stopped(scene[0] == 'c');
   if (strcmp(scene, "convolution") == 0) convolution();
+  for (int round = 0; round < 3 && strcmp(scene, "two-kinds") == 0; ++round) {
+    add_chain(NULL);
+    ops = round == 0 ? 2 * ops : ops / 2;
+  }
   if (strcmp(scene, "exec") == 0) {
     add_chain(NULL);
     argv[1] = "direct";

@@ -10,9 +10,6 @@
 namespace opscope::analyze {
 namespace {
 
-// Fresh processes differ by about this much, through where their memory and threads happen to lie. One run cannot
-// show it, since all its tokens share those accidents.
-constexpr double kAssumedRunNoise = 0.03;
 constexpr double kAssumedLoneStepNoise = 0.1;
 constexpr double kAssumedDegreesOfFreedom = 30;
 constexpr double kLeastStandingOut = 0.04;

@@ -7,6 +7,10 @@
 
 namespace opscope::analyze {
 
+// Fresh processes differ by about this much, through where their memory and threads happen to lie. One run cannot
+// show it, since all its tokens share those accidents.
+constexpr double kAssumedRunNoise = 0.03;
+
 // One side of one pairing.
 struct Sample {
   std::vector<Measures> runs;

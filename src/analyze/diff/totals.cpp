@@ -4,15 +4,13 @@
 
 #include <algorithm>
 
+#include "analyze/diff/changes.h"
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/tables.h"
 #include "analyze/units.h"
 
 namespace opscope::analyze {
 namespace {
-
-// As for captures: what fresh processes differ by.
-constexpr double kAssumedRunNoise = 0.03;
 
 struct Total {
   double ns = 0;

@@ -8,7 +8,7 @@
 namespace opscope::analyze {
 namespace {
 
-struct Sum {
+struct RateSum {
   std::string type;
   double calls = 0;
   double total_ns = 0;
@@ -20,14 +20,14 @@ struct Sum {
 Table rates_table(const Profile& profile, bool by_shape) {
   const model::Trace& trace = profile.trace;
   const std::vector<std::optional<Floor>> floors = floors_of(profile);
-  std::map<std::tuple<uint32_t, std::string, std::string, std::string>, Sum> sums;
+  std::map<std::tuple<uint32_t, std::string, std::string, std::string>, RateSum> sums;
   const bool any_work = std::ranges::any_of(profile.stages, &Stage::is_work);
   for (size_t i = 0; i < floors.size(); ++i) {
     const OpTotal& total = profile.totals[i];
     if (any_work && !profile.stages[total.stage].is_work()) continue;
     const model::OpGroup& group = profile.group_of(total);
-    Sum& sum = sums[{total.stage, op_name(trace, group), by_shape ? shape_name(trace, group) : "",
-                     trace.strings[group.backend]}];
+    RateSum& sum = sums[{total.stage, op_name(trace, group), by_shape ? shape_name(trace, group) : "",
+                         trace.strings[group.backend]}];
     const model::Tensor* first_input = trace.graphs[group.graph].source(main_node(trace, group), 0);
     sum.type = trace.strings[(first_input ? *first_input : main_node(trace, group)).type];
     sum.calls += total.calls;
@@ -55,9 +55,9 @@ Table rates_table(const Profile& profile, bool by_shape) {
                                                    {"bound", "roof", Unit::kText, 2},
                                                    {"roof_share", "reached", Unit::kShare}};
   table.columns[0].drop_order = 2;
-  for (const auto* entry : largest_first(sums, [](const Sum& sum) { return sum.total_ns; })) {
+  for (const auto* entry : largest_first(sums, [](const RateSum& sum) { return sum.total_ns; })) {
     const auto& [stage, op, shape, backend] = entry->first;
-    const Sum& sum = entry->second;
+    const RateSum& sum = entry->second;
     Cells row = stage_cells(profile, profile.stages[stage]) + Cells{op,
                                                                     text_or_unknown(shape),
                                                                     backend,

@@ -39,6 +39,7 @@ model::Trace read_capture(std::span<const uint8_t> bytes, const Progress& progre
     read_stepped_ops(process, events.queue_events, groups, trace);
     read_loose_commands(process, records, clocks, !events.queue_events.empty(), graphs, groups, trace);
   }
+  trace.declared.has_gaps = recording.is_window;
   read_api_calls(recording, trace);
   std::ranges::stable_sort(trace.marks, {}, &model::Mark::time_ns);
   return trace;

@@ -22,7 +22,7 @@ Contexts::Contexts(const RecordedProcess& process, model::Trace& trace) {
   }
   process.for_each_event(RecordSet<Mark>(), [&](const Mark& mark) {
     const uint32_t context = find(mark.handle, mark.time);
-    if (context == model::kNone || mark.kind > MarkKind::kResetCounters) return;
+    if (mark.kind > MarkKind::kProgress || (context == model::kNone && mark.kind != MarkKind::kProgress)) return;
     trace.marks.push_back({process.clock.ns(mark.time), static_cast<model::MarkKind>(mark.kind), context});
   });
 }

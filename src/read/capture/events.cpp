@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/graph_building.h"
 #include "read/capture/contexts.h"
 
 namespace opscope::read {
@@ -61,21 +62,28 @@ class LaneReader {
   }
 
   void operator()(const CallBegin& begin) {
-    if (begin.kind > CallKind::kEncode) return;
+    if (begin.kind > CallKind::kMel) return;
     open(kCallLevel, SpanKind::kCall, begin.time, trace_.calls.size());
     trace_.calls.push_back(
         {static_cast<model::CallKind>(begin.kind), contexts_.find(begin.context, begin.time), begin.tokens, false, {}});
   }
   void operator()(const BatchSequence& batch) {
     if (open_[kCallLevel] == kNone || batch.tokens <= 0) return;
-    open_call().sequences.push_back({batch.sequence, batch.first_position, batch.tokens});
+    open_call().sequences.push_back({batch.sequence, batch.first_position, batch.tokens, batch.outputs});
   }
   void operator()(const CallEnd& end) {
     if (open_[kCallLevel] != kNone) open_call().failed = end.status != 0;
     close(kCallLevel, end.time);
   }
 
-  void operator()(const GraphBegin& begin) { open(kGraphLevel, SpanKind::kGraph, begin.time, 0); }
+  void operator()(const GraphBegin& begin) {
+    close_from(kGraphLevel);
+    if (begin.building > 0 && begin.building <= begin.time) {
+      add(SpanKind::kTask, begin.time - begin.building, begin.time,
+          static_cast<size_t>(trace_.strings.intern(model::task::kGraphBuilding)));
+    }
+    open(kGraphLevel, SpanKind::kGraph, begin.time, 0);
+  }
   void operator()(const GraphEnd& end) { close(kGraphLevel, end.time); }
 
   void operator()(const SplitBegin& begin) {

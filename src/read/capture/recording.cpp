@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 
 #include "capture/chunk.h"
 #include "capture/redact.h"
@@ -31,20 +32,28 @@ class Sorter {
 
   void add_chunk(Bytes records) {
     has_info_ = false;
-    const bool sound = for_each_record(RecordSet<ChunkInfo, Piece, Property, Usage, ProcessEnd, RunEnd>(), records,
-                                       [&](const auto& record) {
-                                         if (has_info_ || record.kTag == Tag::kChunkInfo) take(record);
-                                       });
+    const bool sound =
+        for_each_record(RecordSet<ChunkInfo, Piece, Property, Usage, ProcessEnd, RunEnd, WindowBegin, WindowEnd>(),
+                        records, [&](const auto& record) {
+                          if (has_info_ || record.kTag == Tag::kChunkInfo) take(record);
+                        });
     if (!sound) run_.count_lost("malformed_records", 1);
   }
 
   void finish() {
+    recording_.is_window = opened_ns_ || kept_from_ns_;
+    first_ns_ = std::max({first_ns_, opened_ns_.value_or(0), kept_from_ns_.value_or(0)});
+    if (closed_ns_ && recording_.is_window) last_ns_ = *closed_ns_;
+    if (closed_ns_ && !recording_.is_window)
+      run_.add_note("window-missed", "The program ended before --delay was over, so nothing was recorded.");
+    if (kept_from_ns_) run_.add_note("trimmed", "Only the newest part of the run was kept.");
     for (RecordedProcess& process : recording_.processes) {
       const ChunkInfo& last = process.last_chunk;
       const auto span_ns = static_cast<double>(std::max<int64_t>(last.now_ns - last.origin_ns, 0));
       process.clock = {last.origin_ns - first_ns_, span_ns / static_cast<double>(std::max<Ticks>(last.now_ticks, 1))};
-      process.last_seen_ns = last.now_ns - first_ns_;
-      for (model::Usage& usage : run_.processes[process.index].usage) usage.time_ns -= first_ns_;
+      process.last_seen_ns = std::min(last.now_ns, last_ns_) - first_ns_;
+      for (model::Usage& usage : run_.processes[process.index].usage)
+        usage.time_ns = std::max<int64_t>(usage.time_ns - first_ns_, 0);
       std::ranges::copy(launcher_variables_, std::back_inserter(run_.processes[process.index].variables));
       run_.count_lost("dropped_records", to_count(last.dropped_records));
     }
@@ -70,7 +79,7 @@ class Sorter {
       run_.processes.emplace_back().pid = info.pid;
     }
     process_ = &recording_.processes[entry->second];
-    const uint32_t expected = is_new ? 0 : process_->last_chunk.sequence + 1;
+    const uint32_t expected = is_new ? (kept_from_ns_ ? info.sequence : 0) : process_->last_chunk.sequence + 1;
     // A chunk that was seen before, as in a file joined to a copy of itself, must not count twice.
     has_info_ = info.sequence >= expected;
     if (!has_info_) return;
@@ -122,12 +131,29 @@ class Sorter {
     process_->exit_status = end.status;
   }
 
+  void take(const WindowBegin& begin) {
+    const int64_t ns = std::clamp<int64_t>(begin.ns, 0, kMaxClockNs);
+    if (process_) opened_ns_ = std::min(opened_ns_.value_or(ns), ns);
+    if (!process_) kept_from_ns_ = ns;
+  }
+
+  void take(const WindowEnd& /*end*/) {
+    if (!process_) return;
+    closed_.insert(process_->index);
+    // A process that started after the window had closed says so only as it ends.
+    if (!closed_ns_ || !process_->events.empty()) closed_ns_ = process_->last_chunk.now_ns;
+  }
+
   void take(const RunEnd& end) {
     end_ = end;
     run_.exit_status = end.killed_by != 0 ? 128 + (end.killed_by & 0x7F) : end.status;
   }
 
   std::string why_incomplete() const {
+    const auto is_done = [&](const RecordedProcess& it) {
+      return closed_.contains(it.index) || run_.processes[it.index].ended;
+    };
+    if (!closed_.empty() && std::ranges::all_of(recording_.processes, is_done)) return "";
     if (end_ && end_->killed_by != 0) return "the program was killed by " + signal_name(end_->killed_by);
     if (end_ && end_->interrupted_by != 0) return "the program was interrupted by " + signal_name(end_->interrupted_by);
     for (const RecordedProcess& recorded : recording_.processes) {
@@ -148,6 +174,10 @@ class Sorter {
   std::optional<RunEnd> end_;
   int64_t first_ns_ = kMaxClockNs;
   int64_t last_ns_ = 0;
+  std::optional<int64_t> opened_ns_;
+  std::optional<int64_t> closed_ns_;
+  std::optional<int64_t> kept_from_ns_;
+  std::set<uint32_t> closed_;  // the processes whose window has
   bool has_info_ = false;
   bool describe_process_ = false;
   bool launched_ = false;

@@ -27,7 +27,8 @@ struct TickClock {
 
   // The limit keeps sums of times from a damaged file within range.
   int64_t ns(capture::Ticks ticks) const {
-    return origin_ns + static_cast<int64_t>(std::min(static_cast<double>(ticks) * ns_per_tick, 1e17));
+    return std::max<int64_t>(origin_ns + static_cast<int64_t>(std::min(static_cast<double>(ticks) * ns_per_tick, 1e17)),
+                             0);
   }
 };
 
@@ -54,6 +55,7 @@ struct RecordedProcess {
 struct Recording {
   std::vector<std::vector<uint8_t>> chunks;  // which the pieces point into
   std::vector<RecordedProcess> processes;
+  bool is_window = false;  // of a longer run
 };
 
 // Also fills in what the chunks themselves say about the run.

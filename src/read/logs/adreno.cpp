@@ -6,10 +6,10 @@
 namespace opscope::read {
 namespace {
 
-constexpr std::string_view kFormat = "adreno";
+constexpr std::string_view kAdrenoFormat = "adreno";
 
 // What follows ` name=`, up to a space or within quotes or brackets.
-std::string_view value_of(std::string_view line, const std::string& name) {
+std::string_view field_value(std::string_view line, const std::string& name) {
   Cursor cursor(line);
   if (!cursor.seek(" " + name + "=")) return {};
   const char end = cursor.skip_adjacent("'") ? '\'' : cursor.skip_adjacent("[") ? ']' : ' ';
@@ -17,11 +17,11 @@ std::string_view value_of(std::string_view line, const std::string& name) {
 }
 
 TensorFacts tensor_in(std::string_view line, const std::string& type_key, const std::string& shape_key) {
-  const std::string_view shape = value_of(line, shape_key);
+  const std::string_view shape = field_value(line, shape_key);
   return {parse_shape(shape, contains(shape, ",")   ? ","
                              : contains(shape, "x") ? "x"
                                                     : ""),
-          std::string(value_of(line, type_key))};
+          std::string(field_value(line, type_key))};
 }
 
 class AdrenoReader : public LogReader {
@@ -31,7 +31,7 @@ class AdrenoReader : public LogReader {
   void take(std::string_view line) override {
     if (contains(line, "op timing detail")) return take_detail(line);
     if (contains(line, "op timing summary")) {
-      importer_.add_format(kFormat);
+      importer_.add_format(kAdrenoFormat);
       in_summary_ = true;
       return;
     }
@@ -66,12 +66,12 @@ class AdrenoReader : public LogReader {
   };
 
   void take_detail(std::string_view line) {
-    importer_.add_format(kFormat);
-    const std::optional<int64_t> duration_ns = to_ns(parse_number(value_of(line, "ms")), kNsPerMs);
-    const std::string op(value_of(line, "op"));
+    importer_.add_format(kAdrenoFormat);
+    const std::optional<int64_t> duration_ns = to_ns(parse_number(field_value(line, "ms")), kNsPerMs);
+    const std::string op(field_value(line, "op"));
     if (!duration_ns || op.empty() || (importer_.in_last_line && !line.ends_with(']'))) return importer_.reject(line);
     OpFacts facts{{op}, "OpenCL", tensor_in(line, "dst_type", "ne")};
-    facts.result.name = value_of(line, "name");
+    facts.result.name = field_value(line, "name");
     for (const std::string source : {"src0", "src1"}) {
       TensorFacts tensor = tensor_in(line, source + "_type", source + "_ne");
       if (tensor.shape.value_or(Shape{})[0] > 0) facts.sources.emplace_back(std::move(tensor));
@@ -90,7 +90,7 @@ class AdrenoReader : public LogReader {
 
   void add_stage(std::string name, std::string settings, std::optional<int64_t> total_ns, int64_t runs,
                  std::string_view line) {
-    importer_.add_format(kFormat);
+    importer_.add_format(kAdrenoFormat);
     if (!total_ns) return importer_.reject(line);
     model::LoggedStage stage;
     stage.name = std::move(name);
@@ -102,9 +102,9 @@ class AdrenoReader : public LogReader {
 
   // `[Perf] UNet loop_s=64.3368 s/step=3.21684`, `[Perf] iters=1 warmup=0 s/it=1.61393`, `[Out] … nan=0 inf=0`.
   void take_benchmark(std::string_view line) {
-    const auto number = [&](const std::string& name) { return parse_number(value_of(line, name)); };
+    const auto number = [&](const std::string& name) { return parse_number(field_value(line, name)); };
     if (Cursor step(line); step.skip("[UNet] step")) {
-      importer_.add_format(kFormat);
+      importer_.add_format(kAdrenoFormat);
       steps_ = step.integer().value_or(1);
       in_loop_ = true;
     } else if (const size_t end = line.find("_s="); end != std::string_view::npos && line.starts_with("[Perf]")) {
@@ -112,13 +112,13 @@ class AdrenoReader : public LogReader {
       const bool is_loop = name.ends_with("loop");
       add_stage(std::string(name), "", Cursor(line.substr(end + 3)).time_ns(kNsPerSecond), is_loop ? steps_ : 1, line);
       in_loop_ = in_loop_ && !is_loop;
-    } else if (const auto iterations = parse_integer(value_of(line, "iters"))) {
+    } else if (const auto iterations = parse_integer(field_value(line, "iters"))) {
       const std::optional<double> each = number("s/it");
       add_stage("iteration", "", to_ns(each, kNsPerSecond * static_cast<double>(*iterations)), *iterations, line);
     } else if (number("nan").value_or(0) + number("inf").value_or(0) > 0) {
       importer_.warn(
           {std::string(model::warning::kNotFinite),
-           fmt::format("The output is not finite: nan={} inf={}.", value_of(line, "nan"), value_of(line, "inf")),
+           fmt::format("The output is not finite: nan={} inf={}.", field_value(line, "nan"), field_value(line, "inf")),
            "A run that overflows may skip work, so do not trust its time."});
     }
   }

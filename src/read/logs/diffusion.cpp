@@ -14,7 +14,7 @@ using model::kNone;
 using model::LoggedStage;
 using model::StageRole;
 
-constexpr std::string_view kFormat = "stable-diffusion.cpp";
+constexpr std::string_view kDiffusionFormat = "stable-diffusion.cpp";
 constexpr std::string_view kQcomMl = "QCOM-ML";
 
 // A stage is printed as it ends, and so after the stages within it. Each of these encloses those just before it that
@@ -76,7 +76,7 @@ class DiffusionReader : public LogReader {
     Cursor values(message.substr(at));
     values.seek(is_total ? " in " : "taking");
     const std::optional<int64_t> total_ns = values.time_ns();
-    importer_.add_format(kFormat);
+    importer_.add_format(kDiffusionFormat);
     if (!total_ns) return importer_.reject(line);
     add(name, *total_ns, is_total);
     take_parts(values);
@@ -106,7 +106,7 @@ class DiffusionReader : public LogReader {
     const bool generates = message.starts_with("sampling using") || message.starts_with("generating image:") ||
                            Cursor(message).skip("generate_image #x#") || Cursor(message).skip("generate_video #x#");
     if (generates || message.starts_with("loading model from") || message.starts_with("loading diffusion model")) {
-      importer_.add_format(kFormat);
+      importer_.add_format(kDiffusionFormat);
       under_way_ = true;
     }
     if (generates && !first_of_run_) first_of_run_ = roots_.size();

@@ -12,7 +12,7 @@ namespace {
 
 using Fields = std::vector<std::pair<std::string, std::string>>;
 
-constexpr std::string_view kFormat = "llama-bench";
+constexpr std::string_view kBenchFormat = "llama-bench";
 constexpr size_t kMostFields = 128;
 
 // Fields that are results, or say again what another does.
@@ -88,7 +88,7 @@ class LlamaBenchReader : public LogReader {
     }
     take_json(line);
     if (auto header = CsvHeader::with(line, {"avg_ts", "avg_ns", "n_prompt", "n_gen"})) {
-      importer_.add_format(kFormat);
+      importer_.add_format(kBenchFormat);
       csv_ = std::move(header);
     } else if (csv_) {
       take_csv_row(*csv_, line);
@@ -99,7 +99,7 @@ class LlamaBenchReader : public LogReader {
     if (in_table_) importer_.mark_unfinished("llama-bench's table has no `build:` line, which it prints last");
     if (csv_ && tests_.empty()) importer_.mark_unfinished("llama-bench printed its header and no test");
     if (contains(json_, "\"build_commit\"") || (!tests_.empty() && (!json_.empty() || in_array_))) {
-      importer_.add_format(kFormat);
+      importer_.add_format(kBenchFormat);
       importer_.mark_unfinished("llama-bench's JSON breaks off");
     }
     std::map<std::string, std::set<std::string>> values;
@@ -126,7 +126,7 @@ class LlamaBenchReader : public LogReader {
 
  private:
   bool add(std::optional<model::LoggedStage> test, Fields fields, std::string_view line) {
-    importer_.add_format(kFormat);
+    importer_.add_format(kBenchFormat);
     if (!test) importer_.reject(line);
     fields.resize(std::min(fields.size(), kMostFields));
     if (test) tests_.emplace_back(std::move(*test), std::move(fields));
@@ -138,7 +138,7 @@ class LlamaBenchReader : public LogReader {
     const bool closed = cells.back().empty();
     if (closed) cells.pop_back();
     if (cells.size() >= 2 && cells.back() == "t/s" && cells[cells.size() - 2] == "test") {
-      importer_.add_format(kFormat);
+      importer_.add_format(kBenchFormat);
       columns_.assign(cells.begin(), cells.end());
       in_table_ = true;
       return;

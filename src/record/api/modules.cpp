@@ -3,22 +3,15 @@
 #include <link.h>
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 #include <utility>
 
 #include "record/api/api.h"
 #include "record/api/calls.h"
+#include "record/hook/module.h"
 
 namespace opscope::record::api {
 namespace {
-
-struct Note {
-  ElfW(Nhdr) header;
-  char owner[8];
-  int32_t link_offset;  // from this field
-};
-constexpr Note kWanted = {{8, 4, 1}, "opscope", 0};
 
 using Link = const opscope_recorder_*;
 
@@ -30,21 +23,9 @@ bool is_writable(const dl_phdr_info& module, uintptr_t address) {
 }
 
 Link* find_link(const dl_phdr_info& module) {
-  for (const ElfW(Phdr) & segment : std::span(module.dlpi_phdr, module.dlpi_phnum)) {
-    if (segment.p_type != PT_NOTE) continue;
-    const size_t alignment = segment.p_align == 8 ? 8 : 4;
-    const auto padded = [&](size_t size) { return (size + alignment - 1) & ~(alignment - 1); };
-    for (size_t offset = 0; offset + sizeof(Note) <= segment.p_memsz;) {
-      const uintptr_t address = module.dlpi_addr + segment.p_vaddr + offset;
-      Note note{};
-      std::memcpy(&note, reinterpret_cast<const void*>(address), sizeof note);
-      const uintptr_t link = address + offsetof(Note, link_offset) + static_cast<uintptr_t>(note.link_offset);
-      if (std::memcmp(&note, &kWanted, offsetof(Note, link_offset)) == 0 && is_writable(module, link))
-        return reinterpret_cast<Link*>(link);
-      offset += padded(padded(sizeof note.header + note.header.n_namesz) + note.header.n_descsz);
-    }
-  }
-  return nullptr;
+  const auto link = reinterpret_cast<uintptr_t>(
+      follow_note(module.dlpi_addr, {module.dlpi_phdr, module.dlpi_phnum}, elf::NoteKind::kApi));
+  return link != 0 && is_writable(module, link) ? reinterpret_cast<Link*>(link) : nullptr;
 }
 
 }  // namespace

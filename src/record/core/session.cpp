@@ -9,6 +9,7 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <new>
 #include <utility>
 
@@ -26,7 +27,6 @@ struct Session {
   explicit Session(std::span<Block> blocks) : pool(blocks) {}
   BlockPool pool;
   std::array<Lane, kMaxLanes> lanes;
-  std::array<std::atomic<uint64_t>, 32> noted{};
   Writer* writer = nullptr;
   pid_t pid = getpid();
 };
@@ -45,15 +45,36 @@ std::array<std::atomic<void (*)(Lane&)>, 8> harvesters{};
 std::array<Reservation, 16> reservations{};
 std::atomic<size_t> reservation_count = 0;
 constinit thread_local uint32_t this_tid = 0;
+constinit thread_local bool began_outside_window = false;
+// While a leased session runs, what to call at its end.
+std::atomic<void (*)()> after_lease = nullptr;
+bool is_leased = false;
 
 void release_lane(void* /*lane*/) {
   if (Lane* lane = std::exchange(detail::this_lane, nullptr)) lane->taken.store(false, std::memory_order_release);
 }
 
+Lane* enter_lane(bool may_change_segment) {
+  Lane* lane = current_lane();
+  if (!lane) return nullptr;
+  const bool new_segment = may_change_segment && lane->segment != current_segment();
+  if (new_segment) {
+    lane->segment = current_segment();
+    lane->events.move_to_segment(lane->segment);
+  }
+  if (new_segment || this_tid == 0) {
+    if (this_tid == 0) this_tid = static_cast<uint32_t>(syscall(SYS_gettid));
+    lane->events.add(capture::ThreadInfo{this_tid});
+  }
+  return lane;
+}
+
 void harvest() {
+  Lane* lane = has_notes() || harvesters[0].load() ? enter_lane(true) : nullptr;
+  if (!lane) return;
+  write_notes(*lane);
   for (const auto& slot : harvesters) {
-    const auto harvester = slot.load(std::memory_order_acquire);
-    if (Lane* lane = harvester ? begin_activity(true) : nullptr) harvester(*lane);
+    if (const auto harvester = slot.load(std::memory_order_acquire)) harvester(*lane);
   }
 }
 
@@ -79,25 +100,36 @@ void reset_in_child() {
     if (void* memory = reservation.memory.load()) map_memory(memory, reservation.bytes);
   }
   Clock::start();
-  state.store(State::kConfigured);
+  // Only the process that was attached to is recorded.
+  after_lease.store(nullptr);
+  state.store(is_leased ? State::kOff : State::kConfigured);
+}
+
+bool start_writer(const Window& window, void (*when_done)()) {
+  constexpr size_t kPoolBytes = BlockPool::kMaxBlocks * sizeof(Block);
+  static void* const memory = reserve_memory(kPoolBytes + sizeof(Session));
+  if (memory && !session) {
+    void* after_pool = static_cast<char*>(memory) + kPoolBytes;
+    session = new (after_pool) Session({static_cast<Block*>(memory), BlockPool::kMaxBlocks});
+    session->writer = new (std::nothrow) Writer({output_path.data(), &session->pool, &detail::segment, harvest});
+  }
+  return session && session->writer && session->writer->start(window, when_done);
 }
 
 void start_session() {
   const int host_errno = errno;
-  constexpr size_t kPoolBytes = BlockPool::kMaxBlocks * sizeof(Block);
-  static void* const memory = reserve_memory(kPoolBytes + sizeof(Session));
   const bool has_output = create_profile_capture(output_path);
-  if (memory && has_output) {
-    void* after_pool = static_cast<char*>(memory) + kPoolBytes;
-    session = new (after_pool) Session({static_cast<Block*>(memory), BlockPool::kMaxBlocks});
-    session->writer =
-        Writer::start({output_path.data(), &session->pool, &detail::segment, &detail::recording, harvest});
-  }
-  const bool started = session && session->writer;
-  if (started) detail::recording.store(true, std::memory_order_release);
+  const bool started = has_output && start_writer(Window::from_settings(), nullptr);
   if (!started && has_output) warn("there is no memory or thread to spare, so nothing is recorded");
   state.store(started ? State::kStarted : State::kOff, std::memory_order_release);
   errno = host_errno;
+}
+
+bool prepare_process() {
+  if (pthread_key_create(&lane_key, release_lane) != 0) return false;
+  Clock::start();
+  pthread_atfork(nullptr, nullptr, reset_in_child);
+  return true;
 }
 
 __attribute__((destructor)) void end_at_exit() {
@@ -134,13 +166,26 @@ bool configure_session() {
   if (path[0] != '/' && !getcwd(directory.data(), directory.size())) return false;
   const int length =
       std::snprintf(output_path.data(), output_path.size(), "%s%s%s", directory.data(), directory[0] ? "/" : "", path);
-  if (static_cast<size_t>(length) >= output_path.size() || pthread_key_create(&lane_key, release_lane) != 0) {
-    return false;
-  }
-  Clock::start();
-  pthread_atfork(nullptr, nullptr, reset_in_child);
+  if (static_cast<size_t>(length) >= output_path.size() || !prepare_process()) return false;
   state.store(State::kConfigured);
   return true;
+}
+
+bool is_session_idle() { return is_leased ? after_lease.load() == nullptr : state.load() == State::kOff; }
+
+bool start_leased_session(const char* path, void (*when_done)()) {
+  if (std::strlen(path) >= output_path.size() || (!is_leased && !prepare_process())) return false;
+  is_leased = true;
+  std::strncpy(output_path.data(), path, output_path.size() - 1);
+  after_lease.store(when_done);
+  const auto finish = [] {
+    after_lease.load()();
+    after_lease.store(nullptr);
+  };
+  const bool started = start_writer(Window::leased(output_path.data()), finish);
+  if (started) state.store(State::kStarted, std::memory_order_release);
+  if (!started) after_lease.store(nullptr);
+  return started;
 }
 
 Lane* begin_activity(bool outermost) {
@@ -151,29 +196,8 @@ Lane* begin_activity(bool outermost) {
   // Another thread is starting the session, which takes well under a millisecond and happens once.
   while (state.load(std::memory_order_acquire) == State::kStarting) sched_yield();
 
-  Lane* lane = current_lane();
-  if (!lane) return nullptr;
-  const bool new_segment = outermost && lane->segment != current_segment();
-  if (new_segment) {
-    lane->segment = current_segment();
-    lane->events.move_to_segment(lane->segment);
-  }
-  if (new_segment || this_tid == 0) {
-    if (this_tid == 0) this_tid = static_cast<uint32_t>(syscall(SYS_gettid));
-    lane->events.add(capture::ThreadInfo{this_tid});
-  }
-  return lane;
-}
-
-void note(std::string_view id, std::string_view text) {
-  Lane* lane = begin_activity(false);
-  if (!lane) return;
-  const uint64_t key = hash_text(id) | 1;
-  for (auto& slot : session->noted) {
-    uint64_t seen = 0;
-    if (slot.compare_exchange_strong(seen, key)) lane->events.add(capture::Note{id, text});
-    if (seen == 0 || seen == key) return;
-  }
+  if (outermost) began_outside_window = !detail::accepting.load(std::memory_order_acquire);
+  return began_outside_window ? nullptr : enter_lane(outermost);
 }
 
 void add_harvester(void (*harvest)(Lane& lane)) {

@@ -1,14 +1,14 @@
 // The recording of this process: its start, its threads' lanes, fork and exit.
 #pragma once
 
-#include "record/core/lane.h"
+#include "record/core/notes.h"
+#include "record/core/window.h"
 
 namespace opscope::record {
 
 constexpr size_t kMaxLanes = 512;
 
 namespace detail {
-inline std::atomic<bool> recording = false;
 inline std::atomic<uint32_t> segment = 0;
 inline constinit thread_local Lane* this_lane = nullptr;
 Lane* claim_lane();
@@ -17,6 +17,11 @@ Lane* claim_lane();
 // Reads the settings. False if no capture was asked for. Threads and buffers wait for the first `begin_activity`,
 // so that the shells and tools around a program stay as they are.
 bool configure_session();
+
+// For `opscope attach`: records for as long as the file is locked, then calls `when_done` on the writer's thread, and
+// leaves no thread behind. It may be called again once the session is idle.
+bool start_leased_session(const char* path, void (*when_done)());
+bool is_session_idle();
 
 inline uint32_t current_segment() { return detail::segment.load(std::memory_order_relaxed); }
 
@@ -27,11 +32,9 @@ inline Lane* current_lane() {
 }
 
 // Like `current_lane`, for threads that write events; it starts the recording if need be. The lane moves on to the
-// current segment only if `outermost`, so that a span and the definitions it uses stay together.
+// current segment only if `outermost`, so that a span and the definitions it uses stay together. Likewise, what
+// began outside the window is left out whole.
 Lane* begin_activity(bool outermost);
-
-// Tells the user, through the report, of something that could not be done. Each id is stored once.
-void note(std::string_view id, std::string_view text);
 
 // Runs on the writer's thread before each flush, to collect results that arrive on their own.
 void add_harvester(void (*harvest)(Lane& lane));

@@ -2,13 +2,14 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/file.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <new>
 
 #include "capture/settings.h"
 #include "record/core/clock.h"
@@ -36,11 +37,21 @@ capture::Usage read_usage() {
           static_cast<uint64_t>(usage.ru_maxrss)};
 }
 
+int open_to_append(const char* path, bool may_be_replaced) {
+  while (true) {
+    const int file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
+    struct stat info {};
+    if (file < 0 || !may_be_replaced || flock(file, LOCK_SH) != 0 || fstat(file, &info) != 0 || info.st_nlink > 0)
+      return file;
+    close(file);
+  }
+}
+
 // One write with O_APPEND keeps the chunks of several processes apart. The file is not held open, because the host
 // may close descriptors that it does not know, and reuse their numbers. Returns 0 or an errno.
-int append_to_file(const char* path, capture::Bytes bytes) {
+int append_to_file(const char* path, capture::Bytes bytes, bool may_be_replaced) {
   if (bytes.empty()) return ENOMEM;
-  const int file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
+  const int file = open_to_append(path, may_be_replaced);
   if (file < 0) return errno;
   int error = 0;
   while (!bytes.empty() && error == 0) {
@@ -48,6 +59,8 @@ int append_to_file(const char* path, capture::Bytes bytes) {
     if (written > 0) bytes = bytes.subspan(static_cast<size_t>(written));
     if (written <= 0 && errno != EINTR) error = written < 0 ? errno : EIO;
   }
+  // A child that the host has forked meanwhile would otherwise keep the lock.
+  if (may_be_replaced) flock(file, LOCK_UN);
   close(file);
   return error;
 }
@@ -69,16 +82,28 @@ Writer::Writer(const Setup& setup)
     : setup_(setup),
       properties_(describe_process()),
       segment_length_ns_(segment_length_ns()),
-      segment_start_ns_(monotonic_ns()) {
+      segment_start_ns_(monotonic_ns()),
+      may_be_replaced_(std::getenv(capture::kTrimmedVariable) != nullptr) {
   sem_init(&wake_, 0, 0);
   info_.pid = static_cast<uint32_t>(getpid());
   info_.origin_ns = Clock::origin_ns();
   info_.process_key = mix(info_.pid, static_cast<uint64_t>(info_.origin_ns)) | 1;
 }
 
-Writer* Writer::start(const Setup& setup) {
-  auto* writer = new (std::nothrow) Writer(setup);
-  if (!writer) return nullptr;
+bool Writer::start(const Window& window, void (*when_done)()) {
+  if (info_.sequence > 0) {
+    // What was left over belongs to no capture, and the next needs all definitions anew.
+    setup_.pool->drain([](const capture::Piece& /*piece*/, uint32_t /*segment*/) {});
+    setup_.segment->fetch_add(1);
+  }
+  window_ = window;
+  when_done_ = when_done;
+  info_.sequence = 0;
+  failed_ = false;
+  segment_bytes_ = 0;
+  segment_start_ns_ = monotonic_ns();
+  flushes_done_.store(flushes_asked_.load());
+  window_.advance(segment_start_ns_);
   // The thread inherits this mask. No signal of the host's may land on it, nor may SIGXFSZ or SIGPIPE escape from it.
   sigset_t all;
   sigset_t previous;
@@ -89,15 +114,15 @@ Writer* Writer::start(const Setup& setup) {
     static_cast<Writer*>(self)->run();
     return nullptr;
   };
-  const int error = pthread_create(&thread, nullptr, run, writer);
+  const int error = pthread_create(&thread, nullptr, run, this);
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   if (error != 0) {
-    delete writer;
-    return nullptr;
+    detail::recording.store(false);
+    return false;
   }
   pthread_setname_np(thread, "opscope");
   pthread_detach(thread);
-  return writer;
+  return true;
 }
 
 void Writer::flush_and_mark_end(int status) {
@@ -114,22 +139,32 @@ void Writer::flush_and_wait() {
   while (flushes_done_.load() < ticket && monotonic_ns() < deadline_ns) nanosleep(&pause, nullptr);
 }
 
-void Writer::run() {
-  // Say at once that this process records, in case it dies within the first period.
-  open_chunk(0);
+// At once, in case the process dies within the first period.
+void Writer::announce_start() {
+  open_chunk(setup_.segment->load());
+  if (!window_.is_whole_life()) chunk_.add(capture::WindowBegin{window_.opened_ns()});
   write_chunk();
-  while (!failed_) {
-    const timespec deadline = to_timespec(monotonic_ns() + kFlushPeriodNs);
-    sem_clockwait(&wake_, CLOCK_MONOTONIC, &deadline);
-    const uint32_t asked = flushes_asked_.load();
-    flush(ending_.exchange(false));
-    flushes_done_.store(asked);
-  }
-  setup_.recording->store(false);
-  flushes_done_.store(UINT32_MAX);
 }
 
-void Writer::flush(bool ending) {
+void Writer::run() {
+  if (window_.is_open()) announce_start();
+  while (!failed_ && !(when_done_ && window_.is_closed())) {
+    const timespec deadline = to_timespec(std::min(monotonic_ns() + kFlushPeriodNs, window_.due_ns()));
+    sem_clockwait(&wake_, CLOCK_MONOTONIC, &deadline);
+    const uint32_t asked = flushes_asked_.load();
+    const Window::Change change = window_.advance(monotonic_ns());
+    if (change == Window::Change::kOpened) announce_start();
+    const bool ending = ending_.exchange(false);
+    flush(ending, change == Window::Change::kClosed || (ending && window_.opened_ns() == 0));
+    if (change == Window::Change::kClosed) detail::recording.store(false);
+    flushes_done_.store(asked);
+  }
+  detail::recording.store(false);
+  flushes_done_.store(UINT32_MAX);
+  if (when_done_) when_done_();
+}
+
+void Writer::flush(bool ending, bool closing) {
   setup_.before_flush();
   const uint32_t current = setup_.segment->load(std::memory_order_relaxed);
   setup_.pool->drain([&](const capture::Piece& piece, uint32_t block_segment) {
@@ -141,10 +176,11 @@ void Writer::flush(bool ending) {
     open_chunk(segment);
     chunk_.add(piece);
   });
-  if (ending) {
+  if (ending || closing) {
     write_chunk();
     open_chunk(current);
-    chunk_.add(capture::ProcessEnd{end_status_.load()});
+    if (closing) chunk_.add(capture::WindowEnd{});
+    if (ending) chunk_.add(capture::ProcessEnd{end_status_.load()});
   }
   if (chunk_.empty()) return;
   write_chunk();
@@ -176,7 +212,7 @@ void Writer::write_chunk() {
   if (chunk_.empty()) return;
   const capture::Bytes bytes = chunk_.finish();
   segment_bytes_ += bytes.size();
-  const int error = failed_ ? 0 : append_to_file(setup_.path, bytes);
+  const int error = failed_ ? 0 : append_to_file(setup_.path, bytes, may_be_replaced_);
   // A host that is briefly out of descriptors costs one chunk, which the reader counts as missing.
   if (error == 0 || error == EMFILE || error == ENFILE) return;
   failed_ = true;

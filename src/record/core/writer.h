@@ -9,6 +9,7 @@
 
 #include "capture/chunk.h"
 #include "record/core/block_pool.h"
+#include "record/core/window.h"
 
 namespace opscope::record {
 
@@ -21,25 +22,30 @@ class Writer {
     const char* path;
     BlockPool* pool;
     std::atomic<uint32_t>* segment;  // which the writer advances
-    std::atomic<bool>* recording;    // which it clears when the file takes no more
     void (*before_flush)();
   };
 
-  // Null if the thread cannot be started. The writer lives as long as the process.
-  static Writer* start(const Setup& setup);
+  // It lives as long as the process.
+  explicit Writer(const Setup& setup);
+
+  // Returns false if the thread cannot be started. If `when_done` is given, the thread calls it and ends once the
+  // window has closed, and may then be started again.
+  bool start(const Window& window, void (*when_done)());
 
   void wake() { sem_post(&wake_); }
   void flush_and_wait();
   void flush_and_mark_end(int status);
 
  private:
-  explicit Writer(const Setup& setup);
   void run();
-  void flush(bool ending);
+  void announce_start();
+  void flush(bool ending, bool closing);
   void open_chunk(uint32_t segment);
   void write_chunk();
 
   Setup setup_;
+  Window window_;
+  void (*when_done_)() = nullptr;
   capture::ChunkBuilder chunk_;
   capture::ChunkInfo info_;
   std::vector<std::pair<std::string_view, std::string>> properties_;
@@ -47,6 +53,7 @@ class Writer {
   int64_t segment_start_ns_;
   size_t segment_bytes_ = 0;
   uint32_t segments_described_ = 0;
+  bool may_be_replaced_;
   bool failed_ = false;
   sem_t wake_{};
   std::atomic<int> end_status_ = 0;

@@ -40,6 +40,8 @@ Collector* create_collector() {
 }
 
 bool begin_split(const ggml::abi::Backend* backend, const ggml::DeviceSplit& split) {
+  // Graphs may have changed unseen since, and a clone of the old one would compute something else.
+  if (hooks_were_ever_withdrawn()) return false;
   active_collector = collectors.find_or_create(backend, create_collector);
   if (active_collector) active_collector->begin_split(split);
   return active_collector != nullptr;

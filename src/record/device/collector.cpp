@@ -18,8 +18,9 @@ constexpr double kStampOnStreamCostNs = 3'000;
 
 void note_unsupported_form() {
   note("gpu-graph-form",
-       "Some GPU graphs ran on several streams at once, or were changed after their capture. Those ran untouched, and "
-       "only their start and end were timed. If GGML_CUDA_GRAPH_OPT or --split-mode row is set, try without it.");
+       "Some GPU graphs ran on several streams at once, were changed after their capture, or were captured before the "
+       "recording began. Those ran untouched, and only their start and end were timed. If GGML_CUDA_GRAPH_OPT or "
+       "--split-mode row is set, try without it.");
 }
 
 }  // namespace

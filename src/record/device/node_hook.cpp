@@ -1,6 +1,7 @@
 #include "record/device/node_hook.h"
 
 #include "record/core/session.h"
+#include "record/device/node_observer.h"
 
 namespace opscope::record::device {
 namespace {
@@ -17,7 +18,7 @@ bool has_device_backend(const Module& module) {
          module.own_symbol("ggml_backend_opencl_reg");
 }
 
-constexpr std::array kHooks = {Hook{"ggml_is_empty", kWrap<on_is_empty>, has_device_backend}};
+constexpr std::array kHooks = {Hook{"ggml_is_empty", kWrap<on_is_empty>, has_device_backend, node_observer}};
 
 }  // namespace
 
@@ -28,10 +29,12 @@ void NodeFollower::start(const ggml::Library& library, const ggml::abi::Graph& g
   cursor_.emplace(graph, DoesWork{&library});
   saw_any_node_ = false;
   follower = this;
+  opscope_node_followers.fetch_add(1, std::memory_order_relaxed);
 }
 
 void NodeFollower::stop() {
   if (follower == this) follower = nullptr;
+  if (cursor_) opscope_node_followers.fetch_sub(1, std::memory_order_relaxed);
   cursor_.reset();
 }
 
@@ -45,3 +48,11 @@ bool NodeFollower::was_followed() const {
 }
 
 }  // namespace opscope::record::device
+
+// Only the observer's assembly refers to these.
+__attribute__((used)) std::atomic<int> opscope_node_followers = 0;
+
+__attribute__((used)) void opscope_observe_node(const void* node) {
+  using namespace opscope::record;
+  if (device::follower) device::follower->saw_node(static_cast<const ggml::abi::Tensor*>(node));
+}

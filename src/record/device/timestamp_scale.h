@@ -1,7 +1,6 @@
 // Turns a device's timestamps, which wrap and count in a unit of their own, into nanoseconds that only grow.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 
 namespace opscope::record::device {
@@ -21,7 +20,7 @@ class TimestampScale {
     const uint64_t excess = (timestamp - origin_ - static_cast<uint64_t>(expected)) << unused_bits_;
     ticks_ = expected + (static_cast<int64_t>(excess) >> unused_bits_);
     host_ns_ = host_ns;
-    return kFirstNs + static_cast<uint64_t>(std::llround(static_cast<double>(ticks_) * ns_per_tick_));
+    return kFirstNs + static_cast<uint64_t>(static_cast<int64_t>(static_cast<double>(ticks_) * ns_per_tick_));
   }
 
  private:

@@ -35,8 +35,8 @@ bool computes_in_host_memory(const Library& library, Backend* backend) {
 }
 
 void note_no_collector(std::string_view backend) {
-  static std::atomic<uint32_t> noted_in = UINT32_MAX;
-  if (noted_in.exchange(current_segment()) == current_segment()) return;
+  static std::atomic<bool> noted = false;
+  if (noted.exchange(true)) return;
   note("no-collector",
        "No collector timed the ops on " + std::string(backend) +
            ", so only its splits and copies were. With --step, opscope times its ops a node at a time.");
@@ -62,7 +62,12 @@ int compute_node_by_node(Original<Compute> original, const Library& library, Bac
   return 0;
 }
 
+void restore_if_withdrawn(const Module* module, Backend* backend) {
+  if (const Library* library = hooks_are_withdrawn() ? Library::of(module) : nullptr) watch_backend(*library, backend);
+}
+
 int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph) {
+  restore_if_withdrawn(original.module, backend);
   const GraphScope whole;
   const Outermost outermost(this_thread.split);
   Lane* lane = outermost && graph->node_count > 0 ? begin_activity(false) : nullptr;
@@ -91,16 +96,17 @@ int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph)
 }
 
 void on_synchronize(Original<void(Backend*)> original, Backend* backend) {
+  restore_if_withdrawn(original.module, backend);
   if (this_thread.split || !busy_backends.remove(backend)) return original.call(backend);
   const Outermost outermost(this_thread.transfer);
   const Ticks start = Clock::now();
   original.call(backend);
   const Ticks end = Clock::now();
-  Lane* lane = outermost ? event_lane() : nullptr;
-  if (const Library* library = lane ? Library::of(original.module) : nullptr) {
+  const Library* library = Library::of(original.module);
+  if (!library) return;
+  if (Lane* lane = outermost ? event_lane() : nullptr)
     lane->events.add(capture::Wait{start, end - start, announce_backend(*lane, *library, backend)});
-    if (const DeviceBackend* device = find_device_backend(library->backend_name(backend))) device->after_wait(backend);
-  }
+  if (const DeviceBackend* device = find_device_backend(library->backend_name(backend))) device->after_wait(backend);
 }
 
 void on_event_synchronize(Original<void(void*)> original, void* event) {
@@ -121,37 +127,20 @@ void on_free(Original<void(Backend*)> original, Backend* backend) {
   backends_freed.fetch_add(1, std::memory_order_relaxed);
 }
 
-void describe_device(const Library& library, Backend* backend) {
-  Lane* lane = event_lane();
-  if (!lane) return;
+// Once a segment, the first time after the program's own allocations.
+void describe_device(Lane& lane, const Library& library, Backend* backend) {
+  if (!lane.needs_definition(mix(~address_of(backend), backends_freed.load(std::memory_order_relaxed)))) return;
   abi::Device* device = library.backend_device(backend);
   size_t free_bytes = 0;
   size_t total_bytes = 0;
   library.device_memory(device, &free_bytes, &total_bytes);
-  lane->events.add(
+  lane.events.add(
       capture::DeviceInfo{library.backend_name(backend), library.device_description(device), free_bytes, total_bytes});
 }
 
-void watch_queue(const Library& library, Backend* backend, const abi::BackendLayout& layout) {
-  wrap_entry(abi::words_of(backend)[layout.synchronize], kWrap<on_synchronize>, &library.module);
-  wrap_entry(abi::words_of(backend)[layout.free], kWrap<on_free>, &library.module);
-  watch_backend_copies(library, backend, layout);
-}
-
-void watch_backend(const Library& library, Backend* backend) {
-  const abi::BackendLayout* layout = library.layout_of(backend);
-  if (!layout) {
-    note("unknown-backend-layout",
-         "This ggml's backend interface is newer than opscope knows, so only graphs and the CPU's ops were recorded. "
-         "Update opscope.");
-    return;
-  }
-  void** words = abi::words_of(backend);
-  void* const before = words[layout->graph_compute];
-  wrap_entry(words[layout->graph_compute], kWrap<on_compute_split>, &library.module);
-  if (words[layout->graph_compute] == before) return;
-  watch_queue(library, backend, *layout);
-  describe_device(library, backend);
+void prepare_backend(Lane& lane, const Library& library, Backend* backend) {
+  watch_backend(library, backend);
+  describe_device(lane, library, backend);
 }
 
 // A model's loader makes a backend only to upload weights through it.
@@ -159,24 +148,25 @@ Backend* on_create(Original<Backend*(abi::Device*, const char*)> original, abi::
                    const char* parameters) {
   Backend* backend = original.call(device, parameters);
   const Library* library = backend && event_lane() ? Library::of(original.module) : nullptr;
-  if (const abi::BackendLayout* layout = library ? library->layout_of(backend) : nullptr)
-    watch_queue(*library, backend, *layout);
+  if (library) watch_backend(*library, backend);
   return backend;
 }
 
 int on_compute_scheduled(Original<int(abi::Scheduler*, Graph*)> original, abi::Scheduler* scheduler, Graph* graph) {
-  const Library* library = event_lane() ? Library::of(original.module) : nullptr;
-  if (!library) return original.call(scheduler, graph);
-  for (int i = 0; i < library->backend_count(scheduler); ++i)
-    watch_backend(*library, library->backend_at(scheduler, i));
+  Lane* lane = event_lane();
+  const Library* library = lane ? Library::of(original.module) : nullptr;
+  if (lane && !library) return original.call(scheduler, graph);
+  for (int i = 0; library && i < library->backend_count(scheduler); ++i)
+    prepare_backend(*lane, *library, library->backend_at(scheduler, i));
   const GraphScope whole;
   return original.call(scheduler, graph);
 }
 
 int on_compute_directly(Original<Compute> original, Backend* backend, Graph* graph) {
-  const Library* library = !this_thread.graph && event_lane() ? Library::of(original.module) : nullptr;
-  if (!library) return original.call(backend, graph);
-  watch_backend(*library, backend);
+  Lane* lane = this_thread.graph ? nullptr : event_lane();
+  const Library* library = lane ? Library::of(original.module) : nullptr;
+  if (lane && !library) return original.call(backend, graph);
+  if (library) prepare_backend(*lane, *library, backend);
   const GraphScope whole;
   return original.call(backend, graph);
 }
@@ -191,6 +181,23 @@ constexpr std::array kHooks = {
 };
 
 }  // namespace
+
+void watch_backend(const Library& library, Backend* backend) {
+  const abi::BackendLayout* layout = library.layout_of(backend);
+  if (!layout) {
+    note("unknown-backend-layout",
+         "This ggml's backend interface is newer than opscope knows, so only graphs and the CPU's ops were recorded. "
+         "Update opscope.");
+    return;
+  }
+  void** words = abi::words_of(backend);
+  void* const before = words[layout->graph_compute];
+  wrap_entry(words[layout->graph_compute], kWrap<on_compute_split>, wrapping_for(library));
+  if (words[layout->graph_compute] == before) return;
+  wrap_entry(words[layout->synchronize], kWrap<on_synchronize>, wrapping_for(library));
+  wrap_entry(words[layout->free], kWrap<on_free>, wrapping_for(library));
+  watch_backend_copies(library, backend, *layout);
+}
 
 uint64_t announce_backend(Lane& lane, const Library& library, Backend* backend) {
   const uint64_t handle = address_of(backend);

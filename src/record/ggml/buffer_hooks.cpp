@@ -1,4 +1,6 @@
 // Buffers' lifetimes, and every way in which data gets into or out of them.
+#include <tuple>
+
 #include "record/ggml/hooks.h"
 #include "record/ggml/scopes.h"
 
@@ -38,10 +40,18 @@ void log_transfer(const Module* module, Ticks start, const Transfer& transfer) {
                                  library->tensor_name(named), buffer ? library->buffer_name(buffer) : ""});
 }
 
+void restore(const Module* module, Buffer* buffer) {
+  if (const Library* library = Library::of(module)) watch_buffer(*library, buffer);
+}
+void restore(const Module* module, Backend* backend) {
+  if (const Library* library = Library::of(module)) watch_backend(*library, backend);
+}
+
 // One copy may be made of others, and counts once. A function that returns false has left the copy to another.
 template <class Result, class... Arguments>
 __attribute__((always_inline)) inline Result timed(const Transfer& transfer, Original<Result(Arguments...)> original,
                                                    std::type_identity_t<Arguments>... arguments) {
+  if (hooks_are_withdrawn()) restore(original.module, std::get<0>(std::tie(arguments...)));
   const Outermost outermost(this_thread.transfer);
   const Ticks start = Clock::now();
   const bool wanted = outermost && !this_thread.split;
@@ -129,7 +139,7 @@ void on_free(Original<void(Buffer*)> original, Buffer* buffer) {
 
 void wrap_words(void* object, const Library& library, std::initializer_list<std::pair<size_t, Wrapper>> entries) {
   for (const auto& [word, wrapper] : entries) {
-    if (word != 0) wrap_entry(abi::words_of(object)[word], wrapper, &library.module);
+    if (word != 0) wrap_entry(abi::words_of(object)[word], wrapper, wrapping_for(library));
   }
 }
 

@@ -1,9 +1,9 @@
 // Ops on the CPU. Every thread logs the barriers that it passes; the reader lines those up with the leader's log.
 
-#include <utility>
-
 #include <string>
 #include <tuple>
+#include <utility>
+
 #include "record/ggml/cpu_leader.h"
 #include "record/ggml/hooks.h"
 
@@ -71,9 +71,8 @@ struct CpuLibrary {
     cpu_thread.trial = &reach;
     compute(trial.graph, &head);
     cpu_thread.trial = nullptr;
-    module.for_each_import([&](const char* name, void** /*slot*/) {
-      uses_openmp = uses_openmp || std::strcmp(name, "GOMP_barrier") == 0 || std::strcmp(name, "__kmpc_barrier") == 0;
-    });
+    for (const char* barrier : {"GOMP_barrier", "__kmpc_barrier"})
+      uses_openmp = uses_openmp || module.imports(barrier) || module.embedded(barrier);
     if (reach.barriers == 0 && uses_openmp) use_openmp_barriers.store(true);
   }
 

@@ -11,12 +11,19 @@ std::span<const Hook> backend_hooks();
 std::span<const Hook> buffer_hooks();
 std::span<const Hook> cpu_hooks();
 std::span<const Hook> llama_hooks();
+std::span<const Hook> program_hooks();
+
+// What to wrap the entries of ggml's own tables for. Objects may be freed unseen, so their entries cannot be restored
+// from a list: once the hooks are withdrawn, each does that at its next call, by wrapping them for no module.
+inline const Module* wrapping_for(const Library& library) { return hooks_are_withdrawn() ? nullptr : &library.module; }
 
 // Has the buffer's copies recorded from now on.
 void watch_buffer(const Library& library, abi::Buffer* buffer);
 // Changes whenever a buffer is allocated or freed, after which a handle may mean another buffer.
 uint64_t buffer_generation();
 
+// Wraps all of a backend's functions, or restores them.
+void watch_backend(const Library& library, abi::Backend* backend);
 // The replacements for a backend's functions that queue copies.
 void watch_backend_copies(const Library& library, abi::Backend* backend, const abi::BackendLayout& layout);
 // Names the backend in this lane's segment, and returns its handle.

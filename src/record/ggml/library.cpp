@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "record/core/session.h"
+#include "record/ggml/scopes.h"
 
 namespace opscope::record::ggml {
 namespace {
@@ -51,7 +51,9 @@ TrialGraph::TrialGraph(const Library& library) : library_(library), memory_(std:
   sum = library.add(context_, a, b);
   scaled = library.scale(context_, sum, 2.0F);
   view = library.view_1d(context_, scaled, 3, 12);
+  const Ticks hosts_graph = this_thread.building_since;
   graph = library.new_graph(context_, 16, false);
+  this_thread.building_since = hosts_graph;
   library.build_graph(graph, view);
 }
 
@@ -82,6 +84,12 @@ Library::Library(const Module& owner) : module(owner) {
 const Library* Library::of(const Module* module) {
   const auto* library = per_module<Library>(module);
   if (library && library->usable) return library;
+  if (library && module->embedded("ggml_init") && !has_required_functions(*library)) {
+    note("missing-functions",
+         "The linker has dropped functions of this static ggml that opscope needs, so it was left alone. Link the "
+         "CMake target opscope::recorder into the program, which keeps them.");
+    return nullptr;
+  }
   note("unknown-layout",
        "This build of ggml lays out its tensors or graphs in a way that opscope does not know, so it was left alone. "
        "Builds since June 2025 are supported; for a newer one, update opscope.");

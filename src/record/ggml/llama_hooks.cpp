@@ -1,6 +1,6 @@
 // llama.cpp's calls, from which the reader works out contexts, phases, tokens and depths. No token's value is read.
+#include "record/ggml/calls.h"
 #include "record/ggml/hooks.h"
-#include "record/ggml/scopes.h"
 
 namespace opscope::record::ggml {
 namespace {
@@ -53,54 +53,66 @@ capture::List<int32_t, 256> next_positions(const Llama& llama, void* context) {
   return positions;
 }
 
-Lane* begin_call(const Outermost& outermost) {
-  if (!outermost) return nullptr;
-  this_thread = {.call = this_thread.call};
-  return begin_activity(true);
+// The head of llama_batch, which has stayed the same since before ggml's backends.
+struct Batch {
+  int32_t tokens;
+  const void* ids;
+  const void* embeddings;
+  const void* positions;
+  const void* sequence_counts;
+  const int32_t* const* sequences;
+  const int8_t* wants_logits;
+};
+
+int32_t count_outputs(const Batch& batch, int32_t sequence) {
+  if (!batch.wants_logits || !batch.sequences) return -1;
+  int32_t outputs = 0;
+  for (int32_t i = 0; i < batch.tokens; ++i)
+    outputs += batch.wants_logits[i] && batch.sequences[i][0] == sequence ? 1 : 0;
+  return outputs;
 }
 
 template <class Run>
 __attribute__((always_inline)) inline int32_t run_batch(const Module* module, void* context, CallKind kind,
-                                                        uint32_t tokens, Run run) {
-  const Outermost outermost(this_thread.call);
-  Lane* lane = context ? begin_call(outermost) : nullptr;
-  const Llama* llama = lane ? per_module<Llama>(module) : nullptr;
+                                                        const Batch& batch, Run run) {
+  const CallScope call;
+  const Llama* llama = context && call.lane() ? per_module<Llama>(module) : nullptr;
   if (!llama) return run();
-  announce_context(*lane, *llama, context, false);
-  lane->events.add(capture::CallBegin{Clock::now(), kind, address_of(context), tokens});
+  announce_context(*call.lane(), *llama, context, false);
+  call.begin(kind, context, static_cast<uint32_t>(batch.tokens));
   const auto before = next_positions(*llama, context);
   const int32_t status = run();
   const auto after = next_positions(*llama, context);
   for (size_t i = 0; i < after.size; ++i) {
+    const auto sequence = static_cast<int32_t>(i);
     const int32_t added = after.items[i] - before.items[i];
-    if (added > 0) lane->events.add(capture::BatchSequence{static_cast<int32_t>(i), before.items[i], added});
+    if (added > 0)
+      call.lane()->events.add(capture::BatchSequence{sequence, before.items[i], added, count_outputs(batch, sequence)});
   }
-  lane->events.add(capture::CallEnd{Clock::now(), status});
+  call.end(status);
   return status;
 }
 
 template <CallKind kKind>
-int32_t on_batch(Original<int32_t(void*, OpaqueArgument)> original, void* context, OpaqueArgument batch) {
-  const auto tokens = static_cast<uint32_t>(batch.words[0]);
-  return run_batch(original.module, context, kKind, tokens, [&] { return original.call(context, batch); });
+int32_t on_batch(Original<int32_t(void*, OpaqueArgument)> original, void* context, OpaqueArgument argument) {
+  Batch batch{};
+  std::memcpy(&batch, &argument, sizeof batch);
+  return run_batch(original.module, context, kKind, batch, [&] { return original.call(context, argument); });
 }
 
 int32_t on_process(Original<int32_t(void*, int, void*)> original, void* context, int type, void* batch) {
-  return run_batch(original.module, context, type == 0 ? CallKind::kEncode : CallKind::kDecode, 0,
+  return run_batch(original.module, context, type == 0 ? CallKind::kEncode : CallKind::kDecode, {},
                    [&] { return original.call(context, type, batch); });
 }
 
-template <CallKind kKind, class... Leading>
-void* on_create(Original<void*(Leading..., OpaqueArgument)> original, Leading... leading, OpaqueArgument parameters) {
-  const Outermost outermost(this_thread.call);
-  Lane* lane = begin_call(outermost);
-  if (!lane) return original.call(leading..., parameters);
-  lane->events.add(capture::CallBegin{Clock::now(), kKind});
-  void* created = original.call(leading..., parameters);
-  const Llama* llama = created && kKind == CallKind::kCreateContext ? per_module<Llama>(original.module) : nullptr;
-  if (llama) announce_context(*lane, *llama, created, true);
-  lane->events.add(capture::CallEnd{Clock::now(), created ? 0 : -1});
-  return created;
+void* on_create_context(Original<void*(void*, OpaqueArgument)> original, void* model, OpaqueArgument parameters) {
+  const CallScope call;
+  call.begin(CallKind::kCreateContext);
+  void* context = original.call(model, parameters);
+  const Llama* llama = context && call.lane() ? per_module<Llama>(original.module) : nullptr;
+  if (llama) announce_context(*call.lane(), *llama, context, true);
+  call.end(context ? 0 : -1);
+  return context;
 }
 
 // Serves every function that returns nothing and takes a handle and up to two numbers.
@@ -129,12 +141,12 @@ size_t on_save_state(Original<size_t(void*, void*, size_t, int32_t)> original, v
 
 constexpr std::array kHooks = {
     Hook{"llama_state_seq_get_data", kWrap<on_save_state>},
-    Hook{"llama_model_load_from_file", kWrap<on_create<CallKind::kLoadModel, void*>>},
-    Hook{"llama_load_model_from_file", kWrap<on_create<CallKind::kLoadModel, void*>>},
-    Hook{"llama_model_load_from_file_ptr", kWrap<on_create<CallKind::kLoadModel, void*>>},
-    Hook{"llama_model_load_from_splits", kWrap<on_create<CallKind::kLoadModel, void*, size_t>>},
-    Hook{"llama_init_from_model", kWrap<on_create<CallKind::kCreateContext, void*>>},
-    Hook{"llama_new_context_with_model", kWrap<on_create<CallKind::kCreateContext, void*>>},
+    Hook{"llama_model_load_from_file", kWrap<on_load<void*, OpaqueArgument>>},
+    Hook{"llama_load_model_from_file", kWrap<on_load<void*, OpaqueArgument>>},
+    Hook{"llama_model_load_from_file_ptr", kWrap<on_load<void*, OpaqueArgument>>},
+    Hook{"llama_model_load_from_splits", kWrap<on_load<void*, size_t, OpaqueArgument>>},
+    Hook{"llama_init_from_model", kWrap<on_create_context>},
+    Hook{"llama_new_context_with_model", kWrap<on_create_context>},
     Hook{"llama_decode", kWrap<on_batch<CallKind::kDecode>>},
     Hook{"llama_encode", kWrap<on_batch<CallKind::kEncode>>},
     Hook{"llama_process", kWrap<on_process>},

@@ -4,14 +4,16 @@
 
 namespace opscope::record::ggml {
 
-void GraphScope::begin() {
-  if (!outermost_) return;
+Lane* GraphScope::begin() const {
+  if (!outermost_) return nullptr;
   this_thread.split = nullptr;
   this_thread.transfer = nullptr;
   this_thread.open_split = nullptr;
-  this_thread.graph_serial = Clock::now();
-  lane_ = begin_activity(!this_thread.call);
-  if (lane_) lane_->events.add(capture::GraphBegin{this_thread.graph_serial});
+  const Ticks now = this_thread.graph_serial = Clock::now();
+  const Ticks since = std::exchange(this_thread.building_since, 0);
+  Lane* lane = begin_activity(!this_thread.call);
+  if (lane) lane->events.add(capture::GraphBegin{now, since != 0 && since < now ? now - since : 0});
+  return lane;
 }
 
 GraphScope::~GraphScope() {

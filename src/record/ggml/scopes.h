@@ -19,6 +19,7 @@ struct ThreadScopes {
   const void* transfer = nullptr;
   SplitScope* open_split = nullptr;
   uint64_t graph_serial = 0;
+  Ticks building_since = 0;  // the next graph, outside any call
 };
 inline constinit thread_local ThreadScopes this_thread;
 
@@ -56,16 +57,17 @@ inline void log_task(capture::TaskKind kind, Ticks start) {
 // Records a graph's begin and end, unless it is inside another.
 class GraphScope {
  public:
-  __attribute__((always_inline)) GraphScope() : outermost_(this_thread.graph) { begin(); }
+  __attribute__((always_inline)) GraphScope() : outermost_(this_thread.graph), lane_(begin()), open_(lane_) {}
   ~GraphScope();
   GraphScope(const GraphScope&) = delete;
   GraphScope& operator=(const GraphScope&) = delete;
 
  private:
-  void begin();
+  Lane* begin() const;
 
   Outermost outermost_;
-  Lane* lane_ = nullptr;
+  Lane* lane_;
+  OpenScope open_;
 };
 
 // Records a split's begin, its nodes and its end. Use it only inside a GraphScope and while `this_thread.split` is

@@ -4,37 +4,61 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
+#include "record/core/session.h"
+#include "record/hook/embedded.h"
+#include "record/patch/entry_patch.h"
+
 namespace opscope::record {
 namespace {
 
-// The loader runs one constructor at a time, and only constructors get here, so this needs no lock.
+struct ChangedSlot {
+  const Module* module;
+  void** slot;
+  void* before;
+  void* after;
+};
+
+struct PatchedEntry {
+  const Module* module;
+  patch::EntryPatch patch;
+};
+
+// The lock is taken inside the loader's, or else without calling the loader.
 struct Registry {
+  std::recursive_mutex mutex;
   std::unordered_multimap<std::string_view, Hook> hooks;
   std::span<const char* const> triggers;
   bool triggered = false;
   std::vector<Module*> modules;  // an unloaded one is dropped but not freed: hooks may still point to it
   std::vector<Module*> unloaded;
   std::unordered_set<const Module*> without_hooks;
+  std::unordered_set<const Module*> with_entries;
+  std::vector<ChangedSlot> slots;
+  std::vector<PatchedEntry> entries;
   unsigned long long loads_seen = 0;
 };
+
+std::atomic<bool> withdrawn = false;
+std::atomic<bool> ever_withdrawn = false;
 
 Registry& registry() {
   static auto* const instance = new Registry;
   return *instance;
 }
 
-unsigned long long count_loads() {
-  unsigned long long loads = 0;
-  const auto first = [](dl_phdr_info* info, size_t /*size*/, void* out) {
-    *static_cast<unsigned long long*>(out) = info->dlpi_adds;
+// No module is unloaded while `work(loads so far)` runs.
+template <class Work>
+void holding_modules(Work work) {
+  const auto first = [](dl_phdr_info* info, size_t /*size*/, void* data) {
+    (*static_cast<Work*>(data))(info->dlpi_adds);
     return 1;
   };
-  dl_iterate_phdr(first, &loads);
-  return loads;
+  dl_iterate_phdr(first, &work);
 }
 
 void refresh_modules(Registry& known) {
@@ -56,14 +80,21 @@ void refresh_modules(Registry& known) {
     module->set_loaded(false);
     known.unloaded.push_back(module);
   }
+  std::erase_if(known.entries, [](const PatchedEntry& entry) { return !entry.module->loaded(); });
   known.modules = std::move(current);
-  for (Module* module : added) module->link(known.modules);
+  for (Module* module : added) {
+    module->link(known.modules);
+    module->set_embedded(find_embedded_functions(*module));
+  }
 }
 
-const Module* module_containing(const Registry& known, const void* address) {
+// The module that defines this function under this name, unless its entries are patched instead.
+const Module* owner_of(const Registry& known, const char* name, const void* function) {
   const auto found =
-      std::ranges::find_if(known.modules, [&](const Module* module) { return module->contains(address); });
-  return found == known.modules.end() ? nullptr : *found;
+      std::ranges::find_if(known.modules, [&](const Module* module) { return module->contains(function); });
+  // Anything but the function itself is a replacement already, or an executable's stub that has a slot of its own.
+  return found != known.modules.end() && (*found)->own_symbol(name) == function && !(*found)->embedded(name) ? *found
+                                                                                                             : nullptr;
 }
 
 // Where a call through the slot ends up. A lazily bound slot points back into its own module until the first call.
@@ -75,7 +106,7 @@ void* resolve(const Module& caller, const char* name, void* slot_value) {
 }
 
 // Returns whether the module imports anything that is hooked.
-bool patch(const Registry& known, const Module& caller) {
+bool patch_slots(Registry& known, const Module& caller) {
   bool relevant = false;
   caller.for_each_import([&](const char* name, void** slot) {
     const auto [first, last] = known.hooks.equal_range(name);
@@ -83,14 +114,53 @@ bool patch(const Registry& known, const Module& caller) {
       const Hook& hook = entry->second;
       if (hook.wanted_in && !hook.wanted_in(caller)) continue;
       relevant = true;
-      void* function = resolve(caller, name, *slot);
-      const Module* owner = function ? module_containing(known, function) : nullptr;
-      // Anything but the function itself is a replacement already, or an executable's stub that has a slot of its own.
-      if (!owner || owner->own_symbol(name) != function) continue;
-      if (void* replacement = hook.wrap(function, owner); replacement != function) caller.write_slot(slot, replacement);
+      void* const before = *slot;
+      void* function = resolve(caller, name, before);
+      const Module* owner = function ? owner_of(known, name, function) : nullptr;
+      void* replacement = owner ? hook.wrap(function, owner) : function;
+      if (replacement != function && caller.write_slot(slot, replacement))
+        known.slots.push_back({&caller, slot, before, replacement});
     }
   });
   return relevant;
+}
+
+void prepare_entries(Registry& known, const Module& module, bool is_running) {
+  std::string refused;
+  std::unordered_set<void*> seen;  // the linker may give two names one body
+  for (const auto& [name, hook] : known.hooks) {
+    void* function = module.embedded(hook.symbol);
+    if (!function || (hook.wanted_in && !hook.wanted_in(module)) || !seen.insert(function).second) continue;
+    const Wrapper wrap = hook.wrap;
+    const patch::EntryPatch patch(
+        function, [&](void* original) { return wrap(original, &module); }, hook.observer ? hook.observer() : nullptr);
+    const std::string_view refusal = is_running && !patch.is_atomic() ? "it is not aligned" : patch.refusal();
+    if (refusal.empty()) known.entries.push_back({&module, patch});
+    if (!refusal.empty())
+      refused.append(refused.empty() ? "" : "; ").append(name).append(" (").append(refusal).append(")");
+  }
+  if (refused.empty()) return;
+  note("entry-not-patched",
+       "ggml is linked statically, and patching these functions would not be safe, so the report may be coarser: " +
+           refused + ". A build with -DBUILD_SHARED_LIBS=ON needs no patches.");
+}
+
+void install(Registry& known, bool is_running) {
+  refresh_modules(known);
+  known.triggered =
+      known.triggered || std::ranges::any_of(known.modules, [&](const Module* module) {
+        return std::ranges::any_of(known.triggers, [&](const char* name) { return module->own_symbol(name); });
+      });
+  if (!known.triggered) return;
+  for (const Module* module : known.modules) {
+    if (module->embedded("ggml_init") && known.with_entries.insert(module).second)
+      prepare_entries(known, *module, is_running);
+    const bool is_recorder =
+        module->contains(reinterpret_cast<const void*>(&install_hooks)) && !module->embedded("ggml_init");
+    // A module with hooks is visited again: it may have been closed and opened afresh at the same address.
+    if (is_recorder || known.without_hooks.contains(module)) continue;
+    if (!patch_slots(known, *module)) known.without_hooks.insert(module);
+  }
 }
 
 }  // namespace
@@ -107,20 +177,58 @@ void trigger_hooks() { registry().triggered = true; }
 
 void install_hooks() {
   Registry& known = registry();
-  const unsigned long long loads = count_loads();
+  unsigned long long loads = 0;
+  holding_modules([&](unsigned long long count) { loads = count + 1; });
   if (std::exchange(known.loads_seen, loads) == loads) return;
-  refresh_modules(known);
-  known.triggered =
-      known.triggered || std::ranges::any_of(known.modules, [&](const Module* module) {
-        return std::ranges::any_of(known.triggers, [&](const char* name) { return module->own_symbol(name); });
-      });
-  if (!known.triggered) return;
-  // A module with hooks is visited again: it may have been closed and opened afresh at the same address.
-  for (const Module* module : known.modules) {
-    const bool is_recorder = module->contains(reinterpret_cast<const void*>(&install_hooks));
-    if (is_recorder || known.without_hooks.contains(module)) continue;
-    if (!patch(known, *module)) known.without_hooks.insert(module);
+  const std::lock_guard lock(known.mutex);
+  install(known, false);
+  install_entry_hooks({});
+}
+
+int install_table_hooks() {
+  Registry& known = registry();
+  const std::lock_guard lock(known.mutex);
+  withdrawn.store(false);
+  install(known, true);
+  return known.triggered ? static_cast<int>(known.entries.size()) : -1;
+}
+
+bool install_entry_hooks(std::span<const uintptr_t> stopped_at) {
+  for (const PatchedEntry& entry : registry().entries) {
+    if (std::ranges::any_of(stopped_at, [&](uintptr_t address) { return entry.patch.straddles(address); }))
+      return false;
   }
+  for (PatchedEntry& entry : registry().entries) entry.patch.set_applied(true);
+  return true;
+}
+
+void withdraw_hooks() {
+  Registry& known = registry();
+  const std::lock_guard lock(known.mutex);
+  withdrawn.store(true);
+  ever_withdrawn.store(true);
+  holding_modules([&](unsigned long long /*loads*/) {
+    refresh_modules(known);
+    for (const ChangedSlot& changed : known.slots) {
+      if (changed.module->loaded() && *changed.slot == changed.after)
+        changed.module->write_slot(changed.slot, changed.before);
+    }
+    for (PatchedEntry& entry : known.entries) entry.patch.set_applied(false);
+  });
+  known.slots.clear();
+}
+
+bool hooks_are_withdrawn() { return withdrawn.load(std::memory_order_relaxed); }
+
+bool hooks_were_ever_withdrawn() { return ever_withdrawn.load(std::memory_order_relaxed); }
+
+void* hooked_version_of(const char* name, void* function) {
+  Registry& known = registry();
+  const auto hook = known.hooks.find(name);
+  if (hook == known.hooks.end() || hook->second.wanted_in || hooks_are_withdrawn()) return function;
+  const std::lock_guard lock(known.mutex);
+  const Module* owner = owner_of(known, name, function);
+  return owner ? hook->second.wrap(function, owner) : function;
 }
 
 }  // namespace opscope::record

@@ -1,4 +1,5 @@
-// Redirects the calls that loaded modules make through their global offset tables.
+// Redirects the calls that loaded modules make: through their global offset tables, or at the entries of a ggml that
+// is linked into them.
 #pragma once
 
 #include <span>
@@ -12,17 +13,35 @@ struct Hook {
   Wrapper wrap;
   // Which modules' calls to redirect; null for all.
   bool (*wanted_in)(const Module& caller) = nullptr;
+  // For a function too simple to be replaced at its entry: returns null, or a routine to call there instead.
+  const void* (*observer)() = nullptr;
 };
 
 void add_hooks(std::initializer_list<std::span<const Hook>> lists);
 
-// Nothing is patched in a process until a module there exports one of these symbols.
+// Nothing is patched in a process until a module there has one of these symbols.
 void set_trigger_symbols(std::span<const char* const> symbols);
-
 // As if one did.
 void trigger_hooks();
 
-// Patches every module that has not been patched yet. Cheap when none has been loaded since the last call.
+// Patches every module that has not been patched yet, and whose code is not running yet. Cheap when none has been
+// loaded since the last call.
 void install_hooks();
+
+// The same in a program that is running, apart from entries. Returns how many of those wait, or -1 if nothing there
+// has a trigger symbol.
+int install_table_hooks();
+// Every other thread must be stopped, at one of these addresses. Returns false, and patches nothing, if one is in the
+// way. Takes no lock.
+bool install_entry_hooks(std::span<const uintptr_t> stopped_at);
+
+// Takes back what has been installed, in a program that may be running.
+void withdraw_hooks();
+// If so, hooks in ggml's own structures are to remove themselves when they are next called.
+bool hooks_are_withdrawn();
+bool hooks_were_ever_withdrawn();
+
+// What to hand to a caller that has looked this function up by name.
+void* hooked_version_of(const char* name, void* function);
 
 }  // namespace opscope::record

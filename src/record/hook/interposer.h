@@ -17,6 +17,7 @@ struct Original {
 };
 
 // Returns the replacement for `function`. That is `function` itself if it is one already, or if no slot is left.
+// With no module, it returns what the replacement `function` stands in for.
 using Wrapper = void* (*)(void* function, const Module* module);
 
 template <auto Handler>
@@ -28,11 +29,11 @@ class Interposer<Handler> {
   static void* wrap(void* function, const Module* module) {
     static const auto kThunks = make_thunks(std::make_index_sequence<kSlots>());
     for (size_t i = 0; i < kSlots; ++i) {
-      if (function == kThunks[i]) return function;
+      if (function == kThunks[i]) return module ? function : slots_[i].function.load(std::memory_order_acquire);
       const Module* owner = slots_[i].module.load(std::memory_order_acquire);
       if (owner == module && slots_[i].function.load(std::memory_order_acquire) == function) return kThunks[i];
     }
-    for (size_t i = 0; i < kSlots; ++i) {
+    for (size_t i = 0; module && i < kSlots; ++i) {
       // ggml opens and closes every variant of its CPU backend to choose one, so slots must be reused.
       const Module* owner = slots_[i].module.load(std::memory_order_acquire);
       if ((owner && owner->loaded()) || !slots_[i].module.compare_exchange_strong(owner, module)) continue;

@@ -73,7 +73,37 @@ bool Module::contains(const void* address) const {
   });
 }
 
+bool Module::was_loaded_from(const elf::File& file) const {
+  return std::ranges::equal(segments_, file.segments(), [&](const ElfW(Phdr) & loaded, const Elf64_Phdr& stored) {
+    // The notes hold the build's id.
+    const elf::Bytes notes = stored.p_type == PT_NOTE ? file.contents(stored) : elf::Bytes();
+    return std::memcmp(&loaded, &stored, sizeof stored) == 0 &&
+           std::equal(notes.begin(), notes.end(), static_cast<const uint8_t*>(at(loaded.p_vaddr)));
+  });
+}
+
+const void* follow_note(uintptr_t base, std::span<const ElfW(Phdr)> segments, elf::NoteKind kind) {
+  for (const auto& segment : segments) {
+    if (segment.p_type != PT_NOTE) continue;
+    const uint8_t* place =
+        elf::find_note({pointer_at<const uint8_t>(base + segment.p_vaddr), segment.p_memsz}, segment.p_align, kind);
+    if (!place) continue;
+    int32_t offset = 0;
+    std::memcpy(&offset, place, sizeof offset);
+    return pointer_at<const void>(reinterpret_cast<uintptr_t>(place) + static_cast<uintptr_t>(offset));
+  }
+  return nullptr;
+}
+
+const void* Module::follow_note(elf::NoteKind kind) const { return record::follow_note(base_, segments_, kind); }
+
+void* Module::embedded(std::string_view name) const {
+  const auto found = embedded_.find(name);
+  return found == embedded_.end() ? nullptr : found->second;
+}
+
 void* Module::own_symbol(const char* name) const {
+  if (void* found = embedded(name)) return found;
   const auto defined_at = [&](uint32_t index) -> void* {
     const auto& symbol = symbols_[index];
     const bool matches = symbol.st_shndx != SHN_UNDEF && std::strcmp(strings_ + symbol.st_name, name) == 0;
@@ -123,6 +153,12 @@ void Module::for_each_import(const std::function<void(const char*, void**)>& vis
             pointer_at<void*>(base_ + relocation.r_offset));
     }
   }
+}
+
+bool Module::imports(std::string_view name) const {
+  bool found = false;
+  for_each_import([&](const char* its_name, void** /*slot*/) { found = found || name == its_name; });
+  return found;
 }
 
 bool Module::write_slot(void** slot, void* value) const {

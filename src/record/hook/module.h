@@ -5,10 +5,13 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "elf/elf_file.h"
 
 namespace opscope::record {
 
@@ -21,8 +24,21 @@ class Module {
   bool loaded() const { return loaded_.load(std::memory_order_relaxed); }
   void set_loaded(bool loaded) { loaded_.store(loaded, std::memory_order_relaxed); }
 
+  // Empty for the program itself.
+  const std::string& path() const { return path_; }
   std::string_view file_name() const { return std::string_view(path_).substr(path_.rfind('/') + 1); }
   bool contains(const void* address) const;
+
+  void* at(uint64_t file_address) const { return reinterpret_cast<void*>(base_ + file_address); }
+  // False if the file has been replaced since.
+  bool was_loaded_from(const elf::File& file) const;
+  // What the note announces, or null.
+  const void* follow_note(elf::NoteKind kind) const;
+
+  // The functions of a ggml that is linked into it, which count as its exports.
+  using Functions = std::map<std::string, void*, std::less<>>;
+  void set_embedded(Functions functions) { embedded_ = std::move(functions); }
+  void* embedded(std::string_view name) const;
 
   // An export of this module alone.
   void* own_symbol(const char* name) const;
@@ -34,6 +50,7 @@ class Module {
 
   // Calls `visit(name, slot)` for each function that is called through the global offset table.
   void for_each_import(const std::function<void(const char*, void**)>& visit) const;
+  bool imports(std::string_view name) const;
   bool write_slot(void** slot, void* value) const;
 
  private:
@@ -48,10 +65,14 @@ class Module {
   const uint32_t* sysv_hash_ = nullptr;
   std::span<const ElfW(Rela)> data_relocations_;
   std::span<const ElfW(Rela)> call_relocations_;
+  Functions embedded_;
   std::string soname_;
   std::vector<std::string> needed_;
   std::vector<const Module*> scope_;
   std::atomic<bool> loaded_ = true;
 };
+
+// The same for a module that has not been read.
+const void* follow_note(uintptr_t base, std::span<const ElfW(Phdr)> segments, elf::NoteKind kind);
 
 }  // namespace opscope::record

@@ -1,5 +1,7 @@
 #include "record/hook/process_hooks.h"
 
+#include <cstring>
+
 #include "record/core/session.h"
 
 namespace opscope::record {
@@ -16,9 +18,30 @@ int on_exec(Original<int(const char*, char**, char**)> original, const char* pat
   return original.call(path, arguments, variables);
 }
 
+// Bindings look the runtime's functions up by name, and so call them through no table.
+void* on_dlsym(Original<void*(void*, const char*)> original, void* library, const char* name) {
+  const auto is_of = [&](const char* prefix) { return std::strncmp(name, prefix, std::strlen(prefix)) == 0; };
+  // A tail call, so that RTLD_NEXT still means the caller's next.
+  if (!name || !(is_of("ggml_") || is_of("llama_") || is_of("whisper_") || is_of("new_sd_ctx")))
+    return original.call(library, name);
+  void* function = original.call(library, name);
+  return function ? hooked_version_of(name, function) : nullptr;
+}
+
+bool calls_foreign_functions(const Module& module) {
+  return module.imports("ffi_call") || module.own_symbol("ffi_call") ||
+         module.file_name().starts_with("_cffi_backend") || module.file_name().starts_with("_ctypes") ||
+         module.own_symbol("PyInit__ctypes");
+}
+
 constexpr std::array kHooks = {
-    Hook{"_exit", kWrap<on_exit>},   Hook{"_Exit", kWrap<on_exit>}, Hook{"quick_exit", kWrap<on_exit>},
-    Hook{"execve", kWrap<on_exec>},  Hook{"execv", kWrap<on_exec>}, Hook{"execvp", kWrap<on_exec>},
+    Hook{"dlsym", kWrap<on_dlsym>, calls_foreign_functions},
+    Hook{"_exit", kWrap<on_exit>},
+    Hook{"_Exit", kWrap<on_exit>},
+    Hook{"quick_exit", kWrap<on_exit>},
+    Hook{"execve", kWrap<on_exec>},
+    Hook{"execv", kWrap<on_exec>},
+    Hook{"execvp", kWrap<on_exec>},
     Hook{"execvpe", kWrap<on_exec>},
 };
 

@@ -1,4 +1,4 @@
-// Flushes the capture when the program leaves without running its exit handlers.
+// Hooks into the C library: leaving without the exit handlers, and looking functions up by name.
 #pragma once
 
 #include "record/hook/installer.h"

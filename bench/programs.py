@@ -1,0 +1,113 @@
+"""Holds the phases of whisper.cpp, stable-diffusion.cpp and llama-cpp-python to each program's own log."""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from bench.interleave import recorded, report, verdict
+from scripts import assets, sources
+
+LIMIT = 0.02
+
+GENERATE = """
+import sys, llama_cpp
+model = llama_cpp.Llama(sys.argv[1], n_threads=2, n_threads_batch=2)
+print(model("The three primary colours, as every painter learns them, are", max_tokens=48, temperature=0)["choices"][0]["text"])
+"""
+
+
+def run_both(command: list[str], capture: Path, result: Path | None = None) -> tuple[str, bool]:
+    """Returns the recorded run's log, and whether its output equals that of a plain run."""
+    outputs = []
+    for words in (command, recorded(command, capture)):
+        done = subprocess.run(words, capture_output=True, text=True, check=True)
+        outputs.append(result.read_bytes() if result else done.stdout.encode())
+    return done.stdout + done.stderr, outputs[0] == outputs[1]
+
+
+def compare(capture: Path, logged_s: dict[str, float], identical: bool) -> bool:
+    result = report(capture)
+    ours_s = {row["name"]: row["total_ns"] / 1e9 for row in result["phases"]}
+    errors = {name: ours_s.get(name, 0) / seconds - 1 for name, seconds in logged_s.items() if seconds > 0}
+    for name, error in errors.items():
+        print(f"  {name:13} {logged_s[name]:8.3f} s in its log, {error:+.2%}")
+    print(f"  {result['summary']['op_count']} ops; output {'identical' if identical else 'DIFFERENT'}")
+    return identical and max(map(abs, errors.values())) <= LIMIT
+
+
+def milliseconds(log: str) -> dict[str, float]:
+    return {name: float(ms) for name, ms in re.findall(r": +([a-z ]+) time = +([\d.]+) ms", log)}
+
+
+def whisper(program: Path | None, capture: Path) -> bool:
+    command = [program or assets.stock_whisper() / "bin" / "whisper-cli", "-m", assets.whisper_tiny(), "-t", 2, "-ng"]
+    log, identical = run_both(
+        [*map(str, command), "-f", str(sources.whisper_source() / "samples" / "jfk.wav")], capture
+    )
+    ms = milliseconds(log)
+    logged = {"mel": ms["mel"], "encode": ms["encode"], "prefill": ms["prompt"], "decode": ms["decode"] + ms["batchd"]}
+    return compare(capture, {name: value / 1e3 for name, value in logged.items()}, identical)
+
+
+def diffusion(program: Path | None, capture: Path) -> bool:
+    image = capture.with_suffix(".png")
+    command = [
+        program or "sd-cli",
+        "-m",
+        assets.synthetic_diffusion_model(),
+        "-p",
+        "cat",
+        "-W",
+        128,
+        "-H",
+        64,
+        "-o",
+        image,
+    ]
+    command += ["--steps", 2, "-t", 2, "--vae-tiling", "--vae-tile-size", "8x8"]
+    log, identical = run_both([*map(str, command)], capture, image)
+    stages = {"conditioning": "get_learned_condition", "sampling": "sampling", "vae": "decode_first_stage"}
+    seconds = dict(re.findall(r"(\w+) completed, taking ([\d.]+)s", log))
+    logged = {name: float(seconds[stage]) for name, stage in stages.items()}
+    tiles = int(re.findall(r"\| \d+/(\d+) - [\d.]+(?:s/it|it/s)", log)[-1])
+    capture.with_suffix(".json").write_text(json.dumps({"seconds": logged, "steps": 2, "tiles": tiles}) + "\n")
+    return compare(capture, logged, identical)
+
+
+def python(program: Path | None, capture: Path) -> bool:
+    interpreter = program or assets.conda_package("llama-cpp-python ==0.3.16", "llama-cpp-python") / "bin" / "python"
+    log, identical = run_both([str(interpreter), "-c", GENERATE, str(assets.smollm2())], capture)
+    ms = milliseconds(log)
+    # The log leaves out the sampling and Python's own work between tokens, which a phase includes.
+    result = report(capture)
+    errors = []
+    for name, key in (("prefill", "prompt eval"), ("decode", "eval")):
+        phase = next(row for row in result["phases"] if row["name"] == name)
+        building = sum(row["total_ns"] for row in report(capture, "--phase", name)["rows"] if "building" in row["name"])
+        errors.append((phase["graph_ns"] + building) / 1e6 / ms[key] - 1)
+        print(
+            f"  {name:13} {ms[key] / 1e3:8.3f} s in its log, {errors[-1]:+.2%} in calls, {phase['total_ns'] / 1e6 / ms[key] - 1:+.2%} in all"
+        )
+    print(f"  {result['summary']['op_count']} ops; output {'identical' if identical else 'DIFFERENT'}")
+    return identical and max(map(abs, errors)) <= LIMIT
+
+
+def main() -> int:
+    cases = {case.__name__: case for case in (whisper, diffusion, python)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", choices=cases)
+    parser.add_argument("--program", type=Path, help="your own whisper-cli, sd-cli or Python")
+    parser.add_argument("--keep", type=Path, help="a folder for the capture")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        met = cases[options.case](options.program, (options.keep or Path(scratch)) / f"{options.case}.opscope")
+    print(f"  within {LIMIT:.0%}: {verdict(not met, 0)}")
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

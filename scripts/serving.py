@@ -1,0 +1,105 @@
+"""A real llama-server on a socket in the current folder, and clients that keep it busy."""
+
+import contextlib
+import http.client
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+SLOTS = 4
+Reply = dict[str, Any]
+
+
+class Server:
+    def __init__(self, process: subprocess.Popen[bytes], path: str) -> None:
+        self.process, self._path = process, path
+
+    def ask(self, route: str, body: Reply | None = None) -> Reply:
+        connection = http.client.HTTPConnection("localhost")
+        connection.sock = socket.socket(socket.AF_UNIX)
+        with contextlib.closing(connection):
+            connection.sock.settimeout(120)
+            connection.sock.connect(self._path)
+            connection.request("POST" if body else "GET", route, json.dumps(body) if body else None)
+            reply = connection.getresponse()
+            if reply.status != 200:
+                raise OSError(f"{route}: status {reply.status}")
+            parsed: Reply = json.loads(reply.read())
+            return parsed
+
+    def complete(self, prompt: list[int], tokens: int) -> Reply:
+        body = {"prompt": prompt, "n_predict": tokens, "ignore_eos": True, "temperature": 0, "return_tokens": True}
+        # Random weights would also produce bytes that are no UTF-8, which the server takes for its own error.
+        return self.ask("/completion", body | {"logit_bias": [[500, 1000]]})
+
+    @contextlib.contextmanager
+    def kept_busy(self, clients: int = SLOTS, pause_s: float = 0) -> Iterator[list[Reply]]:
+        """Yields a list that grows by each reply; a failed request's has the key `error`."""
+        replies: list[Reply] = []
+        done = threading.Event()
+
+        def work(seed: int) -> None:
+            choose = random.Random(seed)
+            while not done.wait(pause_s):
+                try:
+                    replies.append(
+                        self.complete(choose.sample(range(10, 250), choose.randint(3, 30)), choose.randint(4, 24))
+                    )
+                except (OSError, http.client.HTTPException) as error:
+                    replies.append({"error": str(error)})
+
+        threads = [threading.Thread(target=work, args=(seed,)) for seed in range(clients)]
+        for thread in threads:
+            thread.start()
+        try:
+            yield replies
+        finally:
+            done.set()
+            for thread in threads:
+                thread.join()
+
+
+@contextlib.contextmanager
+def serving(
+    programs: Path, model: Path, prefix: Sequence[object] = (), env: dict[str, str] | None = None
+) -> Iterator[Server]:
+    command = [*prefix, programs / "llama-server", "-m", model, "--host", "server.sock", "-np", SLOTS, "-c", 1024]
+    command += ["-t", 1, "--cache-ram", 0, "--threads-http", 2 * SLOTS]
+    Path("server.sock").unlink(missing_ok=True)
+    with open("server.log", "w") as log:
+        process = subprocess.Popen(
+            [str(word) for word in command], env=env, stdout=log, stderr=log, start_new_session=True
+        )
+    server = Server(process, "server.sock")
+    try:
+        while True:
+            assert process.poll() is None, Path("server.log").read_text()
+            with contextlib.suppress(OSError):
+                server.ask("/health")
+                break
+            time.sleep(0.05)
+        yield server
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
+        process.wait()
+
+
+def footprint(pid: int) -> tuple[int, int, int, int]:
+    """Threads, open files other than connections, mapped KiB and resident KiB."""
+    status = dict(
+        line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines() if ":\t" in line
+    )
+    files = 0
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            files += not os.readlink(link).startswith("socket:")
+    return int(status["Threads"]), files, int(status["VmSize"].split()[0]), int(status["VmRSS"].split()[0])

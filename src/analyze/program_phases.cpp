@@ -1,0 +1,138 @@
+#include "analyze/program_phases.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analyze/names.h"
+
+namespace opscope::analyze {
+namespace {
+
+using model::kNone;
+
+// What the splits of one graph show between them.
+struct Signs {
+  uint64_t structure = 0;
+  int convolutions = 0;
+  bool embeds_timestep = false;
+  bool is_diffusion_runner = false;
+  bool reads_mel = false;
+  bool detects_voice = false;
+  bool has_mask = false;
+  std::optional<int64_t> tokens;  // that whisper.cpp's decoder takes
+
+  void add(const Signs& other) {
+    structure = structure * 1'000'003 + other.structure;
+    convolutions += other.convolutions;
+    embeds_timestep |= other.embeds_timestep;
+    is_diffusion_runner |= other.is_diffusion_runner;
+    reads_mel |= other.reads_mel;
+    detects_voice |= other.detects_voice;
+    has_mask |= other.has_mask;
+    if (other.tokens) tokens = other.tokens;
+  }
+};
+
+Signs read_signs(const model::Trace& trace, const model::Graph& graph) {
+  Signs signs;
+  for (size_t i = 0; i < graph.tensors.size(); ++i) {
+    const model::Tensor& tensor = graph.tensors[i];
+    const std::string& op = trace.strings[tensor.op];
+    const std::string name(plain_name(trace.strings[tensor.name]));
+    if (i < graph.node_count) {
+      signs.structure = signs.structure * 1'000'003 + static_cast<uint32_t>(tensor.op);
+      signs.convolutions += op.starts_with("IM2COL") || op.starts_with("CONV_") ? 1 : 0;
+    }
+    signs.embeds_timestep |= op == "TIMESTEP_EMBEDDING";
+    signs.is_diffusion_runner |= name.starts_with("ggml_runner_");
+    signs.reads_mel |= name == "mel";
+    signs.detects_voice |= name == "frame";
+    signs.has_mask |= name == "KQ_mask";
+    if (name == "position") signs.tokens = tensor.shape[0];
+  }
+  return signs;
+}
+
+struct GraphStep {
+  Step* step;
+  Signs signs;
+};
+
+// The encoder is three graphs, of which only the first has a tensor with a name. The log calls 16 tokens a prompt.
+void assign_whisper(std::vector<GraphStep>& steps) {
+  for (auto& [step, signs] : steps) {
+    const bool decodes = signs.has_mask && signs.tokens;
+    step->phase = decodes               ? (*signs.tokens < 16 ? Phase::kDecode : Phase::kPrefill)
+                  : signs.detects_voice ? phase_named("vad")
+                                        : Phase::kEncode;
+    if (decodes) step->tokens = signs.tokens;
+  }
+}
+
+// Only the denoiser knows of time. A vision encoder has one convolution, for its patches.
+void assign_diffusion(std::vector<GraphStep>& steps) {
+  for (auto& [step, signs] : steps)
+    step->phase = phase_named(signs.embeds_timestep    ? kSamplingPhase
+                              : signs.convolutions > 2 ? kVaePhase
+                                                       : kConditioningPhase);
+}
+
+// Graphs with the same ops in the same order are one phase. Beyond the costliest few, they stay together.
+void assign_by_structure(std::vector<GraphStep>& steps) {
+  constexpr size_t kMostPhases = 8;
+  std::map<uint64_t, int64_t> ns_of_structure;
+  for (const auto& [step, signs] : steps) ns_of_structure[signs.structure] += step->duration_ns();
+  if (ns_of_structure.size() < 2) return;
+  std::vector<std::pair<int64_t, uint64_t>> ranked;
+  for (const auto& [structure, ns] : ns_of_structure) ranked.emplace_back(-ns, structure);
+  std::ranges::sort(ranked);
+  ranked.resize(std::min(ranked.size(), kMostPhases));
+  std::map<uint64_t, Phase> phases;
+  for (const auto& [step, signs] : steps) {
+    if (std::ranges::count(ranked, signs.structure, &std::pair<int64_t, uint64_t>::second) == 0) continue;
+    if (!phases.contains(signs.structure))
+      phases.emplace(signs.structure, phase_named(fmt::format("graph-{}", phases.size() + 1)));
+    step->phase = phases[signs.structure];
+  }
+}
+
+}  // namespace
+
+std::vector<bool> assign_program_phases(const model::Trace& trace, Timeline& timeline) {
+  std::map<uint32_t, Signs> of_graph;
+  std::map<uint32_t, Signs> of_step;
+  for (const model::Split& split : trace.splits) {
+    const uint32_t step = timeline.step_of[split.span];
+    if (step == kNone || split.graph == kNone || timeline.steps[step].phase != Phase::kCompute) continue;
+    const auto [known, is_new] = of_graph.try_emplace(split.graph);
+    if (is_new) known->second = read_signs(trace, trace.graphs[split.graph]);
+    of_step[step].add(known->second);
+  }
+  std::map<uint32_t, std::vector<GraphStep>> of_process;
+  for (const auto& [index, signs] : of_step) {
+    Step& step = timeline.steps[index];
+    of_process[trace.tracks[trace.spans[step.span].track].process].push_back({&step, signs});
+  }
+
+  std::vector<bool> ends_by_itself(timeline.steps.size());
+  const Phase mel = phase_named("mel");
+  for (size_t i = 0; i < ends_by_itself.size(); ++i) ends_by_itself[i] = timeline.steps[i].phase == mel;
+  for (auto& [process, steps] : of_process) {
+    const auto any = [&steps = steps](auto has) { return std::ranges::any_of(steps, has, &GraphStep::signs); };
+    if (any([](const Signs& signs) { return signs.is_diffusion_runner || signs.embeds_timestep; })) {
+      assign_diffusion(steps);
+    } else if (any([](const Signs& signs) { return signs.reads_mel || (signs.has_mask && signs.tokens); })) {
+      assign_whisper(steps);
+      // Between graphs it samples, which its log counts apart.
+      for (const GraphStep& it : steps)
+        ends_by_itself[static_cast<size_t>(it.step - timeline.steps.data())] = it.step->phase != Phase::kEncode;
+    } else if (trace.declared.scopes.empty()) {
+      assign_by_structure(steps);
+    }
+  }
+  return ends_by_itself;
+}
+
+}  // namespace opscope::analyze

@@ -1,0 +1,16 @@
+// The phases of programs other than llama.cpp, told from their graphs.
+#pragma once
+
+#include "analyze/timeline.h"
+
+namespace opscope::analyze {
+
+// Gives a phase to steps that have none yet. Returns, for each step, whether the time after it is no part of its phase.
+std::vector<bool> assign_program_phases(const model::Trace& trace, Timeline& timeline);
+
+// Of stable-diffusion.cpp.
+constexpr std::string_view kConditioningPhase = "conditioning";
+constexpr std::string_view kSamplingPhase = "sampling";
+constexpr std::string_view kVaePhase = "vae";
+
+}  // namespace opscope::analyze

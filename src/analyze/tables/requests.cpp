@@ -1,0 +1,64 @@
+#include "analyze/requests.h"
+
+#include <algorithm>
+
+#include "analyze/command_line.h"
+#include "analyze/tables/row_set.h"
+#include "analyze/tables/serving.h"
+
+namespace opscope::analyze {
+namespace {
+
+Cells describe_generation(const Request& request) {
+  if (request.answers_ns.size() < 2) return Cells(5);
+  std::vector<float> gaps_ns;
+  for (size_t i = 1; i < request.answers_ns.size(); ++i)
+    gaps_ns.push_back(static_cast<float>(request.answers_ns[i] - request.answers_ns[i - 1]));
+  const int64_t total_ns = request.answers_ns.back() - request.answers_ns.front();
+  return {total_ns, whole(static_cast<double>(total_ns) / static_cast<double>(request.generated_tokens - 1)),
+          whole(percentile(gaps_ns, 0.5)), whole(percentile(gaps_ns, 0.99)), whole(percentile(gaps_ns, 1))};
+}
+
+}  // namespace
+
+Table requests_table(const Profile& profile) {
+  Table table{"requests", "Requests", {}, {}, {}};
+  table.columns = {{"request", "request", Unit::kCount},
+                   {"context", "context", Unit::kCount, profile.has_several_contexts() ? 3 : Column::kDataOnly},
+                   {"sequence", "slot", Unit::kCount, 4},
+                   {"start_ns", "start", Unit::kTime, 5},
+                   {"cached_tokens", "cached", Unit::kCount, 3},
+                   {"prompt_tokens", "prompt", Unit::kCount},
+                   {"generated_tokens", "generated", Unit::kCount},
+                   {"first_token_ns", "first token", Unit::kTime},
+                   {"generation_ns", "", Unit::kTime, Column::kDataOnly},
+                   {"mean_token_ns", "per token", Unit::kTime},
+                   {"median_token_ns", "", Unit::kTime, Column::kDataOnly},
+                   {"p99_token_ns", "p99", Unit::kTime, 1},
+                   {"max_token_ns", "max", Unit::kTime, 7},
+                   {"batch_share", "of batch", Unit::kShare, 2},
+                   {"own_ns", "own time", Unit::kTime, 6}};
+  int64_t number = 0;
+  bool shares_batches = false;
+  for (const Request& request : find_requests(profile.trace, profile.timeline)) {
+    ++number;
+    if (profile.stage_of_step[request.first_step] == model::kNone) continue;
+    const auto of_prompt = [&](int64_t value) { return request.began_earlier ? Cell() : Cell(value); };
+    const double share = request.summed_share / static_cast<double>(request.batches);
+    shares_batches = shares_batches || share < 1;
+    table.rows.push_back(
+        Cells{number, whole(profile.timeline.number_of(request.context)), whole(request.sequence), request.start_ns,
+              of_prompt(request.cached_tokens), of_prompt(request.prompt_tokens), request.generated_tokens,
+              request.answers_ns.empty() ? Cell() : of_prompt(request.answers_ns.front() - request.start_ns)} +
+        describe_generation(request) + Cells{share, whole(request.own_ns)});
+  }
+  const auto serves = [](const model::Process& process) {
+    return CommandLine(process.command).program().find("server") != std::string::npos;
+  };
+  table.data_only = !shares_batches && std::ranges::none_of(profile.trace.run.processes, serves);
+  table.rows_on_screen = 8;
+  table.notes.emplace_back("Times start at a request's first batch, so they leave out its wait for a slot.");
+  return table;
+}
+
+}  // namespace opscope::analyze

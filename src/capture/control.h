@@ -1,0 +1,21 @@
+// What `opscope attach` asks of the recorder that it has loaded into a process. It calls the one function below on
+// one of that process's threads, through ptrace, so only who may debug the process can do so.
+#pragma once
+
+#include <cstdint>
+
+namespace opscope::capture {
+
+// int64_t opscope_control(Request request, const void* data, uint64_t count)
+constexpr const char* kControlFunction = "opscope_control";
+
+enum class Request : uint8_t {
+  kPrepare = 1,       // `count` says whether to step; returns how many entries are to be patched, or a Refusal
+  kPatchEntries = 2,  // `data` has the addresses at which all other threads are stopped; returns 0 if one is in the way
+  kStart = 3,         // `data` is the capture's path; records for as long as that file is locked
+  kWithdraw = 4,      // in place of starting
+};
+
+enum class Refusal : int8_t { kUnknownRequest = -1, kBusy = -2, kNothingToRecord = -3, kNoResources = -4 };
+
+}  // namespace opscope::capture

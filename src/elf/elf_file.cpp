@@ -1,0 +1,114 @@
+#include "elf/elf_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string>
+
+namespace opscope::elf {
+
+const uint8_t* find_note(Bytes notes, size_t alignment, NoteKind kind) {
+  struct Head {
+    Elf64_Nhdr header;
+    std::array<char, 8> owner;
+  };
+  const Head wanted = {{8, 4, static_cast<uint32_t>(kind)}, {"opscope"}};
+  const size_t mask = alignment == 8 ? 7 : 3;
+  for (size_t offset = 0; offset + sizeof wanted + 4 <= notes.size();) {
+    if (std::memcmp(&notes[offset], &wanted, sizeof wanted) == 0) return &notes[offset + sizeof wanted];
+    Elf64_Nhdr header{};
+    std::memcpy(&header, &notes[offset], sizeof header);
+    offset += (((sizeof header + header.n_namesz + mask) & ~mask) + header.n_descsz + mask) & ~mask;
+  }
+  return nullptr;
+}
+
+File::File(const char* path) {
+  const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return;
+  struct stat info {};
+  const bool is_file = fstat(file, &info) == 0 && S_ISREG(info.st_mode);
+  const auto size = static_cast<size_t>(info.st_size);
+  void* memory = is_file ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
+  close(file);
+  if (memory == MAP_FAILED) return;
+  bytes_ = {static_cast<const uint8_t*>(memory), size};
+  const auto header = array_at<Elf64_Ehdr>(0, 1);
+  if (!header.empty() && std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) == 0 &&
+      header[0].e_ident[EI_CLASS] == ELFCLASS64 && header[0].e_ident[EI_DATA] == ELFDATA2LSB) {
+    header_ = header.data();
+  }
+}
+
+File::~File() {
+  if (!bytes_.empty()) munmap(const_cast<uint8_t*>(bytes_.data()), bytes_.size());
+}
+
+template <class T>
+std::span<const T> File::array_at(uint64_t offset, uint64_t count) const {
+  if (offset > bytes_.size() || offset % alignof(T) != 0 || count > (bytes_.size() - offset) / sizeof(T)) return {};
+  return {reinterpret_cast<const T*>(bytes_.data() + offset), count};
+}
+
+std::span<const Elf64_Phdr> File::segments() const {
+  return header_ ? array_at<Elf64_Phdr>(header_->e_phoff, header_->e_phnum) : std::span<const Elf64_Phdr>();
+}
+
+Bytes File::contents(const Elf64_Phdr& segment) const { return array_at<uint8_t>(segment.p_offset, segment.p_filesz); }
+
+std::string_view File::interpreter() const {
+  for (const Elf64_Phdr& segment : segments()) {
+    if (segment.p_type != PT_INTERP) continue;
+    const auto path = array_at<char>(segment.p_offset, segment.p_filesz);
+    return {path.begin(), std::ranges::find(path, '\0')};
+  }
+  return {};
+}
+
+bool File::has_note(NoteKind kind) const {
+  return std::ranges::any_of(segments(), [&](const Elf64_Phdr& segment) {
+    return segment.p_type == PT_NOTE && find_note(contents(segment), segment.p_align, kind);
+  });
+}
+
+std::pair<std::span<const Elf64_Sym>, std::string_view> File::symbols(Table table) const {
+  if (!header_) return {};
+  const auto sections = array_at<Elf64_Shdr>(header_->e_shoff, header_->e_shnum);
+  for (const Elf64_Shdr& section : sections) {
+    if (section.sh_type != static_cast<uint32_t>(table) || section.sh_link >= sections.size()) continue;
+    const auto names = array_at<char>(sections[section.sh_link].sh_offset, sections[section.sh_link].sh_size);
+    return {array_at<Elf64_Sym>(section.sh_offset, section.sh_size / sizeof(Elf64_Sym)), {names.begin(), names.end()}};
+  }
+  return {};
+}
+
+bool File::mentions(Table table, std::string_view name) const {
+  const std::string_view names = symbols(table).second;
+  const std::string ended(name);
+  return !names.empty() && memmem(names.data(), names.size(), ended.c_str(), ended.size() + 1) != nullptr;
+}
+
+void File::for_each_function(Table table, const std::function<void(std::string_view, uint64_t)>& visit) const {
+  const auto [entries, names] = symbols(table);
+  for (const Elf64_Sym& symbol : entries) {
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF || symbol.st_name >= names.size())
+      continue;
+    const std::string_view rest = names.substr(symbol.st_name);
+    visit(rest.substr(0, rest.find('\0')), symbol.st_value);
+  }
+}
+
+uint64_t File::address_of(Table table, std::string_view name) const {
+  uint64_t found = 0;
+  if (!mentions(table, name)) return found;
+  for_each_function(table,
+                    [&](std::string_view its_name, uint64_t address) { found = its_name == name ? address : found; });
+  return found;
+}
+
+}  // namespace opscope::elf

@@ -1,0 +1,53 @@
+// A 64-bit ELF file, mapped for reading. The recorder uses this too, so nothing here throws.
+#pragma once
+
+#include <elf.h>
+
+#include <functional>
+#include <span>
+#include <string_view>
+
+namespace opscope::elf {
+
+using Bytes = std::span<const uint8_t>;
+
+// The notes that opscope leaves in programs. Each holds a 32-bit offset from itself to what it announces.
+enum class NoteKind : uint32_t { kApi = 1, kLinkedRecorder = 2 };
+// The place of that offset among these notes, or null.
+const uint8_t* find_note(Bytes notes, size_t alignment, NoteKind kind);
+
+class File {
+ public:
+  explicit File(const char* path);
+  ~File();
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+
+  // False if it cannot be read, or is something else.
+  explicit operator bool() const { return header_ != nullptr; }
+  Bytes bytes() const { return bytes_; }
+  uint16_t machine() const { return header_->e_machine; }
+  std::span<const Elf64_Phdr> segments() const;
+  // Empty if the segment lies outside the file.
+  Bytes contents(const Elf64_Phdr& segment) const;
+  // The path of the loader; empty in a library or a fully static program.
+  std::string_view interpreter() const;
+  bool has_note(NoteKind kind) const;
+
+  enum class Table : uint8_t { kFull = SHT_SYMTAB, kExported = SHT_DYNSYM };
+  // Cheap, and true too if the name is only imported or is the end of another.
+  bool mentions(Table table, std::string_view name) const;
+  void for_each_function(Table table, const std::function<void(std::string_view name, uint64_t address)>& visit) const;
+  // 0 if it is not defined here.
+  uint64_t address_of(Table table, std::string_view name) const;
+
+ private:
+  template <class T>
+  std::span<const T> array_at(uint64_t offset, uint64_t count) const;
+  std::pair<std::span<const Elf64_Sym>, std::string_view> symbols(Table table) const;
+
+  Bytes bytes_;
+  const Elf64_Ehdr* header_ = nullptr;
+};
+
+}  // namespace opscope::elf

@@ -1,0 +1,61 @@
+#include "record/startup.h"
+
+#include <cerrno>
+#include <cstdlib>
+#include <utility>
+
+#include "capture/settings.h"
+#include "record/api/api.h"
+#include "record/core/session.h"
+#include "record/cuda/cuda.h"
+#include "record/device/node_hook.h"
+#include "record/device/stepper.h"
+#include "record/ggml/hooks.h"
+#include "record/hook/process_hooks.h"
+#include "record/opencl/opencl.h"
+#include "record/opencl/queues.h"
+#include "record/vulkan/vulkan.h"
+
+namespace opscope::record {
+namespace {
+
+constexpr std::array kTriggers = {"ggml_init", "clEnqueueNDRangeKernel"};
+constexpr std::array kDeviceBackends = {&cuda::kCudaBackend, &vulkan::kVulkanBackend, &opencl::kOpenClBackend};
+
+bool started = false;
+bool enabled = false;
+
+}  // namespace
+
+void choose_hooks(bool steps) {
+  const bool collects = device::configured_mode() != device::Mode::kOff;
+  ggml::set_device_backends(std::span(kDeviceBackends).first(collects ? kDeviceBackends.size() : 0),
+                            steps ? &device::kStepping : nullptr);
+  static bool added = false;
+  if (std::exchange(added, true)) return;
+  set_trigger_symbols(kTriggers);
+  add_hooks({process_hooks(), ggml::backend_hooks(), ggml::buffer_hooks(), ggml::cpu_hooks(), ggml::llama_hooks(),
+             ggml::program_hooks()});
+  if (collects)
+    add_hooks({device::node_hooks(), cuda::cuda_hooks(), vulkan::vulkan_hooks(), opencl::opencl_hooks(),
+               opencl::queue_hooks()});
+}
+
+void start_from_environment() {
+  if (std::exchange(started, true) || !configure_session()) return;
+  choose_hooks(std::getenv(capture::kStepVariable) != nullptr);
+  enabled = true;
+  hook_new_modules();
+}
+
+void hook_new_modules() {
+  // A library's constructors run before the recorder's, and may use the API already.
+  if (!started && api::is_linked_in()) start_from_environment();
+  if (!enabled) return;
+  const int host_errno = errno;
+  if (api::connect_modules()) trigger_hooks();
+  install_hooks();
+  errno = host_errno;
+}
+
+}  // namespace opscope::record

@@ -1,0 +1,14 @@
+// Sets the recorder up, however it has got into the process.
+#pragma once
+
+namespace opscope::record {
+
+// Registers everything that is hooked. It may be called again to change `steps`.
+void choose_hooks(bool steps);
+
+// If the environment asks for a capture, hooks what has been loaded. Only the first call counts.
+void start_from_environment();
+// To be called whenever a module has been loaded, before its constructors run.
+void hook_new_modules();
+
+}  // namespace opscope::record

@@ -1,0 +1,91 @@
+"""Requests in llama-server, and recording only part of a long run."""
+
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from scripts import assets
+from scripts.serving import serving
+from support import OPSCOPE, by_name, driver, environment, llama, note_ids, op_counts, opscope, record, report
+
+
+def recorded_server(*flags):
+    prefix = [OPSCOPE, "run", "-q", "-o", "run.opscope", *flags, "--"]
+    return serving(llama().programs, assets.synthetic_model("tiny"), prefix, environment())
+
+
+def test_requests_match_the_replies():
+    # Among them a lone token, prompts that share a beginning, and the same prompt twice.
+    asks = [(list(range(20 + n % 3, 24 + 5 * n)), 1 + 3 * n) for n in range(10)] + [
+        ([77], 5),
+        (list(range(20, 29)), 6),
+    ] * 2
+    with recorded_server() as server, ThreadPoolExecutor(6) as clients:
+        replies = list(clients.map(lambda ask: server.complete(*ask), asks))
+    result = report()
+    told = [
+        (reply["id_slot"], *(reply["timings"][key] for key in ("cache_n", "prompt_n", "predicted_n")))
+        for reply in replies
+    ]
+    found = [
+        tuple(row[key] for key in ("sequence", "cached_tokens", "prompt_tokens", "generated_tokens"))
+        for row in result["requests"]
+    ]
+    assert sorted(found) == sorted(told)
+    batches_ns = sum(phase["total_ns"] for phase in result["phases"] if phase["name"] in ("prefill", "decode", "mixed"))
+    assert 0 < sum(row["own_ns"] for row in result["requests"]) <= batches_ns
+    assert all(0 < row["batch_share"] <= 1 for row in result["requests"])
+    assert "Requests" in opscope("report", "run.opscope").stdout
+
+
+class Driven:
+    """drive_llama under `opscope run`, a command at a time."""
+
+    def __init__(self, *flags):
+        command = [str(word) for word in (OPSCOPE, "run", "-q", "-o", "run.opscope", *flags, "--", *driver())]
+        self.process = subprocess.Popen(
+            command, env=environment(), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def decode_for(self, seconds):
+        tokens, end = 0, time.monotonic() + seconds
+        while time.monotonic() < end:
+            for line in ("c 0", "d 10"):
+                print(line, file=self.process.stdin, flush=True)
+                assert self.process.stdout.readline()
+            tokens += 10
+            time.sleep(0.02)
+        self.process.communicate()
+        assert self.process.returncode == 0
+        return tokens
+
+
+@pytest.mark.parametrize("flags", [("--delay", "2s", "--duration", "1s"), ("--keep-last", "1s")])
+def test_part_of_a_run_holds_whole_tokens(flags, llama_capture):
+    tokens = Driven(*flags).decode_for(4.5)
+    result = report()
+    decoded = by_name(result["phases"])["decode"]["tokens"]
+    assert 0 < decoded < tokens and "load" not in by_name(result["phases"])
+    assert result["summary"]["complete"] and result["summary"]["exit_status"] == 0
+    assert result["summary"]["wall_ns"] < 4e9
+    products = op_counts(report(llama_capture, "--phase", "decode"))["MUL_MAT"] // 40
+    # Trimming may cut the oldest token off from its graph.
+    lost = result["summary"]["lost"].get("splits_without_ops", 0)
+    assert op_counts(result)["MUL_MAT"] == products * (decoded - lost) and lost <= ("--keep-last" in flags)
+    assert [path.name for path in Path().glob("run.*")] == ["run.opscope"]
+
+
+def test_a_window_that_never_opens_says_so():
+    record(driver(), "run.opscope", "--delay", "10m", stdin="d 2\n")
+    assert note_ids(report()) == {"window-missed"} and report()["rows"] == []
+
+
+@pytest.mark.parametrize(
+    "flags, cause", [(("--duration", "0"), "more than 0"), (("--keep-last", "soon"), "--keep-last")]
+)
+def test_a_bad_window_is_refused_before_the_program_starts(flags, cause):
+    done = opscope("run", *flags, "--", "touch", "ran", check=False)
+    assert done.returncode == 2 and cause in done.stderr and not Path("ran").exists()
