@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -43,7 +45,7 @@ def milliseconds(log: str) -> dict[str, float]:
     return {name: float(ms) for name, ms in re.findall(r": +([a-z ]+) time = +([\d.]+) ms", log)}
 
 
-def whisper(program: Path | None, capture: Path) -> bool:
+def whisper(program: str | None, capture: Path) -> bool:
     command = [program or assets.stock_whisper() / "bin" / "whisper-cli", "-m", assets.whisper_tiny(), "-t", 2, "-ng"]
     log, identical = run_both(
         [*map(str, command), "-f", str(sources.whisper_source() / "samples" / "jfk.wav")], capture
@@ -53,14 +55,12 @@ def whisper(program: Path | None, capture: Path) -> bool:
     return compare(capture, {name: value / 1e3 for name, value in logged.items()}, identical)
 
 
-def diffusion(program: Path | None, capture: Path) -> bool:
-    image = capture.with_suffix(".png")
-    command = [
-        program or "sd-cli",
-        "-m",
-        assets.synthetic_diffusion_model(),
-        "-p",
-        "cat",
+def diffusion(program: str | None, capture: Path) -> bool:
+    # By these names, the capture holds no path of the machine's, and can serve as a fixture.
+    image = Path("image.png")
+    Path("sd-cli").symlink_to(program or shutil.which("sd-cli") or "sd-cli")
+    Path("synthetic.safetensors").symlink_to(assets.synthetic_diffusion_model())
+    command = ["./sd-cli", "-m", "synthetic.safetensors", "-p", "cat",
         "-W",
         128,
         "-H",
@@ -78,7 +78,7 @@ def diffusion(program: Path | None, capture: Path) -> bool:
     return compare(capture, logged, identical)
 
 
-def python(program: Path | None, capture: Path) -> bool:
+def python(program: str | None, capture: Path) -> bool:
     interpreter = program or assets.conda_package("llama-cpp-python ==0.3.16", "llama-cpp-python") / "bin" / "python"
     log, identical = run_both([str(interpreter), "-c", GENERATE, str(assets.smollm2())], capture)
     ms = milliseconds(log)
@@ -100,11 +100,12 @@ def main() -> int:
     cases = {case.__name__: case for case in (whisper, diffusion, python)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
-    parser.add_argument("--program", type=Path, help="your own whisper-cli, sd-cli or Python")
-    parser.add_argument("--keep", type=Path, help="a folder for the capture")
+    parser.add_argument("--program", type=os.path.abspath, help="your own whisper-cli, sd-cli or Python")
+    parser.add_argument("--keep", type=os.path.abspath, help="a folder for the capture")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        met = cases[options.case](options.program, (options.keep or Path(scratch)) / f"{options.case}.opscope")
+        os.chdir(scratch)
+        met = cases[options.case](options.program, Path(options.keep or scratch) / f"{options.case}.opscope")
     print(f"  within {LIMIT:.0%}: {verdict(not met, 0)}")
     return 0 if met else 1
 

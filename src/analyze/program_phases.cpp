@@ -125,11 +125,13 @@ std::vector<bool> assign_program_phases(const model::Trace& trace, Timeline& tim
       assign_diffusion(steps);
     } else if (any([](const Signs& signs) { return signs.reads_mel || (signs.has_mask && signs.tokens); })) {
       assign_whisper(steps);
-      // Between graphs it samples, which its log counts apart.
-      for (const GraphStep& it : steps)
-        ends_by_itself[static_cast<size_t>(it.step - timeline.steps.data())] = it.step->phase != Phase::kEncode;
     } else if (trace.declared.scopes.empty()) {
       assign_by_structure(steps);
+    }
+    // Between phases, and between whisper.cpp's tokens, programs do other work, which their logs count apart.
+    for (size_t i = 0; i + 1 < steps.size(); ++i) {
+      const Step* step = steps[i].step;
+      ends_by_itself[static_cast<size_t>(step - timeline.steps.data())] = step->tokens || step->phase != steps[i + 1].step->phase;
     }
   }
   return ends_by_itself;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "model/graph_building.h"
 
 namespace opscope::analyze {
 namespace {

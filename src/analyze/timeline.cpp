@@ -7,7 +7,6 @@
 #include "analyze/llama_phases.h"
 #include "analyze/marked_phases.h"
 #include "analyze/program_phases.h"
-#include "model/graph_building.h"
 
 namespace opscope::analyze {
 namespace {

@@ -2,22 +2,40 @@
 //
 // usage: ggml_layers DEVICE GRAPHS [THREADS]
 // Each graph has three layers of RMS_NORM, MUL, MUL_MAT, ROPE, SOFT_MAX and ADD. It prints the sum of the result.
+// With - for GRAPHS, it answers each line `d N` with the nanoseconds that N graphs took.
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
 #include <ggml-cpu.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
-enum { kLayers = 3, kWidth = 256, kHeads = 4, kTokens = 4 };
+#ifndef LAYERS
+#define LAYERS 3
+#define WIDTH 256
+#define TOKENS 4
+#endif
+enum { kLayers = LAYERS, kWidth = WIDTH, kHeads = 4, kTokens = TOKENS };
 
 static void fill(struct ggml_tensor* tensor) {
   static unsigned seed = 1;
   static float values[kWidth * kWidth];
-  const int32_t positions[kTokens] = {0, 1, 2, 3};
+  const int32_t positions[] = {0, 1, 2, 3};
   for (int64_t i = 0; i < ggml_nelements(tensor); ++i)
     values[i] = (float)((seed = seed * 1103515245 + 12345) >> 20) / 4096 - 0.5F;
   ggml_backend_tensor_set(tensor, tensor->type == GGML_TYPE_I32 ? (const void*)positions : values, 0,
                           ggml_nbytes(tensor));
+}
+
+static void answer_lines(ggml_backend_t backend, struct ggml_cgraph* graph) {
+  for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
+    struct timespec start;
+    struct timespec end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    for (long run = strtol(line + 1, NULL, 10); run > 0; --run) ggml_backend_graph_compute(backend, graph);
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    printf("%lld\n", (end.tv_sec - start.tv_sec) * 1000000000LL + end.tv_nsec - start.tv_nsec);
+  }
 }
 
 int main(int argc, char** argv) {
@@ -46,6 +64,7 @@ int main(int argc, char** argv) {
     if (it->op == GGML_OP_NONE) fill(it);
   }
 
+  if (argv[2][0] == '-') answer_lines(backend, graph);
   static float result[kWidth * kTokens];
   for (long run = strtol(argv[2], NULL, 10); run > 0; --run) {
     if (ggml_backend_graph_compute(backend, graph) != GGML_STATUS_SUCCESS) return 1;

@@ -49,6 +49,7 @@ std::string call_name(const model::Call& call) {
     case model::CallKind::kLoadModel: return "load model";
     case model::CallKind::kCreateContext: return "create context";
     case model::CallKind::kEncode: return "encode call";
+    case model::CallKind::kMel: return "mel spectrogram";
     default: return "decode call";
   }
 }

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "model/graph_building.h"
 #include "read/capture/contexts.h"
 
 namespace opscope::read {
