@@ -60,7 +60,12 @@ def diffusion(program: str | None, capture: Path) -> bool:
     image = Path("image.png")
     Path("sd-cli").symlink_to(program or shutil.which("sd-cli") or "sd-cli")
     Path("synthetic.safetensors").symlink_to(assets.synthetic_diffusion_model())
-    command = ["./sd-cli", "-m", "synthetic.safetensors", "-p", "cat",
+    command = [
+        "./sd-cli",
+        "-m",
+        "synthetic.safetensors",
+        "-p",
+        "cat",
         "-W",
         128,
         "-H",
@@ -79,7 +84,9 @@ def diffusion(program: str | None, capture: Path) -> bool:
 
 
 def python(program: str | None, capture: Path) -> bool:
-    interpreter = program or assets.conda_package("llama-cpp-python ==0.3.16", "llama-cpp-python") / "bin" / "python"
+    interpreter = (
+        program or assets.conda_package("llama-cpp-python ==0.3.16", "llama-cpp-python", "jinja2") / "bin" / "python"
+    )
     log, identical = run_both([str(interpreter), "-c", GENERATE, str(assets.smollm2())], capture)
     ms = milliseconds(log)
     # The log leaves out the sampling and Python's own work between tokens, which a phase includes.

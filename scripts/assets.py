@@ -19,7 +19,7 @@ def cache_directory() -> Path:
     return directory
 
 
-def conda_package(spec: str, name: str) -> Path:
+def conda_package(spec: str, name: str, *also: str) -> Path:
     """The prefix of an environment with this conda-forge package. Needs no conda or micromamba."""
     prefix = cache_directory() / name
     marker = prefix / ".complete"
@@ -28,7 +28,7 @@ def conda_package(spec: str, name: str) -> Path:
     import rattler
 
     async def install() -> None:
-        records = await rattler.solve(["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect())
+        records = await rattler.solve(["conda-forge"], [spec, *also], virtual_packages=rattler.VirtualPackage.detect())
         await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
 
     print(f"Getting {spec} from conda-forge", file=sys.stderr)
