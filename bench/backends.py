@@ -81,7 +81,7 @@ def exact(options: argparse.Namespace, scratch: Path) -> bool:
     errors = {name: ours[name] / ns - 1 for name, ns in logged.items() if ns > 0.02 * logged.total()}
     for name, error in errors.items():
         print(f"  {name:16} {logged[name] / logged.total():6.1%} of the time, {error:+.1%} from the logger")
-    return max(map(abs, errors.values())) <= 0.1
+    return all(abs(error) <= 0.1 for error in errors.values())
 
 
 def step(options: argparse.Namespace, scratch: Path) -> bool:

@@ -18,7 +18,8 @@ LIMIT = 0.02
 GENERATE = """
 import sys, llama_cpp
 model = llama_cpp.Llama(sys.argv[1], n_threads=2, n_threads_batch=2)
-print(model("The three primary colours, as every painter learns them, are", max_tokens=48, temperature=0)["choices"][0]["text"])
+reply = model("The three primary colours, as every painter learns them, are", max_tokens=48, temperature=0)
+print(reply["choices"][0]["text"])
 """
 
 
@@ -89,18 +90,7 @@ def python(program: str | None, capture: Path) -> bool:
     )
     log, identical = run_both([str(interpreter), "-c", GENERATE, str(assets.smollm2())], capture)
     ms = milliseconds(log)
-    # The log leaves out the sampling and Python's own work between tokens, which a phase includes.
-    result = report(capture)
-    errors = []
-    for name, key in (("prefill", "prompt eval"), ("decode", "eval")):
-        phase = next(row for row in result["phases"] if row["name"] == name)
-        building = sum(row["total_ns"] for row in report(capture, "--phase", name)["rows"] if "building" in row["name"])
-        errors.append((phase["graph_ns"] + building) / 1e6 / ms[key] - 1)
-        print(
-            f"  {name:13} {ms[key] / 1e3:8.3f} s in its log, {errors[-1]:+.2%} in calls, {phase['total_ns'] / 1e6 / ms[key] - 1:+.2%} in all"
-        )
-    print(f"  {result['summary']['op_count']} ops; output {'identical' if identical else 'DIFFERENT'}")
-    return identical and max(map(abs, errors)) <= LIMIT
+    return compare(capture, {"prefill": ms["prompt eval"] / 1e3, "decode": ms["eval"] / 1e3}, identical)
 
 
 def main() -> int:

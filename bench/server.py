@@ -37,10 +37,8 @@ def requests(options: argparse.Namespace, programs: Path) -> bool:
                 )
             )
     worst = [max(column, key=abs) for column in zip(*errors, strict=True)]
-    print(
-        f"  {len(errors)} requests match in their counts; at worst, first token {worst[0]:+.1%} and generation {worst[1]:+.1%}"
-    )
-    return max(map(abs, worst)) <= 0.05
+    print(f"  {len(errors)} requests match; at worst, first token {worst[0]:+.2%} and generation {worst[1]:+.2%}")
+    return bool(max(map(abs, worst)) <= 0.05)
 
 
 def attach(options: argparse.Namespace, programs: Path) -> bool:
@@ -90,9 +88,7 @@ def keep_last(options: argparse.Namespace, programs: Path) -> bool:
                 flush=True,
             )
     summary = report(CAPTURE)["summary"]
-    print(
-        f"  {len(replies)} requests; kept {summary['wall_ns'] / 1e9:.0f} s with {summary['op_count']} ops; lost {summary['lost']}"
-    )
+    print(f"  {len(replies)} requests; kept {summary['wall_ns'] / 1e9:.0f} s; lost {summary['lost']}")
     return all(last < 1.1 * max(earlier) for *earlier, last in zip(*peaks, strict=True))
 
 

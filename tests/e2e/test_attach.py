@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 
 import pytest
+from test_static import static_layers
 
 from scripts import assets
 from scripts.serving import footprint, serving
 from support import OPSCOPE, driver, environment, host, llama, op_counts, opscope, report
-from test_static import static_layers
 
 SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 pytestmark = pytest.mark.skipif(

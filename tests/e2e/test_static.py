@@ -6,11 +6,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from test_cuda import fake_driver
 
 from scripts import assets, sources
 from scripts.hosts import SOURCES, compile_program
 from support import BUILD, OPSCOPE, SANITIZED, driver, execute, note_ids, op_counts, opscope, record, report
-from test_cuda import fake_driver
 
 GRAPHS = 7
 COUNTS = dict.fromkeys(("RMS_NORM", "MUL", "MUL_MAT", "ROPE", "SOFT_MAX", "ADD"), 3 * GRAPHS)

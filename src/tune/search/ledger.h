@@ -35,6 +35,10 @@ class Ledger {
   std::vector<Candidate> verified_;
 };
 
+// Past this gain, whether anything helps is settled, and telling near ties apart is not worth many runs.
+constexpr double kClearGain = 0.2;
+constexpr size_t kRoundsAfterClearGain = 5;
+
 struct RaceRules {
   std::string name;
   size_t max_rounds = SIZE_MAX;

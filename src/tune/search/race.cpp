@@ -63,8 +63,8 @@ RaceResult race(Ledger& ledger, const std::vector<Candidate>& field, const RaceR
   for (const Candidate& candidate : field) entrants.push_back({candidate, entrants.empty() ? 0 : kHandicap});
   RaceResult result;
   std::vector<Candidate> dropped;
-  for (size_t round = 1; (entrants.size() > 1 || round == 1) && round <= std::min(rules.max_rounds, kMostRounds);
-       ++round) {
+  size_t last_round = std::min(rules.max_rounds, kMostRounds);
+  for (size_t round = 1; (entrants.size() > 1 || round == 1) && round <= last_round; ++round) {
     // The order turns round each time, so that a steady drift falls on all alike.
     std::ranges::stable_sort(entrants, {}, [&](const Entrant& entrant) {
       const ptrdiff_t place = std::ranges::find(field, entrant.candidate) - field.begin();
@@ -86,7 +86,9 @@ RaceResult race(Ledger& ledger, const std::vector<Candidate>& field, const RaceR
     if (result.ran_out_of_time) break;
     const double allowed = allowed_gap(ledger.noise(), round);
     for (size_t i = entrants.size(); i-- > 1;) {
-      if (entrants[i].gap_to(entrants[0], round) <= allowed) continue;
+      const double gap = entrants[i].gap_to(entrants[0], round);
+      if (gap <= allowed) continue;
+      if (entrants[i].candidate == field[0] && gap > kClearGain) last_round = std::min(last_round, kRoundsAfterClearGain);
       dropped.push_back(entrants[i].candidate);
       entrants.erase(entrants.begin() + static_cast<ptrdiff_t>(i));
     }

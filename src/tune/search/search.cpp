@@ -16,9 +16,6 @@ constexpr double kLargestWholeRace = 12;
 constexpr size_t kMostPasses = 3;
 constexpr size_t kMostPairMoves = 24;
 constexpr double kShareForConfirming = 0.4;
-// Past this gain, whether anything helps is settled, and telling near ties apart is not worth many runs.
-constexpr double kClearGain = 0.2;
-constexpr size_t kRoundsAfterClearGain = 5;
 // A value that was this much slower is not tried again when other flags change.
 constexpr double kFarBehind = 0.25;
 
