@@ -156,6 +156,13 @@ def test_lines_that_do_not_parse_are_counted_and_shown():
     )
 
 
+def test_a_damaged_header_leaves_the_one_before_in_force():
+    header, *rows = (IMPORTS / "opencl.csv").read_text().splitlines(keepends=True)
+    Path("log").write_text("".join([header, header.replace("exec", "????"), *rows]))
+    summary = report("log")["summary"]
+    assert summary["lost"] == {"unparsed_lines": 1} and summary["op_ns"] == 1_264_125
+
+
 def test_folded_stacks_have_weights_until_they_are_given_a_unit():
     result = report(IMPORTS / "stacks.folded")
     weights = {row["name"]: (row["self_weight"], row["weight"], row["total_ns"]) for row in result["rows"]}

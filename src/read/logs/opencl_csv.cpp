@@ -40,8 +40,10 @@ class OpenClCsvReader : public LogReader {
 
   void take(std::string_view line) override {
     if (auto header = CsvHeader::with(line, {"kernel_name", "op_name"})) {
-      duration_column_ = std::min(header->index_of("exec_duration_(ms)"), header->index_of("duration_(ms)"));
-      if (duration_column_ == header->names.size()) return importer_.reject(line);
+      const size_t duration_column =
+          std::min(header->index_of("exec_duration_(ms)"), header->index_of("duration_(ms)"));
+      if (duration_column == header->names.size()) return importer_.reject(line);
+      duration_column_ = duration_column;
       header_ = std::move(header);
       importer_.add_format("opencl-csv");
       importer_.trace.run.add_note("opencl-ops",
