@@ -73,7 +73,7 @@ int main(int count, char** arguments) try {
   for (int i = 1; i < count; ++i) {
     if (std::string(arguments[i]) == "--no-fusion") {
       fuses = false;
-    } else if (frames = std::atoi(arguments[i]); frames < 1) {
+    } else if (frames = static_cast<int>(std::strtol(arguments[i], nullptr, 10)); frames < 1) {
       throw std::runtime_error("usage: lazy_image [FRAMES] [--no-fusion]");
     }
   }

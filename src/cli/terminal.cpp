@@ -39,7 +39,8 @@ write::Style style_for(std::FILE* stream) {
   write::Style style;
   winsize size{};
   if (ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0) style.width = size.ws_col;
-  if (const size_t columns = std::strtoul(variable("COLUMNS").data(), nullptr, 10); columns > 0) style.width = columns;
+  if (const size_t columns = std::strtoul(std::string(variable("COLUMNS")).c_str(), nullptr, 10); columns > 0)
+    style.width = columns;
   style.width = std::clamp(style.width, kNarrowest, kWidest);
   style.colour = variable("NO_COLOR").empty() && is_capable_terminal(stream);
   style.unicode = locale_is_utf8();

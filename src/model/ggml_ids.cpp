@@ -90,6 +90,7 @@ std::optional<SubOp> sub_op_named(std::string_view name) {
 
 std::optional<Version> parse_version(std::string_view text) {
   Version version{};
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): four digits cannot overflow
   const int fields = std::sscanf(std::string(text).c_str(), "%4d.%4d.%4d", version.data(), &version[1], &version[2]);
   return fields >= 2 ? std::optional(version) : std::nullopt;
 }

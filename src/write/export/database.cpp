@@ -49,7 +49,7 @@ analyze::Cell cell_at(sqlite3_stmt* statement, int column) {
 // A column's name says its unit, as in the schema. Other numbers are shown in full.
 analyze::Unit unit_of(const analyze::Table& table, size_t column) {
   const std::string& name = table.columns[column].key;
-  const auto holds = [&]<class T>(T /*type*/) {
+  const auto holds = [&]<class T>(const T& /*type*/) {
     return std::ranges::any_of(table.rows, [&](const auto& row) { return std::holds_alternative<T>(row[column]); });
   };
   if (holds(std::string())) return analyze::Unit::kText;

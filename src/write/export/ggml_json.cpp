@@ -136,8 +136,8 @@ std::array<int64_t, 4> strides_of(const model::Tensor& tensor) {
   std::array<int64_t, 4> strides = tensor.strides;
   if (strides[0] == 0) strides[0] = tensor.block_bytes;
   for (size_t axis = 1; axis < strides.size(); ++axis) {
-    const double span = static_cast<double>(strides[axis - 1]) *
-                        static_cast<double>(tensor.shape[axis - 1] / (axis == 1 ? tensor.block_elements : 1));
+    const int64_t blocks = tensor.shape[axis - 1] / (axis == 1 ? tensor.block_elements : 1);
+    const double span = static_cast<double>(strides[axis - 1]) * static_cast<double>(blocks);
     if (strides[axis] == 0) strides[axis] = static_cast<int64_t>(std::clamp(span, 0.0, 9e18));
   }
   return strides;
