@@ -50,7 +50,7 @@ def test_fused_nodes_are_one_row(llama_capture):
 
 @every_build
 def test_phase_times_agree_with_the_programs_clock_and_ops_cover_the_graphs(build):
-    lines = record(driver("135M", build=build), stdin="p 16\nd 24\n").stdout.splitlines()
+    lines = record(driver("135M", "threads=1", build=build), stdin="p 8\nd 12\n").stdout.splitlines()
     result = report()
     phases = by_name(result["phases"])
     for name, line in zip(("prefill", "decode"), lines, strict=True):

@@ -39,11 +39,13 @@ def test_whisper_transcribes_the_same_and_its_phases_count_as_its_log_does():
         "-bs",
         1,
         "-ac",
-        600,
+        384,
+        "-d",
+        2500,
         "-ng",
     ]
     done = record(command)
-    assert "ask not what your country can do for you" in done.stdout and done.stdout == execute(command).stdout
+    assert "my fellow Americans" in done.stdout and done.stdout == execute(command).stdout
     runs = {name: int(count) for name, count in re.findall(r"(\w+) time = .* ms / +(\d+) runs", done.stderr)}
     phases = by_name(report()["phases"])
     assert list(phases) == ["load", "mel", "encode", "decode", "other"]

@@ -13,6 +13,7 @@ from scripts import assets
 from scripts.hosts import compile_host, compile_library
 from support import (
     BUILD,
+    FIXTURES,
     OPSCOPE,
     SANITIZED,
     by_name,
@@ -189,3 +190,8 @@ def test_the_recorder_needs_only_libc_and_exports_only_its_entry_points():
         "opscope_control",
         "opscope_vulkan_layer",
     ]
+
+
+def test_a_worker_is_found_in_a_lane_that_another_teams_worker_has_left():
+    result = report(FIXTURES / "late-worker.opscope")
+    assert op_counts(result) == {"ADD": 3 * 10 * 20} and result["summary"]["lost"] == {}

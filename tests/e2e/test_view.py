@@ -66,7 +66,8 @@ def test_a_page_without_all_spans_keeps_exact_totals_and_says_so(open_tab):
     record(host("direct", threads=2, graphs=200, ops=50))
     page = make_page("run.opscope", "--max-spans", "5000")
     # A graph and its split, and for each op a span of its own and one for each thread.
-    every = 200 * (2 + 50 * 3)
+    # The graph is built once.
+    every = 200 * (2 + 50 * 3) + 1
     assert spans_in(make_page("run.opscope", "--max-spans", "0", name="all.html")) == every
     assert 4800 < spans_in(page) <= 5000
     tab = open_tab(page)

@@ -120,8 +120,7 @@ class HostOpReader {
   void add_thread_times(const HostRun& run, model::Split& split, const Schedule& schedule) {
     const size_t barriers = entries_.size() - 1;
     size_t team_size = 0;
-    for (BarrierCursor& cursor : workers_) {
-      cursor.skip_before(run.begin);
+    const auto take_worker = [&](BarrierCursor& cursor) {
       if (team_.size() == team_size) team_.emplace_back();
       auto& [index, entries] = team_[team_size];
       entries.clear();
@@ -132,6 +131,16 @@ class HostOpReader {
       // A killed program's threads stop a barrier or two apart.
       if (!run.entries && !entries.empty() && entries.size() + 2 >= barriers) entries.resize(barriers, entries.back());
       team_size += entries.size() == barriers ? 1 : 0;
+    };
+    for (BarrierCursor& cursor : workers_) {
+      cursor.skip_before(run.begin);
+      take_worker(cursor);
+    }
+    // A worker that started late may have taken its lane over from another team's, whose runs are still to be read.
+    for (size_t lane = 0; lane < workers_.size() && team_size + 1 < split.threads; ++lane) {
+      BarrierCursor ahead = workers_[lane];
+      while (!ahead.done() && ahead.pool() != pool_ && ahead.entry().arrived <= run.end) ahead.advance();
+      take_worker(ahead);
     }
     if (team_size + 1 != split.threads) trace_.run.count_lost("splits_without_some_threads", 1);
     std::sort(team_.begin(), team_.begin() + static_cast<ptrdiff_t>(team_size),
