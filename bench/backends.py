@@ -99,6 +99,7 @@ def step(options: argparse.Namespace, scratch: Path) -> bool:
 
 def events(_: argparse.Namespace, scratch: Path) -> bool:
     host = str(compile_program("opencl_host", ("-lOpenCL",)))
+    run([host, "old", "1"])  # building the kernels takes far more memory than finding them cached
     peaks_kib = []
     for launches in (100_002, 1_000_002):
         peaks_kib.append(int(run(recorded([host, "old", str(launches // 3)], scratch / "events")).stderr.split()[-2]))

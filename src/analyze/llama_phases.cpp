@@ -177,7 +177,8 @@ void assign_llama_phases(const model::Trace& trace, Timeline& timeline) {
     const model::Process& process = trace.run.processes[trace.contexts[context].process];
     if (is_llama_bench(process)) {
       mark_bench_rounds(rounds, process);
-    } else {
+    } else if (!steps_of_context[context].empty() && steps_of_context[context][0]->depth.value_or(0) == 0) {
+      // A recording that begins in mid-text has missed any trial.
       mark_trial_rounds(rounds);
     }
   }

@@ -131,7 +131,8 @@ std::vector<bool> assign_program_phases(const model::Trace& trace, Timeline& tim
     // Between phases, and between whisper.cpp's tokens, programs do other work, which their logs count apart.
     for (size_t i = 0; i + 1 < steps.size(); ++i) {
       const Step* step = steps[i].step;
-      ends_by_itself[static_cast<size_t>(step - timeline.steps.data())] = step->tokens || step->phase != steps[i + 1].step->phase;
+      ends_by_itself[static_cast<size_t>(step - timeline.steps.data())] =
+          step->tokens || step->phase != steps[i + 1].step->phase;
     }
   }
   return ends_by_itself;

@@ -52,7 +52,7 @@ struct Track {
 
 namespace task {
 constexpr std::string_view kSampling = "sampling";
-constexpr std::string_view kSubmit = "submit";  // the host's side of a split that runs on a device
+constexpr std::string_view kSubmit = "submit";                 // the host's side of a split that runs on a device
 constexpr std::string_view kGraphBuilding = "graph building";  // just before a graph that is in no call
 constexpr std::string_view kGraphCapture = "CUDA graph capture";
 constexpr std::string_view kGraphInstantiate = "CUDA graph instantiate";

@@ -47,11 +47,11 @@ def thread_names(pid):
     return names
 
 
-def attach_until_ops(pid):
+def attach_until_ops(pid, table="rows"):
     """A busy machine may give the process no whole graph in a short time."""
     for seconds in (0.2, 1, 5):
         opscope("attach", pid, seconds, "-q", "-o", "run.opscope")
-        if op_counts(result := report()):
+        if op_counts(result := report()) and result[table]:
             return result
     raise AssertionError("no op was recorded")
 
@@ -77,9 +77,9 @@ def test_a_busy_server_is_recorded_again_and_again_and_left_as_it_was():
             wait_until(lambda: len(replies) > 8)
             before = footprint(pid)
             for _ in range(5):
-                result = attach_until_ops(pid)
+                result = attach_until_ops(pid, "requests")
                 assert result["summary"]["complete"] and result["summary"]["lost"] == {}
-                assert result["summary"]["command"][0].endswith("llama-server") and result["requests"]
+                assert result["summary"]["command"][0].endswith("llama-server")
                 assert footprint(pid)[:2] == before[:2]
         assert [reply for reply in replies if "error" in reply] == []
         assert (read_only_memory(pid, "libggml"), read_only_memory(pid, "libllama.so")) == tables

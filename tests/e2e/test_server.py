@@ -9,7 +9,7 @@ import pytest
 
 from scripts import assets
 from scripts.serving import serving
-from support import OPSCOPE, by_name, driver, environment, llama, note_ids, op_counts, opscope, record, report
+from support import OPSCOPE, driver, environment, llama, note_ids, op_counts, opscope, record, report
 
 
 def recorded_server(*flags):
@@ -67,14 +67,14 @@ class Driven:
 def test_part_of_a_run_holds_whole_tokens(flags, llama_capture):
     tokens = Driven(*flags).decode_for(4.5)
     result = report()
-    decoded = by_name(result["phases"])["decode"]["tokens"]
-    assert 0 < decoded < tokens and "load" not in by_name(result["phases"])
+    decoded = sum(row["tokens"] for row in result["phases"] if row["name"] == "decode")
+    assert 0 < decoded < tokens and not {"load", "warmup"} & {row["name"] for row in result["phases"]}
     assert result["summary"]["complete"] and result["summary"]["exit_status"] == 0
     assert result["summary"]["wall_ns"] < 4e9
     products = op_counts(report(llama_capture, "--phase", "decode"))["MUL_MAT"] // 40
     # Trimming may cut the oldest token off from its graph.
-    lost = result["summary"]["lost"].get("splits_without_ops", 0)
-    assert op_counts(result)["MUL_MAT"] == products * (decoded - lost) and lost <= ("--keep-last" in flags)
+    whole_tokens = (decoded, decoded - 1) if "--keep-last" in flags else (decoded,)
+    assert op_counts(report("run.opscope", "--phase", "decode"))["MUL_MAT"] / products in whole_tokens
     assert [path.name for path in Path().glob("run.*")] == ["run.opscope"]
 
 

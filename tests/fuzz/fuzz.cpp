@@ -67,8 +67,10 @@ void require(bool holds, const char* what) {
 void check_import(const model::Trace& trace) {
   for (const auto* list : {&trace.spans, &trace.ops, &trace.kernel_runs}) {
     for (const model::Span& span : *list) {
-      require(span.start_ns >= 0 && span.duration_ns >= 0 && span.end_ns() <= trace.run.wall_ns, "spans lie within the run");
-      require(span.track < trace.tracks.size() && trace.tracks[span.track].process < trace.run.processes.size(), "spans have a track");
+      require(span.start_ns >= 0 && span.duration_ns >= 0 && span.end_ns() <= trace.run.wall_ns,
+              "spans lie within the run");
+      require(span.track < trace.tracks.size() && trace.tracks[span.track].process < trace.run.processes.size(),
+              "spans have a track");
     }
   }
   for (size_t i = 0; i < trace.spans.size(); ++i)

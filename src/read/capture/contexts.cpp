@@ -17,8 +17,10 @@ Contexts::Contexts(const RecordedProcess& process, model::Trace& trace) {
     const auto index = static_cast<uint32_t>(trace.contexts.size());
     trace.contexts.push_back({process.index, std::string(info.model), static_cast<int64_t>(info.model_bytes),
                               info.layers, info.context_tokens, info.batch_tokens, info.microbatch_tokens});
-    since_[{info.context, info.time}] = index;
-    if (info.memory != 0) since_[{info.memory, info.time}] = index;
+    // One that was not seen being made was there before the recording began.
+    const Ticks since = info.created ? info.time : 0;
+    since_[{info.context, since}] = index;
+    if (info.memory != 0) since_[{info.memory, since}] = index;
   }
   process.for_each_event(RecordSet<Mark>(), [&](const Mark& mark) {
     const uint32_t context = find(mark.handle, mark.time);

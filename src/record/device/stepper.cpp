@@ -39,7 +39,8 @@ class Stepper {
 
   int compute(const ggml::DeviceSplit& split, ggml::Compute* original) {
     const uint64_t kind = mix(kind_of(split.graph), split.sampling_era);
-    if (sampler_.choose(kind, split.graph_serial, monotonic_ns()) == Sampler::Choice::kSkip) {
+    const Sampler::Choice choice = sampler_.choose(kind, split.graph_serial, monotonic_ns());
+    if (choice == Sampler::Choice::kSkip) {
       const int status = original(backend_, &split.graph);
       // RPC does not say when it has finished, and the stepped graphs are to be compared with these.
       if (const Tensor* last = waits_by_reading_ && status == 0 ? last_work(split.graph) : nullptr) wait_for(last);
@@ -50,7 +51,8 @@ class Stepper {
     const int64_t start_ns = monotonic_ns();
     const int status = step(split, original);
     sampler_.count_sample(kind);
-    sampler_.charge(static_cast<double>(monotonic_ns() - start_ns));
+    // The first runs also build their kernels, and charging for that would leave no warm one.
+    if (choice == Sampler::Choice::kAffordable) sampler_.charge(static_cast<double>(monotonic_ns() - start_ns));
     return status;
   }
 

@@ -88,7 +88,8 @@ RaceResult race(Ledger& ledger, const std::vector<Candidate>& field, const RaceR
     for (size_t i = entrants.size(); i-- > 1;) {
       const double gap = entrants[i].gap_to(entrants[0], round);
       if (gap <= allowed) continue;
-      if (entrants[i].candidate == field[0] && gap > kClearGain) last_round = std::min(last_round, kRoundsAfterClearGain);
+      if (entrants[i].candidate == field[0] && gap > kClearGain)
+        last_round = std::min(last_round, kRoundsAfterClearGain);
       dropped.push_back(entrants[i].candidate);
       entrants.erase(entrants.begin() + static_cast<ptrdiff_t>(i));
     }
