@@ -5,6 +5,7 @@ import csv
 import os
 import re
 import sqlite3
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -66,7 +67,7 @@ def overhead(options: argparse.Namespace, scratch: Path) -> bool:
             values.append(slowdown(times[name], times["plain"]))
     for name, values in slowdowns.items():
         print(f"  {name:14} {summarise(values)}")
-    return sum(slowdowns["opscope"]) / options.sets <= 0.02
+    return statistics.mean(slowdowns["opscope"]) <= 0.02
 
 
 def exact(options: argparse.Namespace, scratch: Path) -> bool:

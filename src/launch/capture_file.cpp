@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
@@ -17,8 +16,6 @@
 namespace opscope::launch {
 
 namespace fs = std::filesystem;
-
-int64_t monotonic_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 CaptureFile::CaptureFile(const std::string& output, const std::string& program) {
   if (!output.empty()) {
@@ -42,7 +39,7 @@ void CaptureFile::append(const std::function<void(capture::ChunkBuilder&)>& fill
   if (error_ != 0) return;
   capture::ChunkBuilder chunk;
   chunk.add(capture::ChunkInfo{capture::kLauncherKey, static_cast<uint32_t>(getpid()), 0, chunks_++, start_ns_, 0,
-                               timed_ ? monotonic_ns() : 0, 0});
+                               timed_ ? now_ns() : 0, 0});
   fill(chunk);
   const capture::Bytes bytes = chunk.finish();
   const auto previous_handler = std::signal(SIGXFSZ, SIG_IGN);

@@ -8,10 +8,9 @@
 #include <vector>
 
 #include "capture/chunk.h"
+#include "launch/supervised.h"
 
 namespace opscope::launch {
-
-int64_t monotonic_ns();
 
 class CaptureFile {
  public:
@@ -41,7 +40,7 @@ class CaptureFile {
   int file_ = -1;
   int error_ = 0;
   uint32_t chunks_ = 0;
-  int64_t start_ns_ = monotonic_ns();
+  int64_t start_ns_ = now_ns();
 };
 
 void add_run_facts(capture::ChunkBuilder& chunk, const std::vector<std::string>& command,

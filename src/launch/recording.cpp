@@ -42,7 +42,7 @@ void enable_vulkan_layer(Child& child, const fs::path& recorder) {
 // In the machine's own time, so that it is the same for every process that the command starts.
 void set_window(RecordingRequest& request) {
   auto& variables = request.child.variables;
-  const int64_t from_ns = monotonic_ns() + request.delay_ns;
+  const int64_t from_ns = now_ns() + request.delay_ns;
   if (request.delay_ns > 0 || request.duration_ns)
     variables[capture::kWindowVariable] =
         std::to_string(from_ns) + (request.duration_ns ? ":" + std::to_string(from_ns + *request.duration_ns) : "");
@@ -55,7 +55,7 @@ void set_window(RecordingRequest& request) {
 
 fs::path find_recorder() {
   std::error_code ignored;
-  const fs::path here = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  const fs::path here = fs::path(own_program()).parent_path();
   const char* chosen = std::getenv("OPSCOPE_RECORDER");
   const auto candidates = chosen
                               ? std::vector<fs::path>{chosen}

@@ -308,3 +308,9 @@ def test_real_llama_bench_output(form, other):
         result = json.loads(opscope("report", "-", "--format", "json", stdin=text).stdout)
         assert result["summary"]["complete"] and list(phases(result)) == ["pp8", "tg4"]
         assert [test["tokens_per_second"] for test in result["phases"]] == pytest.approx(rates, abs=0.006)
+
+
+def test_a_separator_at_the_end_of_each_line_does_not_shift_a_name_with_a_comma():
+    text = (IMPORTS / "opencl-five-times.csv").read_text().replace("\n", ",\n")
+    rows = json.loads(opscope("report", "-", "--format", "json", stdin=text).stdout)["rows"]
+    assert [(row["name"], row["total_ns"]) for row in rows] == [("ADD", 125_000)]

@@ -40,6 +40,7 @@ class OpenClCsvReader : public LogReader {
 
   void take(std::string_view line) override {
     if (auto header = CsvHeader::with(line, {"kernel_name", "op_name"})) {
+      while (header->names.back().empty()) header->names.pop_back();
       const size_t duration_column =
           std::min(header->index_of("exec_duration_(ms)"), header->index_of("duration_(ms)"));
       if (duration_column == header->names.size()) return importer_.reject(line);
