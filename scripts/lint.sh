@@ -12,7 +12,7 @@ files '*.sh' .ci/run | xargs -0 shellcheck
 "$tools/ruff" check --quiet .
 "$tools/mypy"
 # A Node.js that is not Debian's own does not look where Debian keeps ESLint's modules.
-NODE_PATH=/usr/share/nodejs eslint --max-warnings 0 viewer
+NODE_PATH=/usr/share/nodejs eslint --format unix --max-warnings 0 viewer
 tsc -p viewer
 
 tidy() { xargs -0 -P "$(nproc)" -I {} clang-tidy-22 --quiet {} "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
