@@ -22,10 +22,8 @@ pytestmark = pytest.mark.skipif(
 
 
 @contextlib.contextmanager
-def running(command, **options):
-    with subprocess.Popen(
-        [str(word) for word in command], env=environment(), stdout=subprocess.DEVNULL, **options
-    ) as process:
+def running(command, stdout=subprocess.DEVNULL, **options):
+    with subprocess.Popen([str(word) for word in command], env=environment(), stdout=stdout, **options) as process:
         try:
             yield process
         finally:
@@ -109,8 +107,9 @@ def test_a_thread_that_is_borrowed_in_a_read_goes_on_reading():
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_the_recorder_leaves_when_the_command_is_stopped(ending):
-    with running(host("endless")) as process:
-        wait_until(lambda: "libggml-cpu" in Path(f"/proc/{process.pid}/maps").read_text())
+    with open("progress", "w") as progress, running(host("endless"), progress) as process:
+        # Its libraries are mapped well before the loader has finished with them.
+        wait_until(lambda: Path("progress").stat().st_size > 0)
         command = [OPSCOPE, "attach", process.pid, "-o", "run.opscope"]
         with running(command, stderr=subprocess.PIPE, text=True) as attached:
             assert "Ctrl-C" in attached.stderr.readline()

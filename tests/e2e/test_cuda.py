@@ -1,5 +1,6 @@
 """The CUDA collector without a GPU: on a fake driver with known kernel times, and on captures from a real one."""
 
+import contextlib
 import functools
 import json
 
@@ -16,7 +17,9 @@ OPS = {"GET_ROWS": (1, 2_000_000), "RMS_NORM+MUL": (3, 20_000), "MUL_MAT": (3, 1
 @functools.cache
 def fake_driver():
     library = compile_library("fake_cuda_driver", ("-Wl,-soname,libcuda.so.1,-Bsymbolic",))
-    (library.parent / "libcuda.so.1").write_bytes(library.read_bytes())
+    # Another run of the tests may have it mapped, so it is never written again.
+    with contextlib.suppress(FileExistsError):
+        (library.parent / "libcuda.so.1").symlink_to(library.name)
     return {"LD_LIBRARY_PATH": library.parent}
 
 
@@ -35,7 +38,9 @@ def test_ops_get_their_kernels_times(scene, mode):
     rows = by_name(result["rows"])
     for name, (calls, duration_ns) in OPS.items():
         assert (rows[name]["backend"], rows[name]["calls"]) == ("CUDA0", calls * RUNS)
-        assert rows[name]["median_ns"] == pytest.approx(duration_ns, abs=1000)
+        # The device is idle until the first launch, so that op's start is read on the host, at the host's speed.
+        on_hosts_clock = (scene, name) == ("eager", "GET_ROWS")
+        assert rows[name]["median_ns"] == pytest.approx(duration_ns, abs=10_000 if on_hosts_clock else 1000)
         assert ("sampled" in rows[name]["method"]) == (mode == "sampled") == result["summary"]["sampled"]
     assert result["summary"]["lost"] == {} and result["notes"] == []
     assert [(row["splits"], row["method"]) for row in result["splits"]] == [(RUNS, "device stamps")]

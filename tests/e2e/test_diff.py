@@ -61,9 +61,10 @@ def test_llama_benchs_tests_pair_by_name():
 
 
 def test_it_runs_two_commands_and_fails_on_a_planted_slowdown():
-    plain = "echo d 12 | " + shlex.join(map(str, driver("135M", "threads=1")))
+    plain = "echo d 8 | " + shlex.join(map(str, driver("135M", "threads=1")))
     slow = compile_library("slow_op", (f"-isystem{llama().includes[0]}",))
-    slowed = f'export SLOW_TENSOR=ffn_up SLOW_PERCENT=600 LD_PRELOAD="$LD_PRELOAD:{slow}"; {plain}'
+    # A fixed time, since a share of the op's own would multiply the machine's noise too.
+    slowed = f'export SLOW_TENSOR=ffn_up SLOW_US=5000 LD_PRELOAD="$LD_PRELOAD:{slow}"; {plain}'
     result = diff("--run", "4", plain, slowed, "--keep", "kept", "--by", "weight", "--fail-above", "3%", status=1)
     assert (result["rows"][0]["name"], result["rows"][0]["verdict"]) == ("MUL_MAT blk.*.ffn_up", "slower")
     assert "single-run" not in note_ids(result)

@@ -2,11 +2,12 @@
 
 import json
 from collections import Counter
+from statistics import median
 
 import pytest
 
 from scripts import assets
-from support import LLAMA_BUILDS, by_name, driver, execute, llama, op_counts, record, report
+from support import LLAMA_BUILDS, by_name, driver, execute, llama, op_counts, opscope, record, report
 
 every_build = pytest.mark.parametrize("build", LLAMA_BUILDS)
 
@@ -50,12 +51,21 @@ def test_fused_nodes_are_one_row(llama_capture):
 
 @every_build
 def test_phase_times_agree_with_the_programs_clock_and_ops_cover_the_graphs(build):
-    lines = record(driver("135M", "threads=1", build=build), stdin="p 8\nd 12\n").stdout.splitlines()
+    # Clearing ends the prefill before the program prints. Medians leave out a preemption between the two clocks.
+    script = "n 0\n".join(["p 8\nc 0\nd 4\n"] * 3)
+    lines = record(driver("135M", "threads=1", build=build), stdin=script).stdout.splitlines()
     result = report()
-    phases = by_name(result["phases"])
-    for name, line in zip(("prefill", "decode"), lines, strict=True):
-        assert phases[name]["total_ns"] == pytest.approx(int(line.split()[0]), rel=0.02)
-    assert 0.97 < result["summary"]["op_ns"] / result["summary"]["graph_ns"] <= 1
+    for name, answers in (("prefill", lines[0::4]), ("decode", lines[2::4])):
+        phases = [row for row in result["phases"] if row["name"] == name]
+        shares = [row["total_ns"] / int(line.split()[0]) for row, line in zip(phases, answers, strict=True)]
+        assert median(shares) > 0.98 and max(shares) < 1.001
+    sql = """SELECT 1.0 * (SELECT sum(duration_ns) FROM ops WHERE step = graph.step) / duration_ns AS share
+             FROM spans graph WHERE kind = 'graph'"""
+    covered = [
+        row["share"] for row in json.loads(opscope("query", "run.opscope", sql, "--format", "json").stdout)["rows"]
+    ]
+    assert len(covered) == 15 and median(covered) > 0.97 and max(covered) <= 1
+    assert 0 < result["summary"]["op_ns"] <= result["summary"]["graph_ns"]
     assert sum(row["total_ns"] for row in result["phases"]) == pytest.approx(result["summary"]["wall_ns"], rel=1e-6)
 
 

@@ -2,13 +2,15 @@
 
 import csv
 import io
+import json
 import os
 import pty
 import unicodedata
+from itertools import pairwise
 
 import pytest
 
-from support import OPSCOPE, by_name, environment, execute, host, opscope, record, report
+from support import FIXTURES, OPSCOPE, by_name, environment, execute, host, opscope, record, report
 
 KEYS = ["op", "tensor", "weight", "layer", "shape", "kernel", "backend"]
 
@@ -58,10 +60,15 @@ def test_names_follow_the_model(llama_capture):
 
 def test_each_threads_work_and_wait_fill_the_ops(llama_capture):
     result = report(llama_capture, "--by", "thread")
-    assert set(by_name(result["rows"])) == {"thread 0", "thread 1"}
-    for row in result["rows"]:
-        assert row["wait_ns"] > 0 and row["self_ns"] > 0
-        assert row["total_ns"] == pytest.approx(result["summary"]["op_ns"], rel=0.2)
+    rows, summary = by_name(result["rows"]), result["summary"]
+    assert set(rows) == {"thread 0", "thread 1"}
+    assert all(row["wait_ns"] > 0 and row["self_ns"] > 0 for row in rows.values())
+    assert rows["thread 0"]["total_ns"] == pytest.approx(summary["op_ns"], rel=1e-3)
+    # Either may be preempted in a graph's last barrier. The worker leaves it after the leader came, within the graph.
+    assert rows["thread 0"]["self_ns"] < rows["thread 1"]["total_ns"] < summary["graph_ns"]
+
+    quiet = report(FIXTURES / "cpu-moe.opscope", "--by", "thread")
+    assert [row["total_ns"] for row in quiet["rows"]] == pytest.approx([quiet["summary"]["op_ns"]] * 2, rel=1e-3)
 
 
 def test_filters(llama_capture):
@@ -73,10 +80,11 @@ def test_filters(llama_capture):
     assert count("--name", "blk.*.ffn_down") == 4 * 41 and count("--name", "blk.1.ffn_down") == 41
     assert count("--name", "rope") == by_name(whole["rows"])["ROPE"]["calls"]
     assert count("--backend", "cpu") == count() and count("--backend", "CUDA") == 0
-    parts = [
-        count("--from", f"{at}ms", "--to", f"{at + 10}ms")
-        for at in range(0, whole["summary"]["wall_ns"] // 10**6 + 1, 10)
-    ]
+    ops = json.loads(opscope("query", llama_capture, "SELECT start_ns FROM ops", "--format", "json").stdout)["rows"]
+    starts = sorted(op["start_ns"] for op in ops)
+    cuts = [0, *(starts[len(starts) * fifth // 5] for fifth in range(1, 5)), whole["summary"]["wall_ns"]]
+    parts = [count("--from", f"{begin}ns", "--to", f"{end}ns") for begin, end in pairwise(cuts)]
+    assert parts == [sum(begin <= start < end for start in starts) for begin, end in pairwise(cuts)]
     assert sum(parts) == count() and max(parts) < count()
     assert report(llama_capture, "--top", "3")["rows"] == whole["rows"][:3]
     assert "Nothing matches" in opscope("report", llama_capture, "--name", "nothing").stdout

@@ -9,7 +9,7 @@ import pytest
 
 from scripts import assets
 from scripts.serving import serving
-from support import OPSCOPE, driver, environment, llama, note_ids, op_counts, opscope, record, report
+from support import OPSCOPE, by_name, driver, environment, llama, note_ids, op_counts, opscope, record, report
 
 
 def recorded_server(*flags):
@@ -50,12 +50,17 @@ class Driven:
             command, env=environment(), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
 
+    def ask(self, line):
+        print(line, file=self.process.stdin, flush=True)
+        assert self.process.stdout.readline()
+
     def decode_for(self, seconds):
+        """From when it has loaded."""
+        self.ask("d 0")
         tokens, end = 0, time.monotonic() + seconds
         while time.monotonic() < end:
-            for line in ("c 0", "d 10"):
-                print(line, file=self.process.stdin, flush=True)
-                assert self.process.stdout.readline()
+            self.ask("c 0")
+            self.ask("d 10")
             tokens += 10
             time.sleep(0.02)
         self.process.communicate()
@@ -63,9 +68,15 @@ class Driven:
         return tokens
 
 
-@pytest.mark.parametrize("flags", [("--delay", "2s", "--duration", "1s"), ("--keep-last", "1s")])
-def test_part_of_a_run_holds_whole_tokens(flags, llama_capture):
-    tokens = Driven(*flags).decode_for(4.5)
+@pytest.mark.parametrize("option", ["--delay", "--keep-last"])
+def test_part_of_a_run_holds_whole_tokens(option, llama_capture):
+    if option == "--delay":
+        # The window is set before the program starts, so it leaves time for loading at this build's speed.
+        phases = by_name(report(llama_capture)["phases"])
+        delay = 2 + 4 * (phases["load"]["total_ns"] + phases["other"]["total_ns"]) / 1e9
+        tokens = Driven(option, f"{delay:.1f}s", "--duration", "1s").decode_for(delay + 2)
+    else:
+        tokens = Driven(option, "1s").decode_for(4.5)
     result = report()
     decoded = sum(row["tokens"] for row in result["phases"] if row["name"] == "decode")
     assert 0 < decoded < tokens and not {"load", "warmup"} & {row["name"] for row in result["phases"]}
@@ -73,7 +84,7 @@ def test_part_of_a_run_holds_whole_tokens(flags, llama_capture):
     assert result["summary"]["wall_ns"] < 4e9
     products = op_counts(report(llama_capture, "--phase", "decode"))["MUL_MAT"] // 40
     # Trimming may cut the oldest token off from its graph.
-    whole_tokens = (decoded, decoded - 1) if "--keep-last" in flags else (decoded,)
+    whole_tokens = (decoded, decoded - 1) if option == "--keep-last" else (decoded,)
     assert op_counts(report("run.opscope", "--phase", "decode"))["MUL_MAT"] / products in whole_tokens
     assert [path.name for path in Path().glob("run.*")] == ["run.opscope"]
 

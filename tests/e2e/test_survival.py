@@ -5,15 +5,19 @@ import os
 import resource
 import signal
 import struct
-import time
+import subprocess
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pytest
+from stand_ins import wait_until
 
 from scripts import assets
 from support import (
     FIXTURES,
+    OPSCOPE,
     driver,
+    environment,
     host,
     llama,
     note_ids,
@@ -39,6 +43,19 @@ def wait_for_progress(process, seconds):
     return lines
 
 
+def graphs_done_before_the_last(seconds, progress):
+    """A pause between two of the host's rounds counts for 10 ms at most, since it may have held the writer up too."""
+    for (graphs, earlier), (_, later) in reversed(list(pairwise(progress))):
+        seconds -= min(later - earlier, 0.01)
+        if seconds <= 0:
+            return graphs
+    return 0
+
+
+def graphs_written():
+    return report()["summary"]["graph_count"]
+
+
 def child_named(pid, name):
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return next(int(child) for child in children if Path(f"/proc/{child}/comm").read_text().strip() == name)
@@ -55,7 +72,7 @@ def test_a_dying_program_leaves_all_but_its_last_quarter_second(death):
     assert f"killed by {death.name}" in process.stderr.read()
     summary = report()["summary"]
     assert not summary["complete"]
-    assert summary["graph_count"] >= max(graphs for graphs, seconds in progress if seconds <= progress[-1][1] - 0.25)
+    assert summary["graph_count"] >= graphs_done_before_the_last(0.25, progress)
 
 
 def test_ctrl_c_in_llama_cpp_loses_nothing():
@@ -77,8 +94,10 @@ def test_the_ops_of_a_graph_that_never_ended_are_kept():
     process.stdin.write("c 0\np 2000\n")
     process.stdin.flush()
     process.stdout.readline()
-    time.sleep(1)
-    os.killpg(process.pid, signal.SIGKILL)
+    try:
+        wait_until(lambda: op_counts(report())["MUL_MAT"] > 0)
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
     result = report()
     assert not result["summary"]["complete"] and op_counts(result)["MUL_MAT"] > 0
@@ -89,10 +108,13 @@ def test_the_program_outlives_opscope():
     wait_for_progress(process, 0.1)
     process.kill()
     process.wait()
-    graphs_so_far = progress_of(wait_for_progress(process, 0.4))[-1][0]
-    wait_for_progress(process, 0.8)
-    os.killpg(process.pid, signal.SIGKILL)
-    assert report()["summary"]["graph_count"] >= graphs_so_far
+    try:
+        written = graphs_written()
+        while (graphs_so_far := progress_of(wait_for_progress(process, 0.4))[-1][0]) <= written:
+            pass
+        wait_until(lambda: graphs_written() >= graphs_so_far)
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def test_a_disk_that_fills_costs_only_the_recording():
@@ -112,9 +134,27 @@ def test_a_disk_that_is_full_from_the_start_does_not_stop_the_program():
 
 @pytest.fixture(scope="module")
 def segmented(tmp_path_factory):
-    capture = tmp_path_factory.mktemp("segments") / "run.opscope"
-    record(driver("135M"), capture, stdin="d 120\n", env={"OPSCOPE_SEGMENT_MS": 300})
+    """120 tokens, written ten at a time, so that even a fast machine makes a dozen chunks and four segments."""
+    folder = tmp_path_factory.mktemp("segments")
+    capture = folder / "run.opscope"
+    command = [OPSCOPE, "run", "-q", "-o", capture, "--", *driver("135M")]
+    variables = environment(OPSCOPE_SEGMENT_MS=300, OPSCOPE_ROOFS=folder / "roofs")
+    with subprocess.Popen(command, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        for tokens in range(10, 121, 10):
+            print("d 10", file=process.stdin, flush=True)
+            assert process.stdout.readline()
+            wait_until(lambda tokens=tokens: report(capture)["summary"]["graph_count"] == tokens)
+        process.communicate()
+    assert process.returncode == 0
     return capture.read_bytes()
+
+
+def chunk_at(data, fraction):
+    """The chunk that holds this point of the file, and where its middle is."""
+    chunks = split_chunks(data)
+    ends = accumulate(map(len, chunks))
+    chunk, end = next(pair for pair in zip(chunks, ends, strict=True) if pair[1] >= fraction * len(data))
+    return chunk, end - len(chunk) // 2
 
 
 def report_of(data):
@@ -137,7 +177,9 @@ def segment_of(chunk):
 def test_later_segments_stand_alone(segmented):
     whole = report_of(segmented)
     assert whole["summary"]["lost"] == {} and whole["summary"]["graph_count"] == 120
-    kept = report_of(b"".join(chunk for chunk in split_chunks(segmented) if (segment_of(chunk) or 0) >= 2))
+    # A slow load takes segments too, but few bytes.
+    first = segment_of(chunk_at(segmented, 0.6)[0])
+    kept = report_of(b"".join(chunk for chunk in split_chunks(segmented) if (segment_of(chunk) or 0) >= first))
     graphs = kept["summary"]["graph_count"]
     assert 0 < graphs < 120 and not kept["summary"]["complete"]
     per_graph = op_counts(whole)["MUL_MAT"] // 120
@@ -147,15 +189,16 @@ def test_later_segments_stand_alone(segmented):
 
 def test_a_cut_file_gives_what_it_holds(segmented):
     counts = []
-    for fraction in (0.3, 0.6, 0.9999):
-        result = report_of(segmented[: int(len(segmented) * fraction)])
+    for fraction in (0.3, 0.6, 1):
+        # A cut between two chunks would leave nothing cut short.
+        result = report_of(segmented[: chunk_at(segmented, fraction)[1]])
         assert not result["summary"]["complete"] and "cut short" in result["notes"][0]["text"]
         counts.append(result["summary"]["op_count"])
     assert 0 < counts[0] < counts[1] < counts[2] == report_of(segmented)["summary"]["op_count"]
 
 
 def test_damage_stays_local_and_is_counted(segmented):
-    middle = len(segmented) // 2
+    _, middle = chunk_at(segmented, 0.5)
     summary = report_of(segmented[:middle] + b"\xff" * 8 + segmented[middle + 8 :])["summary"]
     assert not summary["complete"] and summary["lost"]["unreadable_bytes"] > 0 and summary["lost"]["missing_chunks"] > 0
     assert 0.5 < summary["op_count"] / report_of(segmented)["summary"]["op_count"] < 1

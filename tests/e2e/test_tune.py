@@ -110,10 +110,14 @@ echo '{{"build_commit": "0", "model_type": "x", "n_prompt": 0, "n_gen": 8,' \\
 def test_a_servers_winner_must_run_at_the_full_context_and_is_explained():
     # llama.cpp refuses a quantised V cache without flash attention.
     server = llama_with_stated_speeds('case "$*" in *q8_0*) speed=90 ;; *bf16*) speed=40 ;; *) speed=20 ;; esac')
-    result = as_json("tune", "--try", "-ctv=q8_0,bf16", "--bench", "-p 0 -n 8 -r 1", "--", *server, "-fa", "off")
+    # The default time-out follows from the stand-in's runs, and would leave the real ones 5 s.
+    flags = ["--timeout", "120s", "--try", "-ctv=q8_0,bf16", "--bench", "-p 0 -n 8 -r 1"]
+    result = as_json("tune", *flags, "--", *server, "-fa", "off")
     assert result["summary"]["winner"] == "-ctv bf16"
     assert "at the full context" in by_name(result["candidates"])["-ctv q8_0"]["failure"]
-    assert any("MUL_MAT" in row["name"] for row in result["rows"])
+    # Which eight rows changed most is chance, but there are too few others to leave out all of these.
+    ops = ("MUL_MAT", "RMS_NORM", "ROPE", "SET_ROWS", "SOFT_MAX", "SWIGLU", "ADD")
+    assert any(row["name"].startswith(ops) and row["a_ns"] and row["b_ns"] for row in result["rows"])
     assert by_name(as_json("gate", "tuned.toml", "-n", 1)["checks"])["decode"]["value"] == 40
     assert "nothing like --mlock" in refusal("tune", "--try", "--mlock", "--", *server)
 

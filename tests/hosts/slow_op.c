@@ -1,4 +1,4 @@
-// Preloaded by a user, this makes the op whose tensor is named SLOW_TENSOR take SLOW_PERCENT longer.
+// Preloaded by a user, this makes the op whose tensor is named SLOW_TENSOR take SLOW_PERCENT longer, and SLOW_US more.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <ggml.h>
@@ -7,6 +7,8 @@
 
 static __thread int64_t started_us;
 static __thread int barriers_left;
+
+static int64_t setting(const char* name) { return getenv(name) ? strtol(getenv(name), NULL, 10) : 0; }
 
 bool ggml_cpu_extra_compute_forward(void* parameters, struct ggml_tensor* node) {
   static bool (*next)(void*, struct ggml_tensor*);
@@ -24,7 +26,7 @@ void ggml_barrier(void* pool) {
   if (!next) next = dlsym(RTLD_NEXT, "ggml_barrier");
   if (barriers_left && --barriers_left == 0) {
     const int64_t until_us =
-        ggml_time_us() + (ggml_time_us() - started_us) * strtol(getenv("SLOW_PERCENT"), NULL, 10) / 100;
+        ggml_time_us() + (ggml_time_us() - started_us) * setting("SLOW_PERCENT") / 100 + setting("SLOW_US");
     while (ggml_time_us() < until_us) {
     }
   }
