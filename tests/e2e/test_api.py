@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from scripts import assets
-from scripts.hosts import SOURCES, compile_host
+from scripts.hosts import SOURCES, compile_host, compile_library
 from support import SANITIZED, by_name, execute, llama, note_ids, op_counts, opscope, record, report, split_chunks
 
 INCLUDE = f"-I{assets.REPOSITORY / 'include'}"
@@ -144,6 +144,13 @@ def test_a_forked_child_records_on_its_own(host):
     result = play(host, "fork")
     assert calls(result) == {"around": 1, "parent": 1, "child": 1}
     assert result["summary"]["process_count"] == 2 and result["summary"]["complete"] and result["notes"] == []
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer brings its own allocator")
+def test_a_fork_waits_until_the_recorders_thread_holds_no_lock(host):
+    preload = f"LD_PRELOAD=$LD_PRELOAD:{compile_library('locking_allocator')}"
+    record(["sh", "-c", f'{preload} exec "$0" fork', host])
+    assert calls(report("run.opscope", "--all")) == {"around": 1, "parent": 1, "child": 1}
 
 
 def test_device_spans_keep_the_callers_times(host):

@@ -1,10 +1,10 @@
 #include "record/api/calls.h"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "record/api/name_cache.h"
 #include "record/core/session.h"
+#include "record/core/thread_id.h"
 
 // Unlike atexit, it can register a function that outlasts this library's destructors.
 extern "C" int __cxa_atexit(void (*function)(void*), void* argument, void* library);  // NOLINT(readability-*)
@@ -56,9 +56,8 @@ __attribute__((noinline, cold)) Stream* start_block() {
   me.state = &lane_states[stream.lane()];
   me.state->thread = me.latest >> kCountBits;
   me.state->names.forget_all();
-  const auto thread_id = static_cast<uint64_t>(syscall(SYS_gettid));
   const uint64_t begun = me.latest & ((uint64_t{1} << kCountBits) - 1);
-  stream.commit(put_varint(put_varint(put_head(stream.position(), Kind::kThread), thread_id), begun));
+  stream.commit(put_varint(put_varint(put_head(stream.position(), Kind::kThread), thread_id()), begun));
   if (blocks_taken.fetch_add(1, std::memory_order_relaxed) % kBlocksPerWake == kBlocksPerWake - 1) flush_capture(false);
   return &stream;
 }
@@ -213,7 +212,7 @@ __attribute__((destructor)) void end_after_all_destructors() {
 const opscope_recorder_* open_recorder() {
   if (!lane_states) {
     lane_states = static_cast<LaneState*>(reserve_memory(kMaxLanes * sizeof(LaneState)));
-    if (syscall(SYS_gettid) == getpid()) [[maybe_unused]]
+    if (thread_id() == static_cast<uint32_t>(getpid())) [[maybe_unused]]
       static thread_local const ShutdownWatch watch;
   }
   return lane_states ? &recorder : nullptr;

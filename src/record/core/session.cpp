@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -14,7 +13,9 @@
 #include <utility>
 
 #include "capture/settings.h"
+#include "record/core/fork_gate.h"
 #include "record/core/profile_switch.h"
+#include "record/core/thread_id.h"
 #include "record/core/writer.h"
 
 namespace opscope::record {
@@ -44,7 +45,7 @@ uint32_t forks = 0;
 std::array<std::atomic<void (*)(Lane&)>, 8> harvesters{};
 std::array<Reservation, 16> reservations{};
 std::atomic<size_t> reservation_count = 0;
-constinit thread_local uint32_t this_tid = 0;
+constinit thread_local bool has_named_thread = false;
 constinit thread_local bool began_outside_window = false;
 // While a leased session runs, what to call at its end.
 std::atomic<void (*)()> after_lease = nullptr;
@@ -62,10 +63,7 @@ Lane* enter_lane(bool may_change_segment) {
     lane->segment = current_segment();
     lane->events.move_to_segment(lane->segment);
   }
-  if (new_segment || this_tid == 0) {
-    if (this_tid == 0) this_tid = static_cast<uint32_t>(syscall(SYS_gettid));
-    lane->events.add(capture::ThreadInfo{this_tid});
-  }
+  if (!std::exchange(has_named_thread, true) || new_segment) lane->events.add(capture::ThreadInfo{thread_id()});
   return lane;
 }
 
@@ -88,11 +86,13 @@ void* map_memory(void* at, size_t bytes) {
 
 // The child has no writer, and must not write the parent's records again.
 void reset_in_child() {
+  ForkGate::after_fork_in_child();
+  detail::known_thread_id = 0;
   if (state.load() == State::kOff) return;
   detail::recording.store(false);
   detail::segment.store(0);
   detail::this_lane = nullptr;
-  this_tid = 0;
+  has_named_thread = false;
   session = nullptr;
   ++forks;
   for (auto& harvester : harvesters) harvester.store(nullptr);
@@ -128,7 +128,7 @@ void start_session() {
 bool prepare_process() {
   if (pthread_key_create(&lane_key, release_lane) != 0) return false;
   Clock::start();
-  pthread_atfork(nullptr, nullptr, reset_in_child);
+  pthread_atfork(ForkGate::before_fork, ForkGate::after_fork_in_parent, reset_in_child);
   return true;
 }
 

@@ -8,10 +8,13 @@
 
 namespace opscope::record {
 
+namespace detail {
+inline constinit thread_local uint32_t known_thread_id = 0;  // forgotten in a forked child
+}
+
 inline uint32_t thread_id() {
-  static constinit thread_local uint32_t id = 0;
-  if (id == 0) id = static_cast<uint32_t>(syscall(SYS_gettid));
-  return id;
+  if (detail::known_thread_id == 0) detail::known_thread_id = static_cast<uint32_t>(syscall(SYS_gettid));
+  return detail::known_thread_id;
 }
 
 }  // namespace opscope::record

@@ -13,6 +13,7 @@
 
 #include "capture/settings.h"
 #include "record/core/clock.h"
+#include "record/core/fork_gate.h"
 #include "record/core/hash.h"
 #include "record/core/process_facts.h"
 
@@ -114,9 +115,11 @@ bool Writer::start(const Window& window, void (*when_done)()) {
     static_cast<Writer*>(self)->run();
     return nullptr;
   };
+  ForkGate::begin_work();
   const int error = pthread_create(&thread, nullptr, run, this);
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   if (error != 0) {
+    ForkGate::end_work();
     detail::recording.store(false);
     return false;
   }
@@ -150,7 +153,9 @@ void Writer::run() {
   if (window_.is_open()) announce_start();
   while (!failed_ && !(when_done_ && window_.is_closed())) {
     const timespec deadline = to_timespec(std::min(monotonic_ns() + kFlushPeriodNs, window_.due_ns()));
+    ForkGate::end_work();
     sem_clockwait(&wake_, CLOCK_MONOTONIC, &deadline);
+    ForkGate::begin_work();
     const uint32_t asked = flushes_asked_.load();
     const Window::Change change = window_.advance(monotonic_ns());
     if (change == Window::Change::kOpened) announce_start();
@@ -162,6 +167,7 @@ void Writer::run() {
   detail::recording.store(false);
   flushes_done_.store(UINT32_MAX);
   if (when_done_) when_done_();
+  ForkGate::end_work();
 }
 
 void Writer::flush(bool ending, bool closing) {
@@ -212,7 +218,9 @@ void Writer::write_chunk() {
   if (chunk_.empty()) return;
   const capture::Bytes bytes = chunk_.finish();
   segment_bytes_ += bytes.size();
+  ForkGate::end_work();
   const int error = failed_ ? 0 : append_to_file(setup_.path, bytes, may_be_replaced_);
+  ForkGate::begin_work();
   // A host that is briefly out of descriptors costs one chunk, which the reader counts as missing.
   if (error == 0 || error == EMFILE || error == ENFILE) return;
   failed_ = true;
