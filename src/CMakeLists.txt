@@ -29,4 +29,4 @@ endforeach()
 
 add_executable(opscope cli/main.cpp)
 target_link_libraries(opscope PRIVATE opscope_cli)
-add_dependencies(opscope opscope_recorder)
+add_dependencies(opscope opscope_recorder opscope_experiments)

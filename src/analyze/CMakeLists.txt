@@ -1,1 +1,1 @@
-add_layer(analyze opscope_model)
+add_layer(analyze opscope_model opscope_flags)

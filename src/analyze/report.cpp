@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyze/declared/sections.h"
+#include "analyze/experiments/experiments.h"
 #include "analyze/findings/findings.h"
 #include "analyze/flame.h"
 #include "analyze/imported_report.h"
@@ -103,6 +104,7 @@ Report make_report(const Profile& profile, const ReportOptions& options) {
   }
   add_declared_sections(profile, options, report);
   if (profile.trace.imported) fit_to_import(profile, options, report);
+  add_experiments(profile, options, report);
   add_rankings(profile, options, report);
   if (options.top) keep_top(report, *options.top);
   return report;

@@ -75,6 +75,16 @@ std::vector<model::Note> notes_on(const model::Trace& trace) {
     }
     notes.push_back({"lost", fmt::format("Lost: {}.", fmt::join(losses, ", "))});
   }
+  if (!run.experiments.empty()) {
+    const bool replaces_ops = run.experiments.contains("q4-routes") || run.experiments.contains("replay");
+    const bool steps = replaces_ops || run.experiments.contains("numerics");
+    notes.push_back(
+        {"experiment",
+         fmt::format("This was an experiment (--{}), so its times say little: {}.", fmt::join(run.experiments, ", --"),
+                     replaces_ops ? "ops were replaced, which changes the program's results"
+                     : steps      ? "each op ran alone and unfused, which may change how results round"
+                                  : "each captured kernel ran alone")});
+  }
   notes.insert(notes.end(), run.notes.begin(), run.notes.end());
   const auto sets_gpu_mode = [](const model::Process& process) {
     return std::ranges::any_of(process.variables,
@@ -87,7 +97,7 @@ std::vector<model::Note> notes_on(const model::Trace& trace) {
          "--gpu had no effect, because no graph ran on a GPU. The program's own log says which devices it found."});
   }
   if (trace.splits.empty() && !trace.imported && trace.declared.events == 0 && run.why_incomplete.empty() &&
-      run.notes.empty()) {
+      run.notes.empty() && !run.experiments.contains("capture-kernels")) {
     notes.push_back(
         run.processes.empty()
             ? model::Note{"no-ggml",
@@ -146,8 +156,9 @@ void add_summary(const Profile& profile, Report& report) {
   if (const std::string setup = describe_setup(profile); !setup.empty()) report.heading.push_back(setup);
   std::string totals = format_time(static_cast<double>(run.wall_ns)) + " wall";
   if (graph_ns > 0) {
-    totals += fmt::format(" · {} in {} graph{} · {} ops", format_time(static_cast<double>(graph_ns)),
-                          format_count(static_cast<double>(graphs)), graphs == 1 ? "" : "s", format_count(op_count));
+    totals += fmt::format(" · {} in {} graph{}", format_time(static_cast<double>(graph_ns)),
+                          format_count(static_cast<double>(graphs)), graphs == 1 ? "" : "s");
+    if (run.experiments.empty()) totals += fmt::format(" · {} ops", format_count(op_count));
   }
   if (run.processes.size() > 1) totals += fmt::format(" · {} processes", run.processes.size());
   if (run.exit_status.value_or(0) != 0) totals += fmt::format(" · exit status {}", *run.exit_status);

@@ -22,6 +22,7 @@ enum class Unit : uint8_t {
   kShareBar,
   kChange,
   kNumber,
+  kValue,  // of any size, to four figures
   // With a fixed unit, which the header names, and a fixed number of decimals.
   kMilliseconds,
   kMicroseconds,
@@ -70,6 +71,9 @@ struct Finding {
   // Where its evidence lies, if it is about one stage of the profile, or one layer.
   std::optional<uint32_t> stage = {};
   std::optional<int> layer = {};
+  std::string paste = {};  // for a shell, and so never wrapped or cut
+
+  std::string advice_with_paste() const { return paste.empty() ? advice : advice + " " + paste; }
 };
 
 // A whole number, such as a count or a time. Sampled figures are scaled, and so arrive as doubles.

@@ -39,6 +39,7 @@ constexpr std::string_view kCpu = "cpu";
 constexpr std::string_view kCores = "cores";
 constexpr std::string_view kMemoryBytes = "memory_bytes";
 constexpr std::string_view kRoof = "roof";
+constexpr std::string_view kExperiment = "experiment";  // its flag, without the dashes
 }  // namespace property
 
 // The process's totals at the time of its chunk.

@@ -12,4 +12,15 @@ constexpr const char* kTrimmedVariable = "OPSCOPE_TRIMMED";   // the launcher re
 constexpr const char* kCuptiVariable = "OPSCOPE_CUPTI";
 constexpr const char* kSegmentVariable = "OPSCOPE_SEGMENT_MS";
 
+// Only the recorder with experiments reads these.
+constexpr const char* kNumericsVariable = "OPSCOPE_NUMERICS";
+constexpr const char* kDumpVariable = "OPSCOPE_DUMP";
+constexpr const char* kDumpFolderVariable = "OPSCOPE_DUMP_FOLDER";
+constexpr const char* kDumpFormatVariable = "OPSCOPE_DUMP_FORMAT";
+constexpr const char* kRoutesVariable = "OPSCOPE_Q4_ROUTES";
+constexpr const char* kKernelsVariable = "OPSCOPE_CAPTURE_KERNELS";
+constexpr const char* kBundleVariable = "OPSCOPE_BUNDLE";
+constexpr const char* kReplayVariable = "OPSCOPE_REPLAY";
+constexpr const char* kReplayCheckVariable = "OPSCOPE_REPLAY_CHECK";
+
 }  // namespace opscope::capture

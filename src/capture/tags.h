@@ -58,6 +58,14 @@ enum class Tag : uint8_t {
   kQueueCommand = 72,
   kQueueDevice = 73,
   kSteppedOps = 74,
+
+  kValueSubject = 80,
+  kNodeValues = 81,
+  kFaultInput = 82,
+  kSavedFile = 83,
+  kRouteTrial = 84,
+  kUnroutedProduct = 85,
+  kAttentionCall = 86,
 };
 
 }  // namespace opscope::capture

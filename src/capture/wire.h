@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -85,6 +86,7 @@ class Encoder {
       at_ = put_varint(at_, static_cast<uint64_t>(value));
     }
   }
+  void put(float value) { put(std::bit_cast<uint32_t>(value)); }
   void put(Bytes bytes) {
     put(bytes.size());
     if (fits(bytes.size())) at_ = std::copy(bytes.begin(), bytes.end(), at_);
@@ -125,6 +127,11 @@ class Decoder {
     } else {
       value = static_cast<T>(raw);
     }
+  }
+  void get(float& value) {
+    uint32_t bits = 0;
+    get(bits);
+    value = std::bit_cast<float>(bits);
   }
   void get(Bytes& bytes) {
     size_t size = 0;

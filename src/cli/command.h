@@ -52,6 +52,7 @@ Command query_command();
 Command peak_command();
 Command attach_command();
 Command doctor_command();
+Command replay_command();
 Command completions_command(const std::vector<Command>& all);
 Command man_command(const std::vector<Command>& all);
 

@@ -28,6 +28,7 @@ struct DiffFlags {
   std::string format = "text";
   std::string top;
   std::string fail_above;
+  std::string tolerance;
   FilterFlags filter;
 };
 
@@ -96,6 +97,7 @@ int compare(const DiffFlags& flags) {
   analyze::DiffOptions options{flags.by, flags.filter.parse(), std::nullopt, std::nullopt};
   if (!flags.top.empty()) options.top = parse_count("--top", flags.top);
   if (!flags.fail_above.empty()) options.fail_above = parse_percentage("--fail-above", flags.fail_above);
+  if (!flags.tolerance.empty()) options.tolerance = parse_percentage("--tolerance", flags.tolerance);
   const auto [a, b] = flags.runs.empty() ? load_sides(flags) : run_sides(flags);
   const analyze::Diff diff = analyze::make_diff(a, b, options);
   print(stdout, render(diff.report, flags.format, stdout));
@@ -113,6 +115,8 @@ Command diff_command() {
       {"--keep", "FOLDER", "Keep the captures that --run makes", &flags.keep},
       {"--fail-above", "PERCENT", "Exit with 1 if a phase is this much slower in B, and by more than noise",
        &flags.fail_above},
+      {"--tolerance", "PERCENT", "For captures with --numerics: how far tensors may differ; 1% by default",
+       &flags.tolerance},
       {"--by", "KEY", "What to group changes by", &flags.by, {analyze::kDiffKeys.begin(), analyze::kDiffKeys.end()}},
       format_option(flags.format),
       {"--top", "N", "Show the N largest changes; 0 shows all", &flags.top},

@@ -8,10 +8,10 @@
 int main(int argc, char** argv) {
   using namespace opscope::cli;
   try {
-    std::vector<Command> commands = {run_command(),    attach_command(), report_command(), diff_command(),
-                                     view_command(),   export_command(), query_command(),  peak_command(),
-                                     doctor_command(), flags_command(),  gate_command(),   tune_command(),
-                                     compare_command()};
+    std::vector<Command> commands = {run_command(),     attach_command(), report_command(), diff_command(),
+                                     view_command(),    export_command(), query_command(),  peak_command(),
+                                     doctor_command(),  flags_command(),  gate_command(),   tune_command(),
+                                     compare_command(), replay_command()};
     commands.push_back(completions_command(commands));
     commands.push_back(man_command(commands));
     return parse_and_run(commands, {argv + 1, argv + argc});

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "capture/profile_switch.h"
+#include "cli/experiment_flags.h"
 #include "cli/exporting.h"
 #include "cli/recording_flags.h"
 #include "cli/reporting.h"
@@ -17,6 +18,7 @@ struct RunFlags {
   launch::RecordingRequest request;
   Reporting reporting;
   RecordingFlags recording;
+  ExperimentFlags experiments;
   RunPreset preset;
   bool quiet = false;
   bool no_peak = false;
@@ -49,9 +51,11 @@ void present(const RunFlags& flags, const launch::Recorded& recorded) {
     const bool for_people = flags.reporting.is_for_people();
     if (for_people) print(stderr, "\n");
     model::Trace trace = read_showing_progress(recorded.path);
-    if (!flags.no_peak && trace.run.why_incomplete.empty()) add_missing_roofs(trace, recorded.path);
+    if (!flags.no_peak && trace.run.why_incomplete.empty() && trace.run.experiments.empty())
+      add_missing_roofs(trace, recorded.path);
     flags.reporting.report(std::move(trace), recorded.path, stderr);
-    if (for_people) print(stderr, "\nFor more: opscope report " + shell_word(recorded.path) + " --all\n");
+    const char* more = flags.request.experiments.empty() ? " --all\n" : " --top 0\n";
+    if (for_people) print(stderr, "\nFor more: opscope report " + shell_word(recorded.path) + more);
   } catch (const std::exception& error) {
     tell(error.what());
   }
@@ -76,11 +80,13 @@ Command run_command() {
   };
   for (Option& option : flags.preset.options()) command.options.push_back(std::move(option));
   for (Option& option : flags.recording.options()) command.options.push_back(std::move(option));
+  for (Option& option : flags.experiments.options()) command.options.push_back(std::move(option));
   for (Option& option : flags.reporting.options()) command.options.push_back(std::move(option));
   command.program = &flags.request.child.command;
   command.examples = {
       {"opscope run -- llama-cli -m model.gguf -p hello", "Profile a program as it is"},
       {"opscope run -o fa.opscope -- llama-bench -m model.gguf -fa 0,1", "Each test becomes a context of its own"},
+      {"opscope run --numerics -- llama-cli -m model.gguf -p hello", "Where does the first NaN come from?"},
   };
   command.run = []() -> int {
     if (!flags.preset.apply(flags.request.child.command)) return kSuccess;
@@ -88,6 +94,7 @@ Command run_command() {
       throw std::runtime_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
     flags.reporting.check();
     flags.recording.apply(flags.request);
+    flags.experiments.apply(flags.request);
     flags.request.variables = flags.preset.variables_in_effect();
     flags.request.roofs = as_lines(cached_roofs());
     const launch::Recorded recorded = launch::record(flags.request);

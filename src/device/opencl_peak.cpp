@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "device/compute_device.h"
+#include "device/opencl_devices.h"
 #include "device/peak.h"
 #include "device/vendor_library.h"
 
@@ -40,20 +41,6 @@ Value ask(cl_device_id device, cl_device_info which) {
   Value value{};
   OPSCOPE_CALL(opencl(), clGetDeviceInfo, device, which, sizeof value, &value, nullptr);
   return value;
-}
-
-std::vector<cl_device_id> find_devices() {
-  std::array<cl_platform_id, 16> platforms{};
-  cl_uint count = 0;
-  if (!opencl() || OPSCOPE_CALL(opencl(), clGetPlatformIDs, platforms.size(), platforms.data(), &count) != CL_SUCCESS)
-    return {};
-  std::vector<cl_device_id> devices;
-  for (cl_uint i = 0; i < std::min<size_t>(count, platforms.size()); ++i) {
-    std::array<cl_device_id, 16> its{};
-    OPSCOPE_CALL(opencl(), clGetDeviceIDs, platforms[i], CL_DEVICE_TYPE_ALL, its.size(), its.data(), nullptr);
-    devices.insert(devices.end(), its.begin(), std::ranges::find(its, nullptr));
-  }
-  return devices;
 }
 
 DeviceName name_of(cl_device_id device) {
@@ -126,7 +113,7 @@ class OpenClDevice final : public ComputeDevice {
 
 std::vector<model::Roof> measure_opencl(const Wanted& wanted) {
   std::vector<model::Roof> roofs;
-  for (cl_device_id id : find_devices()) {
+  for (cl_device_id id : find_opencl_devices(opencl())) {
     if (!wanted(name_of(id))) continue;
     OpenClDevice device(id);
     std::ranges::copy(measure_roofs(device, name_of(id).name), std::back_inserter(roofs));

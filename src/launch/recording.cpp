@@ -51,6 +51,14 @@ void set_window(RecordingRequest& request) {
   variables[capture::kSegmentVariable] = std::to_string(segment_ms_for(*request.keep_ns));
 }
 
+// The recorder with the experiments built in.
+fs::path find_experiments() {
+  const fs::path usual = find_recorder();
+  fs::path path = usual.parent_path() / "experiments" / usual.filename();
+  if (!fs::is_regular_file(path)) throw std::runtime_error("cannot find " + path.string() + "; install opscope again");
+  return path;
+}
+
 }  // namespace
 
 fs::path find_recorder() {
@@ -71,7 +79,7 @@ Recorded record(RecordingRequest request) {
   Child& child = request.child;
   check_program(child.command.at(0));
   refuse_to_replace_input(request);
-  fs::path recorder = find_recorder();
+  fs::path recorder = request.experiments.empty() ? find_recorder() : find_experiments();
   // The loader splits LD_PRELOAD at these, and knows no way to quote them.
   std::optional<TemporaryDirectory> alias;
   if (recorder.string().find_first_of(" :$") != std::string::npos) {
@@ -85,6 +93,8 @@ Recorded record(RecordingRequest request) {
     add_run_facts(chunk, child.command, request.roofs);
     for (const std::string& variable : request.variables)
       chunk.add(capture::Property{capture::property::kVariable, variable});
+    for (const std::string& name : request.experiments)
+      chunk.add(capture::Property{capture::property::kExperiment, name});
   });
   if (file.error() != 0) {
     return {"",
@@ -97,7 +107,7 @@ Recorded record(RecordingRequest request) {
   const char* preloaded = std::getenv("LD_PRELOAD");
   child.variables["LD_PRELOAD"] = (preloaded && *preloaded ? std::string(preloaded) + ":" : "") + recorder.string();
   child.variables[capture::kOutputVariable] = fs::absolute(file.path()).string();
-  enable_vulkan_layer(child, recorder);
+  if (request.experiments.empty()) enable_vulkan_layer(child, recorder);
   set_window(request);
   std::optional<Trimmer> trimmer;
   if (request.keep_ns) trimmer.emplace(file.path(), *request.keep_ns);

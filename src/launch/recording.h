@@ -15,7 +15,8 @@ struct RecordingRequest {
   std::vector<std::string> variables = {};  // to store, each `NAME=value` and already redacted
   int64_t delay_ns = 0;
   std::optional<int64_t> duration_ns = {};
-  std::optional<int64_t> keep_ns = {};  // of the newest part
+  std::optional<int64_t> keep_ns = {};        // of the newest part
+  std::vector<std::string> experiments = {};  // by their flags; the child's variables hold their settings
 };
 
 struct Recorded {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -57,6 +58,7 @@ struct Run {
   std::string why_incomplete;           // empty for a complete run
   std::map<std::string, int64_t> lost;  // by cause; no entry is 0
   std::vector<Note> notes;
+  std::set<std::string> experiments;  // by their flags, without the dashes
 
   void count_lost(const std::string& cause, int64_t count) {
     if (count > 0) lost[cause] += count;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "model/declared.h"
+#include "model/experiments.h"
 #include "model/graph.h"
 #include "model/imported.h"
 #include "model/run.h"
@@ -58,6 +59,7 @@ struct Trace {
   std::vector<Kernel> kernels;
   Declared declared;
   Imported imported;
+  Experiments experiments;
 
   std::span<const Span> ops_of(const Split& split) const {
     return std::span(ops).subspan(split.first_op, split.op_count);

@@ -16,21 +16,24 @@ target_include_directories(opscope_record_buffers SYSTEM PRIVATE ${CAPSTONE_INCL
 target_compile_options(opscope_record_buffers PRIVATE ${recorder_options})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-list(REMOVE_ITEM sources ${tested_sources} preload.cpp linked/start.cpp)
+list(REMOVE_ITEM sources ${tested_sources} preload.cpp no_experiments.cpp linked/start.cpp)
 add_library(opscope_record OBJECT ${sources} ../capture/chunk_builder.cpp ../capture/redact.cpp ../elf/elf_file.cpp)
 target_link_libraries(opscope_record PUBLIC opscope_common)
 target_compile_options(opscope_record PUBLIC ${recorder_options})
 target_include_directories(opscope_record PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(opscope_record SYSTEM PRIVATE ${ZSTD_INCLUDE_DIR} ${CAPSTONE_INCLUDE_DIR})
 
-add_library(opscope_recorder SHARED preload.cpp)
+add_library(opscope_recorder SHARED preload.cpp no_experiments.cpp)
 set_target_properties(opscope_recorder PROPERTIES OUTPUT_NAME opscope LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # Hooks run with cold caches and predictors, where every call between files counts.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT has_lto)
 set_target_properties(opscope_record opscope_recorder PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${has_lto})
-target_link_libraries(opscope_recorder PRIVATE opscope_record opscope_record_buffers ${recorder_archives} Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(opscope_recorder PRIVATE -static-libstdc++ -static-libgcc
+# What any preloaded build of the recorder is linked with.
+add_library(opscope_preloaded INTERFACE)
+target_link_libraries(opscope_preloaded INTERFACE opscope_record_buffers ${recorder_archives} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(opscope_recorder PRIVATE opscope_record opscope_preloaded)
+target_link_options(opscope_preloaded INTERFACE -static-libstdc++ -static-libgcc
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--exclude-libs=ALL LINKER:--gc-sections
   LINKER:-z,now LINKER:-z,nodelete)
 install(TARGETS opscope_recorder LIBRARY DESTINATION ${OPSCOPE_RECORDER_DIR})

@@ -10,6 +10,7 @@
 #include "record/cuda/cuda.h"
 #include "record/device/node_hook.h"
 #include "record/device/stepper.h"
+#include "record/experiments.h"
 #include "record/ggml/hooks.h"
 #include "record/hook/process_hooks.h"
 #include "record/opencl/opencl.h"
@@ -28,7 +29,8 @@ bool enabled = false;
 }  // namespace
 
 void choose_hooks(bool steps) {
-  const bool collects = device::configured_mode() != device::Mode::kOff;
+  const Experiments* experiments = chosen_experiments();
+  const bool collects = !experiments && device::configured_mode() != device::Mode::kOff;
   ggml::set_device_backends(std::span(kDeviceBackends).first(collects ? kDeviceBackends.size() : 0),
                             steps ? &device::kStepping : nullptr);
   static bool added = false;
@@ -36,6 +38,10 @@ void choose_hooks(bool steps) {
   set_trigger_symbols(kTriggers);
   add_hooks({process_hooks(), ggml::backend_hooks(), ggml::buffer_hooks(), ggml::cpu_hooks(), ggml::llama_hooks(),
              ggml::program_hooks()});
+  if (experiments) {
+    add_hooks({experiments->ggml_hooks, experiments->opencl_hooks});
+    ggml::takeover = experiments->compute_split;
+  }
   if (collects)
     add_hooks({device::node_hooks(), cuda::cuda_hooks(), vulkan::vulkan_hooks(), opencl::opencl_hooks(),
                opencl::queue_hooks()});

@@ -8,10 +8,11 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "tensor/half.h"
+
 namespace opscope::tensor {
 namespace {
 
-constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr size_t kMaxRank = 32;
 constexpr size_t kMaxGgmlRank = 8;
 
@@ -34,10 +35,6 @@ uint64_t take_bits(std::string_view& bytes, size_t count, bool big_endian = fals
     bits = bits << 8 | static_cast<unsigned char>(bytes[big_endian ? i : count - 1 - i]);
   bytes.remove_prefix(count);
   return bits;
-}
-
-void put_bits(std::string& bytes, uint64_t bits, size_t count) {
-  for (size_t i = 0; i < count; ++i) bytes += static_cast<char>(bits >> (8 * i));
 }
 
 double value_of(uint64_t bits, const Element& element) {
@@ -126,21 +123,7 @@ void from_column_major(Tensor& tensor) {
   }
 }
 
-std::string with_values(std::string bytes, const Tensor& tensor) {
-  for (const double value : tensor.values) put_bits(bytes, std::bit_cast<uint32_t>(static_cast<float>(value)), 4);
-  return bytes;
-}
-
 }  // namespace
-
-float half_to_float(uint16_t bits) {
-  const int exponent = bits >> 10 & 0x1F;
-  const int fraction = bits & 0x3FF;
-  const float size = exponent == 0x1F ? (fraction ? NAN : INFINITY)
-                     : exponent == 0  ? std::ldexp(static_cast<float>(fraction), -24)
-                                      : std::ldexp(static_cast<float>(fraction | 0x400), exponent - 25);
-  return bits & 0x8000 ? -size : size;
-}
 
 bool is_npy(std::string_view bytes) { return bytes.starts_with(kNpyMagic); }
 
@@ -176,28 +159,5 @@ Tensor parse_npy(std::string_view bytes) {
 }
 
 Tensor parse_ggml_tensor(std::string_view bytes) { return read_values(ggml_layout(bytes)); }
-
-std::string to_npy(const Tensor& tensor) {
-  constexpr size_t kPreambleBytes = 10;
-  constexpr size_t kAlignment = 64;
-  std::string header = fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   fmt::join(tensor.shape, ", "), tensor.shape.size() == 1 ? "," : "");
-  header.append(kAlignment - 1 - (kPreambleBytes + header.size()) % kAlignment, ' ').push_back('\n');
-  std::string bytes(kNpyMagic);
-  put_bits(bytes, 1, 2);
-  put_bits(bytes, header.size(), 2);
-  return with_values(bytes + header, tensor);
-}
-
-std::string to_ggml_tensor(const Tensor& tensor) {
-  const std::vector<int64_t> shape = tensor.shape.empty() ? std::vector<int64_t>{1} : tensor.shape;
-  std::string bytes;
-  put_bits(bytes, shape.size(), 4);
-  put_bits(bytes, tensor.name.size(), 4);
-  put_bits(bytes, 0, 4);
-  for (auto extent = shape.rbegin(); extent != shape.rend(); ++extent)
-    put_bits(bytes, static_cast<uint64_t>(*extent), 4);
-  return with_values(bytes + tensor.name, tensor);
-}
 
 }  // namespace opscope::tensor

@@ -8,6 +8,7 @@
 
 namespace opscope::tensor {
 
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr int64_t kMaxValues = int64_t{1} << 27;
 
 struct Tensor {
@@ -27,7 +28,5 @@ Tensor parse_ggml_tensor(std::string_view bytes);
 // Both write f32.
 std::string to_npy(const Tensor& tensor);
 std::string to_ggml_tensor(const Tensor& tensor);
-
-float half_to_float(uint16_t bits);
 
 }  // namespace opscope::tensor

@@ -51,6 +51,9 @@ std::string display(const analyze::Cell& cell, Unit unit) {
     case Unit::kShareBar: return analyze::format_share(value);
     case Unit::kChange: return sign + analyze::format_share(value);
     case Unit::kNumber: return analyze::format_number(value);
+    case Unit::kValue:
+      return std::abs(value) >= 1e3 && std::abs(value) < 1e7 ? analyze::format_count(value)
+                                                             : fmt::format("{:.4g}", value);
     case Unit::kMilliseconds: return fmt::format("{:.3f}", value / 1e6);
     case Unit::kMicroseconds: return fmt::format("{:.3f}", value / 1e3);
     case Unit::kThreeDecimals: return fmt::format("{:.3f}", value);

@@ -45,10 +45,11 @@ std::string to_json(const analyze::Report& report, const Style& /*style*/) {
   }
   Json findings = Json::array();
   for (const analyze::Finding& finding : report.findings) {
-    findings.push_back({{"id", finding.id},
-                        {"text", finding.advice.empty() ? finding.text : finding.text + " " + finding.advice},
-                        {"cost_ns", finding.cost_ns},
-                        {"advice", finding.advice}});
+    findings.push_back(
+        {{"id", finding.id},
+         {"text", finding.advice.empty() ? finding.text : finding.text + " " + finding.advice_with_paste()},
+         {"cost_ns", finding.cost_ns},
+         {"advice", finding.advice_with_paste()}});
   }
   Json notes = Json::array();
   for (const model::Note& note : report.notes) notes.push_back({{"id", note.id}, {"text", note.text}});

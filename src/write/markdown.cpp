@@ -50,6 +50,7 @@ std::string to_markdown(const analyze::Report& report, const Style& /*style*/) {
     const analyze::Finding& finding = report.findings[i];
     text += fmt::format("{}. {}{}\n", i + 1, escape(finding.text),
                         finding.advice.empty() ? "" : " **" + escape(finding.advice) + "**");
+    if (!finding.paste.empty()) text += "\n        " + printable(finding.paste) + "\n\n";
   }
   for (const analyze::Table& table : report.tables) {
     if (!table.data_only && (!table.rows.empty() || table.explains_absence)) text += table_of(table);

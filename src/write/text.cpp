@@ -88,6 +88,7 @@ class Screen {
     for (size_t i = 0; i < findings.size(); ++i) {
       prose(fmt::format("  {}. ", i + 1), findings[i].text, "");
       if (!findings[i].advice.empty()) prose("     → ", findings[i].advice, kCyan);
+      if (!findings[i].paste.empty()) line("       " + printable(findings[i].paste));
     }
   }
 

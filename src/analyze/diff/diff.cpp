@@ -9,6 +9,7 @@
 #include "analyze/diff/changes.h"
 #include "analyze/diff/pairing.h"
 #include "analyze/diff/totals.h"
+#include "analyze/experiments/experiments.h"
 #include "analyze/summary.h"
 #include "analyze/tables/tables.h"
 #include "analyze/units.h"
@@ -111,6 +112,20 @@ void add_totals(const TotalChanges& changes, const DiffOptions& options, Table& 
   diff.report.notes.insert(diff.report.notes.end(), changes.notes.begin(), changes.notes.end());
 }
 
+// Times mean little in such runs, so only their values are compared.
+void compare_values(const DiffSide& a, const DiffSide& b, const DiffOptions& options, Report& report) {
+  if (a.size() + b.size() > 2 || options.fail_above)
+    throw std::runtime_error(
+        "captures with --numerics are compared by their values: give one a side, and no --fail-above");
+  Report values = divergence_report(a[0].trace, b[0].trace, options);
+  values.heading.insert(values.heading.begin(), report.heading.begin(), report.heading.end());
+  std::erase_if(report.notes, [](const model::Note& note) { return note.id == "experiment"; });
+  values.notes = report.notes;
+  values.tables.push_back(setup_differences(a[0], b[0]));
+  report = std::move(values);
+  if (options.top) keep_top(report, *options.top);
+}
+
 }  // namespace
 
 Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options) {
@@ -119,6 +134,10 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
   report.heading = {"opscope diff"};
   describe_side("A", a, report);
   describe_side("B", b, report);
+  if (a[0].trace.run.experiments.contains("numerics") && b[0].trace.run.experiments.contains("numerics")) {
+    compare_values(a, b, options, report);
+    return diff;
+  }
   std::vector<const DiffInput*> inputs;
   for (const DiffSide* side : {&a, &b}) {
     for (const DiffInput& input : *side) inputs.push_back(&input);

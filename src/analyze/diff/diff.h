@@ -17,6 +17,7 @@ struct DiffOptions {
   Filter filter;
   std::optional<size_t> top;
   std::optional<double> fail_above;  // a fraction
+  double tolerance = 0.01;           // for tensors, in captures with numerics
 };
 
 struct Diff {

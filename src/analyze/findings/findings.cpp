@@ -54,6 +54,7 @@ std::string Evidence::flag(std::string_view usual, std::string_view in_bench) co
 std::vector<Finding> find_findings(const Profile& profile) {
   // These rules' advice is about ggml.
   if (profile.filter.picks_rows() || is_declared_only(profile.trace)) return {};
+  if (!profile.trace.run.experiments.empty()) return {};
   const std::vector<std::optional<Floor>> floors = floors_of(profile);
   std::vector<Finding> all;
   for (uint32_t index = 0; index < profile.stages.size(); ++index) {

@@ -6,6 +6,7 @@
 #include "read/capture/api_calls.h"
 #include "read/capture/device_ops.h"
 #include "read/capture/device_queues.h"
+#include "read/capture/experiments.h"
 #include "read/capture/host_ops.h"
 #include "read/capture/loose_commands.h"
 #include "read/capture/stepped_ops.h"
@@ -41,6 +42,7 @@ model::Trace read_capture(std::span<const uint8_t> bytes, const Progress& progre
   }
   trace.declared.has_gaps = recording.is_window;
   read_api_calls(recording, trace);
+  read_experiments(recording, trace);
   std::ranges::stable_sort(trace.marks, {}, &model::Mark::time_ns);
   return trace;
 }

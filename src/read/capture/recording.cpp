@@ -114,6 +114,7 @@ class Sorter {
     if (fact.key == property::kCpu) run_.cpu = value;
     if (fact.key == property::kCores) run_.cores = to_count(std::strtoull(value.c_str(), nullptr, 10));
     if (fact.key == property::kMemoryBytes) run_.memory_bytes = to_count(std::strtoull(value.c_str(), nullptr, 10));
+    if (fact.key == property::kExperiment) run_.experiments.insert(value);
     if (fact.key != property::kRoof) return;
     if (const auto roof = model::parse_roof(value)) run_.roofs.push_back(*roof);
   }

@@ -65,8 +65,7 @@ class Stepper {
   }
 
   void wait_for(const Tensor* result) const {
-    using Synchronize = void(Backend*);
-    reinterpret_cast<Synchronize*>(ggml::abi::words_of(backend_)[library_.layout_of(backend_)->synchronize])(backend_);
+    library_.synchronize(backend_);
     char byte = 0;
     if (result && waits_by_reading_ && functions_.read) functions_.read(result, &byte, 0, 1);
   }

@@ -62,12 +62,20 @@ int compute_node_by_node(Original<Compute> original, const Library& library, Bac
   return 0;
 }
 
-void restore_if_withdrawn(const Module* module, Backend* backend) {
-  if (const Library* library = hooks_are_withdrawn() ? Library::of(module) : nullptr) watch_backend(*library, backend);
+int hand_over(Original<Compute> original, const DeviceSplit& work, Backend* backend) {
+  const Library& library = work.library;
+  const bool is_queued = is_asynchronous(library, backend);
+  const auto compute_and_wait = [&](Graph& piece) {
+    const int status = original.call(backend, &piece);
+    if (is_queued) library.synchronize(backend);
+    return status;
+  };
+  const bool is_on_host = !is_queued && computes_in_host_memory(library, backend);
+  return takeover({work, library.backend_name(backend), is_on_host, compute_and_wait});
 }
 
 int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph) {
-  restore_if_withdrawn(original.module, backend);
+  if (hooks_are_withdrawn()) restore(original.module, backend);
   const GraphScope whole;
   const Outermost outermost(this_thread.split);
   Lane* lane = outermost && graph->node_count > 0 ? begin_activity(false) : nullptr;
@@ -77,11 +85,12 @@ int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph)
   const std::string_view name = library->backend_name(backend);
   const auto when = is_asynchronous(*library, backend) ? SplitScope::Nodes::kLast : SplitScope::Nodes::kFirst;
   SplitScope split(*lane, *library, announce_backend(*lane, *library, backend), *graph, when);
+  const DeviceSplit work{*lane, *library, *graph, this_thread.graph_serial, sampling_era};
+  if (takeover) return split.end.status = hand_over(original, work, backend);
   const bool is_queued = when == SplitScope::Nodes::kLast;
   if (!is_queued && name != "CPU" && (stepping || computes_in_host_memory(*library, backend))) {
     return split.end.status = compute_node_by_node(original, *library, backend, graph, split);
   }
-  const DeviceSplit work{*lane, *library, *graph, this_thread.graph_serial, sampling_era};
   if (const DeviceBackend* device = find_device_backend(name); device && device->begin_split(backend, work)) {
     split.end.status = original.call(backend, graph);
     device->end_split();
@@ -96,7 +105,7 @@ int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph)
 }
 
 void on_synchronize(Original<void(Backend*)> original, Backend* backend) {
-  restore_if_withdrawn(original.module, backend);
+  if (hooks_are_withdrawn()) restore(original.module, backend);
   if (this_thread.split || !busy_backends.remove(backend)) return original.call(backend);
   const Outermost outermost(this_thread.transfer);
   const Ticks start = Clock::now();

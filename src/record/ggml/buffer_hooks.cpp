@@ -40,13 +40,6 @@ void log_transfer(const Module* module, Ticks start, const Transfer& transfer) {
                                  library->tensor_name(named), buffer ? library->buffer_name(buffer) : ""});
 }
 
-void restore(const Module* module, Buffer* buffer) {
-  if (const Library* library = Library::of(module)) watch_buffer(*library, buffer);
-}
-void restore(const Module* module, Backend* backend) {
-  if (const Library* library = Library::of(module)) watch_backend(*library, backend);
-}
-
 // One copy may be made of others, and counts once. A function that returns false has left the copy to another.
 template <class Result, class... Arguments>
 __attribute__((always_inline)) inline Result timed(const Transfer& transfer, Original<Result(Arguments...)> original,

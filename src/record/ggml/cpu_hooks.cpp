@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "record/ggml/cpu_leader.h"
+#include "record/ggml/device_backend.h"
 #include "record/ggml/hooks.h"
 
 namespace opscope::record::ggml {
@@ -121,6 +122,11 @@ int on_compute(Original<Compute> original, abi::Graph* graph, abi::Plan* plan) {
   const Outermost outermost(this_thread.split);
   if (Lane* lane = outermost ? begin_activity(false) : nullptr) {
     SplitScope split(*lane, *library, 0, *graph, SplitScope::Nodes::kFirst);
+    if (takeover) {
+      const DeviceSplit work{*lane, *library, *graph, this_thread.graph_serial, sampling_era};
+      return split.end.status =
+                 takeover({work, "CPU", true, [&](abi::Graph& piece) { return original.call(&piece, plan); }});
+    }
     return split.end.status = lead_graph(original, *library, split, graph, plan);
   }
   SplitScope* split = this_thread.open_split;

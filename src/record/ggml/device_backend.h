@@ -1,6 +1,8 @@
 // How a collector for one kind of device is told about that backend's splits.
 #pragma once
 
+#include <functional>
+
 #include "record/core/lane.h"
 #include "record/ggml/library.h"
 
@@ -30,6 +32,17 @@ struct Stepping {
   int (*compute)(abi::Backend* backend, const DeviceSplit& split, Compute* original);
   void (*before_free)(const abi::Backend* backend);
 };
+
+// A split that an experiment computes in its own way.
+struct TakenSplit {
+  const DeviceSplit& split;
+  std::string_view backend;
+  bool is_on_host;
+  std::function<int(abi::Graph&)> compute_and_wait;
+};
+using Takeover = int(const TakenSplit& taken);
+// Set before any hook is installed, and null in the default recorder.
+inline Takeover* takeover = nullptr;
 
 // Call it before any hook is installed. `step` may be null.
 void set_device_backends(std::span<const DeviceBackend* const> backends, const Stepping* step);

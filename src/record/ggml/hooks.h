@@ -29,4 +29,12 @@ void watch_backend_copies(const Library& library, abi::Backend* backend, const a
 // Names the backend in this lane's segment, and returns its handle.
 uint64_t announce_backend(Lane& lane, const Library& library, abi::Backend* backend);
 
+// For hooks that have been withdrawn: gives the object its own functions back.
+inline void restore(const Module* module, abi::Buffer* buffer) {
+  if (const Library* library = Library::of(module)) watch_buffer(*library, buffer);
+}
+inline void restore(const Module* module, abi::Backend* backend) {
+  if (const Library* library = Library::of(module)) watch_backend(*library, backend);
+}
+
 }  // namespace opscope::record::ggml

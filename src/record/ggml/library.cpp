@@ -105,6 +105,10 @@ abi::Oversized<abi::Graph> Library::view_of_node(const abi::Graph& graph, int in
   return view;
 }
 
+void Library::synchronize(abi::Backend* backend) const {
+  reinterpret_cast<void (*)(abi::Backend*)>(abi::words_of(backend)[layout_of(backend)->synchronize])(backend);
+}
+
 bool Library::on_host(const abi::Tensor& tensor) const {
   abi::Buffer* buffer = tensor.view_source ? tensor.view_source->buffer : tensor.buffer;
   return !buffer || in_host_memory(buffer);

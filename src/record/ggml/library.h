@@ -25,6 +25,8 @@ struct Library {
   }
   // A graph of one of the nodes. ggml has a function for this, but newer builds do not export it.
   abi::Oversized<abi::Graph> view_of_node(const abi::Graph& graph, int index) const;
+  // Waits for a backend that queues its work.
+  void synchronize(abi::Backend* backend) const;
   bool on_host(const abi::Tensor& tensor) const;
   bool in_host_memory(abi::Buffer* buffer) const;
 

@@ -28,12 +28,6 @@ void* on_dlsym(Original<void*(void*, const char*)> original, void* library, cons
   return function ? hooked_version_of(name, function) : nullptr;
 }
 
-bool calls_foreign_functions(const Module& module) {
-  return module.imports("ffi_call") || module.own_symbol("ffi_call") ||
-         module.file_name().starts_with("_cffi_backend") || module.file_name().starts_with("_ctypes") ||
-         module.own_symbol("PyInit__ctypes");
-}
-
 constexpr std::array kHooks = {
     Hook{"dlsym", kWrap<on_dlsym>, calls_foreign_functions},
     Hook{"_exit", kWrap<on_exit>},
@@ -46,6 +40,12 @@ constexpr std::array kHooks = {
 };
 
 }  // namespace
+
+bool calls_foreign_functions(const Module& module) {
+  return module.imports("ffi_call") || module.own_symbol("ffi_call") ||
+         module.file_name().starts_with("_cffi_backend") || module.file_name().starts_with("_ctypes") ||
+         module.own_symbol("PyInit__ctypes");
+}
 
 std::span<const Hook> process_hooks() { return kHooks; }
 

@@ -7,4 +7,7 @@ namespace opscope::record {
 
 std::span<const Hook> process_hooks();
 
+// Whether the module is a language's bridge to C, whose lookups by name are hooked.
+bool calls_foreign_functions(const Module& module);
+
 }  // namespace opscope::record

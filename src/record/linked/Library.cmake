@@ -5,7 +5,7 @@ file(GLOB naming_sources ggml/* device/* cuda/* vulkan/*.cpp)
 add_custom_command(OUTPUT ${list_source}
   COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${CMAKE_CURRENT_SOURCE_DIR} -DOUTPUT=${list_source} -P ${CMAKE_CURRENT_LIST_DIR}/list_functions.cmake
   DEPENDS ${naming_sources} ${CMAKE_CURRENT_LIST_DIR}/list_functions.cmake)
-add_library(opscope_record_start OBJECT linked/start.cpp ${list_source})
+add_library(opscope_record_start OBJECT linked/start.cpp no_experiments.cpp ${list_source})
 target_link_libraries(opscope_record_start PRIVATE opscope_common)
 target_compile_options(opscope_record_start PRIVATE ${recorder_options} -Wno-overlength-strings)
 

@@ -68,7 +68,7 @@ void add_report(const Profile& profile, Database& database) {
   for (const auto& [cause, count] : profile.trace.run.lost) add_fact({"lost." + cause, count});
   const auto add_finding = database.inserter("findings", 4);
   for (const analyze::Finding& finding : report.findings)
-    add_finding({finding.id, finding.text, finding.advice, finding.cost_ns});
+    add_finding({finding.id, finding.text, finding.advice_with_paste(), finding.cost_ns});
   if (const analyze::Table* phases = report.find_table("phases"))
     copy_table(database, *phases, {"name", "context", "graphs", "tokens", "total_ns", "tokens_per_second"});
   copy_table(database, analyze::stages_table(profile),

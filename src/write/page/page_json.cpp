@@ -20,6 +20,7 @@ const char* name_of(Unit unit) {
     case Unit::kShare: return "share";
     case Unit::kShareBar: return "shareBar";
     case Unit::kChange: return "change";
+    case Unit::kValue:
     case Unit::kNumber: return "number";
     case Unit::kMilliseconds: return "milliseconds";
     case Unit::kMicroseconds: return "microseconds";
@@ -82,7 +83,7 @@ class Converter {
   Json of(const analyze::Finding& finding) const {
     return {{"id", finding.id},
             {"text", of(finding.text)},
-            {"advice", of(finding.advice)},
+            {"advice", of(finding.advice_with_paste())},
             {"cost_ns", finding.cost_ns},
             {"stage", finding.stage ? Json(*finding.stage) : Json()},
             {"layer", finding.layer ? Json(*finding.layer) : Json()}};

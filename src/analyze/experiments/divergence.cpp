@@ -1,0 +1,103 @@
+#include <fmt/format.h>
+
+#include "analyze/experiments/experiments.h"
+#include "analyze/tables/tables.h"
+#include "analyze/units.h"
+
+namespace opscope::analyze {
+namespace {
+
+using model::NodeResult;
+
+// Infinite if they differ in what is not finite.
+double difference_of(const NodeResult& a, const NodeResult& b) {
+  if (a.values.nans != b.values.nans || a.values.infinities != b.values.infinities) return INFINITY;
+  double squares = 0;
+  for (size_t i = 0; i < a.sketch.size(); ++i) squares += std::pow(static_cast<double>(a.sketch[i]) - b.sketch[i], 2);
+  return squares == 0 ? 0 : std::isfinite(squares) ? std::sqrt(squares) / std::max(a.norm, b.norm) : INFINITY;
+}
+
+struct Pair {
+  const NodeResult* a;
+  const NodeResult* b;
+  double difference;
+};
+
+std::vector<Pair> pair_results(const model::Experiments& a, const model::Experiments& b) {
+  std::map<std::pair<uint32_t, uint64_t>, const NodeResult*> of_b;
+  for (const NodeResult& result : b.early_results) of_b[{result.graph, b.nodes[result.node].identity}] = &result;
+  std::vector<Pair> pairs;
+  for (const NodeResult& result : a.early_results) {
+    const auto other = of_b.find({result.graph, a.nodes[result.node].identity});
+    if (other != of_b.end() && other->second->values.shape == result.values.shape)
+      pairs.push_back({&result, other->second, difference_of(result, *other->second)});
+  }
+  return pairs;
+}
+
+}  // namespace
+
+Report divergence_report(const model::Trace& a, const model::Trace& b, const DiffOptions& options) {
+  const std::vector<Pair> pairs = pair_results(a.experiments, b.experiments);
+  if (pairs.empty())
+    throw std::runtime_error("the captures have no tensor in common; record both with the same model and input");
+  const auto where = [&](const Pair& pair) {
+    return fmt::format("{} in graph {}", describe_node(a.experiments.nodes[pair.a->node]), pair.a->graph);
+  };
+  Table table{
+      "divergence",
+      "Where the difference grows",
+      {{"graph", "graph", Unit::kCount},
+       {"name", "tensor"},
+       {"op", "op"},
+       {"weight", "weight", Unit::kText, 2},
+       {"a_backend", "A on", Unit::kText, 3},
+       {"b_backend", "B on", Unit::kText, 3},
+       {"difference", "difference", Unit::kValue},
+       {"a_non_finite", "A not finite", Unit::kCount, 1},
+       {"b_non_finite", "B not finite", Unit::kCount, 1}},
+      {},
+      {"Each row at least doubles the difference, or is the first past the tolerance. Differences are relative, "
+       "and estimated from 32 sums of each tensor: to within about a quarter."},
+      20};
+  double largest = 0;
+  double listed = 0;
+  const Pair* first = nullptr;
+  const Pair* parting = nullptr;
+  for (const Pair& pair : pairs) {
+    if (!first && pair.difference > 0) first = &pair;
+    if (!parting && pair.difference > options.tolerance) parting = &pair;
+    largest = std::max(largest, pair.difference);
+    if (parting != &pair && !(pair.difference > 2 * listed)) continue;
+    listed = pair.difference;
+    const model::MeasuredNode& node = a.experiments.nodes[pair.a->node];
+    table.rows.push_back({whole(pair.a->graph), node.name, node.op, text_or_unknown(node.weight), node.backend,
+                          b.experiments.nodes[pair.b->node].backend, ratio(pair.difference, 1),
+                          whole(pair.a->values.non_finite()), whole(pair.b->values.non_finite())});
+  }
+  Report report;
+  const std::string compared =
+      fmt::format("Compared {} of A's {} results in the first {} graphs", format_count(pairs.size()),
+                  format_count(a.experiments.early_results.size()), pairs.back().a->graph);
+  report.heading = {compared + (!first    ? ": all are the same."
+                                : parting ? "."
+                                          : fmt::format(": none differs by more than {:.2g}.", largest))};
+  if (parting) {
+    report.findings.push_back(
+        {"diverges",
+         fmt::format("The runs part ways at {}, {}.", where(*parting),
+                     std::isfinite(parting->difference) ? "by " + format_share(parting->difference)
+                                                        : "where only one is finite"),
+         (first == parting ? "All before it is the same."
+                           : "The first difference of any size is at " + where(*first) + ".") +
+             " Use --dump and `opscope compare` to see the values."});
+  }
+  report.summary = {{"compared_results", whole(pairs.size())},
+                    {"tolerance", Cell(options.tolerance)},
+                    {"diverges", parting != nullptr}};
+  report.tables = {table};
+  report.main_table = table.key;
+  return report;
+}
+
+}  // namespace opscope::analyze

@@ -1,0 +1,23 @@
+// The report on a run with experiments.
+#pragma once
+
+#include "analyze/diff/diff.h"
+#include "analyze/report.h"
+
+namespace opscope::analyze {
+
+// Adds their notes, findings and tables. Those about time no longer hold, and make way for them.
+void add_experiments(const Profile& profile, const ReportOptions& options, Report& report);
+
+void add_numerics(const Profile& profile, Report& report);
+void add_routes(const Profile& profile, Report& report);
+
+// Where two runs with `--numerics` first part ways.
+Report divergence_report(const model::Trace& a, const model::Trace& b, const DiffOptions& options);
+
+// `ffn_out-3 (MUL_MAT with blk.3.ffn_down.weight)`.
+std::string describe_node(const model::MeasuredNode& node);
+// `a, b and c`, or the first few and how many more.
+std::string list_names(const std::vector<std::string>& names);
+
+}  // namespace opscope::analyze

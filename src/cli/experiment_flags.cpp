@@ -1,0 +1,91 @@
+#include "cli/experiment_flags.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "bundle/bundle.h"
+#include "bundle/selector.h"
+#include "capture/settings.h"
+
+namespace opscope::cli {
+namespace {
+
+// The recorder makes it once it has something to save. Nothing that exists is ever replaced.
+std::string unused_folder(std::string_view option, const std::string& chosen, const std::string& stem,
+                          std::string_view suffix) {
+  namespace fs = std::filesystem;
+  fs::path folder = chosen.empty() ? stem + std::string(suffix) : chosen;
+  for (int number = 2; chosen.empty() && fs::exists(folder); ++number)
+    folder = fmt::format("{}-{}{}", stem, number, suffix);
+  if (fs::exists(folder) && !(fs::is_directory(folder) && fs::is_empty(folder)))
+    throw std::runtime_error(fmt::format("{} is not an empty folder; name another with {}", chosen, option));
+  fs::path existing = folder = fs::absolute(folder);
+  while (!fs::exists(existing)) existing = existing.parent_path();
+  if (!fs::is_directory(existing) || access(existing.c_str(), W_OK | X_OK) != 0)
+    throw std::runtime_error(fmt::format("cannot create {}; name another folder with {}", folder.string(), option));
+  return folder;
+}
+
+}  // namespace
+
+std::vector<Option> ExperimentFlags::options() {
+  return {
+      {"--numerics", "", "Experiment: measure every tensor's range, and find the first NaN or Inf", &numerics_},
+      {"--dump", "SELECTOR", "With --numerics, save the tensors of these names, ops or weights; * and ? match any",
+       &dump_},
+      {"--dump-to", "FOLDER", "Where to save them; by default PROGRAM.dump", &dump_folder_},
+      {"--dump-format", "FORMAT", "Their form", &dump_format_, {"tensor", "npy"}},
+      {"--q4-routes", "", "Experiment: compute 4-bit products in a phone GPU's precisions, and find which overflow",
+       &routes_},
+      {"--capture-kernels", "SELECTOR",
+       "Experiment: save OpenCL launches as a bundle: NAME, FIRST..LAST or FIRST+COUNT", &kernels_},
+      {"--bundle", "FOLDER", "Where to save it; by default PROGRAM.bundle", &bundle_},
+      {"--replay", "BUNDLE", "Experiment: with GGML_OPENCL_REPLAY_FA=1, have this bundle's code compute attention",
+       &replay_},
+      {"--replay-check", "", "Also compute that attention with ggml, and report the error", &check_replay_},
+  };
+}
+
+void ExperimentFlags::apply(launch::RecordingRequest& request) const {
+  const auto require = [](bool is_given, bool has_its_flag, std::string_view message) {
+    if (is_given && !has_its_flag) throw std::runtime_error(std::string(message));
+  };
+  require(!dump_folder_.empty() || !dump_format_.empty(), !dump_.empty(), "--dump-to and --dump-format need --dump");
+  require(!bundle_.empty(), !kernels_.empty(),
+          "--bundle needs --capture-kernels; to use a bundle, give it to --replay");
+  require(check_replay_, !replay_.empty(), "--replay-check needs --replay");
+
+  auto& variables = request.child.variables;
+  const auto ask = [&](const char* experiment, const char* variable, const std::string& value) {
+    request.experiments.emplace_back(experiment);
+    variables[variable] = value;
+  };
+  const std::string program = std::filesystem::path(request.child.command.at(0)).filename();
+  if (numerics_ || !dump_.empty()) ask("numerics", capture::kNumericsVariable, "1");
+  if (!dump_.empty()) {
+    ask("dump", capture::kDumpVariable, fmt::format("{}", fmt::join(dump_, ",")));
+    variables[capture::kDumpFolderVariable] = unused_folder("--dump-to", dump_folder_, program, ".dump");
+    variables[capture::kDumpFormatVariable] = dump_format_.empty() ? "tensor" : dump_format_;
+  }
+  if (routes_) ask("q4-routes", capture::kRoutesVariable, "1");
+  if (!kernels_.empty()) {
+    [[maybe_unused]] const bundle::Selector well_formed(kernels_);
+    ask("capture-kernels", capture::kKernelsVariable, kernels_);
+    variables[capture::kBundleVariable] = unused_folder("--bundle", bundle_, program, ".bundle");
+  }
+  if (!replay_.empty()) {
+    const bundle::Bundle bundle = bundle::load(replay_);
+    if (!bundle.attention) {
+      throw std::runtime_error(
+          fmt::format("the manifest of {} does not say which memories hold q, k and v; add its "
+                      "\"attention\" with `opscope replay BUNDLE --annotate FILE`",
+                      replay_));
+    }
+    ask("replay", capture::kReplayVariable, std::filesystem::absolute(bundle.folder));
+    if (check_replay_) variables[capture::kReplayCheckVariable] = "1";
+  }
+  require(variables.contains(capture::kGpuModeVariable) || variables.contains(capture::kStepVariable),
+          request.experiments.empty(), "an experiment times no ops, so --gpu and --step need a run of their own");
+}
+
+}  // namespace opscope::cli

@@ -1,0 +1,27 @@
+// The options of `run` that ask for an experiment.
+#pragma once
+
+#include "cli/command.h"
+#include "launch/recording.h"
+
+namespace opscope::cli {
+
+class ExperimentFlags {
+ public:
+  std::vector<Option> options();
+  // Throws if a value, a bundle or a folder will not do.
+  void apply(launch::RecordingRequest& request) const;
+
+ private:
+  bool numerics_ = false;
+  std::vector<std::string> dump_;
+  std::string dump_folder_;
+  std::string dump_format_;
+  bool routes_ = false;
+  std::string kernels_;
+  std::string bundle_;
+  std::string replay_;
+  bool check_replay_ = false;
+};
+
+}  // namespace opscope::cli
