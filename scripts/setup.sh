@@ -16,7 +16,7 @@ if [[ $level != build ]]; then
 fi
 if [[ $level == test || $level == lint ]]; then
   packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz pkgconf
-    mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd ocl-icd-opencl-dev)
+    mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd ocl-icd-opencl-dev libclblast-dev)
   packages+=(chromium)
   requirements+=(playwright==1.66.1)
 fi

@@ -38,6 +38,7 @@ static const char* source =
     "  float4 sum = 0;\n"
     "  for (uint key = 0; key < used_keys; ++key) {\n"
     "    const float weight = exp(scores[row * keys + key] - largest);\n"
+    "    if (weight == 0) continue;\n"
     "    sum += weight * read_imagef(v_image, (int2)(get_global_id(0), head / group * keys + key));\n"
     "    total += weight;\n"
     "  }\n"
@@ -74,13 +75,15 @@ static float* new_values(size_t count, float spread) {
   float* values = malloc(count * sizeof *values);
   check(values ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY, "allocating");
   for (size_t i = 0; i < count; ++i)
-    values[i] = spread * ((float)((seed = seed * 1103515245 + 12345) >> 16) / 32768 - 1);
+    values[i] = spread == 0 ? 0 : spread * ((float)((seed = seed * 1103515245 + 12345) >> 16) / 32768 - 1);
   return values;
 }
 
 static cl_mem new_buffer(size_t bytes, void* contents) {
-  cl_mem buffer = clCreateBuffer(context, contents ? CL_MEM_COPY_HOST_PTR : 0, bytes, contents, &error);
+  float* zeros = new_values(bytes / 4, 0);
+  cl_mem buffer = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, contents ? contents : zeros, &error);
   check(error, "creating a buffer");
+  free(zeros);
   return buffer;
 }
 
@@ -100,9 +103,7 @@ static void attend(float* q, float* k, float* v, float scale, float* result) {
   const size_t q_count = (size_t)heads * queries * head_size;
   const size_t k_count = (size_t)kv_heads * keys * head_size;
   const cl_uint group = heads / kv_heads;
-  float* no_mask = new_values((size_t)queries * keys, 0);
-  cl_mem mask = new_buffer(4 * (size_t)queries * keys, no_mask);
-  free(no_mask);
+  cl_mem mask = new_buffer(4 * (size_t)queries * keys, NULL);
   cl_mem q_half = new_buffer(2 * q_count, NULL);
   cl_mem k_half = new_buffer(2 * k_count, NULL);
   cl_mem scores = new_buffer(4 * (size_t)heads * queries * keys, NULL);
@@ -110,7 +111,10 @@ static void attend(float* q, float* k, float* v, float scale, float* result) {
   const size_t pixels[] = {head_size / 4, (size_t)kv_heads * keys};
   const cl_image_desc shape = {
       .image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = pixels[0], .image_height = pixels[1]};
-  cl_mem v_image = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_FLOAT}, &shape, NULL, &error);
+  float* blank = new_values(k_count, 0);
+  cl_mem v_image =
+      clCreateImage(context, CL_MEM_COPY_HOST_PTR, &(cl_image_format){CL_RGBA, CL_FLOAT}, &shape, blank, &error);
+  free(blank);
   check(error, "creating an image");
 
   launch("import_q", (cl_mem[]){new_buffer(4 * q_count, q), q_half, NULL}, NULL, 1, &q_count);

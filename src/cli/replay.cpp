@@ -151,6 +151,7 @@ int replay_bundle(const ReplayFlags& flags) {
   result.why_unchecked = flags.no_check ? "of --no-check" : flags.inputs.empty() ? "" : "--input changes them";
   play(flags, bundle, result);
   print(stdout, render(replay_report(bundle, result), flags.format, stdout));
+  if (result.has_failed()) tell("the results differ from the captured ones");
   return result.has_failed() ? kThresholdFailed : kSuccess;
 }
 

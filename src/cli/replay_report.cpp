@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "analyze/experiments/experiments.h"
 #include "analyze/units.h"
 #include "tensor/raw_values.h"
 
@@ -70,11 +69,9 @@ analyze::Report replay_report(const bundle::Bundle& bundle, const Replayed& resu
                           {"verdict", "verdict"}},
                          {},
                          {}};
-  std::vector<std::string> failed;
   bool is_identical = true;
   for (const Replayed::Check& check : result.checks) {
     is_identical = is_identical && check.differing_bytes == 0;
-    if (!check.has_passed) failed.push_back(check.memory->id);
     if (!check.memory->expected && check.differing_bytes == 0) continue;
     outputs.rows.push_back({check.memory->id, whole(check.memory->bytes), check.differing_bytes,
                             analyze::ratio(check.relative_error, 1),
@@ -91,10 +88,10 @@ analyze::Report replay_report(const bundle::Bundle& bundle, const Replayed& resu
   report.heading = {"opscope replay " + bundle.folder.string(), result.device,
                     fmt::format("{} a run · {} on the device · {}", analyze::format_time(static_cast<double>(wall_ns)),
                                 analyze::format_time(static_cast<double>(device_ns)),
-                                !is_checked      ? "results not checked, because " + result.why_unchecked
-                                : is_identical   ? "results are the same, bit for bit"
-                                : failed.empty() ? "results are within the tolerance"
-                                                 : "results differ")};
+                                !is_checked            ? "results not checked, because " + result.why_unchecked
+                                : is_identical         ? "results are the same, bit for bit"
+                                : !result.has_failed() ? "results are within the tolerance"
+                                                       : "results differ")};
   if (result.device != bundle.device) {
     report.notes.push_back({"other-device", fmt::format("It was captured on {}. Devices round differently, which "
                                                         "--tolerance allows for.",
@@ -105,9 +102,7 @@ analyze::Report replay_report(const bundle::Bundle& bundle, const Replayed& resu
                             "What was checked did not change when it was captured, so the check proves "
                             "little. Capture the kernels' first run."});
   }
-  if (!failed.empty())
-    report.notes.push_back(
-        {"threshold", fmt::format("Failed: other results than captured in {}.", analyze::list_names(failed))});
+
   report.summary = {{"device", Cell(result.device)},
                     {"wall_ns", Cell(wall_ns)},
                     {"device_ns", Cell(device_ns)},

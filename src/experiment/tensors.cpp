@@ -90,7 +90,7 @@ const Tensor* Tensors::weight_of(const Tensor& node) const {
     if (root->buffer && library.buffer_usage(root->buffer) == kWeightsUsage) return root;
     // Few programs mark their buffers, and a weight may be copied to its backend. A cache is always seen through a
     // view.
-    if (is_product(node) && root == node.sources[0] && name_of(*root).find('(') == std::string::npos) return root;
+    if (is_product(node) && root == node.sources[0] && name_of(*root).find(" (") == std::string::npos) return root;
   }
   return nullptr;
 }

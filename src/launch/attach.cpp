@@ -107,20 +107,23 @@ void start_recorder(const AttachRequest& request, const std::function<std::strin
     throw std::runtime_error(
         "it is fully static, or its C library has been replaced since it started; start it with `opscope run` instead");
   }
-  BorrowedThread thread(request.pid, mappings);
-  const uint64_t control = load_recorder(request.pid, mappings, thread);
+  std::optional<BorrowedThread> thread(std::in_place, request.pid, mappings);
+  const uint64_t control = load_recorder(request.pid, mappings, *thread);
   const auto ask = [&](Request what, uint64_t data, uint64_t count) {
-    return check(thread.call(control, static_cast<uint64_t>(what), data, count));
+    return check(thread->call(control, static_cast<uint64_t>(what), data, count));
   };
   const bool has_entries = ask(Request::kPrepare, 0, request.steps) > 0;
   try {
-    for (int attempt = 1; has_entries && !patch_entries(request.pid, thread, control); ++attempt) {
+    for (int attempt = 1; has_entries && !patch_entries(request.pid, *thread, control); ++attempt) {
       if (attempt == kAttempts) throw std::runtime_error("a thread stays in the way of a patch; try again");
+      // The borrowed thread itself may be the one in the way.
+      thread.reset();
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      thread.emplace(request.pid, mappings_of(request.pid));
     }
-    ask(Request::kStart, thread.push(create_capture()), 0);
+    ask(Request::kStart, thread->push(create_capture()), 0);
   } catch (const std::exception&) {
-    ask(Request::kWithdraw, 0, 0);
+    if (thread) ask(Request::kWithdraw, 0, 0);
     throw;
   }
 }

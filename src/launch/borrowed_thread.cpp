@@ -38,20 +38,22 @@ int wait_for_stop(pid_t thread) {
 bool is_signal_on_its_way(int status) { return status >> 16 == 0; }
 
 bool is_safe_place(const StoppedThread& thread, const std::vector<Mapping>& mappings, bool may_be_running) {
+  const uint64_t address = thread.registers.program_counter();
+  const auto in =
+      std::ranges::find_if(mappings, [&](const Mapping& it) { return address >= it.begin && address < it.end; });
+  // The loader reads libraries too, in the middle of its work.
+  if (in != mappings.end() && in->file_name().starts_with("ld-")) return false;
   if (const std::optional<SystemCall> call = thread.registers.system_call(thread.id)) {
     // Conditions, semaphores and joins wait in this way; the library's own locks do not.
     if (call->number == SYS_futex)
       return (static_cast<int>(call->second_argument) & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
     return std::ranges::count(kSleepingCalls, call->number) > 0;
   }
-  const uint64_t address = thread.registers.program_counter();
-  const auto in =
-      std::ranges::find_if(mappings, [&](const Mapping& it) { return address >= it.begin && address < it.end; });
   if (!may_be_running || in == mappings.end() || !in->path.starts_with('/')) return false;
   const std::string_view file = in->file_name();
   return file.find("alloc") == std::string_view::npos &&
          std::ranges::none_of(
-             std::array{"libc.so", "libc-2", "ld-", "libpthread", "libdl", "libgcc_s", "libasan", "libopscope"},
+             std::array{"libc.so", "libc-2", "libpthread", "libdl", "libgcc_s", "libasan", "libopscope"},
              [&](const char* prefix) { return file.starts_with(prefix); });
 }
 

@@ -38,7 +38,9 @@ struct MeasuredNode {
   bool is_product = false;
   int64_t runs = 0;
   Values values;
+  // Only up to the first fault, after which any value may be garbage.
   double largest_activation = 0;
+  double largest_result = 0;
 };
 
 // One run of a node.

@@ -3,6 +3,7 @@ import signal
 import pytest
 from pages import chromium, open_tab  # noqa: F401
 
+from experiments import example, small_bundle  # noqa: F401
 from support import driver, record
 
 # A test run in the background inherits an ignored SIGINT, and would pass that on to the programs that it interrupts.

@@ -19,6 +19,13 @@ MAGIC = b"\x89OPSCOPE"
 # OPSCOPE_LLAMA_BUILDS may list other conda-forge builds, prefixes or build folders to hold the recorder to.
 LLAMA_BUILDS = os.environ.get("OPSCOPE_LLAMA_BUILDS", "5649 7700 9222").split()
 
+# lavapipe compiles each shader at its first use, and much faster without optimising.
+LAVAPIPE = {
+    "VK_ICD_FILENAMES": next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*")),
+    "GGML_VK_VISIBLE_DEVICES": 0,
+    "GALLIVM_PERF": "nopt",
+}
+
 
 def llama(build="9222"):
     return LlamaBuild.at(assets.stock_llama(int(build)) if build.isdigit() else Path(build))

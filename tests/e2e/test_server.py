@@ -83,8 +83,8 @@ def test_part_of_a_run_holds_whole_tokens(option, llama_capture):
     assert result["summary"]["complete"] and result["summary"]["exit_status"] == 0
     assert result["summary"]["wall_ns"] < 4e9
     products = op_counts(report(llama_capture, "--phase", "decode"))["MUL_MAT"] // 40
-    # Trimming may cut the oldest token off from its graph.
-    whole_tokens = (decoded, decoded - 1) if option == "--keep-last" else (decoded,)
+    # Trimming may cut the oldest tokens off from their graph: those that ran while the writer changed segments.
+    whole_tokens = range(decoded - (1 + decoded // 10 if option == "--keep-last" else 0), decoded + 1)
     assert op_counts(report("run.opscope", "--phase", "decode"))["MUL_MAT"] / products in whole_tokens
     assert [path.name for path in Path().glob("run.*")] == ["run.opscope"]
 

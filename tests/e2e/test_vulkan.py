@@ -7,14 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from support import by_name, driver, execute, note_ids, op_counts, opscope, record, report
+from support import LAVAPIPE, by_name, driver, execute, note_ids, op_counts, opscope, record, report
 
-# lavapipe compiles each shader at its first use, and much faster without optimising.
-LAVAPIPE = {
-    "VK_ICD_FILENAMES": next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*")),
-    "GGML_VK_VISIBLE_DEVICES": 0,
-    "GALLIVM_PERF": "nopt",
-}
 VALIDATED = LAVAPIPE | {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation", "VK_LOADER_DEBUG": "layer"}
 OFFLOADED = ("tiny", "gpu_layers=99", "hash=1", "flash=0")
 TOKENS = 6

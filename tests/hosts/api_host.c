@@ -90,11 +90,14 @@ static void interrupted(void) {
   task("main");
   struct sigaction action = {.sa_handler = on_timer};
   sigaction(SIGALRM, &action, NULL);
-  struct itimerval timer = {{0, 50}, {0, 50}};
-  setitimer(ITIMER_REAL, &timer, NULL);
-  nested_tasks(NULL);
-  timer = (struct itimerval){{0, 0}, {0, 0}};
-  setitimer(ITIMER_REAL, &timer, NULL);
+  // A timer that repeats by itself could leave a slow machine no time for anything else.
+  const long rounds = count / 1000;
+  count = 1000;
+  for (long round = 0; round < rounds; ++round) {
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 20}}, NULL);
+    nested_tasks(NULL);
+  }
+  setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
 }
 
 static void names(void) {

@@ -82,7 +82,6 @@ std::vector<Buffer> chunks_of(const std::filesystem::path& path) {
 
 // Mainly for the sanitizers: records that are wrong, under a checksum that is right.
 TEST(CaptureReader, SurvivesRecordsThatLie) {
-  std::mt19937 random(1);
   const char* wanted = std::getenv("OPSCOPE_MUTATIONS");
   const long rounds = wanted ? std::strtol(wanted, nullptr, 10) : 12;
   analyze::ReportOptions options;
@@ -90,6 +89,7 @@ TEST(CaptureReader, SurvivesRecordsThatLie) {
   size_t reports = 0;
   for (const auto& fixture : std::filesystem::directory_iterator(OPSCOPE_FIXTURES)) {
     if (fixture.path().extension() != ".opscope") continue;
+    std::mt19937 random(1);
     const std::vector<Buffer> sound = chunks_of(fixture.path());
     for (long round = 0; round < rounds; ++round) {
       std::vector<Buffer> chunks = sound;

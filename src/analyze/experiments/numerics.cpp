@@ -98,7 +98,7 @@ void add_overflows(const model::Experiments& found, Report& report) {
   for (const MeasuredNode& node : found.nodes) {
     if (!node.is_product || node.weight.empty()) continue;
     Peaks& its = peaks[node.weight];
-    its = {std::max(its.result, node.values.peak()), std::max(its.activation, node.largest_activation)};
+    its = {std::max(its.result, node.largest_result), std::max(its.activation, node.largest_activation)};
   }
   Table table{"fp16_overflows",
               "Weights whose products do not fit fp16",

@@ -43,6 +43,7 @@ class ExperimentReader {
                               it.is_product,
                               0,
                               {},
+                              0,
                               0});
     }
     subjects_[it.number] = entry->second;
@@ -57,7 +58,10 @@ class ExperimentReader {
     graphs_ = std::max(graphs_, result.graph);
     model::MeasuredNode& node = found_.nodes[result.node];
     ++node.runs;
-    node.largest_activation = std::max(node.largest_activation, finite_size(record.largest_activation));
+    if (!found_.first_fault) {
+      node.largest_activation = std::max(node.largest_activation, finite_size(record.largest_activation));
+      node.largest_result = std::max(node.largest_result, values.peak());
+    }
     const model::Values& sum = node.values;
     node.values = {values.shape,
                    sum.count + values.count,

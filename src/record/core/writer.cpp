@@ -50,7 +50,7 @@ int open_to_append(const char* path, bool may_be_replaced) {
 
 // One write with O_APPEND keeps the chunks of several processes apart. The file is not held open, because the host
 // may close descriptors that it does not know, and reuse their numbers. Returns 0 or an errno.
-int append_to_file(const char* path, capture::Bytes bytes, bool may_be_replaced) {
+int append_to_file(const char* path, capture::Bytes bytes, bool may_be_replaced, int attempts_left = 8) {
   if (bytes.empty()) return ENOMEM;
   const int file = open_to_append(path, may_be_replaced);
   if (file < 0) return errno;
@@ -60,6 +60,8 @@ int append_to_file(const char* path, capture::Bytes bytes, bool may_be_replaced)
     if (written > 0) bytes = bytes.subspan(static_cast<size_t>(written));
     if (written <= 0 && errno != EINTR) error = written < 0 ? errno : EIO;
   }
+  // The host has closed it, as one of all its descriptors, and the number may soon be the host's.
+  if (error == EBADF && attempts_left > 0) return append_to_file(path, bytes, may_be_replaced, attempts_left - 1);
   // A child that the host has forked meanwhile would otherwise keep the lock.
   if (may_be_replaced) flock(file, LOCK_UN);
   close(file);
@@ -222,7 +224,7 @@ void Writer::write_chunk() {
   const int error = failed_ ? 0 : append_to_file(setup_.path, bytes, may_be_replaced_);
   ForkGate::begin_work();
   // A host that is briefly out of descriptors costs one chunk, which the reader counts as missing.
-  if (error == 0 || error == EMFILE || error == ENFILE) return;
+  if (error == 0 || error == EMFILE || error == ENFILE || error == EBADF) return;
   failed_ = true;
   warn(std::string("cannot write ") + setup_.path + " (" + std::strerror(error) +
        "); recording stops here and the program runs on");

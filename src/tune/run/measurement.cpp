@@ -98,6 +98,13 @@ void Measurement::take_from(const model::Trace& trace, const flags::GateSpec& ga
     recorded[analyze::name_of(stage.phase)].tokens += static_cast<double>(stage.tokens.value_or(0));
   }
   phases.merge(recorded);
+  // A phase that the program marks need not hold a graph.
+  std::map<std::string, PhaseTime> marked;
+  for (const model::Scope& scope : trace.declared.scopes) {
+    if (scope.kind == model::ScopeKind::kPhase)
+      marked[trace.strings[scope.name]].total_ns += static_cast<double>(trace.spans[scope.span].duration_ns);
+  }
+  phases.merge(marked);
   for (const analyze::Finding& finding : analyze::find_findings(profile)) {
     if (finding.id == "cpu-fallback" && !gate.allow_fallback) fail("fallback", "backend fallback: " + finding.text);
   }

@@ -8,6 +8,7 @@
 
 #include "analyze/timeline.h"
 #include "flags/files.h"
+#include "launch/inspect.h"
 #include "read/reader.h"
 
 namespace opscope::tune {
@@ -27,6 +28,12 @@ std::optional<model::Trace> read_as_log(const std::string& text) {
   return std::nullopt;
 }
 
+bool may_mark_phases(const std::string& program) try {
+  return launch::inspect_program(program).uses_api;
+} catch (const launch::StartError&) {
+  return false;
+}
+
 }  // namespace
 
 Runner::Runner(RunSettings settings, flags::GateSpec gate) : settings_(std::move(settings)), gate_(std::move(gate)) {
@@ -40,7 +47,9 @@ bool Runner::needs_recorder(const std::string& phase, const std::string& program
   const std::string name = fs::path(program).filename();
   const bool logs_it =
       name.starts_with("whisper") || (name == "llama-bench" && flags::is_among(phase, {"prefill", "decode"}));
-  return target_->is_local() && !logs_it && std::ranges::count(analyze::kPhaseNames, phase) > 0;
+  if (!target_->is_local() || logs_it) return false;
+  if (std::ranges::count(analyze::kPhaseNames, phase) > 0) return true;
+  return phase != "wall" && phase != "peak_memory" && !flags::is_error_metric(phase) && may_mark_phases(program);
 }
 
 std::string Runner::place_for(const std::string& run, const std::string& path) const {
