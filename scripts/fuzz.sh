@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Fuzzes the readers under ASan and UBSan: fuzz.sh [SECONDS [TARGET...]]. Needs clang 15 or later, with libFuzzer.
+# Fuzzes the parsers under ASan and UBSan: fuzz.sh [SECONDS [TARGET...]]. Needs clang 15 or later, with libFuzzer.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(logs ggml-json chrome file)
+((${#targets[@]})) || mapfile -t targets < <(sed -n 's/^    {"\([a-z-]*\)",.*/\1/p' tests/fuzz/fuzz.cpp)
 build=${OPSCOPE_FUZZ_BUILD:-build-fuzz}
 
 cmake -S tests/fuzz -B "$build" -G Ninja -DCMAKE_CXX_COMPILER="${CXX:-clang++}" >/dev/null
@@ -13,11 +13,19 @@ cmake --build "$build"
 for target in "${targets[@]}"; do
   corpus=$build/corpus/$target
   mkdir -p "$corpus"
-  if [[ $target == file ]]; then
-    gzip -c tests/fixtures/import/chrome.json >"$corpus/gzip"
-    zstd -c tests/fixtures/import/llama.log >"$corpus/zstd"
-    iconv -t UTF-16 tests/fixtures/import/bench.md >"$corpus/utf-16"
-  fi
+  case $target in
+    file)
+      gzip -c tests/fixtures/import/chrome.json >"$corpus/gzip"
+      zstd -c tests/fixtures/import/llama.log >"$corpus/zstd"
+      iconv -t UTF-16 tests/fixtures/import/bench.md >"$corpus/utf-16"
+      ;;
+    manifest) cp tests/fixtures/version-1.bundle/manifest.json "$corpus" ;;
+    script) cp scripts/*.sh "$corpus" ;;
+    tensor)
+      printf '\x93NUMPY\1\0\x32\0{"descr":"<f2","fortran_order":True,"shape":(2,1)}1234' >"$corpus/npy"
+      printf '\1\0\0\0\1\0\0\0\0\0\0\0\1\0\0\0x1234' >"$corpus/ggml"
+      ;;
+  esac
   OPSCOPE_FUZZ_TARGET=$target "$build/fuzz" -max_total_time="$seconds" -max_len=4096 -timeout=20 -print_final_stats=1 \
     -artifact_prefix="$build/$target-" "$corpus" tests/fixtures/import
 done

@@ -132,6 +132,8 @@ struct Bundle {
 
 // Reads the manifest, and checks it and every file that it names.
 Bundle load(const std::filesystem::path& folder);
+// The manifest alone, with no folder.
+Bundle parse_manifest(const std::string& text);
 // Takes `attention`, `schedules` and `output` from a JSON text.
 void annotate(Bundle& bundle, const std::string& json);
 // Checks what the manifest's parts say of each other.

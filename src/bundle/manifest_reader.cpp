@@ -206,24 +206,6 @@ Json parse_json(const std::string& text) try {
   fail("it is not valid JSON, and perhaps cut short (", message.substr(message.find("] ") + 2, 200), ")");
 }
 
-void read_manifest(Bundle& bundle) {
-  if (!std::filesystem::is_directory(bundle.folder)) fail("there is no such folder");
-  if (!std::filesystem::exists(bundle.folder / kManifestName))
-    fail("it has no ", kManifestName, ", so it is not a bundle, or its capture never came to an end");
-  const Json json = parse_json(read_file(bundle, {kManifestName, ""}, kMaxTextBytes));
-  Fields fields(json, "");
-  uint64_t version = 0;
-  fields.required("bundle", version);
-  if (version != kBundleVersion)
-    fail("it has version ", version, ", and this opscope reads version ", kBundleVersion, "; update opscope");
-  fields.optional("device", bundle.device);
-  fields.optional("driver", bundle.driver);
-  fields.required("programs", bundle.programs);
-  fields.optional("memory", bundle.memory);
-  fields.required("steps", bundle.steps);
-  fill_annotations(fields, bundle);
-}
-
 void check_files(const Bundle& bundle) {
   for (const Program& program : bundle.programs)
     read_file(bundle, program.source ? program.source : program.binary, 8 * kMaxTextBytes);
@@ -239,10 +221,32 @@ void check_files(const Bundle& bundle) {
 
 }  // namespace
 
+Bundle parse_manifest(const std::string& text) {
+  const Json json = parse_json(text);
+  Bundle bundle;
+  Fields fields(json, "");
+  uint64_t version = 0;
+  fields.required("bundle", version);
+  if (version != kBundleVersion)
+    fail("it has version ", version, ", and this opscope reads version ", kBundleVersion, "; update opscope");
+  fields.optional("device", bundle.device);
+  fields.optional("driver", bundle.driver);
+  fields.required("programs", bundle.programs);
+  fields.optional("memory", bundle.memory);
+  fields.required("steps", bundle.steps);
+  fill_annotations(fields, bundle);
+  return bundle;
+}
+
 Bundle load(const std::filesystem::path& folder) try {
   Bundle bundle;
   bundle.folder = folder.filename() == kManifestName ? std::filesystem::absolute(folder).parent_path() : folder;
-  read_manifest(bundle);
+  if (!std::filesystem::is_directory(bundle.folder)) fail("there is no such folder");
+  if (!std::filesystem::exists(bundle.folder / kManifestName))
+    fail("it has no ", kManifestName, ", so it is not a bundle, or its capture never came to an end");
+  const std::filesystem::path place = bundle.folder;
+  bundle = parse_manifest(read_file(bundle, {kManifestName, ""}, kMaxTextBytes));
+  bundle.folder = place;
   check_files(bundle);
   return bundle;
 } catch (const std::runtime_error& error) {

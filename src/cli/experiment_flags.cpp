@@ -46,6 +46,13 @@ std::vector<Option> ExperimentFlags::options() {
   };
 }
 
+std::vector<std::string> ExperimentFlags::variable_prefixes() const {
+  std::vector<std::string> prefixes;
+  if (routes_) prefixes.emplace_back("SD_OCL_Q4_GEMM_");
+  if (!replay_.empty()) prefixes.insert(prefixes.end(), {"GGML_OPENCL_REPLAY_", "GGML_OPENCL_MLDRIFT"});
+  return prefixes;
+}
+
 void ExperimentFlags::apply(launch::RecordingRequest& request) const {
   const auto require = [](bool is_given, bool has_its_flag, std::string_view message) {
     if (is_given && !has_its_flag) throw std::runtime_error(std::string(message));

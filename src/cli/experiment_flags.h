@@ -11,6 +11,8 @@ class ExperimentFlags {
   std::vector<Option> options();
   // Throws if a value, a bundle or a folder will not do.
   void apply(launch::RecordingRequest& request) const;
+  // Those of the Adreno fork's variables that the chosen experiments obey.
+  std::vector<std::string> variable_prefixes() const;
 
  private:
   bool numerics_ = false;

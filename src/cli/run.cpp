@@ -89,7 +89,7 @@ Command run_command() {
       {"opscope run --numerics -- llama-cli -m model.gguf -p hello", "Where does the first NaN come from?"},
   };
   command.run = []() -> int {
-    if (!flags.preset.apply(flags.request.child.command)) return kSuccess;
+    if (!flags.preset.apply(flags.request.child.command, flags.experiments.variable_prefixes())) return kSuccess;
     if (flags.request.child.command.empty())
       throw std::runtime_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
     flags.reporting.check();

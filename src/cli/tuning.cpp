@@ -27,12 +27,16 @@ void LimitFlags::add_to(flags::GateSpec& gate) const {
   }
 }
 
-void warn_of(const flags::Problems& problems) {
-  for (const flags::Problem& problem : problems) tell("warning: " + problem.line());
+void warn_of(const flags::Problems& problems, const flags::Words& read_by_opscope) {
+  for (const flags::Problem& problem : problems) {
+    const auto is_its = [&](const std::string& prefix) { return problem.flag.starts_with(prefix); };
+    if (problem.id != "not-in-program" || std::ranges::none_of(read_by_opscope, is_its))
+      tell("warning: " + problem.line());
+  }
 }
 
 flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std::string>& command, bool is_local,
-                             const flags::Registry& registry) {
+                             const flags::Registry& registry, const flags::Words& read_by_opscope) {
   flags::Words overridden;
   flags::Launch launch = preset.launch_with(command, registry, &overridden);
   if (launch.command.empty()) {
@@ -46,7 +50,7 @@ flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std:
   for (const std::string& name : launch.unset) {
     if (inherited.contains(name)) tell(fmt::format("{} is removed from the program's environment", name));
   }
-  warn_of(flags::check_launch(launch, preset.places, is_local, registry));
+  warn_of(flags::check_launch(launch, preset.places, is_local, registry), read_by_opscope);
   return launch;
 }
 
@@ -56,15 +60,15 @@ std::vector<Option> RunPreset::options() {
           registry_option(registries_)};
 }
 
-bool RunPreset::apply(std::vector<std::string>& command) {
+bool RunPreset::apply(std::vector<std::string>& command, const flags::Words& read_by_opscope) {
   if (command.empty() && preset_.empty()) return true;
   const flags::Registry registry = flags::Registry::load(registries_);
   flags::Launch launch = flags::Launch::of(command);
   if (preset_.empty()) {
-    warn_of(flags::check_launch(launch, {}, true, registry));
+    warn_of(flags::check_launch(launch, {}, true, registry), read_by_opscope);
   } else {
     // A printed line may be meant for any machine.
-    launch = prepare_launch(flags::load_preset(preset_, registry), command, !only_print_, registry);
+    launch = prepare_launch(flags::load_preset(preset_, registry), command, !only_print_, registry, read_by_opscope);
     command = launch.command;
     for (const std::string& name : launch.unset) unsetenv(name.c_str());
     for (const auto& [name, value] : launch.variables) setenv(name.c_str(), value.c_str(), 1);

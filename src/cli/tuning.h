@@ -20,19 +20,19 @@ struct LimitFlags {
   void add_to(flags::GateSpec& gate) const;
 };
 
-void warn_of(const flags::Problems& problems);
+void warn_of(const flags::Problems& problems, const flags::Words& read_by_opscope = {});
 
 // The preset's launch of `command`, without the old names that would override its flags. Warns of what is wrong with
-// it.
+// it. Variables that start with one of `read_by_opscope` work though the program does not know them.
 flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std::string>& command, bool is_local,
-                             const flags::Registry& registry);
+                             const flags::Registry& registry, const flags::Words& read_by_opscope = {});
 
 // What `run` does about flags.
 class RunPreset {
  public:
   std::vector<Option> options();
   // Changes the command and this process's variables. Returns false if the command was only to be printed.
-  bool apply(std::vector<std::string>& command);
+  bool apply(std::vector<std::string>& command, const flags::Words& read_by_opscope);
   // As they may be stored, each `NAME=value`.
   std::vector<std::string> variables_in_effect() const { return in_effect_; }
 

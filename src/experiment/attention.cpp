@@ -84,6 +84,10 @@ bool mask_has_effect(const Tensors& tensors, const Operands& in) {
   return std::ranges::any_of(tensors.values_of(used), [](float value) { return value != 0; });
 }
 
+bool is_finite(const Tensors& tensors, const Tensor& tensor) {
+  return std::ranges::all_of(tensors.values_of(tensor), [](float value) { return std::isfinite(value); });
+}
+
 }  // namespace
 
 void Attention::open() {
@@ -187,7 +191,8 @@ bool Attention::compute(const Node& node) {
   }
   call.refusal = has_failed_ ? "the bundle could not be used" : std::string_view(refusal);
   auto* destination = static_cast<float*>(node.tensor.data);
-  if (!result.empty() && variable(capture::kReplayCheckVariable)) {
+  // What overflowed before this op is not the bundle's doing.
+  if (!result.empty() && variable(capture::kReplayCheckVariable) && is_finite(node.tensors, in.q)) {
     const int64_t start_ns = record::monotonic_ns();
     call.is_checked = node.compute_with_ggml() == 0;
     call.ggml_ns = record::monotonic_ns() - start_ns;

@@ -1,9 +1,9 @@
 import signal
 
 import pytest
+from experiments import example, small_bundle  # noqa: F401
 from pages import chromium, open_tab  # noqa: F401
 
-from experiments import example, small_bundle  # noqa: F401
 from support import driver, record
 
 # A test run in the background inherits an ignored SIGINT, and would pass that on to the programs that it interrupts.

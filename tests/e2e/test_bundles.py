@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from experiments import POCL, attention, edited_bundle, error_of, experiment, note, spied, spied_calls
+
 from scripts.hosts import compile_program
 from support import BUILD, FIXTURES, by_name, execute, opscope, record
 

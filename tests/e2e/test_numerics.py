@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from experiments import altered_model, dumped, error_of, experiment, findings, note
+
 from scripts import assets
 from scripts.hosts import compile_host
 from support import LAVAPIPE, LLAMA_BUILDS, driver, execute, host, llama, note_ids, opscope, record, report

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from experiments import (
     POCL,
     attention,
@@ -18,6 +17,7 @@ from experiments import (
     spied,
     spied_calls,
 )
+
 from scripts.hosts import compile_host
 from support import LAVAPIPE, driver, llama, record
 

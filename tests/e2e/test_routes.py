@@ -5,8 +5,8 @@ import shlex
 import gguf
 import numpy as np
 import pytest
-
 from experiments import altered_model, dumped, error_of, experiment, findings, note
+
 from scripts import assets, sources
 from scripts.hosts import compile_host, compile_program
 from support import FIXTURES, LAVAPIPE, driver, execute, llama, opscope, record, report
@@ -86,8 +86,9 @@ def test_selectors_and_the_automatic_rule_choose_the_route(operands, name, varia
 def test_the_variables_alone_change_nothing(operands):
     execute(product("stock"))
     usual = np.fromfile("result", np.uint32)
-    record(product("stock"), env={SINGLE: "w", CHUNKED: "w", NO_AUTO: 1})
+    assert "does nothing here" in record(product("stock"), env={SINGLE: "w", CHUNKED: "w", NO_AUTO: 1}).stderr
     assert np.array_equal(np.fromfile("result", np.uint32), usual)
+    assert record(product("stock"), "run.opscope", "--q4-routes", env={SINGLE: "w"}).stderr == ""
 
 
 def test_a_weights_name_stays_text_in_the_settings_to_paste(operands):

@@ -3,9 +3,12 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "bundle/bundle.h"
+#include "flags/shell_syntax.h"
 #include "read/logs/log_reader.h"
 #include "read/reader.h"
 #include "read/traces/traces.h"
+#include "tensor/tensor_file.h"
 
 namespace opscope::read {
 namespace {
@@ -29,8 +32,22 @@ void one_kind(Input& input, Importer& importer) {
   read_log_with(input, importer, std::array{kMake});
 }
 
+// These three make no trace.
+model::Trace manifest(std::string_view text) {
+  bundle::parse_manifest(std::string(text));
+  return {};
+}
+model::Trace tensor_file(std::string_view text) {
+  tensor::is_npy(text) ? tensor::parse_npy(text) : tensor::parse_ggml_tensor(text);
+  return {};
+}
+model::Trace script(std::string_view text) {
+  flags::split_commands(text, flags::dialect_of(text));
+  return {};
+}
+
 // `file` adds unpacking, decoding, detection, captures and event files. `logs` gives every line to all that follow it.
-constexpr std::array<std::pair<std::string_view, Target>, 14> kTargets = {{
+constexpr std::array<std::pair<std::string_view, Target>, 17> kTargets = {{
     {"file", whole_file},
     {"ggml-json", parser<read_ggml_json>},
     {"chrome", parser<read_chrome_trace>},
@@ -45,6 +62,9 @@ constexpr std::array<std::pair<std::string_view, Target>, 14> kTargets = {{
     {"hexagon", parser<one_kind<hexagon_reader>>},
     {"profiler-text", parser<one_kind<profiler_text_reader>>},
     {"folded", parser<one_kind<folded_reader>>},
+    {"manifest", manifest},
+    {"tensor", tensor_file},
+    {"script", script},
 }};
 
 Target chosen_target() {
