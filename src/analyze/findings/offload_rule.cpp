@@ -108,75 +108,92 @@ TimeBudget typical_step(const Evidence& evidence) {
   return typical;
 }
 
+// What moving layers to the device would do. Times are per step.
+struct Move {
+  size_t on_host = 0;
+  size_t moved = 0;
+  int64_t on_device = 0;
+  bool is_of_experts = false;
+  double host_ops_ns = 0;
+  double device_ops_ns = 0;
+  double leaving_ns = 0;   // of the host's ops
+  double arriving_ns = 0;  // what those would take on the device
+
+  size_t staying() const { return on_host - moved; }
+};
+
+// llama.cpp moves layers from the last.
+Move plan_move(const Evidence& evidence) {
+  const std::map<int, Layer> layers = layers_of(evidence);
+  double free_bytes = free_device_bytes(evidence.trace);
+  Move move;
+  for (auto entry = layers.rbegin(); entry != layers.rend(); ++entry) {
+    const Layer& layer = entry->second;
+    move.device_ops_ns += layer.device_ns;
+    move.host_ops_ns += layer.host_ns;
+    if (layer.host_read_bytes == 0) {
+      move.on_device += entry->first != INT32_MAX ? 1 : 0;
+      continue;
+    }
+    move.is_of_experts = layer.experts_on_host && layer.device_read_bytes > 0;
+    if (move.on_host++ != move.moved || layer.bytes_to_move() > free_bytes) continue;
+    ++move.moved;
+    free_bytes -= layer.bytes_to_move();
+    move.leaving_ns += layer.host_ns;
+    move.arriving_ns += ns_on_device(layer, layers);
+  }
+  return move;
+}
+
+double step_ns_after(const Move& move, const Evidence& evidence) {
+  const TimeBudget step = typical_step(evidence);
+  const auto part = [&](Activity activity) { return static_cast<double>(step[activity]); };
+  // Experts on the CPU cut the graph at every layer, and each cut that goes takes its launches and copies along.
+  const double cuts_left =
+      move.is_of_experts ? static_cast<double>(move.staying() + 1) / static_cast<double>(move.on_host + 1) : 1;
+  const double cuts_ns = std::max(part(Activity::kDeviceSplit) - move.device_ops_ns, 0.0) + part(Activity::kInGraph) +
+                         part(Activity::kCopy);
+  // Layers on the CPU also flush its caches, which about doubles the rest of the host's work until the last has gone.
+  const double warmth = !move.is_of_experts && move.staying() == 0 ? 0.5 : 1;
+  const double overhead_ns =
+      cuts_ns * cuts_left + part(Activity::kSampling) + part(Activity::kInCall) + part(Activity::kBetween);
+  const double host_share = std::max(move.host_ops_ns - move.leaving_ns, 0.0) / move.host_ops_ns;
+  return move.device_ops_ns + move.arriving_ns + part(Activity::kHostSplit) * host_share + warmth * overhead_ns;
+}
+
+std::string flag_for(const Move& move, const CommandLine& command) {
+  const std::vector<int64_t> given = command.numbers({"-ngl", "--gpu-layers", "--n-gpu-layers"});
+  const int64_t layers = (given.size() == 1 ? given[0] : move.on_device) + static_cast<int64_t>(move.moved);
+  const std::string flag = move.is_of_experts    ? fmt::format("--n-cpu-moe {}", move.staying())
+                           : move.staying() == 0 ? "-ngl 999"
+                                                 : fmt::format("-ngl {}", layers);
+  return command.has({"-ot", "--override-tensor", "--cpu-moe", "-cmoe"}) ? flag + " instead of -ot or --cpu-moe" : flag;
+}
+
 }  // namespace
 
 Verdict room_on_device(const Evidence& evidence) {
   const Stage& stage = evidence.stage;
-  if (stage.phase != Phase::kDecode || !uses_device(stage) ||
-      token_time_of(stage).host_splits_ns < 0.1 * evidence.total_ns())
-    return std::nullopt;
-  const std::map<int, Layer> layers = layers_of(evidence);
-  std::vector<const Layer*> on_host;  // in the order in which llama.cpp would move them: from the last
-  double device_ops_ns = 0;
-  double host_ops_ns = 0;
-  int64_t on_device = 0;
-  for (auto entry = layers.rbegin(); entry != layers.rend(); ++entry) {
-    if (entry->second.host_read_bytes > 0) on_host.push_back(&entry->second);
-    on_device += entry->second.host_read_bytes == 0 && entry->first != INT32_MAX ? 1 : 0;
-    device_ops_ns += entry->second.device_ns;
-    host_ops_ns += entry->second.host_ns;
-  }
-  if (on_host.empty() || device_ops_ns == 0) return std::nullopt;
-  const bool experts = on_host.back()->experts_on_host && on_host.back()->device_read_bytes > 0;
-
-  double free_bytes = free_device_bytes(evidence.trace);
-  size_t moved = 0;
-  double staying_ns = host_ops_ns;
-  for (; moved < on_host.size() && on_host[moved]->bytes_to_move() <= free_bytes; ++moved) {
-    free_bytes -= on_host[moved]->bytes_to_move();
-    staying_ns -= on_host[moved]->host_ns;
-    device_ops_ns += ns_on_device(*on_host[moved], layers);
-  }
-  const char* unit = experts ? "layers' experts" : "layers";
+  if (stage.phase != Phase::kDecode || !uses_device(stage)) return std::nullopt;
   const double host_ns = token_time_of(stage).host_splits_ns;
+  if (host_ns < 0.1 * evidence.total_ns()) return std::nullopt;
+  const Move move = plan_move(evidence);
+  if (move.on_host == 0 || move.device_ops_ns == 0) return std::nullopt;
   const std::string seen =
-      fmt::format("{} {} run on the CPU and take {}", on_host.size(), unit, evidence.share_of_stage(host_ns));
-  if (moved == 0) {
+      fmt::format("{} {} run on the CPU and take {}", move.on_host, move.is_of_experts ? "layers' experts" : "layers",
+                  evidence.share_of_stage(host_ns));
+  if (move.moved == 0) {
     return finding("partial-offload", 0, seen + ", and no more would fit on the device.",
                    "Make room with a smaller context (-c), -ctk q8_0 -ctv q8_0, or a smaller quantisation.");
   }
-
-  // Experts on the CPU cut the graph at every layer, and each cut that goes takes its launches and copies along.
-  const TimeBudget step = typical_step(evidence);
-  const auto part = [&](Activity activity) { return static_cast<double>(step[activity]); };
-  const auto staying = static_cast<double>(on_host.size() - moved);
-  const double cuts_left = experts ? (staying + 1) / static_cast<double>(on_host.size() + 1) : 1;
-  double device_ops_now_ns = 0;
-  for (const auto& [number, layer] : layers) device_ops_now_ns += layer.device_ns;
-  const double cuts_ns = std::max(part(Activity::kDeviceSplit) - device_ops_now_ns, 0.0) + part(Activity::kInGraph) +
-                         part(Activity::kCopy);
-  // Layers on the CPU also flush its caches, which about doubles the rest of the host's work until the last has gone.
-  const double warmth = !experts && staying == 0 ? 0.5 : 1;
-  const double overhead_ns =
-      cuts_ns * cuts_left + part(Activity::kSampling) + part(Activity::kInCall) + part(Activity::kBetween);
-  const double step_ns =
-      device_ops_ns + part(Activity::kHostSplit) * std::max(staying_ns, 0.0) / host_ops_ns + warmth * overhead_ns;
-  const double new_total_ns = step_ns * static_cast<double>(stage.steps.size());
-
-  const CommandLine command(evidence.process().command);
-  const std::vector<int64_t> given = command.numbers({"-ngl", "--gpu-layers", "--n-gpu-layers"});
-  const std::string flag =
-      experts        ? fmt::format("--n-cpu-moe {}", staying)
-      : staying == 0 ? "-ngl 999"
-                     : fmt::format("-ngl {}", (given.size() == 1 ? given[0] : on_device) + static_cast<int64_t>(moved));
-  const bool overridden = command.has({"-ot", "--override-tensor", "--cpu-moe", "-cmoe"});
-  return finding(
-      "partial-offload", evidence.total_ns() - new_total_ns,
-      fmt::format("{}; {} of them would fit in the device's free memory.", seen,
-                  staying == 0 ? "all" : std::to_string(moved)),
-      fmt::format("Use {}{}, and expect about {} tokens/s in place of {}.", flag,
-                  overridden ? " instead of -ot or --cpu-moe" : "", format_number(1e9 * stage.units() / new_total_ns),
-                  format_number(1e9 * stage.units() / evidence.total_ns())));
+  const double new_total_ns = step_ns_after(move, evidence) * static_cast<double>(stage.steps.size());
+  return finding("partial-offload", evidence.total_ns() - new_total_ns,
+                 fmt::format("{}; {} of them would fit in the device's free memory.", seen,
+                             move.staying() == 0 ? "all" : std::to_string(move.moved)),
+                 fmt::format("Use {}, and expect about {} tokens/s in place of {}.",
+                             flag_for(move, CommandLine(evidence.process().command)),
+                             format_number(1e9 * stage.units() / new_total_ns),
+                             format_number(1e9 * stage.units() / evidence.total_ns())));
 }
 
 }  // namespace opscope::analyze

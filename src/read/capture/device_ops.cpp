@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "read/capture/kernels.h"
-#include "read/capture/overlap.h"
+#include "read/capture/stamp_times.h"
 #include "read/capture/traced_kernels.h"
 
 namespace opscope::read {
@@ -14,18 +14,6 @@ namespace {
 
 using namespace capture;
 using model::kNone;
-
-// How long a stream takes from one kernel to the next. A split's end stamp follows its last op's directly, and where
-// the device was not waiting for the host, nothing else lies between the two.
-int64_t measure_turnaround(const DeviceRecords& records) {
-  constexpr int64_t kLongestNs = 2'500;
-  std::vector<int64_t> turnarounds;
-  for (const auto& [ticket, launches] : records.launch_steps) {
-    if (const auto* stamps = records.stamps_of(ticket)) turnarounds.push_back((*stamps)[stamp::kEnd] - stamps->back());
-  }
-  std::ranges::sort(turnarounds);
-  return turnarounds.empty() ? 0 : std::clamp<int64_t>(turnarounds[turnarounds.size() / 4], 0, kLongestNs);
-}
 
 // A plan as it applies to one graph.
 struct Layout {
@@ -37,11 +25,7 @@ struct Layout {
 class DeviceOpReader {
  public:
   DeviceOpReader(const RecordedProcess& process, const DeviceRecords& records, GroupStore& groups, model::Trace& trace)
-      : clock_(process.clock),
-        turnaround_ns_(measure_turnaround(records)),
-        records_(records),
-        groups_(groups),
-        trace_(trace) {}
+      : stamp_times_(process.clock, records), records_(records), groups_(groups), trace_(trace) {}
 
   void read(const QueueEvent& event, const TracedSplit* traced) {
     const DeviceSplit& stamped = *event.stamped;
@@ -104,40 +88,16 @@ class DeviceOpReader {
 
   bool add_stamped(const DeviceSplit& stamped, const std::vector<int64_t>& stamps, const Layout& layout,
                    const model::Span& span, const model::Split& split) {
-    const size_t ops = layout.op_groups.size();
-    if (stamps.size() != stamp::kFirstOpEnd + ops) return false;
-    const int64_t start = stamps[stamp::kStart];
-    const auto outside = [&](int64_t value) { return value < start || value > stamps[stamp::kEnd]; };
-    if (std::any_of(stamps.begin() + stamp::kOpsStart, stamps.end(), outside)) return false;
-
-    const bool chained = stamped.timing == OpTiming::kChainedStamps;
-    const auto steps = records_.launch_steps.find(stamped.ticket);
-    const bool has_launch_times = chained && steps != records_.launch_steps.end() && steps->second.size() == ops;
-    Ticks launched = stamped.submitted;
-    int64_t previous_ns = span.start_ns + stamps[stamp::kOpsStart] - start;
-    for (size_t op = 0; op < ops; ++op) {
-      // Side stamps do not wait for each other, so two that are close may swap.
-      const int64_t stamp_ns = std::max(span.start_ns + stamps[stamp::kFirstOpEnd + op] - start, previous_ns);
-      int64_t start_ns = previous_ns;
-      int64_t end_ns = stamp_ns;
-      if (has_launch_times) {
-        // A device that has caught up with the host idles until the next launch.
-        launched += steps->second[op];
-        start_ns = std::clamp(clock_.ns(launched), previous_ns, stamp_ns);
-      }
-      if (chained && layout.op_groups[op] != kNone) {
-        // The interval holds one turnaround for the stamp. Each kernel also waits for its turn, which
-        // by CUPTI's count is three fifths of a turnaround; the rest is the stamp's own running time.
-        const auto kernels = static_cast<int64_t>(trace_.groups[layout.op_groups[op]].kernels.size());
-        const int64_t excess_ns = turnaround_ns_ + kernels * turnaround_ns_ * 3 / 5;
-        end_ns = std::max(end_ns - excess_ns, start_ns + (end_ns - start_ns) / 4);
-      }
-      previous_ns = stamp_ns;
+    std::vector<size_t> kernel_counts;
+    for (const uint32_t group : layout.op_groups)
+      kernel_counts.push_back(group == kNone ? 0 : trace_.groups[group].kernels.size());
+    const auto intervals = stamp_times_.of_ops(stamped, stamps, span, kernel_counts);
+    for (size_t op = 0; intervals && op < intervals->size(); ++op) {
       if (layout.op_groups[op] == kNone) continue;
-      trace_.ops.push_back(child_of(span, split.span, model::SpanKind::kOp, layout.op_groups[op], start_ns, end_ns,
-                                    model::Method::kDeviceStamps));
+      trace_.ops.push_back(child_of(span, split.span, model::SpanKind::kOp, layout.op_groups[op],
+                                    (*intervals)[op].start_ns, (*intervals)[op].end_ns, model::Method::kDeviceStamps));
     }
-    return true;
+    return intervals.has_value();
   }
 
   // An op lasts from its first kernel's start to its last one's end.
@@ -156,18 +116,7 @@ class DeviceOpReader {
   bool add_intervals(const DeviceSplit& stamped, const std::vector<int64_t>& stamps, const Plan& plan,
                      const Layout& layout, const model::Span& span, const model::Split& split) {
     if (stamps.size() != stamp::kOpsStart + 2 * plan.launches.size()) return false;
-    const auto on_host = [&](int64_t stamp_ns) {
-      return span.start_ns + std::clamp<int64_t>(stamp_ns - stamps[stamp::kStart], 0, span.duration_ns);
-    };
-    std::vector<Interval> intervals;
-    int64_t latest_end_ns = span.start_ns;
-    for (size_t i = 0; i < plan.launches.size(); ++i) {
-      // A stamp at the top of the pipe need not wait for a barrier.
-      const int64_t earliest_ns = plan.launches[i].after_barrier ? latest_end_ns : span.start_ns;
-      intervals.push_back({std::max(on_host(stamps[stamp::kOpsStart + 2 * i]), earliest_ns),
-                           on_host(stamps[stamp::kOpsStart + 2 * i + 1])});
-      latest_end_ns = std::max(latest_end_ns, intervals.back().end_ns);
-    }
+    std::vector<Interval> intervals = times_of_launches(stamps, plan, span);
     overlap_ns_ += share_overlaps(intervals);
 
     const auto commands = records_.commands.find(stamped.ticket);
@@ -178,7 +127,7 @@ class DeviceOpReader {
       if (layout.op_groups[op] == kNone) continue;
       if (has_commands) {
         const QueueCommand& command = commands->second[i];
-        const int64_t queued_ns = on_host(stamps[stamp::kOpsStart + 2 * i]) - command.until_start_ns;
+        const int64_t queued_ns = on_host_clock(stamps, stamp::kOpsStart + 2 * i, span) - command.until_start_ns;
         trace_.queueing.push_back(
             {static_cast<uint32_t>(trace_.kernel_runs.size()), queued_ns, queued_ns + command.until_submitted_ns});
       }
@@ -230,8 +179,7 @@ class DeviceOpReader {
     return planned == name || (planned.empty() && launch.grid == kernel.grid && launch.block == kernel.block);
   }
 
-  TickClock clock_;
-  int64_t turnaround_ns_;
+  StampTimes stamp_times_;
   const DeviceRecords& records_;
   GroupStore& groups_;
   model::Trace& trace_;

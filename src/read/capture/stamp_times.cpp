@@ -1,0 +1,82 @@
+#include "read/capture/stamp_times.h"
+
+#include <algorithm>
+
+namespace opscope::read {
+namespace {
+
+using namespace capture;
+
+// How long a stream takes from one kernel to the next. A split's end stamp follows its last op's directly, and where
+// the device was not waiting for the host, nothing else lies between the two.
+int64_t measure_turnaround(const DeviceRecords& records) {
+  constexpr int64_t kLongestNs = 2'500;
+  std::vector<int64_t> turnarounds;
+  for (const auto& [ticket, launches] : records.launch_steps) {
+    if (const auto* stamps = records.stamps_of(ticket)) turnarounds.push_back((*stamps)[stamp::kEnd] - stamps->back());
+  }
+  std::ranges::sort(turnarounds);
+  return turnarounds.empty() ? 0 : std::clamp<int64_t>(turnarounds[turnarounds.size() / 4], 0, kLongestNs);
+}
+
+}  // namespace
+
+StampTimes::StampTimes(const TickClock& clock, const DeviceRecords& records)
+    : clock_(clock), records_(records), turnaround_ns_(measure_turnaround(records)) {}
+
+std::optional<std::vector<Interval>> StampTimes::of_ops(const DeviceSplit& stamped, const std::vector<int64_t>& stamps,
+                                                        const model::Span& split,
+                                                        const std::vector<size_t>& kernel_counts) const {
+  const size_t ops = kernel_counts.size();
+  if (stamps.size() != stamp::kFirstOpEnd + ops) return std::nullopt;
+  const int64_t start = stamps[stamp::kStart];
+  const auto outside = [&](int64_t value) { return value < start || value > stamps[stamp::kEnd]; };
+  if (std::any_of(stamps.begin() + stamp::kOpsStart, stamps.end(), outside)) return std::nullopt;
+
+  const bool chained = stamped.timing == OpTiming::kChainedStamps;
+  const auto steps = records_.launch_steps.find(stamped.ticket);
+  const bool has_launch_times = chained && steps != records_.launch_steps.end() && steps->second.size() == ops;
+  Ticks launched = stamped.submitted;
+  int64_t previous_ns = split.start_ns + stamps[stamp::kOpsStart] - start;
+  std::vector<Interval> intervals;
+  for (size_t op = 0; op < ops; ++op) {
+    // Side stamps do not wait for each other, so two that are close may swap.
+    const int64_t stamp_ns = std::max(split.start_ns + stamps[stamp::kFirstOpEnd + op] - start, previous_ns);
+    int64_t start_ns = previous_ns;
+    int64_t end_ns = stamp_ns;
+    if (has_launch_times) {
+      // A device that has caught up with the host idles until the next launch.
+      launched += steps->second[op];
+      start_ns = std::clamp(clock_.ns(launched), previous_ns, stamp_ns);
+    }
+    if (chained) {
+      // The interval holds one turnaround for the stamp. Each kernel also waits for its turn, which
+      // by CUPTI's count is three fifths of a turnaround; the rest is the stamp's own running time.
+      const int64_t excess_ns = turnaround_ns_ + static_cast<int64_t>(kernel_counts[op]) * turnaround_ns_ * 3 / 5;
+      end_ns = std::max(end_ns - excess_ns, start_ns + (end_ns - start_ns) / 4);
+    }
+    previous_ns = stamp_ns;
+    intervals.push_back({start_ns, end_ns});
+  }
+  return intervals;
+}
+
+int64_t on_host_clock(const std::vector<int64_t>& stamps, size_t position, const model::Span& split) {
+  return split.start_ns + std::clamp<int64_t>(stamps[position] - stamps[stamp::kStart], 0, split.duration_ns);
+}
+
+std::vector<Interval> times_of_launches(const std::vector<int64_t>& stamps, const Plan& plan,
+                                        const model::Span& split) {
+  std::vector<Interval> intervals;
+  int64_t latest_end_ns = split.start_ns;
+  for (size_t i = 0; i < plan.launches.size(); ++i) {
+    // A stamp at the top of the pipe need not wait for a barrier.
+    const int64_t earliest_ns = plan.launches[i].after_barrier ? latest_end_ns : split.start_ns;
+    intervals.push_back({std::max(on_host_clock(stamps, stamp::kOpsStart + 2 * i, split), earliest_ns),
+                         on_host_clock(stamps, stamp::kOpsStart + 2 * i + 1, split)});
+    latest_end_ns = std::max(latest_end_ns, intervals.back().end_ns);
+  }
+  return intervals;
+}
+
+}  // namespace opscope::read

@@ -1,0 +1,28 @@
+// When a split's ops or launches ran, on the host's clock, from the stamps that its device wrote.
+#pragma once
+
+#include "read/capture/device_records.h"
+#include "read/capture/overlap.h"
+
+namespace opscope::read {
+
+// For splits with one stamp after each op.
+class StampTimes {
+ public:
+  StampTimes(const TickClock& clock, const DeviceRecords& records);
+
+  // `kernel_counts` has an entry for each op. Nothing if the stamps do not fit those, or each other.
+  std::optional<std::vector<Interval>> of_ops(const capture::DeviceSplit& stamped, const std::vector<int64_t>& stamps,
+                                              const model::Span& split, const std::vector<size_t>& kernel_counts) const;
+
+ private:
+  TickClock clock_;
+  const DeviceRecords& records_;
+  int64_t turnaround_ns_;
+};
+
+// For splits with a stamp before and after each launch.
+std::vector<Interval> times_of_launches(const std::vector<int64_t>& stamps, const Plan& plan, const model::Span& split);
+int64_t on_host_clock(const std::vector<int64_t>& stamps, size_t position, const model::Span& split);
+
+}  // namespace opscope::read
