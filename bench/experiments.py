@@ -19,7 +19,10 @@ def prompt_ns(command: list[str]) -> int:
 
 
 def main() -> None:
-    program = [str(compile_host("drive_llama", LlamaBuild.at(assets.stock_llama()))), str(assets.synthetic_model("135M"))]
+    program = [
+        str(compile_host("drive_llama", LlamaBuild.at(assets.stock_llama()))),
+        str(assets.synthetic_model("135M")),
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         for flag in ("--numerics", "--q4-routes"):
             experiment = recorded(program, Path(scratch) / "run.opscope", flag)

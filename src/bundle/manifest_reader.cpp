@@ -241,7 +241,8 @@ Bundle parse_manifest(const std::string& text) {
 Bundle load(const std::filesystem::path& folder) try {
   Bundle bundle;
   bundle.folder = folder.filename() == kManifestName ? std::filesystem::absolute(folder).parent_path() : folder;
-  if (!std::filesystem::is_directory(bundle.folder)) fail("there is no such folder");
+  if (!std::filesystem::is_directory(bundle.folder))
+    fail(std::filesystem::exists(bundle.folder) ? "it is a file, and a bundle is a folder" : "there is no such folder");
   if (!std::filesystem::exists(bundle.folder / kManifestName))
     fail("it has no ", kManifestName, ", so it is not a bundle, or its capture never came to an end");
   const std::filesystem::path place = bundle.folder;

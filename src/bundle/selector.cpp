@@ -43,7 +43,7 @@ bool Selector::takes(const std::string& kernel) {
     ended_ = true;
     return false;
   }
-  ended_ = ++taken_ == count_ || (!last_.empty() && is(last_));
+  ended_ = ++taken_ == count_ || (taken_ > 1 && !last_.empty() && is(last_));
   return true;
 }
 

@@ -6,6 +6,7 @@
 #include "bundle/bundle.h"
 #include "bundle/selector.h"
 #include "capture/settings.h"
+#include "cli/replay_report.h"
 
 namespace opscope::cli {
 namespace {
@@ -71,6 +72,7 @@ void ExperimentFlags::apply(launch::RecordingRequest& request) const {
   if (numerics_ || !dump_.empty()) ask("numerics", capture::kNumericsVariable, "1");
   if (!dump_.empty()) {
     ask("dump", capture::kDumpVariable, fmt::format("{}", fmt::join(dump_, ",")));
+    request.variables.push_back(fmt::format("{}={}", capture::kDumpVariable, variables[capture::kDumpVariable]));
     variables[capture::kDumpFolderVariable] = unused_folder("--dump-to", dump_folder_, program, ".dump");
     variables[capture::kDumpFormatVariable] = dump_format_.empty() ? "tensor" : dump_format_;
   }
@@ -88,11 +90,24 @@ void ExperimentFlags::apply(launch::RecordingRequest& request) const {
                       "\"attention\" with `opscope replay BUNDLE --annotate FILE`",
                       replay_));
     }
+    warn_if_no_attention(bundle);
     ask("replay", capture::kReplayVariable, std::filesystem::absolute(bundle.folder));
     if (check_replay_) variables[capture::kReplayCheckVariable] = "1";
   }
   require(variables.contains(capture::kGpuModeVariable) || variables.contains(capture::kStepVariable),
           request.experiments.empty(), "an experiment times no ops, so --gpu and --step need a run of their own");
+  require(request.delay_ns > 0 || request.duration_ns || request.keep_ns, request.experiments.empty(),
+          "an experiment must see the whole run, so it takes no --delay, --duration or --keep-last");
+}
+
+void remove_unfinished_bundle(const launch::RecordingRequest& request) {
+  const auto chosen = request.child.variables.find(capture::kBundleVariable);
+  if (chosen == request.child.variables.end()) return;
+  const std::filesystem::path folder = chosen->second;
+  std::error_code ignored;
+  if (std::filesystem::exists(folder / bundle::kManifestName, ignored)) return;
+  for (const char* part : {"data", "programs"}) std::filesystem::remove_all(folder / part, ignored);
+  std::filesystem::remove(folder, ignored);
 }
 
 }  // namespace opscope::cli

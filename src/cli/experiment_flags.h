@@ -26,4 +26,7 @@ class ExperimentFlags {
   bool check_replay_ = false;
 };
 
+// Without its manifest it is of no use, and would stand in the next run's way.
+void remove_unfinished_bundle(const launch::RecordingRequest& request);
+
 }  // namespace opscope::cli

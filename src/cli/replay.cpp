@@ -1,5 +1,8 @@
 #include <fmt/format.h>
 #include <opscope/opscope.h>
+#include <unistd.h>
+
+#include <csignal>
 
 #include "bundle/files.h"
 #include "bundle/values.h"
@@ -68,13 +71,37 @@ std::vector<size_t> chosen_order(const std::string& order, const Bundle& bundle)
   return bundle.order_of(bundle.schedules.contains(order) ? bundle.schedules.at(order) : split_at(',', order));
 }
 
-// Numbers become f32 or f16, whichever fills the memory. Any other file is taken byte for byte.
+// In the width that fills the memory, if there is one.
+std::string as_filling(const tensor::Tensor& numbers, uint64_t memory_bytes) {
+  const size_t width = memory_bytes / std::max<size_t>(numbers.values.size(), 1);
+  if (!numbers.holds_integers)
+    return tensor::to_raw(std::vector<float>(numbers.values.begin(), numbers.values.end()), width == 2);
+  std::string bytes;
+  for (const double value : numbers.values) {
+    const auto integer = static_cast<int64_t>(std::clamp(value, -9e18, 9e18));
+    bytes.append(reinterpret_cast<const char*>(&integer), width <= 8 && std::has_single_bit(width) ? width : 4);
+  }
+  return bytes;
+}
+
+// On a driver for the CPU, kernels run in this process.
+void explain_crashes() {
+  for (const int number : {SIGSEGV, SIGBUS, SIGILL}) {
+    std::signal(number, [](int /*number*/) {
+      constexpr char kMessage[] =
+          "opscope: a kernel or its driver crashed; check the sizes and scalars that it was given\n";
+      [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, kMessage, sizeof kMessage - 1);
+      _exit(kBadUsage);
+    });
+  }
+}
+
 std::string input_bytes(const std::string& path, const bundle::Memory& memory) {
   std::string bytes = bundle::read_bytes(path, 4 * memory.bytes + (1 << 16));
-  if (tensor::is_npy(bytes) || tensor::is_ggml_tensor(bytes)) {
-    const tensor::Tensor numbers = tensor::is_npy(bytes) ? tensor::parse_npy(bytes) : tensor::parse_ggml_tensor(bytes);
-    bytes = tensor::to_raw(std::vector<float>(numbers.values.begin(), numbers.values.end()),
-                           2 * numbers.values.size() == memory.bytes);
+  if (tensor::is_npy(bytes)) {
+    bytes = as_filling(tensor::parse_npy(bytes), memory.bytes);
+  } else if (tensor::is_ggml_tensor(bytes)) {
+    bytes = as_filling(tensor::parse_ggml_tensor(bytes), memory.bytes);
   }
   if (bytes.size() != memory.bytes)
     throw std::runtime_error(
@@ -91,12 +118,16 @@ void save_output(const ReplayFlags& flags, const bundle::Memory& memory, const s
 }
 
 int annotate_bundle(const ReplayFlags& flags, Bundle& bundle) {
+  if (!flags.inputs.empty() || !flags.scalars.empty() || !flags.local_sizes.empty() || !flags.order.empty() ||
+      !flags.output_buffer.empty() || !flags.output_path.empty())
+    throw std::runtime_error("--annotate runs nothing; give the other options to a replay of their own");
   try {
     annotate(bundle, bundle::read_bytes(flags.annotation, bundle::kMaxTextBytes));
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format("cannot use {}: {}", flags.annotation, error.what()));
   }
   save_manifest(bundle);
+  warn_if_no_attention(bundle);
   tell(fmt::format("added {} to the manifest of {}", flags.annotation, flags.folder));
   return kSuccess;
 }
@@ -122,6 +153,7 @@ void play(const ReplayFlags& flags, const Bundle& bundle, Replayed& result) {
   const bundle::Finish finish = flags.finish == "each"  ? bundle::Finish::kEachStep
                                 : flags.finish == "end" ? bundle::Finish::kAtEnd
                                                         : bundle::Finish::kNever;
+  explain_crashes();
   player.reset();
   player.run(result.order, finish);
   if (!flags.output_path.empty()) save_output(flags, *output, player.read(*output));
@@ -159,30 +191,29 @@ int replay_bundle(const ReplayFlags& flags) {
 
 Command replay_command() {
   static ReplayFlags flags;
-  return {
-      "replay",
-      "Run a bundle of OpenCL kernels again, time them and check their results. A bundle is code: trust its source",
-      "BUNDLE [OPTIONS]",
-      {{"BUNDLE", "", "A folder from `opscope run --capture-kernels`", &flags.folder, {}, true},
-       {"--input", "MEMORY=FILE", "Start this memory with a .npy, a .tensor or raw bytes", &flags.inputs},
-       {"--scalar", "[STEP.]NAME=N", "Give this argument, by its name or position, another value", &flags.scalars},
-       {"--local", "STEP=SIZES", "Give a launch another work-group size, such as 8x4 or auto", &flags.local_sizes},
-       {"--order", "STEPS", "Run these steps, with commas between; or a schedule of the manifest", &flags.order},
-       {"--finish", "WHEN", "When to call clFinish", &flags.finish, {"end", "each", "never"}},
-       {"--output-buffer", "MEMORY", "Check and save only this memory", &flags.output_buffer},
-       {"-o,--output", "FILE", "Save the output as .npy, .tensor or raw bytes", &flags.output_path},
-       {"--type", "TYPE", "What the memories hold, for errors and for -o", &flags.type, {"f32", "f16"}},
-       {"--tolerance", "PERCENT", "Accept this relative error, rather than only the same bits", &flags.tolerance},
-       {"--no-check", "", "Do not compare the results with the captured ones", &flags.no_check},
-       {"--repeat", "N", "Time this many runs after the first; 5 by default", &flags.repeat},
-       {"--device", "NAME", "Use the device whose name contains this", &flags.device},
-       {"--annotate", "FILE", "Only add this JSON's attention, schedules and output to the manifest",
-        &flags.annotation},
-       format_option(flags.format)},
-      {{"opscope replay attention.bundle", "Does it give the same bits here, and how fast?"},
-       {"opscope tune --objective replay --try --local=scores=auto,scores=16x4x1 -- opscope replay attention.bundle",
-        "Search a work-group size"}},
-      [] { return replay_bundle(flags); }};
+  return {"replay",
+          "Run a bundle of OpenCL kernels again, time them and check their results. A bundle is code: trust its source",
+          "BUNDLE [OPTIONS]",
+          {{"BUNDLE", "", "A folder from `opscope run --capture-kernels`", &flags.folder, {}, true},
+           {"--input", "MEMORY=FILE", "Start this memory with a .npy, a .tensor or raw bytes", &flags.inputs},
+           {"--scalar", "[STEP.]NAME=N", "Give this argument, by its name or position, another value", &flags.scalars},
+           {"--local", "STEP=SIZES", "Give a launch another work-group size, such as 8x4 or auto", &flags.local_sizes},
+           {"--order", "STEPS", "Run these steps, with commas between; or a schedule of the manifest", &flags.order},
+           {"--finish", "WHEN", "When to call clFinish", &flags.finish, {"end", "each", "never"}},
+           {"--output-buffer", "MEMORY", "Check and save only this memory", &flags.output_buffer},
+           {"-o,--output", "FILE", "Save the output as .npy, .tensor or raw bytes", &flags.output_path},
+           {"--type", "TYPE", "What the memories hold, for errors and for -o", &flags.type, {"f32", "f16"}},
+           {"--tolerance", "PERCENT", "Accept this relative error, rather than only the same bits", &flags.tolerance},
+           {"--no-check", "", "Do not compare the results with the captured ones", &flags.no_check},
+           {"--repeat", "N", "Time this many runs after the first; 5 by default", &flags.repeat},
+           {"--device", "NAME", "Use the device whose name contains this", &flags.device},
+           {"--annotate", "FILE", "Only add this JSON's attention, schedules and output to the manifest",
+            &flags.annotation},
+           format_option(flags.format)},
+          {{"opscope replay attention.bundle", "Does it give the same bits here, and how fast?"},
+           {"opscope tune --objective replay --try --local=score=auto,score=16x4x1 -- opscope replay attention.bundle",
+            "Search a work-group size"}},
+          [] { return replay_bundle(flags); }};
 }
 
 }  // namespace opscope::cli

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "analyze/units.h"
+#include "bundle/attention_check.h"
+#include "cli/terminal.h"
 #include "tensor/raw_values.h"
 
 namespace opscope::cli {
@@ -110,6 +112,14 @@ analyze::Report replay_report(const bundle::Bundle& bundle, const Replayed& resu
                     {"identical", is_checked && is_identical},
                     {"failed", result.has_failed()}};
   return report;
+}
+
+void warn_if_no_attention(const bundle::Bundle& bundle) {
+  if (bundle.attention && bundle::captured_attention_error(bundle) > 0.02) {
+    tell(
+        "warning: the captured output is not the attention of the captured q, k and v, as the manifest describes them; "
+        "check its extents, type, layouts and scale");
+  }
 }
 
 }  // namespace opscope::cli

@@ -29,4 +29,7 @@ struct Replayed {
 
 analyze::Report replay_report(const bundle::Bundle& bundle, const Replayed& result);
 
+// Tells the user if the captured data contradict the manifest's attention.
+void warn_if_no_attention(const bundle::Bundle& bundle);
+
 }  // namespace opscope::cli

@@ -94,10 +94,11 @@ Command run_command() {
       throw std::runtime_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
     flags.reporting.check();
     flags.recording.apply(flags.request);
-    flags.experiments.apply(flags.request);
     flags.request.variables = flags.preset.variables_in_effect();
+    flags.experiments.apply(flags.request);
     flags.request.roofs = as_lines(cached_roofs());
     const launch::Recorded recorded = launch::record(flags.request);
+    remove_unfinished_bundle(flags.request);
     present(flags, recorded);
     launch::exit_like(recorded.end);
   };

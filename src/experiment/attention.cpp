@@ -44,11 +44,33 @@ std::vector<float> values_in_sequence(const Tensors& tensors, const Tensor& tens
   return values;
 }
 
+// Without the rows that only pad it.
+std::vector<float> mask_in_use(const Tensors& tensors, const Operands& in) {
+  if (!in.mask) return {};
+  Tensor used = *in.mask;
+  used.shape[1] = in.q.shape[1];
+  return tensors.values_of(used);
+}
+
 // The first `head` of `total` tokens and as many of the last as make `wanted`, or all if there are no more than that.
 std::vector<uint64_t> surviving_tokens(uint64_t total, uint64_t wanted, uint64_t head) {
   std::vector<uint64_t> tokens(std::min(total, wanted));
   for (uint64_t i = 0; i < tokens.size(); ++i) tokens[i] = i < head ? i : total - tokens.size() + i;
   return tokens;
+}
+
+// Of more keys than fit, those that some query can see. llama.cpp pads its keys with empty ones, which it masks.
+std::vector<uint64_t> needed_keys(const Tensors& tensors, const Operands& in, uint64_t room) {
+  std::vector<uint64_t> keys(in.keys);
+  std::iota(keys.begin(), keys.end(), 0);
+  const std::vector<float> mask = in.keys > room ? mask_in_use(tensors, in) : std::vector<float>();
+  std::erase_if(keys, [&](uint64_t key) {
+    for (size_t i = key; i < mask.size(); i += in.mask->shape[0]) {
+      if (mask[i] != -INFINITY) return false;
+    }
+    return !mask.empty();
+  });
+  return keys;
 }
 
 // As the bundle lays them out, with zeros up to its number of tokens.
@@ -77,13 +99,6 @@ std::vector<float> lay_out_mask(const std::vector<float>& given, const Operands&
   return mask;
 }
 
-bool mask_has_effect(const Tensors& tensors, const Operands& in) {
-  if (!in.mask) return false;
-  Tensor used = *in.mask;
-  used.shape[1] = in.q.shape[1];
-  return std::ranges::any_of(tensors.values_of(used), [](float value) { return value != 0; });
-}
-
 bool is_finite(const Tensors& tensors, const Tensor& tensor) {
   return std::ranges::all_of(tensors.values_of(tensor), [](float value) { return std::isfinite(value); });
 }
@@ -108,14 +123,15 @@ std::string Attention::why_unfit(const Node& node) const {
                   "; the bundle has ", shape.heads, " and ", shape.kv_heads, " of size ", shape.head_size);
   }
   if (in.queries > shape.queries) return concat("it has more than the bundle's ", shape.queries, " queries");
-  if (in.keys > shape.keys && !knobs_->head_keys)
+  if (needed_keys(node.tensors, in, shape.keys).size() > shape.keys && !knobs_->head_keys)
     return concat("it has more than the bundle's ", shape.keys, " keys, and no KV variable crops them");
   if ((in.queries < shape.queries || in.keys < shape.keys) && !knobs_->allows_shorter)
     return "it is shorter than the bundle, and GGML_OPENCL_REPLAY_DYNAMIC_4352 is off";
   if (in.keys < shape.keys && shape.mask.empty() && shape.key_count.empty())
     return "it has fewer keys than the bundle, whose manifest has neither mask nor key_count";
   if (in.mask && in.mask->shape[2] != 1) return "it has a mask for each head";
-  if (shape.mask.empty() && mask_has_effect(node.tensors, in)) return "it has a mask, and the bundle takes none";
+  if (shape.mask.empty() && std::ranges::any_of(mask_in_use(node.tensors, in), [](float value) { return value != 0; }))
+    return "it has a mask, and the bundle takes none";
   return "";
 }
 
@@ -140,7 +156,9 @@ void Attention::upload(const Node& node, int64_t sequence) {
   std::vector<float> q = values_of(in.q);
   const float factor = knobs_->q_factor ? in.scale * *knobs_->q_factor / static_cast<float>(shape.scale) : 1;
   for (float& value : q) value *= factor;
-  const std::vector<uint64_t> keys = surviving_tokens(in.keys, shape.keys, knobs_->head_keys.value_or(0));
+  const std::vector<uint64_t> needed = needed_keys(node.tensors, in, shape.keys);
+  std::vector<uint64_t> keys = surviving_tokens(needed.size(), shape.keys, knobs_->head_keys.value_or(0));
+  for (uint64_t& key : keys) key = needed[key];
   send(*knobs_->inputs[0], lay_out(q, in.q, surviving_tokens(in.queries, shape.queries, 0), shape.queries, shape));
   send(*knobs_->inputs[1], lay_out(values_of(in.k), in.k, keys, shape.keys, shape));
   send(*knobs_->inputs[2], lay_out(values_of(in.v), in.v, keys, shape.keys, shape));

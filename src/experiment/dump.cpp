@@ -35,7 +35,7 @@ Dump::Dump(const std::string& selector)
 bool Dump::selects(const Node& node) const {
   const Tensors& tensors = node.tensors;
   std::vector<std::string> names = {tensors.name_of(node.tensor), std::string(tensors.op_of(node.tensor))};
-  if (const Tensor* weight = tensors.weight_of(node.tensor)) names.push_back(tensors.name_of(*weight));
+  if (const Tensor* weight = tensors.weight_of(node.tensor)) names.push_back(tensors.weight_name(*weight));
   return std::ranges::any_of(patterns_, [&](const std::string& pattern) {
     return std::ranges::any_of(names, [&](const auto& name) { return fnmatch(pattern.c_str(), name.c_str(), 0) == 0; });
   });

@@ -12,10 +12,6 @@ uint64_t stable_hash(std::string_view text) {
   return hash;
 }
 
-bool is_given_name(std::string_view name) {
-  return !name.empty() && !name.starts_with("node_") && !name.starts_with("leaf_") && !name.starts_with(" (");
-}
-
 }  // namespace
 
 uint64_t Identities::of_source(const Tensors& tensors, const Tensor& source) const {

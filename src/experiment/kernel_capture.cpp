@@ -39,7 +39,7 @@ constinit thread_local bool is_inside_opencl = false;
 
 void give_up(Follower& state, const std::exception& error) {
   state.is_done = true;
-  record::note("capture-failed", bundle::concat("No bundle was saved: ", error.what(), "."));
+  record::note("capture-failed", bundle::concat("A process saved no bundle: ", error.what(), "."));
 }
 
 // Runs `work(state)` unless the capture is over. A failure ends the capture, and the program goes on.

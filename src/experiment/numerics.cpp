@@ -77,24 +77,26 @@ void Numerics::before(const Node& node) {
 uint32_t Numerics::define_subject(const Node& node, uint64_t identity) {
   const Tensors& tensors = node.tensors;
   const std::string name = tensors.name_of(node.tensor);
+  const Tensor* weight = tensors.weight_of(node.tensor);
+  const std::string weight_name = weight ? tensors.weight_name(*weight) : "";
   const std::string_view type = tensors.type_of(node.tensor);
-  const uint64_t key = record::mix(identity, record::hash_text(name + std::string(node.taken.backend) + type.data()));
+  const uint64_t key =
+      record::mix(identity, record::hash_text(name + weight_name + std::string(node.taken.backend) + type.data()));
   Subject& subject = subjects_.try_emplace(key, Subject{static_cast<uint32_t>(subjects_.size())}).first->second;
   record::Lane& lane = node.taken.split.lane;
   const uint64_t place = record::mix(record::address_of(&lane) + record::fork_generation(), lane.segment);
   if (subject.defined_in == place) return subject.number;
-  const Tensor* weight = tensors.weight_of(node.tensor);
-  if (lane.events.add(capture::ValueSubject{subject.number, identity, name, tensors.op_of(node.tensor),
-                                            weight ? tensors.name_of(*weight) : "", node.taken.backend, type,
-                                            tensors.is_product(node.tensor)}))
+  if (lane.events.add(capture::ValueSubject{subject.number, identity, name, tensors.op_of(node.tensor), weight_name,
+                                            node.taken.backend, type, tensors.is_product(node.tensor)}))
     subject.defined_in = place;
   return subject.number;
 }
 
 // -Inf is intended if the op was told to write it, or if it comes from an input of the graph that is no weight.
-bool Numerics::passes_on_a_mask(const Node& node) {
+bool Numerics::passes_on_a_mask(const Node& node, const ValueSummary& result) {
   const std::string_view op = node.tensors.op_of(node.tensor);
-  if (op == "DIAG_MASK_INF") return true;
+  // Samplers make their masks as the logarithm of ones and zeros.
+  if (op == "DIAG_MASK_INF" || (op == "LOG" && result.least == 0 && result.most == 0)) return true;
   if ((op == "FILL" || op == "SCALE") && std::ranges::count(node.tensor.parameters, std::bit_cast<int32_t>(-INFINITY)))
     return true;
   return std::ranges::any_of(inputs_of(node), [&](const Tensor* source) {
@@ -111,8 +113,8 @@ void Numerics::log_inputs(const Node& node) {
     ValueSummary values = measure_source(node, source);
     values.is_masked = values.is_masked && &root != weight;
     const bool is_measured = values.least <= values.most || values.nans + values.infinities > 0;
-    node.log(capture::FaultInput{node.tensors.name_of(&root == weight ? root : *source), node.tensors.type_of(*source),
-                                 &root == weight, is_measured, values});
+    node.log(capture::FaultInput{&root == weight ? node.tensors.weight_name(root) : node.tensors.name_of(*source),
+                                 node.tensors.type_of(*source), &root == weight, is_measured, values});
   }
 }
 
@@ -133,7 +135,7 @@ void Numerics::after(const Node& node) {
     record.largest_activation = std::max({0.0F, -input.least, input.most});
   }
   ValueSummary& result = record.values;
-  result.is_masked = result.is_masked && passes_on_a_mask(node);
+  result.is_masked = result.is_masked && passes_on_a_mask(node, result);
   if (result.is_masked) graph_->masks.insert(&root_of(node.tensor));
   node.log(record);
   if (result.nans + result.infinities > 0 && !result.is_masked && !std::exchange(has_faulted_, true)) log_inputs(node);

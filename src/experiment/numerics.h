@@ -27,7 +27,7 @@ class Numerics {
 
   uint32_t define_subject(const Node& node, uint64_t identity);
   capture::ValueSummary measure_source(const Node& node, const Tensor* source);
-  bool passes_on_a_mask(const Node& node);
+  bool passes_on_a_mask(const Node& node, const capture::ValueSummary& result);
   void log_inputs(const Node& node);
 
   std::map<const record::Lane*, GraphState> graphs_;

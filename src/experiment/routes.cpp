@@ -138,7 +138,7 @@ void Routes::take(const Node& node, bool depends_on_overflow) {
   const Tensors& tensors = node.tensors;
   const Tensor& weight = *node.tensor.sources[0];
   const Tensor& input = *node.tensor.sources[1];
-  const std::string name = tensors.name_of(weight);
+  const std::string name = tensors.weight_name(weight);
   capture::RouteTrial trial;
   trial.weight = name;
   choose(trial);

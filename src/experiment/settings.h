@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "capture/settings.h"
+#include "flags/comma_list.h"
 
 namespace opscope::experiment {
 
@@ -15,17 +15,6 @@ inline std::optional<std::string> variable(const std::string& name) {
   return value ? std::optional<std::string>(value) : std::nullopt;
 }
 
-// Each is trimmed, and empty ones are dropped.
-inline std::vector<std::string> split_at_commas(const std::string& list) {
-  constexpr const char* kSpace = " \t\r\n";
-  std::vector<std::string> items;
-  for (size_t at = 0; at < list.size();) {
-    const std::string item = list.substr(at, list.find(',', at) - at);
-    at += item.size() + 1;
-    if (const size_t first = item.find_first_not_of(kSpace); first != std::string::npos)
-      items.push_back(item.substr(first, item.find_last_not_of(kSpace) + 1 - first));
-  }
-  return items;
-}
+using flags::split_at_commas;
 
 }  // namespace opscope::experiment

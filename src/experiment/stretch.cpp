@@ -40,7 +40,7 @@ std::string binary_of(const bundle::OpenCl& cl, cl_program program, cl_device_id
 Stretch::Stretch(const bundle::OpenCl& cl, const std::string& folder) : cl_(cl) {
   bundle_.folder = folder;
   if (!std::filesystem::create_directories(bundle_.folder / "data"))
-    bundle::fail("another process of this run had taken ", folder, " for its own");
+    bundle::fail("another process of this run has begun its own in ", folder);
   std::filesystem::create_directory(bundle_.folder / "programs");
 }
 

@@ -95,6 +95,12 @@ const Tensor* Tensors::weight_of(const Tensor& node) const {
   return nullptr;
 }
 
+std::string Tensors::weight_name(const Tensor& weight) const {
+  if (std::string name = name_of(weight); is_given_name(name) || !weight.buffer) return name;
+  const uint64_t offset = record::address_of(weight.data) - record::address_of(library.buffer_base(weight.buffer));
+  return "unnamed-at-" + std::to_string(offset) + ".weight";
+}
+
 const Tensors::Traits* Tensors::traits_of(const Tensor& tensor) const {
   const Traits* traits = traits_ ? traits_(tensor.type) : nullptr;
   const bool is_known = traits && traits->name == library.type_name(tensor.type) &&

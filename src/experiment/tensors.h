@@ -23,6 +23,8 @@ class Tensors {
   bool is_product(const Tensor& node) const { return op_of(node).starts_with("MUL_MAT"); }
   // The source that is a weight, or null.
   const Tensor* weight_of(const Tensor& node) const;
+  // Its name or, if it has none, its place in its buffer, as in `unnamed-at-4096.weight`.
+  std::string weight_name(const Tensor& weight) const;
   bool holds_reals(const Tensor& tensor) const;
 
   // In the order of its indices. Empty if its type or its buffer does not allow that.
@@ -54,6 +56,11 @@ class Tensors {
   record::Import<const Traits*(int)> traits_;
   record::Import<void(const Tensor*, void*, size_t, size_t)> get_;
 };
+
+// False for the names that ggml makes up from a position in the graph.
+inline bool is_given_name(std::string_view name) {
+  return !name.empty() && !name.starts_with("node_") && !name.starts_with("leaf_") && !name.starts_with(" (");
+}
 
 inline const Tensor& root_of(const Tensor& tensor) { return tensor.view_source ? *tensor.view_source : tensor; }
 

@@ -65,6 +65,7 @@ size_t count_values(const Layout& layout) {
 Tensor read_values(Layout layout) {
   layout.tensor.values.resize(count_values(layout));
   const Element& element = layout.element;
+  layout.tensor.holds_integers = element.kind != 'f' && element.kind != 'B';
   for (double& value : layout.tensor.values)
     value = value_of(take_bits(layout.data, element.bytes, element.big_endian), element);
   return std::move(layout.tensor);

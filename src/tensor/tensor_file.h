@@ -15,6 +15,7 @@ struct Tensor {
   std::string name;
   std::vector<int64_t> shape;  // slowest dimension first, as in NumPy; ggml lists them the other way round
   std::vector<double> values;
+  bool holds_integers = false;
 };
 
 bool is_npy(std::string_view bytes);

@@ -76,6 +76,7 @@ def test_views_samplers_copies_and_the_programs_own_writes_replay(way):
 def test_a_launch_that_waits_for_the_program_is_not_captured_and_does_not_hang():
     result = experiment(variety("gated"), "--capture-kernels", "*", env=POCL)
     assert "user event" in note(result, "capture-failed") and result["summary"]["exit_status"] == 0
+    assert not list(Path().glob("*.bundle"))
 
 
 @pytest.mark.parametrize(
@@ -105,6 +106,12 @@ def test_inputs_and_scalars_can_be_overridden(small_bundle):
     assert error_of(np.load("result.npy").reshape(q.shape), expected) < 2e-3
     replay(small_bundle, "--output-buffer", "k_half", "--type", "f16", "-o", "k.npy")
     assert np.array_equal(np.load("k.npy"), np.float16(k).ravel())
+
+
+def test_whole_numbers_stay_whole(small_bundle):
+    np.save("indices.npy", np.arange(-256, 256))
+    replay(small_bundle, "--input", "q=indices.npy", "--output-buffer", "q", "-o", "back")
+    assert np.array_equal(np.fromfile("back", np.int32), np.arange(-256, 256))
 
 
 def test_other_results_fail_unless_they_are_within_the_tolerance(small_bundle):
@@ -197,6 +204,19 @@ def test_a_manifest_and_a_source_from_windows_read_like_any(small_bundle, encodi
     for path in (Path("bundle/manifest.json"), Path("bundle/programs/program.cl")):
         path.write_text(path.read_text(), encoding, newline="\r\n")
     assert replay("bundle/manifest.json")["summary"]["identical"]
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"queries": 4}, {"scale": 1}, {"type": "f16"}, {"input_layout": "token,head"}, {"k": "v", "v": "k"}]
+)
+def test_an_annotation_is_held_to_the_captured_data(small_bundle, change):
+    shutil.copytree(small_bundle, "bundle")
+    Path("more.json").write_text(json.dumps({"attention": manifest()["attention"] | change}))
+    assert ("warning" in opscope("replay", "bundle", "--annotate", "more.json").stderr) == bool(change)
+
+
+def test_a_kernel_that_crashes_is_explained(small_bundle):
+    assert "a kernel or its driver crashed" in replay(small_bundle, "--scalar", "head_size=4000000000", status=2)
 
 
 def test_a_wrong_annotation_leaves_the_manifest_as_it_was(small_bundle):

@@ -32,7 +32,7 @@ def test_a_planted_nan_is_traced_to_its_op_and_a_healthy_model_raises_nothing(re
     settings, variables = PLACES[backend]
 
     def measure(model):
-        return experiment(driver(model, "context=256", *settings), "--numerics", stdin="p 2\n", env=variables)
+        return experiment(driver(model, "context=256", *settings), "--numerics", stdin="d 1\n", env=variables)
 
     healthy = measure(real_model)
     assert healthy["findings"] == [] and note_ids(healthy) == {"experiment"}
@@ -44,7 +44,7 @@ def test_a_planted_nan_is_traced_to_its_op_and_a_healthy_model_raises_nothing(re
     assert list(findings(result)) == ["non-finite"]
     assert "blk.7.ffn_norm.weight holds 1 NaN" in findings(result)["non-finite"]["text"]
     fault, activations, weight = result["first_non_finite"]
-    assert [fault[key] for key in ("name", "op", "backend", "graph", "nans")] == ["ffn_norm-7", "MUL", backend, 1, 2]
+    assert [fault[key] for key in ("name", "op", "backend", "graph", "nans")] == ["ffn_norm-7", "MUL", backend, 1, 1]
     assert (activations["nans"], weight["role"], weight["nans"]) == (0, "weight", 1)
 
 
@@ -78,6 +78,28 @@ def test_a_negative_infinity_that_no_mask_explains_is_a_fault():
     assert (result["first_non_finite"][0]["infinities"], list(findings(result))) == (1, ["non-finite"])
 
 
+def test_a_samplers_mask_is_no_fault():
+    command = [
+        llama().programs / "llama-completion",
+        "-m",
+        assets.synthetic_model("tiny"),
+        "-p",
+        "w1",
+        "-n",
+        2,
+        "-c",
+        256,
+    ]
+    result = experiment([*command, "-no-cnv", "--backend-sampling", "--top-p", 0.9, "--min-p", 0.05], "--numerics")
+    assert result["findings"] == [] and any(row["masked"] for row in result["numerics"] if row["op"] == "LOG")
+
+
+@pytest.mark.parametrize("option", ["--delay", "--duration", "--keep-last"])
+def test_an_experiment_refuses_a_part_of_a_run(option):
+    refused = record(["true"], "run.opscope", "--numerics", option, "1s", check=False)
+    assert refused.returncode == 2 and "must see the whole run" in refused.stderr
+
+
 def test_a_program_that_uses_no_backend_is_measured_too():
     assert sum(row["calls"] for row in experiment(host("direct"), "--numerics")["numerics"]) == 200
 
@@ -100,6 +122,7 @@ def test_dumps_hold_the_values_that_the_report_describes():
 
 def test_a_dump_replaces_nothing_and_says_if_it_matched_nothing():
     assert "matched nothing" in note(experiment(driver(), "--dump", "ffn", stdin="p 1\n"), "nothing-dumped")
+    assert note(experiment(driver(), "--dump", "ffn,l_out-0", stdin="p 1\n"), "selector-unmatched").startswith("'ffn' ")
     refused = record(driver(), "other.opscope", "--dump", "*", "--dump-to", ".", check=False)
     assert refused.returncode == 2 and "not an empty folder" in refused.stderr
 
@@ -120,14 +143,20 @@ def test_diff_finds_where_two_runs_part_and_by_how_much():
     first = result["divergence"][0]
     assert (first["graph"], first["weight"]) == (1, "blk.2.ffn_up.weight")
     assert first["difference"] == pytest.approx(error_of(dumped("a")[0], dumped("b")[0]), rel=0.3)
-    assert "All before it is the same" in findings(result)["diverges"]["text"]
+    assert "before it is the same" in findings(result)["diverges"]["text"]
     assert diff("--tolerance", "300%")["findings"] == []
     assert "all are the same" in opscope("diff", "a.opscope", "a.opscope").stdout
 
 
+def test_diff_points_out_runs_that_had_other_input():
+    record(driver(), "a.opscope", "--numerics", stdin="d 2\n")
+    record(driver(), "b.opscope", "--numerics", stdin="p 2\nd 1\n")
+    assert note_ids(diff()) == {"other-input"}
+
+
 def test_diff_matches_the_tensors_of_two_backends():
-    record(driver("tiny", "flash=0"), "a.opscope", "--numerics", stdin=SCRIPT)
-    record(driver("tiny", "flash=0", "gpu_layers=99"), "b.opscope", "--numerics", stdin=SCRIPT, env=LAVAPIPE)
+    record(driver("tiny", "flash=0"), "a.opscope", "--numerics", stdin="d 3\n")
+    record(driver("tiny", "flash=0", "gpu_layers=99"), "b.opscope", "--numerics", stdin="d 3\n", env=LAVAPIPE)
     result = diff("--tolerance", "0.01%")
     assert result["summary"]["compared_results"] == sum(row["calls"] for row in report("a.opscope")["numerics"])
     # The CPU rounds a product's activations to 8 bits.

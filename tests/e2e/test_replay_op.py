@@ -68,7 +68,8 @@ either_name = pytest.mark.parametrize("prefix", [NEW, OLD])
 
 
 def test_the_bundle_stands_in_for_attention_in_stock_llama_cpp(example):
-    bundle = capture_example(example, Path.cwd(), 4, 2, 64, 8, 256)
+    # llama.cpp pads its ten keys to 256, and masks the rest.
+    bundle = capture_example(example, Path.cwd(), 4, 2, 64, 8, 32)
 
     def logits(folder, *flags):
         flags = (*flags, "--dump", "result_output", "--dump-to", folder, "--dump-format", "npy")

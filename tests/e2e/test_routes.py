@@ -141,6 +141,17 @@ def test_a_whole_kind_of_weight_gets_one_selector_and_a_needless_one_is_pointed_
     assert list(findings(result)) == ["route-costly"]
 
 
+def test_a_weight_that_holds_a_nan_gets_no_selector():
+    model = altered_model(assets.synthetic_model("tiny"), {"blk.1.ffn_up.weight": lambda scales: scales.put(3, np.nan)})
+    result = experiment(driver(model), "--q4-routes", stdin="p 4\n", env={CHUNKED: "ffn_upp"})
+    assert list(findings(result)) == ["no-finite-route"] and result["summary"]["q4_selectors"] == f"{NO_AUTO}=1"
+    assert note(result, "selector-unmatched") == "'ffn_upp' selected nothing."
+
+
+def test_a_weight_without_a_name_is_known_by_its_place(operands):
+    assert experiment(product("stock", ""), "--q4-routes")["q4_routes"][0]["weight"] == "unnamed-at-0.weight"
+
+
 def test_a_stored_capture_with_experiments_opens_whole():
     result = report(FIXTURES / "experiments.opscope")
     scaled = "blk.1.attn_output.weight,blk.2.attn_output.weight"

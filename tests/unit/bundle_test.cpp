@@ -71,6 +71,7 @@ std::string taken_by(const std::string& text, const std::string& launches) {
 TEST(Selectors, TakeOneStretch) {
   EXPECT_EQ(taken_by("b", "abbcb"), ".bb..");
   EXPECT_EQ(taken_by("b@2..a", "abcbcaba"), "...bca..");
+  EXPECT_EQ(taken_by("a..a", "abaa"), "aba.");
   EXPECT_EQ(taken_by("*@3+2", "abcde"), "..cd.");
   for (const char* bad : {"", "a..", "..b", "a+", "a@0", "a+2..b", "a b", "a+5000"})
     EXPECT_THROW(Selector{bad}, std::runtime_error) << bad;

@@ -64,6 +64,16 @@ function evidenceOf(run, finding) {
     case 'pool-unused':
     case 'never-released':
       return table('memory_traffic', 'memory');
+    case 'non-finite':
+      return table('first_non_finite');
+    case 'fp16-overflow':
+      return table('fp16_overflows');
+    case 'route-overflow':
+    case 'route-costly':
+    case 'no-finite-route':
+      return table('q4_routes');
+    case 'replay-differs':
+      return table('replay');
     default:
       return inTimeline() ?? table('stages') ?? table('rows');
   }

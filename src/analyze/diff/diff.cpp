@@ -120,7 +120,7 @@ void compare_values(const DiffSide& a, const DiffSide& b, const DiffOptions& opt
   Report values = divergence_report(a[0].trace, b[0].trace, options);
   values.heading.insert(values.heading.begin(), report.heading.begin(), report.heading.end());
   std::erase_if(report.notes, [](const model::Note& note) { return note.id == "experiment"; });
-  values.notes = report.notes;
+  values.notes.insert(values.notes.begin(), report.notes.begin(), report.notes.end());
   values.tables.push_back(setup_differences(a[0], b[0]));
   report = std::move(values);
   if (options.top) keep_top(report, *options.top);

@@ -82,13 +82,18 @@ Report divergence_report(const model::Trace& a, const model::Trace& b, const Dif
   report.heading = {compared + (!first    ? ": all are the same."
                                 : parting ? "."
                                           : fmt::format(": none differs by more than {:.2g}.", largest))};
+  if (parting && (parting == pairs.data() || parting[-1].a->graph != parting->a->graph)) {
+    report.notes.push_back({"other-input",
+                            "They part at the start of a graph, so the runs may have had other input. "
+                            "Give both the same prompt, batch sizes and warm-up, and --temp 0."});
+  }
   if (parting) {
     report.findings.push_back(
         {"diverges",
          fmt::format("The runs part ways at {}, {}.", where(*parting),
                      std::isfinite(parting->difference) ? "by " + format_share(parting->difference)
                                                         : "where only one is finite"),
-         (first == parting ? "All before it is the same."
+         (first == parting ? "All that was compared before it is the same."
                            : "The first difference of any size is at " + where(*first) + ".") +
              " Use --dump and `opscope compare` to see the values."});
   }

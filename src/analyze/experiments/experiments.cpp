@@ -1,9 +1,11 @@
 #include "analyze/experiments/experiments.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include "analyze/tables/tables.h"
 #include "analyze/units.h"
+#include "flags/comma_list.h"
 #include "flags/words.h"
 
 namespace opscope::analyze {
@@ -76,10 +78,20 @@ void add_saved_files(const model::Trace& trace, Report& report) {
                             "--dump matched nothing. It takes whole names of tensors, ops or weights, with * and ?; "
                             "`opscope report --top 0` lists them."});
   }
+  const auto selects = [&](const std::string& pattern) {
+    const auto is = [&](const std::string& name) { return fnmatch(pattern.c_str(), name.c_str(), 0) == 0; };
+    return std::ranges::any_of(trace.experiments.nodes,
+                               [&](const auto& it) { return is(it.name) || is(it.op) || is(it.weight); });
+  };
+  if (has_kind[0]) note_unmatched(trace.run, "OPSCOPE_DUMP", report, selects);
   if (trace.run.experiments.contains("capture-kernels") && !has_kind[1] && !has_note("capture-failed")) {
-    report.notes.push_back({"nothing-captured",
-                            "No bundle was saved: no OpenCL kernel matched, or the program did not exit normally. A "
-                            "run with --by kernel, and without --capture-kernels, lists its kernels."});
+    report.notes.push_back(
+        {"nothing-captured",
+         trace.run.why_incomplete.empty()
+             ? "No bundle was saved: no OpenCL kernel matched, or the program left by _exit before the "
+               "stretch ended. A run with --by kernel, and without --capture-kernels, lists its kernels."
+             : "No bundle was saved, since the program was stopped before the stretch ended. Give that "
+               "an end, as in 'NAME+20'."});
   }
   report.tables.push_back(std::move(table));
 }
@@ -99,12 +111,32 @@ std::string list_names(const std::vector<std::string>& names) {
                      first + 1 == names.size() ? names.back() : fmt::format("{} more", names.size() - first));
 }
 
+void note_unmatched(const model::Run& run, const std::string& variable, Report& report,
+                    const std::function<bool(const std::string&)>& has_selected) {
+  std::set<std::string> unmatched;
+  for (const model::Process& process : run.processes) {
+    for (const std::string& setting : process.variables) {
+      if (!setting.starts_with(variable + "=")) continue;
+      for (const std::string& item : flags::split_at_commas(setting.substr(variable.size() + 1))) {
+        if (!has_selected(item)) unmatched.insert("'" + item + "'");
+      }
+    }
+  }
+  if (!unmatched.empty())
+    report.notes.push_back(
+        {"selector-unmatched", list_names({unmatched.begin(), unmatched.end()}) + " selected nothing."});
+}
+
 void add_experiments(const Profile& profile, const ReportOptions& options, Report& report) {
   const model::Trace& trace = profile.trace;
   const std::set<std::string>& asked = trace.run.experiments;
   if (asked.empty()) return;
   const bool is_default = options.sections.empty() && !options.chose_grouping;
   for (Table& table : report.tables) table.data_only |= is_default;
+  const Filter& filter = profile.filter;
+  if (!filter.phases.empty() || !filter.contexts.empty() || filter.from_ns > 0 || filter.to_ns < INT64_MAX)
+    report.notes.push_back(
+        {"whole-run", "An experiment's tables cover the whole run; only --name and --backend filter them."});
   const size_t first = report.tables.size();
   if (asked.contains("numerics")) add_numerics(profile, report);
   if (asked.contains("q4-routes")) add_routes(profile, report);

@@ -1,6 +1,8 @@
 // The report on a run with experiments.
 #pragma once
 
+#include <functional>
+
 #include "analyze/diff/diff.h"
 #include "analyze/report.h"
 
@@ -14,6 +16,10 @@ void add_routes(const Profile& profile, Report& report);
 
 // Where two runs with `--numerics` first part ways.
 Report divergence_report(const model::Trace& a, const model::Trace& b, const DiffOptions& options);
+
+// Adds a note if an item of the list in this variable has selected nothing.
+void note_unmatched(const model::Run& run, const std::string& variable, Report& report,
+                    const std::function<bool(const std::string&)>& has_selected);
 
 // `ffn_out-3 (MUL_MAT with blk.3.ffn_down.weight)`.
 std::string describe_node(const model::MeasuredNode& node);

@@ -120,7 +120,7 @@ void add_overflows(const model::Experiments& found, Report& report) {
          fmt::format(
              "Products with {} exceed fp16's limit of 65,504, and would overflow on a GPU that computes in fp16.",
              list_names(names)),
-         "For 4-bit weights, --q4-routes finds the cheapest remedy. Elsewhere, keep these products in f32."});
+         "Keep these products in f32. For 4-bit weights other than experts, --q4-routes may find a cheaper remedy."});
   }
   report.tables.push_back(std::move(table));
 }

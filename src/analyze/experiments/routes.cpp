@@ -15,9 +15,11 @@ constexpr std::array<const char*, kRoutes> kRouteNames = {"fp16", "chunked", "f3
 constexpr size_t kChunked = 1;
 constexpr size_t kSingle = 2;
 
+bool is_past_help(const RoutedWeight& weight) { return weight.non_finite[kSingle] > 0; }
+
+// The cheapest of all, if none helps.
 size_t cheapest_finite(const RoutedWeight& weight) {
-  return static_cast<size_t>(std::find(weight.non_finite.begin(), weight.non_finite.end() - 1, 0) -
-                             weight.non_finite.begin());
+  return is_past_help(weight) || weight.non_finite[0] == 0 ? 0 : weight.non_finite[kChunked] == 0 ? kChunked : kSingle;
 }
 
 bool is_selected(const std::string& name, const std::vector<std::string>& selectors) {
@@ -68,10 +70,11 @@ std::string cheapest_settings(const model::Experiments& found) {
 void add_verdict(const model::Experiments& found, Report& report) {
   std::vector<std::string> overflowing;
   std::vector<std::string> at_risk;
+  std::vector<std::string> broken;
   bool is_cheapest = true;
   int64_t unjudged = 0;
   for (const RoutedWeight& weight : found.weights) {
-    if (weight.non_finite[weight.route] > 0) overflowing.push_back(weight.name);
+    if (weight.non_finite[weight.route] > 0) (is_past_help(weight) ? broken : overflowing).push_back(weight.name);
     if (weight.non_finite[0] > 0) at_risk.push_back(weight.name);
     is_cheapest = is_cheapest && weight.route == cheapest_finite(weight);
     unjudged += weight.unjudged_calls;
@@ -83,7 +86,12 @@ void add_verdict(const model::Experiments& found, Report& report) {
                                         format_count(unjudged))});
   }
   const std::string settings = cheapest_settings(found);
-  const std::string advice = "These are the cheapest settings that keep every product of this run finite:";
+  const std::string advice = "These are the cheapest settings that keep these products finite:";
+  if (!broken.empty()) {
+    report.findings.push_back(
+        {"no-finite-route", fmt::format("Products with {} are not finite even in f32.", list_names(broken)),
+         "No route helps, since the fault is not fp16's. --numerics shows what the weight holds."});
+  }
   if (!overflowing.empty()) {
     report.findings.push_back(
         {"route-overflow",
@@ -101,8 +109,8 @@ void add_verdict(const model::Experiments& found, Report& report) {
                                {},
                                {},
                                settings});
-  } else if (!found.weights.empty()) {
-    report.heading.push_back(at_risk.empty() ? "No product overflows in fp16."
+  } else if (!found.weights.empty() && broken.empty()) {
+    report.heading.push_back(at_risk.empty() ? "No product that took a route overflows in fp16."
                                              : "No route overflowed, and each weight took the cheapest that it can.");
   }
   report.summary.push_back({"q4_selectors", found.weights.empty() ? Cell() : Cell(settings)});
@@ -127,18 +135,23 @@ void add_routes(const Profile& profile, Report& report) {
               10};
   for (const std::string route : kRouteNames) {
     table.columns.push_back({route + "_error", route + " error", Unit::kValue, route == "f32" ? 6 : 2});
-    table.columns.push_back({route + "_overflows", "overflows", Unit::kCount, route == "f32" ? 6 : 1});
+    table.columns.push_back({route + "_overflows", route + " overflows", Unit::kCount,
+                             route == "f32"    ? 6
+                             : route == "fp16" ? 1
+                                               : 3});
   }
   std::vector<RoutedWeight> weights = found.weights;
   std::ranges::stable_sort(weights, std::greater(), [](const RoutedWeight& it) {
-    return std::pair(cheapest_finite(it), std::max(it.largest_result, it.largest_activation));
+    return std::pair(is_past_help(it) ? kRoutes : cheapest_finite(it),
+                     std::max(it.largest_result, it.largest_activation));
   });
   for (const RoutedWeight& it : weights) {
     if (!matches_pattern(it.name, profile.filter.name)) continue;
     const auto judged = [&](Cell cell) { return it.calls > it.unjudged_calls ? std::move(cell) : Cell(); };
-    Cells& row = table.rows.emplace_back(
-        Cells{it.name, kRouteNames[it.route], whole(it.is_automatic ? 1 : 0), judged(kRouteNames[cheapest_finite(it)]),
-              it.calls, judged(it.largest_activation), judged(it.largest_result), whole(it.non_finite_delivered)});
+    Cells& row = table.rows.emplace_back(Cells{it.name, kRouteNames[it.route], whole(it.is_automatic ? 1 : 0),
+                                               judged(is_past_help(it) ? "none" : kRouteNames[cheapest_finite(it)]),
+                                               it.calls, judged(it.largest_activation), judged(it.largest_result),
+                                               whole(it.non_finite_delivered)});
     for (size_t route = 0; route < kRoutes; ++route) {
       row.push_back(it.non_finite[route] > 0 ? Cell()
                                              : ratio(std::sqrt(it.error_squares[route]), std::sqrt(it.exact_squares)));
@@ -156,6 +169,11 @@ void add_routes(const Profile& profile, Report& report) {
   if (weights.empty())
     report.notes.push_back(
         {"nothing-routed", "No product took a route: these are for 4-bit weights and several columns."});
+  for (const char* variable : {"SD_OCL_Q4_GEMM_F32_ACT_SUBSTR", "SD_OCL_Q4_GEMM_FP16_CHUNK_ACC_SUBSTR"}) {
+    note_unmatched(profile.trace.run, variable, report, [&](const std::string& part) {
+      return std::ranges::any_of(weights, [&](const RoutedWeight& it) { return is_selected(it.name, {part}); });
+    });
+  }
   add_verdict(found, report);
   report.tables.push_back(std::move(table));
   report.tables.push_back(std::move(unrouted));

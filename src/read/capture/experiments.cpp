@@ -32,7 +32,8 @@ class ExperimentReader {
   }
 
   void operator()(const capture::ValueSubject& it) {
-    const auto [entry, is_new] = nodes_.try_emplace({it.identity, it.name, it.backend, it.type}, found_.nodes.size());
+    const auto [entry, is_new] =
+        nodes_.try_emplace({it.identity, it.name, it.weight, it.backend, it.type}, found_.nodes.size());
     if (is_new) {
       found_.nodes.push_back({it.identity,
                               std::string(it.name),
@@ -130,7 +131,8 @@ class ExperimentReader {
   model::Run& run_;
   model::Experiments& found_;
   std::map<uint32_t, uint32_t> subjects_;
-  std::map<std::tuple<uint64_t, std::string_view, std::string_view, std::string_view>, uint32_t> nodes_;
+  std::map<std::tuple<uint64_t, std::string_view, std::string_view, std::string_view, std::string_view>, uint32_t>
+      nodes_;
   std::map<std::string_view, size_t> weights_;
   uint32_t graphs_ = 0;
   uint32_t earlier_graphs_ = 0;

@@ -45,7 +45,8 @@ class Sorter {
     first_ns_ = std::max({first_ns_, opened_ns_.value_or(0), kept_from_ns_.value_or(0)});
     if (closed_ns_ && recording_.is_window) last_ns_ = *closed_ns_;
     if (closed_ns_ && !recording_.is_window)
-      run_.add_note("window-missed", "The program ended before --delay was over, so nothing was recorded.");
+      run_.add_note("window-missed",
+                    "The program did no work in the time that --delay and --duration leave, so nothing was recorded.");
     if (kept_from_ns_) run_.add_note("trimmed", "Only the newest part of the run was kept.");
     for (RecordedProcess& process : recording_.processes) {
       const ChunkInfo& last = process.last_chunk;
