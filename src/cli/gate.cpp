@@ -50,10 +50,13 @@ std::vector<tune::Measurement> run_repeatedly(const GateFlags& options, const fl
   const bool ends_by_itself = std::ranges::any_of(launch.command, [](const std::string& word) {
     return flags::is_among(word, {"-st", "--single-turn", "-no-cnv", "--no-conversation"});
   });
+  std::optional<flags::Launch> at_full_context;
   if (tune::waits_for_input(flags::program_of(launch.command, registry)) && (!gate.bench.empty() || !ends_by_itself)) {
     const bool for_prompts = std::ranges::count(gate.limits, "decode", &flags::Limit::metric) == 0;
-    launch = tune::LlamaBench(launch, runner.target(), registry)
-                 .translate(launch, gate.bench.empty() ? flags::Words{"-r", "1"} : gate.bench, for_prompts);
+    const tune::LlamaBench bench(launch, runner.target(), registry);
+    if (const std::string warning = bench.warning_for(launch); !warning.empty()) tell(warning);
+    if (runner.limits_memory()) at_full_context = bench.at_full_context(launch);
+    launch = bench.translate(launch, gate.bench.empty() ? flags::Words{"-r", "1"} : gate.bench, for_prompts);
     tell("measuring with " + flags::shell_words(launch.command));
   }
   int64_t timeout_ns = kLeastTimeoutNs;
@@ -72,6 +75,7 @@ std::vector<tune::Measurement> run_repeatedly(const GateFlags& options, const fl
     progress.show(fmt::format("{} of {}", name, turn < warmups ? warmups : count),
                   static_cast<double>(turn) / (1.0 * warmups + count));
     tune::Measurement run = runner.measure(launch, name, timeout_ns, records);
+    if (at_full_context && turn == warmups) runner.add_memory_of(*at_full_context, timeout_ns, run);
     // No later run could make up for this one.
     const bool is_lost = !run.failures.empty() || std::ranges::any_of(gate.limits, [&](const flags::Limit& limit) {
       return !run.value_for(limit);
@@ -103,12 +107,16 @@ int run_gate(const GateFlags& options) {
         "`reference`");
   if (!gate.reference.empty() && !gate.limits_error()) gate.set({"max", true, 0});
   for (const std::string& log : logs) {
-    std::error_code missing;
     if (log != "-" && (!std::filesystem::exists(log) || std::filesystem::is_directory(log)))
       throw std::runtime_error(log + " is not a log file; a command goes after `--`");
-    if (std::filesystem::equivalent(log, options.json_path, missing) ||
-        std::filesystem::equivalent(log, options.junit_path, missing))
-      throw std::runtime_error("the results would overwrite " + log + "; name another file");
+  }
+  flags::Words inputs = logs;
+  inputs.insert(inputs.end(), {name, gate.reference, gate.output});
+  for (const std::string& input : inputs) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(input, options.json_path, missing) ||
+        std::filesystem::equivalent(input, options.junit_path, missing))
+      throw std::runtime_error("the results would overwrite " + input + "; name another file");
   }
   // An interrupted gate must not leave an earlier verdict behind, and a bad path should show before the runs.
   for (const std::string& path : {options.json_path, options.junit_path}) {

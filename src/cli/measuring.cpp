@@ -42,6 +42,10 @@ flags::Preset MeasuringFlags::load(const std::string& name, const flags::Registr
   if (prefix.empty() && std::filesystem::equivalent(gate.output, gate.reference, missing))
     throw std::runtime_error("the program would overwrite the reference " + gate.reference +
                              "; copy it to another name");
+  for (const std::string& path : settings.keep.empty() ? settings.fetches : flags::Words()) {
+    if (std::filesystem::equivalent(std::filesystem::path(path).filename(), gate.reference, missing))
+      throw std::runtime_error("--fetch would overwrite the reference " + gate.reference + "; add --keep FOLDER");
+  }
   return preset;
 }
 
@@ -50,11 +54,9 @@ tune::RunSettings MeasuringFlags::parse_settings() const {
   parsed.prefix = flags::split_words(prefix);
   if (parsed.prefix.empty() && !(parsed.directory.empty() && parsed.fetches.empty()))
     throw std::runtime_error("--directory and --fetch go with --prefix");
-  for (const std::string& path : parsed.keep.empty() ? parsed.fetches : flags::Words()) {
-    std::error_code missing;
-    if (std::filesystem::equivalent(std::filesystem::path(path).filename(), reference, missing))
-      throw std::runtime_error("--fetch would overwrite the reference " + reference + "; add --keep FOLDER");
-  }
+  if (parsed.record && !parsed.prefix.empty())
+    throw std::runtime_error(
+        "--record works only here; on a device, put `opscope run` in the command and --fetch its capture");
   if (!cooldown.empty()) parsed.cooldown_ns = parse_time_ns("--cooldown", cooldown);
   if (!timeout.empty()) parsed.timeout_ns = parse_time_ns("--timeout", timeout);
   if (parsed.timeout_ns == 0) throw std::runtime_error("--timeout must be more than 0");

@@ -26,10 +26,16 @@ struct TuneFlags {
   bool quiet = false;
 };
 
+// Its reference is saved under the same stem.
 std::string unused_preset_name() {
-  std::string path = "tuned.toml";
-  for (int number = 2; fs::exists(path); ++number) path = fmt::format("tuned-{}.toml", number);
-  return path;
+  const auto is_taken = [](const std::string& stem) {
+    return fs::exists(stem + ".toml") || std::ranges::any_of(fs::directory_iterator("."), [&](const auto& entry) {
+             return entry.path().filename().string().starts_with(stem + ".reference");
+           });
+  };
+  std::string stem = "tuned";
+  for (int number = 2; is_taken(stem); ++number) stem = fmt::format("tuned-{}", number);
+  return stem + ".toml";
 }
 
 int run_tune(const TuneFlags& options) {

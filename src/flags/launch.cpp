@@ -78,6 +78,10 @@ void Launch::set_variable(const std::string& name, const std::optional<std::stri
 
 void Launch::unset_old_names(const Registry& registry, const Variables& inherited) {
   for (const Flag& flag : registry.flags()) {
+    // What is asked for here wins over what is inherited, under whichever name.
+    const bool sets_old_name =
+        std::ranges::any_of(flag.old_names, [&](const std::string& old) { return variables.contains(old); });
+    if (sets_old_name && !variables.contains(flag.name) && inherited.contains(flag.name)) unset.insert(flag.name);
     const bool is_set = variables.contains(flag.name) || (inherited.contains(flag.name) && !unset.contains(flag.name));
     for (const std::string& old : flag.old_names) {
       if (is_set || (unset.contains(flag.name) && !variables.contains(old))) set_variable(old, std::nullopt);

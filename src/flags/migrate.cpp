@@ -53,9 +53,28 @@ bool is_log(const std::string& file, std::string_view text) {
 bool renaming_changes_the_winner(const std::string& old, const Flag& flag, const std::vector<Invocation>& invocations) {
   return std::ranges::any_of(invocations, [&](const Invocation& invocation) {
     const Variables& variables = invocation.variables;
-    if (!variables.contains(flag.name)) return false;
+    if (!variables.contains(flag.name)) return variables.contains(old) && invocation.unset.contains(flag.name);
     return variables.contains(old) ? variables.at(old) != variables.at(flag.name) : invocation.unset.contains(old);
   });
+}
+
+bool has_word(const std::string& text, const std::string& word, std::string_view followed_by = "") {
+  for (size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) {
+    const size_t end = at + word.size();
+    if ((at > 0 && is_name_character(text[at - 1])) || is_name_character(text[end])) continue;
+    const size_t next = text.find_first_not_of("\"' ", end);
+    if (followed_by.empty() || (next != std::string::npos && followed_by.find(text[next]) != std::string_view::npos))
+      return true;
+  }
+  return false;
+}
+
+// The word may go on to either side, as in `results/run-NAME-on.png`.
+bool is_in_file_name(const std::string& text, size_t at, size_t end) {
+  if (at > 0 && (text[at - 1] == '$' || text[at - 1] == '{')) return false;
+  while (at > 0 && (is_name_character(text[at - 1]) || text[at - 1] == '-')) --at;
+  while (is_name_character(text[end]) || text[end] == '-') ++end;
+  return (at > 0 && text[at - 1] == '/') || (text[end] == '.' && is_name_character(text[end + 1]));
 }
 
 bool is_in_comment(std::string_view text, size_t at) {
@@ -108,14 +127,15 @@ Migration migrate(const std::string& bytes, const std::string& file, const Regis
     const std::string name = text.substr(at, end - at);
     const Flag* renamed = registry.renamed_from(name);
     const Flag* flag = renamed ? renamed : registry.variable(name);
-    const bool is_file_name =
-        (at > 0 && text[at - 1] == '/') ||
-        (text[end] == '.' && is_name_character(text[end + 1]) && (at == 0 || text[at - 1] != '$'));
     // A comment's prose may be about the old name itself, but a setting that is commented out should still work.
-    if (!flag || is_file_name || (is_in_comment(text, at) && text.find_first_not_of(' ', end) != text.find('=', end)))
+    if (!flag || is_in_file_name(text, at, end) ||
+        (is_in_comment(text, at) && text.find_first_not_of(' ', end) != text.find('=', end)))
       continue;
     if (renamed && !stays.contains(name) &&
-        stays.emplace(name, renaming_changes_the_winner(name, *flag, invocations)).first->second) {
+        stays
+            .emplace(name, file.ends_with(".toml") ? has_word(text, flag->name)
+                                                   : renaming_changes_the_winner(name, *flag, invocations))
+            .first->second) {
       migration.warnings.push_back(fmt::format(
           "{} uses both {} and its new name {}. Renaming it would change which wins, so it stays; remove it by hand",
           file, name, flag->name));
@@ -126,7 +146,11 @@ Migration migrate(const std::string& bytes, const std::string& file, const Regis
       if (text.compare(value, old.size(), old) != 0) continue;
       const char next = text[value + old.size()];
       if (is_name_character(next) || next == '/' || next == '.' || next == '-') continue;
-      replace(value, old.size(), current);
+      // As in `case … in old)` and `[ old = … ]`, where nothing says that it is this flag's value.
+      if (!stays.contains(old) && stays.emplace(old, has_word(text, old, ")|=!")).first->second)
+        migration.warnings.push_back(
+            fmt::format("{} compares with the old value {}, so it stays; change it to {} by hand", file, old, current));
+      if (!stays[old]) replace(value, old.size(), current);
       end = value + old.size();
       break;
     }

@@ -40,10 +40,11 @@ std::string not_found(const std::string& name) {
 }
 
 // Each switch with the values that follow it.
-std::vector<Words> group_by_switch(const Words& arguments) {
+std::vector<Words> group_by_switch(const Words& arguments, const std::string& program, const Registry& registry) {
   std::vector<Words> groups;
   for (const std::string& word : arguments) {
-    if (groups.empty() || is_switch(word)) groups.emplace_back();
+    const Flag* open = groups.empty() ? nullptr : registry.switch_of(program, groups.back()[0]);
+    if (groups.empty() || is_switch(word) || (open && open->is_bare_switch())) groups.emplace_back();
     groups.back().push_back(word);
   }
   return groups;
@@ -52,7 +53,7 @@ std::vector<Words> group_by_switch(const Words& arguments) {
 // Those of `arguments` whose switch `command` does not use.
 Words not_overridden(const Words& arguments, const Words& command, const Registry& registry, Words* overridden) {
   Words kept;
-  for (const Words& group : group_by_switch(arguments)) {
+  for (const Words& group : group_by_switch(arguments, program_of(command, registry), registry)) {
     const std::string name = group[0].substr(0, group[0].find('='));
     const std::optional<std::string> value = is_switch(name) ? switch_value(command, name, registry) : std::nullopt;
     if (!value) kept.insert(kept.end(), group.begin(), group.end());
@@ -185,7 +186,7 @@ Launch Preset::launch_with(const Words& command, const Registry& registry, Words
   for (const std::string& variable : given.unset) result.set_variable(variable, std::nullopt);
   for (const auto& [variable, value] : given.variables) result.set_variable(variable, value);
   // Its arguments win over its own command, and take the place of what they replace.
-  for (const Words& group : command.empty() ? group_by_switch(arguments) : std::vector<Words>()) {
+  for (const Words& group : command.empty() ? group_by_switch(arguments, "", registry) : std::vector<Words>()) {
     const std::string spelling = group[0].substr(0, group[0].find('='));
     if (!is_switch(spelling) || group == Words{spelling} || !switch_value(result.command, spelling, registry)) continue;
     replace_switch(result.command, spelling, std::ranges::count(arguments, group[0]) == 1 ? group : Words(), registry);

@@ -57,6 +57,8 @@ bool is_variable_name(std::string_view text) {
 }
 
 bool is_switch(std::string_view word) {
+  // A prompt may start with dashes too.
+  if (word.find_first_of(" \t\n") < word.find('=')) return false;
   return word.size() > 1 && word[0] == '-' && (word[1] == '-' || std::isalpha(static_cast<unsigned char>(word[1])));
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,8 @@ namespace warning {
 constexpr std::string_view kUnfinishedRun = "unfinished-run";
 constexpr std::string_view kBackendFallback = "backend-fallback";
 constexpr std::string_view kNotFinite = "not-finite";
+// Ends the log that a gate keeps of a run that failed.
+constexpr std::string_view kFailedRunLine = "opscope: the run failed:";
 }  // namespace warning
 
 // Something in the file that makes its times mean less than they seem to. Each becomes a finding.
@@ -78,8 +81,9 @@ struct Imported {
   std::vector<Stack> stacks;
   std::optional<double> ns_per_weight;  // folded stacks do not say what they count
   std::vector<Warning> warnings;
-  std::vector<int64_t> nested_ns;  // for each op, the time of the ops within it; empty if ops do not nest
-  std::vector<uint32_t> launches;  // for each kernel run, the span that launched it or kNone; may be empty
+  std::set<std::string> fallbacks;  // the lines that admit to one, without their digits
+  std::vector<int64_t> nested_ns;   // for each op, the time of the ops within it; empty if ops do not nest
+  std::vector<uint32_t> launches;   // for each kernel run, the span that launched it or kNone; may be empty
   std::map<uint32_t, SplitWeight> split_weights;
   std::map<uint32_t, double> result_bytes;  // of a group's mean call, where the file states it
 

@@ -42,7 +42,10 @@ TuneRequest with_defaults(TuneRequest request, const flags::Registry& registry) 
   }
   if (gate.output.empty() && (gate.limits_error() || !gate.reference.empty()))
     throw std::runtime_error("name the file that the program writes with --check");
-  if (!gate.output.empty() && !gate.limits_error()) gate.set({"psnr", false, kDefaultPsnr});
+  // The numbers in a text are as a rule counts and answers, which are right or wrong.
+  const bool is_measured = flags::is_among(fs::path(gate.output).extension().string(), {".png", ".npy", ".tensor"});
+  if (!gate.output.empty() && !gate.limits_error())
+    gate.set(is_measured ? flags::Limit{"psnr", false, kDefaultPsnr} : flags::Limit{"max", true, 0});
   if (waits_for_input(program) && gate.bench.empty()) {
     gate.bench = {"-p", request.objective == "decode" ? "0" : "1024",
                   "-n", request.objective == "prefill" ? "0" : "64",
@@ -93,6 +96,8 @@ Tuner::Tuner(TuneRequest request, const flags::Registry& registry)
         fmt::format("trying {}: {} (now), {}", name, shown[0], fmt::join(shown.begin() + 1, shown.end(), ", ")));
   }
   if (bench_) request_.tell("measuring with " + flags::shell_words(measured_launch(space_.baseline()).command));
+  if (const std::string warning = bench_ ? bench_->warning_for(request_.launch) : ""; !warning.empty())
+    request_.tell(warning);
   if (request_.restarts) journal_.remove();
   if (journal_.size() > 0)
     request_.tell(fmt::format("resuming after {} runs; --restart would discard them", journal_.size()));
@@ -143,17 +148,40 @@ std::string Tuner::check_text(const std::string& text) {
   return read_log(path) == text ? "" : "its text differs from the baseline's";
 }
 
+// A baseline that falls back, as a GPU build does on a machine without one, is still what there is to improve on.
+void Tuner::excuse_the_baselines_fallbacks(const Candidate& candidate, Measurement& run) {
+  const auto failure = std::ranges::find(run.failures, "fallback", &Failure::id);
+  if (failure == run.failures.end()) return;
+  const std::string path = journal_.folder() + "/fallback";
+  if (candidate == space_.baseline()) {
+    if (!baseline_falls_back())
+      request_.tell("warning: candidates may do as the baseline does, and it has a " + failure->text);
+    flags::write_file(path, fmt::format("{}\n", fmt::join(run.fallbacks, "\n")));
+  }
+  if (!baseline_falls_back()) return;
+  for (const std::string& known : flags::split(read_log(path), '\n')) run.fallbacks.erase(known);
+  if (run.fallbacks.empty()) {
+    run.failures.erase(failure);
+  } else {
+    failure->text = "a backend fallback that the baseline has not: " + *run.fallbacks.begin();
+  }
+}
+
+// Limits on speed are what the search is for; one on memory rules a candidate out.
+std::string Tuner::why_too_large(const Candidate& candidate, std::optional<int64_t> peak_bytes) const {
+  for (const flags::Limit& limit : request_.gate.limits) {
+    const auto bytes = static_cast<double>(peak_bytes.value_or(0));
+    if (limit.quantity() == flags::Quantity::kBytes && !limit.admits(bytes) && candidate != space_.baseline())
+      return fmt::format("its peak memory is {}, over the limit", format_amount(bytes, limit.quantity()));
+  }
+  return "";
+}
+
 Trial Tuner::measure(const Candidate& candidate) {
   const flags::Launch launch = measured_launch(candidate);
   const bool records = runner_.needs_recorder(request_.objective, bench_ ? "llama-bench" : program_);
   Measurement run = runner_.measure(launch, fmt::format("run {}", runs_), timeout_ns(), records);
-  // A baseline that falls back, as a GPU build does on a machine without one, is still what there is to improve on.
-  const auto fallback = std::ranges::find(run.failures, "fallback", &Failure::id);
-  if (fallback != run.failures.end() && candidate == space_.baseline() && !baseline_falls_back()) {
-    flags::write_file(journal_.folder() + "/fallback", fallback->text);
-    request_.tell("warning: candidates may do as the baseline does, and it has a " + fallback->text);
-  }
-  if (fallback != run.failures.end() && baseline_falls_back()) run.failures.erase(fallback);
+  excuse_the_baselines_fallbacks(candidate, run);
   if (!run.failures.empty()) return {0, run.failures[0].text};
   if (!run.output.empty() && !fs::exists(reference_path())) {
     fs::copy_file(run.output, reference_path());
@@ -161,13 +189,7 @@ Trial Tuner::measure(const Candidate& candidate) {
   }
   const std::string text_failure = request_.compares_text && !bench_ ? check_text(run.text) : "";
   if (!text_failure.empty()) return {0, text_failure};
-  // Limits on speed are what the search is for; one on memory rules a candidate out.
-  for (const flags::Limit& limit : request_.gate.limits) {
-    const std::optional<double> bytes =
-        limit.quantity() == flags::Quantity::kBytes ? run.value_for(limit) : std::nullopt;
-    if (bytes && !limit.admits(*bytes) && candidate != space_.baseline())
-      return {0, fmt::format("its peak memory is {}, over the limit", format_amount(*bytes, limit.quantity()))};
-  }
+  if (std::string excess = why_too_large(candidate, run.peak_resident_bytes); !excess.empty()) return {0, excess};
   const flags::Limit objective = figure(1);
   const std::optional<double> value = run.value_for(objective);
   if (!value) return {0, run.why_missing(objective)};
@@ -178,11 +200,15 @@ Trial Tuner::measure(const Candidate& candidate) {
 Trial Tuner::verify(const Candidate& candidate) {
   const auto run_at_full_context = [&](const Candidate& which) {
     constexpr int64_t kAllocatingNs = 120 * kSecondNs;
-    return runner_.target().execute({bench_->at_full_context(space_.launch_of(which)), timeout_ns() + kAllocatingNs});
+    Job job{bench_->at_full_context(space_.launch_of(which)), timeout_ns() + kAllocatingNs};
+    job.measures_memory = runner_.limits_memory();
+    return runner_.target().execute(job);
   };
   if (request_.compares_text && !fs::exists(journal_.folder() + "/text"))
     check_text(run_at_full_context(space_.baseline()).output);
   const Execution run = run_at_full_context(candidate);
+  const std::string excess = why_too_large(candidate, run.peak_resident_bytes);
+  if (!excess.empty()) return {0, "at the full context " + excess};
   if (!run.failure_id.empty())
     return {0, fmt::format("at the full context {}; its last line was: {}", run.failure, last_line(run.errors))};
   return {1, request_.compares_text ? check_text(run.output) : ""};

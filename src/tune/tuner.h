@@ -41,6 +41,8 @@ class Tuner {
 
  private:
   flags::Launch measured_launch(const Candidate& candidate) const;
+  void excuse_the_baselines_fallbacks(const Candidate& candidate, Measurement& run);
+  std::string why_too_large(const Candidate& candidate, std::optional<int64_t> peak_bytes) const;
   Trial measure(const Candidate& candidate);
   Trial verify(const Candidate& candidate);
   Trial recall_or(const Candidate& candidate, const std::string& turn, const std::function<Trial()>& run);

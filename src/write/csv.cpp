@@ -22,7 +22,7 @@ std::string quote(std::string_view raw) {
 std::string field(const analyze::Cell& cell) {
   if (const auto* text = std::get_if<std::string>(&cell)) return quote(*text);
   if (const auto* integer = std::get_if<int64_t>(&cell)) return std::to_string(*integer);
-  if (const auto* number = std::get_if<double>(&cell)) return fmt::format("{:.6g}", *number);
+  if (const auto* number = std::get_if<double>(&cell)) return fmt::format("{}", *number);
   return "";
 }
 

@@ -101,3 +101,11 @@ def test_bad_files_are_refused_with_the_cause():
     for name, cause in causes.items():
         assert cause in refusal("compare", "a.png", name)
     assert "would overwrite" in refusal("compare", "a.png", "a.png", "-o", "./a.png")
+
+
+def test_brackets_and_long_identifiers_count_and_infinity_is_a_word():
+    for first, second in (("f(x) == 1", "f[x] = 1"), ("id 12345678901234567890", "id 12345678901234567891")):
+        Path("a").write_text(first)
+        Path("b").write_text(second)
+        assert not summary("a", "b", "--max", "max=0", status=1)["identical"]
+    opscope("gate", "-n", 1, "--check", "c", "--", "sh", "-c", "echo To Infinity and beyond > c")

@@ -209,3 +209,8 @@ def test_the_manuals_queries_run_and_its_schema_is_whole():
     for row in query(database, columns):
         line = next(line for line in manual.splitlines() if line.startswith(f"| `{row['t']}` |"))
         assert f"`{row['c']}`" in line, row
+
+
+def test_a_query_gives_exact_numbers_and_the_schemas_version(llama_capture):
+    assert opscope("query", llama_capture, "SELECT 35483648.25 AS x", "--format", "csv").stdout == "x\n35483648.25\n"
+    assert opscope("query", llama_capture, "PRAGMA user_version", "--format", "csv").stdout.split()[1] == "1"

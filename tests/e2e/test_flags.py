@@ -172,6 +172,10 @@ def test_migrate_changes_only_names_and_values(encoding):
         ("output.txt", f"{OLD}=1 ./sd\n[INFO ] main.cpp:1 - done\n", "is a log"),
         ("both.sh", f"{NEW}=0 {OLD}=1 ./sd\n", "change which wins"),
         ("unset.sh", f"export {NEW}=1\nunset {OLD}\n./sd\n", "change which wins"),
+        ("lost.sh", f"export {OLD}=1\nunset {NEW}\n./sd\n", "change which wins"),
+        ("own.toml", f'unset = ["{OLD}"]\n[variables]\n{NEW} = "1"\n', "change which wins"),
+        ("case.sh", f"{BACKEND}=mldrift\ncase ${BACKEND} in mldrift) ./sd ;; esac\n", "compares with the old value"),
+        ("names.sh", f"./sd -o results/run-{OLD}-on.png > {OLD}-on.log\n", ""),
     ],
 )
 def test_migrate_says_what_it_leaves_alone(name, text, why):
@@ -259,3 +263,21 @@ def test_run_warns_and_stores_the_flags_in_effect():
     assert {"GGML_CUDA_DISABLE_GRAPHS=0", "MY_ENGINE_TILE=8", "MY_ENGINE_API_KEY=<redacted>"} <= set(
         report()["summary"]["variables"]
     )
+
+
+@pytest.mark.parametrize(
+    "arguments, command, line",
+    [
+        (["-p", "--- Sum this up"], ["llama-cli", "-p", "hello"], "llama-cli -p hello"),
+        (["-ng", "input.wav"], ["whisper-cli", "-ng"], "whisper-cli -ng input.wav"),
+    ],
+)
+def test_a_switch_that_the_command_overrides_takes_only_its_own_value_along(arguments, command, line):
+    Path("p.toml").write_text(f"arguments = {json.dumps(arguments)}\n")
+    assert opscope("run", "--preset", "p.toml", "--print", "--", *command).stdout == line + "\n"
+
+
+def test_a_presets_old_name_wins_over_an_inherited_new_one():
+    Path("p.toml").write_text(f'[variables]\n{OLD} = "0"\n')
+    done = record(["sh", "-c", f'echo "${OLD} ${{{NEW}-unset}}"'], "run.opscope", "--preset", "p.toml", env={NEW: 1})
+    assert done.stdout == "0 unset\n"

@@ -24,7 +24,7 @@ from stand_ins import (
 )
 
 from scripts import assets
-from support import LLAMA_BUILDS, by_name, driver, opscope, record
+from support import LLAMA_BUILDS, by_name, driver, llama, opscope, record
 
 FALLBACK = "[WARN ] stable-diffusion.cpp:3180 - QCOM ML VAE decode failed: too long. Falling back to ggml.\n"
 
@@ -49,6 +49,8 @@ def test_the_forks_own_logs():
         (STARTED, ["unfinished"]),
         (sd_log(1) + STARTED, ["unfinished"]),
         (FALLBACK + sd_log(1), ["fallback"]),
+        (sd_log(1) + "Segmentation fault (core dumped)\n", ["unfinished"]),
+        (sd_log(1) + "ggml.c:1700: GGML_ASSERT(size > 0) failed\n", ["unfinished"]),
         ("", ["unreadable"]),
     ],
 )
@@ -192,3 +194,44 @@ def test_a_servers_settings_reach_llama_bench(build):
         True,
         4,
     ]
+
+
+def test_the_kept_log_of_a_run_that_died_fails_too():
+    program = script("dying", f"{diffusion('seconds=1')}; kill -SEGV $$")
+    assert reasons("--keep", "kept", "--max", "sampling=9s", "--", program) == ["died"]
+    assert reasons("--max", "sampling=9s", "kept/run-1-output.log") == ["unfinished"]
+
+
+def test_a_log_of_two_runs_gives_the_time_of_one():
+    Path("run.log").write_text(sd_log(1) * 2)
+    assert reasons("--max", "sampling=0.6s", "run.log", status=0) == []
+    assert reasons("--max", "sampling=0.4s", "run.log") == ["limit"]
+
+
+def test_the_slowest_of_llama_benchs_tests_is_judged():
+    rows = "".join(
+        f"| m | CPU | {test} | {rate} ± 0.1 |\n" for test, rate in (("tg8", 90), ("tg8 @ d512", 30), ("tg16", 80))
+    )
+    Path("bench.md").write_text("| model | backend | test | t/s |\n| --- | --- | --: | --: |\n" + rows)
+    assert reasons("--min", "decode=31", "bench.md") == ["limit"]
+    assert reasons("--min", "decode=29", "bench.md", status=0) == []
+
+
+def test_neither_a_fetch_nor_the_results_replace_an_input():
+    Path("out.txt").write_text("1 2 3")
+    preset = 'command = ["sh", "-c", "echo 9 > out.txt"]\n[gate]\noutput = "out.txt"\nreference = "out.txt"\n'
+    Path("p.toml").write_text(preset)
+    remote = ("gate", "p.toml", "--prefix", device())
+    for flags in (("--fetch", "out.txt"), ("--json", "out.txt"), ("--junit", "p.toml")):
+        assert "would overwrite" in refusal(*remote, *flags)
+    assert "--record works only here" in refusal(*remote, "--record")
+    assert (Path("out.txt").read_text(), Path("p.toml").read_text()) == ("1 2 3", preset)
+
+
+def test_a_servers_memory_is_that_of_its_whole_context():
+    # Its KV cache takes 2 KiB a token, and llama-bench allocates only what its test needs.
+    command = [llama().programs / "llama-server", "-m", assets.synthetic_model("tiny"), "-c", 500_000, "-t", 1]
+    flags = ("-n", 1, "--allow-fallback", "--max", "peak_memory=900MiB", "--bench", "-p 0 -n 2 -r 1")
+    done = opscope("gate", *flags, "--format", "json", "--", *command, "--no-repack", check=False)
+    assert json.loads(done.stdout)["summary"]["reasons"] == ["limit"]
+    assert "llama-bench measures without --no-repack\n" in done.stderr

@@ -156,3 +156,18 @@ def test_what_cannot_be_tuned_is_refused_with_the_cause():
     )
     assert "as it was given: it ended with status 1" in refusal("tune", "--try", "A=1", "--", "false")
     assert not list(Path().glob("opscope-tune-*"))
+
+
+def test_only_the_baselines_own_fallbacks_are_excused():
+    other = '[ "$Q" != 1 ] || echo "[WARN ] QCOM ML VAE decode failed. Falling back to ggml."'
+    program = diffusion(f'echo "ggml_vulkan: No devices found."; seconds=${{Q:-10}}; {other}')
+    result = as_json("tune", *PHASE, "--no-diff", "--try", "Q=1,5", "--", program)
+    assert result["summary"]["winner"] == "Q=5" and "QCOM ML" in by_name(result["candidates"])["Q=1"]["failure"]
+
+
+def test_a_text_must_stay_the_same_and_an_earlier_reference_stays():
+    Path("tuned.reference.txt").write_text("mine")
+    program = diffusion('seconds=${Q:-10}; echo "In 2024 the answer is $((seconds > 1 ? 42 : 41))" > answer.txt')
+    summary = as_json("tune", *PHASE, "--no-diff", "--check", "answer.txt", "--try", "Q=1,5", "--", program)["summary"]
+    assert (summary["winner"], summary["preset"]) == ("Q=5", "tuned-2.toml")
+    assert Path("tuned.reference.txt").read_text() == "mine"

@@ -101,6 +101,9 @@ TEST(Privacy, MasksHomesAndTheHostAndNothingElse) {
                                           {"/srv/adam/m.gguf", "/srv/adam/m.gguf"},
                                           {"A=/home/bob/lib:/home/eve:/usr/lib", "A=~/lib:~:/usr/lib"},
                                           {"/Users/bob/m", "~/m"},
+                                          {R"(d:\users\eve\m -I/srv/ada/x)", R"(~\m -I~/x)"},
+                                          {"/mnt/c/Users/Carol Smith/m", "/mnt/c/Users/<user>/m"},
+                                          {"/nfs/home/eve/m /old/srv/ada/m", "/nfs/home/<user>/m /old/srv/ada/m"},
                                           {R"(C:\Users\Bob Smith\m.gguf)", R"(~\m.gguf)"},
                                           {"gpu7.lab.example:50052 gpu7_run.json", "<host>:50052 <host>_run.json"},
                                           {"gpu70 egpu7", "gpu70 egpu7"}}) {

@@ -1,4 +1,5 @@
-// Lines by which any of ggml's programs admits to running elsewhere than it was told to, and the devices that it names.
+// Lines by which any of ggml's programs admits to running elsewhere than it was told to, or to a crash, and the devices
+// that it names.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -36,16 +37,24 @@ bool falls_back(std::string_view lower) {
   });
 }
 
+bool tells_of_a_crash(std::string_view line) {
+  return line.starts_with(model::warning::kFailedRunLine) || line == "Segmentation fault" ||
+         contains(line, " (core dumped)") || (contains(line, ": GGML_ASSERT(") && line.ends_with("failed"));
+}
+
 class FallbackReader : public LogReader {
  public:
   using LogReader::LogReader;
 
   void take(std::string_view line) override {
     take_device(line);
+    if (tells_of_a_crash(line))
+      importer_.mark_unfinished(fmt::format("line {} says `{}`", importer_.line_number, line.substr(0, kQuotedBytes)));
     if (!is_message(line) || line.starts_with("ggml-hex:")) return;
     const std::string lower = lower_case(line);
     const std::string_view quoted = line.substr(0, kQuotedBytes);
     if (falls_back(lower) || std::ranges::any_of(kFailedBackends, [&](auto text) { return contains(lower, text); })) {
+      remember_fallback(std::string(quoted));
       importer_.warn(
           {std::string(model::warning::kBackendFallback),
            fmt::format("The program fell back to another backend and carried on. Line {}: `{}`.", importer_.line_number,
@@ -69,6 +78,12 @@ class FallbackReader : public LogReader {
   }
 
  private:
+  void remember_fallback(std::string line) {
+    constexpr size_t kMostLines = 64;
+    std::erase_if(line, [](char c) { return c >= '0' && c <= '9'; });
+    if (importer_.trace.imported.fallbacks.size() < kMostLines) importer_.trace.imported.fallbacks.insert(line);
+  }
+
   void add_device(std::string_view backend, std::string_view description) {
     constexpr size_t kMostDevices = 64;
     std::vector<model::Device>& devices = importer_.trace.run.devices;

@@ -14,13 +14,16 @@ namespace {
 constexpr size_t kMaxFileBytes = size_t{1} << 30;
 constexpr size_t kMaxTextBytes = size_t{64} << 20;
 
-// `nan` and `inf` among them, but not the name Nan.
+// `nan` and `inf` among them, but not the words Nan and Infinity, nor an identifier that a double cannot hold.
 std::optional<double> as_number(std::string_view word) {
+  constexpr size_t kExactDigits = 15;
+  const bool is_identifier =
+      word.size() > kExactDigits && word.find_first_not_of("0123456789") == std::string_view::npos;
+  if (is_identifier || word == "Nan" || word == "Infinity" || word == "infinity") return std::nullopt;
   if (word.starts_with('+')) word.remove_prefix(1);
   double value = 0;
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
-  return error == std::errc() && end == word.data() + word.size() && word != "Nan" ? std::optional(value)
-                                                                                   : std::nullopt;
+  return error == std::errc() && end == word.data() + word.size() ? std::optional(value) : std::nullopt;
 }
 
 Output parse_output(std::string_view bytes, const std::string& path) {
@@ -56,10 +59,12 @@ Output read_output(const std::string& path) {
 
 Output parse_text(std::string_view text) {
   constexpr std::string_view kBreaks = " \t\r\n\x1A,;=[]()";
+  constexpr std::string_view kSigns = "=[]()";
   Output output;
   size_t line = 1;
   for (size_t at = 0; at < text.size();) {
-    const size_t end = std::min(text.find_first_of(kBreaks, at), text.size());
+    const bool is_sign = kSigns.find(text[at]) != std::string_view::npos;
+    const size_t end = is_sign ? at + 1 : std::min(text.find_first_of(kBreaks, at), text.size());
     if (end == at) {
       line += text[at] == '\n' || (text[at] == '\r' && text.substr(at + 1, 1) != "\n") ? 1 : 0;
       ++at;

@@ -20,7 +20,7 @@ struct Output {
 // By its content. Throws std::runtime_error that names the file and the cause.
 Output read_output(const std::string& path);
 
-// Line ends, spaces, commas, semicolons and brackets only part the words.
+// Line ends, spaces, commas and semicolons only part the words. Brackets and = are words of their own.
 Output parse_text(std::string_view text);
 
 }  // namespace opscope::tune

@@ -1,6 +1,6 @@
 #include "tune/run/llama_bench.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -142,6 +142,18 @@ bool LlamaBench::can_measure(const std::string& flag) const {
     return known && (known->variable == flag || std::ranges::count(known->spellings, flag) > 0);
   };
   return is_it("-fa") || is_it("-tb") || std::ranges::any_of(kTranslations, is_it, &Translation::from);
+}
+
+std::string LlamaBench::warning_for(const flags::Launch& launch) const {
+  Words lost;
+  for (size_t i = flags::program_index(launch.command, registry_) + 1; i < launch.command.size(); ++i) {
+    const std::string name = launch.command[i].substr(0, launch.command[i].find('='));
+    const bool is_understood =
+        flags::is_among(name, {"-m", "--model", "-hf", "--hf-repo", "-hff", "--hf-file", "-c", "--ctx-size", "-p",
+                               "--prompt", "-n", "--predict", "--temp", "--host", "--port"});
+    if (flags::is_switch(name) && !is_understood && !can_measure(name)) lost.push_back(name);
+  }
+  return lost.empty() ? "" : fmt::format("warning: llama-bench measures without {}", fmt::join(lost, ", "));
 }
 
 flags::Launch LlamaBench::at_full_context(const flags::Launch& launch) const {

@@ -17,6 +17,9 @@ class LlamaBench {
   // Whether a change to this flag reaches llama-bench.
   bool can_measure(const std::string& flag) const;
 
+  // Names the switches of the command that are lost in translation; empty if there are none.
+  std::string warning_for(const flags::Launch& launch) const;
+
   // A few greedy tokens with the same settings, in a program that allocates the whole context and then ends.
   flags::Launch at_full_context(const flags::Launch& launch) const;
 

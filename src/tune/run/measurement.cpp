@@ -12,8 +12,12 @@ namespace opscope::tune {
 namespace {
 
 // llama-bench's tests are `pp512`, `tg128 @ d4096` and, for both at once, `pp512+tg128`.
+bool is_bench_test(const std::string& stage) {
+  return (stage.starts_with("pp") || stage.starts_with("tg")) && stage.find_first_of("0123456789") <= 3;
+}
+
 std::string common_name(const std::string& stage) {
-  const bool is_test = stage.find_first_of("0123456789") <= 3 && stage.find('+') == std::string::npos;
+  const bool is_test = is_bench_test(stage) && stage.find('+') == std::string::npos;
   if (stage == "prompt eval" || (is_test && stage.starts_with("pp"))) return "prefill";
   return stage == "eval" || (is_test && stage.starts_with("tg")) ? "decode" : "";
 }
@@ -21,13 +25,21 @@ std::string common_name(const std::string& stage) {
 std::map<std::string, PhaseTime> logged_phases(const model::Imported& log) {
   std::map<std::string, PhaseTime> phases;
   for (const model::LoggedStage& stage : log.stages) {
-    // A total that stands several times is that of several runs.
+    // A total that stands several times is that of several runs, as is all within it.
+    const model::LoggedStage* whole = &stage;
+    while (whole->role != model::StageRole::kWhole && whole->parent != model::kNone) whole = &log.stages[whole->parent];
     const double runs =
-        stage.role == model::StageRole::kWhole ? static_cast<double>(std::max<int64_t>(stage.runs, 1)) : 1;
+        whole->role == model::StageRole::kWhole ? static_cast<double>(std::max<int64_t>(whole->runs, 1)) : 1;
+    const PhaseTime time{static_cast<double>(stage.total_ns) / runs,
+                         static_cast<double>(stage.tokens.value_or(0)) / runs};
     for (const std::string& name : {stage.name, common_name(stage.name)}) {
       if (name.empty()) continue;
-      phases[name].total_ns += static_cast<double>(stage.total_ns) / runs;
-      phases[name].tokens += static_cast<double>(stage.tokens.value_or(0)) / runs;
+      PhaseTime& kept = phases[name];
+      if (!is_bench_test(stage.name)) {
+        kept = {kept.total_ns + time.total_ns, kept.tokens + time.tokens};
+      } else if (time.total_ns * kept.tokens >= kept.total_ns * time.tokens) {
+        kept = time;  // each test must meet a limit, so the slowest stands for all
+      }
     }
   }
   return phases;
@@ -82,6 +94,7 @@ void Measurement::take_from(const model::Trace& trace, const flags::GateSpec& ga
       fail("fallback", "backend fallback: " + warning.text);
     if (warning.id == model::warning::kNotFinite && !gate.allow_non_finite) fail("not-finite", warning.text);
   }
+  fallbacks.insert(trace.imported.fallbacks.begin(), trace.imported.fallbacks.end());
   if (!wall_ns && run.wall_ns > 0) wall_ns = run.wall_ns;
   int64_t peak_bytes = 0;
   for (const model::Process& process : run.processes)
@@ -106,7 +119,9 @@ void Measurement::take_from(const model::Trace& trace, const flags::GateSpec& ga
   }
   phases.merge(marked);
   for (const analyze::Finding& finding : analyze::find_findings(profile)) {
-    if (finding.id == "cpu-fallback" && !gate.allow_fallback) fail("fallback", "backend fallback: " + finding.text);
+    if (finding.id != "cpu-fallback") continue;
+    fallbacks.insert("ops that its device does not support");
+    if (!gate.allow_fallback) fail("fallback", "backend fallback: " + finding.text);
   }
 }
 

@@ -26,7 +26,8 @@ struct Measurement {
   std::optional<Comparison> comparison;
   std::string text;    // its standard output
   std::string output;  // the file that it wrote, on this machine
-  flags::Words captures;
+  flags::Words captures = {};
+  std::set<std::string> fallbacks = {};  // each kind, as one line
 
   // Whether it ran to its end, so that its figures mean something.
   bool finished() const;

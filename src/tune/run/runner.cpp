@@ -52,6 +52,18 @@ bool Runner::needs_recorder(const std::string& phase, const std::string& program
   return phase != "wall" && phase != "peak_memory" && !flags::is_error_metric(phase) && may_mark_phases(program);
 }
 
+bool Runner::limits_memory() const {
+  return std::ranges::count(gate_.limits, "peak_memory", &flags::Limit::metric) > 0;
+}
+
+void Runner::add_memory_of(const flags::Launch& launch, int64_t timeout_ns, Measurement& measurement) {
+  Job job{launch, settings_.timeout_ns.value_or(timeout_ns)};
+  job.measures_memory = true;
+  const Execution run = target_->execute(job);
+  if (!run.failure_id.empty()) measurement.failures.push_back({run.failure_id, "at the full context " + run.failure});
+  measurement.peak_resident_bytes = std::max(measurement.peak_resident_bytes, run.peak_resident_bytes);
+}
+
 std::string Runner::place_for(const std::string& run, const std::string& path) const {
   std::string name = run + "-" + fs::path(path).filename().string();
   std::ranges::replace(name, ' ', '-');
@@ -61,7 +73,7 @@ std::string Runner::place_for(const std::string& run, const std::string& path) c
 Measurement Runner::measure(const flags::Launch& launch, const std::string& name, int64_t default_timeout_ns,
                             bool record) {
   Job job{launch, settings_.timeout_ns.value_or(default_timeout_ns)};
-  job.measures_memory = std::ranges::count(gate_.limits, "peak_memory", &flags::Limit::metric) > 0;
+  job.measures_memory = limits_memory();
   const bool keeps = !settings_.keep.empty();
   for (const std::string& path : settings_.fetches)
     job.products.push_back({path, keeps ? place_for(name, path) : fs::path(path).filename().string()});
@@ -81,7 +93,10 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
   Measurement measurement{name, {}, execution.wall_ns, execution.peak_resident_bytes, {}, {}, execution.output, "", {}};
   const std::string log =
       execution.errors + (execution.errors.empty() || execution.errors.ends_with('\n') ? "" : "\n") + execution.output;
-  if (keeps) flags::write_file(place_for(name, "output.log"), log);
+  // So that the log fails a later gate too.
+  const std::string ending =
+      execution.failure_id.empty() ? "" : fmt::format("\n{} {}\n", model::warning::kFailedRunLine, execution.failure);
+  if (keeps) flags::write_file(place_for(name, "output.log"), log + ending);
   if (!execution.failure_id.empty()) {
     const std::string last = last_line(last_line(execution.errors).empty() ? execution.output : execution.errors);
     measurement.failures.push_back(

@@ -27,6 +27,9 @@ class Runner {
   void set_reference(const std::string& path) { reference_ = read_output(path); }
   // Whether the phase is one that only the recorder can tell for this program.
   bool needs_recorder(const std::string& phase, const std::string& program) const;
+  bool limits_memory() const;
+  // Runs another launch for its peak memory alone, which counts as the measurement's if it is larger.
+  void add_memory_of(const flags::Launch& launch, int64_t timeout_ns, Measurement& measurement);
 
   Target& target() { return *target_; }
   const RunSettings& settings() const { return settings_; }

@@ -58,9 +58,10 @@ analyze::Unit unit_of(const analyze::Table& table, size_t column) {
   return holds(0.0) ? analyze::Unit::kThreeDecimals : analyze::Unit::kCount;
 }
 
-int allow_reading(void* /*data*/, int action, const char* detail, const char* /*b*/, const char* /*c*/,
+int allow_reading(void* /*data*/, int action, const char* detail, const char* value, const char* /*c*/,
                   const char* /*d*/) {
-  const bool describes = action == SQLITE_PRAGMA && std::string_view(detail).starts_with("table_");
+  const bool describes = action == SQLITE_PRAGMA && (std::string_view(detail).starts_with("table_") ||
+                                                     (std::string_view(detail) == "user_version" && !value));
   return action == SQLITE_ATTACH || (action == SQLITE_PRAGMA && !describes) ? SQLITE_DENY : SQLITE_OK;
 }
 
