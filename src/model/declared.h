@@ -20,6 +20,7 @@ struct Scope {
   ScopeKind kind = ScopeKind::kTask;
   int64_t bytes = 0;    // of code, for a compilation
   int64_t self_ns = 0;  // outside the scopes and kernels within it
+  bool is_in_compilation = false;
 };
 
 // Describes one of `ops`. Each has a split to itself, whose span is the parent of what the kernel called.
@@ -28,6 +29,7 @@ struct KernelCall {
   bool cold = false;       // the process's first call of this kernel and dtype, or one that compiled
   int64_t compile_ns = 0;  // within it
   int64_t self_ns = 0;
+  uint32_t caller = kNone;  // the kernel call that it is within
 };
 
 // Describes a tensor of the declared graph.

@@ -188,3 +188,38 @@ def test_a_ggml_program_marks_its_phases():
     assert op_counts(report("run.opscope", "--phase", "decoder")) == {"MUL": 5}
     refusal = opscope("report", "run.opscope", "--phase", "decodr", check=False)
     assert refusal.returncode == 2 and "encoder, decoder" in refusal.stderr
+
+
+def test_kernels_on_workers_join_the_graph_that_is_open(host):
+    result = play(host, "pool")
+    assert (result["summary"]["graph_count"], result["summary"]["op_count"]) == (5, 15)
+
+
+def test_nested_kernels_and_compilations_count_once_in_the_summary(host):
+    result = play(host, "within")
+    kernels, module = by_name(result["kernels"]), by_name(result["jit"])["module"]["total_ns"]
+    work = {row["name"]: row["total_ns"] for row in result["work"]}
+    assert work["kernel work (sum of kernel calls)"] == kernels["outer"]["total_ns"]
+    assert work["JIT compile work"] == kernels["outer"]["compile_ns"] == kernels["inner"]["compile_ns"] == module
+
+
+def test_an_export_of_a_phase_has_its_tasks(host):
+    play(host, "within")
+    text = opscope("export", "run.opscope", "--to", "chrome", "--phase", "serve", "-o", "-").stdout
+    assert '"serve"' in text and '"prepare"' in text and '"afterwards"' not in text
+
+
+def test_nodes_and_pools_may_be_shared(host):
+    result = play(host, "shared")
+    assert result["summary"]["misuse"] == {} and op_counts(result) == {"SCALE": 2, "ADD": 1, "MUL": 1, "CONV": 2}
+    assert [row["kernel"] for row in result["kernel_sequence"]] == ["ADD", "MUL", "im2col", "gemm"]
+    assert by_name(result["memory_traffic"])["pool bump high-water"]["bytes"] == (1 << 20) + 16
+
+
+def test_events_before_an_exec_with_listed_arguments_are_kept(host):
+    assert calls(play(host, "exec")) == {"before": 1}
+
+
+def test_a_kernel_that_hangs_lasts_until_its_program_is_killed(host):
+    record([host, "hang"], check=False)
+    assert by_name(report()["rows"])["stuck"]["total_ns"] >= 400e6

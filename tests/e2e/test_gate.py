@@ -212,7 +212,9 @@ def test_the_slowest_of_llama_benchs_tests_is_judged():
     rows = "".join(
         f"| m | CPU | {test} | {rate} ± 0.1 |\n" for test, rate in (("tg8", 90), ("tg8 @ d512", 30), ("tg16", 80))
     )
-    Path("bench.md").write_text("| model | backend | test | t/s |\n| --- | --- | --: | --: |\n" + rows)
+    Path("bench.md").write_text(
+        "| model | backend | test | t/s |\n| --- | --- | --: | --: |\n" + rows + "\nbuild: abc (1)\n"
+    )
     assert reasons("--min", "decode=31", "bench.md") == ["limit"]
     assert reasons("--min", "decode=29", "bench.md", status=0) == []
 

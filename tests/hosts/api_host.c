@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 static long count = 1;
@@ -135,7 +136,9 @@ static void flush_and_die(void) {
 
 static void forks(void) {
   const opscope_scope around = opscope_task_begin("around");
+  opscope_heap_alloc(1, 64);
   const pid_t child = fork();
+  opscope_heap_free(1);
   task(child ? "parent" : "child");
   opscope_end(around);
   if (child == 0) _exit(0);
@@ -171,6 +174,66 @@ static void loads_library(void) {
   if (!dlopen(getenv("LIBRARY"), RTLD_NOW)) abort();
 }
 
+static void kernel(const char* name, uint64_t node) { opscope_end(opscope_kernel_begin(name, "f32", node, 1, 1)); }
+
+static void* work(void* unused) {
+  kernel("part", 0);
+  return unused;
+}
+
+static void pool(void) {
+  for (int graph = 0; graph < 5; ++graph) {
+    const opscope_scope whole = opscope_graph_begin();
+    pthread_t workers[3];
+    for (int i = 0; i < 3; ++i) pthread_create(&workers[i], NULL, work, NULL);
+    for (int i = 0; i < 3; ++i) pthread_join(workers[i], NULL);
+    opscope_end(whole);
+  }
+}
+
+static void within(void) {
+  const opscope_scope phase = opscope_phase_begin("serve");
+  task("prepare");
+  const opscope_scope outer = opscope_kernel_begin("outer", "f32", 0, 1, 1);
+  const opscope_scope inner = opscope_kernel_begin("inner", "f32", 0, 1, 1);
+  const opscope_scope module = opscope_jit_compile_begin("module", NULL);
+  opscope_jit_compile_end(opscope_jit_compile_begin("function", NULL), 1);
+  opscope_jit_compile_end(module, 1);
+  opscope_end(inner);
+  opscope_end(outer);
+  opscope_end(phase);
+  task("afterwards");
+}
+
+// One producer in two fusions, one node in two kernels, and a pool that shrinks before another grows.
+static void shared(void) {
+  const char* const ops[] = {"SCALE", "ADD", "MUL", "CONV"};
+  for (uint64_t id = 1; id <= 4; ++id) opscope_node(id, ops[id - 1], 0, "f32", 4);
+  for (uint64_t id = 2; id <= 3; ++id) {
+    opscope_edge(id, 1);
+    opscope_fuse(1, id);
+    kernel(ops[id - 1], id);
+    opscope_pool_commit(id, 1 << 20);
+    opscope_pool_alloc(id, 0, 1 << 20);
+    opscope_pool_free(id, 0);
+    opscope_pool_commit(id, 16);
+  }
+  kernel("im2col", 4);
+  kernel("gemm", 4);
+}
+
+static void replaces_itself(void) {
+  task("before");
+  execlp("echo", "echo", "done", (char*)NULL);
+}
+
+static void hangs(void) {
+  opscope_kernel_begin("stuck", "f32", 0, 1, 1);
+  opscope_flush();
+  nanosleep(&(struct timespec){0, 400000000}, NULL);
+  raise(SIGKILL);
+}
+
 static void nested(void) { nested_tasks(NULL); }
 
 int main(int argc, char** argv) {
@@ -180,7 +243,9 @@ int main(int argc, char** argv) {
   } scenes[] = {
       {"nested", nested}, {"threads", threads},         {"misuse", misuse},       {"exit-busy", exit_while_busy},
       {"names", names},   {"interrupted", interrupted}, {"stop", stop_and_start}, {"flush", flush_and_die},
-      {"fork", forks},    {"device", device},           {"wasteful", wasteful},   {"dlopen", loads_library}};
+      {"fork", forks},    {"device", device},           {"wasteful", wasteful},   {"dlopen", loads_library},
+      {"pool", pool},     {"within", within},           {"shared", shared},       {"exec", replaces_itself},
+      {"hang", hangs}};
   if (argc > 2) count = strtol(argv[2], NULL, 10);
   for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; ++i) {
     if (strcmp(argv[1], scenes[i].name) != 0) continue;

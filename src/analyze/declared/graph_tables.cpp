@@ -38,12 +38,12 @@ std::vector<Work> work_of(const DeclaredSums& sums) {
   std::sort(first_runs.begin(), first_runs.end());
 
   std::vector<Work> works;
-  std::map<std::vector<uint32_t>, size_t> known;
+  std::map<std::pair<std::vector<uint32_t>, std::vector<uint32_t>>, size_t> known;
   size_t fusions = 0;
   for (const auto& [start_ns, index] : first_runs) {
     const OpTotal& total = sums.profile.totals[index];
     const model::OpGroup& group = sums.profile.group_of(total);
-    const auto [entry, is_new] = known.try_emplace(group.nodes, works.size());
+    const auto [entry, is_new] = known.try_emplace({group.nodes, group.kernels}, works.size());
     if (is_new)
       works.push_back({group.nodes.size() > 1 ? fmt::format("F{}", fusions++) : node_id(group.nodes[0]), &group});
     works[entry->second].calls += total.calls;

@@ -50,6 +50,7 @@ void add_kernels(DeclaredSums& sums) {
     if (!call.cold) count(sum.warm, op.duration_ns, work.bytes, work.ops);
     sum.compile_ns += static_cast<double>(call.compile_ns);
     sum.self_ns += static_cast<double>(call.self_ns);
+    if (call.caller != kNone && sums.profile.total_of(trace.declared.kernel_calls[call.caller]) != kNone) continue;
     sums.kernel_ns += static_cast<double>(op.duration_ns);
     sums.compile_in_kernels_ns += static_cast<double>(call.compile_ns);
     first_ns = std::min(first_ns, op.start_ns);
@@ -69,11 +70,12 @@ void add_scopes(DeclaredSums& sums) {
     if (is_new) sums.scopes.push_back({scope.kind, trace.strings[scope.name], trace.strings[scope.dtype], {}, 0});
     count(sums.scopes[entry->second].all, trace.spans[scope.span].duration_ns, scope.bytes, 0);
     sums.scopes[entry->second].self_ns += static_cast<double>(scope.self_ns);
+    if (scope.kind == ScopeKind::kJitCompile && !scope.is_in_compilation)
+      sums.compile_ns += static_cast<double>(trace.spans[scope.span].duration_ns);
   }
   for (const ScopeSum& sum : sums.scopes) {
     if (sum.is_library()) sums.library_ns += sum.all.total_ns;
     if (sum.is_library()) sums.library_self_ns += sum.self_ns;
-    if (sum.kind == ScopeKind::kJitCompile) sums.compile_ns += sum.all.total_ns;
   }
   put_largest_first(sums.scopes);
 }

@@ -71,8 +71,13 @@ Table marked_phases_table(const DeclaredSums& sums) {
   for (const ScopeSum& sum : sums.scopes) {
     if (sum.kind != model::ScopeKind::kPhase) continue;
     const auto [graphs, op_ns] = graphs_and_op_ns[phase_named(sum.name)];
+    // The kernels within a phase that has no graph of its own count towards another.
+    const bool is_known = graphs > 0 || sum.self_ns == sum.all.total_ns;
     table.rows.push_back({sum.name, sum.all.count, whole(sum.all.total_ns),
-                          ratio(sum.all.total_ns, static_cast<double>(sums.trace.run.wall_ns)), graphs, whole(op_ns)});
+                          ratio(sum.all.total_ns, static_cast<double>(sums.trace.run.wall_ns)), graphs,
+                          is_known ? whole(op_ns) : Cell()});
+    if (!is_known && !sums.kernels.empty())
+      table.notes = {"A graph and its ops belong only to the innermost phase that was open when it began."};
   }
   return table;
 }

@@ -27,6 +27,11 @@ struct Thread {
   ScopeLog::Open open;
 };
 
+// A child of a fork inherits nodes and blocks that only its parent has declared.
+bool may_be_forked(const model::Run& run, uint32_t process) {
+  return std::ranges::count(run.processes, run.processes[process].command, &model::Process::command) > 1 && process > 0;
+}
+
 class Replay {
  public:
   Replay(const RecordedProcess& process, model::Trace& trace, ScopeLog& log, NodeTable& nodes)
@@ -36,7 +41,7 @@ class Replay {
         nodes_(nodes),
         memory_(trace, process.index),
         ends_may_be_lost_(trace.declared.has_gaps || process.gaps > 0 || process.last_chunk.dropped_records > 0),
-        has_gaps_(ends_may_be_lost_) {}
+        has_gaps_(ends_may_be_lost_ || may_be_forked(trace.run, process.index)) {}
 
   // `thread` is the one that holds the call's lane, which a `kThread` call sets.
   void take(const ApiCall& call, Thread*& thread) {
@@ -60,12 +65,16 @@ class Replay {
 
   void finish() {
     const bool cut_off = !trace_.run.processes[process_.index].ended;
+    // A process that hangs writes nothing more, so only the launcher knows how long it lived.
+    const int64_t death_ns =
+        std::max(now_ns_, trace_.run.processes.size() == 1 ? trace_.run.wall_ns : process_.last_seen_ns);
     for (auto& [id, thread] : threads_) {
       if (ends_may_be_lost_) {
         trace_.run.count_lost("ends_of_scopes", std::ssize(thread.open));
         thread.open.clear();
       }
-      log_.abandon(thread.open, cut_off ? std::max(now_ns_, process_.last_seen_ns) : now_ns_, cut_off);
+      if (cut_off && !thread.open.empty()) trace_.declared.last_ns = std::max(trace_.declared.last_ns, death_ns);
+      log_.abandon(thread.open, cut_off ? death_ns : now_ns_, cut_off);
     }
     trace_.declared.has_gaps |= has_gaps_;
     memory_.finish();

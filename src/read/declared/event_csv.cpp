@@ -117,15 +117,17 @@ model::Trace read_event_csv(Input& input) {
   std::vector<EventRow> rows;
   std::string first_rejected;
   int64_t line_number = 0;
+  bool ends_its_line = true;
   for (std::string_view raw; !(raw = input.read_line()).empty();) {
     ++line_number;
+    ends_its_line = is_space(raw.back());
     const std::string_view line = trim(raw);
     if (parser && parser->is_blank(line)) continue;
     if (const auto row = parser ? parser->parse(line, line_number, trace.strings) : std::nullopt) {
       rows.push_back(*row);
     } else if (auto header = header_in(line)) {
       parser.emplace(std::move(*header));
-    } else if (parser && !is_space(raw.back()) && !rows.empty()) {
+    } else if (parser && !ends_its_line && !rows.empty()) {
       run.why_incomplete = "the file is cut short in the middle of a line";
     } else if (parser) {
       run.count_lost("unparsed_lines", 1);
@@ -141,6 +143,9 @@ model::Trace read_event_csv(Input& input) {
     run.add_note("unparsed", "The first line that does not parse is " + first_rejected + ".");
   if (rows.size() == kWritersLimit) run.why_incomplete = "tensor-profiler stopped at its limit of 65,536 events";
   replay_events(std::move(rows), trace);
+  // A row that is cut within its name still parses, but ends nothing.
+  if (!ends_its_line && trace.declared.misuse.contains("ends_without_a_begin"))
+    run.why_incomplete = "the file is cut short in the middle of a line";
   trace.declared.has_gaps |= !run.lost.empty();
   return trace;
 }

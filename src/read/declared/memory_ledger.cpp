@@ -69,6 +69,7 @@ void MemoryLedger::commit(int64_t now_ns, uint64_t id, int64_t bytes) {
   committed_.set(pool.committed_bytes, bytes);
   if (pool.buffer != model::kNone) trace_.buffers[pool.buffer].freed_ns = now_ns;
   if (bytes != 0) {
+    high_water_.set(pool.high_water_bytes, std::min(pool.high_water_bytes, bytes));
     pool.buffer = add_buffer(model::kPoolBuffer, now_ns, bytes);
     return;
   }

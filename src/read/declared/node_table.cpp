@@ -75,12 +75,13 @@ void NodeTable::link(uint32_t node, uint32_t input) {
 }
 
 bool NodeTable::fuse(uint32_t node, uint32_t into) {
-  if (instances_[node].fused_into != kNone) return instances_[node].fused_into == into;
+  if (instances_[node].fused_into == into) return true;
   uint32_t outer = into;
   for (size_t depth = 0; outer != kNone; outer = instances_[outer].fused_into) {
     if (outer == node || ++depth > kMaxGroupNodes) return false;
   }
-  instances_[node].fused_into = into;
+  // A cheap node may be computed again in each of its consumers.
+  if (instances_[node].fused_into == kNone) instances_[node].fused_into = into;
   instances_[into].fused.push_back(node);
   return true;
 }
@@ -110,7 +111,9 @@ void NodeTable::fold(model::Trace& trace) {
            node.bytes,
            node.implicit};
     key.insert(key.end(), node.shape.begin(), node.shape.end());
-    for (const uint32_t input : node.inputs) key.push_back(input < folded_.size() ? folded_[input] : kNone);
+    // An input that was declared after its consumer has no place yet, and goes by its op.
+    for (const uint32_t input : node.inputs)
+      key.push_back(input < folded_.size() ? int64_t{folded_[input]} : -1 - static_cast<int64_t>(instances_[input].op));
     Twins& twins = twins_of[key];
     const uint32_t index = twins.take(node.declared_at).value_or(graph.node_count);
     twins.hold(index, node.last_used_at);
@@ -141,6 +144,7 @@ std::vector<uint32_t> NodeTable::group_of(uint32_t node) const {
                    fused.begin() + static_cast<ptrdiff_t>(std::min(fused.size(), kMaxGroupNodes - members.size())));
   }
   std::sort(members.begin() + 1, members.end());
+  members.erase(std::unique(members.begin() + 1, members.end()), members.end());
   std::rotate(members.begin(), members.begin() + 1, members.end());
   for (uint32_t& member : members) member = folded_[member];
   return members;

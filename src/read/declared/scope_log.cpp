@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "read/declared/amounts.h"
 
@@ -26,28 +27,24 @@ class Emitter {
 
   void add(const LoggedScope& scope, bool is_unmarked_graph) {
     const Emitted parent = scope.parent == kNone ? Emitted() : emitted_[scope.parent];
-    Emitted own = {parent.span, parent.call, kNone, false};
+    Emitted own = {parent.span, parent.call, kNone, false, parent.is_in_compilation, scope.track};
     if (scope.role == Role::kGraph || is_unmarked_graph) own.span = add_span(scope, SpanKind::kGraph, own.span, 0);
     if (scope.role == Role::kKernel) add_kernel(scope, own);
     if (scope.role == Role::kPlain) add_plain(scope, own);
 
     const int64_t duration_ns = scope.end_ns - scope.start_ns;
-    const bool on_device = trace_.tracks[scope.track].on_device;
     if (scope.role == Role::kGraph) {
       // A graph has no self time of its own, and leaves that to the scope around it.
       own.entry = parent.entry;
       own.is_kernel = parent.is_kernel;
-    } else if (parent.entry != kNone && !on_device) {
+    } else if (parent.entry != kNone && parent.track == scope.track) {
       auto& declared = trace_.declared;
       add_amount(parent.is_kernel ? declared.kernel_calls[parent.entry].self_ns : declared.scopes[parent.entry].self_ns,
                  -duration_ns);
     }
-    if (scope.is(ScopeKind::kJitCompile) && own.call != kNone) {
-      model::KernelCall& call = trace_.declared.kernel_calls[own.call];
-      call.cold = true;
-      call.compile_ns =
-          std::min(call.compile_ns + duration_ns, trace_.spans[trace_.splits[call.split].span].duration_ns);
-      own.call = kNone;
+    if (scope.is(ScopeKind::kJitCompile)) {
+      charge_compilation(std::exchange(own.call, kNone), duration_ns);
+      own.is_in_compilation = true;
     }
     emitted_.push_back(own);
   }
@@ -58,7 +55,20 @@ class Emitter {
     uint32_t call = kNone;   // the kernel call that a compilation here would count against
     uint32_t entry = kNone;  // whose self time a scope here takes from
     bool is_kernel = false;  // which list that is in
+    bool is_in_compilation = false;
+    uint16_t track = 0;
   };
+
+  // To the kernel around it, and to those that called that one.
+  void charge_compilation(uint32_t index, int64_t duration_ns) {
+    for (size_t depth = 0; index != kNone && depth < kMaxAbandonedKept; ++depth) {
+      model::KernelCall& call = trace_.declared.kernel_calls[index];
+      call.cold = true;
+      call.compile_ns =
+          std::min(call.compile_ns + duration_ns, trace_.spans[trace_.splits[call.split].span].duration_ns);
+      index = call.caller;
+    }
+  }
 
   model::Span span_of(const LoggedScope& scope, SpanKind kind, uint32_t parent, size_t subject) const {
     const model::Method method = trace_.tracks[scope.track].on_device ? model::Method::kDeviceStamps : method_;
@@ -86,8 +96,8 @@ class Emitter {
       own.span = add_span(scope, SpanKind::kTask, own.span, static_cast<size_t>(name));
     }
     own.entry = static_cast<uint32_t>(trace_.declared.scopes.size());
-    trace_.declared.scopes.push_back(
-        {own.span, scope.name, scope.dtype, scope.kind, scope.bytes, scope.end_ns - scope.start_ns});
+    trace_.declared.scopes.push_back({own.span, scope.name, scope.dtype, scope.kind, scope.bytes,
+                                      scope.end_ns - scope.start_ns, own.is_in_compilation});
   }
 
   uint32_t group_of(const LoggedScope& scope) {
@@ -122,9 +132,10 @@ class Emitter {
     trace_.ops.push_back(span_of(scope, SpanKind::kOp, own.span, group_of(scope)));
 
     const bool is_first = called_.insert({trace_.tracks[scope.track].process, scope.name, scope.dtype}).second;
+    const uint32_t caller = own.call;
     own.call = own.entry = static_cast<uint32_t>(trace_.declared.kernel_calls.size());
     own.is_kernel = true;
-    trace_.declared.kernel_calls.push_back({split_index, is_first, 0, scope.end_ns - scope.start_ns});
+    trace_.declared.kernel_calls.push_back({split_index, is_first, 0, scope.end_ns - scope.start_ns, caller});
   }
 
   model::Trace& trace_;
@@ -208,6 +219,26 @@ std::vector<bool> ScopeLog::find_unmarked_graphs() const {
   return unmarked;
 }
 
+// A pool's workers compute the graph that another thread has marked, if that is the only one open in their process.
+void ScopeLog::join_graphs_of_other_threads(std::vector<bool>& unmarked) {
+  constexpr size_t kMostOpen = 64;
+  std::vector<uint32_t> open;
+  for (uint32_t i = 0; i < scopes_.size(); ++i) {
+    LoggedScope& scope = scopes_[i];
+    if (!unmarked[i] && scope.role != Role::kGraph) continue;
+    std::erase_if(open, [&](uint32_t graph) {
+      return scopes_[graph].end_ns <= scope.start_ns ||
+             trace_.tracks[scopes_[graph].track].process != trace_.tracks[scope.track].process;
+    });
+    if (scope.role == Role::kGraph && open.size() < kMostOpen) open.push_back(i);
+    if (!unmarked[i] || open.size() != 1 || scopes_[open[0]].start_ns > scope.start_ns ||
+        scopes_[open[0]].end_ns < scope.end_ns)
+      continue;
+    scope.parent = open[0];
+    unmarked[i] = false;
+  }
+}
+
 void ScopeLog::finish(NodeTable& nodes) {
   for (LoggedScope& scope : scopes_) {
     if (scope.role == Role::kKernel && scope.node == kNone && scope.end_ns != LoggedScope::kOpen)
@@ -215,7 +246,8 @@ void ScopeLog::finish(NodeTable& nodes) {
   }
   nodes.fold(trace_);
   repair_nesting();
-  const std::vector<bool> unmarked = find_unmarked_graphs();
+  std::vector<bool> unmarked = find_unmarked_graphs();
+  join_graphs_of_other_threads(unmarked);
   trace_.spans.reserve(trace_.spans.size() + scopes_.size());
   Emitter emitter(trace_, nodes, method_);
   for (size_t i = 0; !scopes_.empty(); ++i, scopes_.pop_front()) {

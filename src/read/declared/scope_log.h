@@ -52,6 +52,7 @@ class ScopeLog {
  private:
   void repair_nesting();
   std::vector<bool> find_unmarked_graphs() const;
+  void join_graphs_of_other_threads(std::vector<bool>& unmarked);
 
   model::Trace& trace_;
   model::Method method_;

@@ -1,5 +1,9 @@
 #include "record/hook/process_hooks.h"
 
+#include <alloca.h>
+#include <unistd.h>
+
+#include <cstdarg>
 #include <cstring>
 
 #include "record/core/session.h"
@@ -18,6 +22,31 @@ int on_exec(Original<int(const char*, char**, char**)> original, const char* pat
   return original.call(path, arguments, variables);
 }
 
+enum class ListedExec : uint8_t { kPlain, kSearching, kWithVariables };
+
+// The C library's execl and its like call no function that can be hooked. This allocates nothing, as after a vfork.
+template <ListedExec kKind>
+int on_listed_exec(const char* path, const char* first, ...) {
+  va_list rest;
+  va_start(rest, first);
+  size_t count = first ? 1 : 0;
+  while (first && va_arg(rest, char*)) ++count;
+  char** variables = kKind == ListedExec::kWithVariables ? va_arg(rest, char**) : environ;
+  va_end(rest);
+  auto** arguments = static_cast<char**>(alloca((count + 1) * sizeof(char*)));
+  va_start(rest, first);
+  arguments[0] = const_cast<char*>(first);
+  for (size_t i = 1; i <= count; ++i) arguments[i] = va_arg(rest, char*);
+  va_end(rest);
+  end_process(0);
+  return kKind == ListedExec::kSearching ? execvp(path, arguments) : execve(path, arguments, variables);
+}
+
+template <ListedExec kKind>
+void* replace_listed_exec(void* /*function*/, const Module* /*module*/) {
+  return reinterpret_cast<void*>(&on_listed_exec<kKind>);
+}
+
 // Bindings look the runtime's functions up by name, and so call them through no table.
 void* on_dlsym(Original<void*(void*, const char*)> original, void* library, const char* name) {
   const auto is_of = [&](const char* prefix) { return std::strncmp(name, prefix, std::strlen(prefix)) == 0; };
@@ -33,6 +62,9 @@ constexpr std::array kHooks = {
     Hook{"_exit", kWrap<on_exit>},
     Hook{"_Exit", kWrap<on_exit>},
     Hook{"quick_exit", kWrap<on_exit>},
+    Hook{"execl", replace_listed_exec<ListedExec::kPlain>},
+    Hook{"execlp", replace_listed_exec<ListedExec::kSearching>},
+    Hook{"execle", replace_listed_exec<ListedExec::kWithVariables>},
     Hook{"execve", kWrap<on_exec>},
     Hook{"execv", kWrap<on_exec>},
     Hook{"execvp", kWrap<on_exec>},

@@ -54,7 +54,7 @@ Around around_op(const model::Trace& trace, uint32_t index, size_t backend) {
   const model::OpGroup& group = trace.groups[index];
   const model::Graph& graph = trace.graphs[group.graph];
   const model::Tensor& first = graph.tensors[group.nodes.front()];
-  const auto sub_op = model::ggml::sub_op_named(trace.strings[first.op]);
+  const auto sub_op = group.declared ? std::nullopt : model::ggml::sub_op_named(trace.strings[first.op]);
   return {fmt::format(R"({{"type": 0, "name": {}, "backend_id": {})",
                       json_string(sub_op ? sub_op->op_class : trace.strings[first.op]), backend),
           fmt::format(R"("bytes": {:.0f}, "extra": {}, "tensor_name": {}, {})",
@@ -85,7 +85,9 @@ std::vector<Record> records_of(const analyze::Profile& profile, const std::vecto
   const model::Trace& trace = profile.trace;
   std::vector<std::pair<uint32_t, uint32_t>> places(trace.spans.size());  // graph, and split within it
   std::map<uint32_t, uint32_t> splits_so_far;
-  uint32_t latest = 0;
+  // What is copied before the first graph goes with that.
+  auto latest = static_cast<uint32_t>(std::ranges::find(trace.spans, model::SpanKind::kGraph, &model::Span::kind) -
+                                      trace.spans.begin());
   for (uint32_t index = 0; index < trace.spans.size(); ++index) {
     const model::Span& span = trace.spans[index];
     const uint32_t outer = span.parent == kNone ? kNone : places[span.parent].first;

@@ -8,6 +8,7 @@
 #include <queue>
 #include <utility>
 
+#include "analyze/declared/sums.h"
 #include "analyze/names.h"
 #include "analyze/tables/row_set.h"
 
@@ -105,13 +106,16 @@ class Slicer {
   void add_spans() {
     const analyze::Filter& filter = profile_.filter;
     slice_of_span_.assign(trace_.spans.size(), kNone);
+    std::vector<bool> is_in_phase(trace_.spans.size());
+    const std::vector<bool> scopes = filter.phases.empty() ? std::vector<bool>() : analyze::admitted_scopes(profile_);
+    for (size_t i = 0; i < scopes.size(); ++i) is_in_phase[trace_.declared.scopes[i].span] = scopes[i];
     for (uint32_t index = 0; index < trace_.spans.size(); ++index) {
       const model::Span& span = trace_.spans[index];
       const uint32_t step_index = profile_.timeline.step_of[index];
       const analyze::Step* step = step_index == kNone ? nullptr : &profile_.timeline.steps[step_index];
       const bool counts_as_copy = std::ranges::binary_search(profile_.copy_spans, index);
-      const bool admitted =
-          step ? profile_.stage_of_span(index) != kNone : filter.phases.empty() && filter.contexts.empty();
+      const bool admitted = step ? profile_.stage_of_span(index) != kNone
+                                 : (filter.phases.empty() || is_in_phase[index]) && filter.contexts.empty();
       if (!admitted || span.start_ns >= filter.to_ns || span.end_ns() < filter.from_ns ||
           (span.kind == SpanKind::kCopy && filter.picks_rows() && !counts_as_copy))
         continue;
