@@ -49,6 +49,7 @@ bench: test-build
 	$(PYTHON) -m bench.page
 	$(PYTHON) -m bench.scopes
 	$(PYTHON) -m bench.import_speed
+	$(PYTHON) -m bench.experiments
 
 install: all
 	cmake --install build --prefix "$(PREFIX)"

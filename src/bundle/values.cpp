@@ -34,7 +34,7 @@ constexpr ScalarType scalar(std::string_view name) {
   };
   const auto write = [](std::string_view bytes) -> std::optional<std::string> {
     T value{};
-    std::memcpy(&value, bytes.data(), sizeof value);
+    bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
     const auto wide = static_cast<double>(value);
     if (!std::isfinite(wide) || (wide == 0 && std::signbit(wide))) return std::nullopt;
     std::array<char, 40> text{};
