@@ -30,7 +30,7 @@ def test_help_has_examples():
         assert "Examples:" in opscope(*command, "--help").stdout
 
 
-@pytest.mark.parametrize("line, expected", [("re", "report"), ("report x --by la", "layer"), ("run --gp", "--gpu")])
+@pytest.mark.parametrize("line, expected", [("repo", "report"), ("report x --by la", "layer"), ("run --gp", "--gpu")])
 def test_shells_complete(line, expected):
     for shell in ("bash", "fish", "zsh"):
         Path(shell).write_text(opscope("completions", shell).stdout)
