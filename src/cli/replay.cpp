@@ -10,6 +10,7 @@
 #include "cli/reporting.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
+#include "flags/words.h"
 #include "tensor/raw_values.h"
 #include "tensor/tensor_file.h"
 
@@ -43,13 +44,6 @@ std::pair<std::string, std::string> split_assignment(std::string_view option, co
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-std::vector<std::string> split_at(char separator, const std::string& text) {
-  std::vector<std::string> parts;
-  for (size_t at = 0; at <= text.size(); at += parts.back().size() + 1)
-    parts.push_back(text.substr(at, text.find(separator, at) - at));
-  return parts;
-}
-
 void override_steps(const ReplayFlags& flags, Bundle& bundle) {
   for (const std::string& text : flags.scalars) {
     const auto [name, value] = split_assignment("--scalar", text);
@@ -60,7 +54,7 @@ void override_steps(const ReplayFlags& flags, Bundle& bundle) {
     for (bundle::Step* step : bundle.find_launches(name)) {
       step->local.clear();
       if (value == "auto") continue;
-      for (const std::string& size : split_at('x', value)) step->local.push_back(parse_count("--local", size));
+      for (const std::string& size : flags::split(value, 'x')) step->local.push_back(parse_count("--local", size));
     }
   }
   check(bundle);
@@ -68,7 +62,7 @@ void override_steps(const ReplayFlags& flags, Bundle& bundle) {
 
 std::vector<size_t> chosen_order(const std::string& order, const Bundle& bundle) {
   if (order.empty()) return bundle.order_of({});
-  return bundle.order_of(bundle.schedules.contains(order) ? bundle.schedules.at(order) : split_at(',', order));
+  return bundle.order_of(bundle.schedules.contains(order) ? bundle.schedules.at(order) : flags::split(order, ','));
 }
 
 // In the width that fills the memory, if there is one.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analyze/statistics.h"
 #include "analyze/units.h"
 #include "bundle/attention_check.h"
 #include "cli/terminal.h"
@@ -14,9 +15,8 @@ using analyze::Cell;
 using analyze::Unit;
 using analyze::whole;
 
-int64_t median_ns(std::vector<int64_t> times_ns) {
-  std::ranges::sort(times_ns);
-  return (times_ns[(times_ns.size() - 1) / 2] + times_ns[times_ns.size() / 2]) / 2;
+int64_t median_ns(const std::vector<int64_t>& times_ns) {
+  return static_cast<int64_t>(analyze::median({times_ns.begin(), times_ns.end()}));
 }
 
 Cell sizes_cell(const std::vector<uint64_t>& sizes) {

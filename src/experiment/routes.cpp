@@ -105,7 +105,8 @@ std::string why_unrouted(const Node& node) {
   }
   if (tensors.op_of(node.tensor) != "MUL_MAT" || weight.shape[2] * weight.shape[3] != 1)
     return "its weight is a stack of matrices";
-  if (input.shape[1] * input.shape[2] * input.shape[3] == 1) return "it has one column, for which phones use f32";
+  if (input.shape[1] * input.shape[2] * input.shape[3] == 1)
+    return "it has one column, for which the fork has other kernels";
   if (tensors.type_of(node.tensor) != "f32" || !tensors.holds_reals(input) || !tensors.holds_reals(weight) ||
       !tensors.host_bytes(weight) || !tensors.host_bytes(input))
     return "its operands cannot be read";
