@@ -66,7 +66,8 @@ struct DeviceSplit {
   void fields(auto& io) { io(ticket, device, stream, submitted, plan, timing, as_graph, start_stamped); }
 };
 
-// With chained stamps: when the host had launched each op's first kernel, as steps from `submitted` on.
+// When the host had launched each op's first kernel, as steps from `submitted` on. It comes with chained stamps, and
+// with a split that ran as several graphs.
 struct LaunchTimes {
   static constexpr Tag kTag = Tag::kLaunchTimes;
   uint64_t ticket = 0;

@@ -24,14 +24,14 @@ def fake_driver():
 
 
 def profile(scene, *flags, **variables):
-    """Also checks that the device did the same work, in the same order, as without opscope."""
+    """Also checks that the device did the same work in the same order as without opscope, and that no graph leaks."""
     command = [compile_host("fake_cuda_host", llama(), ("-rdynamic", "-ldl")), scene, RUNS]
     env = fake_driver() | variables
     assert record(command, "run.opscope", *flags, env=env).stdout == execute(command, env=env).stdout
     return report("run.opscope", "--time")
 
 
-@pytest.mark.parametrize("scene", ["graphs", "eager"])
+@pytest.mark.parametrize("scene", ["graphs", "series", "eager"])
 @pytest.mark.parametrize("mode", ["sampled", "every"])
 def test_ops_get_their_kernels_times(scene, mode):
     result = profile(scene, "--gpu", mode)
@@ -44,6 +44,12 @@ def test_ops_get_their_kernels_times(scene, mode):
         assert ("sampled" in rows[name]["method"]) == (mode == "sampled") == result["summary"]["sampled"]
     assert result["summary"]["lost"] == {} and result["notes"] == []
     assert [(row["splits"], row["method"]) for row in result["splits"]] == [(RUNS, "device stamps")]
+
+
+def test_waiting_for_the_next_graph_of_a_series_is_no_ops_time():
+    rows = by_name(profile("series", "--gpu", "every")["rows"])
+    # The host sleeps for 5 ms before each capture, and an addition and a norm come first in their graphs.
+    assert rows["ADD"]["max_ns"] < 20_000 and rows["RMS_NORM+MUL"]["max_ns"] < 30_000
 
 
 def test_graph_calls_are_counted_and_kernels_described():
@@ -62,6 +68,7 @@ def test_graph_calls_are_counted_and_kernels_described():
         ("streams", "", "gpu-graph-form"),
         ("graphs", "cuGraphAddDependencies", "gpu-graph-form"),
         ("graphs", "cuGraphLaunch", "gpu-graph-form"),
+        ("series", "cuGraphLaunch", "gpu-graph-form"),
         ("graphs", "cuModuleLoadData", "cuda-stamps"),
     ],
 )

@@ -34,6 +34,7 @@ static uint64_t device_ns;
 static uint64_t work_hash;
 static Graph* capturing;
 static void* last_captured;
+int fakeLiveGraphs;  // executables too
 
 static int fails(const char* name) { return getenv("FAKE_CUDA_FAIL") && strcmp(getenv("FAKE_CUDA_FAIL"), name) == 0; }
 
@@ -89,6 +90,7 @@ int cuStreamBeginCapture(void* stream, int mode) {
 }
 
 int cuStreamEndCapture(void* stream, Graph** graph) {
+  ++fakeLiveGraphs;
   *graph = capturing;
   capturing = NULL;
   return (void)stream, 0;
@@ -101,6 +103,7 @@ int cuStreamGetCaptureInfo_v2(void* stream, int* status, void* id, void* graph, 
 }
 
 int cuGraphClone(Graph** clone, const Graph* graph) {
+  ++fakeLiveGraphs;
   *clone = memcpy(malloc(sizeof(Graph)), graph, sizeof(Graph));
   for (int i = 0; i < graph->count; ++i) (*clone)->nodes[i].original = &graph->nodes[i];
   return 0;
@@ -147,13 +150,13 @@ int cuGraphInstantiateWithFlags(Graph** executable, const Graph* graph) { return
 int cuGraphExecUpdate(Graph* executable, const Graph* graph) { return *executable = *graph, 0; }
 int cuGraphGetRootNodes(Graph* graph, Node** roots, size_t* count) { return *roots = graph->nodes, *count = 1, 0; }
 int cuGraphAddDependencies(void) { return fails("cuGraphAddDependencies"); }
-int cuGraphCreate(Graph** graph) { return !(*graph = calloc(1, sizeof(Graph))); }
+int cuGraphCreate(Graph** graph) { return ++fakeLiveGraphs, !(*graph = calloc(1, sizeof(Graph))); }
 int cuGraphExecKernelNodeSetParams(Graph* executable, Node* node, void** parameters) {
   executable->nodes[0] = make_node(parameters[0], parameters[5]);
   return (void)node, 0;
 }
-int cuGraphDestroy(Graph* graph) { return free(graph), 0; }
-int cuGraphExecDestroy(Graph* executable) { return free(executable), 0; }
+int cuGraphDestroy(Graph* graph) { return --fakeLiveGraphs, graph->count = 0, free(graph), 0; }
+int cuGraphExecDestroy(Graph* executable) { return cuGraphDestroy(executable); }
 int cuCtxGetCurrent(void** context) { return *context = &device_ns, 0; }
 int cuCtxGetDevice(int* device) { return *device = 0; }
 int cuModuleLoadData(void** module) { return *module = &device_ns, fails("cuModuleLoadData"); }

@@ -1,12 +1,13 @@
 // Drives the fake driver as ggml's CUDA backend drives the real one, with real ggml graphs.
 //
-// usage: fake_cuda_host eager|graphs|streams RUNS
+// usage: fake_cuda_host eager|graphs|series|streams RUNS
 // The graph is a slow GET_ROWS and then three layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels) and ADD.
 #include <dlfcn.h>
 #include <ggml-backend.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "fake_cuda.h"
 
@@ -48,8 +49,8 @@ static void launch(const Kernel* kernel) {
   function(kernel, 7, 2, 1, 128, 1, 1, 64, stream, NULL, NULL);
 }
 
-static void evaluate(struct ggml_cgraph* graph) {
-  for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) {
+static void evaluate(struct ggml_cgraph* graph, int first, int end) {
+  for (int i = first; i < end; ++i) {
     const struct ggml_tensor* node = ggml_graph_node(graph, i);
     if (ggml_is_empty(node) || node->op == GGML_OP_RESHAPE) continue;
     if (node->op == GGML_OP_RMS_NORM && !ggml_is_empty(ggml_graph_node(graph, ++i))) launch(&kNorm);
@@ -61,15 +62,36 @@ static void evaluate(struct ggml_cgraph* graph) {
   }
 }
 
+// As newer builds do: a graph for every few nodes, destroyed before its launch. The host dawdles between captures.
+static int compute_as_series(struct ggml_cgraph* graph, bool capture) {
+  static const int kCuts[] = {0, 4, 11, 16};
+  static void* executables[3];
+  for (int i = 0; i < 3; ++i) {
+    if (capture) {
+      void* captured = NULL;
+      usleep(5000);
+      call("cuStreamBeginCapture", &scene, NULL);
+      evaluate(graph, kCuts[i], kCuts[i + 1]);
+      call("cuStreamEndCapture", &scene, &captured);
+      if (executables[i]) call("cuGraphExecUpdate", executables[i], captured);
+      if (!executables[i]) call("cuGraphInstantiateWithFlags", &executables[i], captured);
+      call("cuGraphDestroy", captured, NULL);
+    }
+    if (call("cuGraphLaunch", executables[i], &scene) != 0) return 1;
+  }
+  return 0;
+}
+
 static int compute(void* backend, struct ggml_cgraph* graph) {
   static void* captured;
   static void* executable;
   static int runs;
   for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) runs += ggml_is_empty(ggml_graph_node(graph, i));
-  if (strcmp(scene, "eager") == 0) return (void)backend, evaluate(graph), 0;
+  if (strcmp(scene, "eager") == 0) return (void)backend, evaluate(graph, 0, ggml_graph_n_nodes(graph)), 0;
+  if (strcmp(scene, "series") == 0) return compute_as_series(graph, runs++ % kRunsPerCapture == 0);
   if (runs++ % kRunsPerCapture == 0) {
     call("cuStreamBeginCapture", &scene, NULL);
-    evaluate(graph);
+    evaluate(graph, 0, ggml_graph_n_nodes(graph));
     if (captured) call("cuGraphDestroy", captured, NULL);
     call("cuStreamEndCapture", &scene, &captured);
     if (!executable) call("cuGraphInstantiateWithFlags", &executable, captured);
@@ -114,6 +136,6 @@ int main(int argc, char** argv) {
     if (ggml_backend_graph_compute((ggml_backend_t)backend, graph) != GGML_STATUS_SUCCESS) return 1;
   }
   ggml_backend_free((ggml_backend_t)backend);
-  printf("%llx\n", (unsigned long long)work_hash);
+  printf("%llx, %d graphs left\n", (unsigned long long)work_hash, *(int*)dlsym(driver, "fakeLiveGraphs"));
   return 0;
 }

@@ -24,8 +24,9 @@ struct Layout {
 
 class DeviceOpReader {
  public:
-  DeviceOpReader(const RecordedProcess& process, const DeviceRecords& records, GroupStore& groups, model::Trace& trace)
-      : stamp_times_(process.clock, records), records_(records), groups_(groups), trace_(trace) {}
+  DeviceOpReader(const RecordedProcess& process, const DeviceRecords& records, const std::vector<QueueEvent>& events,
+                 GroupStore& groups, model::Trace& trace)
+      : stamp_times_(process.clock, records, events), records_(records), groups_(groups), trace_(trace) {}
 
   void read(const QueueEvent& event, const TracedSplit* traced) {
     const DeviceSplit& stamped = *event.stamped;
@@ -49,6 +50,11 @@ class DeviceOpReader {
   }
 
   void note_overlap() {
+    if (waiting_ns_ > launch_ns_ / 50) {
+      trace_.run.add_note("early-kernels",
+                          "This build starts kernels before the ones that they follow have ended. Each "
+                          "counts from that end, so that no time counts twice. GGML_CUDA_PDL=0 runs each alone.");
+    }
     if (overlap_ns_ <= launch_ns_ / 200) return;
     trace_.run.add_note("overlap",
                         fmt::format("For {:.1f}% of the device's time several launches ran at once, and share "
@@ -145,6 +151,7 @@ class DeviceOpReader {
                   const model::Split& split) {
     constexpr size_t kLookAhead = 256;
     size_t next = 0;
+    int64_t busy_until_ns = span.start_ns;
     uint32_t open_op = kNone;
     for (const KernelActivity* kernel : traced.kernels) {
       const auto name = records_.kernel_names.find(kernel->name);
@@ -160,8 +167,13 @@ class DeviceOpReader {
       next = launch + 1;
       const auto since_start_ns =
           std::min<uint64_t>(kernel->start_ns - traced.start_ns, static_cast<uint64_t>(span.duration_ns));
-      const int64_t start_ns = span.start_ns + static_cast<int64_t>(since_start_ns);
-      const int64_t end_ns = start_ns + static_cast<int64_t>(kernel->duration_ns);
+      const int64_t own_start_ns = span.start_ns + static_cast<int64_t>(since_start_ns);
+      // Newer builds start a kernel early, and it then waits for the one before it.
+      const int64_t start_ns = std::max(own_start_ns, busy_until_ns);
+      const int64_t end_ns = busy_until_ns =
+          std::max(own_start_ns + static_cast<int64_t>(kernel->duration_ns), start_ns);
+      waiting_ns_ += start_ns - own_start_ns;
+      launch_ns_ += end_ns - start_ns;
       const uint32_t subject =
           kernels_.intern(name->second, kernel->grid, kernel->block, static_cast<int32_t>(kernel->registers),
                           int64_t{kernel->static_shared_bytes} + kernel->dynamic_shared_bytes);
@@ -186,6 +198,7 @@ class DeviceOpReader {
   KernelStore kernels_{trace_};
   int64_t launch_ns_ = 0;
   int64_t overlap_ns_ = 0;
+  int64_t waiting_ns_ = 0;
   std::map<std::tuple<uint64_t, uint32_t, model::StringId>, Layout> layouts_;
 };
 
@@ -194,7 +207,7 @@ class DeviceOpReader {
 void read_device_ops(const RecordedProcess& process, const DeviceRecords& records,
                      const std::vector<QueueEvent>& events, GroupStore& groups, model::Trace& trace) {
   const auto traced = find_traced_splits(records, events);
-  DeviceOpReader reader(process, records, groups, trace);
+  DeviceOpReader reader(process, records, events, groups, trace);
   for (const QueueEvent& event : events) {
     if (!event.stamped || event.stamped->timing == OpTiming::kNone) continue;
     const auto found = traced.find(event.stamped->ticket);

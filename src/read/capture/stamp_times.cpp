@@ -9,11 +9,13 @@ using namespace capture;
 
 // How long a stream takes from one kernel to the next. A split's end stamp follows its last op's directly, and where
 // the device was not waiting for the host, nothing else lies between the two.
-int64_t measure_turnaround(const DeviceRecords& records) {
+int64_t measure_turnaround(const DeviceRecords& records, const std::vector<QueueEvent>& events) {
   constexpr int64_t kLongestNs = 2'500;
   std::vector<int64_t> turnarounds;
-  for (const auto& [ticket, launches] : records.launch_steps) {
-    if (const auto* stamps = records.stamps_of(ticket)) turnarounds.push_back((*stamps)[stamp::kEnd] - stamps->back());
+  for (const QueueEvent& event : events) {
+    if (!event.stamped || event.stamped->timing != OpTiming::kChainedStamps) continue;
+    if (const auto* stamps = records.stamps_of(event.stamped->ticket))
+      turnarounds.push_back((*stamps)[stamp::kEnd] - stamps->back());
   }
   std::ranges::sort(turnarounds);
   return turnarounds.empty() ? 0 : std::clamp<int64_t>(turnarounds[turnarounds.size() / 4], 0, kLongestNs);
@@ -21,8 +23,8 @@ int64_t measure_turnaround(const DeviceRecords& records) {
 
 }  // namespace
 
-StampTimes::StampTimes(const TickClock& clock, const DeviceRecords& records)
-    : clock_(clock), records_(records), turnaround_ns_(measure_turnaround(records)) {}
+StampTimes::StampTimes(const TickClock& clock, const DeviceRecords& records, const std::vector<QueueEvent>& events)
+    : clock_(clock), records_(records), turnaround_ns_(measure_turnaround(records, events)) {}
 
 std::optional<std::vector<Interval>> StampTimes::of_ops(const DeviceSplit& stamped, const std::vector<int64_t>& stamps,
                                                         const model::Span& split,
@@ -35,7 +37,7 @@ std::optional<std::vector<Interval>> StampTimes::of_ops(const DeviceSplit& stamp
 
   const bool chained = stamped.timing == OpTiming::kChainedStamps;
   const auto steps = records_.launch_steps.find(stamped.ticket);
-  const bool has_launch_times = chained && steps != records_.launch_steps.end() && steps->second.size() == ops;
+  const bool has_launch_times = steps != records_.launch_steps.end() && steps->second.size() == ops;
   Ticks launched = stamped.submitted;
   int64_t previous_ns = split.start_ns + stamps[stamp::kOpsStart] - start;
   std::vector<Interval> intervals;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "read/capture/device_records.h"
+#include "read/capture/events.h"
 #include "read/capture/overlap.h"
 
 namespace opscope::read {
@@ -9,7 +10,7 @@ namespace opscope::read {
 // For splits with one stamp after each op.
 class StampTimes {
  public:
-  StampTimes(const TickClock& clock, const DeviceRecords& records);
+  StampTimes(const TickClock& clock, const DeviceRecords& records, const std::vector<QueueEvent>& events);
 
   // `kernel_counts` has an entry for each op. Nothing if the stamps do not fit those, or each other.
   std::optional<std::vector<Interval>> of_ops(const capture::DeviceSplit& stamped, const std::vector<int64_t>& stamps,

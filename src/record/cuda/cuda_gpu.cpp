@@ -153,10 +153,12 @@ class CudaGpu final : public device::Gpu {
     return known && count == 1 ? nodes[0] : nullptr;
   }
 
-  GpuExecutable clone_with_stamps(void* graph, std::span<const GpuGraphNode> op_ends, GpuExecutable outdated) override {
+  GpuExecutable clone_with_stamps(void* graph, uint32_t first_op, std::span<const GpuGraphNode> op_ends,
+                                  GpuExecutable outdated) override {
     const InContext scope(context_);
     void* clone = nullptr;
-    const bool stamped = cu_.clone_graph(&clone, graph) && add_stamps(clone, op_ends);
+    const bool stamped = cu_.clone_graph(&clone, graph) && (first_op > 0 || add_start_stamps(clone)) &&
+                         add_side_stamps(clone, first_op, op_ends);
     // Instantiating a graph with side stamps takes several tokens' time; updating one takes a fraction.
     GpuGraphNode culprit = nullptr;
     int why_not = 0;
@@ -169,7 +171,8 @@ class CudaGpu final : public device::Gpu {
     return executable;
   }
 
-  void destroy(GpuExecutable executable) override { cu_.destroy_executable(executable); }
+  void destroy_executable(GpuExecutable executable) override { cu_.destroy_executable(executable); }
+  void destroy_graph(void* graph) override { cu_.destroy_graph(graph); }
 
  private:
   // Once plain kernels have been launched on a second stream, the driver leaves longer gaps within every graph, which
@@ -198,16 +201,18 @@ class CudaGpu final : public device::Gpu {
     return cu_.add_kernel(&node, graph, after.data(), after.size(), &parameters) ? node : nullptr;
   }
 
-  bool add_stamps(void* clone, std::span<const GpuGraphNode> op_ends) {
+  bool add_start_stamps(void* clone) {
     std::array<GpuGraphNode, 2> roots{};
     size_t root_count = roots.size();
     if (!cu_.root_nodes(clone, roots.data(), &root_count) || root_count != 1) return false;
     GpuGraphNode start = add_stamp_node(clone, capture::stamp::kStart, {});
     GpuGraphNode ops_start = start ? add_stamp_node(clone, capture::stamp::kOpsStart, {&start, 1}) : nullptr;
-    if (!ops_start || !cu_.add_edges(clone, &ops_start, roots.data(), 1)) return false;
+    return ops_start && cu_.add_edges(clone, &ops_start, roots.data(), 1);
+  }
 
-    // Nothing depends on these, so they run beside the next op.
-    uint32_t slot = capture::stamp::kFirstOpEnd;
+  // Nothing depends on these, so they run beside the next op.
+  bool add_side_stamps(void* clone, uint32_t first_op, std::span<const GpuGraphNode> op_ends) {
+    uint32_t slot = capture::stamp::kFirstOpEnd + first_op;
     for (GpuGraphNode original : op_ends) {
       GpuGraphNode op_end = nullptr;
       if (!cu_.find_in_clone(&op_end, original, clone) || !add_stamp_node(clone, slot++, {&op_end, 1})) return false;

@@ -19,6 +19,8 @@ using Word = uint64_t;
 std::atomic<bool> launch_function_hooked = false;
 constinit thread_local Ticks capture_start = 0;
 
+device::GraphStore* active_graphs() { return active_collector ? active_collector->graphs() : nullptr; }
+
 template <class Call>
 Result watch_launch(void* stream, const Launch& launch, Call call) {
   Collector* collector = active_collector;
@@ -80,7 +82,7 @@ Result on_instantiate(Original<Result(void**, void*, Word, Word, Word)> original
   const Result result = original.call(executable, graph, a, b, c);
   if (!active_collector) return result;
   log_task(TaskKind::kGraphInstantiate, start);
-  if (result == kSuccess) active_collector->executable_set(*executable, graph);
+  if (result == kSuccess && active_graphs()) active_graphs()->executable_set(*executable, graph);
   return result;
 }
 
@@ -89,7 +91,7 @@ Result on_update(Original<Result(void*, void*, Word, Word)> original, void* exec
   const Result result = original.call(executable, graph, a, b);
   if (!active_collector) return result;
   log_task(TaskKind::kGraphUpdate, start);
-  active_collector->executable_set(executable, result == kSuccess ? graph : nullptr);
+  if (active_graphs()) active_graphs()->executable_set(executable, result == kSuccess ? graph : nullptr);
   return result;
 }
 
@@ -102,23 +104,24 @@ Result on_graph_launch(Original<Result(void*, void*)> original, void* executable
     active_collector->clone_failed(executable);
     result = original.call(executable, stream);
   }
+  active_collector->after_graph_launch();
   log_task(TaskKind::kGraphLaunch, start);
   return result;
 }
 
 Result on_executable_changed(Original<Result(void*, Word, Word)> original, void* executable, Word a, Word b) {
-  if (active_collector) active_collector->forget(executable, nullptr);
+  if (active_graphs()) active_graphs()->forget(executable);
   return original.call(executable, a, b);
 }
 
+// Newer builds destroy a graph as soon as it has an executable.
 Result on_destroy_graph(Original<Result(void*)> original, void* graph) {
-  if (active_collector) active_collector->forget(nullptr, graph);
-  return original.call(graph);
+  return active_graphs() && active_graphs()->take_over(graph) ? kSuccess : original.call(graph);
 }
 
 // Old builds edit a captured graph in place, and then update its executable.
 Result on_node_changed(Original<Result(void*, void*)> original, void* node, void* parameters) {
-  if (active_collector) active_collector->outdate_clones();
+  if (active_graphs()) active_graphs()->outdate_clones();
   return original.call(node, parameters);
 }
 

@@ -25,12 +25,10 @@ void note_unsupported_form() {
 
 }  // namespace
 
-Collector::~Collector() {
-  while (!executables_.empty()) forget(executables_.back().executable, nullptr);
-}
-
 bool Collector::connect() {
-  if (!std::exchange(tried_to_connect_, true)) gpu_ = connect_(ring_);
+  if (std::exchange(tried_to_connect_, true)) return gpu_ != nullptr;
+  gpu_ = connect_(ring_);
+  if (gpu_) graphs_.emplace(*gpu_);
   return gpu_ != nullptr;
 }
 
@@ -41,10 +39,12 @@ void Collector::begin_split(const ggml::DeviceSplit& split) {
   split_.graph = &split.graph;
   split_.graph_serial = split.graph_serial;
   split_.kind = split.sampling_era;
+  split_.queue_was_idle = split.queue_is_idle;
   nodes_.stop();
+  plan_.clear();
+  launch_times_.clear();
+  launched_graphs_.clear();
 }
-
-void Collector::follow_nodes() { nodes_.start(*split_.library, *split_.graph); }
 
 Choice Collector::begin_work(GpuStream stream, bool as_graph) {
   split_.began = true;
@@ -56,7 +56,17 @@ Choice Collector::begin_work(GpuStream stream, bool as_graph) {
   return sampler_.choose(split_.kind, split_.graph_serial, monotonic_ns());
 }
 
-// A stamp on the stream delays the work by some 6 us, which is half of the budget for a fast token.
+// A stamp on the stream delays the work by some 6 us, and an idle device starts when it is told to. Now and then one
+// is needed all the same, to align the clocks.
+bool Collector::needs_start_stamp(Choice choice) {
+  constexpr int64_t kAlignmentPeriodNs = 20'000'000;
+  const int64_t now_ns = monotonic_ns();
+  if (choice == Choice::kSkip && split_.queue_was_idle && now_ns - last_start_stamp_ns_ < kAlignmentPeriodNs)
+    return false;
+  last_start_stamp_ns_ = now_ns;
+  return true;
+}
+
 void Collector::take_ticket(bool stamp_on_stream) {
   if (!gpu_) return;
   split_.record.ticket = new_ticket();
@@ -69,127 +79,104 @@ void Collector::take_ticket(bool stamp_on_stream) {
 
 void Collector::before_launch(GpuStream stream) {
   if (split_.began || split_.capturing) {
-    split_.several_streams = split_.several_streams || stream != split_.stream;
+    const bool follows_graph = split_.record.as_graph && !split_.capturing;
+    split_.unsupported = split_.unsupported || stream != split_.stream || follows_graph;
     return;
   }
   const Choice choice = begin_work(stream, false);
-  take_ticket(true);
+  take_ticket(needs_start_stamp(choice));
   if (choice == Choice::kSkip || !split_.stamped) return;
   split_.record.timing = mode_ == Mode::kExact ? OpTiming::kActivity : OpTiming::kChainedStamps;
   if (mode_ != Mode::kExact) gpu_->stamp(stream, stamp::kOpsStart);
-  plan_.clear();
-  launch_times_.clear();
-  follow_nodes();
+  nodes_.start(*split_.library, *split_.graph);
 }
 
 void Collector::after_launch(Launch launch) {
-  if (!nodes_) return;
-  if (!nodes_.has_launched() && !split_.capturing) launch_times_.push_back(Clock::now());
+  if (!nodes_ || (split_.record.as_graph && !split_.capturing)) return;
+  if (!std::exchange(split_.op_is_open, true) && !split_.capturing) launch_times_.push_back(Clock::now());
   launch.node = nodes_.saw_launch();
-  (split_.capturing ? capture_.plan : plan_).add(launch);
+  (split_.capturing ? graphs_->capture().plan : plan_).add(launch);
 }
 
 void Collector::end_op() {
+  if (!std::exchange(split_.op_is_open, false)) return;
   if (split_.capturing) {
-    capture_.op_ends.push_back(gpu_->last_captured_node(split_.stream));
+    graphs_->capture().op_ends.push_back(gpu_->last_captured_node(split_.stream));
+    ++split_.captured_ops;
     return;
   }
   const uint32_t slot = stamp::kFirstOpEnd + split_.ops++;
-  if (split_.record.timing == OpTiming::kChainedStamps && slot < Gpu::kSlots && !split_.several_streams)
+  if (split_.record.timing == OpTiming::kChainedStamps && slot < Gpu::kSlots && !split_.unsupported)
     gpu_->stamp(split_.stream, slot);
 }
 
 void Collector::capture_began(GpuStream stream) {
-  if (split_.began || !connect()) return;
+  if ((split_.began && !split_.record.as_graph) || !connect()) return;
   split_.capturing = true;
   split_.stream = stream;
-  capture_ = {};
-  follow_nodes();
+  graphs_->capture() = {};
+  graphs_->capture().first_op = split_.captured_ops;
+  if (!nodes_) nodes_.start(*split_.library, *split_.graph);
 }
 
 void Collector::capture_ending() {
-  if (split_.capturing && nodes_.has_launched()) end_op();
+  if (split_.capturing) end_op();
 }
 
 void Collector::capture_ended(GpuGraph graph) {
   if (!std::exchange(split_.capturing, false)) return;
-  nodes_.stop();
-  capture_.graph = graph;
-  capture_.can_clone = nodes_.was_followed() && !split_.several_streams &&
-                       std::ranges::count(capture_.op_ends, nullptr) == 0 &&
-                       stamp::kFirstOpEnd + capture_.op_ends.size() <= Gpu::kSlots;
+  CapturedGraph& captured = graphs_->capture();
+  captured.graph = graph;
+  captured.can_clone = nodes_.was_followed() && !split_.unsupported &&
+                       std::ranges::count(captured.op_ends, nullptr) == 0 &&
+                       stamp::kFirstOpEnd + split_.captured_ops <= Gpu::kSlots;
 }
 
-// ggml instantiates a graph and then updates the executable with that same graph.
-void Collector::executable_set(GpuExecutable executable, GpuGraph graph) {
-  CapturedGraph* known = find(executable);
-  if (!graph || capture_.graph != graph) {
-    if (known && (!graph || known->graph != graph)) forget(executable, nullptr);
-    return;
+// A split's graphs are captured together, so the first decides for all.
+void Collector::begin_graphs(GpuExecutable first, GpuStream stream) {
+  const Choice choice = begin_work(stream, true);
+  CapturedGraph* captured = choice == Choice::kSkip ? nullptr : graphs_->find(first);
+  OpTiming timing = OpTiming::kNone;
+  if (choice != Choice::kSkip && !(captured && captured->op_ends.empty())) {
+    timing = mode_ == Mode::kExact ? OpTiming::kActivity : OpTiming::kSideStamps;
   }
-  capture_.executable = executable;
-  capture_.clone = known ? known->clone : nullptr;
-  (known ? *known : executables_.emplace_back()) = std::exchange(capture_, {});
-}
-
-void Collector::forget(GpuExecutable executable, GpuGraph graph) {
-  if (capture_.graph == graph) capture_.graph = nullptr;
-  for (CapturedGraph& captured : executables_) {
-    if (captured.graph == graph) captured.graph = nullptr;
-    if (captured.executable == executable && captured.clone) gpu_->destroy(captured.clone);
+  if (timing == OpTiming::kSideStamps && captured && captured->can_clone && !captured->clone_is_current) {
+    // Building takes about as long as a token, so if it can, it waits until the device is busy with this one.
+    split_.clone_afterwards = choice == Choice::kAffordable;
+    if (split_.clone_afterwards)
+      timing = OpTiming::kNone;
+    else
+      graphs_->build_clone(*captured);
   }
-  std::erase_if(executables_, [&](const CapturedGraph& captured) { return captured.executable == executable; });
-}
-
-void Collector::outdate_clones() {
-  for (CapturedGraph& captured : executables_) captured.clone_is_current = false;
-}
-
-Collector::CapturedGraph* Collector::find(GpuExecutable executable) {
-  const auto found = std::ranges::find(executables_, executable, &CapturedGraph::executable);
-  return found == executables_.end() ? nullptr : &*found;
-}
-
-bool Collector::build_clone(CapturedGraph& captured) {
-  if (captured.graph) captured.clone = gpu_->clone_with_stamps(captured.graph, captured.op_ends, captured.clone);
-  captured.can_clone = captured.clone_is_current = captured.graph && captured.clone;
-  return captured.can_clone;
+  take_ticket(mode_ == Mode::kExact);
+  split_.record.timing = timing;
 }
 
 GpuExecutable Collector::before_graph_launch(GpuExecutable executable, GpuStream stream) {
-  if (split_.began) {
-    split_.several_streams = true;
-    return executable;
-  }
-  const Choice choice = begin_work(stream, true);
-  split_.several_streams = false;
-  CapturedGraph* captured = choice == Choice::kSkip ? nullptr : find(executable);
-  if (captured && captured->op_ends.empty()) {
-    captured = nullptr;
-  } else if (choice != Choice::kSkip && (!captured || !captured->can_clone)) {
-    note_unsupported_form();
-  } else if (captured && mode_ == Mode::kExact) {
-    split_.record.timing = OpTiming::kActivity;
-  } else if (captured && !captured->clone_is_current && choice == Choice::kAffordable) {
-    // Building takes about as long as a token, so it waits until the device is busy with this one.
-    split_.clone_afterwards = executable;
-  } else if (captured && (captured->clone_is_current || build_clone(*captured))) {
-    split_.record.timing = OpTiming::kSideStamps;
-    split_.ops = static_cast<uint32_t>(captured->op_ends.size());
-  }
-  take_ticket(mode_ == Mode::kExact);
+  if (!split_.began) begin_graphs(executable, stream);
+  launched_graphs_.push_back(executable);
   if (split_.record.timing == OpTiming::kNone) return executable;
-  split_.timed_graph = executable;
+  CapturedGraph* captured = split_.record.as_graph && stream == split_.stream ? graphs_->find(executable) : nullptr;
+  if (!captured || !captured->can_clone || captured->first_op != split_.ops) split_.unsupported = true;
+  if (split_.unsupported || captured->op_ends.empty()) return executable;
+  split_.ops += static_cast<uint32_t>(captured->op_ends.size());
   if (mode_ == Mode::kExact) return executable;
+  split_.unsupported = !graphs_->build_clone(*captured);
+  if (split_.unsupported) return executable;
   split_.record.start_stamped = true;
   return captured->clone;
 }
 
 void Collector::clone_failed(GpuExecutable executable) {
-  if (CapturedGraph* captured = find(executable)) captured->can_clone = false;
-  split_.record.timing = OpTiming::kNone;
+  if (CapturedGraph* captured = graphs_->find(executable)) captured->can_clone = false;
+  split_.unsupported = true;
   split_.record.start_stamped = false;
-  note_unsupported_form();
+}
+
+// The device may have had to wait for any graph but the first.
+void Collector::after_graph_launch() {
+  if (split_.record.timing != OpTiming::kSideStamps) return;
+  launch_times_.resize(split_.ops, launched_graphs_.size() == 1 ? split_.record.submitted : Clock::now());
 }
 
 void Collector::write_launch_times() {
@@ -203,19 +190,36 @@ void Collector::write_launch_times() {
   }
 }
 
+void Collector::announce_ops() {
+  capture::DeviceSplit& record = split_.record;
+  for (GpuExecutable executable : launched_graphs_) {
+    if (const CapturedGraph* captured = graphs_->find(executable)) plan_.append(captured->plan);
+  }
+  record.plan = plan_.announce(*split_.lane, *gpu_);
+  sampler_.charge(split_.ops * (record.as_graph ? kStampInGraphCostNs : kStampOnStreamCostNs));
+  if (record.timing == OpTiming::kChainedStamps || launched_graphs_.size() > 1) write_launch_times();
+}
+
+// Only these builds are charged, as far as they outlast the graph. A required one is paid once, whatever the budget.
+void Collector::build_clones() {
+  const int64_t start_ns = monotonic_ns();
+  for (GpuExecutable executable : launched_graphs_) {
+    CapturedGraph* captured = graphs_->find(executable);
+    if (captured && !captured->op_ends.empty()) graphs_->build_clone(*captured);
+  }
+  sampler_.charge(static_cast<double>(std::max<int64_t>(monotonic_ns() - start_ns - sampler_.period_ns(), 0)));
+}
+
 void Collector::end_split() {
-  if (nodes_.has_launched() && !split_.capturing) end_op();
+  if (!split_.capturing) end_op();
   nodes_.stop();
   if (!split_.stamped) return;
   capture::DeviceSplit& record = split_.record;
-  if (record.timing != OpTiming::kNone && (split_.several_streams || stamp::kFirstOpEnd + split_.ops > Gpu::kSlots)) {
-    note_unsupported_form();
-    record.timing = OpTiming::kNone;
+  if (record.timing != OpTiming::kNone) {
     sampler_.count_sample(split_.kind);
-  }
-  if (!record.as_graph && record.timing != OpTiming::kNone && !nodes_.was_followed()) {
-    record.timing = OpTiming::kNone;
-    sampler_.count_sample(split_.kind);
+    const bool unsupported = split_.unsupported || stamp::kFirstOpEnd + split_.ops > Gpu::kSlots;
+    if (unsupported) note_unsupported_form();
+    if (unsupported || (!record.as_graph && !nodes_.was_followed())) record.timing = OpTiming::kNone;
   }
   const bool has_op_stamps = record.timing == OpTiming::kSideStamps || record.timing == OpTiming::kChainedStamps;
   const std::span<uint64_t> out =
@@ -223,20 +227,9 @@ void Collector::end_split() {
   if (!out.empty() && !gpu_->stamp_end(split_.stream, tag(), out, record.as_graph)) StampRing::abandon(out);
 
   // The device has its work now, so what follows costs the program nothing.
-  if (record.timing != OpTiming::kNone) {
-    const CapturedGraph* captured = find(split_.timed_graph);
-    record.plan = (captured ? captured->plan : plan_).announce(*split_.lane, *gpu_);
-    sampler_.count_sample(split_.kind);
-    sampler_.charge(split_.ops * (record.as_graph ? kStampInGraphCostNs : kStampOnStreamCostNs));
-  }
-  if (record.timing == OpTiming::kChainedStamps) write_launch_times();
+  if (record.timing != OpTiming::kNone) announce_ops();
   split_.lane->events.add(record);
-  // Only this build is charged, as far as it outlasts the graph. A required one is paid once, whatever the budget.
-  if (CapturedGraph* captured = find(split_.clone_afterwards)) {
-    const int64_t start_ns = monotonic_ns();
-    build_clone(*captured);
-    sampler_.charge(static_cast<double>(std::max<int64_t>(monotonic_ns() - start_ns - sampler_.period_ns(), 0)));
-  }
+  if (split_.clone_afterwards) build_clones();
 }
 
 }  // namespace opscope::record::device

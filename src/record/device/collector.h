@@ -2,8 +2,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
-#include "record/device/launch_plan.h"
+#include "record/device/graph_store.h"
 #include "record/device/node_hook.h"
 #include "record/device/sampler.h"
 #include "record/device/stamp_ring.h"
@@ -17,9 +18,6 @@ class Collector {
   // `connect` is called at the first launch, when the backend's device is the current one, and may return null.
   using Connect = std::unique_ptr<Gpu> (*)(StampRing& ring);
   Collector(Connect connect, StampRing& ring, Mode mode) : connect_(connect), ring_(ring), mode_(mode) {}
-  ~Collector();
-  Collector(const Collector&) = delete;
-  Collector& operator=(const Collector&) = delete;
 
   void begin_split(const ggml::DeviceSplit& split);
   void end_split();
@@ -30,27 +28,15 @@ class Collector {
   void capture_began(GpuStream stream);
   void capture_ending();
   void capture_ended(GpuGraph graph);
-  void executable_set(GpuExecutable executable, GpuGraph graph);
-  // Either handle may be null. An executable that was edited no longer matches its graph, and is forgotten too.
-  void forget(GpuExecutable executable, GpuGraph graph);
-  // For when the parameters of some graph's nodes have changed, which its clone knows nothing of.
-  void outdate_clones();
+  // Null until the device has been reached.
+  GraphStore* graphs() { return graphs_ ? &*graphs_ : nullptr; }
   // What to launch in the executable's place.
   GpuExecutable before_graph_launch(GpuExecutable executable, GpuStream stream);
   // The replacement would not launch, and the original is launched after all.
   void clone_failed(GpuExecutable executable);
+  void after_graph_launch();
 
  private:
-  struct CapturedGraph {
-    GpuGraph graph = nullptr;
-    GpuExecutable executable = nullptr;
-    GpuExecutable clone = nullptr;
-    LaunchPlan plan;
-    std::vector<GpuGraphNode> op_ends;
-    bool can_clone = true;
-    bool clone_is_current = false;
-  };
-
   // What is known of the open split.
   struct Split {
     Lane* lane = nullptr;
@@ -61,36 +47,41 @@ class Collector {
     capture::DeviceSplit record;
     GpuStream stream = nullptr;
     uint32_t ops = 0;
+    uint32_t captured_ops = 0;
+    bool queue_was_idle = false;
     bool began = false;
     bool stamped = false;
     bool capturing = false;
-    bool several_streams = false;
-    GpuExecutable timed_graph = nullptr;
-    GpuExecutable clone_afterwards = nullptr;
+    bool op_is_open = false;
+    bool unsupported = false;
+    bool clone_afterwards = false;
   };
 
   bool connect();
   Sampler::Choice begin_work(GpuStream stream, bool as_graph);
+  bool needs_start_stamp(Sampler::Choice choice);
   void take_ticket(bool stamp_on_stream);
   void end_op();
-  void follow_nodes();
-  CapturedGraph* find(GpuExecutable executable);
-  bool build_clone(CapturedGraph& captured);
+  void begin_graphs(GpuExecutable first, GpuStream stream);
+  void announce_ops();
   void write_launch_times();
+  void build_clones();
   uint32_t tag() const { return mode_ == Mode::kExact ? split_.record.ticket % capture::kTicketModulus : 0; }
 
   Connect connect_;
   StampRing& ring_;
   Mode mode_;
   std::unique_ptr<Gpu> gpu_;
+  std::optional<GraphStore> graphs_;
   bool tried_to_connect_ = false;
   Sampler sampler_;
+  int64_t last_start_stamp_ns_ = 0;
   Split split_;
   NodeFollower nodes_{[](void* self) { static_cast<Collector*>(self)->end_op(); }, this};
+  // These three are the open split's, and stand apart so that they keep their memory.
   LaunchPlan plan_;
   std::vector<Ticks> launch_times_;
-  CapturedGraph capture_;  // the latest, until an executable takes it
-  std::vector<CapturedGraph> executables_;
+  std::vector<GpuExecutable> launched_graphs_;
 };
 
 }  // namespace opscope::record::device

@@ -47,11 +47,13 @@ class Gpu : public KernelCatalogue {
 
   // The one node that a capturing stream's next work would follow, or null if there is not just one.
   virtual GpuGraphNode last_captured_node(GpuStream stream) = 0;
-  // A runnable copy of the graph that stamps its start, the start of its ops, and beside each of these nodes its end.
+  // A runnable copy of the graph that stamps beside each of these nodes its end, as the split's ops from `first_op`
+  // on. If that is 0, it also stamps the split's start and that of its ops.
   // `outdated`, if not null, is an earlier clone, which is brought up to date or else destroyed.
-  virtual GpuExecutable clone_with_stamps(GpuGraph graph, std::span<const GpuGraphNode> op_ends,
+  virtual GpuExecutable clone_with_stamps(GpuGraph graph, uint32_t first_op, std::span<const GpuGraphNode> op_ends,
                                           GpuExecutable outdated) = 0;
-  virtual void destroy(GpuExecutable executable) = 0;
+  virtual void destroy_executable(GpuExecutable executable) = 0;
+  virtual void destroy_graph(GpuGraph graph) = 0;
 };
 
 }  // namespace opscope::record::device

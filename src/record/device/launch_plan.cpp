@@ -21,6 +21,11 @@ void LaunchPlan::add(const Launch& launch) {
   hash_ = mix(hash_, hash_words(&launch, sizeof launch / 8));
 }
 
+void LaunchPlan::append(const LaunchPlan& other) {
+  launches_.insert(launches_.end(), other.launches_.begin(), other.launches_.end());
+  hash_ = mix(hash_, other.hash_);
+}
+
 uint64_t LaunchPlan::announce(Lane& lane, KernelCatalogue& catalogue) const {
   constexpr size_t kMaxNameBytes = 4096;
   if (!lane.needs_definition(hash_)) return hash_;

@@ -26,6 +26,7 @@ class LaunchPlan {
   // Keeps its memory, so that a run soon stops allocating.
   void clear();
   void add(const Launch& launch);
+  void append(const LaunchPlan& other);
 
   // Defines the plan in the lane's segment if need be, and returns its id.
   uint64_t announce(Lane& lane, KernelCatalogue& catalogue) const;

@@ -85,7 +85,7 @@ int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph)
   const std::string_view name = library->backend_name(backend);
   const auto when = is_asynchronous(*library, backend) ? SplitScope::Nodes::kLast : SplitScope::Nodes::kFirst;
   SplitScope split(*lane, *library, announce_backend(*lane, *library, backend), *graph, when);
-  const DeviceSplit work{*lane, *library, *graph, this_thread.graph_serial, sampling_era};
+  const DeviceSplit work{*lane, *library, *graph, this_thread.graph_serial, sampling_era, !busy_backends.has(backend)};
   if (takeover) return split.end.status = hand_over(original, work, backend);
   const bool is_queued = when == SplitScope::Nodes::kLast;
   if (!is_queued && name != "CPU" && (stepping || computes_in_host_memory(*library, backend))) {

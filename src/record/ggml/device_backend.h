@@ -16,6 +16,7 @@ struct DeviceSplit {
   abi::Graph& graph;
   uint64_t graph_serial;  // the same for all splits of one graph
   uint64_t sampling_era;
+  bool queue_is_idle = true;  // this thread has waited for all that it gave the backend
 };
 
 struct DeviceBackend {

@@ -27,8 +27,9 @@ inline constinit thread_local ThreadScopes this_thread;
 // one that has none, and those waits are not worth their records.
 class BusyBackends {
  public:
+  bool has(const abi::Backend* backend) const { return std::ranges::count(backends_, backend) > 0; }
   void add(const abi::Backend* backend) {
-    if (std::ranges::count(backends_, backend) == 0) backends_[next_++ % backends_.size()] = backend;
+    if (!has(backend)) backends_[next_++ % backends_.size()] = backend;
   }
   // Returns whether it was busy.
   bool remove(const abi::Backend* backend) {
