@@ -137,12 +137,13 @@ def main() -> int:
     parser.add_argument("--model", default="1B", help="`tiny` suits lavapipe, with GGML_VK_VISIBLE_DEVICES=0")
     parser.add_argument("--tokens", type=int, default=64)
     parser.add_argument("--sets", type=int, default=4, help="of fresh processes")
+    parser.add_argument("--keep", type=Path, help="a folder for the captures")
     options = parser.parse_args()
     missed = 0
     for name in options.parts:
         print(name)
         with tempfile.TemporaryDirectory() as scratch:
-            met = PARTS[name](options, Path(scratch))
+            met = PARTS[name](options, options.keep or Path(scratch))
         print(f"  {verdict(not met, 0)}")
         missed += not met
     return 1 if missed else 0

@@ -36,6 +36,7 @@ class Case:
     bad: str = ""
     good: str = ""  # empty to take the flag from the advice
     bad_variables: dict[str, str] = field(default_factory=dict)
+    good_variables: dict[str, str] = field(default_factory=dict)
     bad_is_stock: bool = False
     free_gpu_mib: int = 0
     script: str = ""  # for a shell to run the bad case with, as "$@"
@@ -44,6 +45,7 @@ class Case:
 PAGE_OUT = f"{sys.executable} {Path(__file__).with_name('page_out.py')}"
 DECODE = "-p 0 -n 64 -r 1"
 ON_GPU = "-p 0 -n 200 -r 1 -fa 1 -t 8"
+NO_GRAPHS = {"GGML_CUDA_DISABLE_GRAPHS": "1"}
 CPU_CASES = [
     Case("", "135M", "-p 128 -n 128 -r 1"),
     Case("barrier-wait", "135M", "-p 0 -n 16 -r 1", f"-t {4 * len(os.sched_getaffinity(0))}"),
@@ -68,7 +70,9 @@ CPU_CASES = [
 ]
 GPU_CASES = [
     Case("", "1B", "-p 512 -n 400 -r 2 -fa 1"),
-    Case("cuda-graphs-off", "1B", ON_GPU, bad_variables={"GGML_CUDA_DISABLE_GRAPHS": "1"}),
+    Case("cuda-graphs-off", "1B", ON_GPU, bad_variables=NO_GRAPHS),
+    # The view of the KV cache grows at a depth of 256, so every second token has another graph.
+    Case("cuda-graphs-recaptured", "1B", "-p 0 -n 4 -d 254 -r 100 -fa 1", good_variables=NO_GRAPHS),
     Case("idle-gpu", "135M", ON_GPU, bad_variables={"LLAMA_GRAPH_REUSE_DISABLE": "1"}),
     Case("cpu-fallback", "1B", ON_GPU, "-ctk q8_0 -ctv q4_0", "-ctk f16 -ctv f16"),
     Case("copy-bound", "1B", "-p 2048 -n 0 -r 2 -fa 1 -ngl 0", "-ub 512", "-ub 2048"),
@@ -123,7 +127,8 @@ def try_case(case: Case, prefix: Path, capture: Path) -> bool:
         return False
     advice = found[case.finding]["advice"]
     flag = re.search(r"(-t|-fa|-ngl|--n-cpu-moe) \d+", advice)
-    after = rate(profile(prefix, case, case.good or (flag[0] if flag and case.bad else ""), {}, capture.with_name("b")))
+    good = case.good or (flag[0] if flag and case.bad else "")
+    after = rate(profile(prefix, case, good, case.good_variables, capture.with_name("b")))
     print(f"  {found[case.finding]['text']}\n  {rate(before):.1f} -> {after:.1f} tokens/s")
     if expected := re.search(r"expect about ([\d.]+)", advice):
         print(f"  prediction off by {float(expected[1]) / after - 1:+.1%}")
@@ -136,11 +141,14 @@ def main() -> int:
     parser.add_argument("llama", type=Path, help="the prefix or build folder of a native build, or of a CUDA one")
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--keep", type=Path, help="a folder for the captures")
+    parser.add_argument("--cases", nargs="+", type=int, help="their places in the list, from 0")
     options = parser.parse_args()
     subprocess.run([OPSCOPE, "peak"], check=True, capture_output=True)
     missed = 0
     with tempfile.TemporaryDirectory() as scratch:
         for index, case in enumerate(GPU_CASES if options.gpu else CPU_CASES):
+            if options.cases and index not in options.cases:
+                continue
             with gpu_with_free(case.free_gpu_mib):
                 passed = try_case(case, options.llama, (options.keep or Path(scratch)) / f"case-{index}.opscope")
             print("  ok" if passed else "  MISSED", flush=True)

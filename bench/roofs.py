@@ -15,6 +15,9 @@ from scripts.hosts import LlamaBuild, compile_host
 
 LIMIT = 0.1
 Comparison = tuple[str, float, float]
+BYTES_READ = "dram__bytes_read.sum"
+MULTIPLY_ADDS_A_CYCLE = "sm__sass_thread_inst_executed_op_ffma_pred_on.sum.peak_sustained"
+CYCLES_A_SECOND = "sm__cycles_elapsed.avg.per_second"
 
 TORCH = """
 import torch, triton.testing as t
@@ -57,24 +60,22 @@ def on_cpu() -> list[Comparison]:
     ]
 
 
-def product_bytes(prefix: Path) -> list[Comparison]:
+def count_with_ncu(command: list[str], metrics: list[str]) -> dict[str, list[float]]:
+    """For each product with quantised weights in one token."""
+    ncu = ["ncu", "--csv", "--clock-control", "none", "--print-units", "base", "--metrics", ",".join(metrics)]
+    output = subprocess.check_output([*ncu, "-k", "regex:mul_mat_vec_q", *command], input="d 1\n", text=True)
+    counted: dict[str, list[float]] = {metric: [] for metric in metrics}
+    for row in csv.DictReader(line for line in output.splitlines() if line.startswith('"')):
+        counted[row["Metric Name"]].append(float(row["Metric Value"].replace(",", "")))
+    return counted
+
+
+def product_bytes(command: list[str], counted: list[float]) -> list[Comparison]:
     """The largest products of one token. Nsight Compute empties the caches before each kernel."""
-    command = [
-        str(compile_host("drive_llama", LlamaBuild.at(prefix))),
-        str(assets.synthetic_model("1B")),
-        "gpu_layers=99",
-    ]
     with tempfile.TemporaryDirectory() as scratch:
         capture = Path(scratch) / "run.opscope"
         subprocess.run(recorded(command, capture), input=b"d 1\n", check=True, capture_output=True)
         rows = [row for row in report(capture, "--by", "weight")["rows"] if row["kind"] == "op"]
-    ncu = ["ncu", "--csv", "--clock-control", "none", "--print-units", "base", "--metrics", "dram__bytes_read.sum"]
-    lines = subprocess.check_output(
-        [*ncu, "-k", "regex:mul_mat_vec_q", *command], input="d 1\n", text=True
-    ).splitlines()
-    counted = [
-        float(row["Metric Value"].replace(",", "")) for row in csv.DictReader(x for x in lines if x.startswith('"'))
-    ]
     # A token ends with these three, in this order.
     names = ["blk.*.ffn_gate+ffn_up", "blk.*.ffn_down", "output"]
     modelled = {row["name"]: row["bytes"] / row["calls"] for row in rows}
@@ -82,10 +83,16 @@ def product_bytes(prefix: Path) -> list[Comparison]:
 
 
 def on_gpu(prefix: Path) -> list[Comparison]:
+    """No matrix product reaches the f32 roof, so that is held to the one in Nsight Compute's own roofline."""
+    host = compile_host("drive_llama", LlamaBuild.at(prefix))
+    command = [str(host), str(assets.synthetic_model("1B")), "gpu_layers=99"]
+    counted = count_with_ncu(command, [BYTES_READ, MULTIPLY_ADDS_A_CYCLE, CYCLES_A_SECOND])
     ours = peak(False)
-    theirs = map(float, subprocess.check_output([sys.executable, "-c", TORCH]).split())
-    kinds = ("memory", "f16", "f32", "h2d")
-    return [(kind, ours[kind], rate) for kind, rate in zip(kinds, theirs, strict=True)] + product_bytes(prefix)
+    memory, f16, f32_product, upload = map(float, subprocess.check_output([sys.executable, "-c", TORCH]).split())
+    print(f"PyTorch's f32 product reaches {f32_product:.0f} GFLOP/s, {f32_product / ours['f32']:.0%} of the roof")
+    f32 = 2 * counted[MULTIPLY_ADDS_A_CYCLE][-1] * counted[CYCLES_A_SECOND][-1] / 1e9
+    theirs = {"memory": memory, "f16": f16, "f32": f32, "h2d": upload}
+    return [(kind, ours[kind], rate) for kind, rate in theirs.items()] + product_bytes(command, counted[BYTES_READ])
 
 
 def main() -> int:

@@ -9,7 +9,7 @@ namespace opscope::device {
 // Reads the buffer's first `size` 16-byte words, `rounds` times over, past the first-level cache.
 std::string read_kernel();
 
-constexpr int kInstructionsPerRound = 32;
+constexpr int kInstructionsPerRound = 512;
 
 struct ArithmeticKernel {
   const char* kind;

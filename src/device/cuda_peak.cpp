@@ -35,7 +35,7 @@ class DeviceBench {
     measure_link();
     std::map<std::string, double> rates;
     for (const ArithmeticKernel& kernel : arithmetic_kernels()) {
-      constexpr unsigned kRounds = 2'000;
+      constexpr unsigned kRounds = 1'000;
       if (kernel.least_chip > 10 * attribute(kMajor) + attribute(kMinor)) continue;
       const double operations = kernel.operations_per_warp * kInstructionsPerRound * kRounds * threads() / 32;
       rates[kernel.kind] = std::max(rates[kernel.kind], operations / time_kernel(kernel.ptx, 0, kRounds));
