@@ -5,7 +5,6 @@ import csv
 import os
 import re
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,11 +15,11 @@ from bench.interleave import (
     OPSCOPE,
     Driver,
     Variant,
+    judge_slowdowns,
     recorded,
     report,
     slowdown,
     started,
-    summarise,
     take_turns,
     verdict,
 )
@@ -65,9 +64,7 @@ def overhead(options: argparse.Namespace, scratch: Path) -> bool:
             times = take_turns(drivers, lambda driver: decode(driver, options.tokens), 10)
         for name, values in slowdowns.items():
             values.append(slowdown(times[name], times["plain"]))
-    for name, values in slowdowns.items():
-        print(f"  {name:14} {summarise(values)}")
-    return statistics.mean(slowdowns["opscope"]) <= 0.02
+    return judge_slowdowns(slowdowns, "opscope", 0.02)
 
 
 def exact(options: argparse.Namespace, scratch: Path) -> bool:

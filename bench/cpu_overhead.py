@@ -8,7 +8,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.interleave import Driver, Variant, launched, report, slowdown, summarise, take_turns, verdict
+from bench.interleave import (
+    Driver,
+    Variant,
+    judge_slowdowns,
+    launched,
+    report,
+    slowdown,
+    take_turns,
+)
 from scripts import assets
 from scripts.hosts import LlamaBuild, compile_host
 
@@ -51,11 +59,7 @@ def main() -> int:
             results.setdefault(name, []).append(slowdown(times[name], times["plain"]))
 
     print(f"Decode, 135M Q4_0, {options.threads} threads, {statistics.mean(rates):.0f} tokens/s unprofiled")
-    for name, slowdowns in results.items():
-        print(f"  {name:14} {summarise(slowdowns)}")
-    outcome = verdict(statistics.mean(results["opscope"]), LIMIT)
-    print(f"  at most {LIMIT:.0%}: {outcome}")
-    return 0 if outcome == "ok" else 1
+    return 0 if judge_slowdowns(results, "opscope", LIMIT) else 1
 
 
 if __name__ == "__main__":

@@ -119,3 +119,12 @@ def summarise(slowdowns: list[float]) -> str:
 
 def verdict(value: float, limit: float) -> str:
     return "ok" if value <= limit else "MISSED"
+
+
+def judge_slowdowns(results: dict[str, list[float]], judged: str, limit: float) -> bool:
+    """Prints them all, and holds one to the limit."""
+    for name, slowdowns in results.items():
+        print(f"  {name:14} {summarise(slowdowns)}")
+    mean = statistics.mean(results[judged])
+    print(f"  {judged}, at most {limit:.0%}: {verdict(mean, limit)}")
+    return mean <= limit

@@ -1,12 +1,11 @@
 """What recording costs a program with ggml linked in, whose entries are patched, beside one with a shared ggml."""
 
 import argparse
-import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from bench.interleave import Variant, recorded, slowdown, started, summarise, take_turns, verdict
+from bench.interleave import Variant, judge_slowdowns, recorded, slowdown, started, take_turns
 from scripts import assets, sources
 from scripts.hosts import LlamaBuild, compile_host, compile_program
 
@@ -34,11 +33,7 @@ def main() -> int:
                 with started(variants) as drivers:
                     times = take_turns(drivers, lambda driver: driver.ask("d", 24), options.rounds)
             results.setdefault(name, []).append(slowdown(times["opscope"], times["plain"]))
-    for name, slowdowns in results.items():
-        print(f"  {name:8} {summarise(slowdowns)}")
-    outcome = verdict(statistics.mean(results["static"]), LIMIT)
-    print(f"  at most {LIMIT:.0%}: {outcome}")
-    return 0 if outcome == "ok" else 1
+    return 0 if judge_slowdowns(results, "static", LIMIT) else 1
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ using Role = LoggedScope::Role;
 
 // A begin that leaks in a loop would otherwise nest without end.
 constexpr size_t kMaxAbandonedKept = 64;
+// Or kernels nested without end would take quadratic time.
+constexpr size_t kMaxCallersCharged = 64;
 
 // Writes scopes to the trace, each after its parent.
 class Emitter {
@@ -61,7 +63,7 @@ class Emitter {
 
   // To the kernel around it, and to those that called that one.
   void charge_compilation(uint32_t index, int64_t duration_ns) {
-    for (size_t depth = 0; index != kNone && depth < kMaxAbandonedKept; ++depth) {
+    for (size_t depth = 0; index != kNone && depth < kMaxCallersCharged; ++depth) {
       model::KernelCall& call = trace_.declared.kernel_calls[index];
       call.cold = true;
       call.compile_ns =
