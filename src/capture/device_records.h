@@ -35,7 +35,9 @@ struct PlanLaunch {
   Dimensions grid{};
   Dimensions block{};
   uint32_t dynamic_shared_bytes = 0;
-  bool after_barrier = false;  // so that it cannot have begun before the earlier ones had ended
+  // It cannot have begun before the earlier ones had ended. With side stamps, it opens a later graph of the split,
+  // and one more stamp comes before its op.
+  bool after_barrier = false;
   void fields(auto& io) { io(plan, node, kernel, grid, block, dynamic_shared_bytes, after_barrier); }
 };
 
@@ -66,8 +68,7 @@ struct DeviceSplit {
   void fields(auto& io) { io(ticket, device, stream, submitted, plan, timing, as_graph, start_stamped); }
 };
 
-// When the host had launched each op's first kernel, as steps from `submitted` on. It comes with chained stamps, and
-// with a split that ran as several graphs.
+// With chained stamps: when the host had launched each op's first kernel, as steps from `submitted` on.
 struct LaunchTimes {
   static constexpr Tag kTag = Tag::kLaunchTimes;
   uint64_t ticket = 0;

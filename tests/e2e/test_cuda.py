@@ -52,6 +52,21 @@ def test_waiting_for_the_next_graph_of_a_series_is_no_ops_time():
     assert rows["ADD"]["max_ns"] < 20_000 and rows["RMS_NORM+MUL"]["max_ns"] < 30_000
 
 
+def test_a_split_of_one_op_is_timed():
+    result = profile("one-op")
+    assert op_counts(result) == {"GET_ROWS": RUNS} and result["notes"] == []
+
+
+@pytest.mark.parametrize("mode", ["sampled", "every"])
+def test_an_upload_that_is_queued_before_a_graph_keeps_its_time(mode):
+    copy = by_name(profile("uploads", "--gpu", mode)["rows"])["copy_H2D"]
+    assert copy["median_ns"] == pytest.approx(8_000_000, rel=0.05)
+
+
+def test_the_host_goes_on_after_an_exception_within_a_split():
+    assert profile("throws", MALLOC_PERTURB_="165")["summary"]["op_count"] == 0
+
+
 def test_graph_calls_are_counted_and_kernels_described():
     calls = {row["name"].split()[-1]: row["calls"] for row in profile("graphs")["cuda_graphs"]}
     assert calls == {"capture": 4, "instantiate": 1, "update": 4, "launch": RUNS}

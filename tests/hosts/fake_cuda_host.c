@@ -1,9 +1,11 @@
 // Drives the fake driver as ggml's CUDA backend drives the real one, with real ggml graphs.
 //
-// usage: fake_cuda_host eager|graphs|series|streams RUNS
+// usage: fake_cuda_host eager|graphs|series|streams|one-op|uploads|throws RUNS
 // The graph is a slow GET_ROWS and then three layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels) and ADD.
 #include <dlfcn.h>
+#include <ggml-alloc.h>
 #include <ggml-backend.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +18,7 @@ enum {
   kBackendWords = 19,
   kNameWord = 1,
   kFreeWord = 2,
+  kUploadWord = 3,
   kSynchronizeWord = 8,
   kComputeWord = 13,
   kDeviceWord = 17
@@ -27,10 +30,15 @@ static const Kernel kQuantize = {"quantize", 30000};
 static const Kernel kProduct = {"mul_mat", 100000};
 static const Kernel kAdd = {"add", 10000};
 
+static const Kernel kUpload = {"upload", 8000000};
+
 static const char* scene;
+static jmp_buf catcher;  // stands for a C++ exception, which runs no destructor of the recorder's either
 static void* driver;
 static int (*get_address)(const char*, void**, int, uint64_t, void*);
 static uint64_t work_hash;
+
+static bool is_scene(const char* name) { return strcmp(scene, name) == 0; }
 
 // How opscope recognises the backend's library.
 void* ggml_backend_cuda_reg(void) { return NULL; }
@@ -45,7 +53,7 @@ static void launch(const Kernel* kernel) {
   int (*function)(const Kernel*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**,
                   void**) = NULL;
   get_address("cuLaunchKernel", (void**)&function, 0, 0, NULL);
-  void* stream = kernel == &kAdd && strcmp(scene, "streams") == 0 ? (void*)&driver : (void*)&scene;
+  void* stream = kernel == &kAdd && is_scene("streams") ? (void*)&driver : (void*)&scene;
   function(kernel, 7, 2, 1, 128, 1, 1, 64, stream, NULL, NULL);
 }
 
@@ -55,6 +63,7 @@ static void evaluate(struct ggml_cgraph* graph, int first, int end) {
     if (ggml_is_empty(node) || node->op == GGML_OP_RESHAPE) continue;
     if (node->op == GGML_OP_RMS_NORM && !ggml_is_empty(ggml_graph_node(graph, ++i))) launch(&kNorm);
     if (node->op == GGML_OP_GET_ROWS) launch(&kRows);
+    if (is_scene("throws")) longjmp(catcher, 1);
     if (node->op == GGML_OP_ADD) launch(&kAdd);
     if (node->op != GGML_OP_MUL_MAT) continue;
     launch(&kQuantize);
@@ -86,9 +95,10 @@ static int compute(void* backend, struct ggml_cgraph* graph) {
   static void* captured;
   static void* executable;
   static int runs;
+  if (is_scene("eager") || is_scene("one-op") || is_scene("throws"))
+    return (void)backend, evaluate(graph, 0, ggml_graph_n_nodes(graph)), 0;
   for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) runs += ggml_is_empty(ggml_graph_node(graph, i));
-  if (strcmp(scene, "eager") == 0) return (void)backend, evaluate(graph, 0, ggml_graph_n_nodes(graph)), 0;
-  if (strcmp(scene, "series") == 0) return compute_as_series(graph, runs++ % kRunsPerCapture == 0);
+  if (is_scene("series")) return compute_as_series(graph, runs++ % kRunsPerCapture == 0);
   if (runs++ % kRunsPerCapture == 0) {
     call("cuStreamBeginCapture", &scene, NULL);
     evaluate(graph, 0, ggml_graph_n_nodes(graph));
@@ -102,13 +112,14 @@ static int compute(void* backend, struct ggml_cgraph* graph) {
 
 static const char* name_of(void) { return "CUDA0"; }
 static void do_nothing(void) {}
+static void upload(void) { launch(&kUpload); }
 static void synchronize(void) { work_hash = ((uint64_t(*)(void))dlsym(driver, "fakeSynchronize"))(); }
 
 static struct ggml_cgraph* build_graph(void) {
   struct ggml_context* context = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
   struct ggml_tensor* x = ggml_get_rows(context, ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8),
                                         ggml_new_tensor_1d(context, GGML_TYPE_I32, 1));
-  for (int layer = 0; layer < 3; ++layer) {
+  for (int layer = 0; layer < (is_scene("one-op") ? 0 : 3); ++layer) {
     struct ggml_tensor* weight =
         ggml_format_name(ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8), "blk.%d.up.weight", layer);
     struct ggml_tensor* norm =
@@ -120,6 +131,18 @@ static struct ggml_cgraph* build_graph(void) {
   return graph;
 }
 
+// In a buffer that says it is not the host's.
+static struct ggml_tensor* weights_on_device(void) {
+  enum { kIsHostWord = 5 };
+  struct ggml_context* context = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
+  struct ggml_tensor* weights = ggml_new_tensor_1d(context, GGML_TYPE_F32, 1 << 20);
+  ggml_backend_alloc_ctx_tensors_from_buft(context, ggml_backend_cpu_buffer_type());
+  void** type = (void**)ggml_backend_cpu_buffer_type();
+  type[0] = name_of;
+  type[kIsHostWord] = NULL;
+  return weights;
+}
+
 int main(int argc, char** argv) {
   driver = dlopen("libcuda.so.1", RTLD_NOW);
   if (argc != 3 || !driver) return 2;
@@ -128,11 +151,22 @@ int main(int argc, char** argv) {
   if (call("cuInit", NULL, NULL) != 0) return puts("no device") < 0;
 
   // A backend as build 9222 lays it out.
-  void* backend[kBackendWords] = {
-      [kNameWord] = name_of, [kFreeWord] = do_nothing, [kSynchronizeWord] = synchronize, [kComputeWord] = compute};
+  void* backend[kBackendWords] = {[kNameWord] = name_of,
+                                  [kFreeWord] = do_nothing,
+                                  [kUploadWord] = upload,
+                                  [kSynchronizeWord] = synchronize,
+                                  [kComputeWord] = compute};
   backend[kDeviceWord] = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
   struct ggml_cgraph* graph = build_graph();
+  if (setjmp(catcher)) {
+    ggml_backend_free((ggml_backend_t)backend);
+    launch(&kAdd);
+    return printf("caught %d\n", ggml_is_empty(ggml_graph_node(graph, 1))) < 0;
+  }
+  struct ggml_tensor* weights = is_scene("uploads") ? weights_on_device() : NULL;
   for (long run = strtol(argv[2], NULL, 10); run > 0; --run) {
+    if (weights)
+      ggml_backend_tensor_set_async((ggml_backend_t)backend, weights, weights->data, 0, ggml_nbytes(weights));
     if (ggml_backend_graph_compute((ggml_backend_t)backend, graph) != GGML_STATUS_SUCCESS) return 1;
   }
   ggml_backend_free((ggml_backend_t)backend);

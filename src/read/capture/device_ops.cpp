@@ -18,15 +18,16 @@ using model::kNone;
 // A plan as it applies to one graph.
 struct Layout {
   std::vector<uint32_t> op_groups;
+  std::vector<StampedOp> ops;
+  std::vector<bool> only_copies;
   std::vector<uint32_t> op_of_launch;
   std::vector<uint32_t> kernel_of_launch;
 };
 
 class DeviceOpReader {
  public:
-  DeviceOpReader(const RecordedProcess& process, const DeviceRecords& records, const std::vector<QueueEvent>& events,
-                 GroupStore& groups, model::Trace& trace)
-      : stamp_times_(process.clock, records, events), records_(records), groups_(groups), trace_(trace) {}
+  DeviceOpReader(const RecordedProcess& process, const DeviceRecords& records, GroupStore& groups, model::Trace& trace)
+      : stamp_times_(process.clock, records), records_(records), groups_(groups), trace_(trace) {}
 
   void read(const QueueEvent& event, const TracedSplit* traced) {
     const DeviceSplit& stamped = *event.stamped;
@@ -74,6 +75,12 @@ class DeviceOpReader {
       const PlanKernel& kernel = plan.kernels[launch.kernel];
       const int64_t shared_bytes =
           kernel.static_shared_bytes < 0 ? -1 : int64_t{kernel.static_shared_bytes} + launch.dynamic_shared_bytes;
+      if (group.kernels.empty()) {
+        layout.ops.push_back({0, launch.after_barrier});
+        layout.only_copies.push_back(true);
+      }
+      if (kernel.name != "memcpy" && kernel.name != "memset") layout.only_copies.back() = false;
+      ++layout.ops.back().kernels;
       group.kernels.push_back(kernels_.intern(kernel.name, launch.grid, launch.block, kernel.registers, shared_bytes));
       layout.kernel_of_launch.push_back(group.kernels.back());
       layout.op_of_launch.push_back(static_cast<uint32_t>(layout.op_groups.size()));
@@ -94,10 +101,7 @@ class DeviceOpReader {
 
   bool add_stamped(const DeviceSplit& stamped, const std::vector<int64_t>& stamps, const Layout& layout,
                    const model::Span& span, const model::Split& split) {
-    std::vector<size_t> kernel_counts;
-    for (const uint32_t group : layout.op_groups)
-      kernel_counts.push_back(group == kNone ? 0 : trace_.groups[group].kernels.size());
-    const auto intervals = stamp_times_.of_ops(stamped, stamps, span, kernel_counts);
+    const auto intervals = stamp_times_.of_ops(stamped, stamps, span, layout.ops);
     for (size_t op = 0; intervals && op < intervals->size(); ++op) {
       if (layout.op_groups[op] == kNone) continue;
       trace_.ops.push_back(child_of(span, split.span, model::SpanKind::kOp, layout.op_groups[op],
@@ -168,6 +172,7 @@ class DeviceOpReader {
       const auto since_start_ns =
           std::min<uint64_t>(kernel->start_ns - traced.start_ns, static_cast<uint64_t>(span.duration_ns));
       const int64_t own_start_ns = span.start_ns + static_cast<int64_t>(since_start_ns);
+      add_untraced(layout, open_op == kNone ? 0 : open_op + 1, op, {busy_until_ns, own_start_ns}, span, split);
       // Newer builds start a kernel early, and it then waits for the one before it.
       const int64_t start_ns = std::max(own_start_ns, busy_until_ns);
       const int64_t end_ns = busy_until_ns =
@@ -181,7 +186,20 @@ class DeviceOpReader {
           child_of(span, kNone, model::SpanKind::kKernel, subject, start_ns, end_ns, model::Method::kKernelTrace), op,
           open_op, layout, split);
     }
+    add_untraced(layout, open_op == kNone ? 0 : open_op + 1, static_cast<uint32_t>(layout.ops.size()),
+                 {busy_until_ns, span.end_ns()}, span, split);
     return true;
+  }
+
+  // Ops that only copy or fill share the gap between the kernels around them.
+  void add_untraced(const Layout& layout, uint32_t first, uint32_t end, Interval gap, const model::Span& span,
+                    const model::Split& split) {
+    for (uint32_t op = first; op < end; ++op) {
+      if (layout.op_groups[op] == kNone || !layout.only_copies[op]) continue;
+      const int64_t end_ns = gap.start_ns + std::max<int64_t>(gap.end_ns - gap.start_ns, 0) / (end - op);
+      trace_.ops.push_back(child_of(span, split.span, model::SpanKind::kOp, layout.op_groups[op],
+                                    std::exchange(gap.start_ns, end_ns), end_ns, model::Method::kInferred));
+    }
   }
 
   // Old drivers give no names at launch.
@@ -207,7 +225,7 @@ class DeviceOpReader {
 void read_device_ops(const RecordedProcess& process, const DeviceRecords& records,
                      const std::vector<QueueEvent>& events, GroupStore& groups, model::Trace& trace) {
   const auto traced = find_traced_splits(records, events);
-  DeviceOpReader reader(process, records, events, groups, trace);
+  DeviceOpReader reader(process, records, groups, trace);
   for (const QueueEvent& event : events) {
     if (!event.stamped || event.stamped->timing == OpTiming::kNone) continue;
     const auto found = traced.find(event.stamped->ticket);

@@ -37,12 +37,17 @@ DeviceClocks align_clocks(const RecordedProcess& process, const DeviceRecords& r
   for (const auto& [ticket, commands] : records.commands) saw_commands(commands);
   // By the backend's handle: its last stamped split, and the least that the copies queued since then can have taken.
   std::map<uint64_t, std::pair<const QueueEvent*, int64_t>> awaited;
+  // Work that waits behind long copies says little about when it was submitted.
+  constexpr int64_t kLongCopiesBytes = 1 << 20;
+  std::map<uint64_t, int64_t> queued_bytes;
   for (const QueueEvent& event : events) {
     const model::Span& span = trace.spans[event.span];
     const auto last = awaited.find(event.queue);
+    if (span.kind == SpanKind::kCopy) queued_bytes[event.queue] += trace.copies[span.subject].bytes;
+    if (span.kind == SpanKind::kWait) queued_bytes.erase(event.queue);
     if (const auto* stamps = stamps_of(event, records)) {
       DeviceClock& clock = clocks[event.stamped->device];
-      if (event.stamped->start_stamped)
+      if (event.stamped->start_stamped && queued_bytes[event.queue] < kLongCopiesBytes)
         clock.saw_submitted((*stamps)[kStart], process.clock.ns(event.stamped->submitted));
       awaited[event.queue] = {&event, 0};
     } else if (last != awaited.end() && span.kind == SpanKind::kCopy) {

@@ -9,13 +9,11 @@ using namespace capture;
 
 // How long a stream takes from one kernel to the next. A split's end stamp follows its last op's directly, and where
 // the device was not waiting for the host, nothing else lies between the two.
-int64_t measure_turnaround(const DeviceRecords& records, const std::vector<QueueEvent>& events) {
+int64_t measure_turnaround(const DeviceRecords& records) {
   constexpr int64_t kLongestNs = 2'500;
   std::vector<int64_t> turnarounds;
-  for (const QueueEvent& event : events) {
-    if (!event.stamped || event.stamped->timing != OpTiming::kChainedStamps) continue;
-    if (const auto* stamps = records.stamps_of(event.stamped->ticket))
-      turnarounds.push_back((*stamps)[stamp::kEnd] - stamps->back());
+  for (const auto& [ticket, launches] : records.launch_steps) {
+    if (const auto* stamps = records.stamps_of(ticket)) turnarounds.push_back((*stamps)[stamp::kEnd] - stamps->back());
   }
   std::ranges::sort(turnarounds);
   return turnarounds.empty() ? 0 : std::clamp<int64_t>(turnarounds[turnarounds.size() / 4], 0, kLongestNs);
@@ -23,27 +21,31 @@ int64_t measure_turnaround(const DeviceRecords& records, const std::vector<Queue
 
 }  // namespace
 
-StampTimes::StampTimes(const TickClock& clock, const DeviceRecords& records, const std::vector<QueueEvent>& events)
-    : clock_(clock), records_(records), turnaround_ns_(measure_turnaround(records, events)) {}
+StampTimes::StampTimes(const TickClock& clock, const DeviceRecords& records)
+    : clock_(clock), records_(records), turnaround_ns_(measure_turnaround(records)) {}
 
 std::optional<std::vector<Interval>> StampTimes::of_ops(const DeviceSplit& stamped, const std::vector<int64_t>& stamps,
                                                         const model::Span& split,
-                                                        const std::vector<size_t>& kernel_counts) const {
-  const size_t ops = kernel_counts.size();
-  if (stamps.size() != stamp::kFirstOpEnd + ops) return std::nullopt;
+                                                        const std::vector<StampedOp>& ops) const {
+  const auto later_graphs = static_cast<size_t>(std::ranges::count(ops, true, &StampedOp::opens_later_graph));
+  if (stamps.size() != stamp::kFirstOpEnd + ops.size() + later_graphs) return std::nullopt;
   const int64_t start = stamps[stamp::kStart];
   const auto outside = [&](int64_t value) { return value < start || value > stamps[stamp::kEnd]; };
   if (std::any_of(stamps.begin() + stamp::kOpsStart, stamps.end(), outside)) return std::nullopt;
 
   const bool chained = stamped.timing == OpTiming::kChainedStamps;
   const auto steps = records_.launch_steps.find(stamped.ticket);
-  const bool has_launch_times = steps != records_.launch_steps.end() && steps->second.size() == ops;
+  const bool has_launch_times = chained && steps != records_.launch_steps.end() && steps->second.size() == ops.size();
   Ticks launched = stamped.submitted;
-  int64_t previous_ns = split.start_ns + stamps[stamp::kOpsStart] - start;
+  size_t slot = stamp::kOpsStart;
+  int64_t previous_ns = split.start_ns;
+  // Side stamps do not wait for each other, so two that are close may swap.
+  const auto next_stamp_ns = [&] { return std::max(split.start_ns + stamps[slot++] - start, previous_ns); };
+  previous_ns = next_stamp_ns();
   std::vector<Interval> intervals;
-  for (size_t op = 0; op < ops; ++op) {
-    // Side stamps do not wait for each other, so two that are close may swap.
-    const int64_t stamp_ns = std::max(split.start_ns + stamps[stamp::kFirstOpEnd + op] - start, previous_ns);
+  for (size_t op = 0; op < ops.size(); ++op) {
+    if (ops[op].opens_later_graph) previous_ns = next_stamp_ns();
+    const int64_t stamp_ns = next_stamp_ns();
     int64_t start_ns = previous_ns;
     int64_t end_ns = stamp_ns;
     if (has_launch_times) {
@@ -54,7 +56,7 @@ std::optional<std::vector<Interval>> StampTimes::of_ops(const DeviceSplit& stamp
     if (chained) {
       // The interval holds one turnaround for the stamp. Each kernel also waits for its turn, which
       // by CUPTI's count is three fifths of a turnaround; the rest is the stamp's own running time.
-      const int64_t excess_ns = turnaround_ns_ + static_cast<int64_t>(kernel_counts[op]) * turnaround_ns_ * 3 / 5;
+      const int64_t excess_ns = turnaround_ns_ + ops[op].kernels * turnaround_ns_ * 3 / 5;
       end_ns = std::max(end_ns - excess_ns, start_ns + (end_ns - start_ns) / 4);
     }
     previous_ns = stamp_ns;

@@ -2,19 +2,23 @@
 #pragma once
 
 #include "read/capture/device_records.h"
-#include "read/capture/events.h"
 #include "read/capture/overlap.h"
 
 namespace opscope::read {
 
+struct StampedOp {
+  int64_t kernels = 0;
+  bool opens_later_graph = false;  // and so has a stamp before it too
+};
+
 // For splits with one stamp after each op.
 class StampTimes {
  public:
-  StampTimes(const TickClock& clock, const DeviceRecords& records, const std::vector<QueueEvent>& events);
+  StampTimes(const TickClock& clock, const DeviceRecords& records);
 
-  // `kernel_counts` has an entry for each op. Nothing if the stamps do not fit those, or each other.
+  // Nothing if the stamps do not fit the ops, or each other.
   std::optional<std::vector<Interval>> of_ops(const capture::DeviceSplit& stamped, const std::vector<int64_t>& stamps,
-                                              const model::Span& split, const std::vector<size_t>& kernel_counts) const;
+                                              const model::Span& split, const std::vector<StampedOp>& ops) const;
 
  private:
   TickClock clock_;

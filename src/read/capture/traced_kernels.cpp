@@ -44,7 +44,8 @@ std::unordered_map<uint64_t, TracedSplit> find_traced_splits(const DeviceRecords
   std::unordered_map<uint64_t, TracedSplit> splits;
   size_t next = 0;
   for (const QueueEvent& event : events) {
-    if (!event.stamped || event.stamped->timing != capture::OpTiming::kActivity) continue;
+    // Splits whose ops were not timed have brackets too.
+    if (!event.stamped || event.stamped->device >= capture::kFirstVulkanDevice) continue;
     for (size_t i = next - std::min(next, kLookAhead); i < std::min(next + kLookAhead, brackets.size()); ++i) {
       const KernelActivity& start = *kernels[brackets[i].start];
       if (brackets[i].end == 0 || start.dynamic_shared_bytes != event.stamped->ticket % capture::kTicketModulus)

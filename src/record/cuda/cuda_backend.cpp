@@ -51,6 +51,10 @@ void end_split() {
   if (Collector* collector = std::exchange(active_collector, nullptr)) collector->end_split();
 }
 
+void abandon_split() {
+  if (Collector* collector = std::exchange(active_collector, nullptr)) collector->abandon_split();
+}
+
 void release(const ggml::abi::Backend* backend) {
   if (collectors.find(backend)) flush_trace(true);
   collectors.release(backend);
@@ -58,7 +62,8 @@ void release(const ggml::abi::Backend* backend) {
 
 }  // namespace
 
-const ggml::DeviceBackend kCudaBackend = {"CUDA", begin_split, end_split,
-                                          [](const ggml::abi::Backend* /*backend*/) { flush_trace(false); }, release};
+const ggml::DeviceBackend kCudaBackend = {
+    "CUDA", begin_split, end_split, abandon_split, [](const ggml::abi::Backend* /*backend*/) { flush_trace(false); },
+    release};
 
 }  // namespace opscope::record::cuda

@@ -87,8 +87,10 @@ class CudaGpu final : public device::Gpu {
   ~CudaGpu() override {
     if (!context_) return;
     const InContext scope(context_);
-    if (end_executable_) cu_.destroy_executable(end_executable_);
-    if (end_graph_) cu_.destroy_graph(end_graph_);
+    for (const LoneKernel& lone : {start_graph_, end_graph_}) {
+      if (lone.executable) cu_.destroy_executable(lone.executable);
+      if (lone.graph) cu_.destroy_graph(lone.graph);
+    }
     if (slots_ != 0) cu_.free(slots_);
     if (module_) cu_.unload_module(module_);
   }
@@ -125,10 +127,10 @@ class CudaGpu final : public device::Gpu {
     return facts;
   }
 
-  bool stamp_start(GpuStream stream, uint32_t tag) override {
-    return launch_stamp(start_, stream, capture::stamp::kStart, tag);
+  bool stamp_start(GpuStream stream, uint32_t tag, bool before_graph) override {
+    return launch_stamp(start_, stream, capture::stamp::kStart, tag, before_graph ? &start_graph_ : nullptr);
   }
-  bool stamp(GpuStream stream, uint32_t slot) override { return launch_stamp(stamp_, stream, slot, 0); }
+  bool stamp(GpuStream stream, uint32_t slot) override { return launch_stamp(stamp_, stream, slot, 0, nullptr); }
 
   bool stamp_end(GpuStream stream, uint32_t tag, std::span<uint64_t> out, bool after_graph) override {
     constexpr unsigned kBlockThreads = 128;
@@ -139,8 +141,7 @@ class CudaGpu final : public device::Gpu {
     const abi::KernelNode kernel{
         end_,   {(count + kBlockThreads - 1) / kBlockThreads, 1, 1}, {kBlockThreads, 1, 1}, tag, arguments.data(),
         nullptr};
-    if (after_graph) return launch_as_graph(kernel, stream);
-    return cu_.launch(end_, kernel.grid[0], 1, 1, kBlockThreads, 1, 1, tag, stream, arguments.data(), nullptr);
+    return launch(kernel, stream, after_graph ? &end_graph_ : nullptr);
   }
 
   GpuGraphNode last_captured_node(GpuStream stream) override {
@@ -153,12 +154,12 @@ class CudaGpu final : public device::Gpu {
     return known && count == 1 ? nodes[0] : nullptr;
   }
 
-  GpuExecutable clone_with_stamps(void* graph, uint32_t first_op, std::span<const GpuGraphNode> op_ends,
+  GpuExecutable clone_with_stamps(void* graph, uint32_t first_slot, std::span<const GpuGraphNode> op_ends,
                                   GpuExecutable outdated) override {
     const InContext scope(context_);
     void* clone = nullptr;
-    const bool stamped = cu_.clone_graph(&clone, graph) && (first_op > 0 || add_start_stamps(clone)) &&
-                         add_side_stamps(clone, first_op, op_ends);
+    const bool stamped = cu_.clone_graph(&clone, graph) && add_start_stamps(clone, first_slot) &&
+                         add_side_stamps(clone, first_slot, op_ends);
     // Instantiating a graph with side stamps takes several tokens' time; updating one takes a fraction.
     GpuGraphNode culprit = nullptr;
     int why_not = 0;
@@ -176,21 +177,29 @@ class CudaGpu final : public device::Gpu {
 
  private:
   // Once plain kernels have been launched on a second stream, the driver leaves longer gaps within every graph, which
-  // slows a token by a tenth. A program's later contexts may launch nothing but graphs, so the stamp must be one too.
-  bool launch_as_graph(const abi::KernelNode& kernel, GpuStream stream) {
-    if (!end_graph_ && cu_.create_graph(&end_graph_, 0) &&
-        cu_.add_kernel(&end_node_, end_graph_, nullptr, 0, &kernel)) {
-      cu_.instantiate(&end_executable_, end_graph_, 0);
+  // slows a token by a tenth. A program's later contexts may launch nothing but graphs, so a stamp must be one too.
+  struct LoneKernel {
+    void* graph = nullptr;
+    GpuGraphNode node = nullptr;
+    GpuExecutable executable = nullptr;
+  };
+
+  bool launch(const abi::KernelNode& kernel, GpuStream stream, LoneKernel* as_graph) const {
+    if (!as_graph) {
+      return cu_.launch(kernel.function, kernel.grid[0], 1, 1, kernel.block[0], 1, 1, kernel.shared_bytes, stream,
+                        kernel.arguments, nullptr);
     }
-    return end_executable_ && cu_.set_parameters(end_executable_, end_node_, &kernel) &&
-           cu_.launch_graph(end_executable_, stream);
+    auto& [graph, node, executable] = *as_graph;
+    if (!graph && cu_.create_graph(&graph, 0) && cu_.add_kernel(&node, graph, nullptr, 0, &kernel))
+      cu_.instantiate(&executable, graph, 0);
+    return executable && cu_.set_parameters(executable, node, &kernel) && cu_.launch_graph(executable, stream);
   }
 
-  bool launch_stamp(void* function, GpuStream stream, uint32_t slot, uint32_t tag) {
+  bool launch_stamp(void* function, GpuStream stream, uint32_t slot, uint32_t tag, LoneKernel* as_graph) {
     const InContext scope(context_);
     uint64_t address = slots_ + slot * sizeof(uint64_t);
     void* argument = &address;
-    return cu_.launch(function, 1, 1, 1, 1, 1, 1, tag, stream, &argument, nullptr);
+    return launch({function, {1, 1, 1}, {1, 1, 1}, tag, &argument, nullptr}, stream, as_graph);
   }
 
   GpuGraphNode add_stamp_node(void* graph, uint32_t slot, std::span<const GpuGraphNode> after) {
@@ -201,18 +210,20 @@ class CudaGpu final : public device::Gpu {
     return cu_.add_kernel(&node, graph, after.data(), after.size(), &parameters) ? node : nullptr;
   }
 
-  bool add_start_stamps(void* clone) {
+  bool add_start_stamps(void* clone, uint32_t first_slot) {
     std::array<GpuGraphNode, 2> roots{};
     size_t root_count = roots.size();
     if (!cu_.root_nodes(clone, roots.data(), &root_count) || root_count != 1) return false;
-    GpuGraphNode start = add_stamp_node(clone, capture::stamp::kStart, {});
-    GpuGraphNode ops_start = start ? add_stamp_node(clone, capture::stamp::kOpsStart, {&start, 1}) : nullptr;
+    const bool opens_split = first_slot == capture::stamp::kOpsStart;
+    GpuGraphNode start = opens_split ? add_stamp_node(clone, capture::stamp::kStart, {}) : nullptr;
+    if (opens_split && !start) return false;
+    GpuGraphNode ops_start = add_stamp_node(clone, first_slot, {&start, opens_split ? 1U : 0U});
     return ops_start && cu_.add_edges(clone, &ops_start, roots.data(), 1);
   }
 
   // Nothing depends on these, so they run beside the next op.
-  bool add_side_stamps(void* clone, uint32_t first_op, std::span<const GpuGraphNode> op_ends) {
-    uint32_t slot = capture::stamp::kFirstOpEnd + first_op;
+  bool add_side_stamps(void* clone, uint32_t first_slot, std::span<const GpuGraphNode> op_ends) {
+    uint32_t slot = first_slot + 1;
     for (GpuGraphNode original : op_ends) {
       GpuGraphNode op_end = nullptr;
       if (!cu_.find_in_clone(&op_end, original, clone) || !add_stamp_node(clone, slot++, {&op_end, 1})) return false;
@@ -226,9 +237,8 @@ class CudaGpu final : public device::Gpu {
   void* start_ = nullptr;
   void* stamp_ = nullptr;
   void* end_ = nullptr;
-  void* end_graph_ = nullptr;
-  GpuGraphNode end_node_ = nullptr;
-  GpuExecutable end_executable_ = nullptr;
+  LoneKernel start_graph_;
+  LoneKernel end_graph_;
   const uint64_t* ring_ = nullptr;
   uint64_t ring_on_device_ = 0;
   uint64_t slots_ = 0;

@@ -82,7 +82,10 @@ Result on_instantiate(Original<Result(void**, void*, Word, Word, Word)> original
   const Result result = original.call(executable, graph, a, b, c);
   if (!active_collector) return result;
   log_task(TaskKind::kGraphInstantiate, start);
-  if (result == kSuccess && active_graphs()) active_graphs()->executable_set(*executable, graph);
+  if (result != kSuccess || !active_graphs()) return result;
+  // The handle may be that of one that was destroyed unseen.
+  active_graphs()->forget(*executable);
+  active_graphs()->executable_set(*executable, graph);
   return result;
 }
 
@@ -104,7 +107,6 @@ Result on_graph_launch(Original<Result(void*, void*)> original, void* executable
     active_collector->clone_failed(executable);
     result = original.call(executable, stream);
   }
-  active_collector->after_graph_launch();
   log_task(TaskKind::kGraphLaunch, start);
   return result;
 }

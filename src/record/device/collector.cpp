@@ -15,6 +15,8 @@ namespace stamp = capture::stamp;
 // What one stamp slows the program by, for the budget. Measured on an H200, and rounded up.
 constexpr double kStampInGraphCostNs = 300;
 constexpr double kStampOnStreamCostNs = 3'000;
+// Less than this takes no longer than the stamp that would show it.
+constexpr size_t kLeastTimedUploadBytes = 256 << 10;
 
 void note_unsupported_form() {
   note("gpu-graph-form",
@@ -39,11 +41,18 @@ void Collector::begin_split(const ggml::DeviceSplit& split) {
   split_.graph = &split.graph;
   split_.graph_serial = split.graph_serial;
   split_.kind = split.sampling_era;
-  split_.queue_was_idle = split.queue_is_idle;
-  nodes_.stop();
+  split_.follows_uploads = split.queued_upload_bytes >= kLeastTimedUploadBytes;
   plan_.clear();
   launch_times_.clear();
   launched_graphs_.clear();
+  // A split of one op is asked about only before its launch.
+  if (!nodes_.has_seen_a_node()) nodes_.start(split.library, split.graph);
+}
+
+// What became of its executables is not known.
+void Collector::abandon_split() {
+  nodes_.stop();
+  if (gpu_) graphs_.emplace(*gpu_);
 }
 
 Choice Collector::begin_work(GpuStream stream, bool as_graph) {
@@ -56,12 +65,12 @@ Choice Collector::begin_work(GpuStream stream, bool as_graph) {
   return sampler_.choose(split_.kind, split_.graph_serial, monotonic_ns());
 }
 
-// A stamp on the stream delays the work by some 6 us, and an idle device starts when it is told to. Now and then one
-// is needed all the same, to align the clocks.
+// A stamp on the stream delays the work by some 6 us, and work starts when it is launched or its turn comes. Now and
+// then one is needed all the same, to align the clocks.
 bool Collector::needs_start_stamp(Choice choice) {
   constexpr int64_t kAlignmentPeriodNs = 20'000'000;
   const int64_t now_ns = monotonic_ns();
-  if (choice == Choice::kSkip && split_.queue_was_idle && now_ns - last_start_stamp_ns_ < kAlignmentPeriodNs)
+  if (choice == Choice::kSkip && !split_.follows_uploads && now_ns - last_start_stamp_ns_ < kAlignmentPeriodNs)
     return false;
   last_start_stamp_ns_ = now_ns;
   return true;
@@ -74,7 +83,7 @@ void Collector::take_ticket(bool stamp_on_stream) {
   split_.record.stream = address_of(split_.stream);
   split_.record.submitted = Clock::now();
   split_.record.start_stamped = stamp_on_stream;
-  split_.stamped = !stamp_on_stream || gpu_->stamp_start(split_.stream, tag());
+  split_.stamped = !stamp_on_stream || gpu_->stamp_start(split_.stream, tag(), split_.record.as_graph);
 }
 
 void Collector::before_launch(GpuStream stream) {
@@ -85,27 +94,29 @@ void Collector::before_launch(GpuStream stream) {
   }
   const Choice choice = begin_work(stream, false);
   take_ticket(needs_start_stamp(choice));
-  if (choice == Choice::kSkip || !split_.stamped) return;
+  if (choice == Choice::kSkip || !split_.stamped) return nodes_.stop();
   split_.record.timing = mode_ == Mode::kExact ? OpTiming::kActivity : OpTiming::kChainedStamps;
-  if (mode_ != Mode::kExact) gpu_->stamp(stream, stamp::kOpsStart);
+  if (mode_ != Mode::kExact) gpu_->stamp(stream, split_.next_slot++);
   nodes_.start(*split_.library, *split_.graph);
 }
 
 void Collector::after_launch(Launch launch) {
   if (!nodes_ || (split_.record.as_graph && !split_.capturing)) return;
-  if (!std::exchange(split_.op_is_open, true) && !split_.capturing) launch_times_.push_back(Clock::now());
+  const bool opens_op = !std::exchange(split_.op_is_open, true);
   launch.node = nodes_.saw_launch();
-  (split_.capturing ? graphs_->capture().plan : plan_).add(launch);
+  if (!split_.capturing) {
+    if (opens_op) launch_times_.push_back(Clock::now());
+    return plan_.add(launch);
+  }
+  CapturedGraph& captured = graphs_->capture();
+  launch.after_barrier = opens_op && captured.op_ends.empty() && captured.first_slot != stamp::kOpsStart;
+  captured.plan.add(launch);
 }
 
 void Collector::end_op() {
   if (!std::exchange(split_.op_is_open, false)) return;
-  if (split_.capturing) {
-    graphs_->capture().op_ends.push_back(gpu_->last_captured_node(split_.stream));
-    ++split_.captured_ops;
-    return;
-  }
-  const uint32_t slot = stamp::kFirstOpEnd + split_.ops++;
+  if (split_.capturing) return graphs_->capture().op_ends.push_back(gpu_->last_captured_node(split_.stream));
+  const uint32_t slot = split_.next_slot++;
   if (split_.record.timing == OpTiming::kChainedStamps && slot < Gpu::kSlots && !split_.unsupported)
     gpu_->stamp(split_.stream, slot);
 }
@@ -115,7 +126,7 @@ void Collector::capture_began(GpuStream stream) {
   split_.capturing = true;
   split_.stream = stream;
   graphs_->capture() = {};
-  graphs_->capture().first_op = split_.captured_ops;
+  graphs_->capture().first_slot = split_.next_captured_slot;
   if (!nodes_) nodes_.start(*split_.library, *split_.graph);
 }
 
@@ -127,9 +138,9 @@ void Collector::capture_ended(GpuGraph graph) {
   if (!std::exchange(split_.capturing, false)) return;
   CapturedGraph& captured = graphs_->capture();
   captured.graph = graph;
+  split_.next_captured_slot += captured.slot_count();
   captured.can_clone = nodes_.was_followed() && !split_.unsupported &&
-                       std::ranges::count(captured.op_ends, nullptr) == 0 &&
-                       stamp::kFirstOpEnd + split_.captured_ops <= Gpu::kSlots;
+                       std::ranges::count(captured.op_ends, nullptr) == 0 && split_.next_captured_slot <= Gpu::kSlots;
 }
 
 // A split's graphs are captured together, so the first decides for all.
@@ -148,7 +159,7 @@ void Collector::begin_graphs(GpuExecutable first, GpuStream stream) {
     else
       graphs_->build_clone(*captured);
   }
-  take_ticket(mode_ == Mode::kExact);
+  take_ticket(mode_ == Mode::kExact || (split_.follows_uploads && timing == OpTiming::kNone));
   split_.record.timing = timing;
 }
 
@@ -157,9 +168,9 @@ GpuExecutable Collector::before_graph_launch(GpuExecutable executable, GpuStream
   launched_graphs_.push_back(executable);
   if (split_.record.timing == OpTiming::kNone) return executable;
   CapturedGraph* captured = split_.record.as_graph && stream == split_.stream ? graphs_->find(executable) : nullptr;
-  if (!captured || !captured->can_clone || captured->first_op != split_.ops) split_.unsupported = true;
+  if (!captured || !captured->can_clone || captured->first_slot != split_.next_slot) split_.unsupported = true;
   if (split_.unsupported || captured->op_ends.empty()) return executable;
-  split_.ops += static_cast<uint32_t>(captured->op_ends.size());
+  split_.next_slot += captured->slot_count();
   if (mode_ == Mode::kExact) return executable;
   split_.unsupported = !graphs_->build_clone(*captured);
   if (split_.unsupported) return executable;
@@ -171,12 +182,6 @@ void Collector::clone_failed(GpuExecutable executable) {
   if (CapturedGraph* captured = graphs_->find(executable)) captured->can_clone = false;
   split_.unsupported = true;
   split_.record.start_stamped = false;
-}
-
-// The device may have had to wait for any graph but the first.
-void Collector::after_graph_launch() {
-  if (split_.record.timing != OpTiming::kSideStamps) return;
-  launch_times_.resize(split_.ops, launched_graphs_.size() == 1 ? split_.record.submitted : Clock::now());
 }
 
 void Collector::write_launch_times() {
@@ -196,8 +201,8 @@ void Collector::announce_ops() {
     if (const CapturedGraph* captured = graphs_->find(executable)) plan_.append(captured->plan);
   }
   record.plan = plan_.announce(*split_.lane, *gpu_);
-  sampler_.charge(split_.ops * (record.as_graph ? kStampInGraphCostNs : kStampOnStreamCostNs));
-  if (record.timing == OpTiming::kChainedStamps || launched_graphs_.size() > 1) write_launch_times();
+  sampler_.charge(split_.next_slot * (record.as_graph ? kStampInGraphCostNs : kStampOnStreamCostNs));
+  if (record.timing == OpTiming::kChainedStamps) write_launch_times();
 }
 
 // Only these builds are charged, as far as they outlast the graph. A required one is paid once, whatever the budget.
@@ -217,13 +222,12 @@ void Collector::end_split() {
   capture::DeviceSplit& record = split_.record;
   if (record.timing != OpTiming::kNone) {
     sampler_.count_sample(split_.kind);
-    const bool unsupported = split_.unsupported || stamp::kFirstOpEnd + split_.ops > Gpu::kSlots;
+    const bool unsupported = split_.unsupported || split_.next_slot > Gpu::kSlots;
     if (unsupported) note_unsupported_form();
     if (unsupported || (!record.as_graph && !nodes_.was_followed())) record.timing = OpTiming::kNone;
   }
   const bool has_op_stamps = record.timing == OpTiming::kSideStamps || record.timing == OpTiming::kChainedStamps;
-  const std::span<uint64_t> out =
-      ring_.reserve(record.ticket, has_op_stamps ? stamp::kFirstOpEnd + split_.ops : stamp::kEnd + 1);
+  const std::span<uint64_t> out = ring_.reserve(record.ticket, has_op_stamps ? split_.next_slot : stamp::kEnd + 1);
   if (!out.empty() && !gpu_->stamp_end(split_.stream, tag(), out, record.as_graph)) StampRing::abandon(out);
 
   // The device has its work now, so what follows costs the program nothing.

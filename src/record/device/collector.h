@@ -21,6 +21,7 @@ class Collector {
 
   void begin_split(const ggml::DeviceSplit& split);
   void end_split();
+  void abandon_split();
 
   void before_launch(GpuStream stream);
   void after_launch(Launch launch);
@@ -34,7 +35,6 @@ class Collector {
   GpuExecutable before_graph_launch(GpuExecutable executable, GpuStream stream);
   // The replacement would not launch, and the original is launched after all.
   void clone_failed(GpuExecutable executable);
-  void after_graph_launch();
 
  private:
   // What is known of the open split.
@@ -46,9 +46,9 @@ class Collector {
     uint64_t kind = 0;
     capture::DeviceSplit record;
     GpuStream stream = nullptr;
-    uint32_t ops = 0;
-    uint32_t captured_ops = 0;
-    bool queue_was_idle = false;
+    uint32_t next_slot = capture::stamp::kOpsStart;
+    uint32_t next_captured_slot = capture::stamp::kOpsStart;
+    bool follows_uploads = false;
     bool began = false;
     bool stamped = false;
     bool capturing = false;

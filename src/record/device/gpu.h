@@ -41,16 +41,16 @@ class Gpu : public KernelCatalogue {
   virtual uint32_t device_index() const = 0;
 
   // `tag` shows in the vendor's trace of the stamp, and is otherwise 0.
-  virtual bool stamp_start(GpuStream stream, uint32_t tag) = 0;
+  virtual bool stamp_start(GpuStream stream, uint32_t tag, bool before_graph) = 0;
   virtual bool stamp(GpuStream stream, uint32_t slot) = 0;
   virtual bool stamp_end(GpuStream stream, uint32_t tag, std::span<uint64_t> out, bool after_graph) = 0;
 
   // The one node that a capturing stream's next work would follow, or null if there is not just one.
   virtual GpuGraphNode last_captured_node(GpuStream stream) = 0;
-  // A runnable copy of the graph that stamps beside each of these nodes its end, as the split's ops from `first_op`
-  // on. If that is 0, it also stamps the split's start and that of its ops.
+  // A runnable copy of the graph that stamps its start in `first_slot`, and in the next slots the end of each of these
+  // nodes, beside it. A split's first graph also stamps the split's start.
   // `outdated`, if not null, is an earlier clone, which is brought up to date or else destroyed.
-  virtual GpuExecutable clone_with_stamps(GpuGraph graph, uint32_t first_op, std::span<const GpuGraphNode> op_ends,
+  virtual GpuExecutable clone_with_stamps(GpuGraph graph, uint32_t first_slot, std::span<const GpuGraphNode> op_ends,
                                           GpuExecutable outdated) = 0;
   virtual void destroy_executable(GpuExecutable executable) = 0;
   virtual void destroy_graph(GpuGraph graph) = 0;

@@ -53,7 +53,7 @@ void GraphStore::outdate_clones() {
 
 bool GraphStore::build_clone(CapturedGraph& captured) {
   if (captured.clone_is_current || !captured.can_clone) return captured.can_clone;
-  captured.clone = gpu_.clone_with_stamps(captured.graph, captured.first_op, captured.op_ends, captured.clone);
+  captured.clone = gpu_.clone_with_stamps(captured.graph, captured.first_slot, captured.op_ends, captured.clone);
   return captured.can_clone = captured.clone_is_current = captured.clone != nullptr;
 }
 

@@ -13,12 +13,14 @@ struct CapturedGraph {
   GpuExecutable executable = nullptr;
   GpuExecutable clone = nullptr;
   LaunchPlan plan;
-  uint32_t first_op = 0;  // among its split's
+  uint32_t first_slot = 0;  // among its split's: the stamp before its first op
   std::vector<GpuGraphNode> op_ends;
   uint64_t last_use = 0;
   bool can_clone = true;
   bool clone_is_current = false;
   bool graph_is_ours = false;  // the program has finished with it
+
+  uint32_t slot_count() const { return op_ends.empty() ? 0 : static_cast<uint32_t>(op_ends.size()) + 1; }
 };
 
 class GraphStore {

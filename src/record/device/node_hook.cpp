@@ -27,7 +27,6 @@ std::span<const Hook> node_hooks() { return kHooks; }
 void NodeFollower::start(const ggml::Library& library, const ggml::abi::Graph& graph) {
   stop();
   cursor_.emplace(graph, DoesWork{&library});
-  saw_any_node_ = false;
   follower = this;
   opscope_node_followers.fetch_add(1, std::memory_order_relaxed);
 }

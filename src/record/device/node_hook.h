@@ -31,7 +31,8 @@ class NodeFollower {
     return cursor_->node();
   }
   bool has_launched() const { return cursor_ && cursor_->has_launched(); }
-  // False, after a note to the user, if the backend has asked about no node since the start.
+  bool has_seen_a_node() const { return saw_any_node_; }
+  // False, after a note to the user, if the backend has never asked about a node.
   bool was_followed() const;
 
   void saw_node(const ggml::abi::Tensor* node) {

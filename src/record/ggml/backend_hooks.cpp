@@ -82,18 +82,22 @@ int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph)
   const Library* library = lane ? Library::of(original.module) : nullptr;
   if (!library) return original.call(backend, graph);
 
+  drop_abandoned_split();
   const std::string_view name = library->backend_name(backend);
   const auto when = is_asynchronous(*library, backend) ? SplitScope::Nodes::kLast : SplitScope::Nodes::kFirst;
   SplitScope split(*lane, *library, announce_backend(*lane, *library, backend), *graph, when);
-  const DeviceSplit work{*lane, *library, *graph, this_thread.graph_serial, sampling_era, !busy_backends.has(backend)};
+  const DeviceSplit work{*lane,        *library,
+                         *graph,       this_thread.graph_serial,
+                         sampling_era, std::exchange(this_thread.queued_upload_bytes, 0)};
   if (takeover) return split.end.status = hand_over(original, work, backend);
   const bool is_queued = when == SplitScope::Nodes::kLast;
   if (!is_queued && name != "CPU" && (stepping || computes_in_host_memory(*library, backend))) {
     return split.end.status = compute_node_by_node(original, *library, backend, graph, split);
   }
   if (const DeviceBackend* device = find_device_backend(name); device && device->begin_split(backend, work)) {
+    this_thread.abandon_split = device->abandon_split;
     split.end.status = original.call(backend, graph);
-    device->end_split();
+    if (std::exchange(this_thread.abandon_split, nullptr)) device->end_split();
   } else if (is_queued && stepping) {
     split.end.status = stepping->compute(backend, work, original.call);
   } else {
@@ -111,6 +115,7 @@ void on_synchronize(Original<void(Backend*)> original, Backend* backend) {
   const Ticks start = Clock::now();
   original.call(backend);
   const Ticks end = Clock::now();
+  this_thread.queued_upload_bytes = 0;
   const Library* library = Library::of(original.module);
   if (!library) return;
   if (Lane* lane = outermost ? event_lane() : nullptr)
@@ -127,6 +132,7 @@ void on_event_synchronize(Original<void(void*)> original, void* event) {
 }
 
 void on_free(Original<void(Backend*)> original, Backend* backend) {
+  drop_abandoned_split();
   for (const DeviceBackend* device : device_backends) device->before_free(backend);
   if (stepping) stepping->before_free(backend);
   // Freeing a backend waits for its work.

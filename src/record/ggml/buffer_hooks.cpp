@@ -31,11 +31,12 @@ void log_transfer(const Module* module, Ticks start, const Transfer& transfer) {
   const bool from_device = transfer.source && !library->on_host(*transfer.source);
   const bool to_device = transfer.destination && !library->on_host(*transfer.destination);
   const Tensor* named = transfer.source ? transfer.source : transfer.destination;
+  const size_t bytes = transfer.bytes ? transfer.bytes : library->tensor_bytes(named);
+  if (transfer.queued_on && to_device) this_thread.queued_upload_bytes += bytes;
   const Tensor* resident = to_device || !transfer.source ? transfer.destination : transfer.source;
   Buffer* buffer = resident->view_source ? resident->view_source->buffer : resident->buffer;
   lane->events.add(capture::Copy{start, end - start,
-                                 static_cast<capture::Direction>((to_device ? 1 : 0) | (from_device ? 2 : 0)),
-                                 transfer.bytes ? transfer.bytes : library->tensor_bytes(named),
+                                 static_cast<capture::Direction>((to_device ? 1 : 0) | (from_device ? 2 : 0)), bytes,
                                  transfer.queued_on ? announce_backend(*lane, *library, transfer.queued_on) : 0,
                                  library->tensor_name(named), buffer ? library->buffer_name(buffer) : ""});
 }
@@ -123,6 +124,7 @@ Buffer* on_allocate(Original<Buffer*(void*, size_t, size_t, size_t)> original, v
 }
 
 void on_free(Original<void(Buffer*)> original, Buffer* buffer) {
+  drop_abandoned_split();
   if (Lane* lane = buffer ? event_lane() : nullptr) {
     buffer_changes.fetch_add(1, std::memory_order_relaxed);
     lane->events.add(capture::BufferFree{Clock::now(), address_of(buffer)});

@@ -16,7 +16,7 @@ struct DeviceSplit {
   abi::Graph& graph;
   uint64_t graph_serial;  // the same for all splits of one graph
   uint64_t sampling_era;
-  bool queue_is_idle = true;  // this thread has waited for all that it gave the backend
+  size_t queued_upload_bytes = 0;  // by this thread, since its last split or wait
 };
 
 struct DeviceBackend {
@@ -24,6 +24,8 @@ struct DeviceBackend {
   // Returns false if the collector has no hold on this backend; `end_split` is then not called.
   bool (*begin_split)(const abi::Backend* backend, const DeviceSplit& split);
   void (*end_split)();
+  // In place of `end_split`, some time after an exception of the host's has left the split. Its graph may be gone.
+  void (*abandon_split)();
   void (*after_wait)(const abi::Backend* backend);
   void (*before_free)(const abi::Backend* backend);
 };

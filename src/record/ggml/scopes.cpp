@@ -6,6 +6,7 @@ namespace opscope::record::ggml {
 
 Lane* GraphScope::begin() const {
   if (!outermost_) return nullptr;
+  drop_abandoned_split();
   this_thread.split = nullptr;
   this_thread.transfer = nullptr;
   this_thread.open_split = nullptr;

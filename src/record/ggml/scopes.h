@@ -18,18 +18,24 @@ struct ThreadScopes {
   const void* split = nullptr;
   const void* transfer = nullptr;
   SplitScope* open_split = nullptr;
+  void (*abandon_split)() = nullptr;  // while a collector has one open
+  size_t queued_upload_bytes = 0;
   uint64_t graph_serial = 0;
   Ticks building_since = 0;  // the next graph, outside any call
 };
 inline constinit thread_local ThreadScopes this_thread;
 
+// For calls that no split makes, and which therefore show that an exception has left any that is still open.
+inline void drop_abandoned_split() {
+  if (auto* abandon = std::exchange(this_thread.abandon_split, nullptr)) abandon();
+}
+
 // The backends that this thread has given work since it last waited for them. ggml waits a dozen times a token for
 // one that has none, and those waits are not worth their records.
 class BusyBackends {
  public:
-  bool has(const abi::Backend* backend) const { return std::ranges::count(backends_, backend) > 0; }
   void add(const abi::Backend* backend) {
-    if (!has(backend)) backends_[next_++ % backends_.size()] = backend;
+    if (std::ranges::count(backends_, backend) == 0) backends_[next_++ % backends_.size()] = backend;
   }
   // Returns whether it was busy.
   bool remove(const abi::Backend* backend) {

@@ -198,7 +198,6 @@ constexpr std::array kHooks = {
 };
 
 bool begin_split(const ggml::abi::Backend* /*backend*/, const ggml::DeviceSplit& split) {
-  delete open_split;  // left by an exception of the host's
   open_split = has_profiled_queue() ? new (std::nothrow) OpenSplit{&split.lane, {}, device::NodeFollower()} : nullptr;
   if (open_split) open_split->nodes.start(split.library, split.graph);
   return open_split != nullptr;
@@ -213,12 +212,14 @@ void end_split() {
   delete split;
 }
 
+void abandon_split() { delete std::exchange(open_split, nullptr); }
+
 void harvest(const ggml::abi::Backend* /*backend*/) { harvest_pending(); }
 
 }  // namespace
 
 std::span<const Hook> opencl_hooks() { return kHooks; }
 
-const ggml::DeviceBackend kOpenClBackend = {"OpenCL", begin_split, end_split, harvest, harvest};
+const ggml::DeviceBackend kOpenClBackend = {"OpenCL", begin_split, end_split, abandon_split, harvest, harvest};
 
 }  // namespace opscope::record::opencl

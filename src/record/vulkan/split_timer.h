@@ -20,6 +20,7 @@ class SplitTimer final : device::KernelCatalogue {
 
   void begin_split(const ggml::DeviceSplit& split);
   void end_split();
+  void abandon_split() { nodes_.stop(); }
   // Call it when the device has finished all that it was given.
   void harvest();
 

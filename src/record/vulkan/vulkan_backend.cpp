@@ -25,6 +25,10 @@ void end_split() {
   if (SplitTimer* timer = std::exchange(active_timer, nullptr)) timer->end_split();
 }
 
+void abandon_split() {
+  if (SplitTimer* timer = std::exchange(active_timer, nullptr)) timer->abandon_split();
+}
+
 void harvest(const ggml::abi::Backend* backend) {
   if (SplitTimer* timer = timers.find(backend)) timer->harvest();
 }
@@ -53,6 +57,6 @@ bool markers_are_wanted() { return !asked_for_markers.load(); }
 
 std::span<const Hook> vulkan_hooks() { return kHooks; }
 
-const ggml::DeviceBackend kVulkanBackend = {"Vulkan", begin_split, end_split, harvest, release};
+const ggml::DeviceBackend kVulkanBackend = {"Vulkan", begin_split, end_split, abandon_split, harvest, release};
 
 }  // namespace opscope::record::vulkan
