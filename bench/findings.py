@@ -36,7 +36,6 @@ class Case:
     bad: str = ""
     good: str = ""  # empty to take the flag from the advice
     bad_variables: dict[str, str] = field(default_factory=dict)
-    good_variables: dict[str, str] = field(default_factory=dict)
     bad_is_stock: bool = False
     free_gpu_mib: int = 0
     script: str = ""  # for a shell to run the bad case with, as "$@"
@@ -72,11 +71,11 @@ GPU_CASES = [
     Case("", "1B", "-p 512 -n 400 -r 2 -fa 1"),
     Case("cuda-graphs-off", "1B", ON_GPU, bad_variables=NO_GRAPHS),
     # The view of the KV cache grows at a depth of 256, so every second token has another graph.
-    Case("cuda-graphs-recaptured", "1B", "-p 0 -n 4 -d 254 -r 100 -fa 1", good_variables=NO_GRAPHS),
+    Case("cuda-graphs-recaptured", "1B", "-p 0 -n 4 -r 100 -fa 1", "-d 254", "-d 258"),
     Case("idle-gpu", "135M", ON_GPU, bad_variables={"LLAMA_GRAPH_REUSE_DISABLE": "1"}),
     Case("cpu-fallback", "1B", ON_GPU, "-ctk q8_0 -ctv q4_0", "-ctk f16 -ctv f16"),
     Case("copy-bound", "1B", "-p 2048 -n 0 -r 2 -fa 1 -ngl 0", "-ub 512", "-ub 2048"),
-    Case("attention-at-depth", "1B", "-p 512 -n 0 -r 10 -d 7000", "-fa 0"),
+    Case("attention-at-depth", "1B", "-p 4096 -n 0 -r 3 -d 4096", "-fa 0"),
     Case("partial-offload", "1B", f"{DECODE} -fa 1 -t 8", "-ngl 8"),
     Case("partial-offload", "8B", f"{DECODE} -fa 1 -t 8", "-ngl 30"),
     Case("partial-offload", "8B", "-p 0 -n 16 -r 1 -fa 1 -t 8", "-ngl 22", free_gpu_mib=4800),
@@ -128,7 +127,7 @@ def try_case(case: Case, prefix: Path, capture: Path) -> bool:
     advice = found[case.finding]["advice"]
     flag = re.search(r"(-t|-fa|-ngl|--n-cpu-moe) \d+", advice)
     good = case.good or (flag[0] if flag and case.bad else "")
-    after = rate(profile(prefix, case, good, case.good_variables, capture.with_name("b")))
+    after = rate(profile(prefix, case, good, {}, capture.with_name("b")))
     print(f"  {found[case.finding]['text']}\n  {rate(before):.1f} -> {after:.1f} tokens/s")
     if expected := re.search(r"expect about ([\d.]+)", advice):
         print(f"  prediction off by {float(expected[1]) / after - 1:+.1%}")

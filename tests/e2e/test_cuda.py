@@ -52,6 +52,14 @@ def test_waiting_for_the_next_graph_of_a_series_is_no_ops_time():
     assert rows["ADD"]["max_ns"] < 20_000 and rows["RMS_NORM+MUL"]["max_ns"] < 30_000
 
 
+def test_a_deep_graph_is_timed_whole_when_its_head_goes_ahead():
+    rows = by_name(profile("deep", "--gpu", "every")["rows"])
+    for name, (calls, duration_ns) in OPS.items():
+        assert rows[name]["calls"] == RUNS * (1 if calls == 1 else 33)
+        assert (rows[name]["min_ns"], rows[name]["max_ns"]) == pytest.approx((duration_ns, duration_ns), abs=3)
+    assert note_ids(profile("deep", "--gpu", "every", FAKE_CUDA_FAIL="cuGraphUpload")) == {"gpu-graph-form"}
+
+
 def test_a_split_of_one_op_is_timed():
     result = profile("one-op")
     assert op_counts(result) == {"GET_ROWS": RUNS} and result["notes"] == []

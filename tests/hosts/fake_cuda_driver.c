@@ -12,13 +12,14 @@
 
 #include "fake_cuda.h"
 
-enum { kMaxNodes = 256, kTurnaroundNs = 1000, kError = 1 };
+enum { kMaxNodes = 320, kTurnaroundNs = 1000, kError = 1 };
 static const uint64_t kDeviceEpochNs = 1700000000000000000ULL;
 
 typedef struct Node {
   const Kernel* kernel;
   uint64_t arguments[3];
   const struct Node* original;
+  int place;  // in its capture
   int after;  // the node that a stamp hangs from, or -1
 } Node;
 
@@ -30,6 +31,7 @@ typedef struct {
 static const Kernel kStart = {"opscope_start", 0};
 static const Kernel kStamp = {"opscope_stamp", 0};
 static const Kernel kEnd = {"opscope_end", 0};
+static const Kernel kDestroyed = {"", 0};
 static uint64_t device_ns;
 static uint64_t work_hash;
 static Graph* capturing;
@@ -45,7 +47,7 @@ static uint64_t now_ns(void) {
 }
 
 static Node make_node(const Kernel* kernel, void** arguments) {
-  Node node = {kernel, {0}, NULL, -1};
+  Node node = {kernel, {0}, NULL, capturing ? capturing->count : 0, -1};
   if (kernel == &kStart || kernel == &kStamp || kernel == &kEnd) node.arguments[0] = *(uint64_t*)arguments[0];
   if (kernel == &kEnd) {
     node.arguments[1] = *(uint64_t*)arguments[1];
@@ -59,7 +61,7 @@ static void execute(const Node* node) {
   uint64_t* out = (uint64_t*)node->arguments[1];
   if (node->kernel == &kStart || node->kernel == &kStamp) *slots = device_ns;
   for (uint64_t i = 0; node->kernel == &kEnd && i < node->arguments[2]; ++i) out[i] = i == 1 ? device_ns : slots[i] | 2;
-  if (!slots) work_hash = work_hash * 31 + node->kernel->duration_ns;
+  if (!slots && node->kernel != &kDestroyed) work_hash = work_hash * 31 + node->kernel->duration_ns;
   device_ns += node->kernel->duration_ns;
 }
 
@@ -122,6 +124,20 @@ int cuGraphAddKernelNode(Node** added, Graph* graph, Node** after, size_t count,
   (*added)->after = count && after[0]->kernel != &kStamp ? (int)(after[0] - graph->nodes) : -1;
   return 0;
 }
+
+int cuGraphGetNodes(Graph* graph, Node** nodes, size_t* count) {
+  for (int i = 0; nodes && i < graph->count; ++i) nodes[i] = &graph->nodes[i];
+  return *count = graph->count, 0;
+}
+
+int cuGraphNodeGetDependencies_v2(Node* node, Node** before, void* edges, size_t* count) {
+  *count = node->place > 0;
+  *before = node - *count;
+  return (void)edges, 0;
+}
+
+int cuGraphDestroyNode(Node* node) { return node->kernel = &kDestroyed, 0; }
+int cuGraphUpload(void) { return fails("cuGraphUpload"); }
 
 int cuGraphLaunch(const Graph* graph, void* stream) {
   if (graph->nodes[graph->count - 1].kernel == &kStamp && fails("cuGraphLaunch")) return kError;

@@ -1,6 +1,6 @@
 // Drives the fake driver as ggml's CUDA backend drives the real one, with real ggml graphs.
 //
-// usage: fake_cuda_host eager|graphs|series|streams|one-op|uploads|throws RUNS
+// usage: fake_cuda_host eager|graphs|series|streams|one-op|deep|uploads|throws RUNS
 // The graph is a slow GET_ROWS and then three layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels) and ADD.
 #include <dlfcn.h>
 #include <ggml-alloc.h>
@@ -119,7 +119,7 @@ static struct ggml_cgraph* build_graph(void) {
   struct ggml_context* context = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
   struct ggml_tensor* x = ggml_get_rows(context, ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8),
                                         ggml_new_tensor_1d(context, GGML_TYPE_I32, 1));
-  for (int layer = 0; layer < (is_scene("one-op") ? 0 : 3); ++layer) {
+  for (int layer = 0; layer < (is_scene("one-op") ? 0 : is_scene("deep") ? 33 : 3); ++layer) {
     struct ggml_tensor* weight =
         ggml_format_name(ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8), "blk.%d.up.weight", layer);
     struct ggml_tensor* norm =

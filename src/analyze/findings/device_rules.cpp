@@ -183,7 +183,8 @@ Verdict cuda_graphs_recaptured(const Evidence& evidence) {
   return finding("cuda-graphs-recaptured", cost_ns,
                  fmt::format("CUDA graphs were captured {} times for {} launches, which takes {}.",
                              format_count(captures.count), format_count(launches), evidence.share_of_stage(cost_ns)),
-                 "The graph's shape keeps changing. Keep the batch size steady, or try GGML_CUDA_DISABLE_GRAPHS=1.");
+                 "The graph's shape keeps changing, as it does with the batch size and whenever the depth crosses a "
+                 "multiple of 256 tokens. Keep those steady; turning CUDA graphs off is slower still.");
 }
 
 }  // namespace opscope::analyze

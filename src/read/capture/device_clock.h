@@ -12,7 +12,8 @@ namespace opscope::read {
 class DeviceClock {
  public:
   void saw_submitted(int64_t device_ns, int64_t host_ns);
-  void saw_finished(int64_t device_ns, int64_t host_ns);
+  // `promptly` if the host was waiting for just that.
+  void saw_finished(int64_t device_ns, int64_t host_ns, bool promptly = false);
 
   // Call once, after the last observation.
   void solve();
@@ -27,6 +28,7 @@ class DeviceClock {
   struct Window {
     std::optional<Bound> lower;
     std::optional<Bound> upper;
+    int prompt_uppers = 0;
   };
 
   std::map<int64_t, Window> windows_;

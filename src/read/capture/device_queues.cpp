@@ -17,6 +17,8 @@ using model::SpanKind;
 constexpr int64_t kLaunchLatencyNs = 10'000;
 // PCIe 5 at its best.
 constexpr int64_t kFastLinkBytesPerNs = 60;
+// A wait that is longer did block, and copies that are shorter cannot be far from their estimate.
+constexpr int64_t kBriefNs = 20'000;
 
 const std::vector<int64_t>* stamps_of(const QueueEvent& event, const DeviceRecords& records) {
   return event.stamped ? records.stamps_of(event.stamped->ticket, event.stamped->start_stamped) : nullptr;
@@ -37,17 +39,12 @@ DeviceClocks align_clocks(const RecordedProcess& process, const DeviceRecords& r
   for (const auto& [ticket, commands] : records.commands) saw_commands(commands);
   // By the backend's handle: its last stamped split, and the least that the copies queued since then can have taken.
   std::map<uint64_t, std::pair<const QueueEvent*, int64_t>> awaited;
-  // Work that waits behind long copies says little about when it was submitted.
-  constexpr int64_t kLongCopiesBytes = 1 << 20;
-  std::map<uint64_t, int64_t> queued_bytes;
   for (const QueueEvent& event : events) {
     const model::Span& span = trace.spans[event.span];
     const auto last = awaited.find(event.queue);
-    if (span.kind == SpanKind::kCopy) queued_bytes[event.queue] += trace.copies[span.subject].bytes;
-    if (span.kind == SpanKind::kWait) queued_bytes.erase(event.queue);
     if (const auto* stamps = stamps_of(event, records)) {
       DeviceClock& clock = clocks[event.stamped->device];
-      if (event.stamped->start_stamped && queued_bytes[event.queue] < kLongCopiesBytes)
+      if (event.stamped->start_stamped)
         clock.saw_submitted((*stamps)[kStart], process.clock.ns(event.stamped->submitted));
       awaited[event.queue] = {&event, 0};
     } else if (last != awaited.end() && span.kind == SpanKind::kCopy) {
@@ -55,7 +52,8 @@ DeviceClocks align_clocks(const RecordedProcess& process, const DeviceRecords& r
       if (copy.direction != model::Direction::kDeviceToDevice) last->second.second += copy.bytes / kFastLinkBytesPerNs;
     } else if (last != awaited.end() && span.kind == SpanKind::kWait) {
       const auto& [split, copying_ns] = last->second;
-      clocks[split->stamped->device].saw_finished((*stamps_of(*split, records))[kEnd], span.end_ns() - copying_ns);
+      clocks[split->stamped->device].saw_finished((*stamps_of(*split, records))[kEnd], span.end_ns() - copying_ns,
+                                                  span.duration_ns > kBriefNs && copying_ns < kBriefNs);
       awaited.erase(last);
     }
   }

@@ -33,6 +33,14 @@ struct KernelNode {
   void** extra;
 };
 
+// CUgraphEdgeData. Over an edge of any type but 0, a kernel starts before the one that it follows has ended.
+struct Edge {
+  uint8_t from_port;
+  uint8_t to_port;
+  uint8_t type;
+  std::array<uint8_t, 5> reserved;
+};
+
 constexpr int kConcurrentKernelActivity = 10;
 constexpr Result kMultipleSubscribers = 39;
 constexpr uint32_t kForcedFlush = 1;

@@ -4,8 +4,9 @@
 #include <string>
 
 #include "record/core/session.h"
+#include "record/cuda/driver.h"
 #include "record/cuda/stamp_kernels.h"
-#include "record/cuda/vendor_library.h"
+#include "record/cuda/stamped_graph.h"
 
 namespace opscope::record::cuda {
 namespace {
@@ -13,69 +14,6 @@ namespace {
 using device::GpuExecutable;
 using device::GpuGraphNode;
 using device::GpuStream;
-
-template <class... Arguments>
-using Function = VendorFunction<Arguments...>;
-
-// RTLD_NOLOAD: CUDA is never started in a process that has not started it.
-struct Driver {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  Function<void**> current_context{library, "cuCtxGetCurrent"};
-  Function<void*> push_context{library, "cuCtxPushCurrent_v2"};
-  Function<void**> pop_context{library, "cuCtxPopCurrent_v2"};
-  Function<int*> current_device{library, "cuCtxGetDevice"};
-  Function<void**, const void*> load_module{library, "cuModuleLoadData"};
-  Function<void*> unload_module{library, "cuModuleUnload"};
-  Function<void**, void*, const char*> find_function{library, "cuModuleGetFunction"};
-  Function<uint64_t*, size_t> allocate{library, "cuMemAlloc_v2"};
-  Function<uint64_t> free{library, "cuMemFree_v2"};
-  Function<void*, size_t, unsigned> register_memory{library, "cuMemHostRegister_v2"};
-  Function<uint64_t*, void*, unsigned> device_address{library, "cuMemHostGetDevicePointer_v2"};
-  Function<void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**> launch{
-      library, "cuLaunchKernel"};
-  Function<const char**, void*> function_name{library, "cuFuncGetName"};
-  Function<int*, int, void*> function_attribute{library, "cuFuncGetAttribute"};
-  Function<void**, void*> function_of_kernel{library, "cuKernelGetFunction"};
-  Function<void*, int*, uint64_t*, void**, void* const**, size_t*> capture_info_v2{library,
-                                                                                   "cuStreamGetCaptureInfo_v2"};
-  Function<void*, int*, uint64_t*, void**, void* const**, const void**, size_t*> capture_info_v3{
-      library, "cuStreamGetCaptureInfo_v3"};
-  Function<void**, unsigned> create_graph{library, "cuGraphCreate"};
-  Function<void*, void*, const abi::KernelNode*> set_parameters{library, "cuGraphExecKernelNodeSetParams"};
-  Function<void*, void*> launch_graph{library, "cuGraphLaunch"};
-  Function<void**, void*> clone_graph{library, "cuGraphClone"};
-  Function<void*> destroy_graph{library, "cuGraphDestroy"};
-  Function<void**, void*, void*> find_in_clone{library, "cuGraphNodeFindInClone"};
-  Function<void*, void**, size_t*> root_nodes{library, "cuGraphGetRootNodes"};
-  Function<void**, void*, void* const*, size_t, const abi::KernelNode*> add_kernel{library, "cuGraphAddKernelNode"};
-  Function<void*, void* const*, void* const*, size_t> add_edges{library, "cuGraphAddDependencies"};
-  Function<void**, void*, uint64_t> instantiate{library, "cuGraphInstantiateWithFlags"};
-  Function<void*, void*, void**, int*> update{library, "cuGraphExecUpdate"};
-  Function<void*> destroy_executable{library, "cuGraphExecDestroy"};
-};
-
-const Driver& driver() {
-  static const Driver instance;
-  return instance;
-}
-
-// With several GPUs, the program may have left another's context current.
-class InContext {
- public:
-  explicit InContext(void* context) {
-    void* current = nullptr;
-    pushed_ = driver().current_context(&current) && current != context && driver().push_context(context);
-  }
-  ~InContext() {
-    void* popped = nullptr;
-    if (pushed_) driver().pop_context(&popped);
-  }
-  InContext(const InContext&) = delete;
-  InContext& operator=(const InContext&) = delete;
-
- private:
-  bool pushed_;
-};
 
 class CudaGpu final : public device::Gpu {
  public:
@@ -154,22 +92,24 @@ class CudaGpu final : public device::Gpu {
     return known && count == 1 ? nodes[0] : nullptr;
   }
 
-  GpuExecutable clone_with_stamps(void* graph, uint32_t first_slot, std::span<const GpuGraphNode> op_ends,
-                                  GpuExecutable outdated) override {
+  GpuExecutable clone_with_stamps(const device::GraphPart& part, GpuExecutable outdated) override {
     const InContext scope(context_);
-    void* clone = nullptr;
-    const bool stamped = cu_.clone_graph(&clone, graph) && add_start_stamps(clone, first_slot) &&
-                         add_side_stamps(clone, first_slot, op_ends);
+    const StampedGraph clone(part, {stamp_, slots_});
     // Instantiating a graph with side stamps takes several tokens' time; updating one takes a fraction.
     GpuGraphNode culprit = nullptr;
     int why_not = 0;
     GpuExecutable executable = outdated;
-    if (!stamped || !outdated || !cu_.update(outdated, clone, &culprit, &why_not)) {
+    if (!clone || !outdated || !cu_.update(outdated, clone.handle(), &culprit, &why_not)) {
       if (outdated) cu_.destroy_executable(outdated);
-      if (!stamped || !cu_.instantiate(&executable, clone, 0)) executable = nullptr;
+      if (!clone || !cu_.instantiate(&executable, clone.handle(), 0)) executable = nullptr;
     }
-    if (clone) cu_.destroy_graph(clone);
     return executable;
+  }
+
+  bool can_cut_graphs() const override { return cu_.predecessors_v2.exists(); }
+
+  bool launch_before(GpuExecutable executable, GpuExecutable next, GpuStream stream, bool next_is_new) override {
+    return (!next_is_new || cu_.upload(next, stream)) && cu_.launch_graph(executable, stream);
   }
 
   void destroy_executable(GpuExecutable executable) override { cu_.destroy_executable(executable); }
@@ -200,35 +140,6 @@ class CudaGpu final : public device::Gpu {
     uint64_t address = slots_ + slot * sizeof(uint64_t);
     void* argument = &address;
     return launch({function, {1, 1, 1}, {1, 1, 1}, tag, &argument, nullptr}, stream, as_graph);
-  }
-
-  GpuGraphNode add_stamp_node(void* graph, uint32_t slot, std::span<const GpuGraphNode> after) {
-    uint64_t address = slots_ + slot * sizeof(uint64_t);
-    void* argument = &address;
-    const abi::KernelNode parameters{stamp_, {1, 1, 1}, {1, 1, 1}, 0, &argument, nullptr};
-    GpuGraphNode node = nullptr;
-    return cu_.add_kernel(&node, graph, after.data(), after.size(), &parameters) ? node : nullptr;
-  }
-
-  bool add_start_stamps(void* clone, uint32_t first_slot) {
-    std::array<GpuGraphNode, 2> roots{};
-    size_t root_count = roots.size();
-    if (!cu_.root_nodes(clone, roots.data(), &root_count) || root_count != 1) return false;
-    const bool opens_split = first_slot == capture::stamp::kOpsStart;
-    GpuGraphNode start = opens_split ? add_stamp_node(clone, capture::stamp::kStart, {}) : nullptr;
-    if (opens_split && !start) return false;
-    GpuGraphNode ops_start = add_stamp_node(clone, first_slot, {&start, opens_split ? 1U : 0U});
-    return ops_start && cu_.add_edges(clone, &ops_start, roots.data(), 1);
-  }
-
-  // Nothing depends on these, so they run beside the next op.
-  bool add_side_stamps(void* clone, uint32_t first_slot, std::span<const GpuGraphNode> op_ends) {
-    uint32_t slot = first_slot + 1;
-    for (GpuGraphNode original : op_ends) {
-      GpuGraphNode op_end = nullptr;
-      if (!cu_.find_in_clone(&op_end, original, clone) || !add_stamp_node(clone, slot++, {&op_end, 1})) return false;
-    }
-    return true;
   }
 
   const Driver& cu_ = driver();

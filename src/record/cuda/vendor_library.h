@@ -18,6 +18,7 @@ class VendorFunction {
     if (!function_) dlerror();
   }
 
+  bool exists() const { return function_ != nullptr; }
   abi::Result result(Arguments... arguments) const { return function_ ? function_(arguments...) : kMissing; }
   bool operator()(Arguments... arguments) const { return result(arguments...) == abi::kSuccess; }
 

@@ -15,6 +15,9 @@ namespace stamp = capture::stamp;
 // What one stamp slows the program by, for the budget. Measured on an H200, and rounded up.
 constexpr double kStampInGraphCostNs = 300;
 constexpr double kStampOnStreamCostNs = 3'000;
+// A graph with side stamps is slow to start, in proportion to their number. If every token pays that, its first ops go
+// ahead in a graph of their own, and keep the device busy meanwhile.
+constexpr uint32_t kHeadOps = 24;
 // Less than this takes no longer than the stamp that would show it.
 constexpr size_t kLeastTimedUploadBytes = 256 << 10;
 
@@ -102,15 +105,9 @@ void Collector::before_launch(GpuStream stream) {
 
 void Collector::after_launch(Launch launch) {
   if (!nodes_ || (split_.record.as_graph && !split_.capturing)) return;
-  const bool opens_op = !std::exchange(split_.op_is_open, true);
+  if (!std::exchange(split_.op_is_open, true) && !split_.capturing) launch_times_.push_back(Clock::now());
   launch.node = nodes_.saw_launch();
-  if (!split_.capturing) {
-    if (opens_op) launch_times_.push_back(Clock::now());
-    return plan_.add(launch);
-  }
-  CapturedGraph& captured = graphs_->capture();
-  launch.after_barrier = opens_op && captured.op_ends.empty() && captured.first_slot != stamp::kOpsStart;
-  captured.plan.add(launch);
+  (split_.capturing ? graphs_->capture().plan : plan_).add(launch);
 }
 
 void Collector::end_op() {
@@ -138,6 +135,11 @@ void Collector::capture_ended(GpuGraph graph) {
   if (!std::exchange(split_.capturing, false)) return;
   CapturedGraph& captured = graphs_->capture();
   captured.graph = graph;
+  if (captured.first_slot != stamp::kOpsStart) {
+    captured.plan.put_barrier_before(0);
+  } else if (mode_ == Mode::kEvery && captured.op_ends.size() >= 4 * kHeadOps && gpu_->can_cut_graphs()) {
+    captured.plan.put_barrier_before(captured.head_ops = kHeadOps);
+  }
   split_.next_captured_slot += captured.slot_count();
   captured.can_clone = nodes_.was_followed() && !split_.unsupported &&
                        std::ranges::count(captured.op_ends, nullptr) == 0 && split_.next_captured_slot <= Gpu::kSlots;
@@ -172,16 +174,23 @@ GpuExecutable Collector::before_graph_launch(GpuExecutable executable, GpuStream
   if (split_.unsupported || captured->op_ends.empty()) return executable;
   split_.next_slot += captured->slot_count();
   if (mode_ == Mode::kExact) return executable;
-  split_.unsupported = !graphs_->build_clone(*captured);
-  if (split_.unsupported) return executable;
+  if (!graphs_->build_clone(*captured) ||
+      (captured->head_ops > 0 &&
+       !gpu_->launch_before(captured->head, captured->clone, stream, !std::exchange(captured->clone_has_run, true)))) {
+    captured->can_clone = false;
+    split_.unsupported = true;
+    return executable;
+  }
   split_.record.start_stamped = true;
   return captured->clone;
 }
 
-void Collector::clone_failed(GpuExecutable executable) {
-  if (CapturedGraph* captured = graphs_->find(executable)) captured->can_clone = false;
+bool Collector::clone_failed(GpuExecutable executable) {
+  CapturedGraph& captured = *graphs_->find(executable);
+  captured.can_clone = false;
   split_.unsupported = true;
   split_.record.start_stamped = false;
+  return captured.head_ops == 0;
 }
 
 void Collector::write_launch_times() {

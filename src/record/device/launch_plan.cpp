@@ -21,6 +21,14 @@ void LaunchPlan::add(const Launch& launch) {
   hash_ = mix(hash_, hash_words(&launch, sizeof launch / 8));
 }
 
+void LaunchPlan::put_barrier_before(size_t op) {
+  hash_ = mix(hash_, op + 1);
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    if (i > 0 && launches_[i].node == launches_[i - 1].node) continue;
+    if (op-- == 0) launches_[i].after_barrier = 1;
+  }
+}
+
 void LaunchPlan::append(const LaunchPlan& other) {
   launches_.insert(launches_.end(), other.launches_.begin(), other.launches_.end());
   hash_ = mix(hash_, other.hash_);

@@ -1,0 +1,39 @@
+// A copy of a captured graph, or of its first or last part, with stamps beside its ops.
+#pragma once
+
+#include "record/cuda/driver.h"
+#include "record/device/gpu.h"
+
+namespace opscope::record::cuda {
+
+class StampedGraph {
+ public:
+  struct Stamps {
+    void* kernel;
+    uint64_t slots;  // their address on the device
+  };
+
+  StampedGraph(const device::GraphPart& part, Stamps stamps);
+  ~StampedGraph();
+  StampedGraph(const StampedGraph&) = delete;
+  StampedGraph& operator=(const StampedGraph&) = delete;
+
+  explicit operator bool() const { return is_whole_; }
+  void* handle() const { return graph_; }
+
+ private:
+  using Node = device::GpuGraphNode;
+
+  Node copy_of(Node original) const;
+  bool cut(Node last_of_head, bool keep_head);
+  Node add_stamp(uint32_t slot, Node after);
+  bool add_start_stamps(uint32_t first_slot);
+  bool add_side_stamp(uint32_t slot, Node op_end);
+
+  const Driver& cu_ = driver();
+  Stamps stamps_;
+  void* graph_ = nullptr;
+  bool is_whole_ = false;
+};
+
+}  // namespace opscope::record::cuda
