@@ -39,14 +39,21 @@ def run(command: list[str], stdin: str = "", **variables: str) -> subprocess.Com
     return subprocess.run(command, input=stdin, env=os.environ | variables, capture_output=True, text=True, check=True)
 
 
-def op_times(capture: Path, *flags: str) -> Counter[str]:
-    rows = report(capture, *flags)["rows"]
+def op_times(capture: Path, phase: str) -> Counter[str]:
+    rows = report(capture, "--phase", phase, "--context", "2")["rows"]
     return Counter({row["name"]: row["total_ns"] for row in rows if row["kind"] == "op" and row["backend"] != "CPU"})
 
 
 def decode(driver: Driver, tokens: int) -> int:
     driver.ask("c")
+    driver.ask("d", 2)
     return driver.ask("d", tokens)
+
+
+def workload(options: argparse.Namespace) -> tuple[str, str]:
+    """A script for drive_llama and its phase. The first context has one graph, which builds the pipelines."""
+    graphs = f"p {options.prompt}\nc 0\n" if options.prompt else "d 1\n"
+    return f"{graphs}n 0\n{graphs * options.graphs}", "prefill" if options.prompt else "decode"
 
 
 def overhead(options: argparse.Namespace, scratch: Path) -> bool:
@@ -61,19 +68,20 @@ def overhead(options: argparse.Namespace, scratch: Path) -> bool:
     slowdowns: dict[str, list[float]] = {variant.name: [] for variant in variants[1:]}
     for _ in range(options.sets):
         with started(variants) as drivers:
-            times = take_turns(drivers, lambda driver: decode(driver, options.tokens), 10)
+            times = take_turns(drivers, lambda driver: decode(driver, options.tokens), 4)
         for name, values in slowdowns.items():
             values.append(slowdown(times[name], times["plain"]))
     return judge_slowdowns(slowdowns, "opscope", 0.02)
 
 
 def exact(options: argparse.Namespace, scratch: Path) -> bool:
-    """In runs of their own, and without the first token, which builds the pipelines."""
-    command, script = on_vulkan(options), f"d 1\nc 0\nd {options.tokens}\n"
+    command, (script, phase) = on_vulkan(options), workload(options)
     run(recorded(command, scratch / "exact", "--gpu", "exact"), script, **UNFUSED)
-    ours = op_times(scratch / "exact", "--phase", "decode")
+    ours = op_times(scratch / "exact", phase)
     logged: Counter[str] = Counter()
-    for block in run(command, script, **LOGGER, **UNFUSED).stderr.split("Vulkan Timings:")[2:]:
+    log = run(command, script, **LOGGER, **UNFUSED).stderr
+    (scratch / "logger.txt").write_text(log)
+    for block in log.split("Vulkan Timings:")[2:]:
         for name, total_us in re.findall(r"^([A-Z_]+).* = ([\d.e+]+) us", block, re.MULTILINE):
             logged[{"MUL_MAT_VEC": "MUL_MAT", "GLU": "SWIGLU"}.get(name, name)] += round(float(total_us) * 1000)
     errors = {name: ours[name] / ns - 1 for name, ns in logged.items() if ns > 0.02 * logged.total()}
@@ -83,13 +91,13 @@ def exact(options: argparse.Namespace, scratch: Path) -> bool:
 
 
 def step(options: argparse.Namespace, scratch: Path) -> bool:
-    command, script = [*on_vulkan(options), "hash=1"], f"d 1\nc 0\nd {options.tokens}\n"
+    command, (script, phase) = [*on_vulkan(options), "hash=1"], workload(options)
     hashes, rankings = set(), []
     for name, flags in {"native": ("--gpu", "every"), "stepped": ("--gpu", "off", "--step")}.items():
         hashes.add(run(recorded(command, scratch / name, *flags), script, **UNFUSED).stdout.split()[-1])
-        top = op_times(scratch / name, "--phase", "decode").most_common(5)
+        top = op_times(scratch / name, phase).most_common(5)
         rankings.append([op for op, _ in top])
-        print(f"  {name:8}", ", ".join(f"{op} {ns / 1e3 / options.tokens:.0f} us" for op, ns in top))
+        print(f"  {name:8}", ", ".join(f"{op} {ns / 1e3 / options.graphs:.0f} us" for op, ns in top))
     print(" ", *(note["text"] for note in report(scratch / "stepped")["notes"]))
     print(f"  logits are {'identical' if len(hashes) == 1 else 'different'}")
     return rankings[0] == rankings[1]
@@ -132,7 +140,9 @@ def main() -> int:
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--llama", type=Path, help="a prefix or build folder, in place of the stock build")
     parser.add_argument("--model", default="1B", help="`tiny` suits lavapipe, with GGML_VK_VISIBLE_DEVICES=0")
-    parser.add_argument("--tokens", type=int, default=64)
+    parser.add_argument("--tokens", type=int, default=128, help="in a turn of `overhead`")
+    parser.add_argument("--graphs", type=int, default=64, help="for `exact` and `step`")
+    parser.add_argument("--prompt", type=int, help="the tokens of each of those, to compare prefill")
     parser.add_argument("--sets", type=int, default=4, help="of fresh processes")
     parser.add_argument("--keep", type=Path, help="a folder for the captures")
     options = parser.parse_args()

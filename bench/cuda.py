@@ -16,15 +16,17 @@ from scripts import assets
 from scripts.hosts import LlamaBuild, compile_host, compile_library
 
 MODES = {"default": (), "--gpu every": ("--gpu", "every"), "--gpu exact": ("--gpu", "exact")}
+# These have no target and are plainly slow, so two sets of processes do for them.
+FAR_OFF = ("--gpu exact", "CUDA graphs off")
 PROMPT_TOKENS = 512
 # ggml captures its graph again every 256 tokens, and a turn must pay its share of that.
 TURN_TOKENS = {"1B": 510, "8B": 254}
 OFFLOADS = {"-ngl 8": ("1B", "gpu_layers=8"), "--cpu-moe": ("moe", "cpu_moe=1")}
 
 
-def decode(driver: Driver, tokens: int) -> int:
+def decode(driver: Driver, tokens: int, depth: int = 130) -> int:
     driver.ask("c")
-    driver.ask("p", 130)
+    driver.ask("p", depth)
     driver.ask("d", 2)
     return driver.ask("d", tokens)
 
@@ -57,12 +59,13 @@ class Bench:
     ) -> None:
         results: dict[str, dict[str, list[float]]] = {phase: {} for phase in works}
         plain_ms: dict[str, float] = {}
-        for _ in range(self.options.sets):
-            with started(variants) as drivers:
+        for number in range(self.options.sets):
+            chosen = [variant for variant in variants if number < 2 or variant.name not in FAR_OFF]
+            with started(chosen) as drivers:
                 for phase, work in works.items():
                     times = take_turns(drivers, work, self.options.rounds)
                     plain_ms[phase] = statistics.median(times["plain"]) / 1e6
-                    for variant in variants[1:]:
+                    for variant in chosen[1:]:
                         results[phase].setdefault(variant.name, []).append(
                             slowdown(times[variant.name], times["plain"])
                         )
@@ -143,7 +146,7 @@ class Bench:
                 total_ns = sum(value for key, value in parts.items() if key.endswith("_ns") and key != "wall_ns")
                 error = total_ns * int(script.split()[1]) / wall_ns - 1
                 self.judge(f"a token's parts against the program's own clock: {error:+.2%}", abs(error) <= 0.02)
-            work = functools.partial(decode, tokens=8)
+            work = functools.partial(decode, tokens=8, depth=1)
             self.compare_speed(title, self.variants(command, ["default"]), {"decode": work}, {"decode default": 0.02})
 
     def fallbacks(self) -> None:
@@ -180,13 +183,14 @@ def main() -> int:
     parser.add_argument("--llama", type=Path, help="a prefix or build folder with CUDA; by default conda-forge's 7700")
     parser.add_argument("--checks", nargs="+", choices=checks, default=checks)
     parser.add_argument("--models", nargs="+", choices=list(TURN_TOKENS), default=list(TURN_TOKENS))
-    parser.add_argument("--sets", type=int, default=4, help="of fresh processes")
+    parser.add_argument("--sets", type=int, default=6, help="of fresh processes")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--keep", type=Path, help="a folder for the captures")
     options = parser.parse_args()
     options.llama = options.llama or assets.conda_package("llama.cpp ==7700 cuda130*", "llama-7700-cuda")
-    # The host's share of a token differs from core to core, so all variants get the same few.
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-8:])
+    # The host's share of a token differs from core to core, so all variants get the same few: one for each
+    # of ggml's threads, and one for the recorder's.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-9:])
     # That build compiles its kernels on first use, and they outgrow the driver's default cache.
     os.environ.setdefault("CUDA_CACHE_MAXSIZE", str(4 << 30))
     with tempfile.TemporaryDirectory() as scratch:

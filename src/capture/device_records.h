@@ -57,7 +57,7 @@ constexpr uint32_t kFirstOpenClDevice = 1U << 31;
 // The open split ran on a device. The stamps with its ticket give the times.
 struct DeviceSplit {
   static constexpr Tag kTag = Tag::kDeviceSplit;
-  uint64_t ticket = 0;
+  uint64_t ticket = 0;  // 0 if it has no stamps, since the host was expected to wait for it
   uint32_t device = 0;
   uint64_t stream = 0;
   Ticks submitted = 0;  // just before its first work was

@@ -37,7 +37,7 @@ void choose_hooks(bool steps) {
   if (std::exchange(added, true)) return;
   set_trigger_symbols(kTriggers);
   add_hooks({process_hooks(), ggml::backend_hooks(), ggml::buffer_hooks(), ggml::cpu_hooks(), ggml::llama_hooks(),
-             ggml::program_hooks()});
+             ggml::program_hooks(), ggml::schedule_hooks()});
   if (experiments) {
     add_hooks({experiments->ggml_hooks, experiments->opencl_hooks});
     ggml::takeover = experiments->compute_split;

@@ -83,6 +83,10 @@ def report(capture="run.opscope", *flags):
     return json.loads(opscope("report", capture, "--format", "json", *flags).stdout)
 
 
+def query(path, sql):
+    return json.loads(opscope("query", path, sql, "--format", "json").stdout)["rows"]
+
+
 def by_name(rows):
     named = {row["name"]: row for row in rows}
     assert len(named) == len(rows), "names repeat"

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from scripts.hosts import compile_host, compile_library
-from support import FIXTURES, by_name, execute, host, llama, note_ids, op_counts, record, report
+from support import FIXTURES, by_name, execute, host, llama, note_ids, op_counts, query, record, report
 
 RUNS = 130
 # As tests/hosts/fake_cuda_host.c sets them: calls in a run, and nanoseconds of each.
@@ -43,7 +43,9 @@ def test_ops_get_their_kernels_times(scene, mode):
         assert rows[name]["median_ns"] == pytest.approx(duration_ns, abs=10_000 if on_hosts_clock else 1000)
         assert ("sampled" in rows[name]["method"]) == (mode == "sampled") == result["summary"]["sampled"]
     assert result["summary"]["lost"] == {} and result["notes"] == []
-    assert [(row["splits"], row["method"]) for row in result["splits"]] == [(RUNS, "device stamps")]
+    (splits,) = result["splits"]
+    assert splits["splits"] == RUNS and splits["method"].startswith("device stamps")
+    assert mode == "sampled" or "inferred" not in splits["method"]
 
 
 def test_waiting_for_the_next_graph_of_a_series_is_no_ops_time():
@@ -58,6 +60,15 @@ def test_a_deep_graph_is_timed_whole_when_its_head_goes_ahead():
         assert rows[name]["calls"] == RUNS * (1 if calls == 1 else 33)
         assert (rows[name]["min_ns"], rows[name]["max_ns"]) == pytest.approx((duration_ns, duration_ns), abs=3)
     assert note_ids(profile("deep", "--gpu", "every", FAKE_CUDA_FAIL="cuGraphUpload")) == {"gpu-graph-form"}
+
+
+def test_a_split_without_stamps_does_not_last_until_a_late_wait():
+    profile("pauses")
+    rows = query("run.opscope", "SELECT duration_ns FROM spans WHERE kind = 'split'")
+    work_ns = sum(calls * duration_ns for calls, duration_ns in OPS.values())
+    # Each of the 18 pauses takes 30 ms. A busy machine may stretch a few other waits.
+    assert sum(row["duration_ns"] == pytest.approx(work_ns, rel=0.1) for row in rows) > RUNS / 2
+    assert sum(row["duration_ns"] > 25_000_000 for row in rows) < 4
 
 
 def test_a_split_of_one_op_is_timed():

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as schema
 
-from support import FIXTURES, LLAMA_BUILDS, driver, llama, opscope, record, report
+from support import FIXTURES, LLAMA_BUILDS, driver, llama, opscope, query, record, report
 
 CAPTURES = ["cpu-moe", "cuda-sampled", "cuda-exact", "cuda-cpu-moe", "lazy-image"]
 TIMELINES = [FIXTURES / f"{name}.opscope" for name in CAPTURES] + [FIXTURES / "import" / "profiler.json"]
@@ -172,10 +172,6 @@ def test_an_export_never_replaces_its_input_or_an_unnamed_file():
     assert "exists" in opscope("export", "run.json", "--to", "perfetto", check=False).stderr
     assert "No space" in opscope("export", "run.json", "--to", "chrome", "-o", "/dev/full", check=False).stderr
     assert Path("run.json").read_bytes() == original
-
-
-def query(path, sql):
-    return json.loads(opscope("query", path, sql, "--format", "json").stdout)["rows"]
 
 
 def test_query_asks_any_file_or_a_saved_database():

@@ -1,6 +1,6 @@
 // Drives the fake driver as ggml's CUDA backend drives the real one, with real ggml graphs.
 //
-// usage: fake_cuda_host eager|graphs|series|streams|one-op|deep|uploads|throws RUNS
+// usage: fake_cuda_host eager|graphs|series|streams|one-op|deep|uploads|pauses|throws RUNS
 // The graph is a slow GET_ROWS and then three layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels) and ADD.
 #include <dlfcn.h>
 #include <ggml-alloc.h>
@@ -167,7 +167,9 @@ int main(int argc, char** argv) {
   for (long run = strtol(argv[2], NULL, 10); run > 0; --run) {
     if (weights)
       ggml_backend_tensor_set_async((ggml_backend_t)backend, weights, weights->data, 0, ggml_nbytes(weights));
-    if (ggml_backend_graph_compute((ggml_backend_t)backend, graph) != GGML_STATUS_SUCCESS) return 1;
+    if (ggml_backend_graph_compute_async((ggml_backend_t)backend, graph) != GGML_STATUS_SUCCESS) return 1;
+    if (is_scene("pauses") && run % 7 == 0) usleep(30000);
+    ggml_backend_synchronize((ggml_backend_t)backend);
   }
   ggml_backend_free((ggml_backend_t)backend);
   printf("%llx, %d graphs left\n", (unsigned long long)work_hash, *(int*)dlsym(driver, "fakeLiveGraphs"));

@@ -83,6 +83,13 @@ TEST(CudaAbi, MatchesTheToolkitsHeaders) {
   EXPECT_EQ(sizeof(abi::KernelNode), sizeof(CUDA_KERNEL_NODE_PARAMS_v1));
   EXPECT_EQ(abi::kConcurrentKernelActivity, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
   EXPECT_EQ(abi::kMultipleSubscribers, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
+#if CUDA_VERSION >= 12030
+  EXPECT_EQ(sizeof(abi::Edge), sizeof(CUgraphEdgeData));
+  EXPECT_EQ(offsetof(abi::Edge, type), offsetof(CUgraphEdgeData, type));
+  EXPECT_EQ(sizeof(abi::AttributeValue), sizeof(CUlaunchAttributeValue));
+  EXPECT_EQ(abi::kPriorityAttribute, CU_LAUNCH_ATTRIBUTE_PRIORITY);
+  EXPECT_EQ(abi::kUseNodePriorities, CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
+#endif
   EXPECT_EQ(abi::kForcedFlush, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   EXPECT_EQ(abi::kRegistersAttribute, CU_FUNC_ATTRIBUTE_NUM_REGS);
   EXPECT_EQ(abi::kSharedBytesAttribute, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);

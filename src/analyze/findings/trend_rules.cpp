@@ -18,7 +18,9 @@ Verdict attention_at_depth(const Evidence& evidence) {
     if (!largest || total->total_ns > largest->total_ns) largest = total;
   }
   const std::optional<DepthRange> depths = depths_of(evidence.profile, evidence.stage);
-  if (!largest || !depths || attention_ns < 0.4 * evidence.total_ns()) return std::nullopt;
+  // Beside a fast device, much of the time is the host's, and building the mask grows with depth too.
+  if (!largest || !depths || attention_ns < std::max(0.4 * evidence.stage.op_ns, 0.25 * evidence.total_ns()))
+    return std::nullopt;
   const int64_t depth = depths->last + evidence.profile.timeline.steps[evidence.stage.steps.back()].tokens.value_or(0);
   if (depth < kDeep) return std::nullopt;
   const bool flash = evidence.trace.strings[evidence.node_of(*largest).op] == "FLASH_ATTN_EXT";

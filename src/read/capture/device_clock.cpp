@@ -11,7 +11,7 @@ constexpr int64_t kWindowNs = 50'000'000;
 // Bounds that are further apart than this came from a busy device or thread.
 constexpr int64_t kWidestNs = 150'000;
 // So many that one of them was not disturbed.
-constexpr int kEnoughPromptUppers = 8;
+constexpr int kEnoughPromptUppers = 3;
 
 }  // namespace
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "read/capture/device_clock.h"
+#include "read/capture/awaited_ends.h"
 
 namespace opscope::read {
 namespace {
@@ -15,14 +15,6 @@ using model::SpanKind;
 
 // From the call that launches a graph to its first kernel, on an idle device.
 constexpr int64_t kLaunchLatencyNs = 10'000;
-// PCIe 5 at its best.
-constexpr int64_t kFastLinkBytesPerNs = 60;
-// A wait that is longer did block, and copies that are shorter cannot be far from their estimate.
-constexpr int64_t kBriefNs = 20'000;
-
-const std::vector<int64_t>* stamps_of(const QueueEvent& event, const DeviceRecords& records) {
-  return event.stamped ? records.stamps_of(event.stamped->ticket, event.stamped->start_stamped) : nullptr;
-}
 
 DeviceClocks align_clocks(const RecordedProcess& process, const DeviceRecords& records,
                           const std::vector<QueueEvent>& events, const model::Trace& trace) {
@@ -73,11 +65,16 @@ class Queue {
     move(index, start_ns, start_ns + duration_ns, method);
   }
 
-  // It began once it had been launched and the queue was free.
-  void add_timed_end(uint32_t index, int64_t submitted_ns, int64_t end_ns) {
-    const int64_t launched_ns = std::min(submitted_ns + kLaunchLatencyNs, trace_.spans[index].end_ns());
-    const int64_t start_ns = std::min(std::max(launched_ns, free_ns_), end_ns);
-    add_timed(index, start_ns, end_ns - start_ns);
+  void add_timed_end(uint32_t index, int64_t submitted_ns, int64_t end_ns,
+                     model::Method method = model::Method::kDeviceStamps) {
+    const int64_t start_ns = std::min(earliest_start_ns(index, submitted_ns), end_ns);
+    add_timed(index, start_ns, end_ns - start_ns, method);
+  }
+
+  // If the host did not see it end, it is taken to have been like the split before it.
+  void add_unstamped(uint32_t index, int64_t submitted_ns, std::optional<int64_t> end_ns) {
+    const int64_t guess_ns = earliest_start_ns(index, submitted_ns) + last_split_ns_;
+    add_timed_end(index, submitted_ns, std::max(end_ns.value_or(guess_ns), submitted_ns), model::Method::kInferred);
   }
 
   // Everything queued so far had finished by `done_ns`.
@@ -101,6 +98,11 @@ class Queue {
   }
 
  private:
+  // Once it had been launched and the queue was free.
+  int64_t earliest_start_ns(uint32_t index, int64_t submitted_ns) const {
+    return std::max(std::min(submitted_ns + kLaunchLatencyNs, trace_.spans[index].end_ns()), free_ns_);
+  }
+
   // Copies share their time by size. Next to a split that was not timed, they cannot be told apart and get next to
   // none.
   double weight(const model::Span& span) const {
@@ -109,6 +111,7 @@ class Queue {
 
   void move(uint32_t index, int64_t start_ns, int64_t end_ns, model::Method method) {
     if (trace_.spans[index].kind == SpanKind::kSplit) {
+      last_split_ns_ = end_ns - start_ns;
       model::Span submit = trace_.spans[index];
       submit.kind = SpanKind::kTask;
       submit.subject = static_cast<uint32_t>(trace_.strings.intern(model::task::kSubmit));
@@ -129,6 +132,7 @@ class Queue {
   uint16_t track_;
   std::vector<uint32_t> untimed_;
   int64_t free_ns_ = 0;
+  int64_t last_split_ns_ = 0;
 };
 
 }  // namespace
@@ -137,6 +141,7 @@ DeviceClocks place_on_devices(const RecordedProcess& process, const DeviceRecord
                               std::vector<QueueEvent>& events, model::Trace& trace) {
   std::ranges::stable_sort(events, {}, [&](const QueueEvent& event) { return trace.spans[event.span].start_ns; });
   DeviceClocks clocks = align_clocks(process, records, events, trace);
+  const AwaitedEnds awaited_ends(events, records, clocks, trace);
   std::map<std::pair<uint64_t, model::StringId>, Queue> queues;
   std::map<model::StringId, int> queues_of_backend;
   for (const QueueEvent& event : events) {
@@ -165,6 +170,8 @@ DeviceClocks place_on_devices(const RecordedProcess& process, const DeviceRecord
       } else {
         queue.add_timed_end(event.span, submitted_ns, first_ns);
       }
+    } else if (event.stamped && event.stamped->ticket == 0) {
+      queue.add_unstamped(event.span, process.clock.ns(event.stamped->submitted), awaited_ends.of(event.span));
     } else {
       if (event.stamped) trace.run.count_lost("splits_without_stamps", 1);
       queue.add_untimed(event.span);

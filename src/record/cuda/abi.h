@@ -33,6 +33,14 @@ struct KernelNode {
   void** extra;
 };
 
+constexpr int kPriorityAttribute = 8;
+constexpr uint64_t kUseNodePriorities = 8;
+
+// CUlaunchAttributeValue.
+struct alignas(8) AttributeValue {
+  std::array<int32_t, 16> words;
+};
+
 // CUgraphEdgeData. Over an edge of any type but 0, a kernel starts before the one that it follows has ended.
 struct Edge {
   uint8_t from_port;

@@ -55,6 +55,11 @@ void abandon_split() {
   if (Collector* collector = std::exchange(active_collector, nullptr)) collector->abandon_split();
 }
 
+void after_wait(const ggml::abi::Backend* backend, int64_t wait_start_ns) {
+  if (Collector* collector = collectors.find(backend)) collector->saw_wait(wait_start_ns);
+  flush_trace(false);
+}
+
 void release(const ggml::abi::Backend* backend) {
   if (collectors.find(backend)) flush_trace(true);
   collectors.release(backend);
@@ -62,8 +67,6 @@ void release(const ggml::abi::Backend* backend) {
 
 }  // namespace
 
-const ggml::DeviceBackend kCudaBackend = {
-    "CUDA", begin_split, end_split, abandon_split, [](const ggml::abi::Backend* /*backend*/) { flush_trace(false); },
-    release};
+const ggml::DeviceBackend kCudaBackend = {"CUDA", begin_split, end_split, abandon_split, after_wait, release};
 
 }  // namespace opscope::record::cuda

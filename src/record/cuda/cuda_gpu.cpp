@@ -101,7 +101,7 @@ class CudaGpu final : public device::Gpu {
     GpuExecutable executable = outdated;
     if (!clone || !outdated || !cu_.update(outdated, clone.handle(), &culprit, &why_not)) {
       if (outdated) cu_.destroy_executable(outdated);
-      if (!clone || !cu_.instantiate(&executable, clone.handle(), 0)) executable = nullptr;
+      if (!clone || !cu_.instantiate(&executable, clone.handle(), clone.instantiation_flags())) executable = nullptr;
     }
     return executable;
   }

@@ -40,12 +40,11 @@ struct Driver {
   Function<void*, void**, size_t*> root_nodes{library, "cuGraphGetRootNodes"};
   Function<void**, void*, void* const*, size_t, const abi::KernelNode*> add_kernel{library, "cuGraphAddKernelNode"};
   Function<void*, void* const*, void* const*, size_t> add_edges{library, "cuGraphAddDependencies"};
-  Function<void*, void* const*, void* const*, const abi::Edge*, size_t> add_edges_v2{library,
-                                                                                     "cuGraphAddDependencies_v2"};
-  Function<void*, void* const*, void* const*, const abi::Edge*, size_t> remove_edges_v2{library,
-                                                                                        "cuGraphRemoveDependencies_v2"};
   Function<void*, void**, abi::Edge*, size_t*> successors_v2{library, "cuGraphNodeGetDependentNodes_v2"};
   Function<void*, void**, abi::Edge*, size_t*> predecessors_v2{library, "cuGraphNodeGetDependencies_v2"};
+  Function<void*, abi::KernelNode*> get_parameters{library, "cuGraphKernelNodeGetParams"};
+  Function<void*, int, const abi::AttributeValue*> set_attribute{library, "cuGraphKernelNodeSetAttribute"};
+  Function<int*, int*> priority_range{library, "cuCtxGetStreamPriorityRange"};
   Function<void*, void**, size_t*> all_nodes{library, "cuGraphGetNodes"};
   Function<void*> destroy_node{library, "cuGraphDestroyNode"};
   Function<void*, void*> upload{library, "cuGraphUpload"};

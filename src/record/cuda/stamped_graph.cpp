@@ -60,10 +60,33 @@ bool StampedGraph::add_start_stamps(uint32_t first_slot) {
   return ops_start && cu_.add_edges(graph_, &ops_start, roots.data(), 1);
 }
 
+// A kernel that starts early, or that fills the chip, would keep the stamp waiting until its own end.
+bool StampedGraph::next_kernel_crowds(Node op_end) const {
+  constexpr uint64_t kCrowdThreads = 32'768;
+  std::array<Node, 2> next{};
+  std::array<abi::Edge, 2> edges{};
+  size_t count = next.size();
+  if (!cu_.successors_v2(op_end, next.data(), edges.data(), &count) || count == 0) return false;
+  if (edges[0].type != 0) return true;
+  abi::KernelNode kernel{};
+  if (!cu_.get_parameters(next[0], &kernel)) return false;
+  uint64_t threads = 1;
+  for (size_t axis = 0; axis < kernel.grid.size(); ++axis) threads *= uint64_t{kernel.grid[axis]} * kernel.block[axis];
+  return threads > kCrowdThreads;
+}
+
 // Nothing depends on it, so it runs beside the next op.
 bool StampedGraph::add_side_stamp(uint32_t slot, Node op_end) {
   if (!op_end) return false;
-  return add_stamp(slot, op_end) != nullptr;
+  const bool is_urgent = next_kernel_crowds(op_end);
+  Node stamp = add_stamp(slot, op_end);
+  // Not for every stamp, since one that goes first delays the next kernel.
+  int lowest = 0;
+  abi::AttributeValue highest{};
+  if (stamp && is_urgent && cu_.priority_range(&lowest, highest.words.data()) &&
+      cu_.set_attribute(stamp, abi::kPriorityAttribute, &highest))
+    has_priorities_ = true;
+  return stamp != nullptr;
 }
 
 }  // namespace opscope::record::cuda

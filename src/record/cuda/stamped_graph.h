@@ -20,6 +20,7 @@ class StampedGraph {
 
   explicit operator bool() const { return is_whole_; }
   void* handle() const { return graph_; }
+  uint64_t instantiation_flags() const { return has_priorities_ ? abi::kUseNodePriorities : 0; }
 
  private:
   using Node = device::GpuGraphNode;
@@ -28,12 +29,14 @@ class StampedGraph {
   bool cut(Node last_of_head, bool keep_head);
   Node add_stamp(uint32_t slot, Node after);
   bool add_start_stamps(uint32_t first_slot);
+  bool next_kernel_crowds(Node op_end) const;
   bool add_side_stamp(uint32_t slot, Node op_end);
 
   const Driver& cu_ = driver();
   Stamps stamps_;
   void* graph_ = nullptr;
   bool is_whole_ = false;
+  bool has_priorities_ = false;
 };
 
 }  // namespace opscope::record::cuda

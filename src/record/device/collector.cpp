@@ -68,17 +68,6 @@ Choice Collector::begin_work(GpuStream stream, bool as_graph) {
   return sampler_.choose(split_.kind, split_.graph_serial, monotonic_ns());
 }
 
-// A stamp on the stream delays the work by some 6 us, and work starts when it is launched or its turn comes. Now and
-// then one is needed all the same, to align the clocks.
-bool Collector::needs_start_stamp(Choice choice) {
-  constexpr int64_t kAlignmentPeriodNs = 20'000'000;
-  const int64_t now_ns = monotonic_ns();
-  if (choice == Choice::kSkip && !split_.follows_uploads && now_ns - last_start_stamp_ns_ < kAlignmentPeriodNs)
-    return false;
-  last_start_stamp_ns_ = now_ns;
-  return true;
-}
-
 void Collector::take_ticket(bool stamp_on_stream) {
   if (!gpu_) return;
   split_.record.ticket = new_ticket();
@@ -96,7 +85,7 @@ void Collector::before_launch(GpuStream stream) {
     return;
   }
   const Choice choice = begin_work(stream, false);
-  take_ticket(needs_start_stamp(choice));
+  take_ticket(pacer_.stamps_start(monotonic_ns(), choice != Choice::kSkip || split_.follows_uploads));
   if (choice == Choice::kSkip || !split_.stamped) return nodes_.stop();
   split_.record.timing = mode_ == Mode::kExact ? OpTiming::kActivity : OpTiming::kChainedStamps;
   if (mode_ != Mode::kExact) gpu_->stamp(stream, split_.next_slot++);
@@ -204,6 +193,17 @@ void Collector::write_launch_times() {
   }
 }
 
+void Collector::stamp_end() {
+  capture::DeviceSplit& record = split_.record;
+  if (!pacer_.stamps_end(monotonic_ns(), record.start_stamped || split_.clone_afterwards)) {
+    record.ticket = 0;
+    return;
+  }
+  const bool has_op_stamps = record.timing == OpTiming::kSideStamps || record.timing == OpTiming::kChainedStamps;
+  const std::span<uint64_t> out = ring_.reserve(record.ticket, has_op_stamps ? split_.next_slot : stamp::kEnd + 1);
+  if (!out.empty() && !gpu_->stamp_end(split_.stream, tag(), out, record.as_graph)) StampRing::abandon(out);
+}
+
 void Collector::announce_ops() {
   capture::DeviceSplit& record = split_.record;
   for (GpuExecutable executable : launched_graphs_) {
@@ -235,9 +235,7 @@ void Collector::end_split() {
     if (unsupported) note_unsupported_form();
     if (unsupported || (!record.as_graph && !nodes_.was_followed())) record.timing = OpTiming::kNone;
   }
-  const bool has_op_stamps = record.timing == OpTiming::kSideStamps || record.timing == OpTiming::kChainedStamps;
-  const std::span<uint64_t> out = ring_.reserve(record.ticket, has_op_stamps ? split_.next_slot : stamp::kEnd + 1);
-  if (!out.empty() && !gpu_->stamp_end(split_.stream, tag(), out, record.as_graph)) StampRing::abandon(out);
+  stamp_end();
 
   // The device has its work now, so what follows costs the program nothing.
   if (record.timing != OpTiming::kNone) announce_ops();

@@ -7,6 +7,7 @@
 #include "record/device/graph_store.h"
 #include "record/device/node_hook.h"
 #include "record/device/sampler.h"
+#include "record/device/stamp_pacer.h"
 #include "record/device/stamp_ring.h"
 #include "record/ggml/device_backend.h"
 
@@ -22,6 +23,7 @@ class Collector {
   void begin_split(const ggml::DeviceSplit& split);
   void end_split();
   void abandon_split();
+  void saw_wait(int64_t start_ns) { pacer_.saw_wait(start_ns); }
 
   void before_launch(GpuStream stream);
   void after_launch(Launch launch);
@@ -59,10 +61,10 @@ class Collector {
 
   bool connect();
   Sampler::Choice begin_work(GpuStream stream, bool as_graph);
-  bool needs_start_stamp(Sampler::Choice choice);
   void take_ticket(bool stamp_on_stream);
   void end_op();
   void begin_graphs(GpuExecutable first, GpuStream stream);
+  void stamp_end();
   void announce_ops();
   void write_launch_times();
   void build_clones();
@@ -75,7 +77,7 @@ class Collector {
   std::optional<GraphStore> graphs_;
   bool tried_to_connect_ = false;
   Sampler sampler_;
-  int64_t last_start_stamp_ns_ = 0;
+  StampPacer pacer_;
   Split split_;
   NodeFollower nodes_{[](void* self) { static_cast<Collector*>(self)->end_op(); }, this};
   // These three are the open split's, and stand apart so that they keep their memory.

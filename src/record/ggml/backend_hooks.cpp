@@ -112,6 +112,7 @@ void on_synchronize(Original<void(Backend*)> original, Backend* backend) {
   if (hooks_are_withdrawn()) restore(original.module, backend);
   if (this_thread.split || !busy_backends.remove(backend)) return original.call(backend);
   const Outermost outermost(this_thread.transfer);
+  const int64_t start_ns = monotonic_ns();
   const Ticks start = Clock::now();
   original.call(backend);
   const Ticks end = Clock::now();
@@ -120,7 +121,8 @@ void on_synchronize(Original<void(Backend*)> original, Backend* backend) {
   if (!library) return;
   if (Lane* lane = outermost ? event_lane() : nullptr)
     lane->events.add(capture::Wait{start, end - start, announce_backend(*lane, *library, backend)});
-  if (const DeviceBackend* device = find_device_backend(library->backend_name(backend))) device->after_wait(backend);
+  if (const DeviceBackend* device = find_device_backend(library->backend_name(backend)))
+    device->after_wait(backend, start_ns);
 }
 
 void on_event_synchronize(Original<void(void*)> original, void* event) {
@@ -173,7 +175,7 @@ int on_compute_scheduled(Original<int(abi::Scheduler*, Graph*)> original, abi::S
   if (lane && !library) return original.call(scheduler, graph);
   for (int i = 0; library && i < library->backend_count(scheduler); ++i)
     prepare_backend(*lane, *library, library->backend_at(scheduler, i));
-  const GraphScope whole;
+  const GraphScope whole(layout_serial(scheduler));
   return original.call(scheduler, graph);
 }
 

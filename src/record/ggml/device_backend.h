@@ -26,7 +26,7 @@ struct DeviceBackend {
   void (*end_split)();
   // In place of `end_split`, some time after an exception of the host's has left the split. Its graph may be gone.
   void (*abandon_split)();
-  void (*after_wait)(const abi::Backend* backend);
+  void (*after_wait)(const abi::Backend* backend, int64_t wait_start_ns);
   void (*before_free)(const abi::Backend* backend);
 };
 

@@ -55,7 +55,8 @@ class Cache {
   bool try_take() { return !taken_.exchange(true, std::memory_order_acquire); }
   void give_back() { taken_.store(false, std::memory_order_release); }
 
-  uint32_t record(Lane& lane, const Library& library, const abi::Graph& graph, std::span<KnownTensor> storage) {
+  uint32_t record(Lane& lane, const Library& library, const abi::Graph& graph, uint64_t uid,
+                  std::span<KnownTensor> storage) {
     // Definitions do not carry over into another segment, nor past a change in what a buffer's handle means.
     const uint64_t era = mix(lane.segment, buffer_generation());
     if (era != era_ || graphs_ > kDirectorySize / 2) forget_all(era);
@@ -63,7 +64,6 @@ class Cache {
     const uint64_t key = hash_words(graph.nodes, nodes) | 1;
 
     KnownGraph* known = &entry_for(key);
-    const uint64_t uid = library.uid_of(graph);
     if (known->key == key && uid != 0 && uid == known->uid) return known->id_for_uid;
     uint32_t id = known->key == key ? recognise(lane, library, *known, tensors_of(*known, storage), nodes) : 0;
     if (id == 0) id = define(lane, library, graph, *known, storage);
@@ -168,7 +168,9 @@ static_assert(total_cache_bytes() < size_t{20} << 20, "part of the 64 MB that th
 
 }  // namespace
 
-uint32_t record_graph(Lane& lane, const Library& library, const abi::Graph& graph) {
+uint32_t record_graph(Lane& lane, const Library& library, const abi::Graph& graph, uint64_t layout_serial) {
+  // The two counts must not meet.
+  const uint64_t uid = library.uid_of(graph) != 0 || layout_serial == 0 ? library.uid_of(graph) : ~layout_serial;
   static char* const memory = static_cast<char*>(reserve_memory(total_cache_bytes()));
   char* at = memory;
   for (const size_t tensors : kCacheTensors) {
@@ -177,7 +179,7 @@ uint32_t record_graph(Lane& lane, const Library& library, const abi::Graph& grap
     const std::span storage(reinterpret_cast<KnownTensor*>(at + sizeof(Cache)), tensors);
     at += cache_bytes(tensors);
     if (!cache->try_take()) continue;
-    const uint32_t id = cache->record(lane, library, graph, storage);
+    const uint32_t id = cache->record(lane, library, graph, uid, storage);
     cache->give_back();
     return id;
   }

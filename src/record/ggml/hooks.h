@@ -12,6 +12,10 @@ std::span<const Hook> buffer_hooks();
 std::span<const Hook> cpu_hooks();
 std::span<const Hook> llama_hooks();
 std::span<const Hook> program_hooks();
+std::span<const Hook> schedule_hooks();
+
+// The same for as long as the scheduler's splits are, or 0 if that cannot be told.
+uint64_t layout_serial(const abi::Scheduler* scheduler);
 
 // What to wrap the entries of ggml's own tables for. Objects may be freed unseen, so their entries cannot be restored
 // from a list: once the hooks are withdrawn, each does that at its next call, by wrapping them for no module.

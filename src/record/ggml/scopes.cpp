@@ -4,9 +4,10 @@
 
 namespace opscope::record::ggml {
 
-Lane* GraphScope::begin() const {
+Lane* GraphScope::begin(uint64_t layout_serial) const {
   if (!outermost_) return nullptr;
   drop_abandoned_split();
+  this_thread.layout_serial = layout_serial;
   this_thread.split = nullptr;
   this_thread.transfer = nullptr;
   this_thread.open_split = nullptr;
@@ -26,7 +27,7 @@ SplitScope::SplitScope(Lane& lane, const Library& library, uint64_t backend, con
   if (library.version && library.commit && lane.needs_definition(address_of(&library))) {
     lane.events.add(capture::LibraryInfo{"ggml", library.version(), library.commit()});
   }
-  if (when == Nodes::kFirst) end.graph = record_graph(lane, library, graph);
+  if (when == Nodes::kFirst) end.graph = record_graph(lane, library, graph, this_thread.layout_serial);
   lane.events.add(capture::SplitBegin{Clock::now(), backend, end.graph});
   this_thread.open_split = this;
 }
@@ -34,7 +35,7 @@ SplitScope::SplitScope(Lane& lane, const Library& library, uint64_t backend, con
 SplitScope::~SplitScope() {
   this_thread.open_split = nullptr;
   end.time = Clock::now();
-  if (when_ == Nodes::kLast) end.graph = record_graph(lane, library_, graph);
+  if (when_ == Nodes::kLast) end.graph = record_graph(lane, library_, graph, this_thread.layout_serial);
   lane.events.add(end);
 }
 

@@ -21,7 +21,8 @@ struct ThreadScopes {
   void (*abandon_split)() = nullptr;  // while a collector has one open
   size_t queued_upload_bytes = 0;
   uint64_t graph_serial = 0;
-  Ticks building_since = 0;  // the next graph, outside any call
+  uint64_t layout_serial = 0;  // of the open graph
+  Ticks building_since = 0;    // the next graph, outside any call
 };
 inline constinit thread_local ThreadScopes this_thread;
 
@@ -64,13 +65,14 @@ inline void log_task(capture::TaskKind kind, Ticks start) {
 // Records a graph's begin and end, unless it is inside another.
 class GraphScope {
  public:
-  __attribute__((always_inline)) GraphScope() : outermost_(this_thread.graph), lane_(begin()), open_(lane_) {}
+  __attribute__((always_inline)) explicit GraphScope(uint64_t layout_serial = 0)
+      : outermost_(this_thread.graph), lane_(begin(layout_serial)), open_(lane_) {}
   ~GraphScope();
   GraphScope(const GraphScope&) = delete;
   GraphScope& operator=(const GraphScope&) = delete;
 
  private:
-  Lane* begin() const;
+  Lane* begin(uint64_t layout_serial) const;
 
   Outermost outermost_;
   Lane* lane_;

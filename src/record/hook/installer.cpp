@@ -129,7 +129,7 @@ void prepare_entries(Registry& known, const Module& module, bool is_running) {
   std::string refused;
   std::unordered_set<void*> seen;  // the linker may give two names one body
   for (const auto& [name, hook] : known.hooks) {
-    void* function = module.embedded(hook.symbol);
+    void* function = hook.only_in_tables ? nullptr : module.embedded(hook.symbol);
     if (!function || (hook.wanted_in && !hook.wanted_in(module)) || !seen.insert(function).second) continue;
     const Wrapper wrap = hook.wrap;
     const patch::EntryPatch patch(

@@ -15,6 +15,8 @@ struct Hook {
   bool (*wanted_in)(const Module& caller) = nullptr;
   // For a function too simple to be replaced at its entry: returns null, or a routine to call there instead.
   const void* (*observer)() = nullptr;
+  // For a hook that must see every call or none, since calls within a linked-in ggml may be inlined.
+  bool only_in_tables = false;
 };
 
 void add_hooks(std::initializer_list<std::span<const Hook>> lists);

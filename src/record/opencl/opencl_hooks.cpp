@@ -214,12 +214,14 @@ void end_split() {
 
 void abandon_split() { delete std::exchange(open_split, nullptr); }
 
-void harvest(const ggml::abi::Backend* /*backend*/) { harvest_pending(); }
+void after_backend_wait(const ggml::abi::Backend* /*backend*/, int64_t /*wait_start_ns*/) { harvest_pending(); }
+void before_free(const ggml::abi::Backend* /*backend*/) { harvest_pending(); }
 
 }  // namespace
 
 std::span<const Hook> opencl_hooks() { return kHooks; }
 
-const ggml::DeviceBackend kOpenClBackend = {"OpenCL", begin_split, end_split, abandon_split, harvest, harvest};
+const ggml::DeviceBackend kOpenClBackend = {"OpenCL",      begin_split,        end_split,
+                                            abandon_split, after_backend_wait, before_free};
 
 }  // namespace opscope::record::opencl

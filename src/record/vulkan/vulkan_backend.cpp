@@ -33,6 +33,8 @@ void harvest(const ggml::abi::Backend* backend) {
   if (SplitTimer* timer = timers.find(backend)) timer->harvest();
 }
 
+void after_wait(const ggml::abi::Backend* backend, int64_t /*wait_start_ns*/) { harvest(backend); }
+
 void release(const ggml::abi::Backend* backend) {
   harvest(backend);
   timers.release(backend);
@@ -57,6 +59,6 @@ bool markers_are_wanted() { return !asked_for_markers.load(); }
 
 std::span<const Hook> vulkan_hooks() { return kHooks; }
 
-const ggml::DeviceBackend kVulkanBackend = {"Vulkan", begin_split, end_split, abandon_split, harvest, release};
+const ggml::DeviceBackend kVulkanBackend = {"Vulkan", begin_split, end_split, abandon_split, after_wait, release};
 
 }  // namespace opscope::record::vulkan

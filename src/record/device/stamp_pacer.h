@@ -1,0 +1,44 @@
+// Decides whether a split whose ops are not timed has its start and its end stamped. Each stamp delays the program by
+// some 10 us, which is the whole budget of a fast token. But work starts when it is launched or its turn comes, and a
+// host that is waiting sees it end. Stamps are then needed only now and again, to measure by how much those are off.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+namespace opscope::record::device {
+
+class StampPacer {
+ public:
+  static constexpr int64_t kStartPeriodNs = 40'000'000;
+  static constexpr int64_t kEndPeriodNs = 10'000'000;
+  // A wait that begins later may find the work long done.
+  static constexpr int64_t kPromptNs = 200'000;
+
+  bool stamps_start(int64_t now_ns, bool required) { return is_due(last_start_ns_, kStartPeriodNs, now_ns, required); }
+
+  // Call for every split. The program is taken to treat it as it did the one before.
+  bool stamps_end(int64_t now_ns, bool required) {
+    submitted_ns_ = now_ns;
+    const bool is_watched = std::exchange(was_awaited_promptly_, false);
+    return is_due(last_end_ns_, kEndPeriodNs, now_ns, required || !is_watched);
+  }
+
+  void saw_wait(int64_t start_ns) {
+    was_awaited_promptly_ = was_awaited_promptly_ || start_ns - submitted_ns_ < kPromptNs;
+  }
+
+ private:
+  static bool is_due(int64_t& last_ns, int64_t period_ns, int64_t now_ns, bool required) {
+    if (!required && now_ns - last_ns < period_ns) return false;
+    last_ns = now_ns;
+    return true;
+  }
+
+  int64_t last_start_ns_ = 0;
+  int64_t last_end_ns_ = 0;
+  int64_t submitted_ns_ = 0;
+  bool was_awaited_promptly_ = false;
+};
+
+}  // namespace opscope::record::device
