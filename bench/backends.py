@@ -44,6 +44,15 @@ def op_times(capture: Path, phase: str) -> Counter[str]:
     return Counter({row["name"]: row["total_ns"] for row in rows if row["kind"] == "op" and row["backend"] != "CPU"})
 
 
+def logged_ns(log: str, skipped_graphs: int) -> Counter[str]:
+    """By op, from what GGML_VK_PERF_LOGGER prints."""
+    logged: Counter[str] = Counter()
+    for block in log.split("Vulkan Timings:")[1 + skipped_graphs :]:
+        for name, total_us in re.findall(r"^([A-Z_]+).* = ([\d.e+]+) us", block, re.MULTILINE):
+            logged[{"MUL_MAT_VEC": "MUL_MAT", "GLU": "SWIGLU"}.get(name, name)] += round(float(total_us) * 1000)
+    return logged
+
+
 def decode(driver: Driver, tokens: int) -> int:
     driver.ask("c")
     driver.ask("d", 2)
@@ -51,9 +60,9 @@ def decode(driver: Driver, tokens: int) -> int:
 
 
 def workload(options: argparse.Namespace) -> tuple[str, str]:
-    """A script for drive_llama and its phase. The first context has one graph, which builds the pipelines."""
+    """A script for drive_llama and its phase. The first context builds the pipelines and wakes the GPU."""
     graphs = f"p {options.prompt}\nc 0\n" if options.prompt else "d 1\n"
-    return f"{graphs}n 0\n{graphs * options.graphs}", "prefill" if options.prompt else "decode"
+    return f"{graphs * options.graphs}n 0\n{graphs * options.graphs}", "prefill" if options.prompt else "decode"
 
 
 def overhead(options: argparse.Namespace, scratch: Path) -> bool:
@@ -68,7 +77,10 @@ def overhead(options: argparse.Namespace, scratch: Path) -> bool:
     slowdowns: dict[str, list[float]] = {variant.name: [] for variant in variants[1:]}
     for _ in range(options.sets):
         with started(variants) as drivers:
-            times = take_turns(drivers, lambda driver: decode(driver, options.tokens), 4)
+            take_turns(drivers, lambda driver: decode(driver, 1), 0)
+            for driver in drivers.values():
+                driver.pin()
+            times = take_turns(drivers, lambda driver: decode(driver, options.tokens), 8)
         for name, values in slowdowns.items():
             values.append(slowdown(times[name], times["plain"]))
     return judge_slowdowns(slowdowns, "opscope", 0.02)
@@ -78,12 +90,7 @@ def exact(options: argparse.Namespace, scratch: Path) -> bool:
     command, (script, phase) = on_vulkan(options), workload(options)
     run(recorded(command, scratch / "exact", "--gpu", "exact"), script, **UNFUSED)
     ours = op_times(scratch / "exact", phase)
-    logged: Counter[str] = Counter()
-    log = run(command, script, **LOGGER, **UNFUSED).stderr
-    (scratch / "logger.txt").write_text(log)
-    for block in log.split("Vulkan Timings:")[2:]:
-        for name, total_us in re.findall(r"^([A-Z_]+).* = ([\d.e+]+) us", block, re.MULTILINE):
-            logged[{"MUL_MAT_VEC": "MUL_MAT", "GLU": "SWIGLU"}.get(name, name)] += round(float(total_us) * 1000)
+    logged = logged_ns(run(command, script, **LOGGER, **UNFUSED).stderr, options.graphs)
     errors = {name: ours[name] / ns - 1 for name, ns in logged.items() if ns > 0.02 * logged.total()}
     for name, error in errors.items():
         print(f"  {name:16} {logged[name] / logged.total():6.1%} of the time, {error:+.1%} from the logger")
@@ -140,7 +147,7 @@ def main() -> int:
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--llama", type=Path, help="a prefix or build folder, in place of the stock build")
     parser.add_argument("--model", default="1B", help="`tiny` suits lavapipe, with GGML_VK_VISIBLE_DEVICES=0")
-    parser.add_argument("--tokens", type=int, default=128, help="in a turn of `overhead`")
+    parser.add_argument("--tokens", type=int, default=48, help="in a turn of `overhead`")
     parser.add_argument("--graphs", type=int, default=64, help="for `exact` and `step`")
     parser.add_argument("--prompt", type=int, help="the tokens of each of those, to compare prefill")
     parser.add_argument("--sets", type=int, default=4, help="of fresh processes")

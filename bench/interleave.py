@@ -66,6 +66,14 @@ class Driver:
         yield
         os.killpg(self._group, signal.SIGSTOP)
 
+    def pin(self) -> None:
+        """Gives its first thread the last core, and the others the rest. Cores differ by more than recording costs."""
+        *others, last = sorted(os.sched_getaffinity(0))
+        for task in Path("/proc").glob("[0-9]*/task/*"):
+            with contextlib.suppress(OSError):
+                if os.getpgid(int(task.name)) == self._group:
+                    os.sched_setaffinity(int(task.name), [last] if task.name == task.parts[2] else others or [last])
+
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._group, signal.SIGCONT)

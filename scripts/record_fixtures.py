@@ -1,4 +1,7 @@
-"""Records the captures in tests/fixtures, with counts from independent sources. usage: cpu | cuda PREFIX"""
+"""Records the captures in tests/fixtures, with counts from independent sources.
+
+usage: cpu | cuda PREFIX | cuda-series PREFIX | vulkan PREFIX
+"""
 
 import json
 import os
@@ -6,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from bench.backends import LOGGER, UNFUSED, logged_ns
 from bench.interleave import recorded
 from scripts import assets
 from scripts.hosts import LlamaBuild, compile_host, compile_library
@@ -13,13 +17,23 @@ from scripts.hosts import LlamaBuild, compile_host, compile_library
 FIXTURES = assets.REPOSITORY / "tests" / "fixtures"
 
 
-def run(command: list[str], script: str, **variables: str) -> list[list[str]]:
+def execute(command: list[str], script: str, **variables: str) -> subprocess.CompletedProcess[str]:
     # Relative paths and a bare environment keep the machine out of the captures.
-    kept = {name: value for name, value in os.environ.items() if name in ("LD_LIBRARY_PATH", "HOME", "PATH")}
-    output = subprocess.check_output(
-        command, input=script, text=True, env=kept | variables, cwd=assets.cache_directory()
+    names = ("LD_LIBRARY_PATH", "HOME", "PATH", "VK_DRIVER_FILES", "__EGL_VENDOR_LIBRARY_FILENAMES")
+    kept = {name: value for name, value in os.environ.items() if name in names}
+    return subprocess.run(
+        command,
+        input=script,
+        text=True,
+        env=kept | variables,
+        cwd=assets.cache_directory(),
+        capture_output=True,
+        check=True,
     )
-    return [line.split() for line in output.splitlines()]
+
+
+def run(command: list[str], script: str, **variables: str) -> list[list[str]]:
+    return [line.split() for line in execute(command, script, **variables).stdout.splitlines()]
 
 
 def driver(prefix: Path, size: str, *settings: str) -> list[str]:
@@ -51,8 +65,25 @@ def record_cuda(prefix: Path) -> None:
     (FIXTURES / "cuda.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
+def record_cuda_series(prefix: Path) -> None:
+    """Needs a build that cuts a long graph into several, and starts kernels early."""
+    command, script = driver(prefix, "8B", "gpu_layers=99"), "d 12\n"
+    for mode in ("sampled", "every", "exact"):
+        run(recorded(command, FIXTURES / f"cuda-series-{mode}.opscope", "--gpu", mode), script)
+    (FIXTURES / "cuda-series.json").write_text(json.dumps({"ops": count_ops(command, script)}, indent=1) + "\n")
+
+
+def record_vulkan(prefix: Path) -> None:
+    command, script = driver(prefix, "8B", "gpu_layers=99", "flash=0"), "d 12\nn 0\nd 4\n"
+    logged = logged_ns(execute(command, script, **LOGGER, **UNFUSED).stderr, 12)
+    run(recorded(command, FIXTURES / "vulkan-exact.opscope", "--gpu", "exact"), script, **UNFUSED)
+    (FIXTURES / "vulkan.json").write_text(json.dumps({"second_context_ns": logged}, indent=1) + "\n")
+
+
 if __name__ == "__main__":
-    if sys.argv[1] == "cuda":
-        record_cuda(Path(sys.argv[2]))
-    else:
+    if sys.argv[1] == "cpu":
         record_cpu()
+    else:
+        {"cuda": record_cuda, "cuda-series": record_cuda_series, "vulkan": record_vulkan}[sys.argv[1]](
+            Path(sys.argv[2])
+        )
