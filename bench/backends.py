@@ -16,6 +16,7 @@ from bench.interleave import (
     Driver,
     Variant,
     judge_slowdowns,
+    pin_all,
     recorded,
     report,
     slowdown,
@@ -66,23 +67,20 @@ def workload(options: argparse.Namespace) -> tuple[str, str]:
 
 
 def overhead(options: argparse.Namespace, scratch: Path) -> bool:
+    """Recording commands keeps the host busy, and its speed changes by the second, so the turns are many and short."""
     plain = on_vulkan(options)
-    variants = [
-        Variant("plain", plain),
-        Variant("plain again", plain),
-        Variant("opscope", recorded(plain, scratch / "sampled")),
-        Variant("--gpu every", recorded(plain, scratch / "every", "--gpu", "every")),
+    close = [Variant("plain", plain), Variant("plain again", plain), Variant("opscope", recorded(plain, scratch / "a"))]
+    far_off = [
+        Variant("--gpu every", recorded(plain, scratch / "b", "--gpu", "every")),
         Variant("ggml's logger", ["sh", "-c", 'exec "$@" 2>/dev/null', "sh", *plain], LOGGER),
     ]
-    slowdowns: dict[str, list[float]] = {variant.name: [] for variant in variants[1:]}
-    for _ in range(options.sets):
-        with started(variants) as drivers:
-            take_turns(drivers, lambda driver: decode(driver, 1), 0)
-            for driver in drivers.values():
-                driver.pin()
-            times = take_turns(drivers, lambda driver: decode(driver, options.tokens), 8)
-        for name, values in slowdowns.items():
-            values.append(slowdown(times[name], times["plain"]))
+    slowdowns: dict[str, list[float]] = {}
+    for number in range(options.sets):
+        with started(close + far_off if number < 2 else close) as drivers:
+            pin_all(drivers)
+            times = take_turns(drivers, lambda driver: decode(driver, options.tokens), options.rounds)
+        for name in list(times)[1:]:
+            slowdowns.setdefault(name, []).append(slowdown(times[name], times["plain"]))
     return judge_slowdowns(slowdowns, "opscope", 0.02)
 
 
@@ -147,10 +145,11 @@ def main() -> int:
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--llama", type=Path, help="a prefix or build folder, in place of the stock build")
     parser.add_argument("--model", default="1B", help="`tiny` suits lavapipe, with GGML_VK_VISIBLE_DEVICES=0")
-    parser.add_argument("--tokens", type=int, default=48, help="in a turn of `overhead`")
+    parser.add_argument("--tokens", type=int, default=8, help="in a turn of `overhead`")
+    parser.add_argument("--rounds", type=int, default=50)
     parser.add_argument("--graphs", type=int, default=64, help="for `exact` and `step`")
     parser.add_argument("--prompt", type=int, help="the tokens of each of those, to compare prefill")
-    parser.add_argument("--sets", type=int, default=4, help="of fresh processes")
+    parser.add_argument("--sets", type=int, default=8, help="of fresh processes")
     parser.add_argument("--keep", type=Path, help="a folder for the captures")
     options = parser.parse_args()
     missed = 0

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench.interleave import Driver, Variant, recorded, report, slowdown, started, summarise, take_turns
+from bench.interleave import Driver, Variant, pin_all, recorded, report, slowdown, started, summarise, take_turns
 from scripts import assets
 from scripts.hosts import LlamaBuild, compile_host, compile_library
 
@@ -21,7 +21,8 @@ FAR_OFF = ("--gpu exact", "CUDA graphs off")
 PROMPT_TOKENS = 512
 # ggml captures its graph again every 256 tokens, and a turn must pay its share of that.
 TURN_TOKENS = {"1B": 510, "8B": 254}
-OFFLOADS = {"-ngl 8": ("1B", "gpu_layers=8"), "--cpu-moe": ("moe", "cpu_moe=1")}
+# Model, setting and tokens in a turn. The CPU's speed wanders, so these turns are short and many.
+OFFLOADS = {"-ngl 8": ("1B", "gpu_layers=8", 2), "--cpu-moe": ("moe", "cpu_moe=1", 8)}
 
 
 def decode(driver: Driver, tokens: int, depth: int = 130) -> int:
@@ -55,15 +56,21 @@ class Bench:
         return [line.split() for line in done.stdout.splitlines()]
 
     def compare_speed(
-        self, title: str, variants: list[Variant], works: dict[str, Callable[[Driver], int]], limits: dict[str, float]
+        self,
+        title: str,
+        variants: list[Variant],
+        works: dict[str, Callable[[Driver], int]],
+        limits: dict[str, float],
+        rounds: int,
     ) -> None:
         results: dict[str, dict[str, list[float]]] = {phase: {} for phase in works}
         plain_ms: dict[str, float] = {}
         for number in range(self.options.sets):
             chosen = [variant for variant in variants if number < 2 or variant.name not in FAR_OFF]
             with started(chosen) as drivers:
+                pin_all(drivers)
                 for phase, work in works.items():
-                    times = take_turns(drivers, work, self.options.rounds)
+                    times = take_turns(drivers, work, rounds)
                     plain_ms[phase] = statistics.median(times["plain"]) / 1e6
                     for variant in chosen[1:]:
                         results[phase].setdefault(variant.name, []).append(
@@ -92,7 +99,7 @@ class Bench:
                 "prefill": functools.partial(prefill, batches=15 if size == "1B" else 5),
             }
             limits = {"decode default": 0.01, "decode --gpu every": 0.05 if size == "1B" else 0.02}
-            self.compare_speed(size, variants, works, limits | {"prefill default": 0.02})
+            self.compare_speed(size, variants, works, limits | {"prefill default": 0.02}, self.options.rounds)
 
     def accuracy(self) -> None:
         prompt = f"p {PROMPT_TOKENS}\nc 0\n"
@@ -131,7 +138,7 @@ class Bench:
                 self.judge(f"{mode:12} {got} = {expected}, over {captures} captures", got == expected and captures > 3)
 
     def offload(self) -> None:
-        for title, (size, setting) in OFFLOADS.items():
+        for title, (size, setting, tokens) in OFFLOADS.items():
             command = self.command(size, setting)
             for phase, script in (("prefill", f"p {PROMPT_TOKENS}\n"), ("decode", "d 40\n")):
                 print(f"{title}, {phase}: against what the CUDA runtime and ggml's scheduler were asked for")
@@ -146,8 +153,14 @@ class Bench:
                 total_ns = sum(value for key, value in parts.items() if key.endswith("_ns") and key != "wall_ns")
                 error = total_ns * int(script.split()[1]) / wall_ns - 1
                 self.judge(f"a token's parts against the program's own clock: {error:+.2%}", abs(error) <= 0.02)
-            work = functools.partial(decode, tokens=8, depth=1)
-            self.compare_speed(title, self.variants(command, ["default"]), {"decode": work}, {"decode default": 0.02})
+            work = functools.partial(decode, tokens=tokens, depth=1)
+            self.compare_speed(
+                title,
+                self.variants(command, ["default"]),
+                {"decode": work},
+                {"decode default": 0.02},
+                4 * self.options.rounds,
+            )
 
     def fallbacks(self) -> None:
         print("The program runs on, and the report says what is missing")

@@ -1,6 +1,7 @@
 """Times several variants of one program in short turns, so that a machine's drift hits them all alike."""
 
 import contextlib
+import itertools
 import json
 import math
 import os
@@ -67,12 +68,14 @@ class Driver:
         os.killpg(self._group, signal.SIGSTOP)
 
     def pin(self) -> None:
-        """Gives its first thread the last core, and the others the rest. Cores differ by more than recording costs."""
-        *others, last = sorted(os.sched_getaffinity(0))
-        for task in Path("/proc").glob("[0-9]*/task/*"):
+        """Gives each of the program's own threads a core, and all others the first. Cores differ in speed."""
+        first, *rest = sorted(os.sched_getaffinity(0))
+        cores = itertools.cycle(rest[::-1] or [first])
+        for task in sorted(Path("/proc").glob("[0-9]*/task/*"), key=lambda task: int(task.name)):
             with contextlib.suppress(OSError):
                 if os.getpgid(int(task.name)) == self._group:
-                    os.sched_setaffinity(int(task.name), [last] if task.name == task.parts[2] else others or [last])
+                    is_own = (task / "comm").read_text().strip() == "drive_llama"
+                    os.sched_setaffinity(int(task.name), [next(cores) if is_own else first])
 
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError):
@@ -101,6 +104,14 @@ def started(variants: list[Variant]) -> Iterator[dict[str, Driver]]:
             with driver.turn():
                 driver.ask("c")
         yield drivers
+
+
+def pin_all(drivers: dict[str, Driver]) -> None:
+    """After a first token, which starts the threads."""
+    for driver in drivers.values():
+        with driver.turn():
+            driver.ask("d", 1)
+        driver.pin()
 
 
 def take_turns(drivers: dict[str, Driver], work: Callable[[Driver], int], rounds: int) -> dict[str, list[int]]:

@@ -8,8 +8,8 @@
 namespace opscope::record::vulkan {
 namespace {
 
-// What one timestamp slows the program by, for the budget. An assumption, set at the high end for a desktop GPU.
-constexpr double kStampCostNs = 1'000;
+// What one timestamp slows the program by, for the budget. Measured on an H200, and rounded up.
+constexpr double kStampCostNs = 1'500;
 
 }  // namespace
 
