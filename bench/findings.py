@@ -14,7 +14,7 @@ from typing import Any
 
 from bench.interleave import OPSCOPE, recorded, report
 from scripts import assets
-from scripts.hosts import LlamaBuild, compile_library
+from scripts.hosts import LlamaBuild
 
 PREDICTION_LIMIT = 0.15
 # Takes all of a GPU's memory but the given MiB, and holds it until its input closes.
@@ -50,11 +50,13 @@ CPU_CASES = [
     Case("barrier-wait", "135M", "-p 0 -n 16 -r 1", f"-t {4 * len(os.sched_getaffinity(0))}"),
     Case("below-roof", "135M", DECODE, bad_is_stock=True),
     Case("attention-at-depth", "135M", "-p 0 -n 32 -r 1 -d 1536", "-fa 1"),
+    # One layer's pages are dropped again and again, from before the timed tokens begin.
     Case(
         "slow-layer",
-        "135M",
-        DECODE,
-        script='SLOW_TENSOR=ffn_up-17 SLOW_PERCENT=3000 LD_PRELOAD="$LD_PRELOAD:$SLOW" "$@"',
+        "135M:Q8_0",
+        "-p 0 -n 100 -r 1 -t 1 --delay 4",
+        good="--load-mode none",
+        script=f'"$@" & {PAGE_OUT} $! blk.17.',
     ),
     # A rival takes the only core half-way through.
     Case(
@@ -102,9 +104,6 @@ def profile(prefix: Path, case: Case, flags: str, variables: dict[str, str], cap
     command += [*case.flags.split(), *flags.split()]
     if case.script and (capture.name != "b" or case.good):
         command = ["sh", "-c", case.script, "sh", *command]
-        variables = variables | {
-            "SLOW": str(compile_library("slow_op", (f"-isystem{assets.stock_llama() / 'include'}",)))
-        }
     subprocess.run(recorded(command, capture), env=os.environ | variables, check=True, capture_output=True)
     return report(capture, "--compute", "--roofline")
 

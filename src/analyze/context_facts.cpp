@@ -6,6 +6,8 @@
 #include <set>
 
 #include "analyze/llama_phases.h"
+#include "analyze/statistics.h"
+#include "analyze/token_time.h"
 
 namespace opscope::analyze {
 namespace {
@@ -72,6 +74,18 @@ std::optional<DepthRange> depths_of(const Profile& profile, const Stage& stage) 
                     : DepthRange{*depth, *depth};
   }
   return range;
+}
+
+size_t cold_steps_of(const Profile& profile, const Stage& stage) {
+  constexpr size_t kMostCold = 3;
+  if (stage.phase != Phase::kDecode || !uses_device(stage) || stage.steps.size() < 3 * kMostCold) return 0;
+  std::vector<double> durations_ns;
+  for (const uint32_t step : stage.steps)
+    durations_ns.push_back(static_cast<double>(profile.timeline.steps[step].duration_ns()));
+  const double limit_ns = 2 * median(durations_ns);
+  size_t cold = kMostCold;
+  while (cold > 0 && durations_ns[cold - 1] <= limit_ns) --cold;
+  return cold;
 }
 
 }  // namespace opscope::analyze

@@ -26,4 +26,7 @@ struct DepthRange {
 };
 std::optional<DepthRange> depths_of(const Profile& profile, const Stage& stage);
 
+// How many of its first steps a device spent loading kernels and capturing graphs, which says nothing of the rest.
+size_t cold_steps_of(const Profile& profile, const Stage& stage);
+
 }  // namespace opscope::analyze

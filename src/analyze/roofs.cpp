@@ -1,6 +1,9 @@
 #include "analyze/roofs.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <set>
 
 #include "analyze/declared/sums.h"
 #include "analyze/names.h"
@@ -72,16 +75,21 @@ class Setting {
 }  // namespace
 
 Roofs::Roofs(const model::Run& run, const std::string& backend, bool on_device, uint32_t threads) {
-  // The fewest measured threads that are at least as many as were used, or else the most.
-  int64_t most = 0;
-  int64_t enough = INT64_MAX;
+  // Of each kind, the fewest measured threads that are at least as many as were used, or else the most.
+  struct Threads {
+    int64_t most = 0;
+    int64_t enough = INT64_MAX;
+  };
+  std::map<std::string, Threads> of_kind;
   for (const model::Roof& candidate : run.roofs) {
     if (!belongs_to(run, candidate, backend, on_device)) continue;
+    auto& [most, enough] = of_kind[candidate.kind];
     most = std::max(most, candidate.threads);
     if (threads > 0 && candidate.threads >= threads) enough = std::min(enough, candidate.threads);
   }
   // A later roof replaces an earlier one, and the user's own come last.
   for (const model::Roof& candidate : run.roofs) {
+    const auto [most, enough] = of_kind[candidate.kind];
     if (!belongs_to(run, candidate, backend, on_device) ||
         (candidate.threads != 0 && candidate.threads != std::min(enough, most)))
       continue;
@@ -106,6 +114,26 @@ std::optional<double> Roofs::bandwidth_for(double working_set_bytes) const {
     placed_bytes += bytes;
   }
   return working_set_bytes / (seconds + (working_set_bytes - placed_bytes) / *memory);
+}
+
+void add_user_roofs(const std::vector<model::Roof>& roofs, model::Trace& trace) {
+  std::set<std::string> devices = {"CPU"};
+  for (const model::Split& split : trace.splits) {
+    if (split.on_device) devices.insert(trace.strings[split.backend]);
+  }
+  for (const model::Device& device : trace.run.devices) {
+    if (devices.contains(device.backend)) devices.insert(device.description);
+  }
+  for (const model::Roof& given : roofs) {
+    trace.run.roofs.push_back(given);
+    if (!devices.contains(given.device)) {
+      trace.run.add_note("roof-unused", fmt::format("A roof was given for '{}', but this run's devices are {}.",
+                                                    given.device, fmt::join(devices, ", ")));
+    } else if (given.kind == roof::kCache && given.size_bytes == 0) {
+      trace.run.add_note("roof-unused",
+                         "A cache's roof counts only with its size, as in CPU:cache=200,bytes=33554432.");
+    }
+  }
 }
 
 std::vector<std::optional<Floor>> floors_of(const Profile& profile) {

@@ -19,6 +19,9 @@ class Roofs {
   std::map<double, double> cache_rates_;  // by size
 };
 
+// With a note if one cannot apply.
+void add_user_roofs(const std::vector<model::Roof>& roofs, model::Trace& trace);
+
 // The least time that an op's calls could have taken.
 struct Floor {
   double ns = 0;

@@ -1,4 +1,5 @@
 #include "cli/reporting.h"
+#include "analyze/roofs.h"
 
 #include <fmt/format.h>
 
@@ -180,7 +181,7 @@ void check_contexts(const analyze::Filter& filter, const analyze::Timeline& time
 }
 
 void Reporting::report(model::Trace trace, const std::string& path, std::FILE* stream) const {
-  trace.run.roofs.insert(trace.run.roofs.end(), roofs_.begin(), roofs_.end());
+  analyze::add_user_roofs(roofs_, trace);
   if (report_options_.sections.contains("roofline")) borrow_roofs(trace);
   check_page_path(page_path_, path);
   for (const std::string& output : {chrome_path_, ops_path_}) check_export_path(output, path);

@@ -2,6 +2,7 @@
 
 #include "analyze/diff/diff.h"
 #include "analyze/diff/matching.h"
+#include "analyze/roofs.h"
 #include "cli/pages.h"
 #include "cli/reporting.h"
 #include "cli/roofs.h"
@@ -53,7 +54,7 @@ write::Page make_page(const ViewFlags& flags, const Sides& paths) {
   for (size_t side = 0; side < paths.size(); ++side) {
     for (const std::string& path : paths[side]) sides[side].push_back(read_with_timeline(path));
     analyze::DiffInput& shown = sides[side].front();
-    std::ranges::copy(roofs, back_inserter(shown.trace.run.roofs));
+    analyze::add_user_roofs(roofs, shown.trace);
     check_contexts(filter, shown.timeline, shown.name);
     ProgressLine progress(shown.trace.ops.size() > analyze::kDefaultMaxSpans / 4);
     progress.show("Making the page", static_cast<double>(side) / 2);

@@ -162,3 +162,32 @@ def test_real_offloading_has_the_splits_and_bytes_that_the_runtime_saw():
     for row in result["token_time"]:
         parts = [row[f"{part}_ns"] for part in ("device_busy", "launch_gaps", "copies", "cpu_splits", "host")]
         assert min(parts) >= 0 and sum(parts) == pytest.approx(row["wall_ns"], abs=5)
+
+
+@pytest.mark.parametrize("mode", ["sampled", "every", "exact"])
+def test_a_real_series_of_graphs_counts_as_the_eval_callback_did(mode):
+    result = report(FIXTURES / f"cuda-series-{mode}.opscope", "--time")
+    expected = json.loads((FIXTURES / "cuda-series.json").read_text())["ops"]
+    assert op_counts(result) == expected and result["summary"]["lost"] == {}
+    assert by_name(result["cuda_graphs"])["CUDA graph launch"]["calls"] > result["summary"]["graph_count"]
+
+
+@pytest.mark.parametrize("mode", ["sampled", "every"])
+def test_real_stamps_agree_with_cupti_where_kernels_start_early(mode):
+    traced = report(FIXTURES / "cuda-series-exact.opscope", "--backend", "CUDA")
+    stamped = by_name(report(FIXTURES / f"cuda-series-{mode}.opscope", "--backend", "CUDA")["rows"])
+    assert note_ids(traced) == {"early-kernels"}
+    for name in ("MUL_MAT+ADD", "MUL_MAT+MUL_MAT+SWIGLU", "RMS_NORM+MUL"):
+        assert stamped[name]["median_ns"] == pytest.approx(by_name(traced["rows"])[name]["median_ns"], rel=0.15)
+
+
+def test_only_the_experts_that_were_uploaded_count_as_read():
+    capture = FIXTURES / "cuda-cpu-moe.opscope"
+    copies = [
+        row for row in report(capture, "--time", "--phase", "prefill")["copies"] if "ffn_up_exps" in row["tensor"]
+    ]
+    rows = report(capture, "--by", "weight", "--phase", "prefill", "--backend", "CUDA")["rows"]
+    row = next(row for row in rows if "ffn_up_exps" in row["name"])
+    # Each call also reads 32 tokens of 256 values, and writes 512 for each of their 2 experts.
+    activations = row["calls"] * 32 * 4 * (256 + 2 * 512)
+    assert row["bytes"] - activations == pytest.approx(sum(copy["bytes"] for copy in copies), rel=0.01)

@@ -78,11 +78,26 @@ def test_a_cpu_run_compares_with_a_gpu_run_and_names_the_kernels():
     assert any("CPU q4_0 → " in (row["detail"] or "") and "mul_mat_vec_q" in row["detail"] for row in result["rows"])
 
 
+def test_a_gpus_cold_tokens_are_left_out():
+    result = diff(FIXTURES / "cuda-every.opscope", FIXTURES / "cuda-exact.opscope")
+    decode = by_name(result["phases"])["decode"]
+    # The first token takes 30 ms, and the others about 1.1 ms.
+    assert decode["a_ns"] < 1_500_000 and decode["change_low"] > 0
+    assert all(row["change_low"] is None or row["change_low"] >= -1 for row in result["rows"])
+
+
+def test_prompts_of_different_lengths_get_a_warning():
+    bench("a.opscope", "-p", "32", "-n", "0", "-ub", "32")
+    bench("b.opscope", "-p", "64", "-n", "0", "-ub", "32")
+    assert "prompts-differ" in note_ids(diff("a.opscope", "b.opscope"))
+
+
 def test_mistakes_are_named(llama_capture):
     record(host("direct"))
     cases = {
         "two captures": [llama_capture],
         "no phase in common": [llama_capture, "run.opscope"],
+        "matches the filters": [llama_capture, llama_capture, "--name", "typo", "--fail-above", "3%"],
         "percentage": [llama_capture, llama_capture, "--fail-above", "lots"],
         "status 3. Its last output:\noops": ["--run", "1", "echo oops; exit 3", "true"],
     }

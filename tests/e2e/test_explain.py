@@ -111,6 +111,36 @@ def test_the_roofline_files_use_the_users_roofs(encoding, newline):
     assert "memory 4000 GB/s" in "".join(ElementTree.parse("run.opscope.roofline.svg").getroot().itertext())
 
 
+def test_a_roof_for_other_threads_leaves_the_other_kinds_alone():
+    Path("roofs").write_text("CPU:memory=12,threads=2\nCPU:int8=400,threads=2\n")
+    record(driver("tiny", "threads=4"), stdin="p 64\n")
+    rows = report("run.opscope", "--compute", "--roof", "CPU:memory=2000,threads=4")["compute"]
+    assert "int8" in {row["bound"] for row in rows if row["name"] == "MUL_MAT"}
+
+
+@pytest.mark.parametrize("roof, words", [("CUDA:memory=4000", "CUDA0"), ("CPU:cache=100", "bytes=")])
+def test_a_roof_that_cannot_apply_is_pointed_out(roof, words):
+    (note,) = report(FIXTURES / "cuda-every.opscope", "--compute", "--roof", roof)["notes"]
+    assert note["id"] == "roof-unused" and words in note["text"]
+
+
+def test_a_roof_that_is_exceeded_is_not_called_reached():
+    record(driver("135M"), stdin="d 8\n")
+    found = {finding["id"] for finding in report("run.opscope", "--roof", "CPU:memory=0.001")["findings"]}
+    assert "roof-too-low" in found and "bandwidth-bound" not in found
+
+
+def test_a_few_tokens_give_no_growth():
+    assert report(FIXTURES / "cuda-every.opscope", "--growth")["growth"] == []
+
+
+def test_a_build_without_uids_has_each_new_layout_of_its_graph_recorded():
+    record(driver("tiny", "threads=1", build="7700"), stdin="p 250\nd 16\n")
+    rows = report("run.opscope", "--by", "shape", "--phase", "decode", "--name", "FLASH_ATTN_EXT")["rows"]
+    # The cache is seen in steps of 256 keys, and the model has four layers.
+    assert {",512," in row["name"]: row["calls"] for row in rows} == {False: 4 * 6, True: 4 * 10}
+
+
 def test_a_bad_roof_names_its_line(llama_capture):
     Path("mine").write_text("CPU:memory=40\nCPU:f32=1,5\n")
     assert "mine, line 2" in opscope("report", llama_capture, "--roof", "mine", check=False).stderr

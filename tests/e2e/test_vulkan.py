@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from support import LAVAPIPE, by_name, driver, execute, note_ids, op_counts, opscope, record, report
+from support import FIXTURES, LAVAPIPE, by_name, driver, execute, note_ids, op_counts, opscope, record, report
 
 VALIDATED = LAVAPIPE | {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation", "VK_LOADER_DEBUG": "layer"}
 OFFLOADED = ("tiny", "gpu_layers=99", "hash=1", "flash=0")
@@ -91,6 +91,13 @@ def test_one_capture_has_cpu_blas_and_vulkan_splits_and_suggests_stepping():
 
     record(driver("tiny", "gpu_layers=1"), "run.opscope", "--gpu", "off", stdin="d 1\n", env=variables)
     assert "no-collector" in note_ids(report()) and by_name(report()["rows"])["(ops not timed)"]["total_ns"] > 0
+
+
+def test_a_real_gpus_times_agree_with_ggmls_logger():
+    logged = json.loads((FIXTURES / "vulkan.json").read_text())["second_context_ns"]
+    rows = by_name(report(FIXTURES / "vulkan-exact.opscope", "--context", "2", "--backend", "Vulkan")["rows"])
+    for name in ("MUL_MAT", "MUL", "RMS_NORM", "ADD", "ROPE"):
+        assert rows[name]["total_ns"] == pytest.approx(logged[name], rel=0.1)
 
 
 def test_peak_measures_a_vulkan_device_by_the_rules():

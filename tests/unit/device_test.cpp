@@ -4,6 +4,7 @@
 #include "record/cuda/abi.h"
 #include "record/device/node_cursor.h"
 #include "record/device/sampler.h"
+#include "record/device/stamp_pacer.h"
 
 #if __has_include(<cupti.h>)
 #include <cupti.h>
@@ -28,6 +29,21 @@ TEST(Sampler, SpendsItsBudgetAndNoMore) {
     sampler.charge(kSampleNs);
   }
   EXPECT_NEAR(samples * kSampleNs / (kTokens * kTokenNs), Sampler::kBudgetShare, Sampler::kBudgetShare / 10);
+}
+
+TEST(StampPacer, SparesOnlySplitsThatTheHostWaitsFor) {
+  constexpr int64_t kTokenNs = 1'000'000;
+  const auto count_stamps = [](int64_t wait_after_ns) {
+    StampPacer pacer;
+    int stamps = 0;
+    for (int64_t now_ns = 0; now_ns < 100 * kTokenNs; now_ns += kTokenNs) {
+      stamps += pacer.stamps_end(now_ns, false) ? 1 : 0;
+      pacer.saw_wait(now_ns + wait_after_ns);
+    }
+    return stamps;
+  };
+  EXPECT_EQ(count_stamps(10'000), 10);
+  EXPECT_EQ(count_stamps(900'000), 100);
 }
 
 TEST(Sampler, ANewKindIsSampledWhateverTheDebt) {

@@ -57,6 +57,19 @@ TEST(DeviceClock, FollowsADriftingClockToWithinMicroseconds) {
   }
 }
 
+TEST(DeviceClock, FollowsTheDriftFromEndsAloneAfterTheOnlyStampedStart) {
+  const auto on_device = [](int64_t host_ns) { return 1'700'000'000'000'000'000 + host_ns + host_ns / 20'000; };
+  DeviceClock clock;
+  clock.saw_submitted(on_device(5'000), 0);
+  for (int64_t host_ns = 0; host_ns < 20'000'000'000; host_ns += 10'000'000) {
+    clock.saw_finished(on_device(host_ns + 1'000'000), host_ns + 1'005'000, true);
+  }
+  clock.solve();
+  // By then the clocks have drifted a millisecond apart.
+  constexpr int64_t kLateNs = 19'900'000'000;
+  EXPECT_NEAR(on_device(kLateNs) + clock.offset_ns(on_device(kLateNs)), kLateNs, 3'000);
+}
+
 // Frames the records again, with checksums that hold.
 Buffer reframe(const std::vector<Buffer>& chunks) {
   using namespace capture;

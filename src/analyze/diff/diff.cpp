@@ -30,7 +30,8 @@ Columns change_columns() {
 }
 
 Cells change_cells(const Change& change) {
-  const Interval interval = change.interval();
+  Interval interval = change.interval();
+  interval.low = std::max(interval.low, -change.a.value);
   return {whole(change.a.value),
           whole(change.b.value),
           whole(interval.value),
@@ -82,6 +83,12 @@ void describe_side(const char* letter, const DiffSide& side, Report& report) {
     for (const model::Warning& warning : input.trace.imported.warnings)
       report.notes.push_back({warning.id, fmt::format("{}: {}", letter, warning.text)});
   }
+}
+
+std::string unit_of(const DiffInput& input) {
+  if (is_declared_only(input.trace)) return "graph";
+  const auto counts_tokens = [](const Step& step) { return step.tokens.has_value(); };
+  return has_only_totals(input) || std::ranges::any_of(input.timeline.steps, counts_tokens) ? "token" : "step";
 }
 
 void judge(const Change& total, const DiffOptions& options, Diff& diff) {
@@ -146,8 +153,12 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
   const TotalChanges totals = by_totals ? compare_totals(a, b, options) : TotalChanges();
   const std::vector<Pairing> pairings =
       by_totals ? std::vector<Pairing>() : pair_stages(inputs, options.filter, report.notes);
-  if (pairings.empty() && totals.phases.empty() && totals.rows.empty())
-    throw std::runtime_error("the captures have no phase in common; `opscope report` lists each one's");
+  if (pairings.empty() && totals.phases.empty() && totals.rows.empty()) {
+    const auto unpaired = std::ranges::find(report.notes, "unpaired", &model::Note::id);
+    throw std::runtime_error("the captures have no phase in common, or no test of llama-bench. " +
+                             (unpaired == report.notes.end() ? "" : unpaired->text + " ") +
+                             "`opscope report` lists each one's, and --phase or --context picks among them");
+  }
   if (a.size() == 1 || b.size() == 1) {
     report.notes.push_back(
         {"single-run",
@@ -155,7 +166,7 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
          "measure it, give several captures with --vs, or use --run 5."});
   }
 
-  const std::string unit = is_declared_only(a.front().trace) ? "graph" : "token";
+  const std::string unit = unit_of(a.front());
   const Columns identity = {{"phase", "phase"}, {"test", "test"}};
   Table phases{"phases",
                "Time per " + unit,
@@ -189,6 +200,8 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
     if (const auto found = sum_up(total, changes, unit)) report.findings.push_back(*found);
     judge(total, options, diff);
   }
+  if (!by_totals && ranked.empty() && options.filter.picks_rows())
+    throw std::runtime_error("nothing in these captures matches the filters");
   if (by_totals) add_totals(totals, options, phases, rows, diff);
   std::ranges::stable_sort(ranked, std::greater(), &std::pair<double, Cells>::first);
   for (auto& [contribution, cells] : ranked) rows.rows.push_back(std::move(cells));

@@ -14,6 +14,7 @@ struct Part {
   uint32_t context = 0;
   std::optional<DepthRange> depths;
   double tokens_per_graph = 0;
+  double tokens_per_step = 0;
 };
 
 std::map<Phase, std::vector<Part>> parts_of(const DiffInput& input, const Filter& filter) {
@@ -27,8 +28,12 @@ std::map<Phase, std::vector<Part>> parts_of(const DiffInput& input, const Filter
     std::string test = tests[stage.context];
     const int nth = ++repeats[{stage.phase, test}];
     test = test.empty() ? fmt::format("context {}", nth) : nth > 1 ? fmt::format("{} #{}", test, nth) : test;
-    parts[stage.phase].push_back({test, input.timeline.number_of(stage.context), depths_of(profile, stage),
-                                  stage.units() / std::max(static_cast<double>(stage.graphs), 1.0)});
+    std::optional<DepthRange> depths = depths_of(profile, stage);
+    if (depths)
+      depths->first = std::min(depths->first + static_cast<int64_t>(cold_steps_of(profile, stage)), depths->last);
+    parts[stage.phase].push_back({test, input.timeline.number_of(stage.context), depths,
+                                  stage.units() / std::max(static_cast<double>(stage.graphs), 1.0),
+                                  stage.units() / std::max(static_cast<double>(stage.steps.size()), 1.0)});
   }
   return parts;
 }
@@ -53,6 +58,12 @@ Pairing pair_parts(Phase phase, std::string test, const std::vector<const Part*>
         {"batches-differ",
          fmt::format("The runs' {} has {:.0f} to {:.0f} tokens a graph, and larger batches cost less per token.",
                      pairing.name(), fewest->tokens_per_graph, most->tokens_per_graph)});
+  } else if (const auto [shortest, longest] = std::ranges::minmax(parts, {}, &Part::tokens_per_step);
+             longest->tokens_per_step > 1.25 * shortest->tokens_per_step) {
+    notes.push_back(
+        {"prompts-differ", fmt::format("The runs' {} reads {:.0f} to {:.0f} tokens at a time. The longer reaches "
+                                       "deeper, so its attention costs more per token.",
+                                       pairing.name(), shortest->tokens_per_step, longest->tokens_per_step)});
   }
   if (common.last != INT64_MAX) pairing.depths = common.text();
   for (const Part* part : parts) {

@@ -112,11 +112,18 @@ Verdict copy_bound(const Evidence& evidence) {
   const bool of_weights = weight_bytes > bytes / 2;
   // Small copies cost their latency, which a fast graph shows and no flag removes.
   if (!of_weights && bytes / copy_ns < 1) return std::nullopt;
+  const auto on_device = std::ranges::find(evidence.trace.splits, true, &model::Split::on_device);
+  const std::optional<double> link =
+      on_device == evidence.trace.splits.end()
+          ? std::nullopt
+          : Roofs(evidence.trace.run, evidence.trace.strings[on_device->backend], true, 0)
+                .rate(model::roof::kHostToDevice);
+  const std::string of_link = link ? " of the link's " + format_number(*link / 1e9) : "";
   return finding(
       "copy-bound", copy_ns,
-      fmt::format("Copies take {}: {} a graph at {} GB/s, mostly {}.", evidence.share_of_stage(copy_ns),
+      fmt::format("Copies take {}: {} a graph at {}{} GB/s, mostly {}.", evidence.share_of_stage(copy_ns),
                   format_bytes(bytes / std::max(static_cast<double>(evidence.stage.graphs), 1.0)),
-                  format_number(bytes / copy_ns),
+                  format_number(bytes / copy_ns), of_link,
                   of_weights ? "weights that are uploaded again for every batch" : "activations and the KV cache"),
       of_weights
           ? fmt::format("Spread each upload over more tokens with -ub 2048, or speed it up with pinned memory: {}.",

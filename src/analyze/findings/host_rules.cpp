@@ -1,6 +1,7 @@
 // Threads and memory on the host.
 #include <algorithm>
 
+#include "analyze/command_line.h"
 #include "analyze/findings/rule.h"
 
 namespace opscope::analyze {
@@ -50,9 +51,11 @@ Verdict barrier_wait(const Evidence& evidence) {
   if (threads < 2 || threads > kMostThreads || wait_ns < (too_many ? 0.15 : 0.4) * evidence.total_ns())
     return std::nullopt;
   const std::string seen = "Threads wait at barriers for " + evidence.share_of_stage(wait_ns);
+  const bool batches_have_their_own = CommandLine(evidence.process().command).has({"-tb", "--threads-batch"});
+  const char* flag = evidence.stage.phase == Phase::kPrefill && batches_have_their_own ? "-tb" : "-t";
   if (too_many) {
     return finding("barrier-wait", wait_ns, fmt::format("{}: there are {} of them on {} cores.", seen, threads, cores),
-                   fmt::format("Use -t {}.", cores));
+                   fmt::format("Use {} {}.", flag, cores));
   }
   const std::vector<double> work_ns = work_of_threads(evidence, threads);
   const auto [least_ns, most_ns] = std::ranges::minmax(work_ns);
@@ -64,7 +67,7 @@ Verdict barrier_wait(const Evidence& evidence) {
                                                                      format_number(most_ns / std::max(least_ns, 1.0)))
                                                        : "the ops are too small to share among so many";
   return finding("barrier-wait", wait_ns, fmt::format("{}: {}.", seen, cause),
-                 fmt::format("Try -t {}{}", std::max(preempted ? threads - 1 : threads / 2, 1U),
+                 fmt::format("Try {} {}{}", flag, std::max(preempted ? threads - 1 : threads / 2, 1U),
                              preempted ? ", or stop the other programs." : ", on cores of one kind (taskset or -C)."));
 }
 

@@ -9,11 +9,13 @@ struct Products {
   double total_ns = 0;
   double floor_ns = 0;
   double bandwidth_bound_ns = 0;
+  double cache_bound_ns = 0;
   Cost cost;
   bool on_device = false;
 
   double reached() const { return floor_ns / total_ns; }
   bool is_bandwidth_bound() const { return bandwidth_bound_ns > total_ns / 2; }
+  const char* bandwidth_roof() const { return cache_bound_ns > bandwidth_bound_ns / 2 ? "cache" : "memory"; }
 };
 
 // The products with weights, by backend and weight type. Other ops are too small to come near any roof.
@@ -29,6 +31,7 @@ std::map<std::pair<std::string, std::string>, Products> products_of(const Eviden
     sum.total_ns += total->total_ns;
     sum.floor_ns += floor->ns;
     sum.bandwidth_bound_ns += floor->is_bandwidth() ? total->total_ns : 0;
+    sum.cache_bound_ns += floor->bound == model::roof::kCache ? total->total_ns : 0;
     sum.cost.add(*total->cost);
     sum.on_device = total->on_device;
   }
@@ -66,19 +69,29 @@ Verdict bandwidth_bound(const Evidence& evidence) {
   for (const auto& [key, products] : products_of(evidence)) {
     all.total_ns += products.bandwidth_bound_ns;
     all.floor_ns += products.is_bandwidth_bound() ? products.floor_ns : 0;
+    all.bandwidth_bound_ns += products.bandwidth_bound_ns;
+    all.cache_bound_ns += products.cache_bound_ns;
     all.cost.add(products.cost);
   }
   const BandwidthLimit limit = bandwidth_limit_of(evidence.profile, evidence.stage_index);
   if (all.total_ns < 0.6 * evidence.total_ns() || all.reached() < kNearRoof || !limit.least_ns) return std::nullopt;
+  constexpr double kPastRoof = 1.15;
+  if (all.reached() > kPastRoof) {
+    return finding("roof-too-low", 0,
+                   fmt::format("Matrix products reach {} of the {} roof, so that roof is too low.",
+                               format_share(all.reached()), all.bandwidth_roof()),
+                   "Check --roof, or run `opscope peak` while the machine is idle and record again.");
+  }
   const double tokens = evidence.stage.units();
   return finding(
       "bandwidth-bound", evidence.total_ns() - *limit.least_ns,
       fmt::format(
-          "Reading {} of weights a token takes {}, at {} of the memory roof: {} tokens/s, where bandwidth allows {}.",
+          "Reading {} of weights a token takes {}, at {} of the {} roof: {} tokens/s, where bandwidth allows {}.",
           format_bytes(all.cost.weight_bytes / tokens), evidence.share_of_stage(all.total_ns),
-          format_share(all.reached()), format_number(1e9 * tokens / evidence.total_ns()),
+          format_share(all.reached()), all.bandwidth_roof(), format_number(1e9 * tokens / evidence.total_ns()),
           format_number(1e9 * tokens / *limit.least_ns)),
-      "No flag will gain much. Only fewer bytes help: a smaller quantisation, or several sequences at once (-np).");
+      "No flag will gain much. Only fewer bytes help: a smaller quantisation, or several sequences at once (" +
+          evidence.flag("-np", "llama-batched-bench") + ").");
 }
 
 Verdict below_roof(const Evidence& evidence) {
@@ -103,7 +116,7 @@ Verdict below_roof(const Evidence& evidence) {
                     key.first, evidence.share_of_stage(products.total_ns),
                     format_number((bandwidth ? products.cost.bytes() : products.cost.flops) / products.total_ns),
                     bandwidth ? "GB/s" : "GFLOP/s", format_share(products.reached()),
-                    bandwidth ? "memory" : "arithmetic"),
+                    bandwidth ? products.bandwidth_roof() : "arithmetic"),
         advice_for(evidence, key.first, key.second, products));
   }
   return worst;

@@ -100,8 +100,8 @@ Verdict slow_layer(const Evidence& evidence) {
                                 number, format_number(layer.fastest_ns / std::max(usual_ns, 1.0)), twins.size() - 1,
                                 evidence.share_of_stage(excess_ns)),
                     fmt::format("`--by tensor --name 'blk.{}.*'` shows which. Its weights may lie on another NUMA node "
-                                "(--numa distribute) or be paged out (--mlock).",
-                                number));
+                                "(--numa distribute) or be paged out ({}).",
+                                number, evidence.flag("--mlock", "-mmp 0 or --load-mode none")));
     worst->layer = number;
   }
   return worst;

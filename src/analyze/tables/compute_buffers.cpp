@@ -80,15 +80,24 @@ std::map<uint32_t, HighWater> high_water_marks(const Profile& profile) {
 Table compute_buffers_table(const Profile& profile) {
   const model::Trace& trace = profile.trace;
   Table table{"compute_buffers", "Compute buffers", {}, {}, {}};
-  table.columns = {{"buffer", "#", Unit::kCount},           {"name", "buffer"},
-                   {"size_bytes", "size", Unit::kBytes},    {"high_water_bytes", "high water", Unit::kBytes},
-                   {"used_share", "used", Unit::kShareBar}, {"reached_by", "reached by", Unit::kText, 1}};
+  table.columns = {{"buffer", "#", Unit::kCount},
+                   {"name", "buffer"},
+                   {"size_bytes", "size", Unit::kBytes},
+                   {"high_water_bytes", "high water", Unit::kBytes},
+                   {"used_share", "of size", Unit::kShareBar},
+                   {"alive_bytes", "alive there", Unit::kBytes, 2},
+                   {"reached_by", "reached by", Unit::kText, 1}};
   for (const auto& [index, mark] : high_water_marks(profile)) {
     const model::Buffer& buffer = trace.buffers[index];
+    double alive_bytes = 0;
+    for (const model::Tensor* tensor : mark.alive) alive_bytes += tensor->bytes();
     table.rows.push_back({whole(index), trace.strings[buffer.name], buffer.bytes, whole(mark.bytes),
-                          ratio(mark.bytes, static_cast<double>(buffer.bytes)), trace.strings[mark.reached_by->name]});
+                          ratio(mark.bytes, static_cast<double>(buffer.bytes)), whole(alive_bytes),
+                          trace.strings[mark.reached_by->name]});
   }
-  table.notes.emplace_back("llama.cpp sizes these for a full micro-batch (-ub) in a full context (-c).");
+  if (!trace.contexts.empty())
+    table.notes.emplace_back(
+        "llama.cpp lays these out for a full micro-batch (-ub) in a full context (-c), so smaller graphs leave gaps.");
   return table;
 }
 

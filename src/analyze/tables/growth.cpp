@@ -13,6 +13,8 @@ namespace opscope::analyze {
 namespace {
 
 constexpr int64_t kBands = 8;
+// Over fewer tokens than this, a slope is only noise.
+constexpr double kLeastSpan = 30;
 constexpr std::string_view kWholeToken = "(whole token)";
 
 // Medians, over the steps in one band of depths.
@@ -35,6 +37,7 @@ struct Curve {
 std::vector<Point> in_bands(const std::vector<Point>& samples) {
   if (samples.empty()) return {};
   const auto [shallowest, deepest] = std::ranges::minmax(samples, {}, &Point::depth);
+  if (deepest.depth - shallowest.depth < kLeastSpan) return {};
   std::map<int64_t, std::array<std::vector<double>, 2>> bands;
   for (const Point& sample : samples) {
     auto& band = bands[static_cast<int64_t>(kBands * (sample.depth - shallowest.depth) /
@@ -75,7 +78,7 @@ std::vector<Curve> curves_of(const Profile& profile) {
     std::map<std::string, std::vector<Point>> samples;
     for (const Stage* stage : stages) {
       numbers.push_back(profile.timeline.number_of(stage->context));
-      for (const uint32_t index : stage->steps) {
+      for (const uint32_t index : std::span(stage->steps).subspan(cold_steps_of(profile, *stage))) {
         const Step& step = profile.timeline.steps[index];
         if (!step.depth || step.tokens.value_or(0) == 0) continue;
         const auto depth = static_cast<double>(*step.depth);
@@ -121,8 +124,13 @@ Table growth_table(const Profile& profile) {
                           whole(curve.points.back().ns), whole(curve.ns_per_1000_tokens())});
   }
   table.explains_absence = true;
-  if (table.rows.empty())
-    table.notes.emplace_back("This run stayed at one depth. Generate more, or use llama-bench -d 0,4096.");
+  const auto has_depth = [](const Step& step) { return step.depth.has_value(); };
+  if (table.rows.empty()) {
+    table.notes.emplace_back(
+        std::ranges::any_of(profile.timeline.steps, has_depth)
+            ? "This run's batches all began at about one depth. Generate more, or use llama-bench -d 0,4096."
+            : "This program has no context that grows.");
+  }
   return table;
 }
 

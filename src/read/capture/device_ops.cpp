@@ -8,6 +8,7 @@
 #include "read/capture/kernels.h"
 #include "read/capture/stamp_times.h"
 #include "read/capture/traced_kernels.h"
+#include "read/capture/uploaded_experts.h"
 
 namespace opscope::read {
 namespace {
@@ -232,6 +233,7 @@ void read_device_ops(const RecordedProcess& process, const DeviceRecords& record
     reader.read(event, found == traced.end() ? nullptr : &found->second);
   }
   reader.note_overlap();
+  count_uploaded_experts(events, trace);
 }
 
 }  // namespace opscope::read
