@@ -68,7 +68,7 @@ def workload(options: argparse.Namespace) -> tuple[str, str]:
 
 def overhead(options: argparse.Namespace, scratch: Path) -> bool:
     """Recording commands keeps the host busy, and its speed changes by the second, so the turns are many and short."""
-    plain = on_vulkan(options)
+    plain = [*on_vulkan(options), "threads=1"]  # a second thread would only spin
     close = [Variant("plain", plain), Variant("plain again", plain), Variant("opscope", recorded(plain, scratch / "a"))]
     far_off = [
         Variant("--gpu every", recorded(plain, scratch / "b", "--gpu", "every")),

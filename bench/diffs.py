@@ -11,10 +11,13 @@ from bench.interleave import OPSCOPE
 from scripts import assets
 from scripts.hosts import LlamaBuild, compile_library
 
+# These builds decode alike, but the later one has a tiled kernel for attention over a batch.
+PROMPT = "-p 256 -n 0 -fa 1"
 
-def bench(prefix: Path, weight_type: str = "Q4_0", flags: str = "") -> str:
+
+def bench(prefix: Path, weight_type: str = "Q4_0", test: str = "-p 0 -n 32") -> str:
     command = [LlamaBuild.at(prefix).programs / "llama-bench", "-m", assets.synthetic_model("135M", weight_type)]
-    return shlex.join(map(str, command)) + f" -p 0 -n 32 -r 1 {flags}"
+    return shlex.join(map(str, command)) + f" {test} -r 1 "
 
 
 def diff(runs: int, a: str, b: str, *flags: str) -> dict[str, Any]:
@@ -40,7 +43,11 @@ def main() -> int:
     passed = [
         names("Q4_0 against Q8_0", diff(3, plain, bench(native, "Q8_0")), "MUL_MAT"),
         names("flash attention on against off", diff(5, plain + "-fa 1", plain + "-fa 0"), "(attention)"),
-        names("7700 against 9222", diff(3, bench(assets.stock_llama(7700)), bench(stock)), ""),
+        names(
+            "7700 against 9222",
+            diff(5, bench(assets.stock_llama(7700), test=PROMPT), bench(stock, test=PROMPT)),
+            "FLASH_ATTN_EXT",
+        ),
         names("output 10% slower", diff(8, f"{slowed}0 {plain}", f"{slowed}10 {plain}", "--by", "weight"), "output"),
     ]
     failures = sum(diff(3, plain, plain)["summary"]["failed"] for _ in range(20))

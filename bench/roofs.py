@@ -45,14 +45,14 @@ def likwid(kernel: str, size: str, iterations: int, unit: str) -> float:
 
 
 def on_cpu() -> list[Comparison]:
-    """The best of three turns each, as a roof is a best case."""
+    """The best of seven turns each, as a roof is a best case."""
     turns = [
         (
             peak(True),
-            max(likwid(kernel, "512MB", 4, "MByte") for kernel in ("load_avx", "ddot_avx")),
+            max(likwid(kernel, "512MB", 4, "MByte") for kernel in ("load_avx", "ddot_avx", "triad_avx_fma")),
             likwid("peakflops_sp_avx_fma", "32kB", 100_000, "MFlops"),
         )
-        for _ in range(3)
+        for _ in range(7)
     ]
     return [
         ("memory GB/s", max(turn[0]["memory"] for turn in turns), max(turn[1] for turn in turns)),

@@ -5,6 +5,7 @@
 #include "record/device/node_cursor.h"
 #include "record/device/sampler.h"
 #include "record/device/stamp_pacer.h"
+#include "record/vulkan/end_guess.h"
 
 #if __has_include(<cupti.h>)
 #include <cupti.h>
@@ -44,6 +45,28 @@ TEST(StampPacer, SparesOnlySplitsThatTheHostWaitsFor) {
   };
   EXPECT_EQ(count_stamps(10'000), 10);
   EXPECT_EQ(count_stamps(900'000), 100);
+}
+
+TEST(EndGuess, StampsOnlyTheLastCommandBufferAndKnowsWhenItMissed) {
+  vulkan::EndGuess guess;
+  const auto stamps_and_end = [&](uint64_t kind, int buffers) {
+    int stamps = 0;
+    guess.begin_split(kind);
+    for (int buffer = 0; buffer < buffers; ++buffer) {
+      guess.saw_launch();
+      guess.saw_launch();
+      if (!guess.may_be_at_end()) continue;
+      guess.saw_end_stamp();
+      ++stamps;
+    }
+    return std::pair(stamps, guess.is_end_stamped());
+  };
+  EXPECT_EQ(stamps_and_end(7, 5), std::pair(5, true));
+  EXPECT_EQ(stamps_and_end(7, 5), std::pair(1, true));
+  EXPECT_EQ(stamps_and_end(7, 6), std::pair(2, true));
+  EXPECT_EQ(stamps_and_end(7, 4), std::pair(0, false));
+  EXPECT_EQ(stamps_and_end(7, 4), std::pair(1, true));
+  EXPECT_EQ(stamps_and_end(8, 2), std::pair(2, true));
 }
 
 TEST(Sampler, ANewKindIsSampledWhateverTheDebt) {

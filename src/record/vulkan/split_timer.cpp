@@ -22,6 +22,7 @@ void SplitTimer::begin_split(const ggml::DeviceSplit& split) {
   kind_ = mix(device::kind_of(split.graph), split.sampling_era);
   open_.has_launches = mode_ != device::Mode::kSampled ||
                        sampler_.choose(kind_, split.graph_serial, monotonic_ns()) != device::Sampler::Choice::kSkip;
+  end_guess_.begin_split(kind_);
   plan_.clear();
   nodes_.stop();
   if (open_.has_launches) nodes_.start(split.library, split.graph);
@@ -29,6 +30,11 @@ void SplitTimer::begin_split(const ggml::DeviceSplit& split) {
 
 void SplitTimer::stamp(VkCommandBuffer commands, VkPipelineStageFlagBits stage) {
   open_.whole = open_.whole && queries_->stamp(open_.series, commands, stage);
+}
+
+void SplitTimer::stamp_end(VkCommandBuffer commands) {
+  stamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT);
+  end_guess_.saw_end_stamp();
 }
 
 void SplitTimer::before_launch(Device& device, VkCommandBuffer commands) {
@@ -65,25 +71,33 @@ void SplitTimer::before_launch(Device& device, VkCommandBuffer commands) {
 
 void SplitTimer::after_launch(const Device& device, VkCommandBuffer commands, device::Launch launch) {
   if (&device != device_) return;
+  end_guess_.saw_launch();
   if (!open_.has_launches) {
     unstamped_ = commands;
     return;
   }
-  stamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT);
+  stamp_end(commands);
   launch.node = nodes_.saw_launch();
   launch.after_barrier = std::exchange(after_barrier_, false);
   plan_.add(launch);
 }
 
 void SplitTimer::before_end(VkCommandBuffer commands) {
-  if (commands == unstamped_) stamp(std::exchange(unstamped_, VK_NULL_HANDLE), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT);
+  if (commands != unstamped_) return;
+  unstamped_ = VK_NULL_HANDLE;
+  if (end_guess_.may_be_at_end()) stamp_end(commands);
 }
 
 void SplitTimer::end_split() {
   nodes_.stop();
   if (record_.ticket == 0) return;
   // ggml may leave its last command buffer open, for the copy that follows.
-  if (unstamped_) before_end(unstamped_);
+  if (unstamped_) stamp_end(std::exchange(unstamped_, VK_NULL_HANDLE));
+  if (!end_guess_.is_end_stamped()) {
+    // Shorter than guessed, so its end is left to the host's wait.
+    record_.ticket = 0;
+    open_.whole = false;
+  }
   if (open_.has_launches) {
     sampler_.count_sample(kind_);
     sampler_.charge(open_.series.count * kStampCostNs);

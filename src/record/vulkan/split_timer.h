@@ -8,12 +8,12 @@
 #include "record/device/sampler.h"
 #include "record/device/timestamp_scale.h"
 #include "record/ggml/device_backend.h"
+#include "record/vulkan/end_guess.h"
 #include "record/vulkan/queries.h"
 
 namespace opscope::record::vulkan {
 
-// Every split has a stamp before its first launch and at the end of each command buffer. A sampled one has a pair
-// around each launch instead.
+// Every split has a stamp before its first launch and after its last. A sampled one has a pair around each launch.
 class SplitTimer final : device::KernelCatalogue {
  public:
   explicit SplitTimer(device::Mode mode) : mode_(mode) {}
@@ -42,9 +42,11 @@ class SplitTimer final : device::KernelCatalogue {
 
   device::KernelFacts describe(device::GpuFunction function) override;
   void stamp(VkCommandBuffer commands, VkPipelineStageFlagBits stage);
+  void stamp_end(VkCommandBuffer commands);
 
   device::Mode mode_;
   device::Sampler sampler_;
+  EndGuess end_guess_;
   Device* device_ = nullptr;
   std::optional<Queries> queries_;
   std::optional<device::TimestampScale> scale_;
