@@ -4,7 +4,7 @@ import pytest
 from experiments import example, small_bundle  # noqa: F401
 from pages import chromium, open_tab  # noqa: F401
 
-from support import driver, record
+from support import FIXTURES, driver, record
 
 # A test run in the background inherits an ignored SIGINT, and would pass that on to the programs that it interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -14,6 +14,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def in_empty_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPSCOPE_ROOFS", str(tmp_path / "roofs"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fixtures_stay_as_they_are():
+    before = set(FIXTURES.rglob("*"))
+    yield
+    assert set(FIXTURES.rglob("*")) == before
 
 
 @pytest.fixture(scope="session")

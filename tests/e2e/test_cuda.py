@@ -124,6 +124,14 @@ def test_a_missing_gpu_is_named():
     assert note_ids(report()) == {"gpu-unused"}
 
 
+@pytest.mark.parametrize(("fault", "notes"), [("old driver", {"old-driver"}), ("stub driver", {"no-gpu"}), ("", set())])
+def test_a_driver_that_the_runtime_refuses_is_named(fault, notes):
+    runtime = str(fake_driver()["LD_LIBRARY_PATH"] / "libcuda.so.1")
+    command = [compile_host("fake_cuda_host", llama(), ("-rdynamic", "-DLINKS_RUNTIME", runtime)), "eager", 2]
+    record(command, env=fake_driver() | {"FAKE_CUDA_FAIL": fault})
+    assert note_ids(report()) == notes
+
+
 def expectations(name):
     return json.loads((FIXTURES / "cuda.json").read_text())[name]
 

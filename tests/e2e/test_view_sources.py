@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -44,7 +45,7 @@ def assert_has_the_reports_totals(tab, path):
 
 
 def test_the_example_runtime(open_tab):
-    capture = FIXTURES / "lazy-image.opscope"
+    capture = shutil.copy(FIXTURES / "lazy-image.opscope", ".")  # --all writes files beside it
     expected = report(capture, "--all")
     tab = open_tab(make_page(capture))
     assert tab.views() == ["Overview", "Timeline", "Tree", "Flame", "Roofline", "Memory", "Graph", "Tables"]

@@ -7,3 +7,6 @@ typedef struct {
   const char* name;
   uint64_t duration_ns;
 } Kernel;
+
+// The one function of the CUDA runtime that it also has.
+int cudaGetDeviceCount(int* count);  // NOLINT(readability-identifier-naming)

@@ -161,6 +161,11 @@ int cuGetProcAddress_v2(const char* name, void** function, int version, uint64_t
   return (void)version, (void)flags, (void)status, 0;
 }
 
+int cudaGetDeviceCount(int* count) {
+  *count = 1;
+  return fails("old driver") ? 35 : fails("stub driver") ? 34 : 0;
+}
+
 int cuInit(unsigned flags) { return (void)flags, fails("cuInit"); }
 int cuGraphInstantiateWithFlags(Graph** executable, const Graph* graph) { return cuGraphClone(executable, graph); }
 int cuGraphExecUpdate(Graph* executable, const Graph* graph) { return *executable = *graph, 0; }

@@ -148,6 +148,10 @@ int main(int argc, char** argv) {
   if (argc != 3 || !driver) return 2;
   scene = argv[1];
   get_address = dlsym(driver, "cuGetProcAddress_v2");
+#ifdef LINKS_RUNTIME
+  int devices = 0;
+  if (cudaGetDeviceCount(&devices) != 0) return puts("no device") < 0;
+#endif
   if (call("cuInit", NULL, NULL) != 0) return puts("no device") < 0;
 
   // A backend as build 9222 lays it out.

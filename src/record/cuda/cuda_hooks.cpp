@@ -125,12 +125,28 @@ Result on_node_changed(Original<Result(void*, void*)> original, void* node, void
   return original.call(node, parameters);
 }
 
+void note_no_gpu() {
+  note("no-gpu",
+       "This program has a CUDA backend, but the driver found no usable GPU, so nothing ran on one. "
+       "Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
+}
+
 Result on_init(Original<Result(unsigned)> original, unsigned flags) {
   const Result result = original.call(flags);
-  if (result != kSuccess) {
-    note("no-gpu",
-         "This program has a CUDA backend, but the driver found no usable GPU, so nothing ran on one. "
-         "Check nvidia-smi and CUDA_VISIBLE_DEVICES.");
+  if (result != kSuccess) note_no_gpu();
+  return result;
+}
+
+// The runtime may give up on a driver without initialising it.
+Result on_count_devices(Original<Result(int*)> original, int* count) {
+  constexpr Result kInsufficientDriver = 35;
+  const Result result = original.call(count);
+  if (result == kInsufficientDriver) {
+    note("old-driver",
+         "The NVIDIA driver is older than this program's CUDA runtime, so nothing ran on a GPU. Update the driver, or "
+         "use a build for the CUDA version that nvidia-smi shows.");
+  } else if (result != kSuccess) {
+    note_no_gpu();
   }
   return result;
 }
@@ -198,6 +214,7 @@ bool has_cuda_runtime(const Module& module) {
 
 constexpr std::array kHooks = {
     Hook{"dlsym", kWrap<on_dlsym>, has_cuda_runtime},
+    Hook{"cudaGetDeviceCount", kWrap<on_count_devices>, is_cuda_backend},
 };
 
 }  // namespace
