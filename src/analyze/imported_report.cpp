@@ -157,6 +157,12 @@ void fit_to_import(const Profile& profile, const ReportOptions& options, Report&
         {"no-unit", "The stacks have no unit, so the flame graph shows a weight of 1 as 1 ns. --weight sets that."});
   if (trace.spans.empty() && (profile.filter.from_ns > 0 || profile.filter.to_ns < INT64_MAX))
     report.notes.push_back({"no-timeline", "--from and --to have no effect, because the file has no timeline."});
+  const auto is_task = [](const model::Span& span) { return span.kind == model::SpanKind::kTask; };
+  if (trace.ops.empty() && trace.kernel_runs.empty() && std::ranges::any_of(trace.spans, is_task)) {
+    report.notes.push_back({"only-tasks",
+                            "The file has annotations, calls or asynchronous spans, but no ops. `opscope view` draws "
+                            "them, and `opscope query` has them in `spans`."});
+  }
   if (trace.ops.empty() && trace.imported.tallies.empty() && options.chose_grouping && options.by != "phase")
     report.notes.push_back({"no-ops", fmt::format("The file has no ops to group by {}.", options.by)});
 }

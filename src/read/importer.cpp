@@ -57,6 +57,16 @@ model::Graph graph_of(const OpFacts& facts, model::Strings& strings) {
   return graph;
 }
 
+// Where tokens are not counted, each run's time per token counts alike.
+std::optional<double> joint_rate(const model::LoggedStage& a, const model::LoggedStage& b) {
+  const double rate_a = a.tokens_per_second.value_or(0);
+  const double rate_b = b.tokens_per_second.value_or(0);
+  if (rate_a <= 0 || rate_b <= 0) return rate_a > 0 ? a.tokens_per_second : b.tokens_per_second;
+  const auto runs_a = static_cast<double>(a.runs);
+  const auto runs_b = static_cast<double>(b.runs);
+  return (runs_a + runs_b) / (runs_a / rate_a + runs_b / rate_b);
+}
+
 bool has_decimal_comma(std::string_view json) {
   for (Cursor cursor(json); cursor.seek("\":");) {
     if (cursor.skip("#,#")) return true;
@@ -130,10 +140,10 @@ uint32_t Importer::add_stage(model::LoggedStage stage) {
     return entry->second;
   }
   model::LoggedStage& known = trace.imported.stages[entry->second];
+  known.tokens_per_second = joint_rate(known, stage);
   known.total_ns += stage.total_ns;
   known.runs = std::min(known.runs + stage.runs, limit::kCount);
   if (stage.tokens) known.tokens = std::min(known.tokens.value_or(0) + *stage.tokens, limit::kCount);
-  known.tokens_per_second = stage.tokens_per_second;
   if (known.tokens && known.total_ns > 0)
     known.tokens_per_second = 1e9 * static_cast<double>(*known.tokens) / static_cast<double>(known.total_ns);
   known.samples_ns.insert(known.samples_ns.end(), stage.samples_ns.begin(), stage.samples_ns.end());

@@ -17,6 +17,7 @@ struct Total {
   std::string unit = {};
   double calls = 0;
   double relative_error = 0;  // of the mean, where the file shows one
+  double tokens = 0;          // in a run, for a time per run that grows with them
 };
 // In the file's order.
 using Totals = std::vector<std::pair<std::string, Total>>;
@@ -30,9 +31,20 @@ Total total_of(const model::LoggedStage& stage) {
   return {1e9 / rate, "token", 0, stage.tokens_per_second_deviation.value_or(0) / rate / std::sqrt(repetitions)};
 }
 
+// Of the whole that the stage is, or lies directly within.
+double tokens_per_run(const std::vector<model::LoggedStage>& stages, uint32_t index) {
+  const uint32_t whole = stages[index].role == model::StageRole::kWhole ? index : stages[index].parent;
+  if (whole == model::kNone) return 0;
+  double tokens = 0;
+  for (const model::LoggedStage& stage : stages)
+    tokens += stage.parent == whole ? static_cast<double>(stage.tokens.value_or(0)) : 0;
+  return tokens / static_cast<double>(std::max<int64_t>(stages[whole].runs, 1));
+}
+
 Totals phases_of(const Profile& profile, bool beside_capture) {
   Totals totals;
   const std::vector<model::LoggedStage>& stages = profile.trace.imported.stages;
+  const bool counts_tokens = std::ranges::any_of(stages, [](auto& stage) { return stage.tokens.has_value(); });
   std::map<std::string, int> uses;
   for (const model::LoggedStage& stage : stages) ++uses[stage.name];
   for (const model::LoggedStage& stage : stages) {
@@ -42,7 +54,9 @@ Totals phases_of(const Profile& profile, bool beside_capture) {
     if (profile.filter.phases.empty() ? !is_work : std::ranges::none_of(profile.filter.phases, is_named)) continue;
     std::string name = uses[stage.name] > 1 && !stage.settings.empty() ? stage.name + " " + stage.settings : stage.name;
     if (beside_capture) name = name == "prompt eval" ? "prefill" : name == "eval" ? "decode" : name;
-    totals.emplace_back(name, total_of(stage));
+    Total& total = totals.emplace_back(name, total_of(stage)).second;
+    if (total.unit == "run" && counts_tokens)
+      total.tokens = tokens_per_run(stages, static_cast<uint32_t>(&stage - stages.data()));
   }
   double op_ns = 0;
   for (const Stage& stage : profile.stages) {
@@ -84,6 +98,14 @@ std::vector<std::pair<std::string, Runs>> gather(const std::array<std::vector<To
   return all;
 }
 
+bool tokens_differ(const Runs& runs) {
+  std::array<double, 2> means{};
+  for (size_t side = 0; side < 2; ++side) {
+    for (const Total& run : runs[side]) means[side] += run.tokens / static_cast<double>(runs[side].size());
+  }
+  return std::ranges::max(means) > 1.01 * std::ranges::min(means);
+}
+
 Estimate estimate_of(const std::vector<Total>& runs) {
   std::vector<double> values;
   for (const Total& run : runs) values.push_back(run.ns);
@@ -111,9 +133,12 @@ TotalChanges compare_totals(const DiffSide& a, const DiffSide& b, const DiffOpti
 
   TotalChanges changes;
   std::vector<std::string> unpaired;
+  std::vector<std::string> unequal;
   for (const auto& [name, runs] : gather(phases)) {
     if (runs[0].empty() || runs[1].empty() || runs[0][0].unit != runs[1][0].unit) {
       unpaired.push_back(name);
+    } else if (tokens_differ(runs)) {
+      unequal.push_back(name);
     } else {
       changes.phases.push_back({name, estimate_of(runs[0]), estimate_of(runs[1]), runs[0][0].unit});
     }
@@ -121,6 +146,11 @@ TotalChanges compare_totals(const DiffSide& a, const DiffSide& b, const DiffOpti
   if (!unpaired.empty())
     changes.notes.push_back(
         {"unpaired", fmt::format("Not on both sides, and so left out: {}.", fmt::join(unpaired, ", "))});
+  if (!unequal.empty()) {
+    changes.notes.push_back({"tokens-differ", fmt::format("The runs differ in their number of tokens, so what is not "
+                                                          "timed per token is left out: {}.",
+                                                          fmt::join(unequal, ", "))});
+  }
   if (rows[0][0].empty() || rows[1][0].empty()) return changes;
 
   std::array<double, 2> calls{};

@@ -13,6 +13,7 @@ struct Naming {
   std::string (*of_op)(const Profile&, const model::OpGroup&);
   std::string (*of_copy)(const Profile&, const model::Copy&);
   bool merges_backends = false;
+  bool merges_nested_ops = false;  // an op and those within it get the same name
 };
 
 struct Grouping {

@@ -75,22 +75,41 @@ void skip_origin(Cursor& line) {
   }
 }
 
-// `I/tag( 123): `, or Docker Compose's `service-1 | `.
-bool skip_tag(Cursor& line) {
+// `I/tag( 123): `.
+bool skip_logcat_tag(Cursor& line) {
   const std::string_view text = line.rest();
   Cursor after = line;
-  const bool is_logcat = text.size() > 2 && is_level(text[0]) && text[1] == '/' && after.seek("(") && after.skip("#):");
-  if (!is_logcat) {
-    after = line;
-    const std::string_view service = after.word();
-    const size_t stem = service.find_last_not_of("0123456789");
-    if (stem == std::string_view::npos || stem + 1 == service.size() || service[stem] != '-' || !after.skip("|") ||
-        !after.rest().starts_with(' '))
-      return false;
-  }
+  if (text.size() <= 2 || !is_level(text[0]) || text[1] != '/' || !after.seek("(") || !after.skip("#):")) return false;
   line = after;
   return true;
 }
+
+// Docker Compose's `service-1 | `. A name without a number must be padded, or it could be a cell of a table.
+bool skip_service(Cursor& line) {
+  Cursor after = line;
+  const std::string_view name = after.word();
+  const size_t stem = name.find_last_not_of("0123456789");
+  if (stem == std::string_view::npos) return false;
+  const bool is_numbered = stem + 1 < name.size() && name[stem] == '-';
+  const bool is_padded = after.rest().starts_with("  ") &&
+                         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_.-") == std::string_view::npos;
+  if (!(is_numbered || is_padded) || !after.skip("|") || !after.rest().starts_with(' ')) return false;
+  line = after;
+  return true;
+}
+
+// `[54321] `, as llama-server's router marks the lines of each model's server.
+bool skip_port(Cursor& line) {
+  constexpr size_t kTagBytes = 7;
+  Cursor after = line;
+  if (!after.skip("[ #]") || line.rest().size() - after.rest().size() != kTagBytes) return false;
+  const bool is_json = after.at_end() || trim(after.rest()).find_first_of(",]}") == 0;
+  if (is_json || !after.rest().starts_with(' ')) return false;
+  line = after;
+  return true;
+}
+
+bool skip_tag(Cursor& line) { return skip_logcat_tag(line) || skip_service(line) || skip_port(line); }
 
 std::string_view without_prefixes(std::string_view text) {
   constexpr int kMostPrefixes = 4;

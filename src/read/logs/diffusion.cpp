@@ -97,15 +97,29 @@ class DiffusionReader : public LogReader {
       for (const uint32_t child : children[index]) list(child, added, stage.role != StageRole::kWhole);
     };
     for (const uint32_t root : roots_) list(root, kNone, false);
-    if (under_way_)
-      importer_.mark_unfinished(fmt::format("its last message is `{}`, and no total follows", last_message_));
+    if (under_way_) miss_total();
   }
 
  private:
+  void miss_total() {
+    importer_.mark_unfinished(fmt::format("its last message is `{}`, and no total follows", last_message_));
+  }
+
+  void end_run() {
+    first_after_total_ = roots_.size();
+    first_of_run_.reset();
+    under_way_ = false;
+  }
+
   void follow_run(std::string_view message) {
     const bool generates = message.starts_with("sampling using") || message.starts_with("generating image:") ||
                            Cursor(message).skip("generate_image #x#") || Cursor(message).skip("generate_video #x#");
-    if (generates || message.starts_with("loading model from") || message.starts_with("loading diffusion model")) {
+    const bool loads = message.starts_with("loading model from") || message.starts_with("loading diffusion model");
+    if (loads && first_of_run_ && !contains(message, ", taking")) {
+      if (under_way_) miss_total();
+      end_run();
+    }
+    if (generates || loads) {
       importer_.add_format(kDiffusionFormat);
       under_way_ = true;
     }
@@ -196,9 +210,7 @@ class DiffusionReader : public LogReader {
     }
     lines_[index].role = StageRole::kWhole;
     importer_.trace.run.wall_ns += total_ns;
-    first_after_total_ = roots_.size();
-    first_of_run_.reset();
-    under_way_ = false;
+    end_run();
   }
 
   // Some versions' bar shows each step's time, and others the mean so far. The stage's own time tells which.

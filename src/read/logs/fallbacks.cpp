@@ -27,18 +27,22 @@ constexpr std::array kSlowerBackends = {"ggml", "cpu", "the cpu", "the default d
 // A model's own output is in the same log, and may say anything.
 bool is_message(std::string_view line) {
   const std::string_view first = Cursor(line).word();
-  return first.starts_with('[') || first.ends_with(':');
+  const bool is_transcript = contains(line, " --> ");
+  return (first.starts_with('[') || first.ends_with(':')) && !is_transcript;
 }
 
 bool falls_back(std::string_view lower) {
   return std::ranges::any_of(kFallingBack, [&](const char* phrase) {
     Cursor cursor(lower);
-    return cursor.seek(phrase) && std::ranges::any_of(kSlowerBackends, [&](auto name) { return cursor.skip(name); });
+    return cursor.seek(phrase) && std::ranges::any_of(kSlowerBackends, [&](auto name) {
+             Cursor after = cursor;
+             return after.skip(name) && (after.rest().empty() || after.rest()[0] < 'a' || after.rest()[0] > 'z');
+           });
   });
 }
 
 bool tells_of_a_crash(std::string_view line) {
-  return line.starts_with(model::warning::kFailedRunLine) || line == "Segmentation fault" ||
+  return line.starts_with(model::warning::kFailedRunLine) || line == "Segmentation fault" || line == "Killed" ||
          contains(line, " (core dumped)") || (contains(line, ": GGML_ASSERT(") && line.ends_with("failed"));
 }
 

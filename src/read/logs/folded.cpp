@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "read/input/limits.h"
 #include "read/logs/log_reader.h"
@@ -32,9 +33,10 @@ class FoldedReader : public LogReader {
     if (gave_up_ || line.empty()) return;
     const std::optional<Weighed> stack = split_weight(line);
     const bool nests = stack && contains(stack->frames, ";");
-    // A title or a comment above the stacks.
+    // A title or a comment above the stacks, or a root whose name has spaces.
     if (!nested_ && !nests && (!stack || contains(stack->frames, " ") || line[0] == '#')) {
       gave_up_ = ++titles_ > kPatience;
+      if (stack && line[0] != '#') doubtful_.push_back({std::string(line), importer_.line_number});
       return;
     }
     lines_.push_back({std::string(line), importer_.line_number, importer_.in_last_line});
@@ -53,13 +55,22 @@ class FoldedReader : public LogReader {
     if (compares)
       importer_.trace.run.add_note("two-weights",
                                    "Each stack has two weights, as in a comparison. These are the second.");
-    for (const Line& line : lines_) {
+    const auto stack_in = [&](const Line& line) {
       importer_.line_number = line.number;
       importer_.in_last_line = line.is_last;
       std::optional<Weighed> stack = split_weight(line.text);
       if (stack && compares) stack->frames = split_weight(stack->frames).value_or(*stack).frames;
-      if (stack) add(*stack);
-      if (!stack) importer_.reject(line.text);
+      return stack;
+    };
+    std::unordered_set<std::string_view> roots;
+    for (const Line& line : lines_) {
+      const std::optional<Weighed> stack = stack_in(line);
+      stack ? add(*stack) : importer_.reject(line.text);
+      if (stack) roots.insert(stack->frames.substr(0, stack->frames.find(';')));
+    }
+    for (const Line& line : doubtful_) {
+      const std::optional<Weighed> stack = stack_in(line);
+      if (stack && (stack->frames.ends_with(')') || roots.contains(stack->frames))) add(*stack);
     }
   }
 
@@ -88,6 +99,7 @@ class FoldedReader : public LogReader {
   }
 
   std::vector<Line> lines_;
+  std::vector<Line> doubtful_;
   std::unordered_map<std::string_view, size_t> known_;
   size_t titles_ = 0;
   size_t misfits_ = 0;

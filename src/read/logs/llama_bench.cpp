@@ -16,10 +16,10 @@ constexpr std::string_view kBenchFormat = "llama-bench";
 constexpr size_t kMostFields = 128;
 
 // Fields that are results, or say again what another does.
-constexpr std::array<std::string_view, 17> kNotSettings = {
+constexpr std::array<std::string_view, 18> kNotSettings = {
     "n_prompt",   "n_gen",          "n_depth",        "test_time",    "avg_ns", "stddev_ns",
     "avg_ts",     "stddev_ts",      "test",           "t/s",          "size",   "params",
-    "model_size", "model_n_params", "model_filename", "build_commit", ""};
+    "model_size", "model_n_params", "model_filename", "build_commit", "build",  ""};
 
 std::string_view field(const Fields& fields, std::string_view name) {
   const auto found = std::ranges::find(fields, name, &Fields::value_type::first);
@@ -76,16 +76,56 @@ std::optional<model::LoggedStage> test_of_table_row(std::string_view name, std::
   return total_ns ? std::optional(test) : std::nullopt;
 }
 
+using Test = std::pair<model::LoggedStage, Fields>;
+
+bool is_setting(std::string_view name) { return std::ranges::count(kNotSettings, name) == 0; }
+
+std::string describe(const Fields& fields, const std::set<std::string>& names) {
+  std::vector<std::string> settings;
+  for (const auto& [name, value] : fields) {
+    if (names.contains(name)) settings.push_back(fmt::format("{}={}", name, value));
+  }
+  return fmt::format("{}", fmt::join(settings, " "));
+}
+
+// The settings that have several values, and whatever else it takes to tell tests apart: a column that only some
+// tables have, the model's file, or the build.
+std::set<std::string> telling_fields(const std::vector<Test>& tests) {
+  std::map<std::string, std::set<std::string>> values;
+  for (const auto& [test, fields] : tests) {
+    for (const auto& [name, value] : fields) values[name].insert(value);
+  }
+  std::set<std::string> telling;
+  std::vector<std::string> spare;
+  for (const auto& [name, seen] : values) {
+    if (is_setting(name) && seen.size() > 1) telling.insert(name);
+    if (is_setting(name) && seen.size() == 1 && spare.size() < kMostFields) spare.push_back(name);
+  }
+  spare.insert(spare.end(), {"model_filename", "size", "build"});
+  std::vector<std::string> labels;
+  for (const auto& [test, fields] : tests) labels.push_back(test.name + describe(fields, telling));
+  for (const std::string& name : spare) {
+    std::map<std::string_view, std::string_view> first_value;
+    bool differs = false;
+    for (size_t i = 0; i < tests.size() && !differs; ++i) {
+      const std::string_view value = field(tests[i].second, name);
+      differs = first_value.try_emplace(labels[i], value).first->second != value;
+    }
+    if (!differs) continue;
+    telling.insert(name);
+    for (size_t i = 0; i < tests.size(); ++i) labels[i] += describe(tests[i].second, {name});
+  }
+  return telling;
+}
+
 class LlamaBenchReader : public LogReader {
  public:
   using LogReader::LogReader;
 
   void take(std::string_view line) override {
     if (line.starts_with('|')) return take_table_row(line);
-    if (Cursor footer(line); in_table_ && footer.skip("build:") && footer.seek("(")) {
-      if (const auto build = footer.integer()) importer_.trace.run.versions["llama.cpp"] = fmt::format("b{}", *build);
-      in_table_ = false;
-    }
+    if (Cursor footer(line); in_table_ && footer.skip("build:") && footer.seek("(")) end_table(footer.integer());
+    if (in_table_ && line.ends_with('|')) return take_interrupted_row(line);
     take_json(line);
     if (auto header = CsvHeader::with(line, {"avg_ts", "avg_ns", "n_prompt", "n_gen"})) {
       importer_.add_format(kBenchFormat);
@@ -96,26 +136,19 @@ class LlamaBenchReader : public LogReader {
   }
 
   void finish() override {
-    if (in_table_) importer_.mark_unfinished("llama-bench's table has no `build:` line, which it prints last");
+    if (in_table_) miss_footer();
     if (csv_ && tests_.empty()) importer_.mark_unfinished("llama-bench printed its header and no test");
     if (contains(json_, "\"build_commit\"") || (!tests_.empty() && (!json_.empty() || in_array_))) {
       importer_.add_format(kBenchFormat);
       importer_.mark_unfinished("llama-bench's JSON breaks off");
     }
-    std::map<std::string, std::set<std::string>> values;
-    for (const auto& [test, fields] : tests_) {
-      for (const auto& [name, value] : fields) values[name].insert(value);
-    }
+    const std::set<std::string> telling = telling_fields(tests_);
     model::Run& run = importer_.trace.run;
     for (auto& [test, fields] : tests_) {
-      std::vector<std::string> settings;
       for (const auto& [name, value] : fields) {
-        if (values[name].size() > 1 && std::ranges::count(kNotSettings, name) == 0)
-          settings.push_back(name + "=" + value);
-        if (values[name].size() == 1 && std::ranges::count(kNotSettings, name) == 0)
-          importer_.trace.imported.settings[name] = value;
+        if (is_setting(name) && !telling.contains(name)) importer_.trace.imported.settings[name] = value;
       }
-      test.settings = fmt::format("{}", fmt::join(settings, " "));
+      test.settings = describe(fields, telling);
       importer_.admit(test.total_ns);
       importer_.trace.imported.stages.push_back(std::move(test));
       if (!field(fields, "build_number").empty())
@@ -133,12 +166,31 @@ class LlamaBenchReader : public LogReader {
     return test.has_value();
   }
 
+  void miss_footer() { importer_.mark_unfinished("llama-bench's table has no `build:` line, which it prints last"); }
+
+  void end_table(std::optional<int64_t> build) {
+    in_table_ = false;
+    if (!build) return;
+    const std::string& version = importer_.trace.run.versions["llama.cpp"] = fmt::format("b{}", *build);
+    for (size_t i = first_of_table_; i < tests_.size(); ++i) tests_[i].second.emplace_back("build", version);
+  }
+
+  // Behind a message that did not end its line.
+  void take_interrupted_row(std::string_view line) {
+    const std::vector<std::string_view> cells = split(line, "|");
+    if (cells.size() < 3 || !test_of_table_row(cells[cells.size() - 3], cells[cells.size() - 2])) return;
+    if (cells.size() != columns_.size() + 2) return importer_.reject(line);
+    take_table_row(line.substr(line.find('|')));
+  }
+
   void take_table_row(std::string_view line) {
     std::vector<std::string_view> cells = split(line.substr(1), "|");
     const bool closed = cells.back().empty();
     if (closed) cells.pop_back();
     if (cells.size() >= 2 && cells.back() == "t/s" && cells[cells.size() - 2] == "test") {
       importer_.add_format(kBenchFormat);
+      if (in_table_ && tests_.size() > first_of_table_) miss_footer();
+      first_of_table_ = tests_.size();
       columns_.assign(cells.begin(), cells.end());
       in_table_ = true;
       return;
@@ -211,7 +263,8 @@ class LlamaBenchReader : public LogReader {
     }
   }
 
-  std::vector<std::pair<model::LoggedStage, Fields>> tests_;
+  std::vector<Test> tests_;
+  size_t first_of_table_ = 0;
   std::vector<std::string> columns_;
   bool in_table_ = false;
   std::optional<CsvHeader> csv_;

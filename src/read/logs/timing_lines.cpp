@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "read/logs/log_reader.h"
 
@@ -50,8 +51,12 @@ class TimingLinesReader : public LogReader {
   void take(std::string_view line) override {
     follow_runs(line);
     take_rates(line);
-    const size_t at = line.find(" time =");
-    if (at == std::string_view::npos) return;
+    Cursor values(line);
+    size_t at = 0;
+    do {
+      if (!values.seek(" time")) return;
+      at = line.size() - values.rest().size() - std::string_view(" time").size();
+    } while (!values.skip("="));
     const std::string_view head = line.substr(0, at);
     const auto* label = std::ranges::find_if(kLabels, [&](auto known) { return head.ends_with(known); });
     if (label == kLabels.end()) return;
@@ -64,8 +69,13 @@ class TimingLinesReader : public LogReader {
     if (!is_whisper && !is_llama && !is_bare) return;
 
     Program& program = is_whisper ? whisper_ : llama_;
+    if (std::ranges::count(program.block, *label, &LoggedStage::name) > 0) {
+      end_block(program);
+      importer_.mark_unfinished(fmt::format("{} began work in line {} and printed no total time", program.name,
+                                            std::exchange(program.started_in_line, 0)));
+    }
     start(program);
-    std::optional<LoggedStage> stage = parse_timing(*label, Cursor(line.substr(at + 7)), !is_whisper);
+    std::optional<LoggedStage> stage = parse_timing(*label, values, !is_whisper);
     if (!stage) return importer_.reject(line);
     stage->settings = program.name;
     program.timed = true;

@@ -88,6 +88,16 @@ std::vector<std::string_view> split_concurrent(std::string_view key) {
   return keys;
 }
 
+// The program's own text may share a row's line. An op's name has at least three characters.
+std::string_view from_first_op(std::string_view line) {
+  const auto is_upper = [](char c) { return c >= 'A' && c <= 'Z'; };
+  const auto is_of_name = [&](char c) { return is_upper(c) || is_digit(c) || c == '_'; };
+  for (; line.size() >= 3; line.remove_prefix(1)) {
+    if (is_upper(line[0]) && is_of_name(line[1]) && is_of_name(line[2])) return line;
+  }
+  return {};
+}
+
 class VulkanPerfReader : public LogReader {
  public:
   using LogReader::LogReader;
@@ -105,6 +115,7 @@ class VulkanPerfReader : public LogReader {
       prints_footers_ = true;
       return;
     }
+    if (in_block_) line = from_first_op(line);
     const size_t colon = line.rfind(": ");
     if (colon == std::string_view::npos || !std::isupper(static_cast<unsigned char>(line[0]))) return;
     Cursor values(line.substr(colon + 2));

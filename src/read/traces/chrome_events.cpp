@@ -37,6 +37,10 @@ bool plain_op(const Context& c) {
   return c.become(Role::kOp, c.importer.group_of({{std::string(c.name.empty() ? "(unnamed)" : c.name)}}));
 }
 
+// Other tracers use these two categories of Kineto's as well.
+bool profiler_span(const Context& c) { return c.name.starts_with("PyTorch Profiler") ? ignored(c) : plain_op(c); }
+bool runtime_call(const Context& c) { return c.args["correlation"] ? task(c) : plain_op(c); }
+
 bool device_task(const Context& c) {
   c.is_on_device();
   c.out.correlation.reset();
@@ -146,11 +150,11 @@ constexpr std::array kCategories = {
     Category{"cuda_runtime", task, "kineto"},
     Category{"cuda_driver", task},
     Category{"xpu_runtime", task},
-    Category{"Runtime", task},
+    Category{"Runtime", runtime_call},
     Category{"user_annotation", task},
     Category{"python_function", task},
     Category{"overhead", task},
-    Category{"Trace", ignored},
+    Category{"Trace", profiler_span},
     Category{"Session", onnx_session},
     Category{"Node", onnx_node},
     Category{"OpenCL", opencl_launch, "opencl-trace"},

@@ -1,4 +1,4 @@
-// The Chrome Trace Event format: its two outer forms, its tracks, and the pairing of begins with ends.
+// The Chrome Trace Event format: its three outer forms, its tracks, and the pairing of begins with ends.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -28,6 +28,9 @@ class ChromeReader {
   void read() {
     if (stream_.enter('[')) {
       read_events();
+    } else if (begins_with_event()) {
+      while (!stream_.look_ahead(1).empty() && read_event()) {
+      }
     } else {
       stream_.enter('{');
       while (const std::optional<std::string> key = stream_.next_key()) read_member(*key);
@@ -66,11 +69,26 @@ class ChromeReader {
     }
   }
 
+  // As in a file with one on each line.
+  bool begins_with_event() {
+    constexpr size_t kLongestFirstEvent = size_t{16} << 10;
+    const std::string_view head = stream_.look_ahead(kLongestFirstEvent).substr(0, kLongestFirstEvent);
+    const std::string_view first = head.substr(0, json_value_length(head).value_or(0));
+    return has_json_key(first, "ph") && !has_json_key(first, "traceEvents");
+  }
+
+  // False after the last.
+  bool read_event() {
+    const std::optional<std::string_view> text = stream_.next_item();
+    if (!text) return false;
+    const Json& event = parser_.parse(*text);
+    const bool is_empty = event.kind == Json::Kind::kObject && event.items.empty();
+    if (!is_empty && (event["ph"].text.empty() || !take(event))) importer_.reject(*text);
+    return true;
+  }
+
   void read_events() {
-    while (const std::optional<std::string_view> text = stream_.next_item()) {
-      const Json& event = parser_.parse(*text);
-      const bool is_empty = event.kind == Json::Kind::kObject && event.items.empty();
-      if (!is_empty && (event["ph"].text.empty() || !take(event))) importer_.reject(*text);
+    while (read_event()) {
     }
   }
 
