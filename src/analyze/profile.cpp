@@ -141,7 +141,7 @@ void Profile::add_up_ops() {
     if (total.tally && total.tally->is_copy) continue;
     Stage& stage = stages[total.stage];
     stage.op_ns += total.total_ns - total.nested_ns;
-    stage.device_op_ns += total.on_device ? total.total_ns : 0;
+    stage.device_op_ns += total.on_device ? total.total_ns - total.wait_ns : 0;
     stage.op_count += group_of(total).is_launched ? 0 : total.calls;
     total.cost = cost_of(trace, group_of(total), total.experts / total.calls);
     if (total.cost) *total.cost = total.cost->times(total.calls);

@@ -61,6 +61,23 @@ std::string describe_setup(const Profile& profile) {
   return fmt::format("{}", fmt::join(parts, " · "));
 }
 
+std::optional<model::Note> note_on_own_time(const model::Trace& trace) {
+  constexpr double kLeastNs = 50e6;
+  constexpr double kLeastShare = 0.02;
+  double own_ns = 0;
+  double graph_ns = 0;
+  for (const model::Span& span : trace.spans) {
+    const bool is_own = span.kind == model::SpanKind::kTask && trace.name_of(span) == model::task::kOwnSetUp;
+    own_ns += is_own ? static_cast<double>(span.duration_ns) : 0;
+    graph_ns += span.kind == model::SpanKind::kGraph ? static_cast<double>(span.duration_ns) : 0;
+  }
+  if (own_ns < std::max(kLeastNs, kLeastShare * graph_ns)) return std::nullopt;
+  return model::Note{"own-set-up",
+                     fmt::format("opscope took {} to load its stamps and clone graphs, which shows as time between "
+                                 "ops. Most of that comes once, so run for longer or start later with --from.",
+                                 format_time(own_ns))};
+}
+
 }  // namespace
 
 std::vector<model::Note> notes_on(const model::Trace& trace) {
@@ -86,6 +103,7 @@ std::vector<model::Note> notes_on(const model::Trace& trace) {
                                   : "each captured kernel ran alone")});
   }
   notes.insert(notes.end(), run.notes.begin(), run.notes.end());
+  if (auto own = note_on_own_time(trace)) notes.push_back(std::move(*own));
   const auto sets_gpu_mode = [](const model::Process& process) {
     return std::ranges::any_of(process.variables,
                                [](const std::string& variable) { return variable.starts_with("OPSCOPE_GPU="); });

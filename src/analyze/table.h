@@ -49,9 +49,10 @@ struct Table {
   std::vector<Column> columns;
   std::vector<std::vector<Cell>> rows;
   std::vector<std::string> notes;
-  size_t rows_on_screen = SIZE_MAX;  // unless the user asks for a number
-  bool data_only = false;            // left out of the forms that people read
-  bool explains_absence = false;     // its notes are worth showing even if it has no rows
+  size_t rows_on_screen = SIZE_MAX;    // unless the user asks for a number
+  bool data_only = false;              // left out of the forms that people read
+  bool explains_absence = false;       // its notes are worth showing even if it has no rows
+  bool names_dropped_columns = false;  // on a narrow screen, since they are what it is read for
 
   // The row's cell in the column with this key, if it is of that type.
   template <class T>

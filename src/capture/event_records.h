@@ -111,6 +111,7 @@ enum class TaskKind : uint8_t {
   kQueueSubmit = 5,
   kDeviceWait = 6,
   kProgramBuild = 7,
+  kOwnSetUp = 8,
 };
 
 struct Task {

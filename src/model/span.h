@@ -61,6 +61,8 @@ constexpr std::string_view kGraphLaunch = "CUDA graph launch";
 constexpr std::string_view kQueueSubmit = "queue submission";
 constexpr std::string_view kDeviceWait = "wait for the device";
 constexpr std::string_view kProgramBuild = "program build";
+constexpr std::string_view kOwnSetUp =
+    "opscope's set-up";  // loading its stamps and cloning graphs, while a device waits
 }  // namespace task
 
 struct Split {

@@ -1,5 +1,5 @@
 // The report for a terminal.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -66,6 +66,14 @@ void fit(std::vector<LaidOutColumn>& columns, size_t width) {
   while (columns.size() > 2 && total_width(columns, width) > width) columns.pop_back();
 }
 
+std::vector<std::string> dropped_headers(const analyze::Table& table, const std::vector<LaidOutColumn>& kept) {
+  std::vector<std::string> headers;
+  for (const size_t index : visible_columns(table)) {
+    if (std::ranges::count(kept, index, &LaidOutColumn::index) == 0) headers.push_back(table.columns[index].header);
+  }
+  return headers;
+}
+
 class Screen {
  public:
   explicit Screen(const Style& style) : style_(style) {}
@@ -106,11 +114,15 @@ class Screen {
       for (const std::string& text : laid.texts) laid.width = std::max(laid.width, width_of(text));
       laid.bar_width = column.unit == Unit::kShareBar ? kBarWidth : 0;
     }
+    std::vector<std::string> dropped;
     if (!columns.empty()) {
       fit(columns, style_.width);
+      if (table.names_dropped_columns) dropped = dropped_headers(table, columns);
       for (size_t row = 0; row <= rows; ++row) add_row(table, columns, row);
     }
     if (const std::string omitted = omitted_rows(table); !omitted.empty()) prose("  ", omitted, kDim);
+    if (!dropped.empty())
+      prose("  ", fmt::format("--format csv has whole names, and also {}.", fmt::join(dropped, ", ")), kDim);
     for (const std::string& note : table.notes) prose("  ", note, kDim);
   }
 

@@ -3,11 +3,12 @@
 import contextlib
 import functools
 import json
+import re
 
 import pytest
 
 from scripts.hosts import compile_host, compile_library
-from support import FIXTURES, by_name, execute, host, llama, note_ids, op_counts, query, record, report
+from support import FIXTURES, by_name, execute, host, llama, note_ids, op_counts, opscope, query, record, report
 
 RUNS = 130
 # As tests/hosts/fake_cuda_host.c sets them: calls in a run, and nanoseconds of each.
@@ -86,6 +87,21 @@ def test_the_host_goes_on_after_an_exception_within_a_split():
     assert profile("throws", MALLOC_PERTURB_="165")["summary"]["op_count"] == 0
 
 
+@pytest.mark.parametrize("scene", ["throws-deeper", "throws-elsewhere"])
+def test_graphs_after_such_an_exception_are_recorded(scene):
+    assert op_counts(profile(scene, MALLOC_PERTURB_="165"))["MUL_MAT"] == 3 * RUNS
+
+
+def test_graphs_that_share_a_wait_keep_their_own_times():
+    rows = by_name(profile("pairs")["rows"])
+    for name, calls in {"GET_ROWS": 2, "MUL_MAT": 3 + 33}.items():
+        assert rows[name]["total_ns"] == pytest.approx(RUNS * calls * OPS[name][1], rel=0.03)
+
+
+def test_the_recorders_own_set_up_is_named():
+    assert note_ids(profile("graphs", FAKE_CUDA_FAIL="slow compiler")) == {"own-set-up"}
+
+
 def test_graph_calls_are_counted_and_kernels_described():
     calls = {row["name"].split()[-1]: row["calls"] for row in profile("graphs")["cuda_graphs"]}
     assert calls == {"capture": 4, "instantiate": 1, "update": 4, "launch": RUNS}
@@ -150,6 +166,30 @@ def test_real_stamps_agree_with_cupti(mode):
     stamped, traced = decode_rows(mode), decode_rows("exact")
     for name in ("MUL_MAT", "MUL_MAT+ADD", "MUL_MAT+MUL_MAT+SWIGLU", "RMS_NORM+MUL", "FLASH_ATTN_EXT"):
         assert stamped[name]["median_ns"] == pytest.approx(traced[name]["median_ns"], rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["cuda-sampled", "cuda-series-sampled"])
+def test_no_real_op_ends_before_it_was_launched(name):
+    assert query(FIXTURES / f"{name}.opscope", "SELECT * FROM ops WHERE duration_ns = 0 AND backend = 'CUDA0'") == []
+
+
+def test_a_median_is_that_of_all_calls_not_of_the_samples():
+    sampled, traced = (
+        by_name(report(FIXTURES / f"cuda-{mode}.opscope", "--backend", "CUDA")["rows"]) for mode in ("sampled", "exact")
+    )
+    assert sampled["MUL_MAT"]["median_ns"] == pytest.approx(traced["MUL_MAT"]["median_ns"], rel=0.1)
+
+
+def test_a_traced_device_is_busy_only_in_its_kernels():
+    result = report(FIXTURES / "cuda-exact.opscope", "--time", "--by", "kernel", "--phase", "prefill")
+    kernels_ns = sum(row["total_ns"] for row in result["rows"] if row["kind"] == "kernel")
+    (parts,), (phase,) = result["token_time"], result["phases"]
+    assert parts["device_busy_ns"] * phase["tokens"] == pytest.approx(kernels_ns, rel=0.01)
+
+
+def test_a_narrow_table_of_kernels_says_what_it_leaves_out():
+    text = opscope("report", FIXTURES / "cuda-exact.opscope", "--by", "kernel", env={"COLUMNS": 100}).stdout
+    assert re.search(r"--format csv has whole names, and also [^.]*grid", text)
 
 
 def test_real_kernels_belong_to_the_ops_that_their_names_suggest():

@@ -180,7 +180,10 @@ int cuGraphDestroy(Graph* graph) { return --fakeLiveGraphs, graph->count = 0, fr
 int cuGraphExecDestroy(Graph* executable) { return cuGraphDestroy(executable); }
 int cuCtxGetCurrent(void** context) { return *context = &device_ns, 0; }
 int cuCtxGetDevice(int* device) { return *device = 0; }
-int cuModuleLoadData(void** module) { return *module = &device_ns, fails("cuModuleLoadData"); }
+int cuModuleLoadData(void** module) {
+  if (fails("slow compiler")) nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+  return *module = &device_ns, fails("cuModuleLoadData");
+}
 int cuMemAlloc_v2(void** memory, size_t bytes) { return !(*memory = calloc(1, bytes)); }
 int cuMemFree_v2(void* memory) { return free(memory), 0; }
 int cuMemHostGetDevicePointer_v2(void** on_device, void* on_host) { return *on_device = on_host, 0; }

@@ -1,10 +1,12 @@
 // Drives the fake driver as ggml's CUDA backend drives the real one, with real ggml graphs.
 //
-// usage: fake_cuda_host eager|graphs|series|streams|one-op|deep|uploads|pauses|throws RUNS
-// The graph is a slow GET_ROWS and then three layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels) and ADD.
+// usage: fake_cuda_host
+// eager|graphs|series|streams|one-op|deep|uploads|pauses|pairs|throws|throws-deeper|throws-elsewhere RUNS The graph is
+// a slow GET_ROWS and then three layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels) and ADD.
 #include <dlfcn.h>
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,7 +97,7 @@ static int compute(void* backend, struct ggml_cgraph* graph) {
   static void* captured;
   static void* executable;
   static int runs;
-  if (is_scene("eager") || is_scene("one-op") || is_scene("throws"))
+  if (is_scene("eager") || is_scene("one-op") || is_scene("pairs") || is_scene("throws"))
     return (void)backend, evaluate(graph, 0, ggml_graph_n_nodes(graph)), 0;
   for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) runs += ggml_is_empty(ggml_graph_node(graph, i));
   if (is_scene("series")) return compute_as_series(graph, runs++ % kRunsPerCapture == 0);
@@ -115,11 +117,12 @@ static void do_nothing(void) {}
 static void upload(void) { launch(&kUpload); }
 static void synchronize(void) { work_hash = ((uint64_t(*)(void))dlsym(driver, "fakeSynchronize"))(); }
 
-static struct ggml_cgraph* build_graph(void) {
-  struct ggml_context* context = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
+static struct ggml_context* new_context(void) { return ggml_init((struct ggml_init_params){1 << 20, NULL, true}); }
+
+static struct ggml_cgraph* build_graph(struct ggml_context* context, int layers) {
   struct ggml_tensor* x = ggml_get_rows(context, ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8),
                                         ggml_new_tensor_1d(context, GGML_TYPE_I32, 1));
-  for (int layer = 0; layer < (is_scene("one-op") ? 0 : is_scene("deep") ? 33 : 3); ++layer) {
+  for (int layer = 0; layer < layers; ++layer) {
     struct ggml_tensor* weight =
         ggml_format_name(ggml_new_tensor_2d(context, GGML_TYPE_F32, 8, 8), "blk.%d.up.weight", layer);
     struct ggml_tensor* norm =
@@ -134,13 +137,40 @@ static struct ggml_cgraph* build_graph(void) {
 // In a buffer that says it is not the host's.
 static struct ggml_tensor* weights_on_device(void) {
   enum { kIsHostWord = 5 };
-  struct ggml_context* context = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
+  struct ggml_context* context = new_context();
   struct ggml_tensor* weights = ggml_new_tensor_1d(context, GGML_TYPE_F32, 1 << 20);
   ggml_backend_alloc_ctx_tensors_from_buft(context, ggml_backend_cpu_buffer_type());
   void** type = (void**)ggml_backend_cpu_buffer_type();
   type[0] = name_of;
   type[kIsHostWord] = NULL;
   return weights;
+}
+
+static void throw_within_split(ggml_backend_t backend) {
+  struct ggml_context* context = new_context();
+  scene = "throws";
+  if (!setjmp(catcher)) ggml_backend_graph_compute_async(backend, build_graph(context, 3));
+  ggml_free(context);
+  scene = "eager";
+}
+
+__attribute__((noinline)) static void compute_in_deep_frame(ggml_backend_t backend, struct ggml_cgraph* graph) {
+  volatile char frame[4096];
+  frame[0] = (char)ggml_backend_graph_compute(backend, graph);
+  frame[1] = frame[0];
+}
+
+static void* free_backend(void* backend) { return ggml_backend_free(backend), NULL; }
+
+// Returns the backend to go on with.
+static ggml_backend_t throw_and_have_another_thread_free(void** backend) {
+  static void* spare[kBackendWords];
+  memcpy((void*)spare, (const void*)backend, sizeof spare);
+  throw_within_split((ggml_backend_t)backend);
+  pthread_t other;
+  pthread_create(&other, NULL, free_backend, (void*)backend);
+  pthread_join(other, NULL);
+  return (ggml_backend_t)spare;
 }
 
 int main(int argc, char** argv) {
@@ -161,21 +191,31 @@ int main(int argc, char** argv) {
                                   [kSynchronizeWord] = synchronize,
                                   [kComputeWord] = compute};
   backend[kDeviceWord] = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
-  struct ggml_cgraph* graph = build_graph();
-  if (setjmp(catcher)) {
+  struct ggml_cgraph* graph = build_graph(new_context(), is_scene("one-op") ? 0 : is_scene("deep") ? 33 : 3);
+  if (is_scene("throws")) {
+    throw_within_split((ggml_backend_t)backend);
     ggml_backend_free((ggml_backend_t)backend);
     launch(&kAdd);
     return printf("caught %d\n", ggml_is_empty(ggml_graph_node(graph, 1))) < 0;
   }
+  const bool goes_deeper = is_scene("throws-deeper");
+  if (goes_deeper) throw_within_split((ggml_backend_t)backend);
+  ggml_backend_t device =
+      is_scene("throws-elsewhere") ? throw_and_have_another_thread_free(backend) : (ggml_backend_t)backend;
   struct ggml_tensor* weights = is_scene("uploads") ? weights_on_device() : NULL;
+  struct ggml_cgraph* longer = is_scene("pairs") ? build_graph(new_context(), 33) : NULL;
   for (long run = strtol(argv[2], NULL, 10); run > 0; --run) {
-    if (weights)
-      ggml_backend_tensor_set_async((ggml_backend_t)backend, weights, weights->data, 0, ggml_nbytes(weights));
-    if (ggml_backend_graph_compute_async((ggml_backend_t)backend, graph) != GGML_STATUS_SUCCESS) return 1;
+    if (goes_deeper) {
+      compute_in_deep_frame(device, graph);
+      continue;
+    }
+    if (weights) ggml_backend_tensor_set_async(device, weights, weights->data, 0, ggml_nbytes(weights));
+    if (longer) ggml_backend_graph_compute_async(device, longer);
+    if (ggml_backend_graph_compute_async(device, graph) != GGML_STATUS_SUCCESS) return 1;
     if (is_scene("pauses") && run % 7 == 0) usleep(30000);
-    ggml_backend_synchronize((ggml_backend_t)backend);
+    ggml_backend_synchronize(device);
   }
-  ggml_backend_free((ggml_backend_t)backend);
+  ggml_backend_free(device);
   printf("%llx, %d graphs left\n", (unsigned long long)work_hash, *(int*)dlsym(driver, "fakeLiveGraphs"));
   return 0;
 }

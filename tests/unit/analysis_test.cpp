@@ -28,6 +28,22 @@ TEST(CommandLine, ExpandsLlamaBenchsRanges) {
   EXPECT_THAT(CommandLine(command).numbers({"-d", "--n-depth"}), testing::ElementsAre(0, 8, 12, 16, 32, 64, 128));
 }
 
+TEST(Percentile, AWeightCountsLikeSoManyRepeats) {
+  expect_for_all([](const std::vector<std::pair<uint16_t, uint8_t>>& samples) {
+    RC_PRE(!samples.empty());
+    std::vector<float> values;
+    std::vector<float> weights;
+    std::vector<float> repeated;
+    for (const auto& [value, more] : samples) {
+      values.push_back(value);
+      weights.push_back(static_cast<float>(more + 1));
+      repeated.insert(repeated.end(), more + 1U, value);
+    }
+    for (const double fraction : {0.5, 0.99})
+      RC_ASSERT(weighted_percentile(values, weights, fraction) == percentile(repeated, fraction));
+  });
+}
+
 TEST(Percentile, IsTheSmallestValueWithThatShareAtOrBelowIt) {
   expect_for_all([](std::vector<uint16_t> integers) {
     RC_PRE(!integers.empty());

@@ -34,17 +34,18 @@ TEST(Sampler, SpendsItsBudgetAndNoMore) {
 
 TEST(StampPacer, SparesOnlySplitsThatTheHostWaitsFor) {
   constexpr int64_t kTokenNs = 1'000'000;
-  const auto count_stamps = [](int64_t wait_after_ns) {
+  const auto count_stamps = [](int64_t wait_after_ns, int64_t splits_a_wait) {
     StampPacer pacer;
     int stamps = 0;
-    for (int64_t now_ns = 0; now_ns < 100 * kTokenNs; now_ns += kTokenNs) {
-      stamps += pacer.stamps_end(now_ns, false) ? 1 : 0;
-      pacer.saw_wait(now_ns + wait_after_ns);
+    for (int64_t split = 0; split < 200; ++split) {
+      stamps += pacer.stamps_end(split * kTokenNs, false) && split >= 100 ? 1 : 0;
+      if (split % splits_a_wait == 0) pacer.saw_wait(split * kTokenNs + wait_after_ns);
     }
     return stamps;
   };
-  EXPECT_EQ(count_stamps(10'000), 10);
-  EXPECT_EQ(count_stamps(900'000), 100);
+  EXPECT_EQ(count_stamps(10'000, 1), 10);
+  EXPECT_EQ(count_stamps(900'000, 1), 100);
+  EXPECT_EQ(count_stamps(10'000, 2), 100);
 }
 
 TEST(EndGuess, StampsOnlyTheLastCommandBufferAndKnowsWhenItMissed) {

@@ -40,7 +40,7 @@ constexpr std::array<Grouping, 9> kGroupings = {{
       by_direction},
      nullptr},
     {"layer",
-     {[](const Profile& p, const OpGroup& g) { return layer_name(p.layer_of(g)); }, by_direction, true},
+     {[](const Profile& p, const OpGroup& g) { return layer_name(p.layer_of(g)); }, by_direction, true, true},
      nullptr},
     {"shape",
      {[](const Profile& p, const OpGroup& g) { return op_and(p, g, shape_name(p.trace, g)); },
@@ -54,7 +54,9 @@ constexpr std::array<Grouping, 9> kGroupings = {{
       },
       by_direction},
      rows_by_kernel},
-    {"backend", {[](const Profile& p, const OpGroup& g) { return p.trace.strings[g.backend]; }, by_direction}, nullptr},
+    {"backend",
+     {[](const Profile& p, const OpGroup& g) { return p.trace.strings[g.backend]; }, by_direction, false, true},
+     nullptr},
     {"phase", {}, rows_by_phase},
     {"thread", {}, rows_by_thread},
 }};
@@ -88,7 +90,7 @@ void add_ops(const Profile& profile, const Naming& naming, const std::function<b
     row.backends.insert(backend);
     row.methods.insert(method_name(total.method, total.on_device && profile.weighting.estimated > 0));
     row.calls += total.calls;
-    row.total_ns += total.total_ns;
+    row.total_ns += total.total_ns - (naming.merges_nested_ops ? total.nested_ns : 0);
     if (total.wait_known) row.wait_ns = row.wait_ns.value_or(0) + total.wait_ns;
     if (group.declared || profile.trace.imported)
       row.self_ns = row.self_ns.value_or(0) + total.total_ns - total.compile_ns - total.nested_ns - total.wait_ns;
@@ -97,9 +99,9 @@ void add_ops(const Profile& profile, const Naming& naming, const std::function<b
     samples_of_row[row_of_total.back()] += total.samples;
   }
   for (const auto& [row, samples] : samples_of_row) rows[row].durations_ns.reserve(samples);
-  profile.for_each_op([&](uint32_t total, const model::Span& op, Weight /*weight*/, const model::Split& /*split*/) {
+  profile.for_each_op([&](uint32_t total, const model::Span& op, Weight weight, const model::Split& /*split*/) {
     if (row_of_total[total] != kLeftOut)
-      rows[row_of_total[total]].durations_ns.push_back(static_cast<float>(op.duration_ns));
+      rows[row_of_total[total]].add_sample(static_cast<float>(op.duration_ns), weight.calls);
   });
 }
 

@@ -16,10 +16,22 @@ std::array<Cell, 4> spread_of(Row& row) {
     return {row.least_ns ? Cell(*row.least_ns) : Cell(), {}, {}, row.most_ns ? Cell(*row.most_ns) : Cell()};
   if (durations_ns.empty()) return {};
   const auto [least, most] = std::ranges::minmax(durations_ns);
-  return {whole(least), whole(percentile(durations_ns, 0.5)), whole(percentile(durations_ns, 0.99)), whole(most)};
+  const auto at = [&](double fraction) {
+    return whole(row.calls_of_sample.empty() ? percentile(durations_ns, fraction)
+                                             : weighted_percentile(durations_ns, row.calls_of_sample, fraction));
+  };
+  return {whole(least), at(0.5), at(0.99), whole(most)};
 }
 
 }  // namespace
+
+void Row::add_sample(float duration_ns, double its_calls) {
+  if (its_calls != 1) {
+    calls_of_sample.resize(durations_ns.size(), 1);
+    calls_of_sample.push_back(static_cast<float>(its_calls));
+  }
+  durations_ns.push_back(duration_ns);
+}
 
 void Row::add_cost(const std::optional<Cost>& cost) {
   cost_unknown = cost_unknown || !cost;
@@ -86,6 +98,19 @@ double percentile(std::vector<float>& values, double fraction) {
   const auto place = values.begin() + std::max<ptrdiff_t>(rank - 1, 0);
   std::nth_element(values.begin(), place, values.end());
   return *place;
+}
+
+double weighted_percentile(const std::vector<float>& values, const std::vector<float>& weights, double fraction) {
+  std::vector<std::pair<float, float>> weighed;
+  double remaining = 0;
+  for (size_t i = 0; i < values.size(); ++i)
+    remaining += weighed.emplace_back(values[i], i < weights.size() ? weights[i] : 1).second;
+  std::ranges::sort(weighed);
+  remaining *= fraction;
+  for (const auto& [value, weight] : weighed) {
+    if ((remaining -= weight) <= 0) return value;
+  }
+  return weighed.back().first;
 }
 
 }  // namespace opscope::analyze

@@ -21,11 +21,13 @@ struct Row {
   std::optional<double> flops;
   bool cost_unknown = false;
   std::vector<float> durations_ns;
-  bool has_untimed_calls = false;  // in a file of totals, which may still give the extremes
+  std::vector<float> calls_of_sample;  // how many each of the first durations stands for; any later one, for one
+  bool has_untimed_calls = false;      // in a file of totals, which may still give the extremes
   std::optional<int64_t> least_ns;
   std::optional<int64_t> most_ns;
   std::vector<Cell> extra;
 
+  void add_sample(float duration_ns, double its_calls);
   void add_cost(const std::optional<Cost>& cost);
 };
 
@@ -50,5 +52,7 @@ std::string method_name(model::Method method, bool sampled = false);
 
 // By nearest rank. Reorders the values, which must not be empty.
 double percentile(std::vector<float>& values, double fraction);
+// The same where each value stands as often as its weight says, or once if it has none.
+double weighted_percentile(const std::vector<float>& values, const std::vector<float>& weights, double fraction);
 
 }  // namespace opscope::analyze

@@ -92,7 +92,7 @@ Table rows_by_kernel(const Profile& profile) {
       const double ns = weight.time * static_cast<double>(run->duration_ns);
       row.calls += weight.calls;
       row.total_ns += ns;
-      row.durations_ns.push_back(static_cast<float>(run->duration_ns));
+      row.add_sample(static_cast<float>(run->duration_ns), weight.calls);
       usage[entry->second].ns_of_kernel[run->subject] += ns;
       usage[entry->second].ns_of_group[op.subject] += ns;
       add_queueing(trace, *run, usage[entry->second]);
@@ -118,6 +118,7 @@ Table rows_by_kernel(const Profile& profile) {
                      {"shared_bytes", "shared", Unit::kBytes, shown},
                      {"mean_until_submitted_ns", "", Unit::kTime, Column::kDataOnly},
                      {"mean_until_start_ns", "in queue", Unit::kTime, trace.queueing.empty() ? Column::kDataOnly : 3}});
+  table.names_dropped_columns = !usage.empty();
   if (shared_rows)
     table.notes.emplace_back("Kernels joined by + were timed together, as one op. `run --gpu exact` times each.");
   if (usage.empty()) table.notes.emplace_back("This run launched no device kernels, so its ops stand in for them.");

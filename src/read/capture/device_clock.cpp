@@ -52,13 +52,16 @@ void DeviceClock::solve() {
       points_.push_back({window.lower->device_ns, std::midpoint(window.lower->offset_ns, window.upper->offset_ns)});
     }
   }
-  if (!points_.empty()) return;
-  // The best single bound must do, and drift goes unseen.
-  if (!lowers.empty() && !has_prompt_upper) {
+  // Without those, the best single bound must do, and drift goes unseen.
+  if (points_.empty() && !lowers.empty() && !has_prompt_upper) {
     points_ = {std::ranges::max(lowers, {}, &Bound::offset_ns)};
-  } else if (!uppers.empty()) {
+  } else if (points_.empty() && !uppers.empty()) {
     points_ = {std::ranges::min(uppers, {}, &Bound::offset_ns)};
   }
+  // Between points, nothing may run before it was submitted either.
+  std::erase_if(lowers, [&](const Bound& lower) { return offset_ns(lower.device_ns) >= lower.offset_ns; });
+  points_.insert(points_.end(), lowers.begin(), lowers.end());
+  std::ranges::sort(points_, {}, &Bound::device_ns);
 }
 
 int64_t DeviceClock::offset_ns(int64_t device_ns) const {

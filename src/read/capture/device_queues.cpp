@@ -10,11 +10,25 @@ namespace opscope::read {
 namespace {
 
 using capture::stamp::kEnd;
+using capture::stamp::kFirstOpEnd;
 using capture::stamp::kStart;
 using model::SpanKind;
 
 // From the call that launches a graph to its first kernel, on an idle device.
 constexpr int64_t kLaunchLatencyNs = 10'000;
+
+// Between ops, each stamp is launched after the op's first kernel. While the device keeps up, these bounds are tight.
+void saw_launches(const TickClock& host, const capture::DeviceSplit& split, const DeviceRecords& records,
+                  const std::vector<int64_t>& stamps, DeviceClock& clock) {
+  const auto steps = records.launch_steps.find(split.ticket);
+  if (steps == records.launch_steps.end() || stamps.size() != kFirstOpEnd + steps->second.size()) return;
+  capture::Ticks launched = split.submitted;
+  for (size_t op = 0; op < steps->second.size(); ++op) {
+    const int64_t stamp = stamps[kFirstOpEnd + op];
+    launched += steps->second[op];
+    if (stamp >= stamps[kStart] && stamp <= stamps[kEnd]) clock.saw_submitted(stamp, host.ns(launched));
+  }
+}
 
 DeviceClocks align_clocks(const RecordedProcess& process, const DeviceRecords& records,
                           const std::vector<QueueEvent>& events, const model::Trace& trace) {
@@ -36,8 +50,10 @@ DeviceClocks align_clocks(const RecordedProcess& process, const DeviceRecords& r
     const auto last = awaited.find(event.queue);
     if (const auto* stamps = stamps_of(event, records)) {
       DeviceClock& clock = clocks[event.stamped->device];
-      if (event.stamped->start_stamped)
+      if (event.stamped->start_stamped) {
         clock.saw_submitted((*stamps)[kStart], process.clock.ns(event.stamped->submitted));
+        saw_launches(process.clock, *event.stamped, records, *stamps, clock);
+      }
       awaited[event.queue] = {&event, 0};
     } else if (last != awaited.end() && span.kind == SpanKind::kCopy) {
       const model::Copy& copy = trace.copies[span.subject];
@@ -71,9 +87,11 @@ class Queue {
     add_timed(index, start_ns, end_ns - start_ns, method);
   }
 
-  // If the host did not see it end, it is taken to have been like the split before it.
-  void add_unstamped(uint32_t index, int64_t submitted_ns, std::optional<int64_t> end_ns) {
-    const int64_t guess_ns = earliest_start_ns(index, submitted_ns) + last_split_ns_;
+  // If the host did not see it end, it is taken to have been like the last run of its graph, or else the last split.
+  void add_unstamped(uint32_t index, int64_t submitted_ns, std::optional<int64_t> end_ns, int64_t next_wait_end_ns) {
+    const auto twin = last_ns_of_graph_.find(trace_.splits[trace_.spans[index].subject].graph);
+    const int64_t duration_ns = twin == last_ns_of_graph_.end() ? last_split_ns_ : twin->second;
+    const int64_t guess_ns = std::min(earliest_start_ns(index, submitted_ns) + duration_ns, next_wait_end_ns);
     add_timed_end(index, submitted_ns, std::max(end_ns.value_or(guess_ns), submitted_ns), model::Method::kInferred);
   }
 
@@ -111,7 +129,7 @@ class Queue {
 
   void move(uint32_t index, int64_t start_ns, int64_t end_ns, model::Method method) {
     if (trace_.spans[index].kind == SpanKind::kSplit) {
-      last_split_ns_ = end_ns - start_ns;
+      last_ns_of_graph_[trace_.splits[trace_.spans[index].subject].graph] = last_split_ns_ = end_ns - start_ns;
       model::Span submit = trace_.spans[index];
       submit.kind = SpanKind::kTask;
       submit.subject = static_cast<uint32_t>(trace_.strings.intern(model::task::kSubmit));
@@ -133,7 +151,20 @@ class Queue {
   std::vector<uint32_t> untimed_;
   int64_t free_ns_ = 0;
   int64_t last_split_ns_ = 0;
+  std::unordered_map<uint32_t, int64_t> last_ns_of_graph_;
 };
+
+// For each event, when the next wait for its queue ended.
+std::vector<int64_t> next_wait_ends_ns(const std::vector<QueueEvent>& events, const model::Trace& trace) {
+  std::vector<int64_t> ends_ns(events.size());
+  std::map<uint64_t, int64_t> next_of_queue;
+  for (size_t i = events.size(); i-- > 0;) {
+    int64_t& next_ns = next_of_queue.try_emplace(events[i].queue, INT64_MAX).first->second;
+    if (const model::Span& span = trace.spans[events[i].span]; span.kind == SpanKind::kWait) next_ns = span.end_ns();
+    ends_ns[i] = next_ns;
+  }
+  return ends_ns;
+}
 
 }  // namespace
 
@@ -142,6 +173,7 @@ DeviceClocks place_on_devices(const RecordedProcess& process, const DeviceRecord
   std::ranges::stable_sort(events, {}, [&](const QueueEvent& event) { return trace.spans[event.span].start_ns; });
   DeviceClocks clocks = align_clocks(process, records, events, trace);
   const AwaitedEnds awaited_ends(events, records, clocks, trace);
+  const std::vector<int64_t> wait_ends_ns = next_wait_ends_ns(events, trace);
   std::map<std::pair<uint64_t, model::StringId>, Queue> queues;
   std::map<model::StringId, int> queues_of_backend;
   for (const QueueEvent& event : events) {
@@ -171,7 +203,8 @@ DeviceClocks place_on_devices(const RecordedProcess& process, const DeviceRecord
         queue.add_timed_end(event.span, submitted_ns, first_ns);
       }
     } else if (event.stamped && event.stamped->ticket == 0) {
-      queue.add_unstamped(event.span, process.clock.ns(event.stamped->submitted), awaited_ends.of(event.span));
+      queue.add_unstamped(event.span, process.clock.ns(event.stamped->submitted), awaited_ends.of(event.span),
+                          wait_ends_ns[static_cast<size_t>(&event - events.data())]);
     } else {
       if (event.stamped) trace.run.count_lost("splits_without_stamps", 1);
       queue.add_untimed(event.span);

@@ -19,8 +19,9 @@ using Events =
               CallEnd, BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo, DeviceInfo, UnusedInstructions>;
 
 constexpr std::array kTaskNames = {
-    model::task::kSampling,    model::task::kGraphCapture, model::task::kGraphInstantiate, model::task::kGraphUpdate,
-    model::task::kGraphLaunch, model::task::kQueueSubmit,  model::task::kDeviceWait,       model::task::kProgramBuild};
+    model::task::kSampling,    model::task::kGraphCapture, model::task::kGraphInstantiate,
+    model::task::kGraphUpdate, model::task::kGraphLaunch,  model::task::kQueueSubmit,
+    model::task::kDeviceWait,  model::task::kProgramBuild, model::task::kOwnSetUp};
 
 struct Backend {
   model::StringId name{};

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "record/core/session.h"
+#include "record/ggml/scopes.h"
 
 namespace opscope::record::device {
 namespace {
@@ -32,13 +33,24 @@ void note_unsupported_form() {
 
 bool Collector::connect() {
   if (std::exchange(tried_to_connect_, true)) return gpu_ != nullptr;
+  const Ticks start = Clock::now();
   gpu_ = connect_(ring_);
+  ggml::log_task(capture::TaskKind::kOwnSetUp, start);
   if (gpu_) graphs_.emplace(*gpu_);
   return gpu_ != nullptr;
 }
 
+bool Collector::build_before_launch(CapturedGraph& captured) {
+  if (captured.clone_is_current) return captured.can_clone;
+  const Ticks start = Clock::now();
+  const bool built = graphs_->build_clone(captured);
+  ggml::log_task(capture::TaskKind::kOwnSetUp, start);
+  return built;
+}
+
 void Collector::begin_split(const ggml::DeviceSplit& split) {
   split_ = {};
+  is_in_split_ = true;
   split_.lane = &split.lane;
   split_.library = &split.library;
   split_.graph = &split.graph;
@@ -54,6 +66,7 @@ void Collector::begin_split(const ggml::DeviceSplit& split) {
 
 // What became of its executables is not known.
 void Collector::abandon_split() {
+  is_in_split_ = false;
   nodes_.stop();
   if (gpu_) graphs_.emplace(*gpu_);
 }
@@ -148,7 +161,7 @@ void Collector::begin_graphs(GpuExecutable first, GpuStream stream) {
     if (split_.clone_afterwards)
       timing = OpTiming::kNone;
     else
-      graphs_->build_clone(*captured);
+      build_before_launch(*captured);
   }
   take_ticket(mode_ == Mode::kExact || (split_.follows_uploads && timing == OpTiming::kNone));
   split_.record.timing = timing;
@@ -163,7 +176,7 @@ GpuExecutable Collector::before_graph_launch(GpuExecutable executable, GpuStream
   if (split_.unsupported || captured->op_ends.empty()) return executable;
   split_.next_slot += captured->slot_count();
   if (mode_ == Mode::kExact) return executable;
-  if (!graphs_->build_clone(*captured) ||
+  if (!build_before_launch(*captured) ||
       (captured->head_ops > 0 &&
        !gpu_->launch_before(captured->head, captured->clone, stream, !std::exchange(captured->clone_has_run, true)))) {
     captured->can_clone = false;
@@ -225,6 +238,7 @@ void Collector::build_clones() {
 }
 
 void Collector::end_split() {
+  is_in_split_ = false;
   if (!split_.capturing) end_op();
   nodes_.stop();
   if (!split_.stamped) return;

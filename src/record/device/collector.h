@@ -23,6 +23,7 @@ class Collector {
   void begin_split(const ggml::DeviceSplit& split);
   void end_split();
   void abandon_split();
+  bool is_in_split() const { return is_in_split_; }
   void saw_wait(int64_t start_ns) { pacer_.saw_wait(start_ns); }
 
   void before_launch(GpuStream stream);
@@ -60,6 +61,7 @@ class Collector {
   };
 
   bool connect();
+  bool build_before_launch(CapturedGraph& captured);
   Sampler::Choice begin_work(GpuStream stream, bool as_graph);
   void take_ticket(bool stamp_on_stream);
   void end_op();
@@ -76,6 +78,7 @@ class Collector {
   std::unique_ptr<Gpu> gpu_;
   std::optional<GraphStore> graphs_;
   bool tried_to_connect_ = false;
+  bool is_in_split_ = false;
   Sampler sampler_;
   StampPacer pacer_;
   Split split_;

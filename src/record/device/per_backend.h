@@ -34,10 +34,16 @@ class PerBackend {
     return nullptr;
   }
 
+  // A collector whose split is still open belongs to another thread, which an exception has taken out of that split.
+  // It is left for that thread to find.
   void release(const ggml::abi::Backend* backend) {
     for (Instance& instance : instances_) {
       if (instance.backend.load(std::memory_order_acquire) != backend) continue;
-      delete std::exchange(instance.collector, nullptr);
+      Collector* collector = std::exchange(instance.collector, nullptr);
+      if constexpr (requires { collector->is_in_split(); }) {
+        if (collector && collector->is_in_split()) collector = nullptr;
+      }
+      delete collector;
       instance.backend.store(nullptr, std::memory_order_release);
     }
   }

@@ -14,14 +14,16 @@ class StampPacer {
   static constexpr int64_t kEndPeriodNs = 10'000'000;
   // A wait that begins later may find the work long done.
   static constexpr int64_t kPromptNs = 200'000;
+  // A program that waits for only some of its splits has them all stamped.
+  static constexpr uint64_t kWatchedInARow = 8;
 
   bool stamps_start(int64_t now_ns, bool required) { return is_due(last_start_ns_, kStartPeriodNs, now_ns, required); }
 
-  // Call for every split. The program is taken to treat it as it did the one before.
+  // Call for every split. The program is taken to treat it as it did those before.
   bool stamps_end(int64_t now_ns, bool required) {
     submitted_ns_ = now_ns;
-    const bool is_watched = std::exchange(was_awaited_promptly_, false);
-    return is_due(last_end_ns_, kEndPeriodNs, now_ns, required || !is_watched);
+    watched_in_a_row_ = std::exchange(was_awaited_promptly_, false) ? watched_in_a_row_ + 1 : 0;
+    return is_due(last_end_ns_, kEndPeriodNs, now_ns, required || watched_in_a_row_ < kWatchedInARow);
   }
 
   void saw_wait(int64_t start_ns) {
@@ -38,6 +40,7 @@ class StampPacer {
   int64_t last_start_ns_ = 0;
   int64_t last_end_ns_ = 0;
   int64_t submitted_ns_ = 0;
+  uint64_t watched_in_a_row_ = 0;
   bool was_awaited_promptly_ = false;
 };
 

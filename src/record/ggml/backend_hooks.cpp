@@ -76,13 +76,13 @@ int hand_over(Original<Compute> original, const DeviceSplit& work, Backend* back
 
 int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph) {
   if (hooks_are_withdrawn()) restore(original.module, backend);
+  leave_abandoned_graph();
   const GraphScope whole;
   const Outermost outermost(this_thread.split);
   Lane* lane = outermost && graph->node_count > 0 ? begin_activity(false) : nullptr;
   const Library* library = lane ? Library::of(original.module) : nullptr;
   if (!library) return original.call(backend, graph);
 
-  drop_abandoned_split();
   const std::string_view name = library->backend_name(backend);
   const auto when = is_asynchronous(*library, backend) ? SplitScope::Nodes::kLast : SplitScope::Nodes::kFirst;
   SplitScope split(*lane, *library, announce_backend(*lane, *library, backend), *graph, when);
@@ -170,6 +170,7 @@ Backend* on_create(Original<Backend*(abi::Device*, const char*)> original, abi::
 }
 
 int on_compute_scheduled(Original<int(abi::Scheduler*, Graph*)> original, abi::Scheduler* scheduler, Graph* graph) {
+  leave_abandoned_graph();
   Lane* lane = event_lane();
   const Library* library = lane ? Library::of(original.module) : nullptr;
   if (lane && !library) return original.call(scheduler, graph);
@@ -180,6 +181,7 @@ int on_compute_scheduled(Original<int(abi::Scheduler*, Graph*)> original, abi::S
 }
 
 int on_compute_directly(Original<Compute> original, Backend* backend, Graph* graph) {
+  leave_abandoned_graph();
   Lane* lane = this_thread.graph ? nullptr : event_lane();
   const Library* library = lane ? Library::of(original.module) : nullptr;
   if (lane && !library) return original.call(backend, graph);

@@ -31,6 +31,12 @@ inline void drop_abandoned_split() {
   if (auto* abandon = std::exchange(this_thread.abandon_split, nullptr)) abandon();
 }
 
+// A collector's split hands no graph to a backend. So a call that does is in no other, however deep its frame is.
+inline void leave_abandoned_graph() {
+  if (this_thread.abandon_split) this_thread.graph = this_thread.split = nullptr;
+  drop_abandoned_split();
+}
+
 // The backends that this thread has given work since it last waited for them. ggml waits a dozen times a token for
 // one that has none, and those waits are not worth their records.
 class BusyBackends {

@@ -88,7 +88,13 @@ void SplitTimer::before_end(VkCommandBuffer commands) {
   if (end_guess_.may_be_at_end()) stamp_end(commands);
 }
 
+void SplitTimer::abandon_split() {
+  lane_ = nullptr;
+  nodes_.stop();
+}
+
 void SplitTimer::end_split() {
+  Lane& lane = *std::exchange(lane_, nullptr);
   nodes_.stop();
   if (record_.ticket == 0) return;
   // ggml may leave its last command buffer open, for the copy that follows.
@@ -104,9 +110,9 @@ void SplitTimer::end_split() {
   }
   if (open_.has_launches && nodes_.was_followed()) {
     record_.timing = capture::OpTiming::kIntervals;
-    record_.plan = plan_.announce(*lane_, *this);
+    record_.plan = plan_.announce(lane, *this);
   }
-  lane_->events.add(record_);
+  lane.events.add(record_);
   pending_.push_back(std::move(open_));
 }
 

@@ -20,7 +20,8 @@ class SplitTimer final : device::KernelCatalogue {
 
   void begin_split(const ggml::DeviceSplit& split);
   void end_split();
-  void abandon_split() { nodes_.stop(); }
+  void abandon_split();
+  bool is_in_split() const { return lane_ != nullptr; }
   // Call it when the device has finished all that it was given.
   void harvest();
 
