@@ -19,6 +19,11 @@ BYTES_READ = "dram__bytes_read.sum"
 MULTIPLY_ADDS_A_CYCLE = "sm__sass_thread_inst_executed_op_ffma_pred_on.sum.peak_sustained"
 CYCLES_A_SECOND = "sm__cycles_elapsed.avg.per_second"
 
+# likwid-bench's own kernels read two arrays at most, and some processors get more from memory with several.
+FOUR_STREAMS = "STREAMS 4\nTYPE DOUBLE\nFLOPS 0\nBYTES 32\nLOOP 8\n" + "".join(
+    f"vmovapd ymm1, [STR{stream} + GPR1*8 + {offset}]\n" for stream in range(4) for offset in (0, 32)
+)
+
 TORCH = """
 import torch, triton.testing as t
 def ms(work): return t.do_bench(work, return_mode="min")
@@ -38,21 +43,23 @@ def peak(on_cpu: bool) -> dict[str, float]:
 
 def likwid(kernel: str, size: str, iterations: int, unit: str) -> float:
     group = f"N:{size}:{len(os.sched_getaffinity(0))}"
-    output = subprocess.run(
-        ["likwid-bench", "-t", kernel, "-w", group, "-i", str(iterations)], capture_output=True, text=True
-    )
+    huge_pages = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "four_streams.ptt").write_text(FOUR_STREAMS)
+        command = ["likwid-bench", "-t", kernel, "-w", group, "-i", str(iterations)]
+        output = subprocess.run(command, cwd=folder, env=huge_pages, capture_output=True, text=True)
     return float(re.findall(rf"{unit}/s:\s+([\d.]+)", output.stdout)[0]) / 1000
 
 
 def on_cpu() -> list[Comparison]:
-    """The best of seven turns each, as a roof is a best case."""
+    """A roof is a best case, so each side gets its best of five turns."""
     turns = [
         (
             peak(True),
-            max(likwid(kernel, "512MB", 4, "MByte") for kernel in ("load_avx", "ddot_avx", "triad_avx_fma")),
+            max(likwid(kernel, "512MB", 2, "MByte") for kernel in 3 * ["load_avx", "ddot_avx", *2 * ["four_streams"]]),
             likwid("peakflops_sp_avx_fma", "32kB", 100_000, "MFlops"),
         )
-        for _ in range(7)
+        for _ in range(5)
     ]
     return [
         ("memory GB/s", max(turn[0]["memory"] for turn in turns), max(turn[1] for turn in turns)),
