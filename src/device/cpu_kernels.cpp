@@ -6,6 +6,8 @@
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 #include <array>
@@ -64,6 +66,9 @@ void multiply_tiles(uint64_t rounds) {
           "v28");                                                                                                 \
   }
 
+// An instruction by its code, which an assembler takes whatever chip it builds for. Both its sources are v28.
+#define OPSCOPE_ENCODED_LOOP(opcode) OPSCOPE_LOOP(".inst " #opcode " | (28 << 16) | (28 << 5) | \\r")
+
 #endif
 
 template <size_t kBytes>
@@ -95,13 +100,13 @@ __attribute__((target("avx"))) void read_avx(const char* memory, size_t bytes, s
 
 std::vector<ArithmeticLoop> arithmetic_loops() {
   std::vector<ArithmeticLoop> loops;
-#if defined(__x86_64__)
-  const auto add = [&](bool present, std::string_view kind, double operations, void (*run)(uint64_t)) {
+  [[maybe_unused]] const auto add = [&](bool present, std::string_view kind, double operations, void (*run)(uint64_t)) {
     if (present) loops.push_back({kind, run, kChains * operations});
   };
+  // Without instructions of their own, half-precision numbers are widened and multiplied as f32.
+#if defined(__x86_64__)
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   const bool avx512 = __builtin_cpu_supports("avx512bw");
-  // Without instructions of their own, half-precision numbers are widened and multiplied as f32.
   for (const std::string_view kind : {roof::kF32, roof::kF16}) {
     add(avx2 && !avx512, kind, 16, OPSCOPE_LOOP("vfmadd231ps %%ymm14, %%ymm15, %%ymm\\r"));
     add(avx512, kind, 32, OPSCOPE_LOOP("vfmadd231ps %%zmm14, %%zmm15, %%zmm\\r"));
@@ -117,7 +122,12 @@ std::vector<ArithmeticLoop> arithmetic_loops() {
       OPSCOPE_LOOP("vpdpbusd %%zmm14, %%zmm15, %%zmm\\r"));
   add(may_use_tiles(), roof::kInt8, 2.0 * 16 * 16 * 64 * 6 / kChains, multiply_tiles);
 #elif defined(__aarch64__)
-  loops.push_back({roof::kF32, OPSCOPE_LOOP("fmla v\\r\\().4s, v28.4s, v28.4s"), kChains * 8});
+  for (const std::string_view kind : {roof::kF32, roof::kF16})
+    add(true, kind, 8, OPSCOPE_LOOP("fmla v\\r\\().4s, v28.4s, v28.4s"));
+  add(getauxval(AT_HWCAP) & HWCAP_ASIMDHP, roof::kF16, 16, OPSCOPE_ENCODED_LOOP(0x4e400c00));  // fmla .8h
+  add(true, roof::kInt8, 16, OPSCOPE_LOOP("smlal v\\r\\().8h, v28.8b, v28.8b"));
+  add(getauxval(AT_HWCAP) & HWCAP_ASIMDDP, roof::kInt8, 32, OPSCOPE_ENCODED_LOOP(0x4e809400));  // sdot
+  add(getauxval(AT_HWCAP2) & HWCAP2_I8MM, roof::kInt8, 64, OPSCOPE_ENCODED_LOOP(0x4e80a400));   // smmla
 #endif
   return loops;
 }
