@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from test_diff import diff
 from test_import import IMPORTS, finding_ids, phases, times
@@ -105,6 +106,12 @@ def test_rows_that_share_their_line_are_read_or_counted():
     assert report(saved(broken))["summary"]["lost"] == {"unparsed_lines": 1}
 
 
+def test_rows_lost_from_a_block_are_noticed():
+    block = "Vulkan Timings:\nADD: 3 x 3.33333 us\nMUL: 10 x 1 us\nTotal time: 20 us.\n"
+    assert "missing-rows" not in note_ids(report(saved(2 * block)))
+    assert "missing-rows" in note_ids(report(saved(block + block.replace("MUL: 10 x 1 us\n", ""))))
+
+
 def test_the_servers_padded_labels_of_2024():
     line = "INFO [  print_timings] prompt eval time     =  15.62 ms / 12 tokens | tid=1\n"
     assert phases(report(saved(line))) == {"prompt eval": 15_620_000}
@@ -142,3 +149,29 @@ def test_events_on_lines_and_categories_that_kineto_also_has():
 
 def test_a_trace_of_annotations_says_where_to_see_them():
     assert "only-tasks" in note_ids(report(saved(json.dumps([span("step", 0, 100, "user_annotation")]))))
+
+
+@pytest.mark.parametrize("shapes", [([64, 1], [1, 32]), ([32], [5, 1, 1]), ([8, 4], []), ([2, 1, 4], [3, 1])])
+def test_a_broadcast_sum_has_an_operation_for_each_result(shapes):
+    event = span("aten::add", 0, 100, "cpu_op") | {"args": {"Input Dims": shapes, "Input type": ["float", "float"]}}
+    (row,) = report(saved(json.dumps({"schemaVersion": 1, "traceEvents": [event]})))["rows"]
+    assert row["flops"] == np.prod(np.broadcast_shapes(*shapes))
+
+
+@pytest.mark.parametrize(
+    ("op", "listed", "a", "b"),
+    [
+        ("MatMul", [[64, 32], [32]], (64, 32), (32,)),
+        ("MatMul", [[32], [32, 8]], (32,), (32, 8)),
+        ("MatMul", [[4, 32]], (4, 32), (32, 8)),
+        ("Gemm", [[4, 32], [1, 8]], (4, 32), (32, 8)),
+        ("Gemm", [[4, 32], [8, 32], [8]], (4, 32), (32, 8)),
+    ],
+)
+def test_onnx_products_of_vectors_and_of_packed_weights(op, listed, a, b):
+    a, b = np.ones(a, np.float32), np.ones(b, np.float32)
+    result = a @ b
+    args = {"op_name": op, "provider": "CPUExecutionProvider", "input_type_shape": [{"float": dims} for dims in listed]}
+    args["output_type_shape"] = [{"float": result.shape}]
+    (row,) = report(saved(json.dumps([span("p_kernel_time", 0, 100, "Node") | {"args": args}])))["rows"]
+    assert (row["flops"], row["bytes"]) == (2 * result.sum(), a.nbytes + b.nbytes + result.nbytes)

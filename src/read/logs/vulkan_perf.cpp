@@ -108,12 +108,11 @@ class VulkanPerfReader : public LogReader {
       importer_.add_format("vulkan-perf");
       ++importer_.trace.imported.tallied_graphs;
       in_block_ = true;
+      block_ns_ = 0;
       return;
     }
-    if (Cursor footer(line); in_block_ && footer.skip("Total time:") && footer.time_ns()) {
-      in_block_ = false;
-      prints_footers_ = true;
-      return;
+    if (Cursor footer(line); in_block_ && footer.skip("Total time:")) {
+      if (const std::optional<int64_t> total_ns = footer.time_ns()) return take_footer(*total_ns);
     }
     if (in_block_) line = from_first_op(line);
     const size_t colon = line.rfind(": ");
@@ -131,12 +130,24 @@ class VulkanPerfReader : public LogReader {
     if (!total_ns) return importer_.reject(line);
     importer_.add_format("vulkan-perf");
     prints_footers_ = prints_footers_ || has_total || contains(line, "GFLOPS");
+    block_ns_ += static_cast<double>(*total_ns);
     importer_.add_tally(group_of(line.substr(0, colon)), true, *calls, *total_ns);
   }
 
   void finish() override { end_block(); }
 
  private:
+  // The footer is the sum of the rows, and each is rounded to six digits.
+  void take_footer(int64_t total_ns) {
+    constexpr double kLeastShare = 0.999;
+    in_block_ = false;
+    prints_footers_ = true;
+    if (block_ns_ >= kLeastShare * static_cast<double>(total_ns)) return;
+    importer_.trace.run.add_note("missing-rows",
+                                 "The rows of a block of Vulkan timings add up to less than its total, so the log has "
+                                 "lost some. Shares are of the rows that are left.");
+  }
+
   void end_block() {
     if (in_block_ && (prints_footers_ || !importer_.has_data()))
       importer_.mark_incomplete("a block of Vulkan timings breaks off before its total");
@@ -158,6 +169,7 @@ class VulkanPerfReader : public LogReader {
   }
 
   std::unordered_map<std::string, uint32_t> groups_;
+  double block_ns_ = 0;
   bool in_block_ = false;
   bool prints_footers_ = false;
 };

@@ -91,6 +91,20 @@ Operand operand_of(const Json& dims, std::string_view type) {
   return operand;
 }
 
+// The result of an op on each element, where an extent of one stretches to match the others'.
+Operand broadcast(const Operands& inputs) {
+  Operand result = std::ranges::max(inputs, {}, &Operand::elements);
+  for (const Operand& input : inputs) {
+    if (input.dims.size() > result.dims.size())
+      result.dims.insert(result.dims.begin(), input.dims.size() - result.dims.size(), 1);
+    for (size_t axis = 0; axis < input.dims.size(); ++axis) {
+      int64_t& extent = result.dims[result.dims.size() - 1 - axis];
+      if (extent == 1) extent = input.from_end(axis);
+    }
+  }
+  return result;
+}
+
 void label(const Operands& inputs, OpFacts& facts) {
   constexpr size_t kMostShown = 3;
   std::vector<std::string> shapes;
@@ -164,7 +178,7 @@ void describe_torch_op(const Json& args, OpFacts& facts) {
              (op == "cudnn_convolution" || op == "miopen_convolution" || op == "mkldnn_convolution")) {
     describe_convolution(inputs, args["Concrete Inputs"], op == "cudnn_convolution" ? 2 : 3, facts);
   } else if (const std::string_view like = look_up(kElementwise, op); !like.empty()) {
-    set_cost(like, std::ranges::max(inputs, {}, &Operand::elements), inputs, facts);
+    set_cost(like, broadcast(inputs), inputs, facts);
   }
 }
 
@@ -188,7 +202,10 @@ void describe_onnx_op(const Json& args, OpFacts& facts) {
         a.dims.size() >= 2 && a.from_end(1) != result.from_end(1) && a.from_end(0) == result.from_end(1)
             ? a.from_end(1)
             : a.from_end(0);
-    const bool lists_both = inputs.size() > 1 && inputs[1].dims.size() >= 2;
+    // A Gemm's bias then comes second.
+    const bool lists_both = inputs.size() > 1 && (op.ends_with("matmul") || inputs.size() > 2 ||
+                                                  inputs[1].elements() == static_cast<double>(shared) *
+                                                                              static_cast<double>(result.from_end(0)));
     set_product(result, a, lists_both ? inputs[1] : Operand{{shared, result.from_end(0)}, a.type}, shared, facts);
   } else if ((op == "conv" || op == "fusedconv") && inputs.size() > 1 && inputs[1].dims.size() == 4) {
     set_cost("CONV_2D", result, {inputs[1], inputs[0]}, facts);
