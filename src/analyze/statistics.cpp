@@ -16,6 +16,26 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+double percentile(std::vector<float>& values, double fraction) {
+  const auto rank = static_cast<ptrdiff_t>(std::ceil(fraction * static_cast<double>(values.size())));
+  const auto place = values.begin() + std::max<ptrdiff_t>(rank - 1, 0);
+  std::nth_element(values.begin(), place, values.end());
+  return *place;
+}
+
+double weighted_percentile(const std::vector<float>& values, const std::vector<float>& weights, double fraction) {
+  std::vector<std::pair<float, float>> weighed;
+  double remaining = 0;
+  for (size_t i = 0; i < values.size(); ++i)
+    remaining += weighed.emplace_back(values[i], i < weights.size() ? weights[i] : 1).second;
+  std::ranges::sort(weighed);
+  remaining *= fraction;
+  for (const auto& [value, weight] : weighed) {
+    if ((remaining -= weight) <= 0) return value;
+  }
+  return weighed.back().first;
+}
+
 double variance(std::span<const double> values) {
   const double centre = mean(values);
   double sum = 0;

@@ -9,6 +9,10 @@ namespace opscope::analyze {
 // None of these takes an empty list.
 double mean(std::span<const double> values);
 double median(std::vector<double> values);
+// By nearest rank. Reorders the values.
+double percentile(std::vector<float>& values, double fraction);
+// The same where each value stands as often as its weight says, or once if it has none.
+double weighted_percentile(const std::vector<float>& values, const std::vector<float>& weights, double fraction);
 // Of a sample; 0 for a single value.
 double variance(std::span<const double> values);
 

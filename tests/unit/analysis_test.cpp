@@ -5,8 +5,8 @@
 
 #include "analyze/command_line.h"
 #include "analyze/names.h"
+#include "analyze/statistics.h"
 #include "analyze/tables/remainders.h"
-#include "analyze/tables/row_set.h"
 #include "property.h"
 #include "trace_builder.h"
 

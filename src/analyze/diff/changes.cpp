@@ -33,19 +33,27 @@ using RowValues = std::array<std::vector<double>, 2>;  // by side, then run
 // Most noise speeds up or slows down all of a run's ops alike. This is that factor for each run: the median, over the
 // larger rows, of a row's time against its usual. Empty if there are too few rows or runs to tell.
 RowValues speeds_of_runs(const std::vector<RowValues>& rows, double total_ns) {
-  std::array<std::vector<std::vector<double>>, 2> ratios;
+  std::array<std::vector<std::vector<float>>, 2> ratios;
+  std::vector<float> weights;
   for (const RowValues& row : rows) {
     const double usual_ns = median(row[0] + row[1]);
     if (usual_ns < 0.02 * total_ns || std::ranges::min(row[0] + row[1]) <= 0) continue;
+    weights.push_back(static_cast<float>(usual_ns));
     for (size_t side = 0; side < 2; ++side) {
       ratios[side].resize(row[side].size());
-      for (size_t run = 0; run < row[side].size(); ++run) ratios[side][run].push_back(row[side][run] / usual_ns);
+      for (size_t run = 0; run < row[side].size(); ++run)
+        ratios[side][run].push_back(static_cast<float>(row[side][run] / usual_ns));
     }
   }
   RowValues speeds;
-  if (ratios[0].size() < 3 || ratios[1].size() < 3 || ratios[0][0].size() < 4) return speeds;
-  for (size_t side = 0; side < 2; ++side)
-    std::ranges::transform(ratios[side], std::back_inserter(speeds[side]), median);
+  if (ratios[0].size() < 3 || ratios[1].size() < 3 || weights.size() < 4) return speeds;
+  // Larger rows are steadier. But none counts for more than the third largest, or it could be its own measure.
+  std::array<float, 3> largest{};
+  std::ranges::partial_sort_copy(weights, largest, std::greater());
+  for (float& weight : weights) weight = std::min(weight, largest.back());
+  for (size_t side = 0; side < 2; ++side) {
+    for (const std::vector<float>& run : ratios[side]) speeds[side].push_back(weighted_percentile(run, weights, 0.5));
+  }
   return speeds;
 }
 
@@ -103,23 +111,25 @@ std::vector<Change> changes_by_row(const Sample& a, const Sample& b) {
   const std::map<Label, std::string> names = match_labels(labels_of(a), labels_of(b));
   struct Side {
     std::vector<double> values;
+    std::vector<double> undisturbed;
     std::set<std::string> details;
   };
   std::map<std::string, std::array<Side, 2>> rows;
-  for (const auto& [label, name] : names)
-    rows[name] = {Side{std::vector<double>(a.runs.size()), {}}, Side{std::vector<double>(b.runs.size()), {}}};
+  const auto zeros = [](const Sample& sample) { return std::vector<double>(sample.runs.size()); };
+  for (const auto& [label, name] : names) rows[name] = {Side{zeros(a), zeros(a), {}}, Side{zeros(b), zeros(b), {}}};
   for (size_t side = 0; side < 2; ++side) {
     const std::vector<Measures>& runs = (side == 0 ? a : b).runs;
     for (size_t run = 0; run < runs.size(); ++run) {
       for (const auto& [label, measure] : runs[run]) {
         Side& row = rows[names.at(label)][side];
         row.values[run] += measure.ns_per_token;
+        row.undisturbed[run] += measure.undisturbed_ns_per_token;
         row.details.insert(measure.details.begin(), measure.details.end());
       }
     }
   }
   std::vector<RowValues> values;
-  for (const auto& [name, sides] : rows) values.push_back({sides[0].values, sides[1].values});
+  for (const auto& [name, sides] : rows) values.push_back({sides[0].undisturbed, sides[1].undisturbed});
   const RowValues speeds = speeds_of_runs(values, mean(a.totals_ns));
   std::vector<Change> changes;
   for (const auto& [name, sides] : rows) {

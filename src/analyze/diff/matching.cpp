@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analyze/names.h"
+#include "analyze/statistics.h"
 #include "analyze/tables/remainders.h"
 
 namespace opscope::analyze {
@@ -78,6 +79,19 @@ std::string name_of(const Label& roles) {
   return fmt::format("{}{}{}", fmt::join(ops, "+"), places.empty() ? "" : " ", fmt::join(places, "+"));
 }
 
+// For each of the profile's totals, its median call against its mean one; 1 where calls were not timed one by one.
+std::vector<double> medians_over_means(const Profile& profile) {
+  std::vector<std::vector<double>> durations_ns(profile.totals.size());
+  profile.for_each_op([&](uint32_t total, const model::Span& op, Weight /*weight*/, const model::Split& /*split*/) {
+    durations_ns[total].push_back(static_cast<double>(op.duration_ns));
+  });
+  std::vector<double> ratios;
+  std::ranges::transform(durations_ns, std::back_inserter(ratios), [](const std::vector<double>& calls) {
+    return calls.empty() || mean(calls) == 0 ? 1 : median(calls) / mean(calls);
+  });
+  return ratios;
+}
+
 }  // namespace
 
 Measures measure(const Profile& profile, std::string_view key) {
@@ -86,24 +100,31 @@ Measures measure(const Profile& profile, std::string_view key) {
   for (const Stage& stage : profile.stages) tokens += stage.units();
   Measures measures;
   if (tokens == 0) return measures;
-  for (const OpTotal& total : profile.totals) {
+  const auto add = [&](const Label& label, double ns, double undisturbed_share = 1) {
+    Measure& sum = measures[label];
+    sum.ns_per_token += ns / tokens;
+    sum.undisturbed_ns_per_token += undisturbed_share * ns / tokens;
+  };
+  const std::vector<double> undisturbed_shares = medians_over_means(profile);
+  for (size_t index = 0; index < profile.totals.size(); ++index) {
+    const OpTotal& total = profile.totals[index];
     const model::OpGroup& group = profile.group_of(total);
     Label label;
     for (const uint32_t node : group.nodes) label.push_back(role_of(profile, group, node, key));
     if (key == "layer") label.resize(1);
-    measures[label].ns_per_token += (total.total_ns - total.compile_ns) / tokens;
-    if (total.compile_ns > 0) measures[{{"(compiling)", ""}}].ns_per_token += total.compile_ns / tokens;
+    // Calls without a shape may differ in size, and then their median says nothing of their sum.
+    const bool calls_are_alike = total.cost && !group.declared;
+    add(label, total.total_ns - total.compile_ns, calls_are_alike ? undisturbed_shares[index] : 1);
+    if (total.compile_ns > 0) add({{"(compiling)", ""}}, total.compile_ns);
     measures[label].details.insert(detail_of(trace, group, key));
   }
   for (const uint32_t index : profile.copy_spans) {
     const model::Span& span = trace.spans[index];
-    measures[{{copy_name(trace.copies[span.subject].direction), ""}}].ns_per_token +=
-        static_cast<double>(span.duration_ns) / tokens;
+    add({{copy_name(trace.copies[span.subject].direction), ""}}, static_cast<double>(span.duration_ns));
   }
   for (const Stage& stage : profile.stages) {
     if (profile.filter.picks_rows()) break;
-    for (const Remainder& remainder : remainders_of(profile, stage))
-      measures[{{remainder.name, ""}}].ns_per_token += remainder.ns / tokens;
+    for (const Remainder& remainder : remainders_of(profile, stage)) add({{remainder.name, ""}}, remainder.ns);
   }
   return measures;
 }

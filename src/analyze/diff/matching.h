@@ -19,7 +19,8 @@ using Label = std::vector<Role>;
 
 struct Measure {
   double ns_per_token = 0;
-  std::set<std::string> details;  // backend, types and kernels
+  double undisturbed_ns_per_token = 0;  // had each op's calls all taken its median
+  std::set<std::string> details;        // backend, types and kernels
 };
 using Measures = std::map<Label, Measure>;
 

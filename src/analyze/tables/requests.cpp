@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analyze/command_line.h"
-#include "analyze/tables/row_set.h"
+#include "analyze/statistics.h"
 #include "analyze/tables/serving.h"
 
 namespace opscope::analyze {

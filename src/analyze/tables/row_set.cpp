@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analyze/statistics.h"
+
 namespace opscope::analyze {
 namespace {
 
@@ -91,26 +93,6 @@ Table RowSet::to_table(const std::string& name_header, double whole_ns, const st
 std::string method_name(model::Method method, bool sampled) {
   constexpr std::array kNames = {"host clock", "device stamps", "kernel trace", "inferred", "stepped", "imported"};
   return std::string(kNames[static_cast<size_t>(method)]) + (sampled ? " (sampled)" : "");
-}
-
-double percentile(std::vector<float>& values, double fraction) {
-  const auto rank = static_cast<ptrdiff_t>(std::ceil(fraction * static_cast<double>(values.size())));
-  const auto place = values.begin() + std::max<ptrdiff_t>(rank - 1, 0);
-  std::nth_element(values.begin(), place, values.end());
-  return *place;
-}
-
-double weighted_percentile(const std::vector<float>& values, const std::vector<float>& weights, double fraction) {
-  std::vector<std::pair<float, float>> weighed;
-  double remaining = 0;
-  for (size_t i = 0; i < values.size(); ++i)
-    remaining += weighed.emplace_back(values[i], i < weights.size() ? weights[i] : 1).second;
-  std::ranges::sort(weighed);
-  remaining *= fraction;
-  for (const auto& [value, weight] : weighed) {
-    if ((remaining -= weight) <= 0) return value;
-  }
-  return weighed.back().first;
 }
 
 }  // namespace opscope::analyze

@@ -50,9 +50,4 @@ class RowSet {
 
 std::string method_name(model::Method method, bool sampled = false);
 
-// By nearest rank. Reorders the values, which must not be empty.
-double percentile(std::vector<float>& values, double fraction);
-// The same where each value stands as often as its weight says, or once if it has none.
-double weighted_percentile(const std::vector<float>& values, const std::vector<float>& weights, double fraction);
-
 }  // namespace opscope::analyze

@@ -1,0 +1,81 @@
+// What stands out against the rest of a run, on synthetic runs whose speeds differ by more than the change.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <functional>
+
+#include "analyze/diff/changes.h"
+#include "trace_builder.h"
+
+namespace opscope::analyze {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+using testing::Pair;
+
+// The time of each op's call, given the run's index and the token's.
+using Timing = std::function<std::vector<double>(int run, int token)>;
+
+Sample runs_of(const Timing& timing) {
+  Sample sample;
+  for (int run = 0; run < 4; ++run) {
+    TraceBuilder b;
+    std::vector<uint32_t> groups;
+    for (size_t op = 0; op < timing(0, 0).size(); ++op) {
+      const uint32_t weight = b.input("w" + std::to_string(op) + ".weight", {32, 32, 1, 1});
+      groups.push_back(b.group({b.node("MUL_MAT", "", {32, 1, 1, 1}, {weight, b.input("x", {32, 1, 1, 1})})}));
+    }
+    for (int token = 0; token < 9; ++token) {
+      std::vector<TraceBuilder::Op> ops;
+      for (const double us : timing(run, token))
+        ops.push_back({groups[ops.size()], static_cast<int64_t>(us * (1000 + 200 * run))});
+      b.batch(1, token);
+      b.split("CPU", ops);
+    }
+    sample.runs.push_back(measure(b.profile(), "weight"));
+    sample.totals_ns.push_back(b.profile().rows_ns / 9);
+  }
+  return sample;
+}
+
+std::map<std::string, int64_t> percents_standing_out(const Timing& a, const Timing& b) {
+  std::map<std::string, int64_t> percents;
+  for (const Change& change : changes_by_row(runs_of(a), runs_of(b))) {
+    if (change.stands_out()) percents[change.name] = std::lround(100 * change.against_rest.value().value);
+  }
+  return percents;
+}
+
+Timing steady(const std::vector<double>& us) {
+  return [us](int /*run*/, int /*token*/) { return us; };
+}
+
+TEST(AgainstRest, ASlowerMachineIsNoChange) {
+  EXPECT_THAT(percents_standing_out(steady({40, 30, 20, 10}), steady({60, 45, 30, 15})), IsEmpty());
+}
+
+TEST(AgainstRest, ARowThatIsMostOfTheRunIsNotItsOwnMeasure) {
+  EXPECT_THAT(percents_standing_out(steady({800, 60, 50, 40}), steady({880, 60, 50, 40})),
+              ElementsAre(Pair("MUL_MAT w0", 10)));
+}
+
+TEST(AgainstRest, AFewInterruptedCallsHideNothing) {
+  const Timing interrupted = [](int run, int token) {
+    return std::vector<double>{run == 1 && token == 3 ? 400.0 : 44.0, 30, 20, 10};
+  };
+  EXPECT_THAT(percents_standing_out(steady({40, 30, 20, 10}), interrupted), ElementsAre(Pair("MUL_MAT w0", 10)));
+}
+
+TEST(AgainstRest, ManySmallRowsThatWanderDoNotOutvoteTheLargeOnes) {
+  const auto with_first = [](double first_us) {
+    return [first_us](int run, int /*token*/) {
+      const double small_us = run % 2 == 0 ? 15 : 25;
+      return std::vector<double>{first_us, 100, 100, 100, small_us, small_us, small_us, small_us, small_us};
+    };
+  };
+  EXPECT_THAT(percents_standing_out(with_first(100), with_first(110)), ElementsAre(Pair("MUL_MAT w0", 10)));
+}
+
+}  // namespace
+}  // namespace opscope::analyze
