@@ -48,7 +48,7 @@ def main() -> int:
             diff(5, bench(assets.stock_llama(7700), test=PROMPT), bench(stock, test=PROMPT)),
             "FLASH_ATTN_EXT",
         ),
-        names("output 10% slower", diff(8, f"{slowed}0 {plain}", f"{slowed}10 {plain}", "--by", "weight"), "output"),
+        names("output 10% slower", diff(24, f"{slowed}0 {plain}", f"{slowed}10 {plain}", "--by", "weight"), "output"),
     ]
     failures = sum(diff(3, plain, plain)["summary"]["failed"] for _ in range(20))
     print(f"--fail-above 3% failed {failures} of 20 comparisons of a command with itself")
