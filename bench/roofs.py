@@ -19,7 +19,7 @@ BYTES_READ = "dram__bytes_read.sum"
 MULTIPLY_ADDS_A_CYCLE = "sm__sass_thread_inst_executed_op_ffma_pred_on.sum.peak_sustained"
 CYCLES_A_SECOND = "sm__cycles_elapsed.avg.per_second"
 
-# likwid-bench's own kernels read two arrays at most, and some processors get more from memory with several.
+# likwid-bench's read-only kernels take two arrays at most, and some processors get more from memory with several.
 FOUR_STREAMS = "STREAMS 4\nTYPE DOUBLE\nFLOPS 0\nBYTES 32\nLOOP 8\n" + "".join(
     f"vmovapd ymm1, [STR{stream} + GPR1*8 + {offset}]\n" for stream in range(4) for offset in (0, 32)
 )

@@ -79,15 +79,19 @@ std::string name_of(const Label& roles) {
   return fmt::format("{}{}{}", fmt::join(ops, "+"), places.empty() ? "" : " ", fmt::join(places, "+"));
 }
 
-// For each of the profile's totals, its median call against its mean one; 1 where calls were not timed one by one.
+// For each of the profile's totals, its median call against its mean one. It is 1 where calls were not timed one by
+// one, and where they have no shape: those may differ in size, so their median says nothing of their sum.
 std::vector<double> medians_over_means(const Profile& profile) {
   std::vector<std::vector<double>> durations_ns(profile.totals.size());
-  profile.for_each_op([&](uint32_t total, const model::Span& op, Weight /*weight*/, const model::Split& /*split*/) {
-    durations_ns[total].push_back(static_cast<double>(op.duration_ns));
+  profile.for_each_op([&](uint32_t index, const model::Span& op, Weight /*weight*/, const model::Split& /*split*/) {
+    const OpTotal& total = profile.totals[index];
+    if (total.cost && !profile.group_of(total).declared)
+      durations_ns[index].push_back(static_cast<double>(op.duration_ns));
   });
   std::vector<double> ratios;
-  std::ranges::transform(durations_ns, std::back_inserter(ratios), [](const std::vector<double>& calls) {
-    return calls.empty() || mean(calls) == 0 ? 1 : median(calls) / mean(calls);
+  std::ranges::transform(durations_ns, std::back_inserter(ratios), [](std::vector<double>& calls) {
+    const double mean_ns = calls.empty() ? 0 : mean(calls);
+    return mean_ns == 0 ? 1 : median(std::move(calls)) / mean_ns;
   });
   return ratios;
 }
@@ -112,9 +116,7 @@ Measures measure(const Profile& profile, std::string_view key) {
     Label label;
     for (const uint32_t node : group.nodes) label.push_back(role_of(profile, group, node, key));
     if (key == "layer") label.resize(1);
-    // Calls without a shape may differ in size, and then their median says nothing of their sum.
-    const bool calls_are_alike = total.cost && !group.declared;
-    add(label, total.total_ns - total.compile_ns, calls_are_alike ? undisturbed_shares[index] : 1);
+    add(label, total.total_ns - total.compile_ns, undisturbed_shares[index]);
     if (total.compile_ns > 0) add({{"(compiling)", ""}}, total.compile_ns);
     measures[label].details.insert(detail_of(trace, group, key));
   }

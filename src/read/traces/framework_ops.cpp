@@ -202,11 +202,12 @@ void describe_onnx_op(const Json& args, OpFacts& facts) {
         a.dims.size() >= 2 && a.from_end(1) != result.from_end(1) && a.from_end(0) == result.from_end(1)
             ? a.from_end(1)
             : a.from_end(0);
-    // A Gemm's bias then comes second.
-    const bool lists_both = inputs.size() > 1 && (op.ends_with("matmul") || inputs.size() > 2 ||
-                                                  inputs[1].elements() == static_cast<double>(shared) *
-                                                                              static_cast<double>(result.from_end(0)));
-    set_product(result, a, lists_both ? inputs[1] : Operand{{shared, result.from_end(0)}, a.type}, shared, facts);
+    // A Gemm's second listed input may therefore be its bias, which the size tells.
+    const Operand unlisted{{shared, result.from_end(0)}, a.type};
+    const bool lists_both =
+        inputs.size() > 2 ||
+        (inputs.size() == 2 && (op.ends_with("matmul") || inputs[1].elements() == unlisted.elements()));
+    set_product(result, a, lists_both ? inputs[1] : unlisted, shared, facts);
   } else if ((op == "conv" || op == "fusedconv") && inputs.size() > 1 && inputs[1].dims.size() == 4) {
     set_cost("CONV_2D", result, {inputs[1], inputs[0]}, facts);
   } else if (const auto like = op == "relu"      ? "UNARY"
