@@ -39,15 +39,17 @@ class Case:
     bad_is_stock: bool = False
     free_gpu_mib: int = 0
     script: str = ""  # for a shell to run the bad case with, as "$@"
+    rival: bool = False
 
 
+CORES = sorted(os.sched_getaffinity(0))
 PAGE_OUT = f"{sys.executable} {Path(__file__).with_name('page_out.py')}"
 DECODE = "-p 0 -n 64 -r 1"
 ON_GPU = "-p 0 -n 200 -r 1 -fa 1 -t 8"
 NO_GRAPHS = {"GGML_CUDA_DISABLE_GRAPHS": "1"}
 CPU_CASES = [
     Case("", "135M", "-p 128 -n 128 -r 1"),
-    Case("barrier-wait", "135M", "-p 0 -n 16 -r 1", f"-t {4 * len(os.sched_getaffinity(0))}"),
+    Case("barrier-wait", "135M", "-p 0 -n 16 -r 1", f"-t {4 * len(CORES)}"),
     Case("below-roof", "135M", DECODE, bad_is_stock=True),
     Case("attention-at-depth", "135M", "-p 0 -n 32 -r 1 -d 1536", "-fa 1"),
     # One layer's pages are dropped again and again, from before the timed tokens begin.
@@ -58,16 +60,18 @@ CPU_CASES = [
         good="--load-mode none",
         script=f'"$@" & {PAGE_OUT} $! blk.17.',
     ),
-    # A rival takes the only core half-way through.
+    # A rival joins it on the only core after a while, and stays to the end.
     Case(
         "slowing-down",
         "135M",
-        "-p 0 -n 400 -r 1 -t 1",
-        script='(sleep 2; timeout 9 taskset -c 0 yes >/dev/null) & taskset -c 0 "$@"; wait',
+        "-p 0 -n 600 -r 1 -t 1",
+        script='(sleep 3; exec taskset -c 0 yes >/dev/null) & taskset -c 0 "$@"; kill $!',
     ),
     # The model's pages are dropped from the cache again and again, as under pressure for memory. Q8_0 is not repacked.
     Case("page-faults", "135M:Q8_0", "-p 0 -n 100 -r 1", good="--load-mode none", script=f'"$@" & {PAGE_OUT} $!'),
     Case("bandwidth-bound", "1B", "-p 0 -n 16 -r 1"),
+    # A rival has one of the cores, both before and after the advice.
+    Case("busy-cores", "135M", "-p 0 -n 128 -r 1", f"-t {len(CORES)}", rival=True),
 ]
 GPU_CASES = [
     Case("", "1B", "-p 512 -n 400 -r 2 -fa 1"),
@@ -93,6 +97,15 @@ def gpu_with_free(mib: int) -> Iterator[None]:
     with subprocess.Popen([sys.executable, "-c", HOG, str(mib)], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as hog:
         assert hog.stdout and hog.stdout.readline().strip() == b"0"
         yield
+
+
+@contextlib.contextmanager
+def rival_on_last_core() -> Iterator[None]:
+    with subprocess.Popen(["taskset", "-c", str(CORES[-1]), "yes"], stdout=subprocess.DEVNULL) as rival:
+        try:
+            yield
+        finally:
+            rival.kill()
 
 
 def profile(prefix: Path, case: Case, flags: str, variables: dict[str, str], capture: Path) -> dict[str, Any]:
@@ -147,7 +160,7 @@ def main() -> int:
         for index, case in enumerate(GPU_CASES if options.gpu else CPU_CASES):
             if options.cases and index not in options.cases:
                 continue
-            with gpu_with_free(case.free_gpu_mib):
+            with gpu_with_free(case.free_gpu_mib), rival_on_last_core() if case.rival else contextlib.nullcontext():
                 passed = try_case(case, options.llama, (options.keep or Path(scratch)) / f"case-{index}.opscope")
             print("  ok" if passed else "  MISSED", flush=True)
             missed += not passed

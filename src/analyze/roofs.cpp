@@ -152,9 +152,11 @@ std::vector<std::optional<Floor>> floors_of(const Profile& profile) {
     // With only a bandwidth, an op that does little with each byte is still sure to be bound by it.
     constexpr double kLowIntensity = 8;
     if (!bandwidth || (!rate && total.cost->flops > kLowIntensity * total.cost->bytes())) continue;
-    const bool cached = *bandwidth > 1.5 * *roofs.rate(roof::kMemory);
-    floors[i] = computing_ns > moving_ns ? Floor{computing_ns, std::string(arithmetic)}
-                                         : Floor{moving_ns, std::string(cached ? roof::kCache : roof::kMemory)};
+    const double memory = *roofs.rate(roof::kMemory);
+    const std::string_view level = *bandwidth > 1.5 * memory ? roof::kCache : roof::kMemory;
+    floors[i] = Floor{.ns = std::max(computing_ns, moving_ns),
+                      .bound = std::string(computing_ns > moving_ns ? arithmetic : level),
+                      .uncached_ns = std::max(computing_ns, 1e9 * total.cost->bytes() / memory)};
   }
   return floors;
 }

@@ -25,7 +25,8 @@ void add_user_roofs(const std::vector<model::Roof>& roofs, model::Trace& trace);
 // The least time that an op's calls could have taken.
 struct Floor {
   double ns = 0;
-  std::string bound;  // memory, cache, or the kind of arithmetic
+  std::string bound;       // memory, cache, or the kind of arithmetic
+  double uncached_ns = 0;  // if no cache held any of the data
   bool is_bandwidth() const { return bound == model::roof::kMemory || bound == model::roof::kCache; }
 };
 

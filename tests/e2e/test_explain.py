@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -151,3 +152,16 @@ def test_too_many_threads_are_found_on_a_real_program():
     record([*one_core, *driver("135M", "threads=4")], stdin="d 8\n")
     finding = report()["findings"][0]
     assert (finding["id"], finding["advice"]) == ("barrier-wait", "Use -t 1.")
+
+
+def test_a_rival_for_the_core_is_found_on_a_real_program():
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    with subprocess.Popen([*one_core, "yes"], stdout=subprocess.DEVNULL) as rival:
+        try:
+            record([*one_core, *driver("135M", "threads=1")], stdin="d 32\n")
+        finally:
+            rival.kill()
+    (finding,) = [finding for finding in report()["findings"] if finding["id"] == "busy-cores"]
+    # The scheduler halves a core between equals, and anything else on the machine can only take more.
+    assert float(re.search(r"got ([\d.]+)% of the CPU time", finding["text"])[1]) < 60
+    assert "taskset" in finding["advice"]

@@ -77,6 +77,18 @@ TEST_F(Findings, BelowRoof) {
   EXPECT_THAT(only("below-roof"), HasSubstr("-DGGML_NATIVE=ON"));
 }
 
+TEST_F(Findings, KernelsAreNotBlamedForACacheThatMayNotBeTheirs) {
+  trace.run.roofs.push_back({"CPU", "cache", 100e9, 0, 60'000'000});
+  decode([&](int) { split("CPU", each(on_cpu, 3 * kMs / 2)); });
+  EXPECT_TRUE(find_findings(profile()).empty());
+}
+
+TEST_F(Findings, SlowReadingIsNotAnsweredWithALargerType) {
+  for (const uint32_t weight : weights) tensor(weight).type = trace.strings.intern("q4_0");
+  decode([&](int) { split("CPU", each(on_cpu, 4 * kMs)); });
+  EXPECT_THAT(only("below-roof"), testing::AllOf(HasSubstr("q4_0 weights"), testing::Not(HasSubstr("Q8_0"))));
+}
+
 TEST_F(Findings, BarrierWait) {
   decode([&](int) { split("CPU", {{on_cpu[0], 9 * kMs, std::vector<model::ThreadTime>(8, {1e6, 8e6})}}, 8); });
   EXPECT_THAT(only("barrier-wait"), HasSubstr("Use -t 4."));
@@ -85,6 +97,44 @@ TEST_F(Findings, BarrierWait) {
 TEST_F(Findings, UnevenThreads) {
   decode([&](int) { split("CPU", {{on_cpu[0], kMs, {{1e6, 0}, {1e5, 9e5}}}}, 2); });
   EXPECT_THAT(only("barrier-wait"), HasSubstr("10.0 times as long"));
+}
+
+// Each product takes eight times as long as its roof allows, which alone would be blamed on its kernel.
+struct SharedCores : Findings {
+  void run(uint32_t threads, int64_t cpu_ms, int64_t preemptions, int64_t pause_ms = 0, int64_t product_ms = 4) {
+    decode([&](int) {
+      split("CPU", each(on_cpu, product_ms * kMs), threads);
+      pause(pause_ms * kMs);
+    });
+    trace.run.processes[0].usage = {{0},
+                                    {.time_ns = trace.run.wall_ns, .cpu_ns = cpu_ms * kMs, .preemptions = preemptions}};
+  }
+};
+
+TEST_F(SharedCores, ARivalOnTheOnlyCoreIsNotTheKernelsFault) {
+  run(1, 800, 200);
+  EXPECT_THAT(only("busy-cores"), testing::AllOf(HasSubstr("got 25.0% of the CPU time"), HasSubstr("taskset")));
+}
+
+TEST_F(SharedCores, ARivalOnOneOfFourCoresLeavesThree) {
+  run(4, 9'920, 900);
+  EXPECT_THAT(only("busy-cores"), HasSubstr("try -t 3."));
+}
+
+TEST_F(SharedCores, KernelsThatAreSlowInTheirOwnTimeAreStillNamed) {
+  run(1, 8'000, 2'000, 0, 20);
+  EXPECT_THAT(find_findings(profile()), testing::UnorderedElementsAre(testing::Field(&Finding::id, "busy-cores"),
+                                                                      testing::Field(&Finding::id, "below-roof")));
+}
+
+TEST_F(SharedCores, ThreadsThatSleepOfTheirOwnAccordHaveNoRival) {
+  run(2, 3'200, 20);
+  only("below-roof");
+}
+
+TEST_F(SharedCores, TimeBetweenGraphsWantsNoCore) {
+  run(1, 3'200, 900, 100);
+  only("below-roof");
 }
 
 TEST_F(Findings, AttentionAtDepth) {

@@ -47,6 +47,7 @@ function evidenceOf(run, finding) {
       return ['Time per token', { view: 'overview', at: 'steps', ...largestOp(run, finding, /ATTN|SOFT_MAX/) }];
     case 'slowing-down':
       return run.steps.length > 1 ? ['Time per token', { view: 'overview', at: 'steps' }] : table('stages');
+    case 'busy-cores':
     case 'page-faults':
       return ['Timeline', { view: 'timeline' }];
     case 'cpu-fallback':

@@ -9,9 +9,9 @@
 namespace opscope::analyze {
 namespace {
 
-constexpr std::array kRules = {
-    bandwidth_bound,        below_roof,   cpu_fallback,       room_on_device, copy_bound,   idle_gpu,  cuda_graphs_off,
-    cuda_graphs_recaptured, barrier_wait, attention_at_depth, page_faults,    slowing_down, slow_layer};
+constexpr std::array kRules = {bandwidth_bound,    below_roof,      cpu_fallback,           room_on_device, copy_bound,
+                               idle_gpu,           cuda_graphs_off, cuda_graphs_recaptured, barrier_wait,   busy_cores,
+                               attention_at_depth, page_faults,     slowing_down,           slow_layer};
 
 // The others need buffers, threads or the driver's calls, which only a capture has.
 constexpr std::array kRulesForImports = {copy_bound, slowing_down, slow_layer};
@@ -21,10 +21,12 @@ constexpr int64_t kLeastStageNs = 50'000'000;
 constexpr double kLeastShareOfWork = 0.02;
 
 // The first of each pair is a cause of the second, which would only repeat it with worse advice.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kExplains = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kExplains = {{
     {"barrier-wait", "below-roof"},
     {"page-faults", "below-roof"},
     {"page-faults", "barrier-wait"},
+    {"page-faults", "busy-cores"},
+    {"busy-cores", "barrier-wait"},
     {"cuda-graphs-off", "idle-gpu"},
     {"cuda-graphs-recaptured", "idle-gpu"},
     {"cpu-fallback", "copy-bound"},

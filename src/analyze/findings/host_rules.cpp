@@ -3,6 +3,7 @@
 
 #include "analyze/command_line.h"
 #include "analyze/findings/rule.h"
+#include "analyze/findings/usage.h"
 
 namespace opscope::analyze {
 namespace {
@@ -20,18 +21,9 @@ std::vector<double> work_of_threads(const Evidence& evidence, uint32_t threads) 
   return work_ns;
 }
 
-// From the first reading within the stage, since the one before may include the loading, to the first after it.
-model::Usage usage_during(const Evidence& evidence) {
-  const std::vector<model::Usage>& readings = evidence.process().usage;
-  if (readings.empty()) return {};
-  const auto& steps = evidence.profile.timeline.steps;
-  const auto at_or_after = [&](int64_t ns) {
-    return std::min(std::ranges::lower_bound(readings, ns, {}, &model::Usage::time_ns), readings.end() - 1);
-  };
-  const model::Usage& first = *at_or_after(steps[evidence.stage.steps.front()].start_ns);
-  const model::Usage& last = *at_or_after(steps[evidence.stage.steps.back()].end_ns);
-  return {last.time_ns - first.time_ns,           last.cpu_ns - first.cpu_ns,           0,
-          last.major_faults - first.major_faults, last.preemptions - first.preemptions, 0};
+const char* threads_flag(const Evidence& evidence) {
+  const bool batches_have_their_own = CommandLine(evidence.process().command).has({"-tb", "--threads-batch"});
+  return evidence.stage.phase == Phase::kPrefill && batches_have_their_own ? "-tb" : "-t";
 }
 
 }  // namespace
@@ -51,8 +43,7 @@ Verdict barrier_wait(const Evidence& evidence) {
   if (threads < 2 || threads > kMostThreads || wait_ns < (too_many ? 0.15 : 0.4) * evidence.total_ns())
     return std::nullopt;
   const std::string seen = "Threads wait at barriers for " + evidence.share_of_stage(wait_ns);
-  const bool batches_have_their_own = CommandLine(evidence.process().command).has({"-tb", "--threads-batch"});
-  const char* flag = evidence.stage.phase == Phase::kPrefill && batches_have_their_own ? "-tb" : "-t";
+  const char* flag = threads_flag(evidence);
   if (too_many) {
     return finding("barrier-wait", wait_ns, fmt::format("{}: there are {} of them on {} cores.", seen, threads, cores),
                    fmt::format("Use {} {}.", flag, cores));
@@ -69,6 +60,23 @@ Verdict barrier_wait(const Evidence& evidence) {
   return finding("barrier-wait", wait_ns, fmt::format("{}: {}.", seen, cause),
                  fmt::format("Try {} {}{}", flag, std::max(preempted ? threads - 1 : threads / 2, 1U),
                              preempted ? ", or stop the other programs." : ", on cores of one kind (taskset or -C)."));
+}
+
+Verdict busy_cores(const Evidence& evidence) {
+  const std::optional<CoreShortage> shortage = core_shortage_of(evidence);
+  if (!shortage) return std::nullopt;
+  double cpu_ops_ns = 0;
+  for (const OpTotal* total : evidence.totals) cpu_ops_ns += total->on_device ? 0 : total->total_ns;
+  const double lost_ns = cpu_ops_ns * (1 - shortage->share_advancing());
+  if (lost_ns < 0.1 * evidence.total_ns()) return std::nullopt;
+  const auto cores_left = std::max(static_cast<uint32_t>(shortage->threads * shortage->share_received), 1U);
+  return finding(
+      "busy-cores", lost_ns,
+      fmt::format("Other programs took the cores {} times during {}, which got {} of the CPU time it wanted.",
+                  format_count(static_cast<double>(shortage->preemptions)), evidence.profile.stage_name(evidence.stage),
+                  format_share(shortage->share_received)),
+      shortage->threads == 1 ? "Stop those programs, or move this one to an idle core (taskset)."
+                             : fmt::format("Stop those programs, or try {} {}.", threads_flag(evidence), cores_left));
 }
 
 Verdict page_faults(const Evidence& evidence) {

@@ -1,5 +1,6 @@
 // Ops against the hardware's limits.
 #include "analyze/findings/rule.h"
+#include "analyze/findings/usage.h"
 
 namespace opscope::analyze {
 namespace {
@@ -8,6 +9,7 @@ struct Products {
   double calls = 0;
   double total_ns = 0;
   double floor_ns = 0;
+  double uncached_floor_ns = 0;
   double bandwidth_bound_ns = 0;
   double cache_bound_ns = 0;
   Cost cost;
@@ -30,6 +32,7 @@ std::map<std::pair<std::string, std::string>, Products> products_of(const Eviden
     sum.calls += total->calls;
     sum.total_ns += total->total_ns;
     sum.floor_ns += floor->ns;
+    sum.uncached_floor_ns += floor->uncached_ns;
     sum.bandwidth_bound_ns += floor->is_bandwidth() ? total->total_ns : 0;
     sum.cache_bound_ns += floor->bound == model::roof::kCache ? total->total_ns : 0;
     sum.cost.add(*total->cost);
@@ -55,6 +58,9 @@ std::string advice_for(const Evidence& evidence, const std::string& backend, con
   if (evidence.stage.phase == Phase::kPrefill &&
       evidence.stage.units() < 64 * static_cast<double>(evidence.stage.graphs) && evidence.stage.graphs > 2) {
     return "The batches are small. Try -b 2048 -ub 512.";
+  }
+  if (type == "q4_0" && products.is_bandwidth_bound()) {
+    return "Other types have more to read or to unpack. Look for throttling by heat or power, or try a newer build.";
   }
   return fmt::format("Kernels for {} are slow here. Try the model in {}, and compare with `opscope diff`.", type,
                      type == "q4_0" ? "Q8_0" : "Q4_0");
@@ -95,6 +101,7 @@ Verdict bandwidth_bound(const Evidence& evidence) {
 }
 
 Verdict below_roof(const Evidence& evidence) {
+  const std::optional<CoreShortage> shortage = core_shortage_of(evidence);
   Verdict worst;
   for (const auto& [key, products] : products_of(evidence)) {
     const double attainable = attainable_share(products);
@@ -104,10 +111,12 @@ Verdict below_roof(const Evidence& evidence) {
         products.on_device && (evidence.stage.graphs < 8 || products.total_ns < kShortOpNs * products.calls);
     // Less evidence is needed against a build that is known to leave instructions unused.
     const bool suspect = !products.on_device && !evidence.trace.run.unused_instructions.empty();
-    if (untelling || products.total_ns < 0.2 * evidence.total_ns() ||
-        products.reached() > attainable / (suspect ? 1.75 : 3))
-      continue;
-    const double cost_ns = products.total_ns - products.floor_ns / attainable;
+    // Time that went to other programs is not the kernels' fault.
+    const double own_ns = products.total_ns * (shortage && !products.on_device ? shortage->share_advancing() : 1);
+    // Nor are misses in a cache, which other cores and virtual machines share.
+    const double good_ns = products.uncached_floor_ns / attainable;
+    if (untelling || products.total_ns < 0.2 * evidence.total_ns() || own_ns < (suspect ? 1.75 : 3) * good_ns) continue;
+    const double cost_ns = own_ns - good_ns;
     if (worst && cost_ns < static_cast<double>(worst->cost_ns)) continue;
     const bool bandwidth = products.is_bandwidth_bound();
     worst = finding(

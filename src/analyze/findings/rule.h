@@ -49,6 +49,7 @@ Verdict idle_gpu(const Evidence& evidence);
 Verdict cuda_graphs_off(const Evidence& evidence);
 Verdict cuda_graphs_recaptured(const Evidence& evidence);
 Verdict barrier_wait(const Evidence& evidence);
+Verdict busy_cores(const Evidence& evidence);
 Verdict attention_at_depth(const Evidence& evidence);
 Verdict page_faults(const Evidence& evidence);
 Verdict slowing_down(const Evidence& evidence);
