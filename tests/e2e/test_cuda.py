@@ -55,12 +55,18 @@ def test_waiting_for_the_next_graph_of_a_series_is_no_ops_time():
     assert rows["ADD"]["max_ns"] < 20_000 and rows["RMS_NORM+MUL"]["max_ns"] < 30_000
 
 
-def test_a_deep_graph_is_timed_whole_when_its_head_goes_ahead():
-    rows = by_name(profile("deep", "--gpu", "every")["rows"])
+@pytest.mark.parametrize("fault", ["", "old chip", "cuGraphAddDependencies_v2", "linked graphs"])
+def test_stamps_are_linked_where_the_driver_can_and_time_every_op_either_way(fault):
+    result = profile("deep", "--gpu", "every", FAKE_CUDA_FAIL=fault)
+    rows = by_name(result["rows"])
     for name, (calls, duration_ns) in OPS.items():
         assert rows[name]["calls"] == RUNS * (1 if calls == 1 else 33)
         assert (rows[name]["min_ns"], rows[name]["max_ns"]) == pytest.approx((duration_ns, duration_ns), abs=3)
-    assert note_ids(profile("deep", "--gpu", "every", FAKE_CUDA_FAIL="cuGraphUpload")) == {"gpu-graph-form"}
+    assert result["notes"] == []
+    # Each unlinked stamp but one delays the graph's end by 400 ns, and the end stamp takes 1000 to follow.
+    (shortest,) = query("run.opscope", "SELECT min(duration_ns) AS ns FROM spans WHERE kind = 'split'")
+    work_ns = sum(rows[name]["total_ns"] for name in OPS) / RUNS
+    assert shortest["ns"] - work_ns == pytest.approx(1000 + (99 * 400 if fault else 0), abs=10)
 
 
 def test_a_split_without_stamps_does_not_last_until_a_late_wait():

@@ -1,7 +1,8 @@
 // A stand-in for libcuda.so.1, with one synthetic device whose kernels take as long as they say.
 //
 // Work is carried out at once, on a clock that runs ahead of the host's; synchronising waits for the host to catch up.
-// FAKE_CUDA_FAIL names a function that is to fail.
+// FAKE_CUDA_FAIL names a function that is to fail, or another fault. As on a real GPU, each loose end of a graph but
+// the first delays its completion.
 // NOLINTBEGIN(readability-identifier-naming)
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -12,15 +13,15 @@
 
 #include "fake_cuda.h"
 
-enum { kMaxNodes = 320, kTurnaroundNs = 1000, kError = 1 };
+enum { kMaxNodes = 320, kTurnaroundNs = 1000, kLooseEndNs = 400, kError = 1 };
 static const uint64_t kDeviceEpochNs = 1700000000000000000ULL;
 
 typedef struct Node {
   const Kernel* kernel;
   uint64_t arguments[3];
   const struct Node* original;
-  int place;  // in its capture
-  int after;  // the node that a stamp hangs from, or -1
+  int after;      // the node that a stamp hangs from, or -1
+  int is_linked;  // to a later stamp
 } Node;
 
 typedef struct {
@@ -31,7 +32,6 @@ typedef struct {
 static const Kernel kStart = {"opscope_start", 0};
 static const Kernel kStamp = {"opscope_stamp", 0};
 static const Kernel kEnd = {"opscope_end", 0};
-static const Kernel kDestroyed = {"", 0};
 static uint64_t device_ns;
 static uint64_t work_hash;
 static Graph* capturing;
@@ -47,7 +47,7 @@ static uint64_t now_ns(void) {
 }
 
 static Node make_node(const Kernel* kernel, void** arguments) {
-  Node node = {kernel, {0}, NULL, capturing ? capturing->count : 0, -1};
+  Node node = {kernel, {0}, NULL, -1, 0};
   if (kernel == &kStart || kernel == &kStamp || kernel == &kEnd) node.arguments[0] = *(uint64_t*)arguments[0];
   if (kernel == &kEnd) {
     node.arguments[1] = *(uint64_t*)arguments[1];
@@ -61,7 +61,7 @@ static void execute(const Node* node) {
   uint64_t* out = (uint64_t*)node->arguments[1];
   if (node->kernel == &kStart || node->kernel == &kStamp) *slots = device_ns;
   for (uint64_t i = 0; node->kernel == &kEnd && i < node->arguments[2]; ++i) out[i] = i == 1 ? device_ns : slots[i] | 2;
-  if (!slots && node->kernel != &kDestroyed) work_hash = work_hash * 31 + node->kernel->duration_ns;
+  if (!slots) work_hash = work_hash * 31 + node->kernel->duration_ns;
   device_ns += node->kernel->duration_ns;
 }
 
@@ -125,19 +125,18 @@ int cuGraphAddKernelNode(Node** added, Graph* graph, Node** after, size_t count,
   return 0;
 }
 
-int cuGraphGetNodes(Graph* graph, Node** nodes, size_t* count) {
-  for (int i = 0; nodes && i < graph->count; ++i) nodes[i] = &graph->nodes[i];
-  return *count = graph->count, 0;
+int cuGraphAddDependencies_v2(Graph* graph, Node** from, Node** to, const uint8_t* edge) {
+  // Anything else would hold up the program's own kernels.
+  if ((*from)->kernel != &kStamp || (*to)->kernel != &kStamp || edge[2] != 1) abort();
+  (*from)->is_linked = 1;
+  return (void)graph, fails("cuGraphAddDependencies_v2");
 }
 
-int cuGraphNodeGetDependencies_v2(Node* node, Node** before, void* edges, size_t* count) {
-  *count = node->place > 0;
-  *before = node - *count;
-  return (void)edges, 0;
+static int count_side_stamps(const Graph* graph, int is_linked) {
+  int count = 0;
+  for (int i = 0; i < graph->count; ++i) count += graph->nodes[i].after >= 0 && graph->nodes[i].is_linked == is_linked;
+  return count;
 }
-
-int cuGraphDestroyNode(Node* node) { return node->kernel = &kDestroyed, 0; }
-int cuGraphUpload(void) { return fails("cuGraphUpload"); }
 
 int cuGraphLaunch(const Graph* graph, void* stream) {
   if (graph->nodes[graph->count - 1].kernel == &kStamp && fails("cuGraphLaunch")) return kError;
@@ -148,6 +147,7 @@ int cuGraphLaunch(const Graph* graph, void* stream) {
       if (graph->nodes[i].kernel == &kStamp && graph->nodes[i].after == op) execute(&graph->nodes[i]);
     }
   }
+  for (int loose_ends = count_side_stamps(graph, 0); loose_ends > 1; --loose_ends) device_ns += kLooseEndNs;
   return (void)stream, 0;
 }
 
@@ -167,7 +167,9 @@ int cudaGetDeviceCount(int* count) {
 }
 
 int cuInit(unsigned flags) { return (void)flags, fails("cuInit"); }
-int cuGraphInstantiateWithFlags(Graph** executable, const Graph* graph) { return cuGraphClone(executable, graph); }
+int cuGraphInstantiateWithFlags(Graph** executable, const Graph* graph) {
+  return fails("linked graphs") && count_side_stamps(graph, 1) > 0 ? kError : cuGraphClone(executable, graph);
+}
 int cuGraphExecUpdate(Graph* executable, const Graph* graph) { return *executable = *graph, 0; }
 int cuGraphGetRootNodes(Graph* graph, Node** roots, size_t* count) { return *roots = graph->nodes, *count = 1, 0; }
 int cuGraphAddDependencies(void) { return fails("cuGraphAddDependencies"); }
@@ -180,6 +182,7 @@ int cuGraphDestroy(Graph* graph) { return --fakeLiveGraphs, graph->count = 0, fr
 int cuGraphExecDestroy(Graph* executable) { return cuGraphDestroy(executable); }
 int cuCtxGetCurrent(void** context) { return *context = &device_ns, 0; }
 int cuCtxGetDevice(int* device) { return *device = 0; }
+int cuDeviceGetAttribute(int* generation) { return *generation = fails("old chip") ? 8 : 9, 0; }
 int cuModuleLoadData(void** module) {
   if (fails("slow compiler")) nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
   return *module = &device_ns, fails("cuModuleLoadData");

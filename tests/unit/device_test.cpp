@@ -126,6 +126,9 @@ TEST(CudaAbi, MatchesTheToolkitsHeaders) {
 #if CUDA_VERSION >= 12030
   EXPECT_EQ(sizeof(abi::Edge), sizeof(CUgraphEdgeData));
   EXPECT_EQ(offsetof(abi::Edge, type), offsetof(CUgraphEdgeData, type));
+  EXPECT_EQ(offsetof(abi::Edge, from_port), offsetof(CUgraphEdgeData, from_port));
+  EXPECT_EQ(abi::kProgrammaticEdge.from_port, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+  EXPECT_EQ(abi::kProgrammaticEdge.type, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
   EXPECT_EQ(sizeof(abi::AttributeValue), sizeof(CUlaunchAttributeValue));
   EXPECT_EQ(abi::kPriorityAttribute, CU_LAUNCH_ATTRIBUTE_PRIORITY);
   EXPECT_EQ(abi::kUseNodePriorities, CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
@@ -133,6 +136,7 @@ TEST(CudaAbi, MatchesTheToolkitsHeaders) {
   EXPECT_EQ(abi::kForcedFlush, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   EXPECT_EQ(abi::kRegistersAttribute, CU_FUNC_ATTRIBUTE_NUM_REGS);
   EXPECT_EQ(abi::kSharedBytesAttribute, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  EXPECT_EQ(abi::kComputeCapabilityMajorAttribute, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   EXPECT_EQ(abi::kRegisterPortableAndMapped, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
 #else
   GTEST_SKIP() << "the CUDA toolkit's headers are not installed";

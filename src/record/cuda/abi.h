@@ -13,6 +13,7 @@ constexpr Result kSuccess = 0;
 
 constexpr int kSharedBytesAttribute = 1;
 constexpr int kRegistersAttribute = 4;
+constexpr int kComputeCapabilityMajorAttribute = 75;
 constexpr unsigned kRegisterPortableAndMapped = 0x01 | 0x02;
 
 // The head of CUlaunchConfig.
@@ -48,6 +49,9 @@ struct Edge {
   uint8_t type;
   std::array<uint8_t, 5> reserved;
 };
+
+// The next kernel waits until this one's threads have ended, but not for its writes to be flushed.
+constexpr Edge kProgrammaticEdge = {.from_port = 1, .to_port = 0, .type = 1, .reserved = {}};
 
 constexpr int kConcurrentKernelActivity = 10;
 constexpr Result kMultipleSubscribers = 39;

@@ -41,6 +41,7 @@ class CudaGpu final : public device::Gpu {
         !cu_.find_function(&stamp_, module_, "opscope_stamp") || !cu_.find_function(&end_, module_, "opscope_end")) {
       return "compile its timing kernels";
     }
+    links_stamps_ = has_programmatic_edges();
     if (!cu_.allocate(&slots_, kSlots * sizeof(uint64_t))) return "allocate 256 KiB on the device";
     // This fails, harmlessly, for every backend but the first.
     cu_.register_memory(ring.data(), ring.size_bytes(), abi::kRegisterPortableAndMapped);
@@ -92,25 +93,18 @@ class CudaGpu final : public device::Gpu {
     return known && count == 1 ? nodes[0] : nullptr;
   }
 
-  GpuExecutable clone_with_stamps(const device::GraphPart& part, GpuExecutable outdated) override {
+  GpuExecutable clone_with_stamps(const device::StampPlaces& places, GpuExecutable outdated) override {
     const InContext scope(context_);
-    const StampedGraph clone(part, {stamp_, slots_});
-    // Instantiating a graph with side stamps takes several tokens' time; updating one takes a fraction.
-    GpuGraphNode culprit = nullptr;
-    int why_not = 0;
-    GpuExecutable executable = outdated;
-    if (!clone || !outdated || !cu_.update(outdated, clone.handle(), &culprit, &why_not)) {
-      if (outdated) cu_.destroy_executable(outdated);
-      if (!clone || !cu_.instantiate(&executable, clone.handle(), clone.instantiation_flags())) executable = nullptr;
-    }
+    GpuExecutable executable = make_executable({places, {stamp_, slots_, links_stamps_}}, outdated);
+    if (executable || !links_stamps_) return executable;
+    executable = make_executable({places, {stamp_, slots_, false}}, nullptr);
+    // If that worked, it was the links that the driver refused.
+    links_stamps_ = executable == nullptr;
     return executable;
   }
 
-  bool can_cut_graphs() const override { return cu_.predecessors_v2.exists(); }
-
-  bool launch_before(GpuExecutable executable, GpuExecutable next, GpuStream stream, bool next_is_new) override {
-    return (!next_is_new || cu_.upload(next, stream)) && cu_.launch_graph(executable, stream);
-  }
+  // Measured on Hopper with each stamp's share of the split's start and end, and rounded up.
+  double side_stamp_cost_ns() const override { return links_stamps_ ? 100 : 300; }
 
   void destroy_executable(GpuExecutable executable) override { cu_.destroy_executable(executable); }
   void destroy_graph(void* graph) override { cu_.destroy_graph(graph); }
@@ -123,6 +117,23 @@ class CudaGpu final : public device::Gpu {
     GpuGraphNode node = nullptr;
     GpuExecutable executable = nullptr;
   };
+
+  bool has_programmatic_edges() const {
+    constexpr int kHopper = 9;
+    int generation = 0;
+    return cu_.add_edges_v2.exists() &&
+           cu_.device_attribute(&generation, abi::kComputeCapabilityMajorAttribute, device_) && generation >= kHopper;
+  }
+
+  // Instantiating a graph with side stamps takes several tokens' time; updating one takes a fraction.
+  GpuExecutable make_executable(const StampedGraph& clone, GpuExecutable outdated) const {
+    GpuGraphNode culprit = nullptr;
+    int why_not = 0;
+    if (clone && outdated && cu_.update(outdated, clone.handle(), &culprit, &why_not)) return outdated;
+    if (outdated) cu_.destroy_executable(outdated);
+    GpuExecutable executable = nullptr;
+    return clone && cu_.instantiate(&executable, clone.handle(), clone.instantiation_flags()) ? executable : nullptr;
+  }
 
   bool launch(const abi::KernelNode& kernel, GpuStream stream, LoneKernel* as_graph) const {
     if (!as_graph) {
@@ -154,6 +165,7 @@ class CudaGpu final : public device::Gpu {
   uint64_t ring_on_device_ = 0;
   uint64_t slots_ = 0;
   int device_ = 0;
+  bool links_stamps_ = false;
 };
 
 }  // namespace

@@ -103,8 +103,10 @@ Result on_graph_launch(Original<Result(void*, void*)> original, void* executable
   void* chosen = active_collector->before_graph_launch(executable, stream);
   const Ticks start = Clock::now();
   Result result = original.call(chosen, stream);
-  if (result != kSuccess && chosen != executable && active_collector->clone_failed(executable))
+  if (result != kSuccess && chosen != executable) {
+    active_collector->clone_failed(executable);
     result = original.call(executable, stream);
+  }
   log_task(TaskKind::kGraphLaunch, start);
   return result;
 }

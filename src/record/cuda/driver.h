@@ -15,6 +15,7 @@ struct Driver {
   Function<void*> push_context{library, "cuCtxPushCurrent_v2"};
   Function<void**> pop_context{library, "cuCtxPopCurrent_v2"};
   Function<int*> current_device{library, "cuCtxGetDevice"};
+  Function<int*, int, int> device_attribute{library, "cuDeviceGetAttribute"};
   Function<void**, const void*> load_module{library, "cuModuleLoadData"};
   Function<void*> unload_module{library, "cuModuleUnload"};
   Function<void**, void*, const char*> find_function{library, "cuModuleGetFunction"};
@@ -40,14 +41,12 @@ struct Driver {
   Function<void*, void**, size_t*> root_nodes{library, "cuGraphGetRootNodes"};
   Function<void**, void*, void* const*, size_t, const abi::KernelNode*> add_kernel{library, "cuGraphAddKernelNode"};
   Function<void*, void* const*, void* const*, size_t> add_edges{library, "cuGraphAddDependencies"};
+  Function<void*, void* const*, void* const*, const abi::Edge*, size_t> add_edges_v2{library,
+                                                                                     "cuGraphAddDependencies_v2"};
   Function<void*, void**, abi::Edge*, size_t*> successors_v2{library, "cuGraphNodeGetDependentNodes_v2"};
-  Function<void*, void**, abi::Edge*, size_t*> predecessors_v2{library, "cuGraphNodeGetDependencies_v2"};
   Function<void*, abi::KernelNode*> get_parameters{library, "cuGraphKernelNodeGetParams"};
   Function<void*, int, const abi::AttributeValue*> set_attribute{library, "cuGraphKernelNodeSetAttribute"};
   Function<int*, int*> priority_range{library, "cuCtxGetStreamPriorityRange"};
-  Function<void*, void**, size_t*> all_nodes{library, "cuGraphGetNodes"};
-  Function<void*> destroy_node{library, "cuGraphDestroyNode"};
-  Function<void*, void*> upload{library, "cuGraphUpload"};
   Function<void**, void*, uint64_t> instantiate{library, "cuGraphInstantiateWithFlags"};
   Function<void*, void*, void**, int*> update{library, "cuGraphExecUpdate"};
   Function<void*> destroy_executable{library, "cuGraphExecDestroy"};

@@ -1,16 +1,15 @@
 #include "record/cuda/stamped_graph.h"
 
 #include <algorithm>
-#include <vector>
+#include <utility>
 
 namespace opscope::record::cuda {
 
-StampedGraph::StampedGraph(const device::GraphPart& part, Stamps stamps) : stamps_(stamps) {
-  if (!cu_.clone_graph(&graph_, part.graph)) return;
-  if (part.last_of_head && !cut(copy_of(part.last_of_head), part.is_head)) return;
-  uint32_t slot = part.first_slot;
+StampedGraph::StampedGraph(const device::StampPlaces& places, Stamps stamps) : stamps_(stamps) {
+  if (!cu_.clone_graph(&graph_, places.graph)) return;
+  uint32_t slot = places.first_slot;
   is_whole_ = add_start_stamps(slot) &&
-              std::ranges::all_of(part.op_ends, [&](Node op_end) { return add_side_stamp(++slot, copy_of(op_end)); });
+              std::ranges::all_of(places.op_ends, [&](Node op_end) { return add_side_stamp(++slot, copy_of(op_end)); });
 }
 
 StampedGraph::~StampedGraph() {
@@ -20,25 +19,6 @@ StampedGraph::~StampedGraph() {
 StampedGraph::Node StampedGraph::copy_of(Node original) const {
   Node copy = nullptr;
   return cu_.find_in_clone(&copy, original, graph_) ? copy : nullptr;
-}
-
-// Work that was captured on one stream is a chain.
-bool StampedGraph::cut(Node last_of_head, bool keep_head) {
-  if (!last_of_head) return false;
-  std::vector<Node> head = {last_of_head};
-  for (size_t count = 1; count == 1;) {
-    std::array<Node, 2> before{};
-    std::array<abi::Edge, 2> edges{};
-    count = before.size();
-    if (!cu_.predecessors_v2(head.back(), before.data(), edges.data(), &count) || count > 1) return false;
-    if (count == 1) head.push_back(before[0]);
-  }
-  size_t count = 0;
-  if (!cu_.all_nodes(graph_, nullptr, &count)) return false;
-  std::vector<Node> nodes(count);
-  return cu_.all_nodes(graph_, nodes.data(), &count) && std::ranges::all_of(nodes, [&](Node node) {
-           return (std::ranges::count(head, node) > 0) == keep_head || cu_.destroy_node(node);
-         });
 }
 
 StampedGraph::Node StampedGraph::add_stamp(uint32_t slot, Node after) {
@@ -75,7 +55,7 @@ bool StampedGraph::next_kernel_crowds(Node op_end) const {
   return threads > kCrowdThreads;
 }
 
-// Nothing depends on it, so it runs beside the next op.
+// No op depends on it, so it runs beside the next op.
 bool StampedGraph::add_side_stamp(uint32_t slot, Node op_end) {
   if (!op_end) return false;
   const bool is_urgent = next_kernel_crowds(op_end);
@@ -86,7 +66,15 @@ bool StampedGraph::add_side_stamp(uint32_t slot, Node op_end) {
   if (stamp && is_urgent && cu_.priority_range(&lowest, highest.words.data()) &&
       cu_.set_attribute(stamp, abi::kPriorityAttribute, &highest))
     has_priorities_ = true;
-  return stamp != nullptr;
+  return stamp && link(stamp);
+}
+
+// The driver waits for each loose end of a graph by itself, which takes up to 0.4 us. Links leave only one.
+// Plain edges would cost as much as they save. The start stamps stay out of the chain, or the stamps come late.
+bool StampedGraph::link(Node side_stamp) {
+  Node previous = std::exchange(last_side_stamp_, side_stamp);
+  return !stamps_.are_linked || !previous ||
+         cu_.add_edges_v2(graph_, &previous, &side_stamp, &abi::kProgrammaticEdge, 1);
 }
 
 }  // namespace opscope::record::cuda

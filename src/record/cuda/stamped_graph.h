@@ -1,4 +1,4 @@
-// A copy of a captured graph, or of its first or last part, with stamps beside its ops.
+// A copy of a captured graph, with stamps beside its ops.
 #pragma once
 
 #include "record/cuda/driver.h"
@@ -10,10 +10,11 @@ class StampedGraph {
  public:
   struct Stamps {
     void* kernel;
-    uint64_t slots;  // their address on the device
+    uint64_t slots;   // their address on the device
+    bool are_linked;  // each to the next
   };
 
-  StampedGraph(const device::GraphPart& part, Stamps stamps);
+  StampedGraph(const device::StampPlaces& places, Stamps stamps);
   ~StampedGraph();
   StampedGraph(const StampedGraph&) = delete;
   StampedGraph& operator=(const StampedGraph&) = delete;
@@ -26,15 +27,16 @@ class StampedGraph {
   using Node = device::GpuGraphNode;
 
   Node copy_of(Node original) const;
-  bool cut(Node last_of_head, bool keep_head);
   Node add_stamp(uint32_t slot, Node after);
   bool add_start_stamps(uint32_t first_slot);
   bool next_kernel_crowds(Node op_end) const;
   bool add_side_stamp(uint32_t slot, Node op_end);
+  bool link(Node side_stamp);
 
   const Driver& cu_ = driver();
   Stamps stamps_;
   void* graph_ = nullptr;
+  Node last_side_stamp_ = nullptr;
   bool is_whole_ = false;
   bool has_priorities_ = false;
 };

@@ -13,12 +13,8 @@ using capture::OpTiming;
 using Choice = Sampler::Choice;
 namespace stamp = capture::stamp;
 
-// What one stamp slows the program by, for the budget. Measured on an H200, and rounded up.
-constexpr double kStampInGraphCostNs = 300;
+// What one stamp between ops slows the program by, for the budget. Measured on an H200, and rounded up.
 constexpr double kStampOnStreamCostNs = 3'000;
-// A graph with side stamps is slow to start, in proportion to their number. If every token pays that, its first ops go
-// ahead in a graph of their own, and keep the device busy meanwhile.
-constexpr uint32_t kHeadOps = 24;
 // Less than this takes no longer than the stamp that would show it.
 constexpr size_t kLeastTimedUploadBytes = 256 << 10;
 
@@ -137,11 +133,7 @@ void Collector::capture_ended(GpuGraph graph) {
   if (!std::exchange(split_.capturing, false)) return;
   CapturedGraph& captured = graphs_->capture();
   captured.graph = graph;
-  if (captured.first_slot != stamp::kOpsStart) {
-    captured.plan.put_barrier_before(0);
-  } else if (mode_ == Mode::kEvery && captured.op_ends.size() >= 4 * kHeadOps && gpu_->can_cut_graphs()) {
-    captured.plan.put_barrier_before(captured.head_ops = kHeadOps);
-  }
+  if (captured.first_slot != stamp::kOpsStart) captured.plan.open_with_barrier();
   split_.next_captured_slot += captured.slot_count();
   captured.can_clone = nodes_.was_followed() && !split_.unsupported &&
                        std::ranges::count(captured.op_ends, nullptr) == 0 && split_.next_captured_slot <= Gpu::kSlots;
@@ -176,10 +168,7 @@ GpuExecutable Collector::before_graph_launch(GpuExecutable executable, GpuStream
   if (split_.unsupported || captured->op_ends.empty()) return executable;
   split_.next_slot += captured->slot_count();
   if (mode_ == Mode::kExact) return executable;
-  if (!build_before_launch(*captured) ||
-      (captured->head_ops > 0 &&
-       !gpu_->launch_before(captured->head, captured->clone, stream, !std::exchange(captured->clone_has_run, true)))) {
-    captured->can_clone = false;
+  if (!build_before_launch(*captured)) {
     split_.unsupported = true;
     return executable;
   }
@@ -187,12 +176,10 @@ GpuExecutable Collector::before_graph_launch(GpuExecutable executable, GpuStream
   return captured->clone;
 }
 
-bool Collector::clone_failed(GpuExecutable executable) {
-  CapturedGraph& captured = *graphs_->find(executable);
-  captured.can_clone = false;
+void Collector::clone_failed(GpuExecutable executable) {
+  graphs_->find(executable)->can_clone = false;
   split_.unsupported = true;
   split_.record.start_stamped = false;
-  return captured.head_ops == 0;
 }
 
 void Collector::write_launch_times() {
@@ -223,7 +210,7 @@ void Collector::announce_ops() {
     if (const CapturedGraph* captured = graphs_->find(executable)) plan_.append(captured->plan);
   }
   record.plan = plan_.announce(*split_.lane, *gpu_);
-  sampler_.charge(split_.next_slot * (record.as_graph ? kStampInGraphCostNs : kStampOnStreamCostNs));
+  sampler_.charge(split_.next_slot * (record.as_graph ? gpu_->side_stamp_cost_ns() : kStampOnStreamCostNs));
   if (record.timing == OpTiming::kChainedStamps) write_launch_times();
 }
 

@@ -36,8 +36,8 @@ class Collector {
   GraphStore* graphs() { return graphs_ ? &*graphs_ : nullptr; }
   // What to launch in the executable's place.
   GpuExecutable before_graph_launch(GpuExecutable executable, GpuStream stream);
-  // The replacement would not launch. Returns whether the original can be launched after all: not if its head has run.
-  bool clone_failed(GpuExecutable executable);
+  // That replacement would not launch.
+  void clone_failed(GpuExecutable executable);
 
  private:
   // What is known of the open split.

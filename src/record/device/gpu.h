@@ -30,13 +30,11 @@ class KernelCatalogue {
   ~KernelCatalogue() = default;
 };
 
-// What to clone of a graph, and where its stamps go.
-struct GraphPart {
+// A graph, and where the stamps go in its clone.
+struct StampPlaces {
   GpuGraph graph = nullptr;
   uint32_t first_slot = 0;  // for its start; the ends of its ops follow. A split's first also stamps the split's start
   std::span<const GpuGraphNode> op_ends;
-  GpuGraphNode last_of_head = nullptr;  // where the graph is cut in two, if it is
-  bool is_head = false;
 };
 
 // One backend's view of its device. Stamps go to slots in the device's own memory, which is fastest, and the end
@@ -58,10 +56,9 @@ class Gpu : public KernelCatalogue {
   virtual GpuGraphNode last_captured_node(GpuStream stream) = 0;
   // A runnable copy with stamps. `outdated`, if not null, is an earlier clone, which is brought up to date or else
   // destroyed.
-  virtual GpuExecutable clone_with_stamps(const GraphPart& part, GpuExecutable outdated) = 0;
-  virtual bool can_cut_graphs() const = 0;
-  // Launches `executable`, unless `next` has never run and cannot be made ready to follow it.
-  virtual bool launch_before(GpuExecutable executable, GpuExecutable next, GpuStream stream, bool next_is_new) = 0;
+  virtual GpuExecutable clone_with_stamps(const StampPlaces& places, GpuExecutable outdated) = 0;
+  // What each stamp in a clone slows the program by.
+  virtual double side_stamp_cost_ns() const = 0;
   virtual void destroy_executable(GpuExecutable executable) = 0;
   virtual void destroy_graph(GpuGraph graph) = 0;
 };

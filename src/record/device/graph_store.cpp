@@ -28,7 +28,6 @@ void GraphStore::executable_set(GpuExecutable executable, GpuGraph graph) {
   if (known && known->graph_is_ours) gpu_.destroy_graph(known->graph);
   capture_.executable = executable;
   capture_.clone = known ? known->clone : nullptr;
-  capture_.head = known ? known->head : nullptr;
   capture_.last_use = ++uses_;
   (known ? *known : executables_.emplace_back()) = std::exchange(capture_, {});
 }
@@ -36,9 +35,7 @@ void GraphStore::executable_set(GpuExecutable executable, GpuGraph graph) {
 void GraphStore::forget(GpuExecutable executable) {
   const CapturedGraph* captured = find(executable);
   if (!captured) return;
-  for (GpuExecutable clone : {captured->clone, captured->head}) {
-    if (clone) gpu_.destroy_executable(clone);
-  }
+  if (captured->clone) gpu_.destroy_executable(captured->clone);
   if (captured->graph_is_ours) gpu_.destroy_graph(captured->graph);
   executables_.erase(executables_.begin() + (captured - executables_.data()));
 }
@@ -56,17 +53,8 @@ void GraphStore::outdate_clones() {
 
 bool GraphStore::build_clone(CapturedGraph& captured) {
   if (captured.clone_is_current || !captured.can_clone) return captured.can_clone;
-  GraphPart part{captured.graph, captured.first_slot, captured.op_ends};
-  if (captured.head_ops > 0) {
-    part.last_of_head = part.op_ends[captured.head_ops - 1];
-    captured.head = gpu_.clone_with_stamps(
-        {part.graph, part.first_slot, part.op_ends.first(captured.head_ops), part.last_of_head, true}, captured.head);
-    part.first_slot += captured.head_ops + 1;
-    part.op_ends = part.op_ends.subspan(captured.head_ops);
-  }
-  captured.clone = gpu_.clone_with_stamps(part, captured.clone);
-  captured.clone_has_run = false;
-  return captured.can_clone = captured.clone_is_current = captured.clone && (captured.head_ops == 0 || captured.head);
+  captured.clone = gpu_.clone_with_stamps({captured.graph, captured.first_slot, captured.op_ends}, captured.clone);
+  return captured.can_clone = captured.clone_is_current = captured.clone != nullptr;
 }
 
 }  // namespace opscope::record::device

@@ -11,21 +11,16 @@ namespace opscope::record::device {
 struct CapturedGraph {
   GpuGraph graph = nullptr;
   GpuExecutable executable = nullptr;
-  GpuExecutable clone = nullptr;  // of all but the head
-  GpuExecutable head = nullptr;
+  GpuExecutable clone = nullptr;
   LaunchPlan plan;
   uint32_t first_slot = 0;  // among its split's: the stamp before its first op
   std::vector<GpuGraphNode> op_ends;
-  uint32_t head_ops = 0;  // that have a clone of their own
   uint64_t last_use = 0;
   bool can_clone = true;
   bool clone_is_current = false;
-  bool clone_has_run = false;
   bool graph_is_ours = false;  // the program has finished with it
 
-  uint32_t slot_count() const {
-    return op_ends.empty() ? 0 : static_cast<uint32_t>(op_ends.size()) + (head_ops > 0 ? 2 : 1);
-  }
+  uint32_t slot_count() const { return op_ends.empty() ? 0 : static_cast<uint32_t>(op_ends.size()) + 1; }
 };
 
 class GraphStore {

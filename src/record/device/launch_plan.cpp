@@ -21,12 +21,9 @@ void LaunchPlan::add(const Launch& launch) {
   hash_ = mix(hash_, hash_words(&launch, sizeof launch / 8));
 }
 
-void LaunchPlan::put_barrier_before(size_t op) {
-  hash_ = mix(hash_, op + 1);
-  for (size_t i = 0; i < launches_.size(); ++i) {
-    if (i > 0 && launches_[i].node == launches_[i - 1].node) continue;
-    if (op-- == 0) launches_[i].after_barrier = 1;
-  }
+void LaunchPlan::open_with_barrier() {
+  hash_ = mix(hash_, 1);
+  if (!launches_.empty()) launches_.front().after_barrier = 1;
 }
 
 void LaunchPlan::append(const LaunchPlan& other) {

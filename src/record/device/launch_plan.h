@@ -26,8 +26,8 @@ class LaunchPlan {
   // Keeps its memory, so that a run soon stops allocating.
   void clear();
   void add(const Launch& launch);
-  // Sets `after_barrier` of that op's first launch.
-  void put_barrier_before(size_t op);
+  // Sets `after_barrier` of the first launch.
+  void open_with_barrier();
   void append(const LaunchPlan& other);
 
   // Defines the plan in the lane's segment if need be, and returns its id.
