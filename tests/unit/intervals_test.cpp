@@ -1,15 +1,22 @@
-// Arithmetic on the times of Vulkan and OpenCL launches.
+// Arithmetic on the times of launches on a device.
 #include <set>
 #include <utility>
 
 #include "property.h"
 #include "read/capture/overlap.h"
+#include "read/capture/stamp_times.h"
 #include "record/device/timestamp_scale.h"
 
 namespace opscope {
 namespace {
 
 using read::Interval;
+
+TEST(Turnaround, IncludesBriefStallsButNotWaitsForTheHost) {
+  EXPECT_EQ(read::usual_turnaround_ns({1900, 1900, 2300, 1900, 40'000, -5}), 2000);
+  EXPECT_EQ(read::usual_turnaround_ns({6000, 40'000}), 2500);
+  EXPECT_EQ(read::usual_turnaround_ns({}), 0);
+}
 
 TEST(Overlap, IsSharedEquallyAndLeavesOtherLaunchesAlone) {
   // Three run for 30 together, two for 20, one for 10.

@@ -1,28 +1,38 @@
 #include "read/capture/stamp_times.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace opscope::read {
 namespace {
 
 using namespace capture;
 
-// How long a stream takes from one kernel to the next. A split's end stamp follows its last op's directly, and where
-// the device was not waiting for the host, nothing else lies between the two.
-int64_t measure_turnaround(const DeviceRecords& records) {
-  constexpr int64_t kLongestNs = 2'500;
-  std::vector<int64_t> turnarounds;
+// A split's end stamp follows its last op's directly.
+std::vector<int64_t> last_turnarounds_ns(const DeviceRecords& records) {
+  std::vector<int64_t> turnarounds_ns;
   for (const auto& [ticket, launches] : records.launch_steps) {
-    if (const auto* stamps = records.stamps_of(ticket)) turnarounds.push_back((*stamps)[stamp::kEnd] - stamps->back());
+    if (const auto* stamps = records.stamps_of(ticket))
+      turnarounds_ns.push_back((*stamps)[stamp::kEnd] - stamps->back());
   }
-  std::ranges::sort(turnarounds);
-  return turnarounds.empty() ? 0 : std::clamp<int64_t>(turnarounds[turnarounds.size() / 4], 0, kLongestNs);
+  return turnarounds_ns;
 }
 
 }  // namespace
 
+// A mean, since a stream stalls briefly every few launches, and the ops' intervals hold those stalls too.
+int64_t usual_turnaround_ns(std::vector<int64_t> measured_ns) {
+  // In a longer one, the device was waiting for the host.
+  constexpr int64_t kLongestNs = 2'500;
+  std::erase_if(measured_ns, [](int64_t ns) { return ns < 0; });
+  if (measured_ns.empty()) return 0;
+  std::erase_if(measured_ns, [](int64_t ns) { return ns > kLongestNs; });
+  if (measured_ns.empty()) return kLongestNs;
+  return std::reduce(measured_ns.begin(), measured_ns.end()) / std::ssize(measured_ns);
+}
+
 StampTimes::StampTimes(const TickClock& clock, const DeviceRecords& records)
-    : clock_(clock), records_(records), turnaround_ns_(measure_turnaround(records)) {}
+    : clock_(clock), records_(records), turnaround_ns_(usual_turnaround_ns(last_turnarounds_ns(records))) {}
 
 std::optional<std::vector<Interval>> StampTimes::of_ops(const DeviceSplit& stamped, const std::vector<int64_t>& stamps,
                                                         const model::Span& split,

@@ -11,6 +11,9 @@ struct StampedOp {
   bool opens_later_graph = false;  // and so has a stamp before it too
 };
 
+// How long a stream takes from one kernel to the next.
+int64_t usual_turnaround_ns(std::vector<int64_t> measured_ns);
+
 // For splits with one stamp after each op.
 class StampTimes {
  public:
