@@ -67,6 +67,7 @@ class Bench:
         plain_ms: dict[str, float] = {}
         for number in range(self.options.sets):
             chosen = [variant for variant in variants if number < 2 or variant.name not in FAR_OFF]
+            print(f"{title}: set {number + 1} of {self.options.sets}", file=sys.stderr)
             with started(chosen) as drivers:
                 pin_all(drivers)
                 for phase, work in works.items():

@@ -1,6 +1,6 @@
 """Records the captures in tests/fixtures, with counts from independent sources.
 
-usage: cpu | cuda PREFIX | cuda-series PREFIX | vulkan PREFIX
+usage: cpu | cuda PREFIX | cuda-series PREFIX | cuda-warm PREFIX | vulkan PREFIX
 """
 
 import json
@@ -73,6 +73,14 @@ def record_cuda_series(prefix: Path) -> None:
     (FIXTURES / "cuda-series.json").write_text(json.dumps({"ops": count_ops(command, script)}, indent=1) + "\n")
 
 
+def record_cuda_warm(prefix: Path) -> None:
+    """The second context finds its kernels loaded, so its times can be held against CUPTI's."""
+    prompt = "p 512\nc 0\n"
+    command, script = driver(prefix, "1B", "gpu_layers=99"), prompt + "d 2\nn 0\nd 24\nc 0\n" + prompt * 4
+    for mode in ("sampled", "every", "exact"):
+        run(recorded(command, FIXTURES / f"cuda-warm-{mode}.opscope", "--gpu", mode), script)
+
+
 def record_vulkan(prefix: Path) -> None:
     command, script = driver(prefix, "8B", "gpu_layers=99", "flash=0"), "d 12\nn 0\nd 4\n"
     logged = logged_ns(execute(command, script, **LOGGER, **UNFUSED).stderr, 12)
@@ -84,6 +92,10 @@ if __name__ == "__main__":
     if sys.argv[1] == "cpu":
         record_cpu()
     else:
-        {"cuda": record_cuda, "cuda-series": record_cuda_series, "vulkan": record_vulkan}[sys.argv[1]](
-            Path(sys.argv[2])
-        )
+        recorders = {
+            "cuda": record_cuda,
+            "cuda-series": record_cuda_series,
+            "cuda-warm": record_cuda_warm,
+            "vulkan": record_vulkan,
+        }
+        recorders[sys.argv[1]](Path(sys.argv[2]))

@@ -1,8 +1,9 @@
 // Drives the fake driver as ggml's CUDA backend drives the real one, with real ggml graphs.
 //
-// usage: fake_cuda_host
-// eager|graphs|series|streams|one-op|deep|uploads|pauses|pairs|throws|throws-deeper|throws-elsewhere RUNS The graph is
-// a slow GET_ROWS and then three layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels) and ADD.
+// usage: fake_cuda_host SCENE RUNS
+// Scenes: eager, graphs, series, streams, one-op, deep, warms-up, uploads, pauses, pairs, throws, throws-deeper and
+// throws-elsewhere. The graph is a slow GET_ROWS and then layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels)
+// and ADD: three, or 33 where it is deep.
 #include <dlfcn.h>
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
@@ -97,8 +98,10 @@ static int compute(void* backend, struct ggml_cgraph* graph) {
   static void* captured;
   static void* executable;
   static int runs;
+  static int eager_runs;
   if (is_scene("eager") || is_scene("one-op") || is_scene("pairs") || is_scene("throws"))
     return (void)backend, evaluate(graph, 0, ggml_graph_n_nodes(graph)), 0;
+  if (is_scene("warms-up") && eager_runs++ < 2) return evaluate(graph, 0, ggml_graph_n_nodes(graph)), 0;
   for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) runs += ggml_is_empty(ggml_graph_node(graph, i));
   if (is_scene("series")) return compute_as_series(graph, runs++ % kRunsPerCapture == 0);
   if (runs++ % kRunsPerCapture == 0) {
@@ -191,7 +194,8 @@ int main(int argc, char** argv) {
                                   [kSynchronizeWord] = synchronize,
                                   [kComputeWord] = compute};
   backend[kDeviceWord] = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
-  struct ggml_cgraph* graph = build_graph(new_context(), is_scene("one-op") ? 0 : is_scene("deep") ? 33 : 3);
+  const bool is_deep = is_scene("deep") || is_scene("warms-up");
+  struct ggml_cgraph* graph = build_graph(new_context(), is_scene("one-op") ? 0 : is_deep ? 33 : 3);
   if (is_scene("throws")) {
     throw_within_split((ggml_backend_t)backend);
     ggml_backend_free((ggml_backend_t)backend);

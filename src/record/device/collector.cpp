@@ -74,7 +74,9 @@ Choice Collector::begin_work(GpuStream stream, bool as_graph) {
   if (!connect()) return Choice::kSkip;
   if (mode_ != Mode::kSampled) return Choice::kRequired;
   split_.kind = mix(kind_of(*split_.graph), 2 * split_.kind + (as_graph ? 1 : 0));
-  return sampler_.choose(split_.kind, split_.graph_serial, monotonic_ns());
+  const Choice choice = sampler_.choose(split_.kind, split_.graph_serial, monotonic_ns());
+  split_.is_on_budget = choice == Choice::kAffordable;
+  return choice;
 }
 
 void Collector::take_ticket(bool stamp_on_stream) {
@@ -149,7 +151,7 @@ void Collector::begin_graphs(GpuExecutable first, GpuStream stream) {
   }
   if (timing == OpTiming::kSideStamps && captured && captured->can_clone && !captured->clone_is_current) {
     // Building takes about as long as a token, so if it can, it waits until the device is busy with this one.
-    split_.clone_afterwards = choice == Choice::kAffordable;
+    split_.clone_afterwards = split_.is_on_budget;
     if (split_.clone_afterwards)
       timing = OpTiming::kNone;
     else
@@ -210,11 +212,12 @@ void Collector::announce_ops() {
     if (const CapturedGraph* captured = graphs_->find(executable)) plan_.append(captured->plan);
   }
   record.plan = plan_.announce(*split_.lane, *gpu_);
-  sampler_.charge(split_.next_slot * (record.as_graph ? gpu_->side_stamp_cost_ns() : kStampOnStreamCostNs));
+  if (split_.is_on_budget)
+    sampler_.charge(split_.next_slot * (record.as_graph ? gpu_->side_stamp_cost_ns() : kStampOnStreamCostNs));
   if (record.timing == OpTiming::kChainedStamps) write_launch_times();
 }
 
-// Only these builds are charged, as far as they outlast the graph. A required one is paid once, whatever the budget.
+// Only these builds are charged, as far as they outlast the graph.
 void Collector::build_clones() {
   const int64_t start_ns = monotonic_ns();
   for (GpuExecutable executable : launched_graphs_) {

@@ -53,6 +53,7 @@ class Collector {
     uint32_t next_captured_slot = capture::stamp::kOpsStart;
     bool follows_uploads = false;
     bool began = false;
+    bool is_on_budget = false;  // a required sample is paid once, whatever the budget
     bool stamped = false;
     bool capturing = false;
     bool op_is_open = false;
