@@ -181,6 +181,19 @@ def test_real_stamps_agree_with_cupti(mode):
         assert stamped[name]["median_ns"] == pytest.approx(traced[name]["median_ns"], rel=0.1)
 
 
+@pytest.mark.parametrize("phase", ["prefill", "decode"])
+@pytest.mark.parametrize("mode", ["sampled", "every"])
+def test_each_large_op_of_a_warm_context_is_within_6_percent_of_cuptis_time(mode, phase):
+    def op_times_ns(name):
+        result = report(FIXTURES / f"cuda-warm-{name}.opscope", "--phase", phase, "--backend", "CUDA", "--context", 2)
+        return {row["name"]: row["self_ns"] for row in result["rows"] if row["kind"] == "op"}
+
+    stamped, traced = op_times_ns(mode), op_times_ns("exact")
+    large = {name: ns for name, ns in traced.items() if ns > 0.02 * sum(traced.values())}
+    assert "RMS_NORM+MUL" in large
+    assert {name: stamped[name] for name in large} == pytest.approx(large, rel=0.06)
+
+
 @pytest.mark.parametrize("name", ["cuda-sampled", "cuda-series-sampled"])
 def test_no_real_op_ends_before_it_was_launched(name):
     assert query(FIXTURES / f"{name}.opscope", "SELECT * FROM ops WHERE duration_ns = 0 AND backend = 'CUDA0'") == []

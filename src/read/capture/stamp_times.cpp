@@ -64,9 +64,9 @@ std::optional<std::vector<Interval>> StampTimes::of_ops(const DeviceSplit& stamp
       start_ns = std::clamp(clock_.ns(launched), previous_ns, stamp_ns);
     }
     if (chained) {
-      // The interval holds one turnaround for the stamp. Each kernel also waits for its turn, which
-      // by CUPTI's count is three fifths of a turnaround; the rest is the stamp's own running time.
-      const int64_t excess_ns = turnaround_ns_ + ops[op].kernels * turnaround_ns_ * 3 / 5;
+      // The interval holds one turnaround for the stamp. Each kernel also waits for its turn, which against
+      // CUPTI's times averages three quarters of a turnaround; the rest is the stamp's own running time.
+      const int64_t excess_ns = turnaround_ns_ + ops[op].kernels * turnaround_ns_ * 3 / 4;
       end_ns = std::max(end_ns - excess_ns, start_ns + (end_ns - start_ns) / 4);
     }
     previous_ns = stamp_ns;
