@@ -2,7 +2,7 @@
 //
 // Work is carried out at once, on a clock that runs ahead of the host's; synchronising waits for the host to catch up.
 // FAKE_CUDA_FAIL names a function that is to fail, or another fault. As on a real GPU, each loose end of a graph but
-// the first delays its completion.
+// the first delays its completion, and a linked graph that was never uploaded stalls after its start stamps.
 // NOLINTBEGIN(readability-identifier-naming)
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -13,7 +13,7 @@
 
 #include "fake_cuda.h"
 
-enum { kMaxNodes = 320, kTurnaroundNs = 1000, kLooseEndNs = 400, kError = 1 };
+enum { kMaxNodes = 320, kTurnaroundNs = 1000, kLooseEndNs = 400, kUploadNs = 35000, kError = 1 };
 static const uint64_t kDeviceEpochNs = 1700000000000000000ULL;
 
 typedef struct Node {
@@ -27,6 +27,7 @@ typedef struct Node {
 typedef struct {
   Node nodes[kMaxNodes];
   int count;
+  int is_uploaded;
 } Graph;
 
 static const Kernel kStart = {"opscope_start", 0};
@@ -138,16 +139,20 @@ static int count_side_stamps(const Graph* graph, int is_linked) {
   return count;
 }
 
-int cuGraphLaunch(const Graph* graph, void* stream) {
+int cuGraphUpload(Graph* executable) { return executable->is_uploaded = 1, 0; }
+
+int cuGraphLaunch(Graph* graph, void* stream) {
   if (graph->nodes[graph->count - 1].kernel == &kStamp && fails("cuGraphLaunch")) return kError;
   start_submission();
   for (int op = -1; op < graph->count && (op < 0 || graph->nodes[op].kernel != &kStamp); ++op) {
+    if (op == 0 && !graph->is_uploaded && count_side_stamps(graph, 1) > 0) device_ns += kUploadNs;
     if (op >= 0) execute(&graph->nodes[op]);
     for (int i = 0; i < graph->count; ++i) {
       if (graph->nodes[i].kernel == &kStamp && graph->nodes[i].after == op) execute(&graph->nodes[i]);
     }
   }
   for (int loose_ends = count_side_stamps(graph, 0); loose_ends > 1; --loose_ends) device_ns += kLooseEndNs;
+  graph->is_uploaded = 1;
   return (void)stream, 0;
 }
 
@@ -170,7 +175,10 @@ int cuInit(unsigned flags) { return (void)flags, fails("cuInit"); }
 int cuGraphInstantiateWithFlags(Graph** executable, const Graph* graph) {
   return fails("linked graphs") && count_side_stamps(graph, 1) > 0 ? kError : cuGraphClone(executable, graph);
 }
-int cuGraphExecUpdate(Graph* executable, const Graph* graph) { return *executable = *graph, 0; }
+int cuGraphExecUpdate(Graph* executable, const Graph* graph) {
+  memcpy(executable->nodes, graph->nodes, sizeof graph->nodes);
+  return executable->count = graph->count, 0;
+}
 int cuGraphGetRootNodes(Graph* graph, Node** roots, size_t* count) { return *roots = graph->nodes, *count = 1, 0; }
 int cuGraphAddDependencies(void) { return fails("cuGraphAddDependencies"); }
 int cuGraphCreate(Graph** graph) { return ++fakeLiveGraphs, !(*graph = calloc(1, sizeof(Graph))); }

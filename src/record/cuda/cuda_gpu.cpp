@@ -93,11 +93,12 @@ class CudaGpu final : public device::Gpu {
     return known && count == 1 ? nodes[0] : nullptr;
   }
 
-  GpuExecutable clone_with_stamps(const device::StampPlaces& places, GpuExecutable outdated) override {
+  GpuExecutable clone_with_stamps(const device::StampPlaces& places, GpuExecutable outdated,
+                                  GpuStream stream) override {
     const InContext scope(context_);
-    GpuExecutable executable = make_executable({places, {stamp_, slots_, links_stamps_}}, outdated);
+    GpuExecutable executable = make_executable({places, {stamp_, slots_, links_stamps_}}, outdated, stream);
     if (executable || !links_stamps_) return executable;
-    executable = make_executable({places, {stamp_, slots_, false}}, nullptr);
+    executable = make_executable({places, {stamp_, slots_, false}}, nullptr, stream);
     // If that worked, it was the links that the driver refused.
     links_stamps_ = executable == nullptr;
     return executable;
@@ -126,13 +127,16 @@ class CudaGpu final : public device::Gpu {
   }
 
   // Instantiating a graph with side stamps takes several tokens' time; updating one takes a fraction.
-  GpuExecutable make_executable(const StampedGraph& clone, GpuExecutable outdated) const {
+  GpuExecutable make_executable(const StampedGraph& clone, GpuExecutable outdated, GpuStream stream) const {
     GpuGraphNode culprit = nullptr;
     int why_not = 0;
     if (clone && outdated && cu_.update(outdated, clone.handle(), &culprit, &why_not)) return outdated;
     if (outdated) cu_.destroy_executable(outdated);
     GpuExecutable executable = nullptr;
-    return clone && cu_.instantiate(&executable, clone.handle(), clone.instantiation_flags()) ? executable : nullptr;
+    if (!clone || !cu_.instantiate(&executable, clone.handle(), clone.instantiation_flags())) return nullptr;
+    // Or its first launch would do this, within the first op's time.
+    cu_.upload(executable, stream);
+    return executable;
   }
 
   bool launch(const abi::KernelNode& kernel, GpuStream stream, LoneKernel* as_graph) const {

@@ -47,6 +47,7 @@ struct Driver {
   Function<void*, abi::KernelNode*> get_parameters{library, "cuGraphKernelNodeGetParams"};
   Function<void*, int, const abi::AttributeValue*> set_attribute{library, "cuGraphKernelNodeSetAttribute"};
   Function<int*, int*> priority_range{library, "cuCtxGetStreamPriorityRange"};
+  Function<void*, void*> upload{library, "cuGraphUpload"};
   Function<void**, void*, uint64_t> instantiate{library, "cuGraphInstantiateWithFlags"};
   Function<void*, void*, void**, int*> update{library, "cuGraphExecUpdate"};
   Function<void*> destroy_executable{library, "cuGraphExecDestroy"};

@@ -39,7 +39,7 @@ bool Collector::connect() {
 bool Collector::build_before_launch(CapturedGraph& captured) {
   if (captured.clone_is_current) return captured.can_clone;
   const Ticks start = Clock::now();
-  const bool built = graphs_->build_clone(captured);
+  const bool built = graphs_->build_clone(captured, split_.stream);
   ggml::log_task(capture::TaskKind::kOwnSetUp, start);
   return built;
 }
@@ -222,7 +222,7 @@ void Collector::build_clones() {
   const int64_t start_ns = monotonic_ns();
   for (GpuExecutable executable : launched_graphs_) {
     CapturedGraph* captured = graphs_->find(executable);
-    if (captured && !captured->op_ends.empty()) graphs_->build_clone(*captured);
+    if (captured && !captured->op_ends.empty()) graphs_->build_clone(*captured, split_.stream);
   }
   sampler_.charge(static_cast<double>(std::max<int64_t>(monotonic_ns() - start_ns - sampler_.period_ns(), 0)));
 }

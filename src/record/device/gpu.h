@@ -54,9 +54,9 @@ class Gpu : public KernelCatalogue {
 
   // The one node that a capturing stream's next work would follow, or null if there is not just one.
   virtual GpuGraphNode last_captured_node(GpuStream stream) = 0;
-  // A runnable copy with stamps. `outdated`, if not null, is an earlier clone, which is brought up to date or else
-  // destroyed.
-  virtual GpuExecutable clone_with_stamps(const StampPlaces& places, GpuExecutable outdated) = 0;
+  // A copy with stamps, to be launched on that stream. `outdated`, if not null, is an earlier clone, which is brought
+  // up to date or else destroyed.
+  virtual GpuExecutable clone_with_stamps(const StampPlaces& places, GpuExecutable outdated, GpuStream stream) = 0;
   // What each stamp in a clone slows the program by.
   virtual double side_stamp_cost_ns() const = 0;
   virtual void destroy_executable(GpuExecutable executable) = 0;

@@ -51,9 +51,10 @@ void GraphStore::outdate_clones() {
   for (CapturedGraph& captured : executables_) captured.clone_is_current = false;
 }
 
-bool GraphStore::build_clone(CapturedGraph& captured) {
+bool GraphStore::build_clone(CapturedGraph& captured, GpuStream stream) {
   if (captured.clone_is_current || !captured.can_clone) return captured.can_clone;
-  captured.clone = gpu_.clone_with_stamps({captured.graph, captured.first_slot, captured.op_ends}, captured.clone);
+  captured.clone =
+      gpu_.clone_with_stamps({captured.graph, captured.first_slot, captured.op_ends}, captured.clone, stream);
   return captured.can_clone = captured.clone_is_current = captured.clone != nullptr;
 }
 

@@ -44,7 +44,7 @@ class GraphStore {
   // For when the parameters of some graph's nodes have changed, which its clone knows nothing of.
   void outdate_clones();
 
-  bool build_clone(CapturedGraph& captured);
+  bool build_clone(CapturedGraph& captured, GpuStream stream);
 
  private:
   // ggml may destroy executables outside a split, where that goes unseen.
