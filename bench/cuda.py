@@ -93,8 +93,9 @@ class Bench:
     def overhead(self) -> None:
         for size in self.options.models:
             plain = self.command(size)
-            variants = self.variants(plain, list(MODES))
-            variants.append(Variant("CUDA graphs off", plain, {"GGML_CUDA_DISABLE_GRAPHS": "1"}))
+            variants = self.variants(plain, ["default"] if self.options.only_default else list(MODES))
+            if not self.options.only_default:
+                variants.append(Variant("CUDA graphs off", plain, {"GGML_CUDA_DISABLE_GRAPHS": "1"}))
             works: dict[str, Callable[[Driver], int]] = {
                 "decode": functools.partial(decode, tokens=TURN_TOKENS[size]),
                 "prefill": functools.partial(prefill, batches=15 if size == "1B" else 5),
@@ -199,6 +200,7 @@ def main() -> int:
     parser.add_argument("--models", nargs="+", choices=list(TURN_TOKENS), default=list(TURN_TOKENS))
     parser.add_argument("--sets", type=int, default=6, help="of fresh processes")
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--only-default", action="store_true", help="time no other mode, so that a set is quick")
     parser.add_argument("--keep", type=Path, help="a folder for the captures")
     options = parser.parse_args()
     options.llama = options.llama or assets.conda_package("llama.cpp ==7700 cuda130*", "llama-7700-cuda")

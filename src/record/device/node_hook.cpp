@@ -8,9 +8,16 @@ namespace {
 
 constinit thread_local NodeFollower* follower = nullptr;
 
-bool on_is_empty(Original<bool(const ggml::abi::Tensor*)> original, const ggml::abi::Tensor* tensor) {
-  if (follower) follower->saw_node(tensor);
-  return original.call(tensor);
+using IsEmpty = bool(const ggml::abi::Tensor*);
+
+__attribute__((noinline)) bool follow(IsEmpty* is_empty, const ggml::abi::Tensor* tensor) {
+  follower->saw_node(tensor);
+  return is_empty(tensor);
+}
+
+// CUDA's backend asks about every node before each token, while the device is idle. This way that saves no register.
+bool on_is_empty(Original<IsEmpty> original, const ggml::abi::Tensor* tensor) {
+  return follower ? follow(original.call, tensor) : original.call(tensor);
 }
 
 bool has_device_backend(const Module& module) {
