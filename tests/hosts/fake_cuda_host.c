@@ -104,7 +104,8 @@ static int compute(void* backend, struct ggml_cgraph* graph) {
   if (is_scene("warms-up") && eager_runs++ < 2) return evaluate(graph, 0, ggml_graph_n_nodes(graph)), 0;
   for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) runs += ggml_is_empty(ggml_graph_node(graph, i));
   if (is_scene("series")) return compute_as_series(graph, runs++ % kRunsPerCapture == 0);
-  if (runs++ % kRunsPerCapture == 0) {
+  // A later clone is charged by the clock, which would make that scene depend on the machine's load.
+  if (is_scene("warms-up") ? !executable : runs++ % kRunsPerCapture == 0) {
     call("cuStreamBeginCapture", &scene, NULL);
     evaluate(graph, 0, ggml_graph_n_nodes(graph));
     if (captured) call("cuGraphDestroy", captured, NULL);
