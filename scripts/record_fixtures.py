@@ -45,6 +45,11 @@ def count_ops(command: list[str], script: str) -> dict[str, int]:
     return {words[1]: int(words[2]) for words in run([*command, "callback=1"], script) if words[0] == "op"}
 
 
+def record_each_mode(name: str, command: list[str], script: str) -> None:
+    for mode in ("sampled", "every", "exact"):
+        run(recorded(command, FIXTURES / f"{name}-{mode}.opscope", "--gpu", mode), script)
+
+
 def record_cpu() -> None:
     command, script = driver(assets.stock_llama(), "tiny-moe"), "p 8\nd 6\n"
     run(recorded(command, FIXTURES / "cpu-moe.opscope"), script)
@@ -53,8 +58,7 @@ def record_cpu() -> None:
 
 def record_cuda(prefix: Path) -> None:
     dense, script = driver(prefix, "1B", "gpu_layers=99"), "p 64\nd 16\n"
-    for mode in ("sampled", "every", "exact"):
-        run(recorded(dense, FIXTURES / f"cuda-{mode}.opscope", "--gpu", mode), script)
+    record_each_mode("cuda", dense, script)
     moe, moe_script = driver(prefix, "tiny-moe", "gpu_layers=99", "cpu_moe=1"), "p 32\nd 8\n"
     run(recorded(moe, FIXTURES / "cuda-cpu-moe.opscope"), moe_script)
     counted = map(int, run(moe, moe_script, LD_PRELOAD=str(compile_library("count_cuda")))[-1][1:])
@@ -68,8 +72,7 @@ def record_cuda(prefix: Path) -> None:
 def record_cuda_series(prefix: Path) -> None:
     """Needs a build that cuts a long graph into several, and starts kernels early."""
     command, script = driver(prefix, "8B", "gpu_layers=99"), "d 12\n"
-    for mode in ("sampled", "every", "exact"):
-        run(recorded(command, FIXTURES / f"cuda-series-{mode}.opscope", "--gpu", mode), script)
+    record_each_mode("cuda-series", command, script)
     (FIXTURES / "cuda-series.json").write_text(json.dumps({"ops": count_ops(command, script)}, indent=1) + "\n")
 
 
@@ -77,8 +80,7 @@ def record_cuda_warm(prefix: Path) -> None:
     """The second context finds its kernels loaded, so its times can be held against CUPTI's."""
     prompt = "p 512\nc 0\n"
     command, script = driver(prefix, "1B", "gpu_layers=99"), prompt + "d 2\nn 0\nd 24\nc 0\n" + prompt * 4
-    for mode in ("sampled", "every", "exact"):
-        run(recorded(command, FIXTURES / f"cuda-warm-{mode}.opscope", "--gpu", mode), script)
+    record_each_mode("cuda-warm", command, script)
 
 
 def record_vulkan(prefix: Path) -> None:

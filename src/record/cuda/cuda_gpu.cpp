@@ -104,7 +104,7 @@ class CudaGpu final : public device::Gpu {
     return executable;
   }
 
-  // Measured on Hopper with each stamp's share of the split's start and end, and rounded up.
+  // Typical on Hopper, with each stamp's share of the split's start and end.
   double side_stamp_cost_ns() const override { return links_stamps_ ? 100 : 300; }
 
   void destroy_executable(GpuExecutable executable) override { cu_.destroy_executable(executable); }

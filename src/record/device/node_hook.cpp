@@ -15,7 +15,7 @@ __attribute__((noinline)) bool follow(IsEmpty* is_empty, const ggml::abi::Tensor
   return is_empty(tensor);
 }
 
-// CUDA's backend asks about every node before each token, while the device is idle. This way that saves no register.
+// CUDA's backend asks about every node before each token, while the device is idle, so both ways are tail calls.
 bool on_is_empty(Original<IsEmpty> original, const ggml::abi::Tensor* tensor) {
   return follower ? follow(original.call, tensor) : original.call(tensor);
 }
