@@ -22,6 +22,9 @@ class Shape:
     vocabulary: int
     experts: int = 0
     experts_used: int = 2
+    only_words: bool = (
+        False  # whether its likeliest token is never a lone byte, which servers hold back as broken UTF-8
+    )
 
     def tensors(self) -> Iterator[tuple[str, tuple[int, ...]]]:
         """Names and NumPy shapes."""
@@ -50,6 +53,7 @@ class Shape:
 SHAPES = {
     "tiny": Shape(4, 256, 512, 4, 2, 1024),
     "tiny-moe": Shape(4, 256, 512, 4, 2, 1024, experts=8),
+    "tiny-words": Shape(4, 256, 512, 4, 2, 1024, only_words=True),
     "135M": Shape(30, 576, 1536, 9, 3, 49152),
     "1B": Shape(16, 2048, 8192, 32, 8, 128256),
     "8B": Shape(32, 4096, 14336, 32, 8, 128256),
@@ -105,7 +109,10 @@ def write_synthetic(path: Path, shape: Shape, weight_type: str) -> None:
         else:
             rotated = np.roll(pool, int(random.integers(len(pool))), axis=0)
             blocks = np.resize(rotated, (math.prod(extents) // 32, pool.shape[1]))
-            writer.add_tensor(f"{name}.weight", blocks.reshape(*extents[:-1], -1), raw_dtype=stored_type)
+            rows = blocks.reshape(*extents[:-1], -1)
+            if shape.only_words and name == "output":
+                rows[: -len(words)] = 0
+            writer.add_tensor(f"{name}.weight", rows, raw_dtype=stored_type)
     _finish(writer)
 
 

@@ -1,0 +1,94 @@
+"""Real Ollama, a stripped Go program whose runner processes load ggml's CPU backend, with each of its engines."""
+
+import signal
+import time
+from subprocess import PIPE
+
+import pytest
+from stand_ins import as_json
+from test_attach import pytestmark as needs_ptrace
+from test_attach import running
+
+from scripts import assets, gguf_models, ollama
+from support import OPSCOPE, by_name, environment, op_counts, opscope, report
+
+LAYERS = gguf_models.SHAPES["tiny-words"].layers
+PROMPTS = ("Hello there", "Another one", "Yet more")
+TOKENS = 12
+
+
+def serving(engine, *prefix, **options):
+    return ollama.serving(assets.synthetic_model("tiny-words"), engine, prefix, environment(), **options)
+
+
+def answer(server, prompt):
+    """Random weights often choose the same word, so the probabilities are compared too."""
+    reply = server.generate(prompt, TOKENS)
+    time.sleep(0.3)  # for a graph that was started in advance to end
+    return {key: reply[key] for key in ("response", "logprobs", "prompt_eval_count", "eval_count")}
+
+
+@pytest.fixture(scope="module", params=ollama.ENGINES)
+def engine(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def alone(engine, tmp_path_factory):
+    """The answers to PROMPTS without opscope."""
+    with serving(engine, folder=tmp_path_factory.mktemp("ollama")) as server:
+        answers = [answer(server, prompt) for prompt in PROMPTS]
+        assert server.engine() == engine and server.interrupt() == 0
+    assert {(reply["eval_count"], len(reply["logprobs"])) for reply in answers} == {(TOKENS, TOKENS)}
+    return answers
+
+
+def assert_a_graph_for_each_token(result, answers, engine):
+    """The graph that reads the prompt gives the first token. Ollama's own engine starts a graph before it knows
+    whether the answer has ended, and so may compute one more. Each layer has 7 matrices, and the output has one."""
+    graphs, tokens = result["summary"]["graph_count"], sum(reply["eval_count"] for reply in answers)
+    assert tokens <= graphs <= tokens + (len(answers) if engine == "ollama" else 0)
+    assert result["summary"]["lost"] == {}
+    counts = op_counts(result)
+    assert counts["ROPE"] == graphs * 2 * LAYERS
+    assert counts["RMS_NORM"] == graphs * (2 * LAYERS + 1)
+    # Without flash attention, a layer has two more products.
+    assert counts["MUL_MAT"] + 2 * counts["FLASH_ATTN_EXT"] == graphs * (9 * LAYERS + 1)
+
+
+def test_a_server_answers_the_same_and_ends_with_a_report_of_ops_and_weights(engine, alone):
+    with serving(engine, OPSCOPE, "run", "-o", "run.opscope", "--") as server:
+        assert [answer(server, prompt) for prompt in PROMPTS] == alone
+        assert server.engine() == engine and server.interrupt() == 0
+        assert "MUL_MAT" in server.output()
+    result = report()
+    assert_a_graph_for_each_token(result, alone, engine)
+    weights = by_name(report("run.opscope", "--by", "weight", "--top", "0")["rows"])
+    for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
+        assert (
+            sum(row["calls"] for key, row in weights.items() if name in key)
+            == result["summary"]["graph_count"] * LAYERS
+        )
+
+
+@needs_ptrace
+def test_a_runner_is_attached_to_and_goes_on_answering_the_same(engine, alone):
+    with serving(engine) as server:
+        assert answer(server, PROMPTS[0]) == alone[0]
+        runner = server.runner()
+        with running([OPSCOPE, "attach", runner, "-o", "run.opscope"], stderr=PIPE, text=True) as attached:
+            assert "Ctrl-C" in attached.stderr.readline()
+            time.sleep(0.5)  # the recorder lets the process settle before it begins
+            assert answer(server, PROMPTS[1]) == alone[1]
+            attached.send_signal(signal.SIGINT)
+            assert attached.wait(60) == 0, attached.stderr.read()
+        assert answer(server, PROMPTS[2]) == alone[2]
+        assert server.runner() == runner and server.engine() == engine
+    assert_a_graph_for_each_token(report(), alone[1:2], engine)
+
+
+def test_doctor_says_that_its_ops_can_be_recorded():
+    result = as_json("doctor", "--", assets.stock_ollama())
+    assert result["summary"]["recordable"]
+    assert "every op" in by_name(result["backends"])["CPU"]["method"]
+    assert "not recorded" not in opscope("doctor", "--", assets.stock_ollama()).stdout
