@@ -17,7 +17,7 @@ fi
 if [[ $level == test || $level == lint ]]; then
   packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz pkgconf
     mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd ocl-icd-opencl-dev libclblast-dev)
-  packages+=(chromium)
+  packages+=(chromium musl-tools)
   requirements+=(playwright==1.66.1)
 fi
 if [[ $level == lint ]]; then
