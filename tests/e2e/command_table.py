@@ -4,6 +4,7 @@ The tests of outputs and of option values give one option after another a value,
 themselves. A new command needs a row in `LINES`.
 """
 
+import contextlib
 import functools
 import os
 import re
@@ -186,6 +187,11 @@ class Bench:
                 wait_until(lambda: os.fstat(log.fileno()).st_size)
         return self.process.pid
 
+    def close(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
     def run(self, line, env=None, **options):
         words = line.words() if isinstance(line, Line) else line
         words = [self.pid() if word == "PID" else word for word in words]
@@ -231,11 +237,8 @@ class Bench:
 
 @pytest.fixture(name="bench")
 def bench_fixture():
-    made = Bench()
-    yield made
-    if made.process:
-        made.process.kill()
-        made.process.wait()
+    with contextlib.closing(Bench()) as made:
+        yield made
 
 
 def assert_none(faults):

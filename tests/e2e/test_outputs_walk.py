@@ -1,6 +1,8 @@
 """Gives every option of every command the name of a model, an input and other people's files, and finds them intact."""
 
 import contextlib
+import multiprocessing
+import os
 import sqlite3
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from command_table import (
     FIRST_LINES,
     LINES,
     MODEL,
+    Bench,
     assert_none,
     bench_fixture,  # noqa: F401
     commands,
@@ -31,6 +34,7 @@ FOREIGN = {
 # The names that opscope would give its own files in a folder.
 IN_FOLDER = ["notes.txt", "run-1-output.log", "b1.opscope", "data/r.txt", "programs/program.cl", "manifest.part"]
 NEW = "new.txt"
+WORKERS = 2
 PATH_VALUES = ("FILE", "FOLDER", "PATH", "DIR")
 
 # The outputs that the walk must find by itself. It holds any other that it finds to the same rules.
@@ -108,8 +112,7 @@ def test_the_help_is_understood():
     assert found["--quiet"].value == "" and found["--dump-format"].choices == ["tensor", "npy"]
 
 
-@pytest.mark.parametrize("name", LINES)
-def test_no_option_harms_a_file(bench, name):
+def walk(bench, name, worker):
     line = LINES[name]
     foreign = add_foreign_files(bench)
     bench.succeed(line)
@@ -117,20 +120,39 @@ def test_no_option_harms_a_file(bench, name):
     bench.restore()
     is_first = line is FIRST_LINES[line.command]
     faults, outputs = [], set()
-    for option in value_options(line.command):
+    for option in value_options(line.command)[worker::WORKERS]:
         if not is_first and option.value not in PATH_VALUES:
             continue
         made = try_new_name(bench, line, option)
         if made in ("file", "folder"):
             outputs.add(option.name)
         if option.name in outputs or (is_first and option.value in PATH_VALUES):
-            # The first line has already tried its own outputs on the foreign files.
-            is_tried = not is_first and option.name in KNOWN_OUTPUTS.get(line.command, ())
-            targets = [*line.inputs, MODEL, *([] if is_tried else foreign), "mine"]
+            # The first line has tried its own outputs on every foreign file, and a fetched file has no form of its own.
+            is_tried = not is_first and option.name in {"--fetch", *KNOWN_OUTPUTS.get(line.command, ())}
+            targets = [*line.inputs, MODEL, *(foreign[:1] if is_tried else foreign), "mine"]
         else:
             targets = [*line.inputs[:2], MODEL, "mine.json", "mine"] if is_first else []
         for target in dict.fromkeys(targets):
             faults += faults_of_aiming(bench, line, option, target, made)
+    return faults, outputs
+
+
+def walk_in_own_folder(folder, name, worker):
+    os.mkdir(f"{folder}/{worker}")
+    os.chdir(f"{folder}/{worker}")
+    os.environ["OPSCOPE_ROOFS"] = os.path.abspath("roofs")
+    with contextlib.closing(Bench()) as bench:
+        return walk(bench, name, worker)
+
+
+@pytest.mark.parametrize("name", LINES)
+def test_no_option_harms_a_file(bench, tmp_path, name):
+    """`bench` has compiled the hosts, so the workers do not both try to."""
+    line = LINES[name]
+    with multiprocessing.get_context("fork").Pool(WORKERS) as pool:
+        shares = pool.starmap(walk_in_own_folder, [(tmp_path, name, worker) for worker in range(WORKERS)])
+    faults = [fault for found, _ in shares for fault in found]
+    outputs = {output for _, found in shares for output in found}
     assert outputs >= KNOWN_OUTPUTS.get(name, set()), "the walk no longer reaches a write"
     if outputs and "--force" not in [option.name for option in options(line.command)]:
         faults.append(f"{line.command} writes files, and has no --force")
