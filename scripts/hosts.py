@@ -30,7 +30,8 @@ class LlamaBuild:
 def _compile(name: str, flags: list[str], output_name: str, compiler: str = "cc") -> Path:
     source = SOURCES / f"{name}.c"
     command = [compiler, "-O2", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations", str(source), *flags]
-    key = hashlib.sha256(source.read_bytes() + " ".join(command).encode()).hexdigest()[:12]
+    text = b"".join(path.read_bytes() for path in (source, *sorted(SOURCES.glob("*.h"))))
+    key = hashlib.sha256(text + " ".join(command).encode()).hexdigest()[:12]
     output = assets.cache_directory() / "hosts" / key / output_name
     if not output.exists():
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -38,11 +39,14 @@ def _compile(name: str, flags: list[str], output_name: str, compiler: str = "cc"
     return output
 
 
-def compile_host(name: str, build: LlamaBuild, extra_flags: tuple[str, ...] = ()) -> Path:
+def linking_to(build: LlamaBuild, with_llama: bool) -> list[str]:
     flags = [f"-isystem{include}" for include in build.includes]
     flags += [f"-L{build.libraries}", f"-Wl,-rpath,{build.libraries.resolve()}", "-Wl,--allow-shlib-undefined"]
-    flags += ["-pthread", "-ldl", "-lggml", "-lggml-base", "-lggml-cpu", *(["-lllama"] if "llama" in name else [])]
-    return _compile(name, [*flags, *extra_flags], name)
+    return [*flags, "-pthread", "-ldl", "-lggml", "-lggml-base", "-lggml-cpu", *(["-lllama"] if with_llama else [])]
+
+
+def compile_host(name: str, build: LlamaBuild, extra_flags: tuple[str, ...] = ()) -> Path:
+    return _compile(name, [*linking_to(build, with_llama="llama" in name), *extra_flags], name)
 
 
 def compile_library(name: str, flags: tuple[str, ...] = ()) -> Path:

@@ -7,7 +7,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from scripts import assets
+from scripts import assets, newest_llama
 from scripts.hosts import LlamaBuild, compile_host
 
 BUILD = assets.REPOSITORY / os.environ.get("OPSCOPE_BUILD", "build")
@@ -17,7 +17,7 @@ SANITIZED = "asan" in BUILD.name
 MAGIC = b"\x89OPSCOPE"
 
 # OPSCOPE_LLAMA_BUILDS may list other conda-forge builds, prefixes or build folders to hold the recorder to.
-LLAMA_BUILDS = os.environ.get("OPSCOPE_LLAMA_BUILDS", "5649 7700 9222").split()
+LLAMA_BUILDS = os.environ.get("OPSCOPE_LLAMA_BUILDS", "5649 7700 9222 newest").split()
 
 # lavapipe compiles each shader at its first use, and much faster without optimising.
 LAVAPIPE = {
@@ -28,6 +28,8 @@ LAVAPIPE = {
 
 
 def llama(build="9222"):
+    if build == "newest":
+        return LlamaBuild.at(newest_llama.build())
     return LlamaBuild.at(assets.stock_llama(int(build)) if build.isdigit() else Path(build))
 
 
