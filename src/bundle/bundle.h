@@ -12,6 +12,9 @@ namespace opscope::bundle {
 
 constexpr int kBundleVersion = 1;
 constexpr const char* kManifestName = "manifest.json";
+inline constexpr std::array kSubfolders = {"data", "programs"};
+// Stands in a bundle from when the recorder has created the subfolders until the manifest is there.
+constexpr const char* kUnfinishedMarkName = ".opscope-unfinished";
 constexpr size_t kMaxSteps = 4096;
 constexpr uint64_t kMaxBundleBytes = uint64_t{4} << 30;
 constexpr uint64_t kMaxTextBytes = uint64_t{32} << 20;

@@ -1,6 +1,9 @@
 #include "bundle/files.h"
 
+#include <fcntl.h>
 #include <iconv.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -8,6 +11,8 @@
 #include <cstring>
 #include <memory>
 
+#include "base/digest.h"
+#include "base/output_file.h"
 #include "bundle/errors.h"
 #include "bundle/values.h"
 
@@ -24,8 +29,7 @@ auto open_file(const fs::path& path, const char* mode) {
 }  // namespace
 
 std::string checksum_of(std::string_view bytes) {
-  uint64_t hash = 0xCBF29CE484222325;
-  for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x100000001B3;
+  const uint64_t hash = base::digest_of(bytes);
   std::string digits;
   for (int shift = 56; shift >= 0; shift -= 8) digits += static_cast<char>(hash >> shift);
   return to_hex(digits);
@@ -77,9 +81,17 @@ std::string decode_text(std::string bytes) {
 }
 
 void write_bytes(const fs::path& path, std::string_view bytes) {
-  const auto file = open_file(path, "wbe");
-  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() || std::fflush(file.get()) != 0)
-    fail("cannot write ", path.native(), ": ", std::strerror(errno));
+  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  const int error = file < 0 ? errno : base::write_all(file, bytes);
+  if (file >= 0) close(file);
+  if (error != 0) fail("cannot write ", path.native(), ": ", std::strerror(error));
+}
+
+bool create_private_folder(const fs::path& path) {
+  fs::create_directories(path.parent_path());
+  if (mkdir(path.c_str(), 0700) == 0) return true;
+  if (errno != EEXIST) fail("cannot create ", path.native(), ": ", std::strerror(errno));
+  return false;
 }
 
 File add_file(const Bundle& bundle, const std::string& path, std::string_view bytes) {

@@ -16,6 +16,9 @@ std::string read_data(const Bundle& bundle, const File& file, const Memory& memo
 // As UTF-8, without a byte order mark.
 std::string decode_text(std::string bytes);
 
+// These create only what does not exist, and only for its owner to read, since it holds the program's data.
+// `create_private_folder` returns false if there is such a folder already.
+bool create_private_folder(const std::filesystem::path& path);
 void write_bytes(const std::filesystem::path& path, std::string_view bytes);
 File add_file(const Bundle& bundle, const std::string& path, std::string_view bytes);
 

@@ -1,6 +1,7 @@
 // Written by hand, with one line for each memory and argument, so that people can read and edit it.
 #include <nlohmann/json.hpp>
 
+#include "base/output_file.h"
 #include "bundle/errors.h"
 #include "bundle/files.h"
 #include "bundle/values.h"
@@ -108,11 +109,10 @@ void save_manifest(const Bundle& bundle) {
   add("output", json_of(bundle.output));
   if (!bundle.schedules.empty()) add("schedules", json_of(bundle.schedules));
   if (bundle.attention) add("attention", line_of(*bundle.attention));
-  // Whatever has that name goes first, since writing would follow a link.
-  const std::filesystem::path unfinished = bundle.folder / "manifest.part";
-  std::filesystem::remove(unfinished);
-  write_bytes(unfinished, text + "\n}\n");
-  std::filesystem::rename(unfinished, bundle.folder / kManifestName);
+  const std::filesystem::path path = bundle.folder / kManifestName;
+  // A bundle may come from a stranger, and writing would follow a link.
+  if (std::filesystem::is_symlink(path)) fail(path.native(), " is a link, so it was left alone");
+  base::Destination{path, {"manifest", {}, true}, true}.write(text + "\n}\n");
 }
 
 }  // namespace opscope::bundle

@@ -40,6 +40,9 @@ constexpr std::string_view kCores = "cores";
 constexpr std::string_view kMemoryBytes = "memory_bytes";
 constexpr std::string_view kRoof = "roof";
 constexpr std::string_view kExperiment = "experiment";  // its flag, without the dashes
+// Comes before arguments and variables that hold only what may be stored. A reader redacts those that lack it.
+constexpr std::string_view kRedaction = "redaction";
+constexpr std::string_view kRedactedByList = "list";
 }  // namespace property
 
 // The process's totals at the time of its chunk.

@@ -1,5 +1,6 @@
 #include "launch/attach.h"
 
+#include "cli/destinations.h"
 #include "cli/reporting.h"
 #include "cli/roofs.h"
 #include "cli/terminal.h"
@@ -12,30 +13,41 @@ Command attach_command() {
   static Reporting reporting;
   static std::string pid;
   static std::string duration;
+  static std::string output;
   static bool quiet = false;
   Command command{"attach", "Record a running process, then leave it as it was", "PID [SECONDS] [OPTIONS]", {}, {}, {}};
   command.options = {
       {"PID", "", "The process", &pid, {}, true},
       {"SECONDS", "", "How long to record, such as 10 or 500ms; by default until Ctrl-C", &duration},
-      {"-o,--output,--trace", "FILE", "Write the capture here; by default it gets a new name, PROGRAM.opscope",
-       &request.output},
+      output_option("-o,--output,--trace", "FILE",
+                    "Write the capture here; by default it gets a new name, PROGRAM.opscope", &output),
       {"--step", "", "Time a GPU's ops by running some graphs a node at a time", &request.steps},
       {"-q,--quiet", "", "Only record; print no report", &quiet},
   };
   for (Option& option : reporting.options()) command.options.push_back(std::move(option));
   command.examples = {{"opscope attach $(pidof llama-server) 10", "Ten seconds of a server that cannot be restarted"}};
   command.run = [] {
+    request.pid = static_cast<pid_t>(parse_count("PID", pid, INT32_MAX));
+    for (const std::string& file : launch::files_in_use_by(request.pid)) outputs().add_input(file);
     reporting.check();
-    request.pid = static_cast<pid_t>(parse_count("PID", pid));
+    request.output =
+        side_output("-o", output, base::output::kCapture).value_or(base::Destination{"", base::output::kCapture});
     if (!duration.empty()) request.duration_ns = parse_time_ns("SECONDS", duration);
     request.roofs = as_lines(cached_roofs());
     if (!quiet && duration.empty())
       request.on_started = [] { tell("recording; Ctrl-C stops that, and the process runs on"); };
-    const std::string path = launch::attach(request);
-    if (quiet) return kSuccess;
-    reporting.report(read_showing_progress(path), path, stdout);
+    const auto [path, process_is_gone] = launch::attach(request);
+    if (quiet && !process_is_gone) return kSuccess;
+    model::Trace trace = read_showing_progress(path);
+    const bool has_died = process_is_gone && std::ranges::none_of(trace.run.processes, &model::Process::ended);
+    if (has_died)
+      tell("process " + pid + " died while it was being recorded; " + shell_word(path) +
+           " holds what it did until then");
+    const int status = has_died ? kThresholdFailed : kSuccess;
+    if (quiet) return status;
+    reporting.report(std::move(trace), path, stdout);
     if (reporting.is_for_people()) print(stdout, "\nFor more: opscope report " + shell_word(path) + " --all\n");
-    return kSuccess;
+    return status;
   };
   return command;
 }

@@ -22,10 +22,19 @@ struct Option {
   bool required = false;
   bool takes_several = false;  // in a row, rather than by being repeated
   bool takes_others = false;   // than its choices
+  // Its value names what the command writes. Every other value may name an input, which no output may then replace.
+  bool is_output = false;
 
   bool is_positional() const { return !names.starts_with('-'); }
   std::vector<std::string> spellings() const;
 };
+
+inline Option output_option(std::string names, std::string value_name, std::string help,
+                            decltype(Option::target) target) {
+  Option option{std::move(names), std::move(value_name), std::move(help), target};
+  option.is_output = true;
+  return option;
+}
 
 struct Example {
   std::string command;
@@ -55,6 +64,9 @@ Command doctor_command();
 Command replay_command();
 Command completions_command(const std::vector<Command>& all);
 Command man_command(const std::vector<Command>& all);
+
+// Gives --force to a command that has an output.
+void add_force_option(Command& command);
 
 // Runs the command that the arguments name, or prints help or an error. Returns the exit status.
 int parse_and_run(const std::vector<Command>& commands, std::vector<std::string> arguments);

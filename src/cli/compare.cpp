@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
-
+#include "cli/destinations.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
 #include "cli/tuning.h"
@@ -27,19 +26,15 @@ int compare_files(const CompareFlags& options) {
       throw std::runtime_error(
           fmt::format("'{}' is not an error; compare limits mae, rmse, p99, max and psnr", limit.metric));
   }
-  for (const std::string& file : options.files) {
-    std::error_code missing;
-    if (std::filesystem::equivalent(file, options.difference_path, missing))
-      throw std::runtime_error(fmt::format("-o would overwrite {}; name another file", file));
-  }
+  const auto difference = side_output("-o", options.difference_path, base::output::kDifferenceImage);
   const tune::Output reference = tune::read_output(options.files[0]);
   const tune::Output output = tune::read_output(options.files[1]);
   const tune::Comparison comparison = tune::compare(reference, output);
   analyze::Report report = tune::comparison_report(comparison, output);
   report.heading.insert(report.heading.begin(),
                         {"opscope compare", "A: " + options.files[0], "B: " + options.files[1]});
-  if (!options.difference_path.empty()) {
-    save(options.difference_path, tune::difference_image(reference, output));
+  if (difference) {
+    difference->write(tune::difference_image(reference, output));
     report.tables[0].notes.push_back(
         fmt::format("{} shows where: black is no error, and white the largest.", options.difference_path));
   }
@@ -58,7 +53,7 @@ Command compare_command() {
           "Measure the error between two images, tensors or texts",
           "REFERENCE OUTPUT [OPTIONS]",
           {{"FILES", "", "Two files: PNG, .tensor, .npy or text", &options.files, {}, true},
-           {"-o,--output", "FILE", "Write a PNG that shows where they differ", &options.difference_path},
+           output_option("-o,--output", "FILE", "Write a PNG that shows where they differ", &options.difference_path),
            {"--max", "ERROR=N", "Exit with 1 if mae, rmse, p99 or max is larger", &options.limits.maxima},
            {"--min", "psnr=DB", "Exit with 1 if PSNR is smaller", &options.limits.minima},
            format_option(options.format)},

@@ -1,10 +1,8 @@
 #include "analyze/diff/diff.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
 
 #include "analyze/command_line.h"
 #include "analyze/diff/matching.h"
@@ -12,7 +10,11 @@
 #include "cli/roofs.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
+#include "flags/disclosure.h"
 #include "launch/recording.h"
+#include "privacy/quoting.h"
+#include "tune/run/kept_folder.h"
+#include "tune/run/target.h"
 
 namespace opscope::cli {
 namespace {
@@ -44,28 +46,30 @@ std::array<DiffSide, 2> load_sides(const DiffFlags& flags) {
   return sides;
 }
 
-std::string end_of_log(const std::string& path) {
+std::string end_of_log(const std::string& path, const std::string& command) {
   constexpr size_t kShownBytes = 1500;
-  std::ifstream file(path);
-  const std::string log(std::istreambuf_iterator<char>(file), {});
-  return log.substr(log.size() - std::min(log.size(), kShownBytes));
+  const std::string log = tune::read_log(path);
+  const flags::Words hidden =
+      flags::Disclosure(flags::Registry::shipped()).hidden_values(flags::Launch::of(flags::split(command, ' ')));
+  flags::Words lines = flags::split(log.substr(log.size() - std::min(log.size(), kShownBytes)), '\n');
+  if (log.size() > kShownBytes && lines.size() > 1) lines.erase(lines.begin());
+  for (std::string& line : lines) line = privacy::quotable(line, kShownBytes, hidden);
+  return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
 // In the order A B B A …, so that a steady drift falls on both alike.
 std::array<DiffSide, 2> run_sides(const DiffFlags& flags) {
-  const uint32_t runs = parse_count("--run", flags.runs);
+  const uint32_t runs = parse_count("--run", flags.runs, kMostRuns);
   if (flags.first.size() != 2 || !flags.second.empty() || runs == 0) {
     throw std::runtime_error(
         "--run takes a number of runs and two quoted commands, as in `opscope diff --run 5 'CMD A' 'CMD B'`");
   }
   const launch::TemporaryDirectory scratch;
-  if (!flags.keep.empty()) std::filesystem::create_directories(flags.keep);
+  if (!flags.keep.empty()) tune::open_kept_folder(flags.keep);
   const auto path_of = [&](uint32_t turn, size_t side) {
     return fmt::format("{}/{}{}.opscope", flags.keep.empty() ? scratch.path() : flags.keep, side == 0 ? "a" : "b",
                        turn / 2 + 1);
   };
-  if (std::filesystem::exists(path_of(0, 0)))
-    throw std::runtime_error(flags.keep + " holds earlier captures; name another folder with --keep");
 
   std::array<DiffSide, 2> sides;
   for (uint32_t turn = 0; turn < 2 * runs; ++turn) {
@@ -73,15 +77,16 @@ std::array<DiffSide, 2> run_sides(const DiffFlags& flags) {
     const std::string log = scratch.path() + "/log";
     ProgressLine progress(true);
     progress.show(fmt::format("Run {} of {}", turn + 1, 2 * runs), turn / (2.0 * runs));
-    const launch::Recorded recorded = launch::record(
-        {{{"/bin/sh", "-c", flags.first[side]}, {}, log}, path_of(turn, side), as_lines(cached_roofs())});
+    const launch::Recorded recorded = launch::record({{{"/bin/sh", "-c", flags.first[side]}, {}, log},
+                                                      {path_of(turn, side), base::output::kCapture},
+                                                      as_lines(cached_roofs())});
     const capture::RunEnd& end = recorded.end;
     if (end.interrupted_by != 0) throw launch::StartError("interrupted", 128 + end.interrupted_by);
     if (recorded.path.empty()) throw std::runtime_error(recorded.warning);
     if (end.status != 0 || end.killed_by != 0) {
       throw std::runtime_error(fmt::format("command {} ended with status {}. Its last output:\n{}",
                                            side == 0 ? "A" : "B", end.killed_by ? 128 + end.killed_by : end.status,
-                                           end_of_log(log)));
+                                           end_of_log(log, flags.first[side])));
     }
     analyze::DiffInput& input = sides[side].emplace_back(read_with_timeline(recorded.path));
     if (input.trace.splits.empty())
@@ -99,6 +104,9 @@ int compare(const DiffFlags& flags) {
   if (!flags.fail_above.empty()) options.fail_above = parse_percentage("--fail-above", flags.fail_above);
   if (!flags.tolerance.empty()) options.tolerance = parse_percentage("--tolerance", flags.tolerance);
   const auto [a, b] = flags.runs.empty() ? load_sides(flags) : run_sides(flags);
+  analyze::Filter phases;
+  phases.phases = options.filter.phases;
+  check_filter(phases, a[0].trace, a[0].timeline, a[0].name);
   const analyze::Diff diff = analyze::make_diff(a, b, options);
   print(stdout, render(diff.report, flags.format, stdout));
   return diff.failed ? kThresholdFailed : kSuccess;
@@ -112,7 +120,7 @@ Command diff_command() {
       {"FILES", "", "Two captures; or side A's; or, with --run, two commands", &flags.first, {}, true},
       {"--vs", "FILES", "Side B's captures", &flags.second, {}, false, true},
       {"--run", "N", "Run each of two shell commands N times, in turns, and compare those", &flags.runs},
-      {"--keep", "FOLDER", "Keep the captures that --run makes", &flags.keep},
+      output_option("--keep", "FOLDER", "Keep the captures that --run makes", &flags.keep),
       {"--fail-above", "PERCENT", "Exit with 1 if a phase is this much slower in B, and by more than noise",
        &flags.fail_above},
       {"--tolerance", "PERCENT", "For captures with --numerics: how far tensors may differ; 1% by default",

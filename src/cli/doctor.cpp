@@ -4,6 +4,7 @@
 #include "cli/reporting.h"
 #include "cli/roofs.h"
 #include "cli/terminal.h"
+#include "flags/words.h"
 #include "launch/inspect.h"
 #include "launch/process_map.h"
 #include "launch/recording.h"
@@ -74,6 +75,12 @@ Table examine_program(const launch::ProgramFacts& program) {
     case Linkage::kStripped:
       add_row(table, "ggml", "static and stripped: not recorded", std::string("keep its symbols, ") + kLinkIt);
       break;
+    case Linkage::kOllama:
+      add_row(
+          table, "ggml", "Ollama: ops and weights are recorded through its backends' libraries",
+          "its own llama.cpp and scheduler are stripped, so their calls and requests are not seen. Run `opscope run "
+          "-- ollama serve`, or attach to the process `ollama runner`");
+      break;
     case Linkage::kSymbols:
       add_row(table, "ggml",
               program.is_fully_static ? "static, with symbols" : "static, with symbols: hooked at its entries");
@@ -121,7 +128,9 @@ Table list_backends(const std::set<std::string>& backends, const std::set<std::s
   for (const std::string& backend : backends) {
     const auto* known = std::ranges::find(kMethods, backend, &BackendMethod::file);
     if (known == kMethods.end()) {
-      add_row(table, backend, "splits and copies", "--step times its ops too");
+      const bool can_step = flags::is_among(backend, {"hip", "musa", "sycl", "rpc", "zdnn"});
+      const char* advice = backend == "others" ? "--step times the ops of HIP, MUSA, SYCL and RPC too" : "";
+      add_row(table, backend, "splits and copies", can_step ? "--step times its ops too" : advice);
     } else if (known->needs_device && !apis_with_devices.contains(known->name)) {
       add_row(table, std::string(known->name), "nothing: there is no device here");
     } else {

@@ -3,21 +3,22 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "base/outputs.h"
 #include "bundle/bundle.h"
 #include "bundle/selector.h"
 #include "capture/settings.h"
 #include "cli/replay_report.h"
+#include "cli/terminal.h"
 
 namespace opscope::cli {
 namespace {
 
 // The recorder makes it once it has something to save. Nothing that exists is ever replaced.
 std::string unused_folder(std::string_view option, const std::string& chosen, const std::string& stem,
-                          std::string_view suffix) {
+                          const std::string& suffix) {
   namespace fs = std::filesystem;
-  fs::path folder = chosen.empty() ? stem + std::string(suffix) : chosen;
-  for (int number = 2; chosen.empty() && fs::exists(folder); ++number)
-    folder = fmt::format("{}-{}{}", stem, number, suffix);
+  const auto is_unused = [&](const std::string& candidate) { return !fs::exists(candidate + suffix); };
+  fs::path folder = chosen.empty() ? base::first_free_stem(stem, is_unused) + suffix : chosen;
   if (fs::exists(folder) && !(fs::is_directory(folder) && fs::is_empty(folder)))
     throw std::runtime_error(fmt::format("{} is not an empty folder; name another with {}", chosen, option));
   fs::path existing = folder = fs::absolute(folder);
@@ -34,13 +35,13 @@ std::vector<Option> ExperimentFlags::options() {
       {"--numerics", "", "Experiment: measure every tensor's range, and find the first NaN or Inf", &numerics_},
       {"--dump", "SELECTOR", "With --numerics, save the tensors of these names, ops or weights; * and ? match any",
        &dump_},
-      {"--dump-to", "FOLDER", "Where to save them; by default PROGRAM.dump", &dump_folder_},
+      output_option("--dump-to", "FOLDER", "Where to save them; by default PROGRAM.dump", &dump_folder_),
       {"--dump-format", "FORMAT", "Their form", &dump_format_, {"tensor", "npy"}},
       {"--q4-routes", "", "Experiment: compute 4-bit products in a phone GPU's precisions, and find which overflow",
        &routes_},
       {"--capture-kernels", "SELECTOR",
        "Experiment: save OpenCL launches as a bundle: NAME, FIRST..LAST or FIRST+COUNT", &kernels_},
-      {"--bundle", "FOLDER", "Where to save it; by default PROGRAM.bundle", &bundle_},
+      output_option("--bundle", "FOLDER", "Where to save it; by default PROGRAM.bundle", &bundle_),
       {"--replay", "BUNDLE", "Experiment: with GGML_OPENCL_REPLAY_FA=1, have this bundle's code compute attention",
        &replay_},
       {"--replay-check", "", "Also compute that attention with ggml, and report the error", &check_replay_},
@@ -54,7 +55,7 @@ std::vector<std::string> ExperimentFlags::variable_prefixes() const {
   return prefixes;
 }
 
-void ExperimentFlags::apply(launch::RecordingRequest& request) const {
+void ExperimentFlags::apply(launch::RecordingRequest& request) {
   const auto require = [](bool is_given, bool has_its_flag, std::string_view message) {
     if (is_given && !has_its_flag) throw std::runtime_error(std::string(message));
   };
@@ -80,7 +81,8 @@ void ExperimentFlags::apply(launch::RecordingRequest& request) const {
   if (!kernels_.empty()) {
     [[maybe_unused]] const bundle::Selector well_formed(kernels_);
     ask("capture-kernels", capture::kKernelsVariable, kernels_);
-    variables[capture::kBundleVariable] = unused_folder("--bundle", bundle_, program, ".bundle");
+    variables[capture::kBundleVariable] = bundle_ = unused_folder("--bundle", bundle_, program, ".bundle");
+    bundle_folder_was_there_ = std::filesystem::exists(bundle_);
   }
   if (!replay_.empty()) {
     const bundle::Bundle bundle = bundle::load(replay_);
@@ -100,14 +102,27 @@ void ExperimentFlags::apply(launch::RecordingRequest& request) const {
           "an experiment must see the whole run, so it takes no --delay, --duration or --keep-last");
 }
 
-void remove_unfinished_bundle(const launch::RecordingRequest& request) {
-  const auto chosen = request.child.variables.find(capture::kBundleVariable);
-  if (chosen == request.child.variables.end()) return;
-  const std::filesystem::path folder = chosen->second;
+void ExperimentFlags::tell_what_is_revealed() const {
+  if (measures_values()) {
+    tell(fmt::format(
+        "the capture {} will hold tensors' values, which reveal the prompt and the generated text to anyone who has "
+        "the model, so only you can read {}",
+        dump_.empty() ? "of this run" : "and the dump", dump_.empty() ? "it" : "them"));
+  }
+  if (!kernels_.empty())
+    tell(
+        "the bundle will hold the program's data, which may reveal its weights, input and output, so only you can read "
+        "it");
+}
+
+void ExperimentFlags::remove_unfinished_bundle() const {
+  const std::filesystem::path folder = bundle_;
   std::error_code ignored;
-  if (std::filesystem::exists(folder / bundle::kManifestName, ignored)) return;
-  for (const char* part : {"data", "programs"}) std::filesystem::remove_all(folder / part, ignored);
-  std::filesystem::remove(folder, ignored);
+  if (kernels_.empty() || !std::filesystem::remove(folder / bundle::kUnfinishedMarkName, ignored) ||
+      std::filesystem::exists(folder / bundle::kManifestName, ignored))
+    return;
+  for (const char* part : bundle::kSubfolders) std::filesystem::remove_all(folder / part, ignored);
+  if (!bundle_folder_was_there_) std::filesystem::remove(folder, ignored);
 }
 
 }  // namespace opscope::cli

@@ -10,9 +10,14 @@ class ExperimentFlags {
  public:
   std::vector<Option> options();
   // Throws if a value, a bundle or a folder will not do.
-  void apply(launch::RecordingRequest& request) const;
+  void apply(launch::RecordingRequest& request);
   // Those of the Adreno fork's variables that the chosen experiments obey.
   std::vector<std::string> variable_prefixes() const;
+  // Whether the capture will hold tensors' values.
+  bool measures_values() const { return numerics_ || !dump_.empty() || routes_; }
+  void tell_what_is_revealed() const;
+  // Without its manifest it is of no use, and would stand in the next run's way.
+  void remove_unfinished_bundle() const;
 
  private:
   bool numerics_ = false;
@@ -22,11 +27,9 @@ class ExperimentFlags {
   bool routes_ = false;
   std::string kernels_;
   std::string bundle_;
+  bool bundle_folder_was_there_ = false;
   std::string replay_;
   bool check_replay_ = false;
 };
-
-// Without its manifest it is of no use, and would stand in the next run's way.
-void remove_unfinished_bundle(const launch::RecordingRequest& request);
 
 }  // namespace opscope::cli

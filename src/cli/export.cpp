@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "cli/destinations.h"
 #include "cli/exporting.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
@@ -18,13 +19,15 @@ struct ExportFlags {
   FilterFlags filter;
 };
 
-// Beside the user, and never in place of a file that they did not name.
-std::string default_export_path(const ExportFlags& flags) {
-  if (flags.path == "-") return "-";
-  const std::string path =
-      std::filesystem::path(flags.path).stem().string().append(export_format_named(flags.format).suffix);
-  if (std::filesystem::exists(path)) throw std::runtime_error(path + " exists; name it with -o to replace it");
-  return path;
+// By default it is in the current folder. Another export there may have had other filters, so it is not replaced.
+base::Destination destination_of(const ExportFlags& flags) {
+  const write::ExportFormat& format = export_format_named(flags.format);
+  if (!flags.output.empty() || flags.path == "-")
+    return outputs().named(flags.output.empty() ? "-" : flags.output, format.kind);
+  const std::string suffix(format.suffix);
+  const auto is_unused = [&](const std::string& stem) { return !std::filesystem::exists(stem + suffix); };
+  return outputs().by_default(base::first_free_stem(std::filesystem::path(flags.path).stem(), is_unused), suffix,
+                              format.kind);
 }
 
 int export_file(const ExportFlags& flags) {
@@ -32,15 +35,14 @@ int export_file(const ExportFlags& flags) {
   const auto version = model::ggml::parse_version(flags.ggml);
   if (!flags.ggml.empty() && !version)
     throw std::runtime_error("--ggml takes a version such as 0.9.11, not '" + flags.ggml + "'");
-  const std::string output = flags.output.empty() ? default_export_path(flags) : flags.output;
-  check_export_path(output, flags.path);
-  if (output == "-" && export_format_named(flags.format).is_binary && isatty(STDOUT_FILENO))
+  const base::Destination output = destination_of(flags);
+  if (output.path == "-" && export_format_named(flags.format).is_binary && isatty(STDOUT_FILENO))
     throw std::runtime_error(flags.format + " is not text; name a file with -o");
 
-  const analyze::DiffInput input = read_with_timeline(flags.path);
-  check_contexts(filter, input.timeline, flags.path);
-  export_to({input.trace, input.timeline, filter}, flags.format, output, stdout, version);
-  if (flags.output.empty() && output != "-") tell("saved as " + shell_word(output));
+  const analyze::DiffInput input = read_for_sharing(flags.path);
+  check_filter(filter, input.trace, input.timeline, flags.path);
+  export_to({input.trace, input.timeline, filter}, output, version);
+  if (flags.output.empty() && output.path != "-") tell("saved as " + shell_word(output.path));
   return kSuccess;
 }
 
@@ -51,8 +53,8 @@ Command export_command() {
   std::vector<Option> options = {
       {"FILE", "", "A capture or any file that `report` reads, or - for standard input", &flags.path, {}, true},
       {"--to", "FORMAT", "What to write", &flags.format, {}, true},
-      {"-o,--output", "FILE", "Write it here, or to standard output if -; by default it is named after FILE",
-       &flags.output},
+      output_option("-o,--output", "FILE",
+                    "Write it here, or to standard output if -; by default it is named after FILE", &flags.output),
       {"--ggml", "VERSION", "Number an op list for this ggml, rather than for the recorded one", &flags.ggml},
   };
   for (const write::ExportFormat& format : write::kExportFormats) options[1].choices.emplace_back(format.name);

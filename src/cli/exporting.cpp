@@ -1,12 +1,6 @@
 #include "cli/exporting.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <filesystem>
-#include <memory>
 
 #include "cli/terminal.h"
 
@@ -16,25 +10,17 @@ const write::ExportFormat& export_format_named(std::string_view name) {
   return *std::ranges::find(write::kExportFormats, name, &write::ExportFormat::name);
 }
 
-void check_export_path(const std::string& path, const std::string& input_path) {
-  std::error_code ignored;
-  if (path != "-" && std::filesystem::equivalent(path, input_path, ignored))
-    throw std::runtime_error(path + " is the file being read; name another to write");
-}
+base::OutputKind export_kind(std::string_view format) { return export_format_named(format).kind; }
 
-void export_to(const analyze::Profile& profile, std::string_view format, const std::string& path, std::FILE* console,
+void export_to(const analyze::Profile& profile, const base::Destination& destination,
                std::optional<model::ggml::Version> ggml_version) {
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(nullptr, std::fclose);
-  const auto fail = [&] { return std::runtime_error(fmt::format("cannot write {}: {}", path, std::strerror(errno))); };
-  write::Output output([&](std::string_view text) {
-    if (path == "-") return print(console, text);
-    if (!file) file.reset(std::fopen(path.c_str(), "wb"));
-    if (!file || std::fwrite(text.data(), 1, text.size(), file.get()) != text.size()) throw fail();
-  });
+  const auto is_of_kind = [&](const write::ExportFormat& it) { return it.kind.name == destination.kind.name; };
+  base::OutputFile file(destination);
+  write::Output output([&](std::string_view text) { file.append(text); });
   output.ggml_version = ggml_version;
-  export_format_named(format).write(profile, output);
+  std::ranges::find_if(write::kExportFormats, is_of_kind)->write(profile, output);
   output.flush();
-  if (file && std::fclose(file.release()) != 0) throw fail();
+  file.commit();
 
   if (const std::string& why = profile.trace.run.why_incomplete; !why.empty()) tell("the export is incomplete: " + why);
   for (const std::string& remark : output.remarks) tell(remark);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/output_file.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
 #include "cli/tuning.h"
@@ -46,21 +47,6 @@ int check(const FlagsOptions& options, const flags::Registry& registry) {
   return problems.empty() ? kSuccess : kThresholdFailed;
 }
 
-// A full disk leaves the script as it was.
-void replace_file(const std::string& path, const std::string& bytes) {
-  const fs::path target = fs::canonical(path);
-  const fs::path unfinished = target.string() + ".opscope-part";
-  try {
-    save(unfinished, bytes);
-    fs::permissions(unfinished, fs::status(target).permissions());
-    fs::rename(unfinished, target);
-  } catch (const std::exception&) {
-    std::error_code missing;
-    fs::remove(unfinished, missing);
-    throw;
-  }
-}
-
 int migrate(const FlagsOptions& options, const flags::Registry& registry) {
   if (options.subjects.empty())
     throw std::runtime_error("name the scripts to migrate, as in `opscope flags migrate run.sh`");
@@ -79,7 +65,7 @@ int migrate(const FlagsOptions& options, const flags::Registry& registry) {
     if (migration.changes == 0) continue;
     changes += migration.changes;
     if (options.write) {
-      replace_file(path, migration.bytes);
+      base::rewrite_file(path, migration.bytes);
       tell(fmt::format("rewrote {}", path));
     } else {
       // Only UTF-16 needs decoding; any other diff then applies byte for byte.

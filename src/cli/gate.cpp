@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "cli/destinations.h"
 #include "cli/measuring.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
+#include "flags/gpu_request.h"
 #include "tune/gate/verdict.h"
+#include "tune/run/kept_folder.h"
 #include "tune/run/llama_bench.h"
 #include "write/junit.h"
 
@@ -39,14 +42,24 @@ std::vector<tune::Measurement> read_logs(const std::vector<std::string>& paths, 
   return runs;
 }
 
-std::vector<tune::Measurement> run_repeatedly(const GateFlags& options, const flags::Preset& preset,
-                                              const flags::Registry& registry) {
-  const uint32_t count = parse_count("--runs", options.runs);
-  const uint32_t warmups = parse_count("--warmup", options.warmups);
-  if (count == 0) throw std::runtime_error("--runs must be at least 1");
-  const flags::GateSpec& gate = preset.gate;
-  flags::Launch launch = options.measuring.launch_of(preset, registry);
-  tune::Runner runner(options.measuring.parse_settings(), gate);
+struct Repeats {
+  uint32_t count;
+  uint32_t warmups;
+};
+
+Repeats parse_repeats(const GateFlags& options) {
+  const Repeats repeats{parse_count("--runs", options.runs, kMostRuns),
+                        parse_count("--warmup", options.warmups, kMostRuns)};
+  if (repeats.count == 0) throw std::runtime_error("--runs must be at least 1");
+  return repeats;
+}
+
+std::vector<tune::Measurement> run_repeatedly(flags::Launch launch, Repeats repeats, const tune::RunSettings& settings,
+                                              const flags::GateSpec& gate, const flags::Registry& registry) {
+  const auto [count, warmups] = repeats;
+  if (!settings.keep.empty()) tune::open_kept_folder(settings.keep);
+  const flags::Disclosure disclosure(registry);
+  tune::Runner runner(settings, gate, disclosure, tell);
   const bool ends_by_itself = std::ranges::any_of(launch.command, [](const std::string& word) {
     return flags::is_among(word, {"-st", "--single-turn", "-no-cnv", "--no-conversation"});
   });
@@ -57,7 +70,7 @@ std::vector<tune::Measurement> run_repeatedly(const GateFlags& options, const fl
     if (const std::string warning = bench.warning_for(launch); !warning.empty()) tell(warning);
     if (runner.limits_memory()) at_full_context = bench.at_full_context(launch);
     launch = bench.translate(launch, gate.bench.empty() ? flags::Words{"-r", "1"} : gate.bench, for_prompts);
-    tell("measuring with " + flags::shell_words(launch.command));
+    tell("measuring with " + flags::shell_words(disclosure.command(launch.command)));
   }
   int64_t timeout_ns = kLeastTimeoutNs;
   bool records = false;
@@ -110,28 +123,26 @@ int run_gate(const GateFlags& options) {
     if (log != "-" && (!std::filesystem::exists(log) || std::filesystem::is_directory(log)))
       throw std::runtime_error(log + " is not a log file; a command goes after `--`");
   }
-  flags::Words inputs = logs;
-  inputs.insert(inputs.end(), {name, gate.reference, gate.output});
-  for (const std::string& input : inputs) {
-    std::error_code missing;
-    if (std::filesystem::equivalent(input, options.json_path, missing) ||
-        std::filesystem::equivalent(input, options.junit_path, missing))
-      throw std::runtime_error("the results would overwrite " + input + "; name another file");
-  }
-  // An interrupted gate must not leave an earlier verdict behind, and a bad path should show before the runs.
-  for (const std::string& path : {options.json_path, options.junit_path}) {
-    if (!path.empty()) save(path, "");
+  const Repeats repeats = parse_repeats(options);
+  const tune::RunSettings settings = options.measuring.parse_settings();
+  const flags::Launch launch =
+      logs.empty() ? options.measuring.launch_of(preset, registry) : preset.launch_with({"program"}, registry);
+  gate.needs_gpu |= flags::gpu_request_of(launch) == flags::GpuRequest::kAsks;
+  const auto json = side_output("--json", options.json_path, base::output::kVerdict);
+  const auto junit = side_output("--junit", options.junit_path, base::output::kJUnit);
+  // An interrupted gate must not leave an earlier verdict behind.
+  for (const auto& output : {json, junit}) {
+    if (output && !output->is_stream()) output->write("");
   }
 
   const std::vector<tune::Measurement> runs =
-      logs.empty() ? run_repeatedly(options, preset, registry) : read_logs(logs, gate);
+      logs.empty() ? run_repeatedly(launch, repeats, settings, gate, registry) : read_logs(logs, gate);
   const tune::Verdict verdict = tune::judge(runs, gate);
   analyze::Report report = tune::gate_report(preset.name, runs, verdict);
   if (gate.limits.empty())
     report.notes.push_back({"no-limits", "The gate has no limit on speed; add one with --max or --min."});
-  if (!options.json_path.empty()) save(options.json_path, render(report, "json", stdout));
-  if (!options.junit_path.empty())
-    save(options.junit_path, write::to_junit(*report.find_table("checks"), name.empty() ? "gate" : preset.name));
+  if (json) json->write(render(report, "json", stdout));
+  if (junit) junit->write(write::to_junit(*report.find_table("checks"), name.empty() ? "gate" : preset.name));
   print(stdout, render(report, options.measuring.format, stdout));
   return verdict.result == tune::Result::kPass   ? kSuccess
          : verdict.result == tune::Result::kFail ? kThresholdFailed
@@ -149,8 +160,8 @@ Command gate_command() {
       {"--warmup", "N", "Run this many more first, and leave their times out", &gate.warmups},
       {"--record", "", "Run under the recorder, which also sees ops that fall back to the CPU",
        &gate.measuring.settings.record},
-      {"--json", "FILE", "Also write the verdict as JSON", &gate.json_path},
-      {"--junit", "FILE", "Also write it as JUnit XML", &gate.junit_path},
+      output_option("--json", "FILE", "Also write the verdict as JSON", &gate.json_path),
+      output_option("--junit", "FILE", "Also write it as JUnit XML", &gate.junit_path),
   };
   for (Option& option : gate.measuring.options()) options.push_back(std::move(option));
   return {"gate",

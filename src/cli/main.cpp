@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
                                      view_command(),    export_command(), query_command(),  peak_command(),
                                      doctor_command(),  flags_command(),  gate_command(),   tune_command(),
                                      compare_command(), replay_command()};
+    for (Command& command : commands) add_force_option(command);
     commands.push_back(completions_command(commands));
     commands.push_back(man_command(commands));
     return parse_and_run(commands, {argv + 1, argv + argc});

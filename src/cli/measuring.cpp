@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "cli/destinations.h"
 #include "cli/reporting.h"
 #include "cli/values.h"
 #include "flags/shell_syntax.h"
@@ -20,8 +21,8 @@ std::vector<Option> MeasuringFlags::options() {
        &bench},
       {"--prefix", "COMMAND", "Run on another device, through a command such as 'adb shell' or 'ssh host'", &prefix},
       {"--directory", "FOLDER", "The folder to run in on that device", &settings.directory},
-      {"--fetch", "FILE", "Bring this file back from that device after each run", &settings.fetches},
-      {"--keep", "FOLDER", "Keep each run's log, output and capture here", &settings.keep},
+      output_option("--fetch", "FILE", "Bring this file back from that device after each run", &settings.fetches),
+      output_option("--keep", "FOLDER", "Keep each run's log, output and capture here", &settings.keep),
       {"--cooldown", "TIME", "Wait this long between runs", &cooldown},
       {"--timeout", "TIME", "Stop a run that takes longer", &timeout},
       registry_option(registries),
@@ -46,6 +47,7 @@ flags::Preset MeasuringFlags::load(const std::string& name, const flags::Registr
     if (std::filesystem::equivalent(std::filesystem::path(path).filename(), gate.reference, missing))
       throw std::runtime_error("--fetch would overwrite the reference " + gate.reference + "; add --keep FOLDER");
   }
+  add_inputs_of(preset);
   return preset;
 }
 

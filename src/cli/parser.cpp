@@ -4,7 +4,10 @@
 
 #include <algorithm>
 
+#include "capture/profile_switch.h"
 #include "cli/command.h"
+#include "cli/destinations.h"
+#include "privacy/redact.h"
 
 namespace opscope::cli {
 namespace {
@@ -64,7 +67,48 @@ void take_program(const Command& command, std::vector<std::string>& arguments) {
   arguments.erase(first, arguments.end());
 }
 
+// An empty value comes from a shell variable that is not set. To take it for no option would turn a check off.
+void refuse_empty_values(const Command& command, const std::vector<std::string>& arguments) {
+  const auto is_option = [&](std::string_view word) {
+    return std::ranges::any_of(command.options,
+                               [&](const Option& it) { return std::ranges::count(it.spellings(), word) > 0; });
+  };
+  for (size_t at = 1; at < arguments.size(); ++at) {
+    const std::string& word = arguments[at];
+    const bool is_joined = word.ends_with('=') && is_option(word.substr(0, word.size() - 1));
+    if (!is_joined && !word.empty()) continue;
+    const std::string option = is_joined ? word.substr(0, word.size() - 1) : arguments[at - 1];
+    throw std::runtime_error(
+        fmt::format("{} is empty; is a shell variable not set?",
+                    is_option(option) ? "the value of " + option : fmt::format("argument {}", at + 1)));
+  }
+}
+
+void declare_inputs(const Command& command) {
+  for (const Option& option : command.options) {
+    if (option.is_output || !option.choices.empty()) continue;
+    if (std::string* const* value = std::get_if<std::string*>(&option.target)) outputs().add_input(**value);
+    if (auto* const* values = std::get_if<std::vector<std::string>*>(&option.target))
+      add_inputs_of(flags::Launch{**values, {}, {}});
+  }
+  if (!command.program) return;
+  // Such as LLAMA_ARG_MODEL. The names of opscope's own outputs are not among them.
+  flags::Variables variables = flags::process_environment();
+  std::erase_if(variables, [](const auto& it) {
+    return it.first == capture::kProfileVariable || !privacy::is_runtime_variable(it.first + "=");
+  });
+  add_inputs_of(flags::Launch{*command.program, variables, {}});
+}
+
 }  // namespace
+
+void add_force_option(Command& command) {
+  if (std::ranges::none_of(command.options, [](const Option& it) { return it.is_output && it.value_name == "FILE"; }))
+    return;
+  command.options.push_back({"--force", "",
+                             "Let an output replace a file that opscope did not write, unless that is an input",
+                             &outputs().force});
+}
 
 std::vector<std::string> Option::spellings() const { return CLI::detail::split(names, ','); }
 
@@ -95,6 +139,7 @@ int parse_and_run(const std::vector<Command>& commands, std::vector<std::string>
                     arguments[0], arguments[0]));
   }
   if (chosen && chosen->program) take_program(*chosen, arguments);
+  if (chosen) refuse_empty_values(*chosen, arguments);
   try {
     std::ranges::reverse(arguments);
     app.parse(arguments);
@@ -104,6 +149,7 @@ int parse_and_run(const std::vector<Command>& commands, std::vector<std::string>
     throw std::runtime_error(fmt::format("{}; see `opscope {}--help`", error.what(), chosen ? chosen->name + " " : ""));
   }
   if (!chosen) throw std::runtime_error("the command must come first; see `opscope --help`");
+  declare_inputs(*chosen);
   return chosen->run();
 }
 

@@ -4,8 +4,10 @@
 
 #include <csignal>
 
+#include "base/output_mark.h"
 #include "bundle/files.h"
 #include "bundle/values.h"
+#include "cli/destinations.h"
 #include "cli/replay_report.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
@@ -103,12 +105,20 @@ std::string input_bytes(const std::string& path, const bundle::Memory& memory) {
   return bytes;
 }
 
-void save_output(const ReplayFlags& flags, const bundle::Memory& memory, const std::string& bytes) {
+std::string output_bytes(const ReplayFlags& flags, const bundle::Memory& memory, const std::string& bytes) {
   const bool is_npy = flags.output_path.ends_with(".npy");
-  if (!is_npy && !flags.output_path.ends_with(".tensor")) return save(flags.output_path, bytes);
+  if (!is_npy && !flags.output_path.ends_with(".tensor")) return bytes;
   const std::vector<float> values = tensor::from_raw(bytes, flags.type == "f16");
   const tensor::Tensor numbers{memory.id, {static_cast<int64_t>(values.size())}, {values.begin(), values.end()}};
-  save(flags.output_path, is_npy ? tensor::to_npy(numbers) : tensor::to_ggml_tensor(numbers));
+  return is_npy ? tensor::to_npy(numbers) : tensor::to_ggml_tensor(numbers);
+}
+
+std::optional<base::Destination> destination_of(const ReplayFlags& flags, const Bundle& bundle) {
+  if (flags.output_path.empty()) return std::nullopt;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(bundle.folder)) {
+    if (!base::is_output_of_kind(entry.path(), base::output::kReplayedMemory)) outputs().add_input(entry.path());
+  }
+  return side_output("-o", flags.output_path, base::output::kReplayedMemory);
 }
 
 int annotate_bundle(const ReplayFlags& flags, Bundle& bundle) {
@@ -141,6 +151,7 @@ void play(const ReplayFlags& flags, const Bundle& bundle, Replayed& result) {
     throw std::runtime_error("the bundle has no output; name a memory with --output-buffer");
   const bundle::Memory* output = output_id.empty() ? nullptr : &bundle.find_storage(output_id, "--output-buffer");
 
+  const std::optional<base::Destination> destination = destination_of(flags, bundle);
   bundle::Player player(bundle, flags.device);
   result.device = player.device_name();
   for (const auto& [memory, bytes] : inputs) player.set_input(*memory, bytes);
@@ -150,7 +161,7 @@ void play(const ReplayFlags& flags, const Bundle& bundle, Replayed& result) {
   explain_crashes();
   player.reset();
   player.run(result.order, finish);
-  if (!flags.output_path.empty()) save_output(flags, *output, player.read(*output));
+  if (destination && output) destination->write(output_bytes(flags, *output, player.read(*output)));
   for (const bundle::Memory& memory : bundle.memory) {
     if (!memory.parent.empty() || !result.why_unchecked.empty() || (!flags.output_buffer.empty() && &memory != output))
       continue;
@@ -195,7 +206,7 @@ Command replay_command() {
            {"--order", "STEPS", "Run these steps, with commas between; or a schedule of the manifest", &flags.order},
            {"--finish", "WHEN", "When to call clFinish", &flags.finish, {"end", "each", "never"}},
            {"--output-buffer", "MEMORY", "Check and save only this memory", &flags.output_buffer},
-           {"-o,--output", "FILE", "Save the output as .npy, .tensor or raw bytes", &flags.output_path},
+           output_option("-o,--output", "FILE", "Save the output as .npy, .tensor or raw bytes", &flags.output_path),
            {"--type", "TYPE", "What the memories hold, for errors and for -o", &flags.type, {"f32", "f16"}},
            {"--tolerance", "PERCENT", "Accept this relative error, rather than only the same bits", &flags.tolerance},
            {"--no-check", "", "Do not compare the results with the captured ones", &flags.no_check},

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "analyze/tables/grouping.h"
+#include "cli/destinations.h"
 #include "cli/exporting.h"
 #include "cli/pages.h"
 #include "cli/roofs.h"
@@ -87,6 +88,7 @@ analyze::Filter FilterFlags::parse() const {
   if (!from.empty()) filter.from_ns = parse_time_ns("--from", from);
   if (!to.empty()) filter.to_ns = parse_time_ns("--to", to);
   if (filter.from_ns >= filter.to_ns) throw std::runtime_error("--from must be earlier than --to");
+  if (!stack_weight.empty()) parse_time_ns("--weight", stack_weight);
   filter.name = name;
   filter.backend = backend;
   return filter;
@@ -122,7 +124,8 @@ std::vector<Option> Reporting::options() {
     options.push_back({"--" + name, "", std::string(section.description), &sections_[name]});
   }
   options.push_back({"--all", "", "Every section", &all_});
-  options.push_back({"--html-viewer", "FILE", "Also save the page that `opscope view` makes", &page_path_});
+  options.push_back(
+      output_option("--html-viewer", "FILE", "Also save the page that `opscope view` makes", &page_path_));
   options.push_back(
       {"--html-max-records,--max-spans", "N", "Keep at most N spans in that page; 0 keeps all", &page_spans_});
   return options;
@@ -133,18 +136,20 @@ std::vector<Option> Reporting::profiler_options() {
           {"--top-kernels", "N", "Show only the N longest single runs", &top_kernels_},
           {"--inefficiency", "", "Show only ops by their time for each byte of their result",
            &report_options_.inefficiency},
-          {"--chrome-trace", "FILE", "Also save what `export --to chrome` writes", &chrome_path_},
-          {"--export-ops", "FILE", "Also save what `export --to ops` writes", &ops_path_}};
+          output_option("--chrome-trace", "FILE", "Also save what `export --to chrome` writes", &chrome_path_),
+          output_option("--export-ops", "FILE", "Also save what `export --to ops` writes", &ops_path_)};
 }
 
 void Reporting::check() {
   if (!top_ops_.empty()) report_options_.top_ops = parse_count("--top-ops", top_ops_);
   if (!top_kernels_.empty()) report_options_.top_kernels = parse_count("--top-kernels", top_kernels_);
-  if (chrome_path_ == "-" || ops_path_ == "-")
-    throw std::runtime_error("--chrome-trace and --export-ops take a file; `opscope export -o -` prints one");
   filter_ = filter_flags_.parse();
   parse_max_spans("--html-max-records", page_spans_);
-  if (page_path_ == "-") throw std::runtime_error("--html-viewer takes a file; `opscope view -o -` prints a page");
+  page_ = side_output("--html-viewer", page_path_, base::output::kPage);
+  for (const auto& output : {side_output("--chrome-trace", chrome_path_, export_kind("chrome")),
+                             side_output("--export-ops", ops_path_, export_kind("ops"))}) {
+    if (output) exports_.push_back(*output);
+  }
   for (const std::string& argument : roof_arguments_) {
     std::ranges::copy(roofs_from_argument(argument), std::back_inserter(roofs_));
   }
@@ -171,7 +176,16 @@ analyze::DiffInput read_with_timeline(const std::string& path) {
   return input;
 }
 
-void check_contexts(const analyze::Filter& filter, const analyze::Timeline& timeline, const std::string& path) {
+analyze::DiffInput read_for_sharing(const std::string& path) {
+  analyze::DiffInput input{std::filesystem::path(path).filename(), read_showing_progress(path), {}};
+  make_shareable(input.trace);
+  input.timeline = analyze::build_timeline(input.trace);
+  return input;
+}
+
+void check_filter(const analyze::Filter& filter, const model::Trace& trace, const analyze::Timeline& timeline,
+                  const std::string& path) {
+  check_phases(filter, trace, timeline, path);
   for (const uint32_t number : filter.contexts) {
     if (number == 0 || std::ranges::count(timeline.context_numbers, number) == 0) {
       throw std::runtime_error(
@@ -183,31 +197,35 @@ void check_contexts(const analyze::Filter& filter, const analyze::Timeline& time
 void Reporting::report(model::Trace trace, const std::string& path, std::FILE* stream) const {
   analyze::add_user_roofs(roofs_, trace);
   if (report_options_.sections.contains("roofline")) borrow_roofs(trace);
-  check_page_path(page_path_, path);
-  for (const std::string& output : {chrome_path_, ops_path_}) check_export_path(output, path);
   analyze::Report report;
-  write::Page page;
   {
     ProgressLine progress(trace.ops.size() > kOpsWorthProgress);
     progress.show("Analysing", 0);
     const analyze::Timeline timeline = analyze::build_timeline(trace);
-    check_contexts(filter_, timeline, path);
-    check_phases(filter_, trace, timeline, path);
+    check_filter(filter_, trace, timeline, path);
     const analyze::Profile profile(trace, timeline, filter_);
     progress.show("Analysing", 0.4);
     report = analyze::make_report(profile, report_options_);
     if (std::filesystem::is_regular_file(path)) save_side_files(profile, path, report);
-    if (!chrome_path_.empty()) export_to(profile, "chrome", chrome_path_);
-    if (!ops_path_.empty()) export_to(profile, "ops", ops_path_);
-    if (!page_path_.empty())
-      page.runs.push_back(view_of(profile, path, parse_max_spans("--html-max-records", page_spans_)));
   }
   print(stream, render(report, format_, stream));
   // CSV has no place for them, and a file that was read in part must not pass for a whole one.
   for (const model::Note& note : report.notes) {
     if (format_ == "csv" && trace.imported && stream == stdout) tell(note.text);
   }
-  if (!page_path_.empty()) save_page(page, page_path_);
+  if (page_ || !exports_.empty()) save_shareable_outputs(trace, path);
+}
+
+void Reporting::save_shareable_outputs(model::Trace& trace, const std::string& path) const {
+  make_shareable(trace);
+  const analyze::Timeline timeline = analyze::build_timeline(trace);
+  const analyze::Profile profile(trace, timeline, filter_);
+  for (const base::Destination& destination : exports_) export_to(profile, destination);
+  if (page_) {
+    write::Page page;
+    page.runs.push_back(view_of(profile, path, parse_max_spans("--html-max-records", page_spans_)));
+    save_page(page, *page_);
+  }
 }
 
 }  // namespace opscope::cli

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "analyze/diff/diff.h"
+#include "base/output_file.h"
 #include "cli/command.h"
 
 namespace opscope::cli {
@@ -27,8 +28,11 @@ Option format_option(std::string& format);
 Option roof_option(std::vector<std::string>& roofs);
 model::Trace read_showing_progress(const std::string& path);
 analyze::DiffInput read_with_timeline(const std::string& path);
-// Throws if the filter names a context that the file at `path` does not have.
-void check_contexts(const analyze::Filter& filter, const analyze::Timeline& timeline, const std::string& path);
+// For a page or an export: its name and its trace hold no folder, user or host.
+analyze::DiffInput read_for_sharing(const std::string& path);
+// Throws if the filter names a context or a phase that the file at `path` does not have.
+void check_filter(const analyze::Filter& filter, const model::Trace& trace, const analyze::Timeline& timeline,
+                  const std::string& path);
 std::string render(const analyze::Report& report, const std::string& format, std::FILE* stream);
 
 class Reporting {
@@ -36,12 +40,15 @@ class Reporting {
   std::vector<Option> options();
   // Those of the Python tool that goes with llama.cpp's cross-backend profiler.
   std::vector<Option> profiler_options();
-  // Throws if a value is malformed, so that `run` can say so before it starts the program.
+  // Throws if a value is malformed or an output cannot be written, so that `run` can say so before it starts the
+  // program.
   void check();
   void report(model::Trace trace, const std::string& path, std::FILE* stream) const;
   bool is_for_people() const { return format_ == "text"; }
 
  private:
+  void save_shareable_outputs(model::Trace& trace, const std::string& path) const;
+
   std::string by_;
   std::string format_ = "text";
   std::string top_;
@@ -56,6 +63,8 @@ class Reporting {
   std::string chrome_path_;
   std::string ops_path_;
 
+  std::optional<base::Destination> page_;
+  std::vector<base::Destination> exports_;
   std::vector<model::Roof> roofs_;
   analyze::Filter filter_;
   analyze::ReportOptions report_options_;

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "base/output_file.h"
 #include "cli/terminal.h"
 #include "device/peak.h"
 #include "launch/recording.h"
@@ -36,13 +37,15 @@ std::vector<model::Roof> read_roofs(const std::string& path) {
 
 void update_cache(const std::vector<model::Roof>& measured) {
   std::vector<model::Roof> all = cached_roofs();
+  // OPSCOPE_ROOFS may name a list that the user has begun.
+  const bool holds_roofs = !all.empty();
   std::erase_if(
       all, [&](const model::Roof& old) { return std::ranges::count(measured, old.device, &model::Roof::device) > 0; });
   all.insert(all.end(), measured.begin(), measured.end());
   std::error_code ignored;
   fs::create_directories(fs::path(roof_cache_path()).parent_path(), ignored);
-  save(roof_cache_path(),
-       fmt::format("# Measured by `opscope peak`, in GB/s and GFLOP/s.\n{}\n", fmt::join(as_lines(all), "\n")));
+  base::Destination{roof_cache_path(), base::output::kRoofs, holds_roofs}.write(
+      fmt::format("# Measured by `opscope peak`, in GB/s and GFLOP/s.\n{}\n", fmt::join(as_lines(all), "\n")));
 }
 
 }  // namespace

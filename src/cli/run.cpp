@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "capture/profile_switch.h"
+#include "cli/destinations.h"
 #include "cli/experiment_flags.h"
 #include "cli/exporting.h"
 #include "cli/recording_flags.h"
@@ -23,19 +24,25 @@ struct RunFlags {
   bool quiet = false;
   bool no_peak = false;
   bool profile = false;
+  std::string output;
   std::string profile_output;
+  std::optional<base::Destination> profile_destination;
 };
 
 // As llama.cpp's cross-backend profiler would. Only its variable, and not the flag, sends the summary to stdout.
-void write_profile(const RunFlags& flags, const std::string& capture_path) try {
+std::optional<base::Destination> profile_destination(const RunFlags& flags) {
   const char* variable = std::getenv(capture::kProfileVariable);
   const bool by_flag = flags.profile || !flags.profile_output.empty();
-  if (!by_flag && !variable) return;
+  if (!by_flag && !variable) return std::nullopt;
   const std::string target = by_flag ? flags.profile_output : variable;
-  check_export_path(target, capture_path);
-  const analyze::DiffInput input = read_with_timeline(capture_path);
-  export_to({input.trace, input.timeline, {}}, capture::profile_format(target),
-            capture::profiles_to_console(target) ? "-" : target, flags.profile && target.empty() ? stderr : stdout);
+  const base::OutputKind kind = export_kind(capture::profile_format(target));
+  if (!capture::profiles_to_console(target)) return outputs().named(target, kind);
+  return base::Destination{flags.profile && target.empty() ? std::string(base::kStandardError) : "-", kind};
+}
+
+void write_profile(const base::Destination& destination, const std::string& capture_path) try {
+  const analyze::DiffInput input = read_for_sharing(capture_path);
+  export_to({input.trace, input.timeline, {}}, destination);
 } catch (const std::exception& error) {
   tell(error.what());
 }
@@ -45,7 +52,7 @@ void present(const RunFlags& flags, const launch::Recorded& recorded) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   if (recorded.path.empty()) return tell(recorded.warning);
-  write_profile(flags, recorded.path);
+  if (flags.profile_destination) write_profile(*flags.profile_destination, recorded.path);
   if (flags.quiet) return;
   try {
     const bool for_people = flags.reporting.is_for_people();
@@ -69,14 +76,14 @@ Command run_command() {
       "run", "Record a program, report to stderr, and exit with its status", "[OPTIONS] -- PROGRAM [ARGUMENTS]", {}, {},
       {}};
   command.options = {
-      {"-o,--output,--trace", "FILE", "Write the capture here; by default it gets a new name, PROGRAM.opscope",
-       &flags.request.output},
+      output_option("-o,--output,--trace", "FILE",
+                    "Write the capture here; by default it gets a new name, PROGRAM.opscope", &flags.output),
       {"--no-peak", "", "Do not measure this machine's roofs, which the first run does once its program has ended",
        &flags.no_peak},
       {"-q,--quiet", "", "Only record; print no report", &flags.quiet},
       {"--profile", "", "Also print the summary of llama.cpp's cross-backend profiler", &flags.profile},
-      {"--profile-output", "FILE", "Also save that profiler's report if FILE ends in .txt, or else its JSON",
-       &flags.profile_output},
+      output_option("--profile-output", "FILE",
+                    "Also save that profiler's report if FILE ends in .txt, or else its JSON", &flags.profile_output),
   };
   for (Option& option : flags.preset.options()) command.options.push_back(std::move(option));
   for (Option& option : flags.recording.options()) command.options.push_back(std::move(option));
@@ -89,16 +96,24 @@ Command run_command() {
       {"opscope run --numerics -- llama-cli -m model.gguf -p hello", "Where does the first NaN come from?"},
   };
   command.run = []() -> int {
-    if (!flags.preset.apply(flags.request.child.command, flags.experiments.variable_prefixes())) return kSuccess;
+    std::vector<std::string> read_by_opscope = flags.experiments.variable_prefixes();
+    read_by_opscope.emplace_back(capture::kProfileVariable);
+    if (!flags.preset.apply(flags.request.child.command, read_by_opscope)) return kSuccess;
     if (flags.request.child.command.empty())
       throw std::runtime_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
     flags.reporting.check();
     flags.recording.apply(flags.request);
     flags.request.variables = flags.preset.variables_in_effect();
+    flags.request.more_settings = flags.preset.more_settings();
     flags.experiments.apply(flags.request);
+    const base::OutputKind kind =
+        flags.experiments.measures_values() ? base::output::kCaptureWithValues : base::output::kCapture;
+    flags.request.output = side_output("-o", flags.output, kind).value_or(base::Destination{"", kind});
+    flags.profile_destination = profile_destination(flags);
+    flags.experiments.tell_what_is_revealed();
     flags.request.roofs = as_lines(cached_roofs());
     const launch::Recorded recorded = launch::record(flags.request);
-    remove_unfinished_bundle(flags.request);
+    flags.experiments.remove_unfinished_bundle();
     present(flags, recorded);
     launch::exit_like(recorded.end);
   };

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "analyze/declared/tables.h"
-#include "cli/terminal.h"
+#include "cli/destinations.h"
+#include "privacy/anonymous.h"
 #include "write/flame.h"
 
 namespace opscope::cli {
@@ -15,11 +16,26 @@ std::string kernels_csv(const analyze::Profile& profile) {
   return write::to_csv(report, {});
 }
 
+// Returns the name that it has got.
+std::string save_beside(const std::string& capture, const char* suffix, const base::OutputKind& kind,
+                        std::string_view text) {
+  const base::Destination destination = outputs().by_default(capture, suffix, kind);
+  destination.write(text);
+  return destination.path;
+}
+
+// Of two files whose names differ only in their extensions, the second is given by that.
+std::string saved_as(const std::string& image, const std::string& data) {
+  const size_t extension = data.rfind('.');
+  return "Saved as " + image + " and " + data.substr(image.starts_with(data.substr(0, extension + 1)) ? extension : 0);
+}
+
 std::string save_roofline(const analyze::Profile& profile, const std::string& capture, const analyze::Report& report) {
   const bool by_kernel = analyze::is_declared_only(profile.trace);
-  save(capture + ".roofline.csv", by_kernel ? kernels_csv(profile) : write::to_roofline_csv(report));
-  save(capture + ".roofline.svg", write::to_roofline_svg(report));
-  return "Saved as " + capture + ".roofline.svg and .csv";
+  const std::string table = save_beside(capture, ".roofline.csv", base::output::kRooflineTable,
+                                        by_kernel ? kernels_csv(profile) : write::to_roofline_csv(report));
+  return saved_as(save_beside(capture, ".roofline.svg", base::output::kRooflineImage, write::to_roofline_svg(report)),
+                  table);
 }
 
 // A declared runtime's kernels are listed as tensor-profiler lists them.
@@ -42,9 +58,10 @@ std::string folded_stacks(const analyze::Profile& profile, const analyze::FlameN
 
 std::string save_flame(const analyze::Profile& profile, const std::string& capture, const analyze::Report& report) {
   const analyze::FlameNode root = analyze::flame_tree(profile);
-  save(capture + ".flame.folded", folded_stacks(profile, root));
-  save(capture + ".flame.svg", write::to_flame_svg(root, report.heading.front()));
-  return "Saved as " + capture + ".flame.svg and .folded";
+  const std::string stacks =
+      save_beside(capture, ".flame.folded", base::output::kFlameStacks, folded_stacks(profile, root));
+  const std::string image = write::to_flame_svg(root, privacy::without_folders_of_files(report.heading.front()));
+  return saved_as(save_beside(capture, ".flame.svg", base::output::kFlameImage, image), stacks);
 }
 
 }  // namespace

@@ -53,13 +53,6 @@ void print(std::FILE* stream, std::string_view text) {
   }
 }
 
-void save(const std::string& path, std::string_view text) {
-  std::FILE* file = std::fopen(path.c_str(), "wb");
-  const bool written = file && std::fwrite(text.data(), 1, text.size(), file) == text.size();
-  if (!file || std::fclose(file) != 0 || !written)
-    throw std::runtime_error(fmt::format("cannot write {}: {}", path, std::strerror(errno)));
-}
-
 void tell(std::string_view message) { std::fprintf(stderr, "opscope: %s\n", write::printable(message, true).c_str()); }
 
 ProgressLine::~ProgressLine() {

@@ -10,9 +10,8 @@ namespace opscope::cli {
 
 write::Style style_for(std::FILE* stream);
 
-// Throw std::runtime_error if the text cannot be written.
+// Throws std::runtime_error if the text cannot be written.
 void print(std::FILE* stream, std::string_view text);
-void save(const std::string& path, std::string_view text);
 
 // One line on stderr.
 void tell(std::string_view message);

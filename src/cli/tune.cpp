@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "cli/destinations.h"
 #include "cli/measuring.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
@@ -26,16 +27,15 @@ struct TuneFlags {
   bool quiet = false;
 };
 
-// Its reference is saved under the same stem.
-std::string unused_preset_name() {
-  const auto is_taken = [](const std::string& stem) {
-    return fs::exists(stem + ".toml") || std::ranges::any_of(fs::directory_iterator("."), [&](const auto& entry) {
-             return entry.path().filename().string().starts_with(stem + ".reference");
-           });
+// The files that belong to it are saved under the same stem.
+base::Destination unused_preset() {
+  const auto is_unused = [](const std::string& stem) {
+    return std::ranges::none_of(fs::directory_iterator("."), [&](const fs::directory_entry& entry) {
+      const std::string name = entry.path().filename();
+      return name == stem + ".toml" || name.starts_with(stem + ".reference") || name.starts_with(stem + ".private");
+    });
   };
-  std::string stem = "tuned";
-  for (int number = 2; is_taken(stem); ++number) stem = fmt::format("tuned-{}", number);
-  return stem + ".toml";
+  return outputs().by_default(base::first_free_stem("tuned", is_unused), ".toml", base::output::kPreset);
 }
 
 int run_tune(const TuneFlags& options) {
@@ -43,31 +43,28 @@ int run_tune(const TuneFlags& options) {
   const flags::Preset start = options.measuring.load(options.preset, registry);
   const double budget_seconds = static_cast<double>(parse_time_ns("--budget", options.budget)) / 1e9;
   if (budget_seconds == 0) throw std::runtime_error("--budget must be more than 0");
-  if (!options.output.empty() &&
-      (!fs::is_directory(fs::absolute(options.output).parent_path()) || fs::is_directory(options.output)))
-    throw std::runtime_error(
-        fmt::format("cannot write the preset to {}; name a file in a folder that exists", options.output));
+  const flags::Launch launch = options.measuring.launch_of(start, registry);
+  const auto chosen = side_output("-o", options.output, base::output::kPreset);
   const auto show = [&](const std::string& line) {
     if (!options.quiet || line.starts_with("warning")) tell(line);
   };
-  tune::Tuner tuner({options.measuring.launch_of(start, registry), start.gate, options.tries, options.objective,
-                     budget_seconds, options.measuring.parse_settings(), options.compare_text, options.restart, show},
+  tune::Tuner tuner({launch, start.gate, options.tries, options.objective, budget_seconds,
+                     options.measuring.parse_settings(), options.compare_text, options.restart, show},
                     registry);
   const tune::SearchResult result = tuner.run();
 
-  std::string preset_path;
+  tune::SavedPreset saved;
   std::optional<analyze::Report> diff;
   std::string why_no_diff;
   if (result.outcome == tune::Outcome::kGain) {
-    preset_path = options.output.empty() ? unused_preset_name() : options.output;
-    tuner.save_preset(result, preset_path);
+    saved = tuner.save_preset(result, chosen ? *chosen : unused_preset(), outputs());
     try {
       if (!options.no_diff) diff = tuner.explain(result);
     } catch (const std::runtime_error& error) {
       why_no_diff = error.what();
     }
   }
-  analyze::Report report = tune::tune_report(tuner, result, diff ? &*diff : nullptr, preset_path);
+  analyze::Report report = tune::tune_report(tuner, result, diff ? &*diff : nullptr, saved);
   if (!why_no_diff.empty()) report.notes.push_back({"no-diff", "There is no diff of the ops: " + why_no_diff + "."});
   print(stdout, render(report, options.measuring.format, stdout));
   if (!result.was_cut_short && result.outcome != tune::Outcome::kUndecided) tuner.forget_progress();
@@ -84,7 +81,8 @@ Command tune_command() {
       {"--objective", "NAME", "What to speed up: decode, prefill, wall or a phase", &tune.objective},
       {"--budget", "TIME", "How long to search; 10m by default", &tune.budget},
       {"--preset", "PRESET", "Start from this preset", &tune.preset},
-      {"-o,--output", "FILE", "Write the winning preset here; by default it gets a new name, tuned.toml", &tune.output},
+      output_option("-o,--output", "FILE", "Write the winning preset here; by default it gets a new name, tuned.toml",
+                    &tune.output),
       {"--compare-text", "", "Discard candidates that print other text than the baseline", &tune.compare_text},
       {"--restart", "", "Discard the progress of an interrupted search", &tune.restart},
       {"--no-diff", "", "Skip the recorded runs that explain the gain op by op", &tune.no_diff},

@@ -4,8 +4,10 @@
 
 #include <cstdlib>
 
-#include "capture/redact.h"
+#include "cli/destinations.h"
 #include "cli/terminal.h"
+#include "flags/disclosure.h"
+#include "flags/settings_table.h"
 
 namespace opscope::cli {
 
@@ -44,6 +46,12 @@ flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std:
                                  ? "name a program after `--`"
                                  : fmt::format("the preset {} holds no command; give one after `--`", preset.name));
   }
+  const auto is_missing = [](const std::string& word) { return word == flags::kMissingValue; };
+  if (!preset.why_incomplete.empty() &&
+      (std::ranges::any_of(launch.command, is_missing) || is_missing(preset.gate.output) ||
+       std::ranges::any_of(launch.variables, is_missing, &flags::Variables::value_type::second)))
+    throw std::runtime_error(preset.why_incomplete);
+  add_inputs_of(preset);
   for (const std::string& words : overridden) tell(fmt::format("the command overrides the preset's {}", words));
   const flags::Variables inherited = is_local ? flags::process_environment() : flags::Variables();
   launch.unset_old_names(registry, inherited);
@@ -73,9 +81,11 @@ bool RunPreset::apply(std::vector<std::string>& command, const flags::Words& rea
     for (const std::string& name : launch.unset) unsetenv(name.c_str());
     for (const auto& [name, value] : launch.variables) setenv(name.c_str(), value.c_str(), 1);
   }
+  more_settings_ = flags::added_settings_table(registry);
+  const flags::Disclosure disclosure(registry);
   for (const auto& [name, value] : launch.applied_to(flags::process_environment())) {
     if (registry.variable(name) || registry.renamed_from(name))
-      in_effect_.push_back(capture::redact_command({"env", fmt::format("{}={}", name, value)})[1]);
+      in_effect_.push_back(fmt::format("{}={}", name, disclosure.value("", name, value)));
   }
   if (only_print_) print(stdout, launch.shell_line() + "\n");
   return !only_print_;

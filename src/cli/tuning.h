@@ -35,12 +35,15 @@ class RunPreset {
   bool apply(std::vector<std::string>& command, const flags::Words& read_by_opscope);
   // As they may be stored, each `NAME=value`.
   std::vector<std::string> variables_in_effect() const { return in_effect_; }
+  // What the user's own registries know to be settings.
+  const std::string& more_settings() const { return more_settings_; }
 
  private:
   std::string preset_;
   std::vector<std::string> registries_;
   bool only_print_ = false;
   std::vector<std::string> in_effect_;
+  std::string more_settings_;
 };
 
 }  // namespace opscope::cli

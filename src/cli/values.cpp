@@ -25,9 +25,11 @@ std::string_view take_amount(const std::string& text, double& value) {
 
 }  // namespace
 
-uint32_t parse_count(std::string_view option, const std::string& text) {
+uint32_t parse_count(std::string_view option, const std::string& text, uint32_t most) {
   uint32_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc::result_out_of_range || value > most)
+    reject(option, text, fmt::format("a number up to {}", most));
   if (error != std::errc() || end != text.data() + text.size()) reject(option, text, "a whole number");
   return value;
 }

@@ -7,7 +7,10 @@
 
 namespace opscope::cli {
 
-uint32_t parse_count(std::string_view option, const std::string& text);
+// More runs than this are a slip, and twice as many still fit any counter.
+constexpr uint32_t kMostRuns = 1'000'000;
+
+uint32_t parse_count(std::string_view option, const std::string& text, uint32_t most = UINT32_MAX);
 // `1.5` is seconds; `250ms`, `40us` and `2m` say their unit.
 int64_t parse_time_ns(std::string_view option, const std::string& text);
 // `3%` or `3`, as the fraction 0.03.

@@ -3,6 +3,7 @@
 #include "analyze/diff/diff.h"
 #include "analyze/diff/matching.h"
 #include "analyze/roofs.h"
+#include "cli/destinations.h"
 #include "cli/pages.h"
 #include "cli/reporting.h"
 #include "cli/roofs.h"
@@ -35,11 +36,11 @@ Sides sides_of(const ViewFlags& flags) {
   return sides;
 }
 
-std::string default_output(const Sides& sides) {
+std::string default_stem(const Sides& sides) {
   const auto stem = [](const std::string& path) { return path == "-" ? "stdin" : std::filesystem::path(path).stem(); };
   const std::string& first = sides[0][0];
-  if (sides.size() > 1) return stem(first).string() + "-vs-" + stem(sides[1][0]).string() + ".html";
-  return (std::filesystem::is_regular_file(first) ? first : "opscope") + ".html";
+  if (sides.size() > 1) return stem(first).string() + "-vs-" + stem(sides[1][0]).string();
+  return std::filesystem::is_regular_file(first) ? first : "opscope";
 }
 
 write::Page make_page(const ViewFlags& flags, const Sides& paths) {
@@ -52,10 +53,10 @@ write::Page make_page(const ViewFlags& flags, const Sides& paths) {
   write::Page page;
   std::vector<analyze::DiffSide> sides(paths.size());
   for (size_t side = 0; side < paths.size(); ++side) {
-    for (const std::string& path : paths[side]) sides[side].push_back(read_with_timeline(path));
+    for (const std::string& path : paths[side]) sides[side].push_back(read_for_sharing(path));
     analyze::DiffInput& shown = sides[side].front();
     analyze::add_user_roofs(roofs, shown.trace);
-    check_contexts(filter, shown.timeline, shown.name);
+    check_filter(filter, shown.trace, shown.timeline, paths[side][0]);
     ProgressLine progress(shown.trace.ops.size() > analyze::kDefaultMaxSpans / 4);
     progress.show("Making the page", static_cast<double>(side) / 2);
     page.runs.push_back(view_of({shown.trace, shown.timeline, filter}, shown.name, max_spans / paths.size()));
@@ -68,13 +69,12 @@ write::Page make_page(const ViewFlags& flags, const Sides& paths) {
 
 int view(const ViewFlags& flags) {
   const Sides sides = sides_of(flags);
-  const std::string output = flags.output.empty() ? default_output(sides) : flags.output;
-  for (const auto& side : sides) {
-    for (const std::string& path : side) check_page_path(output, path);
-  }
+  const base::Destination output = flags.output.empty()
+                                       ? outputs().by_default(default_stem(sides), ".html", base::output::kPage)
+                                       : outputs().named(flags.output, base::output::kPage);
   save_page(make_page(flags, sides), output);
-  if (output == "-") return kSuccess;
-  const std::string path = std::filesystem::absolute(output).lexically_normal();
+  if (output.is_stream()) return kSuccess;
+  const std::string path = std::filesystem::absolute(output.path).lexically_normal();
   print(stdout, path + "\n");
   if (!flags.no_open) launch::open_in_browser(path);
   return kSuccess;
@@ -87,7 +87,8 @@ Command view_command() {
   std::vector<Option> options = {
       {"FILES", "", "A capture or another tool's file; or two, to compare them", &flags.first, {}, true},
       {"--vs", "FILES", "Side B's captures, where FILES are side A's", &flags.second, {}, false, true},
-      {"-o,--output", "FILE", "Where to save the page; - is standard output (default: FILE.html)", &flags.output},
+      output_option("-o,--output", "FILE", "Where to save the page; - is standard output (default: FILE.html)",
+                    &flags.output),
       {"--no-open", "", "Only save the page, and print its path", &flags.no_open},
       {"--max-spans", "N", "Keep at most N spans in the timeline; 0 keeps all (default: 6000000)", &flags.max_spans},
       roof_option(flags.roofs),

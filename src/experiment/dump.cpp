@@ -51,7 +51,7 @@ void Dump::after(const Node& node) try {
   tensor::Tensor dumped{
       node.tensors.name_of(node.tensor), {shape.rbegin(), shape.rend()}, {values.begin(), values.end()}};
   while (dumped.shape.size() > 1 && dumped.shape[0] == 1) dumped.shape.erase(dumped.shape.begin());
-  std::filesystem::create_directories(folder_);
+  bundle::create_private_folder(folder_);
   std::string stem = folder_ / file_stem(files_, node.graph, dumped.name);
   if (std::filesystem::exists(stem + "." + format_)) stem += bundle::concat("-process", getpid());
   const std::string path = stem + "." + format_;

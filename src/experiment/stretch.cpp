@@ -39,9 +39,12 @@ std::string binary_of(const bundle::OpenCl& cl, cl_program program, cl_device_id
 
 Stretch::Stretch(const bundle::OpenCl& cl, const std::string& folder) : cl_(cl) {
   bundle_.folder = folder;
-  if (!std::filesystem::create_directories(bundle_.folder / "data"))
-    bundle::fail("another process of this run has begun its own in ", folder);
-  std::filesystem::create_directory(bundle_.folder / "programs");
+  bundle::create_private_folder(bundle_.folder);
+  for (const char* part : bundle::kSubfolders) {
+    if (!bundle::create_private_folder(bundle_.folder / part))
+      bundle::fail("another process of this run has begun to write in ", folder);
+  }
+  bundle::write_bytes(bundle_.folder / bundle::kUnfinishedMarkName, "");
 }
 
 std::string Stretch::unused_id(const std::string& wanted) {
@@ -205,6 +208,7 @@ Stretch::Saved Stretch::save() {
   }
   check(bundle_);
   save_manifest(bundle_);
+  std::filesystem::remove(bundle_.folder / bundle::kUnfinishedMarkName);
   const auto launches = std::ranges::count(bundle_.steps, bundle::Step::Kind::kLaunch, &bundle::Step::kind);
   return {bundle_.folder, file_bytes_, static_cast<uint32_t>(launches)};
 }

@@ -28,9 +28,8 @@ bool is_repacked(const Library& library, const Tensor& tensor) {
   return buffer && !library.buffer_is_host(buffer) && library.in_host_memory(buffer);
 }
 
-void on_set(record::Original<void(Tensor*, const void*, size_t, size_t)> original, Tensor* tensor, const void* data,
-            size_t offset, size_t bytes) {
-  const Library* library = Library::of(original.module);
+void on_set(const record::Module* module, Tensor* tensor, const void* data, size_t offset, size_t bytes) {
+  const Library* library = Library::of(module);
   if (library && is_repacked(*library, *tensor) && offset == 0 && bytes == library->tensor_bytes(tensor)) {
     const std::lock_guard lock(unpacked().mutex);
     auto& kept = unpacked().by_address;
@@ -39,7 +38,6 @@ void on_set(record::Original<void(Tensor*, const void*, size_t, size_t)> origina
     kept.erase(kept.lower_bound(address), kept.lower_bound(address + bytes));
     kept[address].assign(static_cast<const char*>(data), bytes);
   }
-  original.call(tensor, data, offset, bytes);
 }
 
 template <class Number>
@@ -143,7 +141,7 @@ const char* Tensors::bytes_of(const Tensor& tensor, size_t offset, size_t count,
     const char* bytes = host_bytes(tensor);
     return bytes ? bytes + offset : nullptr;
   }
-  if (!get_ || !tensor.data) return nullptr;
+  if (!get_ || !library.can_be_read(tensor)) return nullptr;
   fetched.resize(count);
   get_(&tensor, fetched.data(), offset, count);
   return fetched.data();
@@ -192,7 +190,7 @@ std::vector<float> Tensors::result_of(const Tensor& node, std::array<int64_t, 4>
 }
 
 std::span<const record::Hook> repacking_hooks() {
-  static constexpr std::array kHooks = {record::Hook{"ggml_backend_tensor_set", record::kWrap<on_set>}};
+  static constexpr std::array kHooks = {record::Hook{"ggml_backend_tensor_set", record::kWatch<on_set>}};
   return kHooks;
 }
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "capture/redact.h"
 #include "flags/binaries.h"
+#include "flags/disclosure.h"
 
 namespace opscope::flags {
 namespace {
@@ -97,7 +97,8 @@ class Checker {
       const bool overrides = flag.either_name_counts && flag.is_on(value) && !flag.is_on(current->second);
       report("old-and-new", name,
              fmt::format("{}={} conflicts with its new name, {}={}. The new name wins{}; unset the old one", name,
-                         value, flag.name, current->second,
+                         disclosure_.value(program_, name, value), flag.name,
+                         disclosure_.value(program_, flag.name, current->second),
                          overrides ? " by the document, but the code turns it on if either name is on" : ""));
       return false;
     }
@@ -109,7 +110,7 @@ class Checker {
 
   void check_value(const Flag& flag, const std::string& name, const std::string& value) {
     if (is_unknown(value)) return;
-    const std::string setting = name + (is_switch(name) ? " " : "=") + capture::redact_command({"", value})[1];
+    const std::string setting = name + (is_switch(name) ? " " : "=") + disclosure_.value(program_, name, value);
     const std::optional<bool> meant = flag.on ? meant_as_on(value) : std::nullopt;
     if (flag.old_values.contains(value)) {
       report("old-value", name,
@@ -212,6 +213,7 @@ class Checker {
   const Invocation& invocation_;
   const Registry& registry_;
   const std::string program_;
+  const Disclosure disclosure_{registry_};
   Words variable_names_;
   Problems problems_;
 };

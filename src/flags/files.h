@@ -22,7 +22,7 @@ constexpr size_t kMaxScriptBytes = size_t{4} << 20;
 
 // Throws std::runtime_error if the file cannot be read or is too long.
 std::string bytes_of(const std::string& path, size_t max_bytes = kMaxScriptBytes);
-// Throws std::runtime_error if the bytes cannot be written.
+// For opscope's own working files; base/outputs.h serves the user's. Throws std::runtime_error on failure.
 void write_file(const std::string& path, std::string_view bytes, bool append = false);
 // To UTF-8 without a byte order mark.
 std::string decode(std::string_view bytes);

@@ -42,7 +42,8 @@ struct Flag {
   bool either_name_counts = false;  // some builds take it for on if its old or its new name is
   bool newer_builds_read_0 = false;
   bool changes_results = false;
-  size_t source = 0;  // its index in the registry's sources
+  bool names_model = false;  // of a path, which may then be stored
+  size_t source = 0;         // its index in the registry's sources
 
   bool is_bare_switch() const { return kind == Kind::kCommandLine && type == Type::kBool; }
   // As the program reads it. A flag without a rule is on whenever it is given.

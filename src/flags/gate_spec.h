@@ -28,8 +28,9 @@ struct Limit {
 
 struct GateSpec {
   std::vector<Limit> limits;
-  std::string output;     // the file that the program writes
-  std::string reference;  // and what it should hold
+  std::string output;      // the file that the program writes
+  std::string reference;   // and what it should hold
+  bool needs_gpu = false;  // so that a run which finds none has fallen back
   bool allow_fallback = false;
   bool allow_non_finite = false;
   Words bench;  // if not empty, llama-bench is measured in the program's place, with these arguments

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "flags/disclosure.h"
 #include "flags/files.h"
 #include "flags/toml.h"
 
@@ -58,7 +59,7 @@ Words not_overridden(const Words& arguments, const Words& command, const Registr
     const std::optional<std::string> value = is_switch(name) ? switch_value(command, name, registry) : std::nullopt;
     if (!value) kept.insert(kept.end(), group.begin(), group.end());
     if (value && overridden && value != switch_value({"", group.front(), group.back()}, name, registry))
-      overridden->push_back(shell_words(group));
+      overridden->push_back(shell_words(Disclosure(registry).arguments(program_of(command, registry), group)));
   }
   return kept;
 }
@@ -71,12 +72,15 @@ class Loader {
   void apply(const PresetFile& file) {
     const TomlValue document =
         parse_toml(file.shipped_text ? std::string(*file.shipped_text) : text_of(file.path), file.path);
-    document.allow_only({"description", "inherits", "command", "arguments", "unset", "variables", "gate"});
+    document.allow_only(
+        {"description", "private_file", "inherits", "command", "arguments", "unset", "variables", "gate"});
     const fs::path folder = file.shipped_text ? fs::path("/dev/null") : fs::path(file.path).parent_path();
     chain_.push_back(file);
     if (const TomlValue* parents = document.find("inherits")) inherit(*parents, folder);
     chain_.pop_back();
 
+    if (!file.shipped_text) preset_.files.push_back(file.path);
+    private_path_ = document.find("private_file") ? (folder / document.text_at("private_file")).string() : "";
     preset_.description = document.text_at("description");
     if (const TomlValue* command = document.find("command")) preset_.launch.command = words_of(*command);
     if (const TomlValue* arguments = document.find("arguments")) add_arguments(words_of(*arguments));
@@ -114,10 +118,38 @@ class Loader {
 
   Words words_of(const TomlValue& list) {
     if (list.kind != TomlValue::Kind::kArray) list.fail(list.key + R"( takes a list of words, as in ["-t", "4"])");
+    Words words;
     for (const TomlValue& word : list.children) {
-      if (is_switch(word.text())) preset_.places[word.text()] = word.place;
+      if (is_switch(words.emplace_back(word_of(word)))) preset_.places[words.back()] = word.place;
     }
-    return list.list();
+    return words;
+  }
+
+  // A string stands for itself. A table says where its word comes from: see preset_writer.h.
+  std::string word_of(const TomlValue& value) {
+    if (value.kind != TomlValue::Kind::kTable) return value.text();
+    value.allow_only({"private", "home"});
+    if (value.children.size() != 1)
+      value.fail(R"(write a word as a string, { private = "NAME" } or { home = "PATH" })");
+    if (value.find("private")) return private_value(value);
+    const char* home = std::getenv("HOME");
+    if (!home) value.fail("this path is in the home folder, and HOME is not set");
+    return fs::path(home) / value.text_at("home");
+  }
+
+  std::string private_value(const TomlValue& word) {
+    const std::string name = word.text_at("private");
+    if (private_path_.empty()) word.fail("name the file that holds " + name + " with the key private_file");
+    std::error_code missing;
+    if (fs::exists(private_path_, missing)) {
+      preset_.files.push_back(private_path_);
+      const TomlValue values = parse_toml(text_of(private_path_), private_path_);
+      if (const TomlValue* value = values.find(name)) return value->text();
+    }
+    if (preset_.why_incomplete.empty())
+      preset_.why_incomplete = fmt::format(R"({}: this private value is missing; put a line {} = "..." in {})",
+                                           word.place, name, private_path_);
+    return std::string(kMissingValue);
   }
 
   void add_arguments(const Words& own) {
@@ -132,7 +164,7 @@ class Loader {
     if (variable.kind == TomlValue::Kind::kBoolean)
       variable.fail("programs differ on true and false; give " + variable.key +
                     " the value 1 or 0, or list it in `unset`");
-    set_over_parents(variable.key, variable.text(), variable);
+    set_over_parents(variable.key, word_of(variable), variable);
   }
 
   // A parent's value under a flag's other name is replaced too.
@@ -150,10 +182,11 @@ class Loader {
   }
 
   void set_gate(const TomlValue& table, const fs::path& folder) {
-    table.allow_only({"max", "min", "output", "reference", "allow_fallback", "allow_non_finite", "bench"});
+    table.allow_only({"max", "min", "output", "reference", "needs_gpu", "allow_fallback", "allow_non_finite", "bench"});
     GateSpec& gate = preset_.gate;
     for (const TomlValue& entry : table.entries()) {
-      if (entry.key == "output") gate.output = entry.text();
+      if (entry.key == "output") gate.output = word_of(entry);
+      if (entry.key == "needs_gpu") gate.needs_gpu = entry.boolean();
       if (entry.key == "reference") gate.reference = folder / entry.text();
       if (entry.key == "allow_fallback") gate.allow_fallback = entry.boolean();
       if (entry.key == "allow_non_finite") gate.allow_non_finite = entry.boolean();
@@ -174,6 +207,7 @@ class Loader {
   const Registry& registry_;
   std::vector<PresetFile> chain_;
   std::set<std::string> own_variables_;
+  std::string private_path_;  // of the file that is being applied
   size_t files_ = 0;
 };
 
@@ -194,31 +228,6 @@ Launch Preset::launch_with(const Words& command, const Registry& registry, Words
   const Words added = not_overridden(arguments, result.command, registry, overridden);
   if (!result.command.empty()) result.command.insert(result.command.end(), added.begin(), added.end());
   return result;
-}
-
-std::string Preset::to_toml() const {
-  std::string text;
-  const auto add = [&](std::string_view key, const std::string& value) {
-    if (value != "\"\"" && value != "[]" && value != "false") text += fmt::format("{} = {}\n", key, value);
-  };
-  add("description", toml_string(description));
-  add("command", toml_list(launch.command));
-  add("arguments", toml_list(arguments));
-  add("unset", toml_list({launch.unset.begin(), launch.unset.end()}));
-  if (!launch.variables.empty()) text += "\n[variables]\n";
-  for (const auto& [variable, value] : launch.variables) text += variable + " = " + toml_string(value) + "\n";
-  text += "\n[gate]\n";
-  add("bench", toml_list(gate.bench));
-  add("output", toml_string(gate.output));
-  add("reference", toml_string(gate.reference));
-  add("allow_fallback", gate.allow_fallback ? "true" : "false");
-  add("allow_non_finite", gate.allow_non_finite ? "true" : "false");
-  for (const Limit& limit : gate.limits) {
-    const std::string key = is_variable_name(limit.metric) ? limit.metric : toml_string(limit.metric);
-    const std::string amount = limit.amount();
-    add((limit.is_maximum ? "max." : "min.") + key, to_number(amount) ? amount : toml_string(amount));
-  }
-  return text;
 }
 
 Preset load_preset(const std::string& name, const Registry& registry) {

@@ -6,6 +6,8 @@
 
 namespace opscope::flags {
 
+constexpr std::string_view kMissingValue = "<private>";
+
 // With all that it inherits.
 struct Preset {
   std::string name;
@@ -14,12 +16,13 @@ struct Preset {
   Words arguments;
   GateSpec gate;
   std::map<std::string, std::string> places;  // `file:line` of each variable and switch
+  Words files;                                // from which it was read
+  // Why some of its private values are `kMissingValue`; empty if none is. It can still be listed and checked.
+  std::string why_incomplete;
 
   // `command`, if given, takes the place of the preset's own, and its switches and variables win over the preset's.
   // Those that it overrides are added to `overridden`.
   Launch launch_with(const Words& command, const Registry& registry, Words* overridden = nullptr) const;
-  // The reference is written as it stands, so it should be relative to the file.
-  std::string to_toml() const;
 };
 
 // A file, NAME.toml here, in OPSCOPE_PRESETS or in ~/.config/opscope/presets, or a shipped name in any case.

@@ -40,7 +40,8 @@ Flag parse_flag(const TomlValue& entry) {
                     "hard_coded",
                     "either_name_counts",
                     "newer_builds_read_0",
-                    "changes_results"});
+                    "changes_results",
+                    "names_model"});
   Flag flag;
   flag.name = entry.key;
   flag.kind = choice_at<Kind>(entry, "kind", kKindNames)
@@ -70,6 +71,7 @@ Flag parse_flag(const TomlValue& entry) {
   flag.either_name_counts = entry.boolean_at("either_name_counts");
   flag.newer_builds_read_0 = entry.boolean_at("newer_builds_read_0");
   flag.changes_results = entry.boolean_at("changes_results");
+  flag.names_model = entry.boolean_at("names_model");
 
   for (const std::string& old : flag.old_names) {
     if (old == flag.name || !(flag.kind == Kind::kCommandLine ? is_switch(old) : is_variable_name(old)))
@@ -129,11 +131,12 @@ void Registry::add(std::string_view toml, const std::string& file) {
   document.allow_only({"registry", "flags"});
   const TomlValue no_entries;
   const TomlValue& head = document.find("registry") ? *document.find("registry") : no_entries;
-  head.allow_only({"title", "about", "programs", "prefixes", "other_names", "third_party", "takes_lists"});
+  head.allow_only({"title", "about", "programs", "prefixes", "subcommands", "private", "other_names", "third_party",
+                   "takes_lists"});
   const std::string name = std::filesystem::path(file).stem();
   sources_.push_back({name, head.find("title") ? head.text_at("title") : name, head.text_at("about"),
-                      head.list_at("programs"), head.list_at("prefixes"), head.boolean_at("third_party"),
-                      head.boolean_at("takes_lists")});
+                      head.list_at("programs"), head.list_at("prefixes"), head.list_at("subcommands"),
+                      head.list_at("private"), head.boolean_at("third_party"), head.boolean_at("takes_lists")});
   for (const std::string& other : head.list_at("other_names")) other_names_.insert(other);
 
   for (const TomlValue& entry : (document.find("flags") ? *document.find("flags") : no_entries).entries()) {

@@ -14,6 +14,8 @@ struct Source {
   std::string about;
   Words programs;  // whose switches it describes, each a name or a beginning and `*`; empty for any program
   Words prefixes;  // of variables that are mistakes unless a registry knows them
+  Words subcommands;
+  Words private_options;  // whose values are never stored, whatever they look like
   bool third_party = false;
   bool takes_lists = false;
 };

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <set>
 #include <thread>
 #include <utility>
@@ -66,7 +67,8 @@ int64_t check(uint64_t result) {
     case Refusal::kBusy: throw std::runtime_error("it is being recorded already");
     case Refusal::kNothingToRecord:
       throw std::runtime_error(
-          "it has not loaded ggml, or its ggml is static and stripped; `opscope doctor -- PROGRAM` says which");
+          "it has not loaded ggml, or its ggml is static and stripped; `opscope doctor -- PROGRAM` says which. For "
+          "Ollama, name the process `ollama runner`, which exists while a model is loaded");
     case Refusal::kNoResources: throw std::runtime_error("it has no memory or thread to spare");
     default: throw std::runtime_error("it has loaded the recorder of another version of opscope");
   }
@@ -74,6 +76,7 @@ int64_t check(uint64_t result) {
 
 // Returns the address of its control function. One that is there already is used again.
 uint64_t load_recorder(pid_t pid, const std::vector<Mapping>& mappings, BorrowedThread& thread) {
+  if (!thread.has_own_stack()) throw std::runtime_error("it has no memory to spare");
   const auto function = [&](const char* name) { return find_in_c_library(pid, mappings, name); };
   const auto loaded = std::ranges::find(mappings, "libopscope.so", &Mapping::file_name);
   const std::string path = loaded == mappings.end() ? find_recorder().string() : loaded->path;
@@ -128,6 +131,11 @@ void start_recorder(const AttachRequest& request, const std::function<std::strin
   }
 }
 
+// A process that is ending gives up its memory first, and then lingers until its parent has asked how it ended.
+bool is_alive(pid_t pid) {
+  return std::ranges::any_of(threads_of(pid), [](pid_t thread) { return !status_of(thread, "VmSize").empty(); });
+}
+
 bool has_writer(pid_t pid) {
   return std::ranges::any_of(threads_of(pid), [](pid_t thread) { return status_of(thread, "Name") == "opscope"; });
 }
@@ -147,15 +155,24 @@ std::string hand_over(CaptureFile& file, const AttachRequest& request) {
 
 }  // namespace
 
-std::string attach(const AttachRequest& request) {
+std::vector<std::string> files_in_use_by(pid_t pid) {
+  std::vector<std::string> files;
+  std::ifstream command(proc_path(pid, "cmdline"));
+  for (std::string word; std::getline(command, word, '\0');)
+    files.push_back(fs::path(proc_path(pid, "cwd")) / word.substr(word.starts_with('-') ? word.find('=') + 1 : 0));
+  for (const Mapping& mapping : mappings_of(pid)) files.push_back(mapping.path);
+  return files;
+}
+
+Attached attach(const AttachRequest& request) {
   constexpr auto kSettling = std::chrono::milliseconds(100);  // before the recorder begins
   constexpr auto kPoll = std::chrono::milliseconds(20);
   const HeldSignals signals;
   std::optional<CaptureFile> file;
   try {
-    const std::string state = status_of(request.pid, "State");
-    if (state.empty() || state[0] == 'Z') throw std::runtime_error("there is no such process");
-    if (state[0] == 'T') throw std::runtime_error("it is stopped; let it go on with `kill -CONT`");
+    if (!is_alive(request.pid)) throw std::runtime_error("there is no such process");
+    if (status_of(request.pid, "State").starts_with('T'))
+      throw std::runtime_error("it is stopped; let it go on with `kill -CONT`");
     start_recorder(request,
                    [&] { return hand_over(file.emplace(request.output, status_of(request.pid, "Name")), request); });
   } catch (const std::system_error& error) {
@@ -171,12 +188,15 @@ std::string attach(const AttachRequest& request) {
                                        : Clock::time_point::max();
   while (Clock::now() < end && has_writer(request.pid) && !signals.arrives_within(kPoll)) {
   }
+  const bool ended_early = !has_writer(request.pid);
   const std::string path = file->path();
   file.reset();
   // The recorder's thread ends once it has written the rest and taken its hooks back.
   while (has_writer(request.pid) && !signals.arrives_within(kPoll / 4)) {
   }
-  return path;
+  // A dying process loses its threads one by one.
+  if (ended_early) std::this_thread::sleep_for(kSettling);
+  return {path, !is_alive(request.pid)};
 }
 
 }  // namespace opscope::launch

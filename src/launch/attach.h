@@ -14,12 +14,20 @@ struct AttachRequest {
   pid_t pid = 0;
   std::optional<int64_t> duration_ns;  // else until this process is interrupted
   bool steps = false;
-  std::string output;
+  base::Destination output;  // with an empty path for a new name
   std::vector<std::string> roofs;
   std::function<void()> on_started;
 };
 
-// Returns the capture's path once the process is as it was. Throws std::runtime_error with the cause and the next step.
-std::string attach(const AttachRequest& request);
+struct Attached {
+  std::string path;  // of the capture
+  bool process_is_gone = false;
+};
+
+// Returns once the process is as it was. Throws std::runtime_error with the cause and the next step.
+Attached attach(const AttachRequest& request);
+
+// The words of its command and the files that it has mapped, none of which an output may replace.
+std::vector<std::string> files_in_use_by(pid_t pid);
 
 }  // namespace opscope::launch

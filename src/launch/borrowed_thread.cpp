@@ -1,6 +1,7 @@
 #include "launch/borrowed_thread.h"
 
 #include <linux/futex.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -15,7 +16,9 @@
 namespace opscope::launch {
 namespace {
 
-constexpr uint64_t kRedZoneBytes = 256;
+// What a function may use below its stack pointer.
+constexpr uint64_t kRedZoneBytes = 128;
+constexpr uint64_t kOwnStackBytes = uint64_t{1} << 20;
 
 // The C library holds none of its allocator's or loader's locks in these.
 constexpr std::initializer_list<long> kSleepingCalls = {
@@ -119,9 +122,28 @@ BorrowedThread::BorrowedThread(pid_t process, const std::vector<Mapping>& mappin
     errno_address_ = call(locate);
     errno_word_ = ptrace(PTRACE_PEEKDATA, id(), errno_address_, nullptr);
   }
+  unmap_function_ = find_in_c_library(process, mappings, "munmap");
+  move_to_own_stack(find_in_c_library(process, mappings, "mmap"));
+}
+
+// The thread may be on a goroutine's or a fibre's stack of a few kilobytes, with other data right below it. mmap needs
+// a few words of that, whereas dlopen needs many pages.
+void BorrowedThread::move_to_own_stack(uint64_t map_function) {
+  const uint64_t memory = call_with(map_function, {0, kOwnStackBytes, PROT_READ | PROT_WRITE,
+                                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, ~uint64_t{0}, 0});
+  if (memory == 0 || memory == ~uint64_t{0}) return;
+  own_stack_ = memory;
+  stack_ = own_stack_ + kOwnStackBytes;
+}
+
+void BorrowedThread::leave_own_stack() try {
+  stack_ = thread_->registers.stack_pointer() - kRedZoneBytes;
+  if (own_stack_ != 0) call(unmap_function_, own_stack_, kOwnStackBytes);
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it has been killed meanwhile
 }
 
 BorrowedThread::~BorrowedThread() {
+  leave_own_stack();
   iovec saved{&errno_word_, sizeof(int)};
   iovec in_thread{reinterpret_cast<void*>(errno_address_), sizeof(int)};
   if (errno_address_ != 0) process_vm_writev(id(), &saved, 1, &in_thread, 1, 0);
@@ -150,11 +172,11 @@ std::string BorrowedThread::read_text(uint64_t address) const {
   return text.substr(0, text.find('\0'));
 }
 
-uint64_t BorrowedThread::call(uint64_t function, uint64_t a, uint64_t b, uint64_t c) {
+uint64_t BorrowedThread::call_with(uint64_t function, const std::array<uint64_t, 6>& arguments) {
   // A function expects its stack to be 8 bytes short of aligned, with the return address on top.
   constexpr std::array<std::byte, 16> kZeroes{};
   Registers registers = thread_->registers;
-  registers.aim(function, {a, b, c}, push(kZeroes) + 8);
+  registers.aim(function, arguments, push(kZeroes) + 8);
   registers.store(id());
   for (int signal = 0;;) {
     ptrace(PTRACE_CONT, id(), nullptr, signal);

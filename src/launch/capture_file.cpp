@@ -6,27 +6,35 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <span>
+#include <utility>
 
 #include "capture/chunk_records.h"
-#include "capture/redact.h"
 
 namespace opscope::launch {
 
 namespace fs = std::filesystem;
 
-CaptureFile::CaptureFile(const std::string& output, const std::string& program) {
-  if (!output.empty()) {
-    create(output, O_TRUNC);
-  } else {
+namespace {
+
+bool is_out_of_space(int error) { return error == ENOSPC || error == EDQUOT || error == EFBIG; }
+
+}  // namespace
+
+CaptureFile::CaptureFile(const base::Destination& output, const std::string& program)
+    : path_(output.path), mode_(output.kind.is_private ? 0600 : 0666) {
+  if (output.path.empty()) {
     create_new(fs::path(program).filename().string());
     std::error_code ignored;
     if (error_ != 0) create_new((fs::temp_directory_path(ignored) / fs::path(program).filename()).string());
+  } else if (output.is_stream()) {
+    open_to_append(output.path, 0);
+  } else {
+    to_replace_ = output;
   }
-  const bool is_out_of_space = error_ == ENOSPC || error_ == EDQUOT || error_ == EFBIG;
-  if (error_ != 0 && !is_out_of_space) {
+  if (error_ != 0 && !is_out_of_space(error_)) {
     throw std::runtime_error("cannot create " + path_ + ": " + std::strerror(error_) + "; name another file with -o");
   }
 }
@@ -42,15 +50,21 @@ void CaptureFile::append(const std::function<void(capture::ChunkBuilder&)>& fill
                                timed_ ? now_ns() : 0, 0});
   fill(chunk);
   const capture::Bytes bytes = chunk.finish();
-  const auto previous_handler = std::signal(SIGXFSZ, SIG_IGN);
-  const ssize_t written = write(file_, bytes.data(), bytes.size());
-  if (written != static_cast<ssize_t>(bytes.size())) error_ = written < 0 ? errno : ENOSPC;
-  std::signal(SIGXFSZ, previous_handler);
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (to_replace_) return replace_with(text);
+  error_ = base::write_all(file_, text);
+}
+
+void CaptureFile::replace_with(std::string_view first_chunk) try {
+  if (const auto output = std::exchange(to_replace_, std::nullopt)) output->write(first_chunk);
+  reopen();
+} catch (const base::WriteError& failure) {
+  if (!is_out_of_space(error_ = failure.number)) throw;
 }
 
 void CaptureFile::reopen() {
-  close(file_);
-  create(std::string(path_), 0);
+  if (file_ >= 0) close(file_);
+  open_to_append(std::string(path_), 0);
 }
 
 void CaptureFile::lend_to(uid_t user) const {
@@ -61,26 +75,28 @@ void CaptureFile::lend_to(uid_t user) const {
                              "; name a file on a local disk with -o");
 }
 
-void CaptureFile::create(const std::string& path, int flags) {
+void CaptureFile::open_to_append(const std::string& path, int flags) {
   path_ = path;
   // O_NONBLOCK, because opening a pipe that nobody reads would wait for ever.
-  file_ = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK | flags, 0666);
+  file_ = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK | flags, mode_);
   error_ = file_ < 0 ? errno : 0;
   struct stat info {};
   if (file_ >= 0 && fstat(file_, &info) == 0 && (S_ISFIFO(info.st_mode) || isatty(file_))) error_ = ESPIPE;
 }
 
 void CaptureFile::create_new(const std::string& stem) {
-  create(stem + ".opscope", O_EXCL);
-  for (int number = 2; error_ == EEXIST; ++number) create(stem + "-" + std::to_string(number) + ".opscope", O_EXCL);
+  open_to_append(stem + ".opscope", O_EXCL);
+  for (int number = 2; error_ == EEXIST; ++number)
+    open_to_append(stem + "-" + std::to_string(number) + ".opscope", O_EXCL);
 }
 
-void add_run_facts(capture::ChunkBuilder& chunk, const std::vector<std::string>& command,
+void add_run_facts(capture::ChunkBuilder& chunk, const std::vector<std::string>& stored_command,
                    const std::vector<std::string>& roofs) {
   constexpr size_t kMaxStoredArguments = 256;
-  std::vector<std::string> stored = capture::redact_command(command);
-  stored.resize(std::min(stored.size(), kMaxStoredArguments));
-  for (const std::string& argument : stored) chunk.add(capture::Property{capture::property::kArgument, argument});
+  chunk.add(capture::Property{capture::property::kRedaction, capture::property::kRedactedByList});
+  for (const std::string& argument :
+       std::span(stored_command).first(std::min(stored_command.size(), kMaxStoredArguments)))
+    chunk.add(capture::Property{capture::property::kArgument, argument});
   for (const std::string& roof : roofs) chunk.add(capture::Property{capture::property::kRoof, roof});
   chunk.add(capture::Property{capture::property::kVersion, OPSCOPE_VERSION});
 }

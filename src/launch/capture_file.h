@@ -4,9 +4,11 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/output_file.h"
 #include "capture/chunk.h"
 #include "launch/supervised.h"
 
@@ -15,9 +17,10 @@ namespace opscope::launch {
 class CaptureFile {
  public:
   // Adds to one that exists, in chunks with no time of their own, so that the run does not seem longer.
-  explicit CaptureFile(const std::string& path) : timed_(false) { create(path, 0); }
-  // With no `output`, it gets a new name after the program. Throws std::runtime_error unless only space is lacking.
-  CaptureFile(const std::string& output, const std::string& program);
+  explicit CaptureFile(const std::string& path) : timed_(false) { open_to_append(path, 0); }
+  // With an empty path, it gets a new name after the program. Otherwise the first chunk takes the place of what is
+  // there. Both this and that first `append` throw std::runtime_error, unless only space is lacking.
+  CaptureFile(const base::Destination& output, const std::string& program);
   ~CaptureFile();
   CaptureFile(const CaptureFile&) = delete;
   CaptureFile& operator=(const CaptureFile&) = delete;
@@ -32,10 +35,13 @@ class CaptureFile {
   int error() const { return error_; }
 
  private:
-  void create(const std::string& path, int flags);
+  void open_to_append(const std::string& path, int flags);
   void create_new(const std::string& stem);
+  void replace_with(std::string_view first_chunk);
 
   std::string path_;
+  std::optional<base::Destination> to_replace_;
+  mode_t mode_ = 0666;
   bool timed_ = true;
   int file_ = -1;
   int error_ = 0;
@@ -43,7 +49,8 @@ class CaptureFile {
   int64_t start_ns_ = now_ns();
 };
 
-void add_run_facts(capture::ChunkBuilder& chunk, const std::vector<std::string>& command,
+// `stored_command` is already redacted.
+void add_run_facts(capture::ChunkBuilder& chunk, const std::vector<std::string>& stored_command,
                    const std::vector<std::string>& roofs);
 
 }  // namespace opscope::launch

@@ -43,9 +43,20 @@ void add_backends_beside(ProgramFacts& facts, const fs::path& file) {
   std::error_code error;
   for (fs::directory_iterator at(file.parent_path(), error), end; !error && at != end; at.increment(error)) {
     const std::string name = at->path().filename();
-    if (name.starts_with(kPrefix) && name.find(".so") != std::string::npos)
-      add_backend(facts, name.substr(kPrefix.size(), name.find_first_of("-.", kPrefix.size()) - kPrefix.size()));
+    if (!name.starts_with(kPrefix) || name.find(".so") == std::string::npos) continue;
+    add_backend(facts, name.substr(kPrefix.size(), name.find_first_of("-.", kPrefix.size()) - kPrefix.size()));
+    facts.libraries.insert(at->path());
   }
+}
+
+// Ollama keeps the CPU's backends in lib/ollama, and each GPU's in a folder below that.
+bool add_backends_of_ollama(ProgramFacts& facts) {
+  const fs::path folder = fs::path(facts.path).parent_path().parent_path() / "lib" / "ollama";
+  add_backends_beside(facts, folder / "");
+  std::error_code missing;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing))
+    add_backends_beside(facts, entry.path() / "");
+  return !facts.backends.empty();
 }
 
 void look_into(ProgramFacts& facts, const fs::path& path) {
@@ -62,6 +73,10 @@ void look_into(ProgramFacts& facts, const fs::path& path) {
   };
   // The name of an op, from ggml's own table.
   if (!file || facts.linkage != Linkage::kUnknown || !contains("CROSS_ENTROPY_LOSS_BACK")) return;
+  if (contains("path\tgithub.com/ollama/ollama\n") && add_backends_of_ollama(facts)) {
+    facts.linkage = Linkage::kOllama;
+    return;
+  }
   const bool named = file.address_of(Table::kFull, "ggml_init") || file.address_of(Table::kExported, "ggml_init");
   facts.linkage = file.has_note(elf::NoteKind::kLinkedRecorder) ? Linkage::kLinkedIn
                   : named                                       ? Linkage::kSymbols
@@ -86,7 +101,10 @@ ProgramFacts inspect_program(const std::string& name) {
   facts.is_fully_static = file.interpreter().empty();
   look_into(facts, facts.path);
   if (facts.is_foreign || facts.is_fully_static) return facts;
-  for (const fs::path& library : find_libraries(facts)) look_into(facts, library);
+  for (const fs::path& library : find_libraries(facts)) {
+    facts.libraries.insert(library);
+    look_into(facts, library);
+  }
   return facts;
 }
 

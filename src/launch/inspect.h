@@ -12,6 +12,7 @@ enum class Linkage : uint8_t {
   kSymbols,   // static, and named in the symbol table
   kLinkedIn,  // static, with the recorder linked in
   kStripped,  // static, and out of reach
+  kOllama,    // static and stripped, but the backends that compute are libraries
 };
 
 struct ProgramFacts {
@@ -22,7 +23,8 @@ struct ProgramFacts {
   bool is_foreign = false;     // for another processor
   bool uses_api = false;
   bool uses_opencl = false;
-  std::set<std::string> backends;  // as in ggml's file names: cpu, cuda, vulkan and so on
+  std::set<std::string> backends;   // as in ggml's file names: cpu, cuda, vulkan and so on
+  std::set<std::string> libraries;  // the paths of those that it needs, and of the backends that it may load
   std::set<std::string> missing_libraries;
 };
 

@@ -11,6 +11,9 @@
 #include "capture/settings.h"
 #include "launch/capture_file.h"
 #include "launch/trimmer.h"
+#include "launch/writer_process.h"
+#include "privacy/redact.h"
+#include "privacy/shapes.h"
 
 namespace opscope::launch {
 namespace {
@@ -19,14 +22,12 @@ namespace fs = std::filesystem;
 
 constexpr const char* kDataFolder = "share";  // beside the recorder
 
-// Overwriting the program's own model or prompt is never what -o meant.
-void refuse_to_replace_input(const RecordingRequest& request) {
-  for (const std::string& argument : request.child.command) {
-    std::error_code ignored;
-    if (fs::is_regular_file(request.output, ignored) && fs::equivalent(request.output, argument, ignored)) {
-      throw std::runtime_error("-o " + request.output + " would overwrite a file that the command uses; name another");
-    }
-  }
+// AddressSanitizer's runtime ends the program if any library comes before it, in case that replaces malloc. The
+// recorder replaces nothing in that way. A later option wins, so the user's own stay as they are.
+void reassure_address_sanitizer(Child& child) {
+  const char* options = std::getenv("ASAN_OPTIONS");
+  child.variables["ASAN_OPTIONS"] =
+      "verify_asan_link_order=0" + (options && *options ? ":" + std::string(options) : "");
 }
 
 // Every version of Vulkan's loader looks for implicit layers under these folders, and puts them nearest the program.
@@ -78,7 +79,6 @@ fs::path find_recorder() {
 Recorded record(RecordingRequest request) {
   Child& child = request.child;
   check_program(child.command.at(0));
-  refuse_to_replace_input(request);
   fs::path recorder = request.experiments.empty() ? find_recorder() : find_experiments();
   // The loader splits LD_PRELOAD at these, and knows no way to quote them.
   std::optional<TemporaryDirectory> alias;
@@ -90,7 +90,8 @@ Recorded record(RecordingRequest request) {
 
   CaptureFile file(request.output, child.command[0]);
   file.append([&](capture::ChunkBuilder& chunk) {
-    add_run_facts(chunk, child.command, request.roofs);
+    add_run_facts(chunk, privacy::Redactor(request.more_settings).command(child.command, privacy::is_executable_file),
+                  request.roofs);
     for (const std::string& variable : request.variables)
       chunk.add(capture::Property{capture::property::kVariable, variable});
     for (const std::string& name : request.experiments)
@@ -106,12 +107,17 @@ Recorded record(RecordingRequest request) {
   // The user's own libraries stay first: a sanitizer's runtime insists on that.
   const char* preloaded = std::getenv("LD_PRELOAD");
   child.variables["LD_PRELOAD"] = (preloaded && *preloaded ? std::string(preloaded) + ":" : "") + recorder.string();
-  child.variables[capture::kOutputVariable] = fs::absolute(file.path()).string();
+  reassure_address_sanitizer(child);
+  const std::string& path = child.variables[capture::kOutputVariable] = fs::absolute(file.path()).string();
   if (request.experiments.empty()) enable_vulkan_layer(child, recorder);
   set_window(request);
+  drain::CaptureOutput output(path, request.output.kind.is_private ? 0600 : 0666, request.keep_ns.has_value());
+  std::optional<WriterProcess> writer(std::in_place, path, output, request.more_settings);
+  child.variables[capture::kRegionVariable] = writer->region_address();
   std::optional<Trimmer> trimmer;
   if (request.keep_ns) trimmer.emplace(file.path(), *request.keep_ns);
   const capture::RunEnd end = run_to_end(child);
+  writer.reset();
   trimmer.reset();
   if (request.keep_ns) file.reopen();
   file.append([&](capture::ChunkBuilder& chunk) { chunk.add(end); });

@@ -4,19 +4,21 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/output_file.h"
 #include "launch/child.h"
 
 namespace opscope::launch {
 
 struct RecordingRequest {
   Child child;
-  std::string output;  // replaced if it exists; empty for a new name that overwrites nothing
+  base::Destination output;  // with an empty path for a new name that overwrites nothing
   std::vector<std::string> roofs;
   std::vector<std::string> variables = {};  // to store, each `NAME=value` and already redacted
   int64_t delay_ns = 0;
   std::optional<int64_t> duration_ns = {};
   std::optional<int64_t> keep_ns = {};        // of the newest part
   std::vector<std::string> experiments = {};  // by their flags; the child's variables hold their settings
+  std::string more_settings = {};             // a table for privacy::Settings, from the user's own registries
 };
 
 struct Recorded {

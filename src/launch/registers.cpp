@@ -43,13 +43,16 @@ void Registers::resume_epoll() {
   if (is_epoll && static_cast<long>(values_.rax) == -EINTR) values_.rax = static_cast<uint64_t>(-kRestartUnlessHandled);
 }
 
-void Registers::aim(uint64_t function, const std::array<uint64_t, 3>& arguments, uint64_t stack) {
+void Registers::aim(uint64_t function, const std::array<uint64_t, 6>& arguments, uint64_t stack) {
   constexpr uint64_t kDirectionFlag = 1U << 10;
   values_.rip = function;
   values_.rsp = stack;
   values_.rdi = arguments[0];
   values_.rsi = arguments[1];
   values_.rdx = arguments[2];
+  values_.rcx = arguments[3];
+  values_.r8 = arguments[4];
+  values_.r9 = arguments[5];
   values_.rax = 0;
   values_.orig_rax = ~0ULL;
   values_.eflags &= ~kDirectionFlag;
@@ -73,7 +76,7 @@ std::optional<SystemCall> Registers::system_call(pid_t thread) const {
 
 void Registers::resume_epoll() {}
 
-void Registers::aim(uint64_t function, const std::array<uint64_t, 3>& arguments, uint64_t stack) {
+void Registers::aim(uint64_t function, const std::array<uint64_t, 6>& arguments, uint64_t stack) {
   values_.pc = function;
   values_.sp = stack & ~uint64_t{15};
   values_.regs[30] = 0;

@@ -33,7 +33,7 @@ class Registers {
   void resume_epoll();
 
   // For a call that returns to address 0. On x86-64, `stack` must point to that address.
-  void aim(uint64_t function, const std::array<uint64_t, 3>& arguments, uint64_t stack);
+  void aim(uint64_t function, const std::array<uint64_t, 6>& arguments, uint64_t stack);
 
  private:
   user_regs_struct values_{};

@@ -7,10 +7,9 @@
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
-#include <fstream>
 #include <map>
 
+#include "base/output_file.h"
 #include "capture/chunk.h"
 #include "capture/chunk_records.h"
 
@@ -75,8 +74,8 @@ std::vector<Chunk> chunks_to_keep(const std::vector<Chunk>& chunks, int64_t keep
   return kept;
 }
 
-void write_bytes(std::ofstream& out, Bytes bytes) {
-  out.write(reinterpret_cast<const char*>(bytes.data()), static_cast<std::streamsize>(bytes.size()));
+void write_bytes(base::OutputFile& out, Bytes bytes) {
+  out.append({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
 void trim_open_file(int file, const std::string& path, int64_t keep_ns, double least_share) {
@@ -95,19 +94,13 @@ void trim_open_file(int file, const std::string& path, int64_t keep_ns, double l
   ChunkBuilder start;
   start.add(ChunkInfo{kLauncherKey, static_cast<uint32_t>(getpid()), 0, 0, first->info.now_ns});
   start.add(WindowBegin{first->info.now_ns - kChunkAgeNs});
-  std::error_code error;
-  const std::filesystem::path target = std::filesystem::canonical(path, error);
-  const std::string replacement = target.string() + ".trimming";
-  std::ofstream out(replacement, std::ios::binary);
-  std::filesystem::permissions(replacement, std::filesystem::status(target, error).permissions(), error);
+  base::OutputFile out({path, base::output::kCapture});
   write_bytes(out, start.finish());
   for (const Chunk& chunk : kept) write_bytes(out, chunk.bytes);
-  // Recorders hold this lock while they append, and open the path again if the file has been replaced.
-  const bool locked = flock(file, LOCK_EX) == 0;
+  // Writers hold this lock while they append, and open the path again if the file has been replaced.
+  if (flock(file, LOCK_EX) != 0) return;
   write_bytes(out, read_from(file, chunks.back().bytes.data() + chunks.back().bytes.size() - bytes.data()));
-  out.close();
-  if (!locked || !out || std::rename(replacement.c_str(), target.c_str()) != 0)
-    std::filesystem::remove(replacement, error);
+  out.commit();
 }
 
 }  // namespace
@@ -115,7 +108,10 @@ void trim_open_file(int file, const std::string& path, int64_t keep_ns, double l
 void trim_capture(const std::string& path, int64_t keep_ns, double least_share) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return;
-  trim_open_file(file, path, keep_ns, least_share);
+  try {
+    trim_open_file(file, path, keep_ns, least_share);
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the capture stays whole, and is tried again
+  }
   close(file);
 }
 

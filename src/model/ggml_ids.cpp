@@ -1,6 +1,7 @@
 #include "model/ggml_ids.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cstdio>
 #include <string>
 #include <vector>
@@ -90,9 +91,14 @@ std::optional<SubOp> sub_op_named(std::string_view name) {
 
 std::optional<Version> parse_version(std::string_view text) {
   Version version{};
+  int end = 0;
+  const std::string whole(text);
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): four digits cannot overflow
-  const int fields = std::sscanf(std::string(text).c_str(), "%4d.%4d.%4d", version.data(), &version[1], &version[2]);
-  return fields >= 2 ? std::optional(version) : std::nullopt;
+  const int fields =
+      std::sscanf(whole.c_str(), "%4d.%4d%n.%4d%n", version.data(), &version[1], &end, &version[2], &end);
+  return fields >= 2 && !std::isdigit(static_cast<unsigned char>(whole[static_cast<size_t>(end)]))
+             ? std::optional(version)
+             : std::nullopt;
 }
 
 std::optional<int32_t> op_id(std::string_view name, Version version) {

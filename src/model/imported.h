@@ -66,6 +66,12 @@ struct Warning {
   int64_t cost_ns = 0;
 };
 
+// A line that admits to computing elsewhere.
+struct Fallback {
+  std::string line;
+  bool found_no_gpu = false;  // which is all that a GPU build says on a machine without one
+};
+
 // What to multiply a split's counts and times by, in a file that was exported from a sampled capture.
 struct SplitWeight {
   double calls = 1;
@@ -81,9 +87,9 @@ struct Imported {
   std::vector<Stack> stacks;
   std::optional<double> ns_per_weight;  // folded stacks do not say what they count
   std::vector<Warning> warnings;
-  std::set<std::string> fallbacks;  // the lines that admit to one, without their digits
-  std::vector<int64_t> nested_ns;   // for each op, the time of the ops within it; empty if ops do not nest
-  std::vector<uint32_t> launches;   // for each kernel run, the span that launched it or kNone; may be empty
+  std::map<std::string, Fallback> fallbacks;  // by their lines without digits, so that each kind counts once
+  std::vector<int64_t> nested_ns;             // for each op, the time of the ops within it; empty if ops do not nest
+  std::vector<uint32_t> launches;             // for each kernel run, the span that launched it or kNone; may be empty
   std::map<uint32_t, SplitWeight> split_weights;
   std::map<uint32_t, double> result_bytes;  // of a group's mean call, where the file states it
 

@@ -27,6 +27,12 @@ class Strings {
     return id;
   }
   const std::string& operator[](StringId id) const { return texts_[static_cast<size_t>(id)]; }
+  // Ids stay as they are, even if two texts become the same.
+  void rewrite(const auto& change) {
+    ids_.clear();
+    for (size_t id = 0; id < texts_.size(); ++id)
+      ids_.emplace(texts_[id] = change(texts_[id]), static_cast<StringId>(id));
+  }
 
  private:
   std::deque<std::string> texts_;  // which never moves them

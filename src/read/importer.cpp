@@ -9,6 +9,8 @@
 #include "read/input/cursor.h"
 #include "read/input/limits.h"
 
+#include "privacy/quoting.h"
+
 namespace opscope::read {
 namespace {
 
@@ -171,7 +173,8 @@ void Importer::reject(std::string_view text) {
   trace.run.count_lost(line_number > 0 ? "unparsed_lines" : "unparsed_records", 1);
   if (rejected_.size() == kRejectsShown) return;
   rejected_.push_back(fmt::format("{}`{}{}`", line_number > 0 ? fmt::format("line {}, ", line_number) : "",
-                                  text.substr(0, kRejectBytesShown), text.size() > kRejectBytesShown ? "…" : ""));
+                                  privacy::quotable(text, kRejectBytesShown),
+                                  text.size() > kRejectBytesShown ? "…" : ""));
   if (has_decimal_comma(text)) rejected_.back() += ", whose decimal comma JSON does not allow";
 }
 

@@ -16,8 +16,10 @@ target_include_directories(opscope_record_buffers SYSTEM PRIVATE ${CAPSTONE_INCL
 target_compile_options(opscope_record_buffers PRIVATE ${recorder_options})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-list(REMOVE_ITEM sources ${tested_sources} preload.cpp no_experiments.cpp linked/start.cpp)
-add_library(opscope_record OBJECT ${sources} ../capture/chunk_builder.cpp ../capture/redact.cpp ../elf/elf_file.cpp)
+list(REMOVE_ITEM sources ${tested_sources} preload.cpp no_experiments.cpp linked/start.cpp
+  portable/missing_functions.cpp)
+file(GLOB borrowed CONFIGURE_DEPENDS ../drain/*.cpp ../privacy/*.cpp)
+add_library(opscope_record OBJECT ${sources} ${borrowed} ../capture/chunk_builder.cpp ../elf/elf_file.cpp)
 target_link_libraries(opscope_record PUBLIC opscope_common)
 target_compile_options(opscope_record PUBLIC ${recorder_options})
 target_include_directories(opscope_record PRIVATE ${PROJECT_SOURCE_DIR}/include)
@@ -30,10 +32,11 @@ include(CheckIPOSupported)
 check_ipo_supported(RESULT has_lto)
 set_target_properties(opscope_record opscope_recorder PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${has_lto})
 # What any preloaded build of the recorder is linked with.
+include(portable/Portable.cmake)
 add_library(opscope_preloaded INTERFACE)
-target_link_libraries(opscope_preloaded INTERFACE opscope_record_buffers ${recorder_archives} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(opscope_preloaded INTERFACE opscope_record_buffers ${recorder_archives} opscope_portable)
 target_link_libraries(opscope_recorder PRIVATE opscope_record opscope_preloaded)
-target_link_options(opscope_preloaded INTERFACE -static-libstdc++ -static-libgcc
+target_link_options(opscope_preloaded INTERFACE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--exclude-libs=ALL LINKER:--gc-sections
   LINKER:-z,now LINKER:-z,nodelete)
 install(TARGETS opscope_recorder LIBRARY DESTINATION ${OPSCOPE_RECORDER_DIR})

@@ -6,6 +6,7 @@
 
 #include "capture/settings.h"
 #include "record/api/api.h"
+#include "record/core/c_library.h"
 #include "record/core/session.h"
 #include "record/cuda/cuda.h"
 #include "record/device/node_hook.h"
@@ -26,6 +27,15 @@ constexpr std::array kDeviceBackends = {&cuda::kCudaBackend, &vulkan::kVulkanBac
 bool started = false;
 bool enabled = false;
 
+// musl's libraries do not call __gmon_start__ as they are loaded. Its dlopen does not look at who calls it, so there
+// that can be wrapped.
+void* on_dlopen(Original<void*(const char*, int)> original, const char* path, int flags) {
+  void* library = original.call(path, flags);
+  if (library) hook_new_modules();
+  return library;
+}
+constexpr std::array kMuslHooks = {Hook{.symbol = "dlopen", .wrap = kWrap<on_dlopen>, .before_trigger = true}};
+
 }  // namespace
 
 void choose_hooks(bool steps) {
@@ -36,8 +46,10 @@ void choose_hooks(bool steps) {
   static bool added = false;
   if (std::exchange(added, true)) return;
   set_trigger_symbols(kTriggers);
+  set_gatekeeper("ggml_init", ggml::Library::accepts);
   add_hooks({process_hooks(), ggml::backend_hooks(), ggml::buffer_hooks(), ggml::cpu_hooks(), ggml::llama_hooks(),
              ggml::program_hooks(), ggml::schedule_hooks()});
+  if (runs_on_musl()) add_hooks({kMuslHooks});
   if (experiments) {
     add_hooks({experiments->ggml_hooks, experiments->opencl_hooks});
     ggml::takeover = experiments->compute_split;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "flags/disclosure.h"
+
 namespace opscope::tune {
 namespace {
 
@@ -77,7 +79,12 @@ Table presets_table(const flags::Registry& registry) {
 }
 
 Report explain_preset(const flags::Preset& preset, const flags::Registry& registry) {
-  flags::Launch launch = preset.launch;
+  // A shipped preset holds nothing of the user's.
+  const flags::Disclosure disclosure(registry);
+  flags::Launch launch = preset.files.empty() ? preset.launch : disclosure.launch(preset.launch);
+  const flags::Words arguments =
+      preset.files.empty() ? preset.arguments
+                           : disclosure.arguments(flags::program_of(launch.command, registry), preset.arguments);
   launch.unset_old_names(registry, {});
   Report report;
   report.heading = {"Preset " + preset.name};
@@ -87,7 +94,7 @@ Report explain_preset(const flags::Preset& preset, const flags::Registry& regist
   const flags::Words unset(launch.unset.begin(), launch.unset.end());
   add("", preset.description);
   add("command: ", flags::shell_words(launch.command));
-  add("arguments: ", flags::shell_words(preset.arguments));
+  add("arguments: ", flags::shell_words(arguments));
   for (const auto& [name, value] : launch.variables)
     add("sets: ", fmt::format("{}={}", name, flags::shell_word(value)));
   add("unsets: ", listed(unset));
@@ -98,7 +105,7 @@ Report explain_preset(const flags::Preset& preset, const flags::Registry& regist
     (limit.is_maximum ? maxima : minima)[limit.metric] = limit.amount();
   report.summary = {{"preset", Cell(preset.name)},
                     {"command", launch.command},
-                    {"arguments", preset.arguments},
+                    {"arguments", arguments},
                     {"variables", launch.variables},
                     {"unset", unset},
                     {"max", maxima},

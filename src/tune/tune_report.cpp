@@ -88,17 +88,20 @@ std::vector<std::string> conclusion(const Tuner& tuner, const SearchResult& resu
 }  // namespace
 
 analyze::Report tune_report(const Tuner& tuner, const SearchResult& result, const analyze::Report* diff,
-                            const std::string& preset_path) {
+                            const SavedPreset& saved) {
   constexpr std::array kOutcomes = {"gain", "no-gain", "undecided"};
   const bool gained = result.outcome == Outcome::kGain;
   analyze::Report report;
   report.heading = conclusion(tuner, result);
   if (gained && tuner.checks_fit())
     report.heading.emplace_back("It was measured through llama-bench, and it runs at the command's full context.");
-  if (!preset_path.empty())
+  if (!saved.path.empty())
     report.heading.push_back(
         fmt::format("Use it with `opscope run --preset {0}`, and hold it to its speed with `opscope gate {0}`.",
-                    flags::shell_word(preset_path)));
+                    flags::shell_word(saved.path)));
+  if (!saved.private_path.empty())
+    report.heading.push_back(fmt::format(
+        "Its prompts, keys and other private words are in {}; keep that out of a repository.", saved.private_path));
   if (result.was_cut_short || result.outcome == Outcome::kUndecided)
     report.notes.push_back(
         {"budget", "The budget ran out. The same command with a larger --budget goes on from here."});
@@ -110,7 +113,8 @@ analyze::Report tune_report(const Tuner& tuner, const SearchResult& result, cons
   const auto speedup = [&](double analyze::Interval::*part) {
     return result.log_speedup ? Cell(std::exp((*result.log_speedup).*part)) : Cell();
   };
-  const flags::Launch launch = tuner.space().launch_of(gained ? result.winner : tuner.space().baseline());
+  const flags::Launch launch =
+      tuner.disclosure().launch(tuner.space().launch_of(gained ? result.winner : tuner.space().baseline()));
   report.summary = {{"outcome", Cell(kOutcomes[static_cast<size_t>(result.outcome)])},
                     {"objective", Cell(tuner.figure(1).metric)},
                     {"winner", gained ? Cell(tuner.space().describe(result.winner)) : Cell()},
@@ -122,7 +126,8 @@ analyze::Report tune_report(const Tuner& tuner, const SearchResult& result, cons
                     {"complete", !result.was_cut_short && result.outcome != Outcome::kUndecided},
                     {"command", launch.command},
                     {"variables", launch.variables},
-                    {"preset", analyze::text_or_unknown(preset_path)}};
+                    {"preset", analyze::text_or_unknown(saved.path)},
+                    {"private_file", analyze::text_or_unknown(saved.private_path)}};
   report.tables = {candidates_table(tuner, result)};
   report.main_table = "candidates";
   if (const analyze::Table* rows = diff ? diff->find_table("rows") : nullptr) {

@@ -7,9 +7,12 @@
 #include <filesystem>
 
 #include "flags/check.h"
-#include "flags/files.h"
+#include "flags/gpu_request.h"
+#include "flags/preset_writer.h"
 #include "launch/child.h"
 #include "tune/gate/verdict.h"
+#include "tune/run/fingerprint.h"
+#include "tune/run/kept_folder.h"
 #include "tune/search/proposal.h"
 
 namespace opscope::tune {
@@ -36,6 +39,7 @@ TuneRequest with_defaults(TuneRequest request, const flags::Registry& registry) 
     throw std::runtime_error("--objective is decode, prefill, wall or a phase; give " + request.objective +
                              " a limit instead");
   flags::GateSpec& gate = request.gate;
+  gate.needs_gpu |= flags::gpu_request_of(request.launch) == flags::GpuRequest::kAsks;
   if (is_diffusion && gate.output.empty()) {
     gate.output = given("-o").value_or(given("--output").value_or("output.png"));
     if (!gate.output.ends_with(".png") || gate.output.find('%') != std::string::npos) gate.output.clear();
@@ -56,14 +60,22 @@ TuneRequest with_defaults(TuneRequest request, const flags::Registry& registry) 
   return request;
 }
 
+// A candidate must not lose a GPU that the baseline finds. If that finds none either, it is excused as a fallback is.
+flags::GateSpec needing_gpu(flags::GateSpec gate) {
+  gate.needs_gpu = true;
+  return gate;
+}
+
 double seconds_since(int64_t start_ns) { return static_cast<double>(launch::now_ns() - start_ns) / 1e9; }
 
 }  // namespace
 
 Tuner::Tuner(TuneRequest request, const flags::Registry& registry)
     : request_(with_defaults(std::move(request), registry)),
+      registry_(registry),
+      disclosure_(registry),
       program_(flags::program_of(request_.launch.command, registry)),
-      runner_(request_.settings, request_.gate),
+      runner_(request_.settings, needing_gpu(request_.gate), disclosure_, request_.tell),
       bench_(waits_for_input(program_) ? std::optional(LlamaBench(request_.launch, runner_.target(), registry))
                                        : std::nullopt),
       space_(request_.launch,
@@ -72,9 +84,20 @@ Tuner::Tuner(TuneRequest request, const flags::Registry& registry)
                  : request_.tries,
              runner_.target().is_local() ? flags::process_environment() : flags::Variables(), registry),
       journal_(journal_folder(identity())) {
+  for (const Dimension& dimension : space_.dimensions()) {
+    for (const Value& value : std::span(dimension.values).subspan(1)) disclosure_.allow(value.value_or(""));
+  }
+  announce_candidates();
+  if (request_.restarts) journal_.remove();
+  open_kept_folder_once();
+  if (journal_.size() > 0)
+    request_.tell(fmt::format("resuming after {} runs; --restart would discard them", journal_.size()));
+}
+
+void Tuner::announce_candidates() {
   const bool is_local = runner_.target().is_local();
   std::set<std::string> known;
-  for (const flags::Problem& problem : flags::check_launch(request_.launch, {}, is_local, registry))
+  for (const flags::Problem& problem : flags::check_launch(request_.launch, {}, is_local, registry_))
     known.insert(problem.text);
   for (size_t i = 0; i < space_.dimensions().size(); ++i) {
     const auto& [name, values] = space_.dimensions()[i];
@@ -84,30 +107,43 @@ Tuner::Tuner(TuneRequest request, const flags::Registry& registry)
     flags::Words shown;
     for (size_t value = 0; value < values.size(); ++value) {
       const Value& text = values[value];
-      shown.push_back(!text ? "unset" : text->empty() && flags::is_switch(name) ? "given" : flags::shell_word(*text));
+      shown.push_back(!text ? "unset"
+                      : text->empty() && flags::is_switch(name)
+                          ? "given"
+                          : flags::shell_word(disclosure_.value(program_, name, *text)));
       Candidate candidate = space_.baseline();
       candidate[i] = value;
       for (const flags::Problem& problem :
-           flags::check_launch(space_.launch_of(space_.settle(candidate, i)), {}, is_local, registry)) {
+           flags::check_launch(space_.launch_of(space_.settle(candidate, i)), {}, is_local, registry_)) {
         if (known.insert(problem.text).second) request_.tell("warning: " + problem.text);
       }
     }
     request_.tell(
         fmt::format("trying {}: {} (now), {}", name, shown[0], fmt::join(shown.begin() + 1, shown.end(), ", ")));
   }
-  if (bench_) request_.tell("measuring with " + flags::shell_words(measured_launch(space_.baseline()).command));
+  if (bench_)
+    request_.tell("measuring with " +
+                  flags::shell_words(disclosure_.command(measured_launch(space_.baseline()).command)));
   if (const std::string warning = bench_ ? bench_->warning_for(request_.launch) : ""; !warning.empty())
     request_.tell(warning);
-  if (request_.restarts) journal_.remove();
-  if (journal_.size() > 0)
-    request_.tell(fmt::format("resuming after {} runs; --restart would discard them", journal_.size()));
 }
 
-std::string Tuner::identity() const {
+// A search that resumes goes on in the folder that it began in.
+void Tuner::open_kept_folder_once() {
+  const std::string& folder = request_.settings.keep;
+  if (!folder.empty() && journal_.fact(Journal::kKeptFolder) != short_digest(fs::absolute(folder).string()))
+    open_kept_folder(folder);
+}
+
+std::string Tuner::identity() {
   flags::Preset start = space_.preset_of(space_.baseline());
   start.gate = request_.gate;
-  std::string text = fmt::format("{} {} {} {} {}", start.to_toml(), request_.objective, request_.compares_text,
-                                 flags::shell_words(request_.settings.prefix), request_.settings.directory);
+  const flags::PresetTexts texts = flags::to_toml(start, disclosure_, registry_, "");
+  std::string text =
+      fmt::format("{} {} {} {} {} {} {}", texts.preset, texts.private_values, request_.objective,
+                  request_.compares_text, flags::shell_words(request_.settings.prefix), request_.settings.directory,
+                  fingerprint_of(start.launch, disclosure_, runner_.target()));
+  if (bench_) text += fingerprint_of(measured_launch(space_.baseline()), disclosure_, runner_.target());
   for (const auto& [name, values] : space_.dimensions()) {
     for (const Value& value : values)
       text += fmt::format(" {}={}", name, value ? flags::shell_word(*value) : "<unset>");
@@ -116,12 +152,10 @@ std::string Tuner::identity() const {
 }
 
 std::string Tuner::reference_path() const {
-  return request_.gate.reference.empty()
-             ? journal_.folder() + "/reference" + fs::path(request_.gate.output).extension().string()
-             : request_.gate.reference;
+  return request_.gate.reference.empty() ? journal_.path_of(Journal::kReference) : request_.gate.reference;
 }
 
-bool Tuner::baseline_falls_back() const { return fs::exists(journal_.folder() + "/fallback"); }
+bool Tuner::baseline_falls_back() const { return journal_.fact(Journal::kNeedsExcuse).has_value(); }
 
 flags::Limit Tuner::figure(double cost) const {
   const bool is_rate = flags::is_among(request_.objective, {"decode", "prefill"}) &&
@@ -143,23 +177,24 @@ flags::Launch Tuner::measured_launch(const Candidate& candidate) const {
 
 // The first text is the baseline's, and becomes the reference.
 std::string Tuner::check_text(const std::string& text) {
-  const std::string path = journal_.folder() + "/text";
-  if (!fs::exists(path)) flags::write_file(path, text);
-  return read_log(path) == text ? "" : "its text differs from the baseline's";
+  if (!journal_.fact(Journal::kText)) journal_.set_fact(Journal::kText, short_digest(text));
+  return journal_.fact(Journal::kText) == short_digest(text) ? "" : "its text differs from the baseline's";
 }
 
 // A baseline that falls back, as a GPU build does on a machine without one, is still what there is to improve on.
 void Tuner::excuse_the_baselines_fallbacks(const Candidate& candidate, Measurement& run) {
   const auto failure = std::ranges::find(run.failures, "fallback", &Failure::id);
   if (failure == run.failures.end()) return;
-  const std::string path = journal_.folder() + "/fallback";
   if (candidate == space_.baseline()) {
-    if (!baseline_falls_back())
+    if (!baseline_falls_back() && (run.fell_back_from_device || request_.gate.needs_gpu)) {
       request_.tell("warning: candidates may do as the baseline does, and it has a " + failure->text);
-    flags::write_file(path, fmt::format("{}\n", fmt::join(run.fallbacks, "\n")));
+      journal_.set_fact(Journal::kNeedsExcuse, "");
+    }
+    journal_.set_fact(Journal::kFallbacks, fmt::format("{}\n", fmt::join(run.fallbacks, "\n")));
   }
-  if (!baseline_falls_back()) return;
-  for (const std::string& known : flags::split(read_log(path), '\n')) run.fallbacks.erase(known);
+  if (!journal_.fact(Journal::kFallbacks)) return;
+  for (const std::string& known : flags::split(journal_.fact(Journal::kFallbacks).value_or(""), '\n'))
+    run.fallbacks.erase(known);
   if (run.fallbacks.empty()) {
     run.failures.erase(failure);
   } else {
@@ -183,6 +218,7 @@ Trial Tuner::measure(const Candidate& candidate) {
   Measurement run = runner_.measure(launch, fmt::format("run {}", runs_), timeout_ns(), records);
   excuse_the_baselines_fallbacks(candidate, run);
   if (!run.failures.empty()) return {0, run.failures[0].text};
+  if (run.saw_gpu) journal_.set_fact(Journal::kGpu, "");
   if (!run.output.empty() && !fs::exists(reference_path())) {
     fs::copy_file(run.output, reference_path());
     runner_.set_reference(reference_path());
@@ -204,13 +240,14 @@ Trial Tuner::verify(const Candidate& candidate) {
     job.measures_memory = runner_.limits_memory();
     return runner_.target().execute(job);
   };
-  if (request_.compares_text && !fs::exists(journal_.folder() + "/text"))
+  if (request_.compares_text && !journal_.fact(Journal::kText))
     check_text(run_at_full_context(space_.baseline()).output);
   const Execution run = run_at_full_context(candidate);
   const std::string excess = why_too_large(candidate, run.peak_resident_bytes);
   if (!excess.empty()) return {0, "at the full context " + excess};
   if (!run.failure_id.empty())
-    return {0, fmt::format("at the full context {}; its last line was: {}", run.failure, last_line(run.errors))};
+    return {0, fmt::format("at the full context {}; its last line was: {}", run.failure,
+                           runner_.quote_last_line(run.errors, space_.launch_of(candidate)))};
   return {1, request_.compares_text ? check_text(run.output) : ""};
 }
 
@@ -238,6 +275,8 @@ Trial Tuner::recall_or(const Candidate& candidate, const std::string& turn, cons
 
 SearchResult Tuner::run() {
   journal_.create();
+  if (!request_.settings.keep.empty())
+    journal_.set_fact(Journal::kKeptFolder, short_digest(fs::absolute(request_.settings.keep).string()));
   if (!request_.gate.output.empty() && fs::exists(reference_path())) runner_.set_reference(reference_path());
   SearchProblem problem{
       {}, space_.baseline(), request_.budget_seconds, [&](const Candidate& candidate, const std::string& turn) {

@@ -1,6 +1,7 @@
 // Searches a real program's flags, and freezes the winner as a preset.
 #pragma once
 
+#include "base/outputs.h"
 #include "tune/run/llama_bench.h"
 #include "tune/run/runner.h"
 #include "tune/search/journal.h"
@@ -20,6 +21,12 @@ struct TuneRequest {
   std::function<void(const std::string&)> tell;
 };
 
+// Each path is empty unless that file was written.
+struct SavedPreset {
+  std::string path;
+  std::string private_path;
+};
+
 class Tuner {
  public:
   // Settles the objective, the flags and the output check, which may take a few short runs.
@@ -29,13 +36,14 @@ class Tuner {
   SearchResult run();
   // Records the baseline and the winner, and compares them op by op. Throws std::runtime_error if it cannot.
   analyze::Report explain(const SearchResult& result);
-  // Writes it, and its reference output beside it.
-  void save_preset(const SearchResult& result, const std::string& path);
+  // Writes it, with its reference output and its private values beside it.
+  SavedPreset save_preset(const SearchResult& result, const base::Destination& destination, base::Outputs& outputs);
   void forget_progress() { journal_.remove(); }
 
   // A cost as the objective's own figure.
   flags::Limit figure(double cost) const;
   const Space& space() const { return space_; }
+  const flags::Disclosure& disclosure() const { return disclosure_; }
   bool checks_output() const { return !request_.gate.output.empty() || request_.compares_text; }
   bool checks_fit() const { return bench_.has_value(); }
 
@@ -49,10 +57,14 @@ class Tuner {
   std::string check_text(const std::string& text);
   bool baseline_falls_back() const;
   int64_t timeout_ns() const;
-  std::string identity() const;
+  std::string identity();
+  void announce_candidates();
+  void open_kept_folder_once();
   std::string reference_path() const;
 
   TuneRequest request_;
+  const flags::Registry& registry_;
+  flags::Disclosure disclosure_;
   std::string program_;
   Runner runner_;
   std::optional<LlamaBench> bench_;
@@ -63,8 +75,8 @@ class Tuner {
   size_t runs_ = 0;
 };
 
-// `diff` may be null. `preset_path` is empty unless one was written.
+// `diff` may be null.
 analyze::Report tune_report(const Tuner& tuner, const SearchResult& result, const analyze::Report* diff,
-                            const std::string& preset_path);
+                            const SavedPreset& saved);
 
 }  // namespace opscope::tune

@@ -6,7 +6,10 @@
 
 #include "analyze/diff/diff.h"
 #include "flags/files.h"
+#include "flags/gpu_request.h"
+#include "flags/preset_writer.h"
 #include "read/reader.h"
+#include "tune/compare/png.h"
 #include "tune/gate/verdict.h"
 #include "tune/tuner.h"
 
@@ -49,7 +52,8 @@ analyze::Report Tuner::explain(const SearchResult& result) {
   return analyze::make_diff(sides[0], sides[1], options).report;
 }
 
-void Tuner::save_preset(const SearchResult& result, const std::string& path) {
+SavedPreset Tuner::save_preset(const SearchResult& result, const base::Destination& destination,
+                               base::Outputs& outputs) {
   flags::Preset preset = space_.preset_of(result.winner);
   const double speedup = result.baseline_cost / result.winner_cost;
   const auto shown = [&](double cost) { return format_amount(figure(cost).value, figure(cost).quantity()); };
@@ -57,19 +61,29 @@ void Tuner::save_preset(const SearchResult& result, const std::string& path) {
                                    shown(result.baseline_cost));
   preset.gate = request_.gate;
   preset.gate.allow_fallback |= baseline_falls_back();
+  preset.gate.needs_gpu |=
+      journal_.fact(Journal::kGpu) && flags::gpu_request_of(preset.launch) != flags::GpuRequest::kRefuses;
   flags::Limit limit =
       figure(result.winner_cost * (1 + std::clamp((speedup - 1) / 2, kLeastGateMargin, kMostGateMargin)));
   limit.value = flags::to_number(fmt::format("{:.3g}", limit.value)).value_or(limit.value);
   preset.gate.set(limit);
+  const std::string stem = destination.is_stream() ? "tuned" : fs::path(destination.path).replace_extension().string();
   if (!preset.gate.output.empty()) {
-    const fs::path reference =
-        fs::path(path).replace_extension(".reference" + fs::path(preset.gate.output).extension().string());
-    std::error_code missing;
-    if (!fs::equivalent(reference_path(), reference, missing))
-      fs::copy_file(reference_path(), reference, fs::copy_options::overwrite_existing);
-    preset.gate.reference = reference.filename();
+    const std::string suffix = ".reference" + fs::path(preset.gate.output).extension().string();
+    std::string path = stem + suffix;
+    if (std::error_code missing; !fs::equivalent(reference_path(), path, missing)) {
+      const base::Destination reference = outputs.by_default(stem, suffix, base::output::kReference);
+      reference.write(without_png_texts(flags::bytes_of(reference_path(), kMaxProductBytes)));
+      path = reference.path;
+    }
+    preset.gate.reference = fs::path(path).filename();
   }
-  flags::write_file(path, preset.to_toml());
+  const base::Destination private_file = outputs.by_default(stem, ".private.toml", base::output::kPrivateValues);
+  const flags::PresetTexts texts =
+      flags::to_toml(preset, disclosure_, registry_, fs::path(private_file.path).filename());
+  if (!texts.private_values.empty()) private_file.write(texts.private_values);
+  destination.write(texts.preset);
+  return {destination.path, texts.private_values.empty() ? "" : private_file.path};
 }
 
 }  // namespace opscope::tune

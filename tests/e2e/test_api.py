@@ -2,6 +2,7 @@
 
 import csv
 import signal
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,7 +10,19 @@ import pytest
 
 from scripts import assets
 from scripts.hosts import SOURCES, compile_host, compile_library
-from support import SANITIZED, by_name, execute, llama, note_ids, op_counts, opscope, record, report, split_chunks
+from support import (
+    BUILD,
+    SANITIZED,
+    by_name,
+    execute,
+    llama,
+    note_ids,
+    op_counts,
+    opscope,
+    record,
+    report,
+    split_chunks,
+)
 
 INCLUDE = f"-I{assets.REPOSITORY / 'include'}"
 STRICT = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror", INCLUDE]
@@ -148,9 +161,11 @@ def test_a_forked_child_records_on_its_own(host):
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer brings its own allocator")
 def test_a_fork_waits_until_the_recorders_thread_holds_no_lock(host):
-    preload = f"LD_PRELOAD=$LD_PRELOAD:{compile_library('locking_allocator')}"
-    record(["sh", "-c", f'{preload} exec "$0" fork', host])
-    assert calls(report("run.opscope", "--all")) == {"around": 1, "parent": 1, "child": 1}
+    # Only a recorder with no launcher has a thread. That allocates when it opens a window, and the fork comes then.
+    preload = f"{BUILD / 'libopscope.so'}:{compile_library('locking_allocator')}"
+    window = time.monotonic_ns() + 2 * 10**9
+    execute([host, "fork"], env={"LD_PRELOAD": preload, "OPSCOPE_OUTPUT": "run.opscope", "OPSCOPE_WINDOW_NS": window})
+    assert calls(report("run.opscope", "--all"))["child"] == 1
 
 
 def test_device_spans_keep_the_callers_times(host):

@@ -169,7 +169,7 @@ def test_an_export_never_replaces_its_input_or_an_unnamed_file():
     Path("run.json").write_bytes(original := (FIXTURES / "import" / "chrome.json").read_bytes())
     assert opscope("export", "run.json", "--to", "chrome", "-o", "./run.json", check=False).returncode == 2
     assert "run.pftrace" in opscope("export", "run.json", "--to", "perfetto").stderr
-    assert "exists" in opscope("export", "run.json", "--to", "perfetto", check=False).stderr
+    assert "run-2.pftrace" in opscope("export", "run.json", "--to", "perfetto").stderr
     assert "No space" in opscope("export", "run.json", "--to", "chrome", "-o", "/dev/full", check=False).stderr
     assert Path("run.json").read_bytes() == original
 

@@ -1,5 +1,6 @@
 """Hosts with another C library or a sanitizer, and hosts that confine themselves. Each must behave as it does alone."""
 
+import collections
 import contextlib
 import os
 import platform
@@ -16,7 +17,7 @@ from test_attach import running
 
 from scripts import assets
 from scripts.hosts import SOURCES, compile_host
-from support import BUILD, OPSCOPE, SANITIZED, environment, execute, host, llama, op_counts, record, report
+from support import BUILD, OPSCOPE, SANITIZED, driver, environment, execute, host, llama, op_counts, record, report
 
 FORBIDDEN = 77
 UNDER_RUN = [OPSCOPE, "run", "-q", "-o", "run.opscope", "--"]
@@ -205,3 +206,29 @@ def test_attach_fails_and_says_so_when_the_host_dies(reaped):
             assert re.search("died|killed", attached.stderr.read())
     result = report()
     assert op_counts(result) and not result["summary"]["complete"]
+
+
+@needs_ptrace
+def test_attach_succeeds_when_the_host_ends_by_itself():
+    with running(driver(), stdin=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: "gguf" in Path(f"/proc/{process.pid}/maps").read_text())
+        with running([OPSCOPE, "attach", process.pid, "-o", "run.opscope"], stderr=subprocess.PIPE, text=True) as it:
+            assert "Ctrl-C" in it.stderr.readline()
+            wait_until(lambda: report()["summary"]["process_count"] == 1)
+            process.communicate("d 2\n")
+            assert (it.wait(60), it.stderr.read()) == (0, "")
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitized recorder is linked in the usual way")
+def test_the_recorder_calls_no_function_whose_first_version_is_unchecked():
+    """It asks for no versions, and so gets glibc's first of each function. These are known to behave as it needs."""
+    checked = {"exp", "glob", "memcpy", "sched_getaffinity"}
+    addresses = collections.defaultdict(set)
+    for name in ("libc.so.6", "libm.so.6"):
+        library = execute(["cc", f"-print-file-name={name}"]).stdout.strip()
+        for line in execute(["nm", "-D", "--defined-only", library]).stdout.splitlines():
+            address, _, symbol = line.split()
+            addresses[name, symbol.split("@")[0]].add(address)
+    with_versions = {symbol for (_, symbol), found in addresses.items() if len(found) > 1}
+    called = execute(["nm", "-D", "-u", "-j", BUILD / "libopscope.so", BUILD / "experiments" / "libopscope.so"])
+    assert {"memcpy"} <= with_versions & set(called.stdout.split()) <= checked

@@ -64,6 +64,9 @@ def test_a_server_answers_the_same_and_ends_with_a_report_of_ops_and_weights(eng
     result = report()
     assert_a_graph_for_each_token(result, alone, engine)
     weights = by_name(report("run.opscope", "--by", "weight", "--top", "0")["rows"])
+    # Ollama's own engine gives its KV cache no name.
+    assert not any(key.startswith("f16[") for key in weights)
+    assert report("run.opscope", "--memory")["memory"][0]["kv_cache_bytes"] > 0
     for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
         assert (
             sum(row["calls"] for key, row in weights.items() if name in key)

@@ -154,7 +154,8 @@ def test_no_option_harms_a_file(bench, tmp_path, name):
     faults = [fault for found, _ in shares for fault in found]
     outputs = {output for _, found in shares for output in found}
     assert outputs >= KNOWN_OUTPUTS.get(name, set()), "the walk no longer reaches a write"
-    if outputs and "--force" not in [option.name for option in options(line.command)]:
+    # A folder of --keep is never replaced.
+    if outputs - {"--keep"} and "--force" not in [option.name for option in options(line.command)]:
         faults.append(f"{line.command} writes files, and has no --force")
     # What was lost comes first.
     assert_none(sorted(faults, key=lambda fault: "changed" not in fault))

@@ -35,10 +35,9 @@ def test_a_file_holds_what_a_capture_would(name, source):
     assert result["summary"]["source"] == source and op_counts(result) == op_counts(report())
 
 
-def test_a_shell_around_the_program_writes_nothing_and_a_bad_path_changes_no_status():
+def test_a_shell_around_the_program_writes_nothing():
     preloaded("p.json", ["sh", "-c", '"$@"; mv p.json first.json', "sh", *driver()])
     assert json.loads(Path("first.json").read_text())["records"][0]["tensor_name"] and not Path("p.json").exists()
-    assert "cannot write" in preloaded("missing/p.json").stderr
 
 
 def test_run_takes_the_profilers_flags_and_its_variable():

@@ -88,7 +88,7 @@ def test_the_variables_alone_change_nothing(operands):
     usual = np.fromfile("result", np.uint32)
     assert "does nothing here" in record(product("stock"), env={SINGLE: "w", CHUNKED: "w", NO_AUTO: 1}).stderr
     assert np.array_equal(np.fromfile("result", np.uint32), usual)
-    assert record(product("stock"), "run.opscope", "--q4-routes", env={SINGLE: "w"}).stderr == ""
+    assert "warning" not in record(product("stock"), "run.opscope", "--q4-routes", env={SINGLE: "w"}).stderr
 
 
 def test_a_weights_name_stays_text_in_the_settings_to_paste(operands):

@@ -24,7 +24,8 @@ def test_the_winner_becomes_a_preset_whose_gate_tells_it_from_the_baseline():
     assert round(summary["speedup"], 6) == 120 / 25
     assert "signal 6" in by_name(result["candidates"])["-t 8"]["failure"]
     preset = tomllib.loads(Path("tuned.toml").read_text())
-    assert (preset["command"], preset["unset"]) == ([str(program), "-t", "4", "a b"], ["SLOW"])
+    assert (preset["command"], preset["unset"]) == ([str(program), "-t", "4", {"private": "word"}], ["SLOW"])
+    assert tomllib.loads(Path("tuned.private.toml").read_text()) == {"word": "a b"}
     opscope("gate", "tuned.toml", env={"SLOW": 1})
     assert opscope("gate", "tuned.toml", "--", program, "-t", 1, check=False).returncode == 1
     assert not list(Path().glob("opscope-tune-*"))

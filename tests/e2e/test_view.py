@@ -40,7 +40,7 @@ def test_with_a_display_it_opens_the_page():
     ("arguments", "message"),
     [
         (["view", "absent.opscope"], "absent.opscope"),
-        (["view", "run.opscope", "-o", "./run.opscope"], "would overwrite run.opscope"),
+        (["view", "run.opscope", "-o", "./run.opscope"], "would overwrite ./run.opscope"),
         (["report", "run.opscope", "--html-viewer", "run.opscope"], "would overwrite run.opscope"),
         (["view", "run.opscope", "-o", "absent/page.html"], "cannot write absent/page.html"),
         (["view", "run.opscope", "--max-spans", "many"], "--max-spans"),
@@ -132,7 +132,7 @@ def test_a_diff_shows_its_changes_and_both_runs(open_tab):
 
 def test_the_page_names_neither_the_users_home_nor_the_host(tmp_path):
     home, machine = tmp_path / "staff" / "grace", socket.gethostname()
-    secrets = {"GGML_A": f"{home}/a", "GGML_B": "/home/ada/models", "GGML_C": f"{machine}:50052"}
+    secrets = {"GGML_A": f"{home}/a.gguf", "GGML_B": "/home/ada/b.gguf", "GGML_C": f"{machine}.gguf"}
     capture = f"{machine}.opscope"
     record(host("direct"), capture, env=secrets)
     assert str(home) in opscope("report", capture, "--format", "json").stdout
@@ -140,14 +140,15 @@ def test_the_page_names_neither_the_users_home_nor_the_host(tmp_path):
     data = data_in(Path("page.html"))
     variables = set(data["runs"][0]["report"]["summary"]["variables"])
     masked = "localhost" if machine == "localhost" else "<host>"
-    assert {"GGML_A=~/a", "GGML_B=~/models", f"GGML_C={masked}:50052"} <= variables
+    assert {"GGML_A=a.gguf", "GGML_B=b.gguf", f"GGML_C={masked}.gguf"} <= variables
     assert [run["name"] for run in data["runs"]] == [f"{masked}.opscope"] * 2
     assert not any(text in json.dumps(data) + Path("page.html").read_text() for text in (str(home), "/home/"))
 
 
 def test_names_stay_text(open_tab):
     name = MARKUP.replace("/", "")
-    record(host("direct"), name, env={"GGML_MARKUP": MARKUP})
+    # The registry lets this variable hold any text.
+    record(host("direct"), name, env={"LLAMA_ARG_OVERRIDE_TENSOR": name})
     page = make_page(name)
     assert "onerror" not in page.read_text()
     tab = open_tab(page, f"op={MARKUP}&search={MARKUP}")
@@ -157,7 +158,7 @@ def test_names_stay_text(open_tab):
     for title in tab.views():
         tab.go(title)
         assert tab.page.locator("img").count() == 0
-    assert f"GGML_MARKUP={MARKUP}" in tab.text('[data-card="summary"]')
+    assert f"LLAMA_ARG_OVERRIDE_TENSOR={name}" in tab.text('[data-card="summary"]')
     assert {"<b>|`x`", "\\xff\\xfe", "层-*"} <= {row["name"] for row in tab.rows("graph")}
 
 

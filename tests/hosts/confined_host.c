@@ -70,7 +70,12 @@ static void forbid(unsigned call, unsigned other_call, unsigned penalty) {
   require(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) == 0, "seccomp");
 }
 
-static void open_kills(void) { forbid(SYS_openat, SYS_openat2, SECCOMP_RET_KILL_PROCESS); }
+static void open_kills(void) {
+  // ggml reads /proc/cpuinfo for its device. The recorder sees neither of these calls.
+  ggml_cpu_init();
+  ggml_backend_reg_dev_get(ggml_backend_cpu_reg(), 0);
+  forbid(SYS_openat, SYS_openat2, SECCOMP_RET_KILL_PROCESS);
+}
 
 static void open_fails(void) { forbid(SYS_openat, SYS_openat2, SECCOMP_RET_ERRNO | EPERM); }
 

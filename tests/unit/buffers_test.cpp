@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "capture/device_records.h"
+#include "drain/block_reader.h"
 #include "record/core/stream.h"
 #include "record/device/stamp_ring.h"
 
@@ -15,7 +16,7 @@ namespace {
 using namespace capture;
 
 struct Pool {
-  explicit Pool(size_t count) : blocks(count), pool(blocks) {}
+  explicit Pool(size_t count) : blocks(count) {}
   Stream open(uint32_t lane, StreamKind kind) {
     Stream stream;
     stream.open(pool, lane, kind);
@@ -23,12 +24,15 @@ struct Pool {
   }
   template <class... Records, class Visitor>
   void drain_records(RecordSet<Records...> wanted, Visitor visit) {
-    pool.drain([&](const Piece& piece, uint32_t /*segment*/) {
+    reader.drain(0, [&](const Piece& piece, uint32_t /*segment*/) {
       EXPECT_TRUE(for_each_record(wanted, piece.bytes, [&](const auto& record) { visit(piece.lane, record); }));
     });
   }
   std::vector<Block> blocks;
-  BlockPool pool;
+  drain::BlockClaims claims{};
+  std::atomic<uint64_t> dropped = 0;
+  BlockPool pool{claims, blocks, 0, dropped};
+  drain::BlockReader reader{claims, blocks};
 };
 
 // Runs `produce(index)` on three threads, and `consume` on this one until they are done.
@@ -69,7 +73,7 @@ TEST(BlockPool, DeliversEveryThreadsRecordsOnceAndInOrder) {
 
 // Calls `visit(lane, time)` with the end of each new barrier entry, worked out from its piece alone.
 void drain_barriers(Pool& pool, const auto& visit) {
-  pool.pool.drain([&](const Piece& piece, uint32_t /*segment*/) {
+  pool.reader.drain(0, [&](const Piece& piece, uint32_t /*segment*/) {
     Ticks clock = piece.base_ticks;
     const uint8_t* end = piece.bytes.data() + piece.bytes.size();
     uint64_t work = 0;
@@ -118,7 +122,7 @@ TEST(BlockPool, WhenFullItDropsCountsAndMarksTheGap) {
   size_t kept = 0;
   while (stream.add(GraphBegin{1})) ++kept;
   EXPECT_FALSE(stream.add(GraphBegin{1}));
-  EXPECT_EQ(pool.pool.dropped(), 2);
+  EXPECT_EQ(pool.dropped, 2);
 
   std::string order;
   const auto drain = [&] {
@@ -129,6 +133,25 @@ TEST(BlockPool, WhenFullItDropsCountsAndMarksTheGap) {
   EXPECT_TRUE(stream.add(GraphBegin{1}));
   drain();
   EXPECT_EQ(order, std::string(kept, 'x') + "_x");
+}
+
+TEST(BlockPool, ProcessesShareTheBlocksAndOneThatIsGoneGivesItsBack) {
+  Pool pool(64);
+  std::atomic<uint64_t> others_dropped = 0;
+  BlockPool others_pool(pool.claims, pool.blocks, 1, others_dropped);
+  Stream mine = pool.open(0, StreamKind::kEvents);
+  ASSERT_TRUE(mine.add(GraphBegin{1}));
+  while (others_pool.claim(0, StreamKind::kEvents, 0, 0)) {
+  }
+  Stream later = pool.open(1, StreamKind::kEvents);
+  EXPECT_FALSE(later.add(GraphBegin{2}));
+
+  pool.reader.release_all_of(1);
+  EXPECT_TRUE(later.add(GraphBegin{3}));
+  std::vector<Ticks> times;
+  pool.drain_records(RecordSet<GraphBegin>(),
+                     [&](uint32_t /*lane*/, const GraphBegin& it) { times.push_back(it.time); });
+  EXPECT_EQ(times, (std::vector<Ticks>{1, 3}));
 }
 
 TEST(StampRing, HarvestsWholeEntriesOfSeveralThreadsAcrossItsEnd) {

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "base/output_file.h"
 #include "bundle/files.h"
 #include "bundle/selector.h"
 #include "bundle/values.h"
@@ -84,7 +85,7 @@ TEST(Manifests, AreWrittenAsTheyWereReadOrElseRefused) {
   std::filesystem::copy(OPSCOPE_FIXTURES "/version-1.bundle", folder.path(), std::filesystem::copy_options::recursive);
   const std::string path = folder.path() + "/" + kManifestName;
   const auto rewritten = [&](const std::string& text) {
-    write_bytes(path, text);
+    base::rewrite_file(path, text);
     save_manifest(load(folder.path()));
     return read_bytes(path, kMaxTextBytes);
   };

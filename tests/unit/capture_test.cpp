@@ -3,14 +3,12 @@
 #include "capture/chunk.h"
 #include "capture/chunk_records.h"
 #include "capture/event_records.h"
-#include "capture/redact.h"
 #include "property.h"
 
 namespace opscope::capture {
 namespace {
 
 using Buffer = std::vector<uint8_t>;
-using Words = std::vector<std::string>;
 
 template <class Record>
 Buffer encoded(Record record) {
@@ -81,50 +79,6 @@ TEST(Chunks, DamageCostsOnlyTheChunkThatItHits) {
     ASSERT_EQ(survivors, expected) << "byte " << at;
     ASSERT_GT(scanner.unreadable_bytes(), 0);
   }
-}
-
-TEST(Redaction, HidesPromptsAndCredentials) {
-  const std::vector<Words> commands = {
-      {"llama-cli", "-p", "SECRET"},
-      {"llama-cli", "-p", "-SECRET"},
-      {"llama-cli", "--prompt=SECRET"},
-      {"llama-cli", "-sys", "SECRET", "-r", "SECRET", "--in-prefix", "SECRET"},
-      {"llama-cli", "--verbose-prompt", "-p", "SECRET"},
-      {"llama-cli", "--no-display-prompt", "--prompt", "SECRET"},
-      {"llama-server", "--api-key", "SECRET", "-hft", "SECRET", "--hf-token", "SECRET"},
-      {"llama-server", "-mu", "https://me:SECRET@example.com/m.gguf?token=SECRET"},
-      {"sd", "-n", "SECRET", "--negative-prompt", "SECRET"},
-      {"sh", "-c", "llama-cli -p SECRET -m model.gguf"},
-      {"env", "HF_TOKEN=SECRET", "LLAMA_API_KEY=SECRET", "/opt/llama-simple", "-m", "m.gguf", "-n", "4", "SECRET",
-       "SECRET"},
-      {"python3", "app.py", "hf_SECRET", "tell me a SECRET", "{\"q\":\"SECRET\"}", "你好SECRET"},
-  };
-  for (const Words& command : commands) {
-    EXPECT_THAT(redact_command(command), testing::Each(testing::Not(testing::HasSubstr("SECRET"))));
-  }
-  EXPECT_EQ(redact_command({"llama-cli", "-p", "1234"})[2], kRedacted);
-  EXPECT_EQ(redact_variable("LLAMA_API_KEY=abc"), "LLAMA_API_KEY=<redacted>");
-  EXPECT_EQ(redact_variable("LLAMA_ARG_SYSTEM_PROMPT=abc"), "LLAMA_ARG_SYSTEM_PROMPT=<redacted>");
-  EXPECT_EQ(redact_variable("AWS_SECRET_ACCESS_KEY=abc"), std::nullopt);
-}
-
-TEST(Redaction, KeepsWhatExplainsARun) {
-  const std::vector<Words> commands = {
-      {"/my tools/llama-bench", "-m", "/my models/a.gguf", "-p", "512,2048", "--n-prompt", "7", "-n", "0", "-r", "2"},
-      {"taskset", "-c", "0-3", "llama-bench", "-p", "512"},
-      {"llama-cli", "-n", "-1", "-ot", "blk\\..*_exps=CPU", "--image-max-tokens", "64", "--verbose-prompt", "-t", "4"},
-      {"llama-simple", "-m", "a.gguf", "-n", "8"},
-  };
-  for (const Words& command : commands) EXPECT_EQ(redact_command(command), command);
-  EXPECT_EQ(redact_variable("GGML_CUDA_DISABLE_GRAPHS=1"), "GGML_CUDA_DISABLE_GRAPHS=1");
-}
-
-TEST(Redaction, NoPromptSurvivesWhateverItHolds) {
-  expect_for_all([](const std::string& prompt, bool joined) {
-    const Words stored =
-        joined ? redact_command({"llama-cli", "--prompt=" + prompt}) : redact_command({"llama-cli", "-p", prompt});
-    RC_ASSERT(stored.back() == (joined ? "--prompt=" : "") + std::string(kRedacted));
-  });
 }
 
 }  // namespace

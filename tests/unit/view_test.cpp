@@ -5,7 +5,6 @@
 #include "analyze/view/series.h"
 #include "property.h"
 #include "trace_builder.h"
-#include "write/page/privacy.h"
 
 namespace opscope {
 namespace {
@@ -92,25 +91,6 @@ TEST(View, ThinsASeriesWithoutLosingItsPeak) {
     RC_ASSERT(peaks.size() <= most && std::ranges::is_sorted(peaks));
     RC_ASSERT(value_of(std::ranges::max(peaks, {}, value_of)) == std::ranges::max(values));
   });
-}
-
-TEST(Privacy, MasksHomesAndTheHostAndNothingElse) {
-  const write::Privacy privacy{"/srv/ada/", "gpu7.lab.example"};
-  for (const auto& [text, masked] :
-       std::map<std::string, std::string>{{"-m /srv/ada/m.gguf /srv/ada", "-m ~/m.gguf ~"},
-                                          {"/srv/adam/m.gguf", "/srv/adam/m.gguf"},
-                                          {"A=/home/bob/lib:/home/eve:/usr/lib", "A=~/lib:~:/usr/lib"},
-                                          {"/Users/bob/m", "~/m"},
-                                          {R"(d:\users\eve\m -I/srv/ada/x)", R"(~\m -I~/x)"},
-                                          {"/mnt/c/Users/Carol Smith/m", "/mnt/c/Users/<user>/m"},
-                                          {"/nfs/home/eve/m /old/srv/ada/m", "/nfs/home/<user>/m /old/srv/ada/m"},
-                                          {R"(C:\Users\Bob Smith\m.gguf)", R"(~\m.gguf)"},
-                                          {"gpu7.lab.example:50052 gpu7_run.json", "<host>:50052 <host>_run.json"},
-                                          {"gpu70 egpu7", "gpu70 egpu7"}}) {
-    EXPECT_EQ(privacy.scrub(text), masked);
-  }
-  EXPECT_EQ((write::Privacy{"/", "host"}.scrub("/usr/bin host host")), "/usr/bin <host> <host>");
-  EXPECT_EQ(write::Privacy().scrub("/usr/bin"), "/usr/bin");
 }
 
 }  // namespace

@@ -160,7 +160,8 @@ void add_numerics(const Profile& profile, Report& report) {
   add_first_fault(found, report);
   add_overflows(found, report);
   report.tables.push_back(std::move(table));
-  if (!found.nodes.empty() && report.findings.empty())
+  const bool saw_every_graph = std::ranges::count(profile.trace.run.notes, "not-stepped", &model::Note::id) == 0;
+  if (!found.nodes.empty() && report.findings.empty() && saw_every_graph)
     report.heading.emplace_back("Every value is finite, and every product with a weight fits fp16.");
 }
 

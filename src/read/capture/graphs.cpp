@@ -49,6 +49,16 @@ bool same_values(const model::Tensor& a, const model::Tensor& b) {
          (a.is_view || a.parameters == b.parameters);
 }
 
+// Ollama's own engine gives its KV cache no name, so that it would pass for a weight. Only a cache has rows set in it.
+void name_caches(model::Graph& graph, model::Strings& strings) {
+  for (uint32_t index = 0; index < graph.node_count; ++index) {
+    const uint32_t target = graph.tensors[index].view_source;
+    if (target == kNone || target < graph.node_count || strings[graph.tensors[index].op] != "SET_ROWS") continue;
+    model::StringId& name = graph.tensors[target].name;
+    if (strings[name].empty() || strings[name].starts_with("leaf_")) name = strings.intern("cache_unnamed");
+  }
+}
+
 struct Definition {
   GraphDefinition header;
   model::Graph graph;
@@ -83,6 +93,7 @@ class DefinitionReader {
     if (definition->graph.tensors.size() != definition->header.tensors) return;
     definition->graph.node_count = definition->header.nodes;
     definition->whole = true;
+    name_caches(definition->graph, trace_.strings);
     ids[record.graph] = store_.intern(definition->graph);
     // Only bases of variants are needed again, and a long capture has a great many that are not.
     if (!bases.contains(record.graph)) definitions_.erase(record.graph);

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "capture/chunk.h"
-#include "capture/redact.h"
+#include "privacy/redact.h"
 
 namespace opscope::read {
 namespace {
@@ -41,6 +41,7 @@ class Sorter {
   }
 
   void finish() {
+    redact_older_commands();
     recording_.is_window = opened_ns_ || kept_from_ns_;
     first_ns_ = std::max({first_ns_, opened_ns_.value_or(0), kept_from_ns_.value_or(0)});
     if (closed_ns_ && recording_.is_window) last_ns_ = *closed_ns_;
@@ -64,6 +65,22 @@ class Sorter {
   }
 
  private:
+  static constexpr uint32_t kLauncher = UINT32_MAX;
+
+  // Before the list of what may be stored, a capture could hold a key that followed a switch, or a one-word prompt.
+  void redact_older_commands() {
+    const privacy::Redactor redactor;
+    const auto redact = [&](std::vector<std::string>& command, std::vector<std::string>& variables) {
+      command = redactor.command(command);
+      for (std::string& variable : variables) variable = redactor.variable(variable);
+    };
+    if (!redacted_.contains(kLauncher)) redact(run_.command, launcher_variables_);
+    for (const RecordedProcess& recorded : recording_.processes) {
+      model::Process& process = run_.processes[recorded.index];
+      if (!redacted_.contains(recorded.index)) redact(process.command, process.variables);
+    }
+  }
+
   void take(ChunkInfo info) {
     info.origin_ns = std::clamp<int64_t>(info.origin_ns, 0, kMaxClockNs);
     info.now_ns = std::clamp<int64_t>(info.now_ns, 0, kMaxClockNs);
@@ -110,7 +127,9 @@ class Sorter {
     if (fact.key == property::kArgument) (process ? process->command : run_.command).push_back(value);
     if (fact.key == property::kVariable && process) process->variables.push_back(value);
     // Each process stores the runtimes' variables itself. Only the launcher knows those of a user's registry.
-    if (fact.key == property::kVariable && !process && !redact_variable(value)) launcher_variables_.push_back(value);
+    if (fact.key == property::kVariable && !process && !privacy::is_runtime_variable(value))
+      launcher_variables_.push_back(value);
+    if (fact.key == property::kRedaction) redacted_.insert(process ? process_->index : kLauncher);
     if (fact.key == property::kVersion) run_.versions["opscope"] = value;
     if (fact.key == property::kCpu) run_.cpu = value;
     if (fact.key == property::kCores) run_.cores = to_count(std::strtoull(value.c_str(), nullptr, 10));
@@ -179,7 +198,8 @@ class Sorter {
   std::optional<int64_t> opened_ns_;
   std::optional<int64_t> closed_ns_;
   std::optional<int64_t> kept_from_ns_;
-  std::set<uint32_t> closed_;  // the processes whose window has
+  std::set<uint32_t> redacted_;  // the processes that have stored only what may be
+  std::set<uint32_t> closed_;    // the processes whose window has
   bool has_info_ = false;
   bool describe_process_ = false;
   bool launched_ = false;

@@ -8,6 +8,8 @@
 #include "read/declared/event_replay.h"
 #include "read/logs/log_reader.h"
 
+#include "privacy/quoting.h"
+
 namespace opscope::read {
 namespace {
 
@@ -131,7 +133,8 @@ model::Trace read_event_csv(Input& input) {
       run.why_incomplete = "the file is cut short in the middle of a line";
     } else if (parser) {
       run.count_lost("unparsed_lines", 1);
-      if (first_rejected.empty()) first_rejected = fmt::format("line {}, `{}`", line_number, line.substr(0, 100));
+      if (first_rejected.empty())
+        first_rejected = fmt::format("line {}, `{}`", line_number, privacy::quotable(line, 100));
     }
   }
   if (rows.empty()) {

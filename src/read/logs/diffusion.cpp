@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "privacy/quoting.h"
 #include "read/logs/log_reader.h"
 
 namespace opscope::read {
 namespace {
+
+constexpr size_t kQuotedMessageBytes = 120;
 
 using model::kNone;
 using model::LoggedStage;
@@ -102,7 +105,8 @@ class DiffusionReader : public LogReader {
 
  private:
   void miss_total() {
-    importer_.mark_unfinished(fmt::format("its last message is `{}`, and no total follows", last_message_));
+    importer_.mark_unfinished(fmt::format("its last message is `{}`, and no total follows",
+                                          privacy::quotable(last_message_, kQuotedMessageBytes)));
   }
 
   void end_run() {
@@ -125,8 +129,7 @@ class DiffusionReader : public LogReader {
     }
     if (generates && !first_of_run_) first_of_run_ = roots_.size();
     if (message.starts_with("generating image:")) steps_ns_.clear();
-    constexpr size_t kQuotedBytes = 120;
-    if (!message.empty()) last_message_ = message.substr(0, kQuotedBytes);
+    if (!message.empty()) last_message_ = message.substr(0, 8 * kQuotedMessageBytes);
   }
 
   void take_qcom(std::string_view line, std::string_view timing) {

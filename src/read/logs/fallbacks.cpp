@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "privacy/quoting.h"
 #include "read/logs/log_reader.h"
 
 namespace opscope::read {
@@ -12,15 +13,14 @@ namespace {
 constexpr size_t kQuotedBytes = 240;
 
 // In lower case.
-constexpr std::array kFailedBackends = {"no usable gpu found",
-                                        "not compiled with gpu offload support",
-                                        "failed to initialize cuda",
-                                        "failed to initialize rocm",
-                                        "failed to initialize musa",
-                                        "ggml_vulkan: no devices found",
-                                        "ggml_opencl: platform ids not available",
-                                        "ggml_backend_metal_init() failed",
-                                        "failed to load core ml model"};
+constexpr std::array kNoGpuFound = {"no usable gpu found",
+                                    "not compiled with gpu offload support",
+                                    "failed to initialize cuda",
+                                    "failed to initialize rocm",
+                                    "failed to initialize musa",
+                                    "ggml_vulkan: no devices found",
+                                    "ggml_opencl: platform ids not available",
+                                    "ggml_backend_metal_init() failed"};
 constexpr std::array kFallingBack = {"falling back to", "fall back to", "fallback to", "falls back to", "fell back to"};
 constexpr std::array kSlowerBackends = {"ggml", "cpu", "the cpu", "the default device", "host"};
 
@@ -53,12 +53,14 @@ class FallbackReader : public LogReader {
   void take(std::string_view line) override {
     take_device(line);
     if (tells_of_a_crash(line))
-      importer_.mark_unfinished(fmt::format("line {} says `{}`", importer_.line_number, line.substr(0, kQuotedBytes)));
+      importer_.mark_unfinished(
+          fmt::format("line {} says `{}`", importer_.line_number, privacy::quotable(line, kQuotedBytes)));
     if (!is_message(line) || line.starts_with("ggml-hex:")) return;
     const std::string lower = lower_case(line);
-    const std::string_view quoted = line.substr(0, kQuotedBytes);
-    if (falls_back(lower) || std::ranges::any_of(kFailedBackends, [&](auto text) { return contains(lower, text); })) {
-      remember_fallback(std::string(quoted));
+    const bool found_no_gpu = std::ranges::any_of(kNoGpuFound, [&](auto text) { return contains(lower, text); });
+    if (found_no_gpu || falls_back(lower) || contains(lower, "failed to load core ml model")) {
+      const std::string quoted = privacy::quotable(line, kQuotedBytes);
+      remember_fallback(quoted, found_no_gpu);
       importer_.warn(
           {std::string(model::warning::kBackendFallback),
            fmt::format("The program fell back to another backend and carried on. Line {}: `{}`.", importer_.line_number,
@@ -68,7 +70,7 @@ class FallbackReader : public LogReader {
     if (contains(line, "Flash Attention tensor is assigned to device")) {
       importer_.warn({"flash-attention-unsupported",
                       fmt::format("The device has no flash attention for this model. Line {}: `{}`.",
-                                  importer_.line_number, quoted),
+                                  importer_.line_number, privacy::quotable(line, kQuotedBytes)),
                       "Long contexts will be slower. Try a newer build or another KV type."});
     }
     Cursor offload(line);
@@ -82,10 +84,12 @@ class FallbackReader : public LogReader {
   }
 
  private:
-  void remember_fallback(std::string line) {
+  void remember_fallback(const std::string& line, bool found_no_gpu) {
     constexpr size_t kMostLines = 64;
-    std::erase_if(line, [](char c) { return c >= '0' && c <= '9'; });
-    if (importer_.trace.imported.fallbacks.size() < kMostLines) importer_.trace.imported.fallbacks.insert(line);
+    std::string kind = line;
+    std::erase_if(kind, [](char c) { return c >= '0' && c <= '9'; });
+    auto& fallbacks = importer_.trace.imported.fallbacks;
+    if (fallbacks.size() < kMostLines) fallbacks.try_emplace(kind, model::Fallback{line, found_no_gpu});
   }
 
   void add_device(std::string_view backend, std::string_view description) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "record/api/name_cache.h"
+#include "record/core/c_library.h"
 #include "record/core/session.h"
 #include "record/core/thread_id.h"
 
@@ -204,6 +205,8 @@ __attribute__((destructor)) void end_after_all_destructors() {
     add_call(Kind::kShutdown, {0, {}, {shutdown_ticks.load(), interrupting_calls.load()}});
     end_process(0);
   };
+  // By now musl holds the lock on its exit handlers for good, and would wait for it if there is another thread.
+  if (runs_on_musl()) return finish(nullptr);
   __cxa_atexit(finish, nullptr, nullptr);
 }
 

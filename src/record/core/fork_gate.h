@@ -1,5 +1,5 @@
-// Keeps the host from forking while the writer holds a lock. Not every allocator frees its locks in the child, where
-// the host, which never asked for that thread, would then hang.
+// Keeps the host from forking while a writer thread holds a lock. Not every allocator frees its locks in the child,
+// where the host, which never asked for that thread, would then hang.
 #pragma once
 
 #include <atomic>

@@ -8,12 +8,14 @@
 namespace opscope::record {
 namespace {
 
+constexpr size_t kMaxTextBytes = 960;
+
 struct KeptNote {
   std::string id;
   std::string text;
-  uint64_t written_in = UINT64_MAX;
+  std::atomic<uint32_t> published_in_generation = UINT32_MAX;
 };
-std::array<std::atomic<KeptNote*>, 32> notes{};
+std::array<std::atomic<KeptNote*>, drain::kMaxNotes> notes{};
 
 }  // namespace
 
@@ -22,22 +24,25 @@ void note(std::string_view id, std::string_view text) {
   for (auto& slot : notes) {
     KeptNote* seen = slot.load(std::memory_order_acquire);
     if (!seen) {
-      if (!mine) mine = new (std::nothrow) KeptNote{std::string(id), std::string(text)};
-      if (slot.compare_exchange_strong(seen, mine)) return static_cast<void>(begin_activity(false));
+      if (!mine) mine = new (std::nothrow) KeptNote{std::string(id), std::string(text.substr(0, kMaxTextBytes))};
+      if (slot.compare_exchange_strong(seen, mine)) {
+        if (drain::ProcessSlot* started = start_recording()) publish_notes(*started);
+        return;
+      }
     }
     if (seen->id == id) break;
   }
   delete mine;
 }
 
-bool has_notes() { return notes[0].load() != nullptr; }
-
-void write_notes(Lane& lane) {
-  const uint64_t segment = uint64_t{fork_generation()} << 32 | lane.segment;
-  for (const auto& slot : notes) {
-    KeptNote* kept = slot.load(std::memory_order_acquire);
-    if (kept && kept->written_in != segment && lane.events.add(capture::Note{kept->id, kept->text}))
-      kept->written_in = segment;
+void publish_notes(drain::ProcessSlot& slot) {
+  for (size_t i = 0; i < notes.size(); ++i) {
+    KeptNote* kept = notes[i].load();
+    if (!kept || kept->published_in_generation.exchange(fork_generation()) == fork_generation()) continue;
+    auto& [size, bytes] = slot.notes[i];
+    capture::Note record{kept->id, kept->text};
+    const uint8_t* end = capture::encode_record(record, bytes.data(), bytes.data() + bytes.size());
+    if (end) size.store(static_cast<uint32_t>(end - bytes.data()), std::memory_order_release);
   }
 }
 

@@ -1,14 +1,16 @@
-// What a reader should know about the process and its machine.
+// What a reader should know about this process.
 #pragma once
 
-#include <string>
+#include <cstdint>
+#include <span>
 #include <string_view>
-#include <utility>
-#include <vector>
 
 namespace opscope::record {
 
-// Pairs of a `capture::property` key and its value, already redacted.
-std::vector<std::pair<std::string_view, std::string>> describe_process();
+// Call it before the program runs, which may later be unable to open /proc.
+void remember_command_line();
+
+// Writes as many Property records as fit, already redacted, and returns their size. Makes no system call.
+size_t describe_process(std::string_view more_settings, std::span<uint8_t> out);
 
 }  // namespace opscope::record

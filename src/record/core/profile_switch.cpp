@@ -15,7 +15,7 @@
 #include <string>
 
 #include "capture/profile_switch.h"
-#include "record/core/writer.h"
+#include "record/core/warn.h"
 
 namespace opscope::record {
 namespace {
@@ -75,9 +75,9 @@ bool create_profile_capture(std::span<char> path) {
   std::snprintf(path.data(), path.size(), "%s", capture_template.data());
   const int file = mkstemps(path.data(), sizeof ".opscope" - 1);
   if (file >= 0) close(file);
-  if (file < 0) warn(std::string("cannot create ") + path.data() + " for GGML_PROFILE; set TMPDIR");
+  if (file < 0) warn({"cannot create ", path.data(), " for GGML_PROFILE; set TMPDIR"});
   if (file >= 0 && !command[0])
-    warn(std::string("cannot find the opscope command for GGML_PROFILE; the capture is kept as ") + path.data());
+    warn({"cannot find the opscope command for GGML_PROFILE; the capture is kept as ", path.data()});
   rendered.store(false);
   pending.store(file >= 0 && command[0]);
   return file >= 0;
@@ -103,10 +103,13 @@ void render_profile(const char* capture_path) {
     syscall(SYS_execve, command.data(), arguments.data(), variables.data());
     syscall(SYS_exit_group, 127);
   }
-  while (child > 0 && waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
+  int status = child > 0 ? 0 : 1;
+  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
-  rendered.store(child > 0);
-  if (child > 0) unlink(capture_path);
+  // A capture that could not be rendered is all that there is of the run.
+  rendered.store(status == 0);
+  if (status == 0) unlink(capture_path);
+  if (status != 0) warn({"the capture for GGML_PROFILE is kept as ", capture_path});
 }
 
 }  // namespace opscope::record

@@ -1,7 +1,6 @@
 #include "record/core/session.h"
 
 #include <pthread.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -13,10 +12,14 @@
 #include <utility>
 
 #include "capture/settings.h"
+#include "drain/block_reader.h"
 #include "record/core/fork_gate.h"
+#include "record/core/own_writer.h"
+#include "record/core/process_facts.h"
 #include "record/core/profile_switch.h"
+#include "record/core/region_link.h"
 #include "record/core/thread_id.h"
-#include "record/core/writer.h"
+#include "record/core/warn.h"
 
 namespace opscope::record {
 namespace {
@@ -25,26 +28,21 @@ enum class State : uint8_t { kOff, kConfigured, kStarting, kStarted };
 
 // Never destroyed: the host's static destructors may still call in.
 struct Session {
-  explicit Session(std::span<Block> blocks) : pool(blocks) {}
+  explicit Session(const RegionLink& link)
+      : link(link), pool(link.region->claims, link.region->blocks, link.slot_index, link.slot->dropped_records) {}
+  RegionLink link;
   BlockPool pool;
   std::array<Lane, kMaxLanes> lanes;
-  Writer* writer = nullptr;
-  pid_t pid = getpid();
-};
-
-struct Reservation {
-  std::atomic<void*> memory;
-  size_t bytes;
+  pid_t pid = getpid();  // 0 in a child that was forked without the handlers
 };
 
 std::atomic<State> state = State::kOff;
 std::array<char, PATH_MAX> output_path{};
+drain::Region* shared_region = nullptr;
 Session* session = nullptr;
 pthread_key_t lane_key;
 uint32_t forks = 0;
-std::array<std::atomic<void (*)(Lane&)>, 8> harvesters{};
-std::array<Reservation, 16> reservations{};
-std::atomic<size_t> reservation_count = 0;
+std::atomic<void (*)()> last_collector = nullptr;
 constinit thread_local bool has_named_thread = false;
 constinit thread_local bool began_outside_window = false;
 // While a leased session runs, what to call at its end.
@@ -67,70 +65,73 @@ Lane* enter_lane(bool may_change_segment) {
   return lane;
 }
 
-void harvest() {
-  Lane* lane = has_notes() || harvesters[0].load() ? enter_lane(true) : nullptr;
-  if (!lane) return;
-  write_notes(*lane);
-  for (const auto& slot : harvesters) {
-    if (const auto harvester = slot.load(std::memory_order_acquire)) harvester(*lane);
-  }
-}
-
-void* map_memory(void* at, size_t bytes) {
-  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0);
-  void* memory = mmap(at, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
-  if (memory == MAP_FAILED) return nullptr;
-  madvise(memory, bytes, MADV_NOHUGEPAGE);
-  return memory;
-}
-
-// The child has no writer, and must not write the parent's records again.
+// The child is a process of its own to the writer, and must not write into its parent's blocks.
 void reset_in_child() {
   ForkGate::after_fork_in_child();
   detail::known_thread_id = 0;
   if (state.load() == State::kOff) return;
-  detail::recording.store(false);
-  detail::segment.store(0);
+  detail::gate.store(&detail::closed_gate);
   detail::this_lane = nullptr;
   has_named_thread = false;
   session = nullptr;
   ++forks;
-  for (auto& harvester : harvesters) harvester.store(nullptr);
-  for (Reservation& reservation : reservations) {
-    if (void* memory = reservation.memory.load()) map_memory(memory, reservation.bytes);
-  }
-  Clock::start();
+  last_collector.store(nullptr);
+  forget_own_writer();
+  check_pid_namespace_after_fork();
+  zero_reserved_memory();
+  Clock::of_process.start();
   // Only the process that was attached to is recorded.
   after_lease.store(nullptr);
   state.store(is_leased ? State::kOff : State::kConfigured);
 }
 
-bool start_writer(const Window& window, void (*when_done)()) {
-  constexpr size_t kPoolBytes = BlockPool::kMaxBlocks * sizeof(Block);
-  static void* const memory = reserve_memory(kPoolBytes + sizeof(Session));
-  if (memory && !session) {
-    void* after_pool = static_cast<char*>(memory) + kPoolBytes;
-    session = new (after_pool) Session({static_cast<Block*>(memory), BlockPool::kMaxBlocks});
-    session->writer = new (std::nothrow) Writer({output_path.data(), &session->pool, &detail::segment, harvest});
-  }
-  return session && session->writer && session->writer->start(window, when_done);
+bool open_session(drain::Region& region, const drain::ProcessSetup& setup) {
+  static void* const memory = reserve_memory(sizeof(Session));
+  const std::optional<RegionLink> link = memory ? RegionLink::claim(region, setup) : std::nullopt;
+  if (!link) return false;
+  session = new (memory) Session(*link);
+  publish_notes(*link->slot);
+  detail::gate.store(&link->slot->gate, std::memory_order_release);
+  return true;
+}
+
+bool open_session_in_own_region(const drain::ProcessSetup& setup) {
+  static auto* const region = static_cast<drain::Region*>(reserve_memory(sizeof(drain::Region)));
+  return region && open_session(*region, setup);
 }
 
 void start_session() {
   const int host_errno = errno;
-  const bool has_output = create_profile_capture(output_path);
-  const bool started = has_output && start_writer(Window::from_settings(), nullptr);
-  if (!started && has_output) warn("there is no memory or thread to spare, so nothing is recorded");
+  const drain::ProcessSetup setup = configured_setup();
+  bool started = shared_region && shared_region->has_writer() && open_session(*shared_region, setup);
+  if (!started && create_profile_capture(output_path)) {
+    started = open_session_in_own_region(setup) && start_own_writer(*session->link.region, output_path.data(), nullptr);
+    if (!started) warn({"there is no memory or thread to spare, so nothing is recorded"});
+  }
   state.store(started ? State::kStarted : State::kOff, std::memory_order_release);
   errno = host_errno;
 }
 
+// What an earlier lease has left over belongs to no capture, and the next needs all definitions anew.
+void renew_session(const drain::ProcessSetup& setup) {
+  const auto& [region, slot, slot_index] = session->link;
+  drain::BlockReader(region->claims, region->blocks)
+      .drain(slot_index, [](const capture::Piece& /*piece*/, uint32_t /*segment*/) {});
+  slot->gate.segment.fetch_add(1);
+  slot->setup.window_from_ns = setup.window_from_ns;
+}
+
 bool prepare_process() {
   if (pthread_key_create(&lane_key, release_lane) != 0) return false;
-  Clock::start();
+  Clock::of_process.start();
+  remember_stderr();
+  remember_command_line();
   pthread_atfork(ForkGate::before_fork, ForkGate::after_fork_in_parent, reset_in_child);
   return true;
 }
+
+// A child of vfork shares this memory, and must not act on its parent's recording.
+bool is_own_session() { return state.load(std::memory_order_acquire) == State::kStarted && session->pid == getpid(); }
 
 __attribute__((destructor)) void end_at_exit() {
   flush_before_profile();
@@ -140,6 +141,7 @@ __attribute__((destructor)) void end_at_exit() {
 }  // namespace
 
 Lane* detail::claim_lane() {
+  if (session->pid == 0) return nullptr;
   for (uint32_t index = 0; index < kMaxLanes; ++index) {
     Lane& lane = session->lanes[index];
     if (lane.taken.load(std::memory_order_relaxed) || lane.taken.exchange(true, std::memory_order_acquire)) continue;
@@ -167,6 +169,8 @@ bool configure_session() {
   const int length =
       std::snprintf(output_path.data(), output_path.size(), "%s%s%s", directory.data(), directory[0] ? "/" : "", path);
   if (static_cast<size_t>(length) >= output_path.size() || !prepare_process()) return false;
+  watch_main_thread();
+  shared_region = join_launchers_region(output_path.data());
   state.store(State::kConfigured);
   return true;
 }
@@ -174,62 +178,59 @@ bool configure_session() {
 bool is_session_idle() { return is_leased ? after_lease.load() == nullptr : state.load() == State::kOff; }
 
 bool start_leased_session(const char* path, void (*when_done)()) {
+  // Lets calls that began before the hooks were there come to their end.
+  constexpr int64_t kSettlingNs = 100'000'000;
   if (std::strlen(path) >= output_path.size() || (!is_leased && !prepare_process())) return false;
   is_leased = true;
   std::strncpy(output_path.data(), path, output_path.size() - 1);
+  drain::ProcessSetup setup = configured_setup();
+  setup.window_from_ns = monotonic_ns() + kSettlingNs;
+  setup.window_to_ns = INT64_MAX;
+  if (session) renew_session(setup);
+  if (!session && !open_session_in_own_region(setup)) return false;
   after_lease.store(when_done);
   const auto finish = [] {
     after_lease.load()();
     after_lease.store(nullptr);
   };
-  const bool started = start_writer(Window::leased(output_path.data()), finish);
+  const bool started = start_own_writer(*session->link.region, output_path.data(), finish);
   if (started) state.store(State::kStarted, std::memory_order_release);
   if (!started) after_lease.store(nullptr);
   return started;
 }
 
-Lane* begin_activity(bool outermost) {
-  State expected = State::kConfigured;
-  if (state.load(std::memory_order_acquire) == expected && state.compare_exchange_strong(expected, State::kStarting)) {
-    start_session();
-  }
-  // Another thread is starting the session, which takes well under a millisecond and happens once.
-  while (state.load(std::memory_order_acquire) == State::kStarting) sched_yield();
+drain::ProcessSlot* start_recording() {
+  State now = state.load(std::memory_order_acquire);
+  if (now == State::kConfigured && state.compare_exchange_strong(now, State::kStarting)) start_session();
+  // Another thread is starting the session, which takes about a millisecond and happens once.
+  while ((now = state.load(std::memory_order_acquire)) == State::kStarting) sched_yield();
+  return now == State::kStarted ? session->link.slot : nullptr;
+}
 
-  if (outermost) began_outside_window = !detail::accepting.load(std::memory_order_acquire);
+Lane* begin_activity(bool outermost) {
+  if (state.load(std::memory_order_acquire) != State::kStarted) start_recording();
+  if (outermost) began_outside_window = !gate().accepting.load(std::memory_order_acquire);
   return began_outside_window ? nullptr : enter_lane(outermost);
 }
 
-void add_harvester(void (*harvest)(Lane& lane)) {
-  for (auto& slot : harvesters) {
-    void (*seen)(Lane&) = nullptr;
-    if (slot.compare_exchange_strong(seen, harvest) || seen == harvest) return;
-  }
-}
+void collect_at_end(void (*collect)()) { last_collector.store(collect); }
 
 void end_process(int status) {
-  // A child of vfork shares this memory, and must not end its parent's recording.
-  if (state.load(std::memory_order_acquire) != State::kStarted || session->pid != getpid()) return;
+  if (!is_own_session()) return;
   const int host_errno = errno;
-  session->writer->flush_and_mark_end(status);
+  if (const auto collect = last_collector.load()) collect();
+  session->link.slot->end_status.store(status);
+  session->link.slot->ending.store(true);
+  session->link.flush_and_wait();
   render_profile(output_path.data());
   errno = host_errno;
 }
 
 void flush_capture(bool wait) {
-  if (state.load(std::memory_order_acquire) != State::kStarted || session->pid != getpid()) return;
+  if (!is_own_session()) return;
   const int host_errno = errno;
-  wait ? session->writer->flush_and_wait() : session->writer->wake();
+  wait ? session->link.flush_and_wait() : session->link.region->wake_writer();
   errno = host_errno;
-}
-
-void* reserve_memory(size_t bytes) {
-  const size_t index = reservation_count.fetch_add(1);
-  void* memory = index < reservations.size() ? map_memory(nullptr, bytes) : nullptr;
-  if (!memory) return nullptr;
-  reservations[index].bytes = bytes;
-  reservations[index].memory.store(memory);
-  return memory;
 }
 
 uint32_t fork_generation() { return forks; }

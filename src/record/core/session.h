@@ -1,21 +1,23 @@
 // The recording of this process: its start, its threads' lanes, fork and exit.
 #pragma once
 
+#include "record/core/lane.h"
+#include "record/core/memory.h"
 #include "record/core/notes.h"
-#include "record/core/window.h"
 
 namespace opscope::record {
 
-constexpr size_t kMaxLanes = 512;
+using drain::kMaxLanes;
 
 namespace detail {
-inline std::atomic<uint32_t> segment = 0;
+inline constinit drain::Gate closed_gate{};
+inline constinit std::atomic<drain::Gate*> gate = &closed_gate;
 inline constinit thread_local Lane* this_lane = nullptr;
 Lane* claim_lane();
 }  // namespace detail
 
-// Reads the settings. False if no capture was asked for. Threads and buffers wait for the first `begin_activity`,
-// so that the shells and tools around a program stay as they are.
+// Reads the settings, and maps the launcher's region. False if no capture was asked for. All else waits for the first
+// `begin_activity`, so that the shells and tools around a program stay as they are.
 bool configure_session();
 
 // For `opscope attach`: records for as long as the file is locked, then calls `when_done` on the writer's thread, and
@@ -23,11 +25,15 @@ bool configure_session();
 bool start_leased_session(const char* path, void (*when_done)());
 bool is_session_idle();
 
-inline uint32_t current_segment() { return detail::segment.load(std::memory_order_relaxed); }
+// Starts the recording unless it has started. Null if there is none.
+drain::ProcessSlot* start_recording();
+
+inline drain::Gate& gate() { return *detail::gate.load(std::memory_order_acquire); }
+inline uint32_t current_segment() { return gate().segment.load(std::memory_order_relaxed); }
 
 // The calling thread's lane, or null if nothing is being recorded. Takes no lock and makes no system call.
 inline Lane* current_lane() {
-  if (!detail::recording.load(std::memory_order_acquire)) return nullptr;
+  if (!gate().recording.load(std::memory_order_acquire)) return nullptr;
   return detail::this_lane ? detail::this_lane : detail::claim_lane();
 }
 
@@ -36,17 +42,30 @@ inline Lane* current_lane() {
 // began outside the window is left out whole.
 Lane* begin_activity(bool outermost);
 
-// Runs on the writer's thread before each flush, to collect results that arrive on their own.
-void add_harvester(void (*harvest)(Lane& lane));
+// Held during a call or graph that is being recorded, so that the window closes between them.
+class OpenScope {
+ public:
+  explicit OpenScope(bool recorded) : recorded_(recorded) {
+    if (recorded_) gate().open_scopes.fetch_add(1, std::memory_order_relaxed);
+  }
+  ~OpenScope() {
+    if (recorded_) gate().open_scopes.fetch_sub(1, std::memory_order_relaxed);
+  }
+  OpenScope(const OpenScope&) = delete;
+  OpenScope& operator=(const OpenScope&) = delete;
 
-// Writes everything out and marks the process as ended. Safe in a signal handler, and gives up after a short time.
+ private:
+  bool recorded_;
+};
+
+// `collect` runs as the process ends, perhaps in a signal handler, to record results that have arrived on their own.
+void collect_at_end(void (*collect)());
+
+// Has everything written and the process marked as ended. Safe in a signal handler, and gives up after a short time.
 void end_process(int status);
 
 // Has the writer start on what has been recorded, and perhaps waits a short time for it to finish.
 void flush_capture(bool wait);
-
-// Zeroed address space that costs memory only once touched; null on failure. A forked child finds it zeroed again.
-void* reserve_memory(size_t bytes);
 
 // Counts forks, so that state derived from the parent's recording can be told from the child's.
 uint32_t fork_generation();

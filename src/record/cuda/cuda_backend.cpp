@@ -27,13 +27,18 @@ StampRing* stamp_ring() {
   return ring;
 }
 
+void harvest_stamps() {
+  Lane* lane = stamp_ring()->has_entries() ? current_lane() : nullptr;
+  if (lane) stamp_ring()->harvest(lane->events);
+}
+
 Collector* create_collector() {
   if (!launches_are_hooked()) {
     note("cuda-hooks", "The CUDA runtime had found its driver before opscope could step in.");
     return nullptr;
   }
   if (!stamp_ring()) return nullptr;
-  add_harvester([](Lane& lane) { stamp_ring()->harvest(lane.events); });
+  collect_at_end(harvest_stamps);
   device::Mode mode = device::configured_mode();
   if (mode == device::Mode::kExact && !start_tracing()) mode = device::Mode::kEvery;
   return new (std::nothrow) Collector(connect_to_current_device, *stamp_ring(), mode);
@@ -48,7 +53,10 @@ bool begin_split(const ggml::abi::Backend* backend, const ggml::DeviceSplit& spl
 }
 
 void end_split() {
-  if (Collector* collector = std::exchange(active_collector, nullptr)) collector->end_split();
+  Collector* collector = std::exchange(active_collector, nullptr);
+  if (!collector) return;
+  collector->end_split();
+  harvest_stamps();
 }
 
 void abandon_split() {
@@ -56,12 +64,19 @@ void abandon_split() {
 }
 
 void after_wait(const ggml::abi::Backend* backend, int64_t wait_start_ns) {
-  if (Collector* collector = collectors.find(backend)) collector->saw_wait(wait_start_ns);
+  if (Collector* collector = collectors.find(backend)) {
+    collector->saw_wait(wait_start_ns);
+    // A server may now stay idle until it is killed.
+    harvest_stamps();
+  }
   flush_trace(false);
 }
 
 void release(const ggml::abi::Backend* backend) {
-  if (collectors.find(backend)) flush_trace(true);
+  if (collectors.find(backend)) {
+    flush_trace(true);
+    harvest_stamps();
+  }
   collectors.release(backend);
 }
 

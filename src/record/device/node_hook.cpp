@@ -8,24 +8,18 @@ namespace {
 
 constinit thread_local NodeFollower* follower = nullptr;
 
-using IsEmpty = bool(const ggml::abi::Tensor*);
+// CUDA's backend asks about every node before each token, while the device is idle, so this decides without a call.
+bool is_following() { return follower != nullptr; }
 
-__attribute__((noinline)) bool follow(IsEmpty* is_empty, const ggml::abi::Tensor* tensor) {
-  follower->saw_node(tensor);
-  return is_empty(tensor);
-}
-
-// CUDA's backend asks about every node before each token, while the device is idle, so both ways are tail calls.
-bool on_is_empty(Original<IsEmpty> original, const ggml::abi::Tensor* tensor) {
-  return follower ? follow(original.call, tensor) : original.call(tensor);
-}
+void on_is_empty(const Module* /*module*/, const ggml::abi::Tensor* tensor) { follower->saw_node(tensor); }
 
 bool has_device_backend(const Module& module) {
   return module.own_symbol("ggml_backend_cuda_reg") || module.own_symbol("ggml_backend_vk_reg") ||
          module.own_symbol("ggml_backend_opencl_reg");
 }
 
-constexpr std::array kHooks = {Hook{"ggml_is_empty", kWrap<on_is_empty>, has_device_backend, node_observer}};
+constexpr std::array kHooks = {
+    Hook{"ggml_is_empty", kWatch<on_is_empty, is_following>, has_device_backend, node_observer}};
 
 }  // namespace
 

@@ -54,6 +54,12 @@ void StampRing::abandon(std::span<uint64_t> stamps) {
 }
 
 void StampRing::harvest(Stream& events) {
+  if (is_being_harvested_.exchange(true, std::memory_order_acquire)) return;
+  harvest_alone(events);
+  is_being_harvested_.store(false, std::memory_order_release);
+}
+
+void StampRing::harvest_alone(Stream& events) {
   for (uint64_t tail = tail_.load(std::memory_order_relaxed);;) {
     const std::span<uint64_t> rest = words_.subspan(tail % words_.size());
     const uint64_t header = load(rest[0]);

@@ -37,11 +37,11 @@ class Stepper {
         backend_(backend),
         waits_by_reading_(std::string_view(library.backend_name(backend)).starts_with("RPC")) {}
 
-  int compute(const ggml::DeviceSplit& split, ggml::Compute* original) {
+  int compute(const ggml::DeviceSplit& split, const ggml::Compute& original) {
     const uint64_t kind = mix(kind_of(split.graph), split.sampling_era);
     const Sampler::Choice choice = sampler_.choose(kind, split.graph_serial, monotonic_ns());
     if (choice == Sampler::Choice::kSkip) {
-      const int status = original(backend_, &split.graph);
+      const int status = original(split.graph);
       // RPC does not say when it has finished, and the stepped graphs are to be compared with these.
       if (const Tensor* last = waits_by_reading_ && status == 0 ? last_work(split.graph) : nullptr) wait_for(last);
       return status;
@@ -70,14 +70,14 @@ class Stepper {
     if (result && waits_by_reading_ && functions_.read) functions_.read(result, &byte, 0, 1);
   }
 
-  int run_node(const Graph& graph, int index, ggml::Compute* original) const {
+  int run_node(const Graph& graph, int index, const ggml::Compute& original) const {
     ggml::abi::Oversized<Graph> piece = library_.view_of_node(graph, index);
-    const int status = original(backend_, &piece.head);
+    const int status = original(piece.head);
     if (status == 0) wait_for(graph.nodes[index]);
     return status;
   }
 
-  int step(const ggml::DeviceSplit& split, ggml::Compute* original) const {
+  int step(const ggml::DeviceSplit& split, const ggml::Compute& original) const {
     capture::SteppedOps record{Clock::now(), *wait_cost_, {}, {}};
     Ticks previous = record.start;
     int status = 0;
@@ -96,7 +96,7 @@ class Stepper {
   }
 
   // The time of a step that adds two numbers. 0 if the backend cannot do that.
-  Ticks measure_wait_cost(ggml::Compute* original) const {
+  Ticks measure_wait_cost(const ggml::Compute& original) const {
     constexpr size_t kContextBytes = size_t{16} << 10;
     const bool possible = functions_.allocate && functions_.free_buffer && functions_.supports;
     ggml::abi::Context* context = possible ? library_.init({kContextBytes, nullptr, true}) : nullptr;
@@ -129,10 +129,10 @@ class Stepper {
 
 PerBackend<Stepper> steppers;
 
-int compute(Backend* backend, const ggml::DeviceSplit& split, ggml::Compute* original) {
+int compute(Backend* backend, const ggml::DeviceSplit& split, const ggml::Compute& original) {
   Stepper* stepper =
       steppers.find_or_create(backend, [&] { return new (std::nothrow) Stepper(split.library, backend); });
-  return stepper ? stepper->compute(split, original) : original(backend, &split.graph);
+  return stepper ? stepper->compute(split, original) : original(split.graph);
 }
 
 }  // namespace

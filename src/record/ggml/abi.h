@@ -67,11 +67,6 @@ struct Oversized {
   std::array<uint64_t, 32> rest;
 };
 
-// Passes on a structure that is taken by value, likewise. The excess is whatever follows it on the caller's stack.
-struct OpaqueArgument {
-  std::array<uint64_t, 48> words;
-};
-
 // Backends and buffers begin with tables of functions that have grown in the middle. These give each function's word
 // in the structure, or 0 where there is none, and are chosen by the word that follows the table.
 struct BackendLayout {
@@ -82,6 +77,9 @@ constexpr std::array<BackendLayout, 3> kBackendLayouts = {{
     {15, 2, 3, 4, 0, 0, 5, 6, 11},
     {17, 2, 3, 4, 5, 6, 7, 8, 13},
 }};
+
+// Ollama appends three functions. The next one that ggml itself adds would give the same length in another order.
+constexpr std::array<BackendLayout, 1> kOllamaBackendLayouts = {{{18, 2, 3, 4, 0, 0, 5, 6, 11}}};
 
 struct BufferLayout {
   size_t type, set, get, set_2d, get_2d, copy, set_many, get_many, copy_many;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "capture/barriers.h"
+#include "record/ggml/backend_names.h"
 #include "record/ggml/device_backend.h"
 #include "record/ggml/hooks.h"
 #include "record/ggml/scopes.h"
@@ -30,21 +31,40 @@ bool is_asynchronous(const Library& library, Backend* backend) {
 }
 
 bool computes_in_host_memory(const Library& library, Backend* backend) {
-  return library.default_buffer_type && library.type_is_host &&
-         library.type_is_host(library.default_buffer_type(backend));
+  void* type = library.default_buffer_type ? library.default_buffer_type(backend) : nullptr;
+  return type && library.type_is_host && library.type_is_host(type);
 }
 
-void note_no_collector(std::string_view backend) {
+void note_untimed_ops(std::string_view backend) {
   static std::atomic<bool> noted = false;
-  if (noted.exchange(true)) return;
-  note("no-collector",
-       "No collector timed the ops on " + std::string(backend) +
-           ", so only its splits and copies were. With --step, opscope times its ops a node at a time.");
+  if (noted.load(std::memory_order_relaxed) || noted.exchange(true)) return;
+  note("no-collector", "No collector timed the ops on " + std::string(backend) +
+                           ", so only its splits and copies were." +
+                           (is_safe_to_step(backend) ? " With --step, opscope times its ops a node at a time." : ""));
+}
+
+void note_not_stepped(std::string_view backend) {
+  note(
+      "not-stepped",
+      "The graphs on " + std::string(backend) +
+          " ran untouched, so its ops were neither timed nor checked: running them a node at a time could change their "
+          "results.");
+}
+
+// Once a segment, the first time after the program's own allocations.
+void describe_device(Lane& lane, const Library& library, Backend* backend) {
+  if (!lane.needs_definition(mix(~address_of(backend), backends_freed.load(std::memory_order_relaxed)))) return;
+  abi::Device* device = library.backend_device(backend);
+  if (!device) return;
+  const std::string_view name = library.backend_name(backend);
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  if (is_safe_to_ask_for_memory(name)) library.device_memory(device, &free_bytes, &total_bytes);
+  lane.events.add(capture::DeviceInfo{name, library.device_description(device), free_bytes, total_bytes});
 }
 
 // BLAS and its like offer no hook between nodes, keep no state between them and fuse none.
-int compute_node_by_node(Original<Compute> original, const Library& library, Backend* backend, Graph* graph,
-                         SplitScope& split) {
+int compute_node_by_node(Call<int>& call, const Library& library, Backend* backend, Graph* graph, SplitScope& split) {
   split.lane.events.add(capture::HostOps{});
   const auto log = [&](uint64_t step) {
     const Ticks now = Clock::now();
@@ -56,17 +76,17 @@ int compute_node_by_node(Original<Compute> original, const Library& library, Bac
   for (int i = 0; i < graph->node_count; ++i) {
     if (library.is_view_op(graph->nodes[i]->op)) continue;
     abi::Oversized<Graph> piece = library.view_of_node(*graph, i);
-    if (const int status = original.call(backend, &piece.head); status != 0) return status;
+    if (const int status = call.proceed(backend, &piece.head); status != 0) return status;
     log(capture::step::kNode + static_cast<uint64_t>(i - std::exchange(next, i + 1)));
   }
   return 0;
 }
 
-int hand_over(Original<Compute> original, const DeviceSplit& work, Backend* backend) {
+int hand_over(Call<int>& call, const DeviceSplit& work, Backend* backend) {
   const Library& library = work.library;
   const bool is_queued = is_asynchronous(library, backend);
   const auto compute_and_wait = [&](Graph& piece) {
-    const int status = original.call(backend, &piece);
+    const int status = call.proceed(backend, &piece);
     if (is_queued) library.synchronize(backend);
     return status;
   };
@@ -74,50 +94,52 @@ int hand_over(Original<Compute> original, const DeviceSplit& work, Backend* back
   return takeover({work, library.backend_name(backend), is_on_host, compute_and_wait});
 }
 
-int on_compute_split(Original<Compute> original, Backend* backend, Graph* graph) {
-  if (hooks_are_withdrawn()) restore(original.module, backend);
+int on_compute_split(Call<int>& call, Backend* backend, Graph* graph) {
+  if (hooks_are_withdrawn()) restore(call.module, backend);
   leave_abandoned_graph();
   const GraphScope whole;
   const Outermost outermost(this_thread.split);
   Lane* lane = outermost && graph->node_count > 0 ? begin_activity(false) : nullptr;
-  const Library* library = lane ? Library::of(original.module) : nullptr;
-  if (!library) return original.call(backend, graph);
+  const Library* library = lane ? Library::of(call.module) : nullptr;
+  if (!library) return call.proceed();
 
+  if (library->is_ollamas) describe_device(*lane, *library, backend);
   const std::string_view name = library->backend_name(backend);
   const auto when = is_asynchronous(*library, backend) ? SplitScope::Nodes::kLast : SplitScope::Nodes::kFirst;
   SplitScope split(*lane, *library, announce_backend(*lane, *library, backend), *graph, when);
   const DeviceSplit work{*lane,        *library,
                          *graph,       this_thread.graph_serial,
                          sampling_era, std::exchange(this_thread.queued_upload_bytes, 0)};
-  if (takeover) return split.end.status = hand_over(original, work, backend);
   const bool is_queued = when == SplitScope::Nodes::kLast;
-  if (!is_queued && name != "CPU" && (stepping || computes_in_host_memory(*library, backend))) {
-    return split.end.status = compute_node_by_node(original, *library, backend, graph, split);
+  if (takeover && is_safe_to_step(name)) return split.end.status = hand_over(call, work, backend);
+  if (!is_queued && name != "CPU" && (stepping || computes_in_host_memory(*library, backend)) &&
+      is_safe_to_step(name)) {
+    return split.end.status = compute_node_by_node(call, *library, backend, graph, split);
   }
   if (const DeviceBackend* device = find_device_backend(name); device && device->begin_split(backend, work)) {
     this_thread.abandon_split = device->abandon_split;
-    split.end.status = original.call(backend, graph);
+    split.end.status = call.proceed();
     if (std::exchange(this_thread.abandon_split, nullptr)) device->end_split();
-  } else if (is_queued && stepping) {
-    split.end.status = stepping->compute(backend, work, original.call);
+  } else if (is_queued && stepping && is_safe_to_step(name)) {
+    split.end.status = stepping->compute(backend, work, [&](Graph& piece) { return call.proceed(backend, &piece); });
   } else {
-    if (name != "CPU") note_no_collector(name);
-    split.end.status = original.call(backend, graph);
+    if (name != "CPU") takeover || stepping ? note_not_stepped(name) : note_untimed_ops(name);
+    split.end.status = call.proceed();
   }
   if (is_queued) busy_backends.add(backend);
   return split.end.status;
 }
 
-void on_synchronize(Original<void(Backend*)> original, Backend* backend) {
-  if (hooks_are_withdrawn()) restore(original.module, backend);
-  if (this_thread.split || !busy_backends.remove(backend)) return original.call(backend);
+void on_synchronize(Call<void>& call, Backend* backend) {
+  if (hooks_are_withdrawn()) restore(call.module, backend);
+  if (this_thread.split || !busy_backends.remove(backend)) return call.proceed();
   const Outermost outermost(this_thread.transfer);
   const int64_t start_ns = monotonic_ns();
   const Ticks start = Clock::now();
-  original.call(backend);
+  call.proceed();
   const Ticks end = Clock::now();
   this_thread.queued_upload_bytes = 0;
-  const Library* library = Library::of(original.module);
+  const Library* library = Library::of(call.module);
   if (!library) return;
   if (Lane* lane = outermost ? event_lane() : nullptr)
     lane->events.add(capture::Wait{start, end - start, announce_backend(*lane, *library, backend)});
@@ -125,78 +147,70 @@ void on_synchronize(Original<void(Backend*)> original, Backend* backend) {
     device->after_wait(backend, start_ns);
 }
 
-void on_event_synchronize(Original<void(void*)> original, void* event) {
+void on_event_synchronize(Call<void>& call) {
   const Outermost outermost(this_thread.transfer);
   const Ticks start = Clock::now();
-  original.call(event);
+  call.proceed();
   Lane* lane = outermost && !this_thread.split ? event_lane() : nullptr;
   if (lane) lane->events.add(capture::Wait{start, Clock::now() - start, 0});
 }
 
-void on_free(Original<void(Backend*)> original, Backend* backend) {
+void on_free(Call<void>& call, Backend* backend) {
   drop_abandoned_split();
   for (const DeviceBackend* device : device_backends) device->before_free(backend);
   if (stepping) stepping->before_free(backend);
   // Freeing a backend waits for its work.
   Lane* lane = busy_backends.remove(backend) ? event_lane() : nullptr;
   if (lane) lane->events.add(capture::Wait{Clock::now(), 0, address_of(backend)});
-  original.call(backend);
+  call.proceed();
   backends_freed.fetch_add(1, std::memory_order_relaxed);
 }
 
-// Once a segment, the first time after the program's own allocations.
-void describe_device(Lane& lane, const Library& library, Backend* backend) {
-  if (!lane.needs_definition(mix(~address_of(backend), backends_freed.load(std::memory_order_relaxed)))) return;
-  abi::Device* device = library.backend_device(backend);
-  size_t free_bytes = 0;
-  size_t total_bytes = 0;
-  library.device_memory(device, &free_bytes, &total_bytes);
-  lane.events.add(
-      capture::DeviceInfo{library.backend_name(backend), library.device_description(device), free_bytes, total_bytes});
-}
-
 void prepare_backend(Lane& lane, const Library& library, Backend* backend) {
+  if (!backend) return;
   watch_backend(library, backend);
   describe_device(lane, library, backend);
 }
 
-// A model's loader makes a backend only to upload weights through it.
-Backend* on_create(Original<Backend*(abi::Device*, const char*)> original, abi::Device* device,
-                   const char* parameters) {
-  Backend* backend = original.call(device, parameters);
-  const Library* library = backend && event_lane() ? Library::of(original.module) : nullptr;
+// A model's loader makes a backend only to upload weights through it. And Ollama's scheduler is inside its stripped
+// program, so there a backend is seen only as its own library creates it.
+Backend* on_create(Call<Backend*>& call) {
+  Backend* backend = call.proceed();
+  const Library* library = backend && event_lane() ? Library::of(call.module) : nullptr;
   if (library) watch_backend(*library, backend);
   return backend;
 }
 
-int on_compute_scheduled(Original<int(abi::Scheduler*, Graph*)> original, abi::Scheduler* scheduler, Graph* graph) {
+int on_compute_scheduled(Call<int>& call, abi::Scheduler* scheduler) {
   leave_abandoned_graph();
   Lane* lane = event_lane();
-  const Library* library = lane ? Library::of(original.module) : nullptr;
-  if (lane && !library) return original.call(scheduler, graph);
+  const Library* library = lane ? Library::of(call.module) : nullptr;
+  if (lane && !library) return call.proceed();
   for (int i = 0; library && i < library->backend_count(scheduler); ++i)
     prepare_backend(*lane, *library, library->backend_at(scheduler, i));
   const GraphScope whole(layout_serial(scheduler));
-  return original.call(scheduler, graph);
+  return call.proceed();
 }
 
-int on_compute_directly(Original<Compute> original, Backend* backend, Graph* graph) {
+int on_compute_directly(Call<int>& call, Backend* backend) {
   leave_abandoned_graph();
   Lane* lane = this_thread.graph ? nullptr : event_lane();
-  const Library* library = lane ? Library::of(original.module) : nullptr;
-  if (lane && !library) return original.call(backend, graph);
+  const Library* library = lane ? Library::of(call.module) : nullptr;
+  if (lane && !library) return call.proceed();
   if (library) prepare_backend(*lane, *library, backend);
   const GraphScope whole;
-  return original.call(backend, graph);
+  return call.proceed();
 }
 
 constexpr std::array kHooks = {
-    Hook{"ggml_backend_sched_graph_compute", kWrap<on_compute_scheduled>},
-    Hook{"ggml_backend_sched_graph_compute_async", kWrap<on_compute_scheduled>},
-    Hook{"ggml_backend_graph_compute", kWrap<on_compute_directly>},
-    Hook{"ggml_backend_graph_compute_async", kWrap<on_compute_directly>},
-    Hook{"ggml_backend_dev_init", kWrap<on_create>},
-    Hook{"ggml_backend_event_synchronize", kWrap<on_event_synchronize>},
+    Hook{"ggml_backend_sched_graph_compute", kForward<on_compute_scheduled>},
+    Hook{"ggml_backend_sched_graph_compute_async", kForward<on_compute_scheduled>},
+    Hook{"ggml_backend_graph_compute", kForward<on_compute_directly>},
+    Hook{"ggml_backend_graph_compute_async", kForward<on_compute_directly>},
+    Hook{"ggml_backend_dev_init", kForward<on_create>},
+    Hook{"ggml_backend_cuda_init", kForward<on_create>},
+    Hook{"ggml_backend_vk_init", kForward<on_create>},
+    Hook{"ggml_backend_event_synchronize", kForward<on_event_synchronize>},
 };
 
 }  // namespace
@@ -211,10 +225,10 @@ void watch_backend(const Library& library, Backend* backend) {
   }
   void** words = abi::words_of(backend);
   void* const before = words[layout->graph_compute];
-  wrap_entry(words[layout->graph_compute], kWrap<on_compute_split>, wrapping_for(library));
+  wrap_entry(words[layout->graph_compute], kForward<on_compute_split>, wrapping_for(library));
   if (words[layout->graph_compute] == before) return;
-  wrap_entry(words[layout->synchronize], kWrap<on_synchronize>, wrapping_for(library));
-  wrap_entry(words[layout->free], kWrap<on_free>, wrapping_for(library));
+  wrap_entry(words[layout->synchronize], kForward<on_synchronize>, wrapping_for(library));
+  wrap_entry(words[layout->free], kForward<on_free>, wrapping_for(library));
   watch_backend_copies(library, backend, *layout);
 }
 

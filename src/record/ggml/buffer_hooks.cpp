@@ -1,6 +1,4 @@
 // Buffers' lifetimes, and every way in which data gets into or out of them.
-#include <tuple>
-
 #include "record/ggml/hooks.h"
 #include "record/ggml/scopes.h"
 
@@ -42,19 +40,18 @@ void log_transfer(const Module* module, Ticks start, const Transfer& transfer) {
 }
 
 // One copy may be made of others, and counts once. A function that returns false has left the copy to another.
-template <class Result, class... Arguments>
-__attribute__((always_inline)) inline Result timed(const Transfer& transfer, Original<Result(Arguments...)> original,
-                                                   std::type_identity_t<Arguments>... arguments) {
-  if (hooks_are_withdrawn()) restore(original.module, std::get<0>(std::tie(arguments...)));
+template <class Result>
+__attribute__((always_inline)) inline Result timed(Call<Result>& call, auto* owner, const Transfer& transfer) {
+  if (hooks_are_withdrawn()) restore(call.module, owner);
   const Outermost outermost(this_thread.transfer);
   const Ticks start = Clock::now();
   const bool wanted = outermost && !this_thread.split;
   if constexpr (std::is_void_v<Result>) {
-    original.call(arguments...);
-    if (wanted) log_transfer(original.module, start, transfer);
+    call.proceed();
+    if (wanted) log_transfer(call.module, start, transfer);
   } else {
-    const bool copied = original.call(arguments...);
-    if (wanted && copied) log_transfer(original.module, start, transfer);
+    const bool copied = call.proceed();
+    if (wanted && copied) log_transfer(call.module, start, transfer);
     return copied;
   }
 }
@@ -64,57 +61,50 @@ Backend* queue_of(Buffer* /*buffer*/) { return nullptr; }
 
 // The functions of buffers and those of backends differ only in their first argument.
 template <class Owner, bool kUpload>
-void on_range(Original<void(Owner*, Tensor*, void*, size_t, size_t)> original, Owner* owner, Tensor* tensor, void* data,
-              size_t offset, size_t bytes) {
-  if (bytes == 0) return original.call(owner, tensor, data, offset, bytes);
-  timed({kUpload ? nullptr : tensor, kUpload ? tensor : nullptr, bytes, queue_of(owner)}, original, owner, tensor, data,
-        offset, bytes);
+void on_range(Call<void>& call, Owner* owner, Tensor* tensor, void* /*data*/, size_t /*offset*/, size_t bytes) {
+  if (bytes == 0) return call.proceed();
+  timed(call, owner, {kUpload ? nullptr : tensor, kUpload ? tensor : nullptr, bytes, queue_of(owner)});
 }
 
 template <class Owner, bool kUpload>
-void on_rows(Original<void(Owner*, Tensor*, void*, size_t, size_t, size_t, size_t, size_t)> original, Owner* owner,
-             Tensor* tensor, void* data, size_t offset, size_t row_bytes, size_t rows, size_t tensor_stride,
-             size_t data_stride) {
-  timed({kUpload ? nullptr : tensor, kUpload ? tensor : nullptr, row_bytes * rows, queue_of(owner)}, original, owner,
-        tensor, data, offset, row_bytes, rows, tensor_stride, data_stride);
+void on_rows(Call<void>& call, Owner* owner, Tensor* tensor, void* /*data*/, size_t /*offset*/, size_t row_bytes,
+             size_t rows) {
+  timed(call, owner, {kUpload ? nullptr : tensor, kUpload ? tensor : nullptr, row_bytes * rows, queue_of(owner)});
 }
 
 // A batch is one copy, under its first tensor's name.
 template <bool kUpload>
-void on_ranges(Original<void(Buffer*, Tensor**, void**, const size_t*, const size_t*, size_t)> original, Buffer* buffer,
-               Tensor** tensors, void** data, const size_t* offsets, const size_t* sizes, size_t count) {
+void on_ranges(Call<void>& call, Buffer* buffer, Tensor** tensors, void** /*data*/, const size_t* /*offsets*/,
+               const size_t* sizes, size_t count) {
   size_t bytes = 0;
   for (size_t i = 0; i < count; ++i) bytes += sizes[i];
-  if (bytes == 0) return original.call(buffer, tensors, data, offsets, sizes, count);
-  timed({kUpload ? nullptr : tensors[0], kUpload ? tensors[0] : nullptr, bytes, nullptr}, original, buffer, tensors,
-        data, offsets, sizes, count);
+  if (bytes == 0) return call.proceed();
+  timed(call, buffer, {kUpload ? nullptr : tensors[0], kUpload ? tensors[0] : nullptr, bytes, nullptr});
 }
 
-bool on_copy(Original<bool(Buffer*, Tensor*, Tensor*)> original, Buffer* buffer, Tensor* source, Tensor* destination) {
-  return timed({source, destination, 0, nullptr}, original, buffer, source, destination);
+bool on_copy(Call<bool>& call, Buffer* buffer, Tensor* source, Tensor* destination) {
+  return timed(call, buffer, {source, destination, 0, nullptr});
 }
 
-bool on_copy_many(Original<bool(Buffer*, Tensor**, Tensor**, size_t)> original, Buffer* buffer, Tensor** sources,
-                  Tensor** destinations, size_t count) {
-  const Library* library = count > 0 ? Library::of(original.module) : nullptr;
-  if (!library) return original.call(buffer, sources, destinations, count);
+bool on_copy_many(Call<bool>& call, Buffer* buffer, Tensor** sources, Tensor** destinations, size_t count) {
+  const Library* library = count > 0 ? Library::of(call.module) : nullptr;
+  if (!library) return call.proceed();
   size_t bytes = 0;
   for (size_t i = 0; i < count; ++i) bytes += library->tensor_bytes(sources[i]);
-  return timed({sources[0], destinations[0], bytes, nullptr}, original, buffer, sources, destinations, count);
+  return timed(call, buffer, {sources[0], destinations[0], bytes, nullptr});
 }
 
-bool on_copy_queued(Original<bool(Backend*, Backend*, Tensor*, Tensor*)> original, Backend* from, Backend* to,
-                    Tensor* source, Tensor* destination) {
-  return timed({source, destination, 0, to}, original, from, to, source, destination);
+bool on_copy_queued(Call<bool>& call, Backend* from, Backend* to, Tensor* source, Tensor* destination) {
+  return timed(call, from, {source, destination, 0, to});
 }
 
-// Serves each function that returns a new buffer; none takes more than four arguments.
-Buffer* on_allocate(Original<Buffer*(void*, size_t, size_t, size_t)> original, void* a, size_t b, size_t c, size_t d) {
+// Serves each function that returns a new buffer.
+Buffer* on_allocate(Call<Buffer*>& call) {
   // One kind of buffer may be made by allocating another and renaming it.
   const Outermost outermost(allocating);
-  Buffer* buffer = original.call(a, b, c, d);
+  Buffer* buffer = call.proceed();
   Lane* lane = outermost && buffer ? event_lane() : nullptr;
-  const Library* library = lane ? Library::of(original.module) : nullptr;
+  const Library* library = lane ? Library::of(call.module) : nullptr;
   if (!library || library->buffer_bytes(buffer) == 0) return buffer;
   buffer_changes.fetch_add(1, std::memory_order_relaxed);
   watch_buffer(*library, buffer);
@@ -123,13 +113,12 @@ Buffer* on_allocate(Original<Buffer*(void*, size_t, size_t, size_t)> original, v
   return buffer;
 }
 
-void on_free(Original<void(Buffer*)> original, Buffer* buffer) {
+void on_free(const Module* /*module*/, Buffer* buffer) {
   drop_abandoned_split();
   if (Lane* lane = buffer ? event_lane() : nullptr) {
     buffer_changes.fetch_add(1, std::memory_order_relaxed);
     lane->events.add(capture::BufferFree{Clock::now(), address_of(buffer)});
   }
-  original.call(buffer);
 }
 
 void wrap_words(void* object, const Library& library, std::initializer_list<std::pair<size_t, Wrapper>> entries) {
@@ -139,9 +128,9 @@ void wrap_words(void* object, const Library& library, std::initializer_list<std:
 }
 
 constexpr std::array kHooks = {
-    Hook{"ggml_backend_buft_alloc_buffer", kWrap<on_allocate>},
-    Hook{"ggml_backend_dev_buffer_from_host_ptr", kWrap<on_allocate>},
-    Hook{"ggml_backend_buffer_free", kWrap<on_free>},
+    Hook{"ggml_backend_buft_alloc_buffer", kForward<on_allocate>},
+    Hook{"ggml_backend_dev_buffer_from_host_ptr", kForward<on_allocate>},
+    Hook{"ggml_backend_buffer_free", kWatch<on_free>},
 };
 
 }  // namespace
@@ -157,23 +146,23 @@ void watch_buffer(const Library& library, Buffer* buffer) {
     return;
   }
   wrap_words(buffer, library,
-             {{layout->set, kWrap<on_range<Buffer, true>>},
-              {layout->get, kWrap<on_range<Buffer, false>>},
-              {layout->set_2d, kWrap<on_rows<Buffer, true>>},
-              {layout->get_2d, kWrap<on_rows<Buffer, false>>},
-              {layout->set_many, kWrap<on_ranges<true>>},
-              {layout->get_many, kWrap<on_ranges<false>>},
-              {layout->copy, kWrap<on_copy>},
-              {layout->copy_many, kWrap<on_copy_many>}});
+             {{layout->set, kForward<on_range<Buffer, true>>},
+              {layout->get, kForward<on_range<Buffer, false>>},
+              {layout->set_2d, kForward<on_rows<Buffer, true>>},
+              {layout->get_2d, kForward<on_rows<Buffer, false>>},
+              {layout->set_many, kForward<on_ranges<true>>},
+              {layout->get_many, kForward<on_ranges<false>>},
+              {layout->copy, kForward<on_copy>},
+              {layout->copy_many, kForward<on_copy_many>}});
 }
 
 void watch_backend_copies(const Library& library, Backend* backend, const abi::BackendLayout& layout) {
   wrap_words(backend, library,
-             {{layout.set_async, kWrap<on_range<Backend, true>>},
-              {layout.get_async, kWrap<on_range<Backend, false>>},
-              {layout.set_2d_async, kWrap<on_rows<Backend, true>>},
-              {layout.get_2d_async, kWrap<on_rows<Backend, false>>},
-              {layout.copy_async, kWrap<on_copy_queued>}});
+             {{layout.set_async, kForward<on_range<Backend, true>>},
+              {layout.get_async, kForward<on_range<Backend, false>>},
+              {layout.set_2d_async, kForward<on_rows<Backend, true>>},
+              {layout.get_2d_async, kForward<on_rows<Backend, false>>},
+              {layout.copy_async, kForward<on_copy_queued>}});
 }
 
 std::span<const Hook> buffer_hooks() { return kHooks; }

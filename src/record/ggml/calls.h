@@ -2,7 +2,7 @@
 #pragma once
 
 #include "record/ggml/scopes.h"
-#include "record/hook/interposer.h"
+#include "record/hook/forwarder.h"
 
 namespace opscope::record::ggml {
 
@@ -33,12 +33,11 @@ class CallScope {
 };
 
 // Serves a function that returns a model, or null.
-template <class... Arguments>
-void* on_load(Original<void*(Arguments...)> original, Arguments... arguments) {
-  const CallScope call;
-  call.begin(capture::CallKind::kLoadModel);
-  void* model = original.call(arguments...);
-  call.end(model ? 0 : -1);
+inline void* on_load(Call<void*, kManyStackWords>& call) {
+  const CallScope scope;
+  scope.begin(capture::CallKind::kLoadModel);
+  void* model = call.proceed();
+  scope.end(model ? 0 : -1);
   return model;
 }
 

@@ -11,8 +11,6 @@
 namespace opscope::record::ggml {
 namespace {
 
-using Compute = int(abi::Graph*, abi::Plan*);
-
 // Which hooks a build's loop over the nodes really reaches. Compilers may inline calls within one source file.
 struct Reach {
   int nodes = 0;
@@ -58,7 +56,7 @@ struct CpuLibrary {
   explicit CpuLibrary(const Module& module) : unused(unused_instructions(module)) {
     const Library* library = Library::of(&module);
     const Import<abi::Oversized<abi::Plan>(abi::Graph*, int, void*)> make_plan(module, "ggml_graph_plan");
-    const Import<Compute> compute(module, "ggml_graph_compute");
+    const Import<int(abi::Graph*, abi::Plan*)> compute(module, "ggml_graph_compute");
     if (!library || !make_plan || !compute) return;
     const TrialGraph trial(*library);
     if (!trial.graph) return;
@@ -100,46 +98,43 @@ void note_missing_hooks(const CpuLibrary& cpu, int threads) {
   }
 }
 
-int lead_graph(Original<Compute> original, const Library& library, SplitScope& split, abi::Graph* graph,
-               abi::Plan* plan) {
-  const auto* cpu = per_module<CpuLibrary>(original.module);
+int lead_graph(Call<int>& call, const Library& library, SplitScope& split, abi::Plan* plan) {
+  const auto* cpu = per_module<CpuLibrary>(call.module);
   if (cpu) note_missing_hooks(*cpu, plan->threads);
-  if (!cpu || cpu->reach.callbacks == 0) return original.call(graph, plan);
+  if (!cpu || cpu->reach.callbacks == 0) return call.proceed();
   if (!cpu->unused.empty() && split.lane.needs_definition(address_of(cpu))) {
     split.lane.events.add(capture::UnusedInstructions{cpu->unused});
   }
   CpuLeader leader(split, library, *plan, cpu->has_barriers(plan->threads));
   cpu_thread.leader = &leader;
-  const int status = original.call(graph, plan);
+  const int status = call.proceed();
   cpu_thread.leader = nullptr;
   return status;
 }
 
-int on_compute(Original<Compute> original, abi::Graph* graph, abi::Plan* plan) {
-  const Library* library = event_lane() ? Library::of(original.module) : nullptr;
-  if (!library || graph->node_count == 0) return original.call(graph, plan);
+int on_compute(Call<int>& call, abi::Graph* graph, abi::Plan* plan) {
+  const Library* library = event_lane() ? Library::of(call.module) : nullptr;
+  if (!library || graph->node_count == 0) return call.proceed();
   const GraphScope whole;
   const Outermost outermost(this_thread.split);
   if (Lane* lane = outermost ? begin_activity(false) : nullptr) {
     SplitScope split(*lane, *library, 0, *graph, SplitScope::Nodes::kFirst);
     if (takeover) {
       const DeviceSplit work{*lane, *library, *graph, this_thread.graph_serial, sampling_era};
-      return split.end.status =
-                 takeover({work, "CPU", true, [&](abi::Graph& piece) { return original.call(&piece, plan); }});
+      return split.end.status = takeover({work, "CPU", true, [&](abi::Graph& piece) { return call.proceed(&piece); }});
     }
-    return split.end.status = lead_graph(original, *library, split, graph, plan);
+    return split.end.status = lead_graph(call, *library, split, plan);
   }
   SplitScope* split = this_thread.open_split;
-  if (split && &split->graph == graph && !cpu_thread.leader) return lead_graph(original, *library, *split, graph, plan);
+  if (split && &split->graph == graph && !cpu_thread.leader) return lead_graph(call, *library, *split, plan);
   // A graph that an op computes for itself is part of that op.
   CpuLeader* const outer = std::exchange(cpu_thread.leader, nullptr);
-  const int status = original.call(graph, plan);
+  const int status = call.proceed();
   cpu_thread.leader = outer;
   return status;
 }
 
-bool on_node(Original<bool(abi::ComputeParameters*, abi::Tensor*)> original, abi::ComputeParameters* parameters,
-             abi::Tensor* node) {
+void on_node(const Module* /*module*/, abi::ComputeParameters* parameters, abi::Tensor* node) {
   CpuThread& thread = cpu_thread;
   if (thread.leader) {
     thread.leader->begin_node(node);
@@ -148,7 +143,6 @@ bool on_node(Original<bool(abi::ComputeParameters*, abi::Tensor*)> original, abi
   } else {
     thread.index = parameters->thread_index;
   }
-  return original.call(parameters, node);
 }
 
 void log_barrier(Ticks arrived, const void* pool) {
@@ -168,28 +162,27 @@ void log_barrier(Ticks arrived, const void* pool) {
   lane->worker.add_barrier(arrived, left);
 }
 
-void on_barrier(Original<void(void*)> original, void* pool) {
+__attribute__((always_inline)) inline void on_barrier(Call<void, kFewStackWords>& call, void* pool) {
   if (cpu_thread.trial) ++cpu_thread.trial->barriers;
-  if (cpu_thread.trial || use_openmp_barriers.load(std::memory_order_relaxed)) return original.call(pool);
+  if (cpu_thread.trial || use_openmp_barriers.load(std::memory_order_relaxed)) return call.proceed();
   const Ticks arrived = Clock::now();
-  original.call(pool);
+  call.proceed();
   log_barrier(arrived, pool);
 }
 
-// Serves GCC's runtime, which takes no arguments, and LLVM's, which takes two.
-void on_openmp_barrier(Original<void(void*, int)> original, void* location, int thread) {
-  if (!use_openmp_barriers.load(std::memory_order_relaxed)) return original.call(location, thread);
+__attribute__((always_inline)) inline void on_openmp_barrier(Call<void, kFewStackWords>& call) {
+  if (!use_openmp_barriers.load(std::memory_order_relaxed)) return call.proceed();
   const Ticks arrived = Clock::now();
-  original.call(location, thread);
+  call.proceed();
   log_barrier(arrived, nullptr);
 }
 
 constexpr std::array kHooks = {
-    Hook{"ggml_graph_compute", kWrap<on_compute>},
-    Hook{"ggml_cpu_extra_compute_forward", kWrap<on_node>},
-    Hook{"ggml_barrier", kWrap<on_barrier>},
-    Hook{"GOMP_barrier", kWrap<on_openmp_barrier>, is_cpu_backend},
-    Hook{"__kmpc_barrier", kWrap<on_openmp_barrier>, is_cpu_backend},
+    Hook{"ggml_graph_compute", kForward<on_compute>},
+    Hook{"ggml_cpu_extra_compute_forward", kWatch<on_node>},
+    Hook{"ggml_barrier", kForward<on_barrier>},
+    Hook{"GOMP_barrier", kForward<on_openmp_barrier>, is_cpu_backend},
+    Hook{"__kmpc_barrier", kForward<on_openmp_barrier>, is_cpu_backend},
 };
 
 }  // namespace

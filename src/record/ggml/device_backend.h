@@ -8,7 +8,8 @@
 
 namespace opscope::record::ggml {
 
-using Compute = int(abi::Backend*, abi::Graph*);
+// Has the backend compute a graph, with any further arguments as the program gave them.
+using Compute = std::function<int(abi::Graph&)>;
 
 struct DeviceSplit {
   Lane& lane;
@@ -32,7 +33,7 @@ struct DeviceBackend {
 
 // What computes the splits that no collector takes, if the user has asked for that.
 struct Stepping {
-  int (*compute)(abi::Backend* backend, const DeviceSplit& split, Compute* original);
+  int (*compute)(abi::Backend* backend, const DeviceSplit& split, const Compute& original);
   void (*before_free)(const abi::Backend* backend);
 };
 
@@ -41,7 +42,7 @@ struct TakenSplit {
   const DeviceSplit& split;
   std::string_view backend;
   bool is_on_host;
-  std::function<int(abi::Graph&)> compute_and_wait;
+  Compute compute_and_wait;
 };
 using Takeover = int(const TakenSplit& taken);
 // Set before any hook is installed, and null in the default recorder.

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <string>
 
+#include "record/ggml/backend_names.h"
 #include "record/ggml/scopes.h"
 
 namespace opscope::record::ggml {
@@ -41,6 +42,18 @@ const Layout* find_layout(const std::array<Layout, N>& layouts, size_t Layout::*
   return nullptr;
 }
 
+void note_refusal(const Library& library) {
+  if (library.module.embedded("ggml_init") && !has_required_functions(library)) {
+    return note(
+        "missing-functions",
+        "The linker has dropped functions of this static ggml that opscope needs, so it was left alone. Link the "
+        "CMake target opscope::recorder into the program, which keeps them.");
+  }
+  note("unknown-layout",
+       "This build of ggml lays out its tensors or graphs in a way that opscope does not know, so it was left alone. "
+       "Builds since June 2025 are supported; for a newer one, update opscope.");
+}
+
 }  // namespace
 
 TrialGraph::TrialGraph(const Library& library) : library_(library), memory_(std::calloc(kTrialBytes, 1)) {
@@ -48,13 +61,14 @@ TrialGraph::TrialGraph(const Library& library) : library_(library), memory_(std:
   if (!context_) return;
   a = library.new_tensor_2d(context_, kF32, 3, 2);
   b = library.new_tensor_2d(context_, kF32, 3, 2);
-  sum = library.add(context_, a, b);
-  scaled = library.scale(context_, sum, 2.0F);
-  view = library.view_1d(context_, scaled, 3, 12);
+  sum = a && b ? library.add(context_, a, b) : nullptr;
+  scaled = sum ? library.scale(context_, sum, 2.0F) : nullptr;
+  view = scaled ? library.view_1d(context_, scaled, 3, 12) : nullptr;
+  if (!view) return;
   const Ticks hosts_graph = this_thread.building_since;
   graph = library.new_graph(context_, 16, false);
   this_thread.building_since = hosts_graph;
-  library.build_graph(graph, view);
+  if (graph) library.build_graph(graph, view);
 }
 
 TrialGraph::~TrialGraph() {
@@ -72,8 +86,9 @@ Library::Library(const Module& owner) : module(owner) {
   graph_bytes = address_of(trial.graph->nodes) - address_of(trial.graph);
   has_graph_uid = graph_bytes == (abi::kGraphUidWord + 1) * 8 &&
                   reinterpret_cast<const uint64_t*>(trial.graph)[abi::kGraphUidWord] == 0;
-  // The number of ops is not exported, but every version has these before GET_ROWS.
-  for (int32_t op = 0; op < static_cast<int32_t>(view_ops.size()); ++op) {
+  // The number of ops is not exported. Every version has at least this many, and these among those before GET_ROWS.
+  constexpr int32_t kFewestOps = 64;
+  for (int32_t op = 0; op < kFewestOps; ++op) {
     const std::string_view name = op_name(op);
     view_ops[op] = name == "NONE" || name == "VIEW" || name == "RESHAPE" || name == "PERMUTE" || name == "TRANSPOSE";
     if (name == "MUL_MAT_ID") mul_mat_id_op = op;
@@ -81,19 +96,16 @@ Library::Library(const Module& owner) : module(owner) {
   }
 }
 
+bool Library::accepts(const Module& module) {
+  const Library library(module);
+  if (!library.usable) note_refusal(library);
+  return library.usable;
+}
+
 const Library* Library::of(const Module* module) {
   const auto* library = per_module<Library>(module);
-  if (library && library->usable) return library;
-  if (library && module->embedded("ggml_init") && !has_required_functions(*library)) {
-    note("missing-functions",
-         "The linker has dropped functions of this static ggml that opscope needs, so it was left alone. Link the "
-         "CMake target opscope::recorder into the program, which keeps them.");
-    return nullptr;
-  }
-  note("unknown-layout",
-       "This build of ggml lays out its tensors or graphs in a way that opscope does not know, so it was left alone. "
-       "Builds since June 2025 are supported; for a newer one, update opscope.");
-  return nullptr;
+  if (library && !library->usable) note_refusal(*library);
+  return library && library->usable ? library : nullptr;
 }
 
 abi::Oversized<abi::Graph> Library::view_of_node(const abi::Graph& graph, int index) const {
@@ -116,13 +128,20 @@ bool Library::on_host(const abi::Tensor& tensor) const {
 
 // Buffers of repacked weights deny being host buffers, because their contents cannot be read back.
 bool Library::in_host_memory(abi::Buffer* buffer) const {
-  if (buffer_is_host(buffer)) return true;
   const std::string_view name = buffer_name(buffer);
-  return name.starts_with("CPU") || name == "AMX";
+  return name.starts_with("CPU") || name == "AMX" || (!is_split_over_devices(name) && buffer_is_host(buffer));
+}
+
+bool Library::can_be_read(const abi::Tensor& tensor) const {
+  abi::Buffer* buffer = tensor.view_source ? tensor.view_source->buffer : tensor.buffer;
+  return tensor.data && !(buffer && is_split_over_devices(buffer_name(buffer)));
 }
 
 const abi::BackendLayout* Library::layout_of(abi::Backend* backend) const {
-  return find_layout(abi::kBackendLayouts, &abi::BackendLayout::device, backend, backend_device(backend));
+  constexpr auto kWord = &abi::BackendLayout::device;
+  abi::Device* device = backend_device(backend);
+  const abi::BackendLayout* layout = find_layout(abi::kBackendLayouts, kWord, backend, device);
+  return layout || !is_ollamas ? layout : find_layout(abi::kOllamaBackendLayouts, kWord, backend, device);
 }
 
 const abi::BufferLayout* Library::layout_of(abi::Buffer* buffer) const {

@@ -11,7 +11,10 @@ namespace opscope::record::ggml {
 struct Library {
   explicit Library(const Module& owner);
 
-  // Null, after a note to the user, if the layout is not the one in abi.h.
+  // False, after a note to the user, if the layout is not the one in abi.h. It runs only ggml's plain C code, which
+  // needs none of the library's constructors.
+  static bool accepts(const Module& module);
+  // Null likewise.
   static const Library* of(const Module* module);
 
   // False for views, nodes with no elements and nodes marked as not to be computed.
@@ -28,6 +31,7 @@ struct Library {
   // Waits for a backend that queues its work.
   void synchronize(abi::Backend* backend) const;
   bool on_host(const abi::Tensor& tensor) const;
+  bool can_be_read(const abi::Tensor& tensor) const;
   bool in_host_memory(abi::Buffer* buffer) const;
 
   // Null if the structure is of no known layout.
@@ -78,6 +82,7 @@ struct Library {
   Import<const char*()> commit{module, "ggml_commit"};
 
   bool usable = false;
+  bool is_ollamas = module.symbol("ggml_backend_sched_new_ext") != nullptr;
   bool has_compute_flag = false;
   bool has_graph_uid = false;
   size_t graph_bytes = 0;

@@ -5,7 +5,6 @@
 namespace opscope::record::ggml {
 namespace {
 
-using abi::OpaqueArgument;
 using capture::CallKind;
 using capture::MarkKind;
 
@@ -34,7 +33,7 @@ void announce_context(Lane& lane, const Llama& llama, void* context, bool create
   const auto ask = [](const auto& function, void* object) { return function && object ? function(object) : 0; };
   void* model = ask(llama.model_of, context);
   std::array<char, 128> description{};
-  if (model && llama.describe) llama.describe(model, description.data(), description.size());
+  if (model && llama.describe) llama.describe(model, description.data(), description.size() - 1);
   lane.events.add(capture::ContextInfo{
       Clock::now(), address_of(context), address_of(ask(llama.memory_of, context)), created, description.data(),
       ask(llama.model_bytes, model), static_cast<uint32_t>(ask(llama.layers, model)),
@@ -68,95 +67,84 @@ int32_t count_outputs(const Batch& batch, int32_t sequence) {
   if (!batch.wants_logits || !batch.sequences) return -1;
   int32_t outputs = 0;
   for (int32_t i = 0; i < batch.tokens; ++i)
-    outputs += batch.wants_logits[i] && batch.sequences[i][0] == sequence ? 1 : 0;
+    outputs += batch.wants_logits[i] && batch.sequences[i] && batch.sequences[i][0] == sequence ? 1 : 0;
   return outputs;
 }
 
-template <class Run>
-__attribute__((always_inline)) inline int32_t run_batch(const Module* module, void* context, CallKind kind,
-                                                        const Batch& batch, Run run) {
-  const CallScope call;
-  const Llama* llama = context && call.lane() ? per_module<Llama>(module) : nullptr;
-  if (!llama) return run();
-  announce_context(*call.lane(), *llama, context, false);
-  call.begin(kind, context, static_cast<uint32_t>(batch.tokens));
+__attribute__((always_inline)) inline int32_t run_batch(auto& call, void* context, CallKind kind, const Batch& batch) {
+  const CallScope scope;
+  const Llama* llama = context && scope.lane() ? per_module<Llama>(call.module) : nullptr;
+  if (!llama) return call.proceed();
+  announce_context(*scope.lane(), *llama, context, false);
+  scope.begin(kind, context, static_cast<uint32_t>(batch.tokens));
   const auto before = next_positions(*llama, context);
-  const int32_t status = run();
+  const int32_t status = call.proceed();
   const auto after = next_positions(*llama, context);
   for (size_t i = 0; i < after.size; ++i) {
     const auto sequence = static_cast<int32_t>(i);
     const int32_t added = after.items[i] - before.items[i];
     if (added > 0)
-      call.lane()->events.add(capture::BatchSequence{sequence, before.items[i], added, count_outputs(batch, sequence)});
+      scope.lane()->events.add(
+          capture::BatchSequence{sequence, before.items[i], added, count_outputs(batch, sequence)});
   }
-  call.end(status);
+  scope.end(status);
   return status;
 }
 
 template <CallKind kKind>
-int32_t on_batch(Original<int32_t(void*, OpaqueArgument)> original, void* context, OpaqueArgument argument) {
-  Batch batch{};
-  std::memcpy(&batch, &argument, sizeof batch);
-  return run_batch(original.module, context, kKind, batch, [&] { return original.call(context, argument); });
+int32_t on_batch(Call<int32_t, kManyStackWords>& call, void* context) {
+  return run_batch(call, context, kKind, call.structure_at<Batch>(1));
 }
 
-int32_t on_process(Original<int32_t(void*, int, void*)> original, void* context, int type, void* batch) {
-  return run_batch(original.module, context, type == 0 ? CallKind::kEncode : CallKind::kDecode, {},
-                   [&] { return original.call(context, type, batch); });
+int32_t on_process(Call<int32_t>& call, void* context, int type) {
+  return run_batch(call, context, type == 0 ? CallKind::kEncode : CallKind::kDecode, {});
 }
 
-void* on_create_context(Original<void*(void*, OpaqueArgument)> original, void* model, OpaqueArgument parameters) {
-  const CallScope call;
-  call.begin(CallKind::kCreateContext);
-  void* context = original.call(model, parameters);
-  const Llama* llama = context && call.lane() ? per_module<Llama>(original.module) : nullptr;
-  if (llama) announce_context(*call.lane(), *llama, context, true);
-  call.end(context ? 0 : -1);
+void* on_create_context(Call<void*, kManyStackWords>& call) {
+  const CallScope scope;
+  scope.begin(CallKind::kCreateContext);
+  void* context = call.proceed();
+  const Llama* llama = context && scope.lane() ? per_module<Llama>(call.module) : nullptr;
+  if (llama) announce_context(*scope.lane(), *llama, context, true);
+  scope.end(context ? 0 : -1);
   return context;
 }
 
-// Serves every function that returns nothing and takes a handle and up to two numbers.
 template <MarkKind kKind>
-void on_mark(Original<void(void*, uint64_t, uint64_t)> original, void* handle, uint64_t a, uint64_t b) {
+void on_mark(const Module* /*module*/, void* handle) {
   if (Lane* lane = this_thread.call ? nullptr : event_lane()) {
     lane->events.add(capture::Mark{Clock::now(), kKind, address_of(handle)});
   }
-  original.call(handle, a, b);
 }
 
-uint64_t on_sample(Original<uint64_t(void*, void*, uint64_t)> original, void* sampler, void* subject, uint64_t index) {
+void on_sample(Call<void>& call) {
   const Outermost outermost(sampling);
   const Ticks start = Clock::now();
-  const uint64_t result = original.call(sampler, subject, index);
+  call.proceed();
   if (outermost) log_task(capture::TaskKind::kSampling, start);
-  return result;
 }
 
 // llama-bench saves the context between filling it to a depth and the test itself.
-size_t on_save_state(Original<size_t(void*, void*, size_t, int32_t)> original, void* context, void* out, size_t bytes,
-                     int32_t sequence) {
-  ++sampling_era;
-  return original.call(context, out, bytes, sequence);
-}
+void on_save_state(const Module* /*module*/) { ++sampling_era; }
 
 constexpr std::array kHooks = {
-    Hook{"llama_state_seq_get_data", kWrap<on_save_state>},
-    Hook{"llama_model_load_from_file", kWrap<on_load<void*, OpaqueArgument>>},
-    Hook{"llama_load_model_from_file", kWrap<on_load<void*, OpaqueArgument>>},
-    Hook{"llama_model_load_from_file_ptr", kWrap<on_load<void*, OpaqueArgument>>},
-    Hook{"llama_model_load_from_splits", kWrap<on_load<void*, size_t, OpaqueArgument>>},
-    Hook{"llama_init_from_model", kWrap<on_create_context>},
-    Hook{"llama_new_context_with_model", kWrap<on_create_context>},
-    Hook{"llama_decode", kWrap<on_batch<CallKind::kDecode>>},
-    Hook{"llama_encode", kWrap<on_batch<CallKind::kEncode>>},
-    Hook{"llama_process", kWrap<on_process>},
-    Hook{"llama_memory_clear", kWrap<on_mark<MarkKind::kClearMemory>>},
-    Hook{"llama_kv_self_clear", kWrap<on_mark<MarkKind::kClearMemory>>},
-    Hook{"llama_set_n_threads", kWrap<on_mark<MarkKind::kSetThreads>>},
-    Hook{"llama_perf_context_reset", kWrap<on_mark<MarkKind::kResetCounters>>},
-    Hook{"llama_free", kWrap<on_mark<MarkKind::kFreeContext>>},
-    Hook{"llama_sampler_sample", kWrap<on_sample>},
-    Hook{"llama_sampler_apply", kWrap<on_sample>},
+    Hook{"llama_state_seq_get_data", kWatch<on_save_state>},
+    Hook{"llama_model_load_from_file", kForward<on_load>},
+    Hook{"llama_load_model_from_file", kForward<on_load>},
+    Hook{"llama_model_load_from_file_ptr", kForward<on_load>},
+    Hook{"llama_model_load_from_splits", kForward<on_load>},
+    Hook{"llama_init_from_model", kForward<on_create_context>},
+    Hook{"llama_new_context_with_model", kForward<on_create_context>},
+    Hook{"llama_decode", kForward<on_batch<CallKind::kDecode>>},
+    Hook{"llama_encode", kForward<on_batch<CallKind::kEncode>>},
+    Hook{"llama_process", kForward<on_process>},
+    Hook{"llama_memory_clear", kWatch<on_mark<MarkKind::kClearMemory>>},
+    Hook{"llama_kv_self_clear", kWatch<on_mark<MarkKind::kClearMemory>>},
+    Hook{"llama_set_n_threads", kWatch<on_mark<MarkKind::kSetThreads>>},
+    Hook{"llama_perf_context_reset", kWatch<on_mark<MarkKind::kResetCounters>>},
+    Hook{"llama_free", kWatch<on_mark<MarkKind::kFreeContext>>},
+    Hook{"llama_sampler_sample", kForward<on_sample>},
+    Hook{"llama_sampler_apply", kForward<on_sample>},
 };
 
 }  // namespace

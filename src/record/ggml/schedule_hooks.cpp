@@ -9,21 +9,17 @@ std::atomic<uint64_t> layouts = 0;
 // Shows that this scheduler's caller does go through these hooks.
 constinit thread_local const abi::Scheduler* last_allocated = nullptr;
 
-// Serves functions of one or two arguments, which return nothing or a bool.
-bool on_layout(Original<bool(abi::Scheduler*, void*)> original, abi::Scheduler* scheduler, void* graph) {
-  layouts.fetch_add(1, std::memory_order_relaxed);
-  return original.call(scheduler, graph);
-}
+void on_layout(const Module* /*module*/) { layouts.fetch_add(1, std::memory_order_relaxed); }
 
-bool on_allocate(Original<bool(abi::Scheduler*, void*)> original, abi::Scheduler* scheduler, void* graph) {
+void on_allocate(const Module* module, abi::Scheduler* scheduler) {
   last_allocated = scheduler;
-  return on_layout(original, scheduler, graph);
+  on_layout(module);
 }
 
 constexpr std::array kHooks = {
-    Hook{.symbol = "ggml_backend_sched_alloc_graph", .wrap = kWrap<on_allocate>, .only_in_tables = true},
-    Hook{.symbol = "ggml_backend_sched_reserve", .wrap = kWrap<on_layout>, .only_in_tables = true},
-    Hook{.symbol = "ggml_backend_sched_reset", .wrap = kWrap<on_layout>, .only_in_tables = true},
+    Hook{.symbol = "ggml_backend_sched_alloc_graph", .wrap = kWatch<on_allocate>, .only_in_tables = true},
+    Hook{.symbol = "ggml_backend_sched_reserve", .wrap = kWatch<on_layout>, .only_in_tables = true},
+    Hook{.symbol = "ggml_backend_sched_reset", .wrap = kWatch<on_layout>, .only_in_tables = true},
 };
 
 }  // namespace

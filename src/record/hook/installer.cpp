@@ -34,6 +34,9 @@ struct Registry {
   std::unordered_multimap<std::string_view, Hook> hooks;
   std::span<const char* const> triggers;
   bool triggered = false;
+  const char* judged_symbol = nullptr;
+  bool (*accepts)(const Module&) = nullptr;
+  std::unordered_map<const Module*, bool> verdicts;
   std::vector<Module*> modules;  // an unloaded one is dropped but not freed: hooks may still point to it
   std::vector<Module*> unloaded;
   std::unordered_set<const Module*> without_hooks;
@@ -88,13 +91,21 @@ void refresh_modules(Registry& known) {
   }
 }
 
-// The module that defines this function under this name, unless its entries are patched instead.
-const Module* owner_of(const Registry& known, const char* name, const void* function) {
+bool is_refused(Registry& known, const Module& module) {
+  const Module* judged = known.accepts ? module.provider_of(known.judged_symbol) : nullptr;
+  if (!judged) return false;
+  const auto [verdict, is_new] = known.verdicts.try_emplace(judged);
+  if (is_new) verdict->second = known.accepts(*judged);
+  return !verdict->second;
+}
+
+// The module that defines this function under this name, unless it is refused or its entries are patched instead.
+const Module* owner_of(Registry& known, const char* name, const void* function) {
   const auto found =
       std::ranges::find_if(known.modules, [&](const Module* module) { return module->contains(function); });
   // Anything but the function itself is a replacement already, or an executable's stub that has a slot of its own.
-  return found != known.modules.end() && (*found)->own_symbol(name) == function && !(*found)->embedded(name) ? *found
-                                                                                                             : nullptr;
+  if (found == known.modules.end() || (*found)->own_symbol(name) != function) return nullptr;
+  return (*found)->embedded(name) || is_refused(known, **found) ? nullptr : *found;
 }
 
 // Where a call through the slot ends up. A lazily bound slot points back into its own module until the first call.
@@ -112,7 +123,7 @@ bool patch_slots(Registry& known, const Module& caller) {
     const auto [first, last] = known.hooks.equal_range(name);
     for (auto entry = first; entry != last; ++entry) {
       const Hook& hook = entry->second;
-      if (hook.wanted_in && !hook.wanted_in(caller)) continue;
+      if ((!known.triggered && !hook.before_trigger) || (hook.wanted_in && !hook.wanted_in(caller))) continue;
       relevant = true;
       void* const before = *slot;
       void* function = resolve(caller, name, before);
@@ -151,15 +162,19 @@ void install(Registry& known, bool is_running) {
       known.triggered || std::ranges::any_of(known.modules, [&](const Module* module) {
         return std::ranges::any_of(known.triggers, [&](const char* name) { return module->own_symbol(name); });
       });
-  if (!known.triggered) return;
+  if (!known.triggered && std::ranges::none_of(known.hooks, [](const auto& it) { return it.second.before_trigger; }))
+    return;
+  // This waits for any other thread that is in the middle of loading one of those modules.
+  if (is_running && !dlsym(RTLD_DEFAULT, "dlsym")) dlerror();
   for (const Module* module : known.modules) {
+    if (is_refused(known, *module)) continue;
     if (module->embedded("ggml_init") && known.with_entries.insert(module).second)
       prepare_entries(known, *module, is_running);
     const bool is_recorder =
         module->contains(reinterpret_cast<const void*>(&install_hooks)) && !module->embedded("ggml_init");
     // A module with hooks is visited again: it may have been closed and opened afresh at the same address.
     if (is_recorder || known.without_hooks.contains(module)) continue;
-    if (!patch_slots(known, *module)) known.without_hooks.insert(module);
+    if (!patch_slots(known, *module) && known.triggered) known.without_hooks.insert(module);
   }
 }
 
@@ -169,6 +184,11 @@ void add_hooks(std::initializer_list<std::span<const Hook>> lists) {
   for (const auto& hooks : lists) {
     for (const Hook& hook : hooks) registry().hooks.emplace(hook.symbol, hook);
   }
+}
+
+void set_gatekeeper(const char* symbol, bool (*accepts)(const Module& module)) {
+  registry().judged_symbol = symbol;
+  registry().accepts = accepts;
 }
 
 void set_trigger_symbols(std::span<const char* const> symbols) { registry().triggers = symbols; }

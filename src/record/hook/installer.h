@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "record/hook/forwarder.h"
 #include "record/hook/interposer.h"
 
 namespace opscope::record {
@@ -17,9 +18,15 @@ struct Hook {
   const void* (*observer)() = nullptr;
   // For a hook that must see every call or none, since calls within a linked-in ggml may be inlined.
   bool only_in_tables = false;
+  // For a hook through which a trigger symbol may yet arrive.
+  bool before_trigger = false;
 };
 
 void add_hooks(std::initializer_list<std::span<const Hook>> lists);
+
+// `accepts` is asked once about each module that defines `symbol`, perhaps before its constructors have run. If it
+// refuses, neither that module nor any that needs it gets a hook, and calls to them are not redirected.
+void set_gatekeeper(const char* symbol, bool (*accepts)(const Module& module));
 
 // Nothing is patched in a process until a module there has one of these symbols.
 void set_trigger_symbols(std::span<const char* const> symbols);

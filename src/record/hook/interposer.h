@@ -1,11 +1,10 @@
-// Turns a handler into replacements for a function, one for each copy of that function in the process.
+// Turns a handler into replacements for a function whose signature a standard fixes: one of the C library, OpenCL or a
+// driver. The functions of ggml and its runtimes need forwarder.h instead.
 #pragma once
 
-#include <array>
-#include <atomic>
 #include <utility>
 
-#include "record/hook/module.h"
+#include "record/hook/slots.h"
 
 namespace opscope::record {
 
@@ -16,10 +15,6 @@ struct Original {
   const Module* module;
 };
 
-// Returns the replacement for `function`. That is `function` itself if it is one already, or if no slot is left.
-// With no module, it returns what the replacement `function` stands in for.
-using Wrapper = void* (*)(void* function, const Module* module);
-
 template <auto Handler>
 class Interposer;
 
@@ -28,29 +23,10 @@ class Interposer<Handler> {
  public:
   static void* wrap(void* function, const Module* module) {
     static const auto kThunks = make_thunks(std::make_index_sequence<kSlots>());
-    for (size_t i = 0; i < kSlots; ++i) {
-      if (function == kThunks[i]) return module ? function : slots_[i].function.load(std::memory_order_acquire);
-      const Module* owner = slots_[i].module.load(std::memory_order_acquire);
-      if (owner == module && slots_[i].function.load(std::memory_order_acquire) == function) return kThunks[i];
-    }
-    for (size_t i = 0; module && i < kSlots; ++i) {
-      // ggml opens and closes every variant of its CPU backend to choose one, so slots must be reused.
-      const Module* owner = slots_[i].module.load(std::memory_order_acquire);
-      if ((owner && owner->loaded()) || !slots_[i].module.compare_exchange_strong(owner, module)) continue;
-      slots_[i].function.store(function, std::memory_order_release);
-      return kThunks[i];
-    }
-    return function;
+    return assign_slot(slots_, kThunks, function, module);
   }
 
  private:
-  static constexpr size_t kSlots = 12;
-
-  struct Slot {
-    std::atomic<void*> function;
-    std::atomic<const Module*> module;
-  };
-
   template <size_t Index>
   static Result thunk(Arguments... arguments) {
     const Slot& slot = slots_[Index];
@@ -69,12 +45,5 @@ class Interposer<Handler> {
 
 template <auto Handler>
 constexpr Wrapper kWrap = &Interposer<Handler>::wrap;
-
-// Replaces an entry of a table of functions, unless it is null.
-inline void wrap_entry(void*& entry, Wrapper wrap, const Module* module) {
-  void* function = std::atomic_ref(entry).load(std::memory_order_acquire);
-  void* replacement = function ? wrap(function, module) : nullptr;
-  if (replacement != function) std::atomic_ref(entry).store(replacement, std::memory_order_release);
-}
 
 }  // namespace opscope::record

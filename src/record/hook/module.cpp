@@ -125,11 +125,15 @@ void* Module::own_symbol(const char* name) const {
   return nullptr;
 }
 
+const Module* Module::provider_of(const char* name) const {
+  const auto found =
+      std::ranges::find_if(scope_, [&](const Module* module) { return module->loaded() && module->own_symbol(name); });
+  return found == scope_.end() ? nullptr : *found;
+}
+
 void* Module::symbol(const char* name) const {
-  for (const Module* module : scope_) {
-    if (void* found = module->loaded() ? module->own_symbol(name) : nullptr) return found;
-  }
-  return nullptr;
+  const Module* provider = provider_of(name);
+  return provider ? provider->own_symbol(name) : nullptr;
 }
 
 void Module::link(const std::vector<Module*>& modules) {

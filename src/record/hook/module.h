@@ -44,6 +44,8 @@ class Module {
   void* own_symbol(const char* name) const;
   // An export of this module or of one that it needs.
   void* symbol(const char* name) const;
+  // The module whose export that is, or null.
+  const Module* provider_of(const char* name) const;
 
   // Finds the modules that this one needs, directly or not.
   void link(const std::vector<Module*>& modules);

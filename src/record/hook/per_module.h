@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <new>
+#include <type_traits>
 
 #include "record/hook/module.h"
 
@@ -45,7 +46,15 @@ class Import<Result(Arguments...)> {
       : function_(reinterpret_cast<Result (*)(Arguments...)>(module.symbol(name))) {}
 
   explicit operator bool() const { return function_ != nullptr; }
-  Result operator()(Arguments... arguments) const { return function_(arguments...); }
+  // A text is never null. Ollama's ggml, for one, has no version.
+  Result operator()(Arguments... arguments) const {
+    if constexpr (std::is_same_v<Result, const char*>) {
+      const char* text = function_(arguments...);
+      return text ? text : "";
+    } else {
+      return function_(arguments...);
+    }
+  }
 
  private:
   Result (*function_)(Arguments...);

@@ -82,4 +82,19 @@ std::string to_png(const std::vector<uint8_t>& rgb, size_t width, size_t height)
   return bytes;
 }
 
+std::string without_png_texts(std::string_view file) {
+  constexpr std::string_view kSignature = "\x89PNG\r\n\x1A\n";
+  constexpr size_t kLengthTypeAndChecksumBytes = 12;
+  if (!file.starts_with(kSignature)) return std::string(file);
+  std::string kept(kSignature);
+  for (file.remove_prefix(kSignature.size()); file.size() >= kLengthTypeAndChecksumBytes;) {
+    const size_t data_bytes = png_get_uint_32(reinterpret_cast<png_const_bytep>(file.data()));
+    const std::string_view chunk = file.substr(0, data_bytes + kLengthTypeAndChecksumBytes);
+    const std::string_view type = chunk.substr(4, 4);
+    if (type != "tEXt" && type != "zTXt" && type != "iTXt" && type != "eXIf") kept += chunk;
+    file.remove_prefix(chunk.size());
+  }
+  return kept;
+}
+
 }  // namespace opscope::tune

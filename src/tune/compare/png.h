@@ -12,4 +12,7 @@ tensor::Tensor parse_png(std::string_view bytes);
 
 std::string to_png(const std::vector<uint8_t>& rgb, size_t width, size_t height);
 
+// stable-diffusion.cpp writes the prompt into its images. Any other file comes back as it is.
+std::string without_png_texts(std::string_view file);
+
 }  // namespace opscope::tune

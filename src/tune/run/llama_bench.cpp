@@ -46,10 +46,9 @@ constexpr std::array<Translation, 23> kTranslations = {{
 Words model_arguments(const flags::Launch& launch, const flags::Variables& variables, const flags::Registry& registry) {
   Words words;
   for (const auto& [brief, full] : {std::pair{"-m", "--model"}, {"-hf", "--hf-repo"}, {"-hff", "--hf-file"}}) {
-    for (const char* spelling : {brief, full}) {
-      if (const auto value = flags::switch_value(launch.command, spelling, registry))
-        words.insert(words.end(), {brief, *value});
-    }
+    std::optional<std::string> value = flags::switch_value(launch.command, brief, registry);
+    if (!value) value = flags::switch_value(launch.command, full, registry);
+    if (value) words.insert(words.end(), {brief, *value});
   }
   if (words.empty() && variables.contains("LLAMA_ARG_MODEL")) words = {"-m", variables.at("LLAMA_ARG_MODEL")};
   if (words.empty()) throw std::runtime_error("the command names no model; give it one with -m");
@@ -83,7 +82,8 @@ LlamaBench::LlamaBench(const flags::Launch& launch, Target& target, const flags:
   if (bench_help_.find("--n-prompt") == std::string::npos) {
     throw std::runtime_error(fmt::format("{} waits for input, so it is measured with {}, which does not run: {}",
                                          flags::program_of(launch.command, registry),
-                                         sibling(launch, "llama-bench").command.back(), last_line(bench_help_)));
+                                         sibling(launch, "llama-bench").command.back(),
+                                         quotable_last_line(bench_help_)));
   }
   std::string help = help_of("llama-completion");
   has_completion_program_ = help.find("--ctx-size") != std::string::npos;
@@ -161,7 +161,9 @@ flags::Launch LlamaBench::at_full_context(const flags::Launch& launch) const {
   Words& command = trial.command;
   std::ranges::copy(model_arguments(launch, launch.applied_to(inherited_), registry_), std::back_inserter(command));
   for (const flags::Flag& flag : registry_.flags()) {
-    if (registry_.switch_of("llama-cli", flag.name) != &flag ||
+    // llama-completion refuses the server's switches, and is to be greedy whatever the command's samplers are.
+    if (registry_.switch_of("llama-cli", flag.name) != &flag || flag.type == flags::Type::kPath ||
+        flags::is_among(registry_.sources()[flag.source].name, {"llama-server", "llama-generation"}) ||
         flags::is_among(flag.name, {"--ctx-size", "--parallel"}))
       continue;
     const std::optional<std::string> value = flags::switch_value(launch.command, flag.name, registry_);

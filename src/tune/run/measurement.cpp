@@ -90,11 +90,18 @@ void Measurement::take_from(const model::Trace& trace, const flags::GateSpec& ga
   if (finished() && run.exit_status.value_or(0) != 0)
     fail("exit-status", fmt::format("it ended with status {}", *run.exit_status));
   for (const model::Warning& warning : trace.imported.warnings) {
-    if (warning.id == model::warning::kBackendFallback && !gate.allow_fallback)
-      fail("fallback", "backend fallback: " + warning.text);
     if (warning.id == model::warning::kNotFinite && !gate.allow_non_finite) fail("not-finite", warning.text);
   }
-  fallbacks.insert(trace.imported.fallbacks.begin(), trace.imported.fallbacks.end());
+  for (const auto& [kind, fallback] : trace.imported.fallbacks) {
+    if (fallback.found_no_gpu && !gate.needs_gpu) continue;
+    fallbacks.insert(kind);
+    fell_back_from_device |= !fallback.found_no_gpu;
+    if (!gate.allow_fallback)
+      fail("fallback", fmt::format("backend fallback: the program said `{}`, and carried on", fallback.line));
+  }
+  saw_gpu = saw_gpu || std::ranges::any_of(run.devices, [](const model::Device& device) {
+              return !flags::is_among(device.backend, {"CPU", "BLAS", "ZenDNN"});
+            });
   if (!wall_ns && run.wall_ns > 0) wall_ns = run.wall_ns;
   int64_t peak_bytes = 0;
   for (const model::Process& process : run.processes)
@@ -121,6 +128,7 @@ void Measurement::take_from(const model::Trace& trace, const flags::GateSpec& ga
   for (const analyze::Finding& finding : analyze::find_findings(profile)) {
     if (finding.id != "cpu-fallback") continue;
     fallbacks.insert("ops that its device does not support");
+    fell_back_from_device = true;
     if (!gate.allow_fallback) fail("fallback", "backend fallback: " + finding.text);
   }
 }
@@ -145,7 +153,12 @@ Measurement measure_file(const std::string& path, const flags::GateSpec& gate) {
   Measurement measurement;
   measurement.name = path;
   try {
-    measurement.take_from(read::read_file(path), gate);
+    const model::Trace trace = read::read_file(path);
+    // A log does not hold its command, but llama.cpp says this only to one that asks for layers on a GPU.
+    flags::GateSpec its_gate = gate;
+    for (const auto& [kind, fallback] : trace.imported.fallbacks)
+      its_gate.needs_gpu |= fallback.line.find("option will be ignored") != std::string::npos;
+    measurement.take_from(trace, its_gate);
   } catch (const std::runtime_error& error) {
     measurement.failures.push_back({"unreadable", error.what()});
   }

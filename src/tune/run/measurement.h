@@ -28,6 +28,8 @@ struct Measurement {
   std::string output;  // the file that it wrote, on this machine
   flags::Words captures = {};
   std::set<std::string> fallbacks = {};  // each kind, as one line
+  bool fell_back_from_device = false;    // rather than merely finding no GPU
+  bool saw_gpu = false;
 
   // Whether it ran to its end, so that its figures mean something.
   bool finished() const;

@@ -73,7 +73,7 @@ class RemoteTarget : public Target {
     if (!told.contains("pid")) {
       throw std::runtime_error(fmt::format(
           "`{} sh` did not start the program; it must log in without a question and pass its input on. It said: {}",
-          flags::shell_words(prefix_), last_line(execution.output + execution.errors)));
+          flags::shell_words(prefix_), quotable_last_line(execution.output + execution.errors)));
     }
     if (!ending || !status) {
       set_ending(execution, std::nullopt, job.timeout_ns);
@@ -174,12 +174,12 @@ class RemoteTarget : public Target {
         fmt::format("{0}echo {1}; base64 < {2} && echo {1}\n", enter_, marker_, shell_word(product.path));
     launch::Supervised(shell("fetch", script), requests_).wait(kFetchNs);
     requests_.throw_if_requested();
-    const std::string answer = flags::bytes_of(scratch_ + "/fetch.out", size_t{2} << 30);
+    const std::string answer = flags::bytes_of(scratch_ + "/fetch.out", kMaxProductBytes);
     const size_t first = answer.find(marker_);
     const size_t last = answer.rfind(marker_);
     if (first == last)
       throw std::runtime_error(
-          fmt::format("cannot fetch {}: {}", product.path, last_line(read_log(scratch_ + "/fetch.err"))));
+          fmt::format("cannot fetch {}: {}", product.path, quotable_last_line(read_log(scratch_ + "/fetch.err"))));
     flags::write_file(product.copy, from_base64(std::string_view(answer).substr(first + marker_.size(),
                                                                                 last - first - marker_.size())));
   }

@@ -7,8 +7,10 @@
 #include <utility>
 
 #include "analyze/timeline.h"
+#include "base/outputs.h"
 #include "flags/files.h"
 #include "launch/inspect.h"
+#include "privacy/quoting.h"
 #include "read/reader.h"
 
 namespace opscope::tune {
@@ -36,9 +38,10 @@ bool may_mark_phases(const std::string& program) try {
 
 }  // namespace
 
-Runner::Runner(RunSettings settings, flags::GateSpec gate) : settings_(std::move(settings)), gate_(std::move(gate)) {
+Runner::Runner(RunSettings settings, flags::GateSpec gate, const flags::Disclosure& disclosure,
+               std::function<void(const std::string&)> tell)
+    : settings_(std::move(settings)), gate_(std::move(gate)), disclosure_(disclosure), tell_(std::move(tell)) {
   if (!gate_.reference.empty()) set_reference(gate_.reference);
-  if (!settings_.keep.empty()) fs::create_directories(settings_.keep);
   target_ = settings_.prefix.empty() ? local_target(scratch_.path(), requests_)
                                      : remote_target(settings_.prefix, settings_.directory, scratch_.path(), requests_);
 }
@@ -75,14 +78,17 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
   Job job{launch, settings_.timeout_ns.value_or(default_timeout_ns)};
   job.measures_memory = limits_memory();
   const bool keeps = !settings_.keep.empty();
-  for (const std::string& path : settings_.fetches)
-    job.products.push_back({path, keeps ? place_for(name, path) : fs::path(path).filename().string()});
-  // Without a folder to keep them in, each run's files take the place of the last one's.
-  const std::string stem = keeps || record ? name : "last";
-  if (!gate_.output.empty() && std::ranges::count(settings_.fetches, gate_.output) == 0)
-    job.products.push_back({gate_.output, place_for(stem, gate_.output)});
+  flags::Words products = settings_.fetches;
+  if (!gate_.output.empty() && std::ranges::count(products, gate_.output) == 0) products.push_back(gate_.output);
+  // Unless it is recorded for a later diff, each run's files take the place of the last one's.
+  const std::string stem = record ? name : "last";
+  for (const std::string& path : products) {
+    const std::string copy =
+        fmt::format("{}/{}-{}-{}", scratch_.path(), stem, job.products.size(), fs::path(path).filename().string());
+    job.products.push_back({path, copy});
+  }
   if (target_->is_local() && (record || settings_.record)) {
-    const std::string capture = place_for(stem, "capture.opscope");
+    const std::string capture = place_for(keeps ? name : stem, "capture.opscope");
     job.launch.command.insert(job.launch.command.begin(), {launch::own_program(), "run", "-q", "-o", capture, "--"});
     job.products.push_back({capture, capture});
   }
@@ -96,9 +102,10 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
   // So that the log fails a later gate too.
   const std::string ending =
       execution.failure_id.empty() ? "" : fmt::format("\n{} {}\n", model::warning::kFailedRunLine, execution.failure);
-  if (keeps) flags::write_file(place_for(name, "output.log"), log + ending);
+  if (keeps) base::Destination{place_for(name, "output.log"), base::output::kLogOfRun}.write(log + ending);
   if (!execution.failure_id.empty()) {
-    const std::string last = last_line(last_line(execution.errors).empty() ? execution.output : execution.errors);
+    const std::string last =
+        quote_last_line(last_line(execution.errors).empty() ? execution.output : execution.errors, launch);
     measurement.failures.push_back(
         {execution.failure_id, execution.failure + (last.empty() ? "" : "; its last line was: " + last)});
     return measurement;
@@ -109,11 +116,43 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
     if (auto alone = read_as_log(execution.output)) measurement.take_from(*alone, gate_);
   }
   if (logged) measurement.take_from(*logged, gate_);
+  // Those from the log quote its lines.
+  for (Failure& failure : measurement.failures) privacy::hide(failure.text, disclosure_.hidden_values(launch));
   read_products(job, execution, measurement);
   return measurement;
 }
 
-void Runner::read_products(const Job& job, const Execution& execution, Measurement& measurement) const {
+std::string Runner::quote_last_line(std::string_view output, const flags::Launch& launch) const {
+  return quotable_last_line(output, disclosure_.hidden_values(launch));
+}
+
+// Into the kept folder or, for a fetched file, the current one.
+void Runner::deliver(const std::string& run, const Product& product, const std::string& path) {
+  const bool is_fetched = std::ranges::count(settings_.fetches, product.path) > 0;
+  if (path == product.copy && target_->is_local()) return;
+  if (settings_.keep.empty() && !is_fetched) return;
+  const fs::path wanted =
+      settings_.keep.empty() ? fs::path(product.path).filename() : fs::path(place_for(run, product.path));
+  const std::string bytes = flags::bytes_of(path, kMaxProductBytes);
+  const auto destination = [&](const std::string& stem) {
+    return base::Destination{stem + wanted.extension().string(), base::output::kFileOfRun};
+  };
+  // The device may share this folder, so that the file is here already.
+  const auto is_here = [&](const std::string& stem) {
+    std::error_code missing;
+    const std::string file = destination(stem).path;
+    return fs::file_size(file, missing) == bytes.size() && flags::bytes_of(file, kMaxProductBytes) == bytes;
+  };
+  const std::string stem = base::first_free_stem(fs::path(wanted).replace_extension(), [&](const std::string& it) {
+    return !fs::exists(destination(it).path) || destination(it).obstacle().empty() || is_here(it);
+  });
+  if (!is_here(stem)) destination(stem).write(bytes);
+  if (destination(stem).path != wanted && other_names_told_.insert(wanted).second)
+    tell_(fmt::format("warning: {} is taken by another file, so the run's is saved as {}", wanted.string(),
+                      destination(stem).path));
+}
+
+void Runner::read_products(const Job& job, const Execution& execution, Measurement& measurement) {
   for (size_t i = 0; i < job.products.size(); ++i) {
     const Product& product = job.products[i];
     const std::string& path = execution.products[i];
@@ -121,8 +160,7 @@ void Runner::read_products(const Job& job, const Execution& execution, Measureme
       measurement.failures.push_back({"output", "it did not write " + product.path});
       continue;
     }
-    if (!settings_.keep.empty() && path != product.copy)
-      fs::copy_file(path, product.copy, fs::copy_options::overwrite_existing);
+    deliver(measurement.name, product, path);
     if (product.path == gate_.output) measurement.check_output(path, reference_ ? &*reference_ : nullptr, gate_);
     if (!path.ends_with(".opscope")) continue;
     measurement.captures.push_back(path);

@@ -1,6 +1,7 @@
 // Runs a program in a fresh process, and measures it.
 #pragma once
 
+#include "flags/disclosure.h"
 #include "launch/recording.h"
 #include "tune/run/measurement.h"
 #include "tune/run/target.h"
@@ -19,7 +20,9 @@ struct RunSettings {
 
 class Runner {
  public:
-  Runner(RunSettings settings, flags::GateSpec gate);
+  // `disclosure` must outlive it. A folder for `keep` must have been opened before the first run.
+  Runner(RunSettings settings, flags::GateSpec gate, const flags::Disclosure& disclosure,
+         std::function<void(const std::string&)> tell);
 
   // `name` is also that of its files, where those are kept.
   Measurement measure(const flags::Launch& launch, const std::string& name, int64_t default_timeout_ns,
@@ -31,15 +34,22 @@ class Runner {
   // Runs another launch for its peak memory alone, which counts as the measurement's if it is larger.
   void add_memory_of(const flags::Launch& launch, int64_t timeout_ns, Measurement& measurement);
 
+  // Without what is private in the launch that printed it.
+  std::string quote_last_line(std::string_view output, const flags::Launch& launch) const;
+
   Target& target() { return *target_; }
   const RunSettings& settings() const { return settings_; }
 
  private:
   std::string place_for(const std::string& run, const std::string& path) const;
-  void read_products(const Job& job, const Execution& execution, Measurement& measurement) const;
+  void deliver(const std::string& run, const Product& product, const std::string& path);
+  void read_products(const Job& job, const Execution& execution, Measurement& measurement);
 
   RunSettings settings_;
   flags::GateSpec gate_;
+  const flags::Disclosure& disclosure_;
+  std::function<void(const std::string&)> tell_;
+  std::set<std::string> other_names_told_;
   std::optional<Output> reference_;
   launch::StopRequests requests_;
   launch::TemporaryDirectory scratch_;

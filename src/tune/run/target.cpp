@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "analyze/units.h"
+#include "privacy/quoting.h"
 
 namespace opscope::tune {
 namespace {
@@ -94,9 +95,14 @@ std::string read_log(const std::string& path) {
 }
 
 std::string last_line(std::string_view text) {
-  constexpr size_t kMaxBytes = 200;
+  constexpr size_t kMaxBytes = 16 << 10;
   text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
   return std::string(text.substr(text.find_last_of("\r\n") + 1, kMaxBytes));
+}
+
+std::string quotable_last_line(std::string_view text, const flags::Words& hidden_values) {
+  constexpr size_t kQuotedBytes = 200;
+  return privacy::quotable(last_line(text), kQuotedBytes, hidden_values);
 }
 
 }  // namespace opscope::tune

@@ -10,6 +10,8 @@ namespace opscope::tune {
 
 constexpr int64_t kSecondNs = 1'000'000'000;
 
+constexpr size_t kMaxProductBytes = size_t{2} << 30;
+
 // A file that the program writes.
 struct Product {
   std::string path;
@@ -54,5 +56,6 @@ void set_ending(Execution& execution, const std::optional<launch::Ending>& endin
 // Its start and its end, if it is very long.
 std::string read_log(const std::string& path);
 std::string last_line(std::string_view text);
+std::string quotable_last_line(std::string_view text, const flags::Words& hidden_values = {});
 
 }  // namespace opscope::tune

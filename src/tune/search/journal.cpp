@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/digest.h"
 #include "flags/files.h"
 #include "flags/words.h"
 
@@ -13,6 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kTrials = "trials.tsv";
 constexpr size_t kMaxJournalBytes = size_t{64} << 20;
 
 std::string key_of(const Candidate& candidate, const std::string& turn) {
@@ -22,9 +24,9 @@ std::string key_of(const Candidate& candidate, const std::string& turn) {
 }  // namespace
 
 Journal::Journal(std::string folder) : folder_(std::move(folder)) {
-  if (!fs::exists(folder_ + "/trials.tsv")) return;
+  if (!fs::exists(path_of(kTrials))) return;
   // A line that was cut short lacks its last field, and its trial is run again.
-  for (const std::string& line : flags::split(flags::bytes_of(folder_ + "/trials.tsv", kMaxJournalBytes), '\n')) {
+  for (const std::string& line : flags::split(flags::bytes_of(path_of(kTrials), kMaxJournalBytes), '\n')) {
     const flags::Words fields = flags::split(line, '\t');
     if (fields.size() != 5 || fields[4] != "end") continue;
     const Trial trial{flags::to_number(fields[1]).value_or(0), fields[3], flags::to_number(fields[2]).value_or(-1)};
@@ -41,30 +43,36 @@ void Journal::add(const Candidate& candidate, const std::string& turn, const Tri
   std::string failure = trial.failure;
   std::ranges::replace_if(
       failure, [](char c) { return c == '\t' || c == '\n'; }, ' ');
-  flags::write_file(folder_ + "/trials.tsv",
+  flags::write_file(path_of(kTrials),
                     fmt::format("\n{}\t{}\t{}\t{}\tend", key_of(candidate, turn), trial.cost, trial.seconds, failure),
                     true);
   trials_[key_of(candidate, turn)] = trial;
 }
 
+std::optional<std::string> Journal::fact(const char* name) const {
+  return fs::exists(path_of(name)) ? std::optional(flags::bytes_of(path_of(name))) : std::nullopt;
+}
+
+void Journal::set_fact(const char* name, std::string_view text) const { flags::write_file(path_of(name), text); }
+
 void Journal::create() const {
   std::error_code error;
-  fs::create_directories(folder_, error);
+  // The reference is the program's output.
+  if (fs::create_directory(folder_, error)) fs::permissions(folder_, fs::perms::owner_all, error);
   if (error)
     throw std::runtime_error(fmt::format("cannot create {} for the search's progress: {}", folder_, error.message()));
 }
 
 void Journal::remove() {
   std::error_code ignored;
-  fs::remove_all(folder_, ignored);
+  for (const char* name : {kTrials, kReference, kText, kFallbacks, kNeedsExcuse, kGpu, kKeptFolder})
+    fs::remove(path_of(name), ignored);
+  fs::remove(folder_, ignored);
   trials_.clear();
 }
 
-std::string journal_folder(std::string_view identity) {
-  // FNV-1a, which unlike std::hash is the same in every build.
-  uint64_t hash = 0xCBF29CE484222325;
-  for (const char c : identity) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001B3;
-  return fmt::format("opscope-tune-{:012x}", hash >> 16);
-}
+std::string short_digest(std::string_view text) { return fmt::format("{:012x}", base::digest_of(text) >> 16); }
+
+std::string journal_folder(std::string_view identity) { return "opscope-tune-" + short_digest(identity); }
 
 }  // namespace opscope::tune

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "analyze/profile.h"
+#include "base/output_kinds.h"
 #include "model/ggml_ids.h"
 
 namespace opscope::write {
@@ -45,18 +46,22 @@ struct ExportFormat {
   std::string_view name;
   std::string_view suffix;
   void (*write)(const analyze::Profile&, Output&);
+  base::OutputKind kind;
   bool is_binary = false;
 };
 
 inline constexpr std::array kExportFormats = {
-    ExportFormat{"perfetto", ".pftrace", to_perfetto, true},
-    ExportFormat{"chrome", ".trace.json", to_chrome},
-    ExportFormat{"folded", ".folded", to_folded_stacks},
-    ExportFormat{"ggml-json", ".ggml.json", to_ggml_json},
-    ExportFormat{"ggml-text", ".ggml.txt", to_ggml_text},
-    ExportFormat{"ggml-summary", ".summary.txt", to_ggml_summary},
-    ExportFormat{"ops", ".ops.txt", to_op_list},
-    ExportFormat{"sqlite", ".sqlite", to_sqlite, true},
+    ExportFormat{"perfetto", ".pftrace", to_perfetto, {"Perfetto trace"}, true},
+    ExportFormat{"chrome",
+                 ".trace.json",
+                 to_chrome,
+                 {"Chrome trace", "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":"}},
+    ExportFormat{"folded", ".folded", to_folded_stacks, {"export of folded stacks"}},
+    ExportFormat{"ggml-json", ".ggml.json", to_ggml_json, {"JSON profile"}},
+    ExportFormat{"ggml-text", ".ggml.txt", to_ggml_text, {"text profile"}},
+    ExportFormat{"ggml-summary", ".summary.txt", to_ggml_summary, {"profile summary"}},
+    ExportFormat{"ops", ".ops.txt", to_op_list, {"op list"}},
+    ExportFormat{"sqlite", ".sqlite", to_sqlite, {"database"}, true},
 };
 
 // Throws if the run has only totals. Remarks on what a timeline of it leaves out.

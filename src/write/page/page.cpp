@@ -70,8 +70,8 @@ std::string encode_lanes(const std::vector<analyze::Lane>& lanes) {
   return bytes;
 }
 
-std::string to_html(const Page& page, const Privacy& privacy) {
-  std::string data = data_element("page-data", page_json(page, privacy));
+std::string to_html(const Page& page, const privacy::Identity& identity) {
+  std::string data = data_element("page-data", page_json(page, identity));
   for (size_t i = 0; i < page.runs.size(); ++i)
     data += data_element("lanes-" + std::to_string(i), encode_lanes(page.runs[i].lanes));
   std::string html(page_template());

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyze/view/view.h"
-#include "write/page/privacy.h"
+#include "privacy/anonymous.h"
 
 namespace opscope::write {
 
@@ -11,10 +11,10 @@ struct Page {
   std::vector<std::pair<std::string, analyze::Report>> diffs;  // of the two runs, under each key
 };
 
-std::string to_html(const Page& page, const Privacy& privacy);
+std::string to_html(const Page& page, const privacy::Identity& identity);
 
 // The parts of the page's data. viewer/types.d.ts describes the first, and viewer/data/lanes.js reads the second.
-std::string page_json(const Page& page, const Privacy& privacy);
+std::string page_json(const Page& page, const privacy::Identity& identity);
 std::string encode_lanes(const std::vector<analyze::Lane>& lanes);
 
 }  // namespace opscope::write

@@ -33,9 +33,11 @@ const char* name_of(Unit unit) {
 // Every text that came from a file passes through `of(std::string)`.
 class Converter {
  public:
-  explicit Converter(const Privacy& privacy) : privacy_(privacy) {}
+  explicit Converter(const privacy::Identity& identity) : identity_(identity) {}
 
-  Json of(const std::string& text) const { return printable(privacy_.scrub(text), true); }
+  Json of(const std::string& text) const {
+    return printable(identity_.scrub(privacy::without_folders_of_files(text)), true);
+  }
   static Json of(std::monostate /*unknown*/) { return nullptr; }
   static Json of(bool value) { return value; }
   static Json of(int64_t value) { return value; }
@@ -129,13 +131,13 @@ class Converter {
   }
 
  private:
-  const Privacy& privacy_;
+  const privacy::Identity& identity_;
 };
 
 }  // namespace
 
-std::string page_json(const Page& page, const Privacy& privacy) {
-  const Converter convert(privacy);
+std::string page_json(const Page& page, const privacy::Identity& identity) {
+  const Converter convert(identity);
   return Json{{"version", OPSCOPE_VERSION}, {"runs", convert.of(page.runs)}, {"diffs", convert.of(page.diffs)}}.dump();
 }
 

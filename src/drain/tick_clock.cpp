@@ -1,4 +1,4 @@
-#include "record/core/clock.h"
+#include "drain/tick_clock.h"
 
 #include <ctime>
 
@@ -6,7 +6,7 @@
 #include <cpuid.h>
 #endif
 
-namespace opscope::record {
+namespace opscope::drain {
 
 int64_t monotonic_ns() {
   timespec now{};
@@ -14,7 +14,7 @@ int64_t monotonic_ns() {
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
-void Clock::start() {
+void TickClock::start() {
   shift_ = 5;
 #if defined(__x86_64__)
   constexpr unsigned kPowerLeaf = 0x80000007;
@@ -37,7 +37,7 @@ void Clock::start() {
   origin_ns_ = first.ns;
 }
 
-ClockAnchor Clock::anchor() {
+ClockAnchor TickClock::anchor() const {
   // Keep the tightest of a few tries: the thread may be preempted between the two clocks.
   ClockAnchor best;
   int64_t best_width_ns = INT64_MAX;
@@ -53,4 +53,4 @@ ClockAnchor Clock::anchor() {
   return best;
 }
 
-}  // namespace opscope::record
+}  // namespace opscope::drain

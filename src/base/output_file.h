@@ -1,0 +1,61 @@
+// Writes a file beside its place and renames it when it is whole, so that a failure leaves the old one as it was.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "base/output_kinds.h"
+
+namespace opscope::base {
+
+constexpr std::string_view kStandardError = "/dev/stderr";
+
+// A place that `Outputs` has approved.
+struct Destination {
+  std::string path;  // `-` is standard output
+  OutputKind kind;
+  bool replaces_anything = false;
+
+  // `-`, a device, a pipe or an open descriptor such as /dev/stdout. These are written in place.
+  bool is_stream() const;
+  // Empty if it may be written now, or else why not.
+  std::string obstacle() const;
+  void write(std::string_view bytes) const;
+};
+
+struct WriteError : std::runtime_error {
+  WriteError(const std::string& message, int number) : std::runtime_error(message), number(number) {}
+  int number;  // an errno
+};
+
+// Each function throws std::runtime_error that names the file. Without `commit`, nothing is left behind.
+class OutputFile {
+ public:
+  // A file that is replaced keeps its owner and mode, and a link to it stays a link.
+  explicit OutputFile(Destination destination);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  void append(std::string_view bytes);
+  void commit();
+
+ private:
+  void create_beside_target();
+  [[noreturn]] void fail() const;
+
+  Destination destination_;
+  std::string target_;      // where any links lead
+  std::string unfinished_;  // empty for a stream, and after `commit`
+  int file_ = -1;
+};
+
+// For a command whose purpose is to change this very file.
+inline void rewrite_file(const std::string& path, std::string_view bytes) {
+  Destination{path, {"file"}, true}.write(bytes);
+}
+
+// Returns 0 or an errno. A limit on the size of files gives an error, not a signal.
+int write_all(int file, std::string_view bytes);
+
+}  // namespace opscope::base

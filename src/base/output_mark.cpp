@@ -1,0 +1,58 @@
+#include "base/output_mark.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/digest.h"
+
+namespace opscope::base {
+namespace {
+
+constexpr const char* kMarkAttribute = "user.opscope.output";
+
+// Enough to tell that someone has edited a preset, or written something else there.
+std::string start_of(int file) {
+  std::string start(size_t{1} << 20, '\0');
+  start.resize(static_cast<size_t>(std::max<ssize_t>(pread(file, start.data(), start.size(), 0), 0)));
+  return start;
+}
+
+std::string mark_for(int file, const OutputKind& kind, std::string_view start) {
+  struct stat info {};
+  fstat(file, &info);
+  return std::string(kind.name) + " " + std::to_string(info.st_size) + " " + std::to_string(digest_of(start));
+}
+
+std::string stored_mark(int file) {
+  std::string mark(256, '\0');
+  mark.resize(static_cast<size_t>(std::max<ssize_t>(fgetxattr(file, kMarkAttribute, mark.data(), mark.size()), 0)));
+  return mark;
+}
+
+bool begins_as(std::string_view start, const OutputKind& kind) {
+  constexpr size_t kSoonBytes = 1024;
+  return !kind.beginning.empty() && start.starts_with(kind.beginning) &&
+         start.substr(0, kSoonBytes).find(kind.soon_after) != std::string_view::npos;
+}
+
+}  // namespace
+
+void mark_as_output(int file, const OutputKind& kind) {
+  const std::string mark = mark_for(file, kind, start_of(file));
+  fsetxattr(file, kMarkAttribute, mark.data(), mark.size(), 0);
+}
+
+bool is_output_of_kind(const std::string& path, const OutputKind& kind) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return false;
+  const std::string start = start_of(file);
+  const bool is_own = begins_as(start, kind) || stored_mark(file) == mark_for(file, kind, start);
+  close(file);
+  return is_own;
+}
+
+}  // namespace opscope::base

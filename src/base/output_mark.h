@@ -1,0 +1,20 @@
+// How opscope knows a file as its own output.
+//
+// Many of its formats belong to other tools, and have no room for a signature. So each file gets an extended attribute
+// that holds its kind, size and digest. A file that has been edited since no longer matches its mark, and is the
+// user's.
+#pragma once
+
+#include <string>
+
+#include "base/output_kinds.h"
+
+namespace opscope::base {
+
+// After the last write, to a file that is open for reading too. Does nothing on a file system that has no such
+// attributes.
+void mark_as_output(int file, const OutputKind& kind);
+
+bool is_output_of_kind(const std::string& path, const OutputKind& kind);
+
+}  // namespace opscope::base

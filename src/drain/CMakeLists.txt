@@ -1,0 +1,2 @@
+# The recorder compiles these sources too, so they throw nothing and need only the C library.
+add_layer(drain opscope_capture)

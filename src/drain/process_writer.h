@@ -1,0 +1,54 @@
+// Turns one process's records into chunks.
+#pragma once
+
+#include <functional>
+
+#include "capture/chunk.h"
+#include "drain/block_reader.h"
+#include "drain/usage_meter.h"
+#include "drain/window.h"
+
+namespace opscope::drain {
+
+// What the processes of a region share in the writer.
+struct ChunkSink {
+  BlockReader blocks;
+  std::function<void(capture::Bytes)> append;
+  capture::ChunkBuilder chunk = {};
+};
+
+class ProcessWriter {
+ public:
+  ProcessWriter(ProcessSlot& slot, uint32_t slot_index, ChunkSink& sink);
+
+  // Writes what the process has recorded since the last call, and answers those who wait for that.
+  void flush();
+
+  const ProcessSetup& setup() const { return setup_; }
+  Window& window() { return window_; }
+  // False if that cannot be told.
+  bool process_is_gone() const;
+
+ private:
+  void announce_start();
+  void write_records(bool ending, bool closing);
+  void add_notes(uint32_t segment);
+  void add_piece(const capture::Piece& piece, uint32_t segment);
+  void open_chunk(uint32_t segment, bool is_last);
+  void write_chunk();
+
+  ProcessSlot& slot_;
+  uint32_t slot_index_;
+  ChunkSink& sink_;
+  ProcessSetup setup_;
+  Window window_;
+  std::optional<UsageMeter> usage_;
+  std::vector<std::pair<std::string_view, std::string>> machine_;
+  capture::ChunkInfo info_;
+  int64_t segment_start_ns_ = monotonic_ns();
+  size_t segment_bytes_ = 0;
+  uint32_t segments_described_ = 0;
+  std::array<uint32_t, kMaxNotes> segments_with_note_{};
+};
+
+}  // namespace opscope::drain

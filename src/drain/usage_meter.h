@@ -1,0 +1,32 @@
+// A recorded process's CPU time, page faults, preemptions and peak memory.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "capture/chunk_records.h"
+
+namespace opscope::drain {
+
+class UsageMeter {
+ public:
+  explicit UsageMeter(pid_t pid);
+
+  // Nothing once the process is gone. Unless `is_last`, the count of preemptions may lag by a second or so.
+  std::optional<capture::Usage> read(bool is_last);
+
+ private:
+  void count_preemptions();
+
+  pid_t pid_;
+  std::string folder_;
+  // The kernel shows other processes these only by thread, and forgets a thread that has ended.
+  std::map<std::string, uint64_t> preemptions_by_thread_;
+  uint64_t preemptions_ = 0;
+  int64_t next_count_ns_ = 0;
+};
+
+}  // namespace opscope::drain

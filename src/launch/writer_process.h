@@ -1,0 +1,35 @@
+// The process that drains the recorders of a command into its capture.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "drain/capture_output.h"
+#include "drain/region.h"
+
+namespace opscope::launch {
+
+// It lives in a session of its own, and for as long as any process of the command does. So recording goes on if this
+// process is killed, and after the command has left a server running in the background.
+class WriterProcess {
+ public:
+  // `capture_path` is the value of `kOutputVariable`. Call it before starting any thread.
+  WriterProcess(const std::string& capture_path, drain::CaptureOutput& output, std::string_view more_settings);
+  // Returns once all that has been recorded so far is in the capture.
+  ~WriterProcess();
+  WriterProcess(const WriterProcess&) = delete;
+  WriterProcess& operator=(const WriterProcess&) = delete;
+
+  // For `kRegionVariable`. Empty if the system would not allow it, so that each recorder must write by itself.
+  const std::string& region_address() const { return region_address_; }
+
+ private:
+  drain::Region* region_ = nullptr;
+  std::string region_address_;
+  pid_t pid_ = -1;
+  int hold_on_region_ = -1;
+  int answers_ = -1;
+};
+
+}  // namespace opscope::launch

@@ -1,0 +1,30 @@
+// This process's place in a region, and what it asks of the writer through it.
+#pragma once
+
+#include <optional>
+
+#include "drain/region.h"
+
+namespace opscope::record {
+
+// Maps the region of the launcher that records into this capture. Null if there is none within reach.
+drain::Region* join_launchers_region(std::string_view capture_path);
+// For the handler that runs in a forked child, which may be the first of a new PID namespace.
+void check_pid_namespace_after_fork();
+
+struct RegionLink {
+  // Takes a free slot and opens its gate if the window allows. Nothing if all slots are taken.
+  static std::optional<RegionLink> claim(drain::Region& region, drain::ProcessSetup setup);
+
+  // Waits a short time at most. Safe in a signal handler.
+  void flush_and_wait() const;
+
+  drain::Region* region;
+  drain::ProcessSlot* slot;
+  uint32_t slot_index;
+};
+
+// From the variables that the launcher or the user has set.
+drain::ProcessSetup configured_setup();
+
+}  // namespace opscope::record

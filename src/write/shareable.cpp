@@ -1,0 +1,65 @@
+#include "write/shareable.h"
+
+#include "tensor/half.h"
+
+namespace opscope::write {
+namespace {
+
+void forget_range(model::Values& values) {
+  values.least = INFINITY;
+  values.most = -INFINITY;
+}
+
+// All that is kept of a peak is whether it overflows fp16, and by what power of two.
+void blur(double& peak) { peak = peak > tensor::kLargestHalf ? std::exp2(std::ceil(std::log2(peak))) : 0; }
+
+void forget_values(model::Trace& trace) {
+  model::Experiments& found = trace.experiments;
+  for (model::MeasuredNode& node : found.nodes) {
+    forget_range(node.values);
+    blur(node.largest_activation);
+    blur(node.largest_result);
+  }
+  for (model::RoutedWeight& weight : found.weights) {
+    blur(weight.largest_activation);
+    blur(weight.largest_result);
+  }
+  for (model::NodeResult& result : found.early_results) forget_range(result.values);
+  if (found.first_fault) forget_range(found.first_fault->values);
+  for (model::FaultInput& input : found.fault_inputs) {
+    if (input.values) forget_range(*input.values);
+  }
+  if (found.nodes.empty() && found.weights.empty()) return;
+  trace.run.add_note(
+      "values-left-out",
+      "The tensors' ranges are left out, since they reveal the run's text. `opscope report` shows them.");
+}
+
+}  // namespace
+
+void make_shareable(model::Trace& trace, const privacy::Identity& identity) {
+  const auto clean_word = [&](std::string& word) { word = identity.scrub(privacy::without_folders(word)); };
+  const auto cleaned_text = [&](const std::string& text) {
+    return identity.scrub(privacy::without_folders_of_files(text));
+  };
+  model::Run& run = trace.run;
+  std::ranges::for_each(run.command, clean_word);
+  for (model::Process& process : run.processes) {
+    std::ranges::for_each(process.command, clean_word);
+    std::ranges::for_each(process.variables, clean_word);
+  }
+  for (model::Device& device : run.devices) {
+    if (device.backend.starts_with("RPC")) device.description = "RPC server";
+    device.backend = cleaned_text(device.backend);
+  }
+  for (model::Note& note : run.notes) note.text = cleaned_text(note.text);
+  for (model::Warning& warning : trace.imported.warnings) warning.text = cleaned_text(warning.text);
+  for (model::LoggedStage& stage : trace.imported.stages) stage.settings = cleaned_text(stage.settings);
+  for (auto& [name, value] : trace.imported.settings) value = cleaned_text(value);
+  for (model::Context& context : trace.contexts) context.model = cleaned_text(context.model);
+  for (model::SavedFile& file : trace.experiments.files) clean_word(file.path);
+  trace.strings.rewrite(cleaned_text);
+  forget_values(trace);
+}
+
+}  // namespace opscope::write
