@@ -41,6 +41,18 @@ class Driver:
 
     def __init__(self, group: int, commands: IO[str], answers: IO[str]) -> None:
         self._group, self._commands, self._answers = group, commands, answers
+        self._groups = [group]
+
+    def include_writer(self) -> None:
+        """After a first answer. Under `opscope run`, the writer process has a group of its own."""
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with contextlib.suppress(OSError):
+                if {"Name:\tcapture-writer", f"PPid:\t{self._group}"} <= set(status.read_text().splitlines()):
+                    self._groups.append(int(status.parent.name))
+
+    def _signal(self, number: int) -> None:
+        for group in self._groups:
+            os.killpg(group, number)
 
     def ask(self, command: str, count: int = 0) -> int:
         """Returns the nanoseconds that it took."""
@@ -62,10 +74,10 @@ class Driver:
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
-        """Between turns it is frozen, or its recorder's thread would write during a rival's time."""
-        os.killpg(self._group, signal.SIGCONT)
+        """Between turns it is frozen, or its writer would work during a rival's time."""
+        self._signal(signal.SIGCONT)
         yield
-        os.killpg(self._group, signal.SIGSTOP)
+        self._signal(signal.SIGSTOP)
 
     def pin(self) -> None:
         """Gives each of the program's own threads a core, and all others the first. Cores differ in speed."""
@@ -73,13 +85,13 @@ class Driver:
         cores = itertools.cycle(rest[::-1] or [first])
         for task in sorted(Path("/proc").glob("[0-9]*/task/*"), key=lambda task: int(task.name)):
             with contextlib.suppress(OSError):
-                if os.getpgid(int(task.name)) == self._group:
+                if os.getpgid(int(task.name)) in self._groups:
                     is_own = (task / "comm").read_text().strip() == "drive_llama"
                     os.sched_setaffinity(int(task.name), [next(cores) if is_own else first])
 
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._group, signal.SIGCONT)
+            self._signal(signal.SIGCONT)
         self._commands.close()
         self._answers.read()
 
@@ -103,6 +115,7 @@ def started(variants: list[Variant]) -> Iterator[dict[str, Driver]]:
         for driver in drivers.values():
             with driver.turn():
                 driver.ask("c")
+                driver.include_writer()
         yield drivers
 
 

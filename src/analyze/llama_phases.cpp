@@ -1,6 +1,7 @@
 #include "analyze/llama_phases.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "analyze/command_line.h"
@@ -60,6 +61,18 @@ void classify_batch(const model::Call& call, const GraphFacts& facts, Step& step
     step.phase = Phase::kDecode;
   } else {
     step.phase = generates ? Phase::kMixed : Phase::kPrefill;
+  }
+}
+
+// Without the batch, all that is known is how many of the tokens give logits. Each that is being generated does, but of
+// a prompt only the last. So where several do and some do not, the sequences of the step just before are going on while
+// a new prompt is read. `after_pause` says that there is no such step.
+void classify_graph(const GraphFacts& facts, bool after_pause, Step& step) {
+  step.tokens = facts.tokens;
+  if (facts.tokens == 1 || (facts.outputs == facts.tokens && facts.tokens <= kMaxDraftTokens)) {
+    step.phase = Phase::kDecode;
+  } else {
+    step.phase = facts.outputs > 1 && facts.outputs < facts.tokens && !after_pause ? Phase::kMixed : Phase::kPrefill;
   }
 }
 
@@ -147,12 +160,15 @@ std::optional<int64_t> tokens_in(const model::Trace& trace, const model::Graph& 
 void assign_llama_phases(const model::Trace& trace, Timeline& timeline) {
   const std::vector<GraphFacts> facts = read_graph_facts(trace, timeline);
   std::vector<std::vector<Step*>> steps_of_context(trace.contexts.size());
+  std::map<uint32_t, int64_t> busy_until_ns;  // by process
   for (size_t i = 0; i < timeline.steps.size(); ++i) {
     Step& step = timeline.steps[i];
     const model::Span& span = trace.spans[step.span];
-    // Bindings may call llama.cpp in a way that no hook sees, which leaves the graph to go by.
+    // Ollama and some bindings call llama.cpp in a way that no hook sees, which leaves the graph to go by.
     if (span.kind != model::SpanKind::kCall) {
-      if (facts[i].tokens > 0) classify_batch({}, facts[i], step);
+      const auto [until, is_first] = busy_until_ns.try_emplace(trace.tracks[span.track].process);
+      const int64_t pause_ns = step.start_ns - std::exchange(until->second, step.end_ns);
+      if (facts[i].tokens > 0) classify_graph(facts[i], is_first || pause_ns > kIdleNs, step);
       continue;
     }
     const model::Call& call = trace.calls[span.subject];

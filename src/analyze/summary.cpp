@@ -121,7 +121,7 @@ std::vector<model::Note> notes_on(const model::Trace& trace) {
             ? model::Note{"no-ggml",
                           "No ggml was seen in use. If it is linked statically and stripped, opscope cannot find it; "
                           "`opscope doctor -- PROGRAM` says whether that is so, and what to do. A command that clears "
-                          "LD_PRELOAD (sudo, env -i, docker, ssh) "
+                          "LD_PRELOAD or changes the user (sudo, env -i, docker, ssh) "
                           "must come before `opscope run`, not after it."}
             : model::Note{"no-graphs",
                           "ggml was loaded but computed no graph. Check the program's own output for an error."});

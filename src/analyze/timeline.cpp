@@ -1,7 +1,9 @@
 #include "analyze/timeline.h"
 
 #include <algorithm>
+#include <map>
 #include <mutex>
+#include <numeric>
 #include <utility>
 
 #include "analyze/llama_phases.h"
@@ -14,9 +16,6 @@ namespace {
 using model::kNone;
 using model::SpanKind;
 
-// A longer silence than this is the program waiting for its user, not work between two graphs.
-constexpr int64_t kIdleNs = 100'000'000;
-
 bool is_interrupted(const model::Trace& trace, const Step& step, int64_t until_ns) {
   if (until_ns - step.end_ns > kIdleNs) return true;
   for (auto mark = std::ranges::lower_bound(trace.marks, step.start_ns, {}, &model::Mark::time_ns);
@@ -26,12 +25,43 @@ bool is_interrupted(const model::Trace& trace, const Step& step, int64_t until_n
   return false;
 }
 
+// For each track, the track of the thread that stands for it.
+//
+// Go, and any pool of workers, moves one line of work from thread to thread. A token's step would then reach to the
+// next token that happens to run on the same thread, across those in between. So the threads of a process count as one
+// if no two of them ever compute a graph at the same time.
+std::vector<uint16_t> merge_threads_that_take_turns(const model::Trace& trace) {
+  std::vector<const model::Span*> graphs;
+  for (const model::Span& span : trace.spans) {
+    if (span.kind == SpanKind::kGraph) graphs.push_back(&span);
+  }
+  std::ranges::sort(graphs, {}, &model::Span::start_ns);
+  struct Turns {
+    const model::Span* latest = nullptr;  // to end
+    bool overlap = false;
+  };
+  std::map<uint32_t, Turns> of_process;
+  for (const model::Span* graph : graphs) {
+    auto& [latest, overlap] = of_process[trace.tracks[graph->track].process];
+    overlap = overlap || (latest && latest->track != graph->track && graph->start_ns < latest->end_ns());
+    if (!latest || graph->end_ns() > latest->end_ns()) latest = graph;
+  }
+  std::vector<uint16_t> merged(trace.tracks.size());
+  std::iota(merged.begin(), merged.end(), uint16_t{0});
+  for (const model::Span* graph : graphs) {
+    const Turns& turns = of_process[trace.tracks[graph->track].process];
+    if (!turns.overlap) merged[graph->track] = turns.latest->track;
+  }
+  return merged;
+}
+
 // The thread that a span belongs to. A copy that ran on a device's queue has left its thread's track.
 std::vector<uint16_t> threads_of_spans(const model::Trace& trace) {
+  const std::vector<uint16_t> merged = merge_threads_that_take_turns(trace);
   std::vector<uint16_t> threads(trace.spans.size());
   for (size_t i = 0; i < threads.size(); ++i) {
     const uint16_t track = trace.spans[i].track;
-    threads[i] = trace.tracks[track].on_device && i > 0 ? threads[i - 1] : track;
+    threads[i] = trace.tracks[track].on_device && i > 0 ? threads[i - 1] : merged[track];
   }
   return threads;
 }

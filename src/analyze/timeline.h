@@ -5,6 +5,9 @@
 
 namespace opscope::analyze {
 
+// A longer silence than this is the program waiting for its user, not work between two graphs.
+constexpr int64_t kIdleNs = 100'000'000;
+
 // The phases that programs mark have values beyond these.
 enum class Phase : uint32_t { kLoad, kWarmup, kDepthFill, kPrefill, kDecode, kMixed, kEncode, kCompute };
 

@@ -74,6 +74,9 @@ std::string Destination::obstacle() const {
   }
   if (S_ISDIR(info.st_mode)) return cannot_write(path, EISDIR);
   if (!is_stream() && !S_ISREG(info.st_mode)) return "cannot write " + path + ": it is a disk or a socket";
+  // A program reads more models than its command names, such as the later parts of a split GGUF file.
+  if (!is_stream() && info.st_size > 0 && is_model_file(path))
+    return "an output would overwrite the model " + path + "; name another file";
   if (!is_stream() && !replaces_anything && info.st_size > 0 && !is_output_of_kind(path, kind)) {
     return path + " exists, and is not opscope's own " + std::string(kind.name) +
            "; name another file, or add --force to replace it";

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "base/digest.h"
 
@@ -44,6 +45,13 @@ bool begins_as(std::string_view start, const OutputKind& kind) {
 void mark_as_output(int file, const OutputKind& kind) {
   const std::string mark = mark_for(file, kind, start_of(file));
   fsetxattr(file, kMarkAttribute, mark.data(), mark.size(), 0);
+}
+
+bool is_model_file(const std::string& path) {
+  std::string start(4, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == "GGUF" || start == "lmgg" || path.ends_with(".safetensors") || path.ends_with(".ckpt") ||
+         path.ends_with(".onnx");
 }
 
 bool is_output_of_kind(const std::string& path, const OutputKind& kind) {

@@ -15,6 +15,9 @@ namespace opscope::base {
 // attributes.
 void mark_as_output(int file, const OutputKind& kind);
 
+// By its first bytes or, for formats that have no signature, by its ending.
+bool is_model_file(const std::string& path);
+
 bool is_output_of_kind(const std::string& path, const OutputKind& kind);
 
 }  // namespace opscope::base

@@ -12,7 +12,7 @@ namespace opscope::bundle {
 
 constexpr int kBundleVersion = 1;
 constexpr const char* kManifestName = "manifest.json";
-inline constexpr std::array kSubfolders = {"data", "programs"};
+inline constexpr std::array<const char*, 2> kSubfolders = {"data", "programs"};
 // Stands in a bundle from when the recorder has created the subfolders until the manifest is there.
 constexpr const char* kUnfinishedMarkName = ".opscope-unfinished";
 constexpr size_t kMaxSteps = 4096;

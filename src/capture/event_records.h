@@ -136,6 +136,7 @@ struct GraphEnd {
 };
 
 // The part of a graph that one backend computes. Its nodes are named at the begin or, for a device, at the end.
+// One that comes after a GraphEnd, with no GraphBegin between them, goes on with the graph that seemed to have ended.
 struct SplitBegin {
   static constexpr Tag kTag = Tag::kSplitBegin;
   Ticks time = 0;

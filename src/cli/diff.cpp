@@ -82,7 +82,7 @@ std::array<DiffSide, 2> run_sides(const DiffFlags& flags) {
                                                       as_lines(cached_roofs())});
     const capture::RunEnd& end = recorded.end;
     if (end.interrupted_by != 0) throw launch::StartError("interrupted", 128 + end.interrupted_by);
-    if (recorded.path.empty()) throw std::runtime_error(recorded.warning);
+    if (!recorded.warning.empty()) throw std::runtime_error(recorded.warning);
     if (end.status != 0 || end.killed_by != 0) {
       throw std::runtime_error(fmt::format("command {} ended with status {}. Its last output:\n{}",
                                            side == 0 ? "A" : "B", end.killed_by ? 128 + end.killed_by : end.status,

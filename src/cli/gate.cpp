@@ -33,7 +33,9 @@ struct GateFlags {
 
 std::vector<tune::Measurement> read_logs(const std::vector<std::string>& paths, const flags::GateSpec& gate) {
   std::vector<tune::Measurement> runs;
-  for (const std::string& path : paths) runs.push_back(tune::measure_file(path, gate));
+  const privacy::Redactor redactor;
+  for (const std::string& path : paths)
+    runs.emplace_back(tune::measure_file(path, gate)).name = redactor.with_home_as_tilde(path);
   if (gate.output.empty()) return runs;
   // Of existing runs, only the last one's output is still there.
   const std::optional<tune::Output> reference =
@@ -55,7 +57,8 @@ Repeats parse_repeats(const GateFlags& options) {
 }
 
 std::vector<tune::Measurement> run_repeatedly(flags::Launch launch, Repeats repeats, const tune::RunSettings& settings,
-                                              const flags::GateSpec& gate, const flags::Registry& registry) {
+                                              const flags::Preset& preset, const flags::Registry& registry) {
+  const flags::GateSpec& gate = preset.gate;
   const auto [count, warmups] = repeats;
   if (!settings.keep.empty()) tune::open_kept_folder(settings.keep);
   const flags::Disclosure disclosure(registry);
@@ -72,6 +75,9 @@ std::vector<tune::Measurement> run_repeatedly(flags::Launch launch, Repeats repe
     launch = bench.translate(launch, gate.bench.empty() ? flags::Words{"-r", "1"} : gate.bench, for_prompts);
     tell("measuring with " + flags::shell_words(disclosure.command(launch.command)));
   }
+  // Only now, since llama-bench needs no server's key, and a repository's CI has none.
+  require_private_values(preset, launch);
+  if (at_full_context) require_private_values(preset, *at_full_context);
   int64_t timeout_ns = kLeastTimeoutNs;
   bool records = false;
   for (const flags::Limit& limit : gate.limits) {
@@ -136,7 +142,7 @@ int run_gate(const GateFlags& options) {
   }
 
   const std::vector<tune::Measurement> runs =
-      logs.empty() ? run_repeatedly(launch, repeats, settings, gate, registry) : read_logs(logs, gate);
+      logs.empty() ? run_repeatedly(launch, repeats, settings, preset, registry) : read_logs(logs, gate);
   const tune::Verdict verdict = tune::judge(runs, gate);
   analyze::Report report = tune::gate_report(preset.name, runs, verdict);
   if (gate.limits.empty())

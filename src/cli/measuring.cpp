@@ -67,6 +67,7 @@ tune::RunSettings MeasuringFlags::parse_settings() const {
 
 flags::Launch MeasuringFlags::launch_of(const flags::Preset& preset, const flags::Registry& registry) const {
   flags::Launch launch = prepare_launch(preset, command, prefix.empty(), registry);
+  if (launch.command[0] == flags::kMissingValue) require_private_values(preset, launch);
   if (prefix.empty() && !launch.variables.contains("PATH")) launch::check_program(launch.command[0]);
   return launch;
 }

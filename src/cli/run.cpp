@@ -51,7 +51,8 @@ void write_profile(const base::Destination& destination, const std::string& capt
 void present(const RunFlags& flags, const launch::Recorded& recorded) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  if (recorded.path.empty()) return tell(recorded.warning);
+  if (!recorded.warning.empty()) tell(recorded.warning);
+  if (recorded.path.empty()) return;
   if (flags.profile_destination) write_profile(*flags.profile_destination, recorded.path);
   if (flags.quiet) return;
   try {

@@ -44,6 +44,7 @@ int run_tune(const TuneFlags& options) {
   const double budget_seconds = static_cast<double>(parse_time_ns("--budget", options.budget)) / 1e9;
   if (budget_seconds == 0) throw std::runtime_error("--budget must be more than 0");
   const flags::Launch launch = options.measuring.launch_of(start, registry);
+  require_private_values(start, launch);
   const auto chosen = side_output("-o", options.output, base::output::kPreset);
   const auto show = [&](const std::string& line) {
     if (!options.quiet || line.starts_with("warning")) tell(line);

@@ -37,6 +37,14 @@ void warn_of(const flags::Problems& problems, const flags::Words& read_by_opscop
   }
 }
 
+void require_private_values(const flags::Preset& preset, const flags::Launch& launch) {
+  const auto is_missing = [](const std::string& word) { return word == flags::kMissingValue; };
+  if (!preset.why_incomplete.empty() &&
+      (std::ranges::any_of(launch.command, is_missing) || is_missing(preset.gate.output) ||
+       std::ranges::any_of(launch.variables, is_missing, &flags::Variables::value_type::second)))
+    throw std::runtime_error(preset.why_incomplete);
+}
+
 flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std::string>& command, bool is_local,
                              const flags::Registry& registry, const flags::Words& read_by_opscope) {
   flags::Words overridden;
@@ -46,11 +54,6 @@ flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std:
                                  ? "name a program after `--`"
                                  : fmt::format("the preset {} holds no command; give one after `--`", preset.name));
   }
-  const auto is_missing = [](const std::string& word) { return word == flags::kMissingValue; };
-  if (!preset.why_incomplete.empty() &&
-      (std::ranges::any_of(launch.command, is_missing) || is_missing(preset.gate.output) ||
-       std::ranges::any_of(launch.variables, is_missing, &flags::Variables::value_type::second)))
-    throw std::runtime_error(preset.why_incomplete);
   add_inputs_of(preset);
   for (const std::string& words : overridden) tell(fmt::format("the command overrides the preset's {}", words));
   const flags::Variables inherited = is_local ? flags::process_environment() : flags::Variables();
@@ -58,7 +61,11 @@ flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std:
   for (const std::string& name : launch.unset) {
     if (inherited.contains(name)) tell(fmt::format("{} is removed from the program's environment", name));
   }
-  warn_of(flags::check_launch(launch, preset.places, is_local, registry), read_by_opscope);
+  flags::Problems problems = flags::check_launch(launch, preset.places, is_local, registry);
+  // What stands in for a missing private value is valid for no flag.
+  if (!preset.why_incomplete.empty())
+    std::erase_if(problems, [](const flags::Problem& problem) { return problem.id == "bad-value"; });
+  warn_of(problems, read_by_opscope);
   return launch;
 }
 
@@ -76,7 +83,9 @@ bool RunPreset::apply(std::vector<std::string>& command, const flags::Words& rea
     warn_of(flags::check_launch(launch, {}, true, registry), read_by_opscope);
   } else {
     // A printed line may be meant for any machine.
-    launch = prepare_launch(flags::load_preset(preset_, registry), command, !only_print_, registry, read_by_opscope);
+    const flags::Preset preset = flags::load_preset(preset_, registry);
+    launch = prepare_launch(preset, command, !only_print_, registry, read_by_opscope);
+    require_private_values(preset, launch);
     command = launch.command;
     for (const std::string& name : launch.unset) unsetenv(name.c_str());
     for (const auto& [name, value] : launch.variables) setenv(name.c_str(), value.c_str(), 1);

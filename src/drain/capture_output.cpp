@@ -47,9 +47,23 @@ bool CaptureOutput::is_still_open() const {
   return file_ >= 0 && fstat(file_, &info) == 0 && info.st_dev == opened_.st_dev && info.st_ino == opened_.st_ino;
 }
 
+bool CaptureOutput::is_replaced() const {
+  struct stat info {};
+  return opened_.st_ino != 0 && stat(path_.c_str(), &info) == 0 &&
+         (info.st_dev != opened_.st_dev || info.st_ino != opened_.st_ino);
+}
+
+void CaptureOutput::accept_last_replacement() {
+  may_be_replaced_ = true;
+  close();
+  open();
+  may_be_replaced_ = false;
+}
+
 int CaptureOutput::open() {
   if (is_still_open()) return 0;
   if (holds_something_else(path_)) return EEXIST;
+  if (!may_be_replaced_ && is_replaced()) return ESTALE;
   // O_NONBLOCK, because opening a pipe that nobody reads would wait for ever.
   file_ = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, mode_);
   if (file_ < 0) return errno;
@@ -86,8 +100,10 @@ bool CaptureOutput::is_locked() {
 }
 
 std::string CaptureOutput::explain(int error) const {
-  return "cannot write " + path_ + " (" + (error == EEXIST ? "it is not a capture" : std::strerror(error)) +
-         "); recording stops here and the program runs on";
+  const char* cause = error == EEXIST   ? "it is not a capture"
+                      : error == ESTALE ? "another capture has taken its place"
+                                        : std::strerror(error);
+  return "cannot write " + path_ + " (" + cause + "); recording stops here and the program runs on";
 }
 
 }  // namespace opscope::drain

@@ -19,11 +19,17 @@ class CaptureOutput {
   CaptureOutput(const CaptureOutput&) = delete;
   CaptureOutput& operator=(const CaptureOutput&) = delete;
 
-  // These return 0 or an errno. EEXIST means that the file holds something other than a capture.
+  // These return 0 or an errno. EEXIST means that the file holds something other than a capture, and ESTALE that it is
+  // no longer this run's.
   int open();
   int append(capture::Bytes bytes);
   void close();
   int descriptor() const { return file_; }
+
+  // Whether the path leads to another file than the one that was last opened.
+  bool is_replaced() const;
+  // Goes on in the file that is at the path now, and in no later one.
+  void accept_last_replacement();
 
   // Whether another process holds a write lock on the file, as `opscope attach` does for as long as it records.
   bool is_locked();

@@ -18,7 +18,7 @@ constexpr uint32_t kNotesLane = kMaxLanes;
 
 ProcessWriter::ProcessWriter(ProcessSlot& slot, uint32_t slot_index, ChunkSink& sink)
     : slot_(slot), slot_index_(slot_index), sink_(sink), setup_(slot.setup), window_(setup_, slot.gate) {
-  const pid_t pid = setup_.shares_pids_with_writer ? static_cast<pid_t>(setup_.pid) : 0;
+  const auto pid = static_cast<pid_t>(setup_.pid_for_writer);
   if (pid > 0) usage_.emplace(pid);
   machine_ = describe_machine(pid);
   info_.pid = setup_.pid;
@@ -28,7 +28,7 @@ ProcessWriter::ProcessWriter(ProcessSlot& slot, uint32_t slot_index, ChunkSink& 
 }
 
 bool ProcessWriter::process_is_gone() const {
-  return usage_ && kill(static_cast<pid_t>(setup_.pid), 0) != 0 && errno == ESRCH;
+  return usage_ && kill(static_cast<pid_t>(setup_.pid_for_writer), 0) != 0 && errno == ESRCH;
 }
 
 void ProcessWriter::flush() {

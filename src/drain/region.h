@@ -1,9 +1,10 @@
 // The memory through which recorded processes talk to the writer.
 //
-// `opscope run` makes one region for a whole command. Each process maps it when the recorder is loaded, before the
-// program can confine itself, and forked children inherit the mapping. From then on a process needs no file, descriptor
-// or thread in order to record, and what it has recorded survives its death. A recorder with no launcher keeps a region
-// of its own, and runs the writer as a thread. Either way the region starts as zeroed memory and holds no pointers.
+// `opscope run` makes one region for a whole command. Each process maps its head when the recorder is loaded, before
+// the program can confine itself, and the rest once it loads ggml. Forked children inherit the mapping. From then on a
+// process needs no file, descriptor or thread in order to record, and what it has recorded survives its death. A
+// recorder with no launcher keeps a region of its own, and runs the writer as a thread. Either way the region starts as
+// zeroed memory and holds no pointers.
 #pragma once
 
 #include <algorithm>
@@ -49,7 +50,7 @@ struct alignas(64) Gate {
 // What a process says of itself when it starts to record. All times are on CLOCK_MONOTONIC.
 struct ProcessSetup {
   uint32_t pid;
-  bool shares_pids_with_writer;  // false in another PID namespace
+  uint32_t pid_for_writer;  // differs in another PID namespace; 0 if it could not be told
   TickClock clock;
   int64_t segment_length_ns;
   int64_t window_from_ns;

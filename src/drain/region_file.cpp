@@ -26,11 +26,16 @@ int create_region_file() {
   return -1;
 }
 
-Region* map_region(int file) {
-  void* memory = mmap(nullptr, sizeof(Region), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+Region* map_region(int file, size_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (memory == MAP_FAILED) return nullptr;
-  madvise(memory, sizeof(Region), MADV_DONTDUMP);
+  madvise(memory, bytes, MADV_DONTDUMP);
   return static_cast<Region*>(memory);
+}
+
+Region* extend_to_whole_region(Region* head) {
+  void* memory = mremap(head, kRegionHeadBytes, sizeof(Region), MREMAP_MAYMOVE);
+  return memory == MAP_FAILED ? nullptr : static_cast<Region*>(memory);
 }
 
 std::string region_address(int file, pid_t holder) {
@@ -39,15 +44,19 @@ std::string region_address(int file, pid_t holder) {
   return std::to_string(info.st_ino) + ":/proc/" + std::to_string(holder) + "/fd/" + std::to_string(file);
 }
 
-int open_region_as_user(const char* address) {
+const char* path_of_region(const char* address) {
   char* rest = nullptr;
   const uint64_t inode = std::strtoull(address, &rest, 10);
-  if (*rest != ':') return -1;
-  const char* path = rest + 1;
   // In another PID namespace, or once the writer has ended, the path may lead to a stranger's file or terminal.
   struct stat info {};
-  if (stat(path, &info) != 0 || !S_ISREG(info.st_mode) || info.st_ino != inode || info.st_size != sizeof(Region))
-    return -1;
+  const bool is_region = *rest == ':' && stat(rest + 1, &info) == 0 && S_ISREG(info.st_mode) && info.st_ino == inode &&
+                         info.st_size == sizeof(Region);
+  return is_region ? rest + 1 : nullptr;
+}
+
+int open_region_as_user(const char* address) {
+  const char* path = path_of_region(address);
+  if (!path) return -1;
   const int file = open(path, O_RDWR | O_CLOEXEC);
   if (file < 0 || lock_region(file, F_RDLCK)) return file;
   close(file);

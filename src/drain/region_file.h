@@ -8,6 +8,7 @@
 
 #include <sys/types.h>
 
+#include <cstddef>
 #include <string>
 
 #include "drain/region.h"
@@ -16,11 +17,16 @@ namespace opscope::drain {
 
 // Returns the descriptor of a new region, or -1.
 int create_region_file();
-// Null on failure.
-Region* map_region(int file);
+// As far as `capture_path`.
+constexpr size_t kRegionHeadBytes = offsetof(Region, more_settings);
+// Both return null on failure. Extending a mapping of the head needs no descriptor, and may move it.
+Region* map_region(int file, size_t bytes);
+Region* extend_to_whole_region(Region* head);
 
 // For `kRegionVariable`: the place at which the process `holder` has that descriptor open.
 std::string region_address(int file, pid_t holder);
+// The path in an address, if that is a region's as this process sees it; else null.
+const char* path_of_region(const char* address);
 // Returns a descriptor that counts as a user of the region, or -1 if the address leads to no region that has a writer.
 int open_region_as_user(const char* address);
 

@@ -37,9 +37,9 @@ void Writer::take_up(uint32_t slot_index) {
   processes_[slot_index] = std::make_unique<ProcessWriter>(region_.slots[slot_index], slot_index, sink_);
   // Of two slots with one pid, the older is that of a program which has since called exec.
   const ProcessSetup mine = processes_[slot_index]->setup();
-  for (uint32_t index = 0; index < kMaxProcesses && mine.shares_pids_with_writer; ++index) {
+  for (uint32_t index = 0; index < kMaxProcesses && mine.pid_for_writer != 0; ++index) {
     const ProcessSetup* other = index != slot_index && processes_[index] ? &processes_[index]->setup() : nullptr;
-    if (!other || !other->shares_pids_with_writer || other->pid != mine.pid) continue;
+    if (!other || other->pid_for_writer != mine.pid_for_writer) continue;
     return retire(other->clock.origin_ns() < mine.clock.origin_ns() ? index : slot_index);
   }
 }

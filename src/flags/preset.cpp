@@ -146,9 +146,8 @@ class Loader {
       const TomlValue values = parse_toml(text_of(private_path_), private_path_);
       if (const TomlValue* value = values.find(name)) return value->text();
     }
-    if (preset_.why_incomplete.empty())
-      preset_.why_incomplete = fmt::format(R"({}: this private value is missing; put a line {} = "..." in {})",
-                                           word.place, name, private_path_);
+    preset_.why_incomplete += fmt::format(R"({}{}: this private value is missing; put a line {} = "..." in {})",
+                                          preset_.why_incomplete.empty() ? "" : "\n", word.place, name, private_path_);
     return std::string(kMissingValue);
   }
 

@@ -16,6 +16,8 @@
 #include "capture/control.h"
 #include "launch/borrowed_thread.h"
 #include "launch/capture_file.h"
+#include "launch/helper_process.h"
+#include "launch/system_call_filters.h"
 
 namespace opscope::launch {
 namespace {
@@ -25,7 +27,7 @@ using capture::Refusal;
 using capture::Request;
 using Clock = std::chrono::steady_clock;
 
-// To die while a thread is borrowed would take the program along.
+// These end the recording, and not this process.
 class HeldSignals {
  public:
   HeldSignals() {
@@ -102,7 +104,7 @@ bool patch_entries(pid_t pid, BorrowedThread& thread, uint64_t control) {
   return check(thread.call(control, static_cast<uint64_t>(Request::kPatchEntries), list, addresses.size())) != 0;
 }
 
-void start_recorder(const AttachRequest& request, const std::function<std::string()>& create_capture) {
+void start_recorder(const AttachRequest& request, const std::function<std::string()>& create_capture) try {
   constexpr int kAttempts = 5;
   const std::vector<Mapping> mappings = mappings_of(request.pid);
   if (mappings.empty()) throw std::runtime_error(why_forbidden(request.pid));
@@ -110,6 +112,7 @@ void start_recorder(const AttachRequest& request, const std::function<std::strin
     throw std::runtime_error(
         "it is fully static, or its C library has been replaced since it started; start it with `opscope run` instead");
   }
+  check_system_call_filters(request.pid);
   std::optional<BorrowedThread> thread(std::in_place, request.pid, mappings);
   const uint64_t control = load_recorder(request.pid, mappings, *thread);
   const auto ask = [&](Request what, uint64_t data, uint64_t count) {
@@ -129,6 +132,9 @@ void start_recorder(const AttachRequest& request, const std::function<std::strin
     if (thread) ask(Request::kWithdraw, 0, 0);
     throw;
   }
+} catch (const std::system_error& error) {
+  throw std::runtime_error(error.code() == std::errc::operation_not_permitted ? why_forbidden(request.pid)
+                                                                              : error.what());
 }
 
 // A process that is ending gives up its memory first, and then lingers until its parent has asked how it ended.
@@ -173,12 +179,10 @@ Attached attach(const AttachRequest& request) {
     if (!is_alive(request.pid)) throw std::runtime_error("there is no such process");
     if (status_of(request.pid, "State").starts_with('T'))
       throw std::runtime_error("it is stopped; let it go on with `kill -CONT`");
-    start_recorder(request,
-                   [&] { return hand_over(file.emplace(request.output, status_of(request.pid, "Name")), request); });
-  } catch (const std::system_error& error) {
-    const bool forbidden = error.code() == std::errc::operation_not_permitted;
-    throw std::runtime_error(
-        fmt::format("cannot attach to {}: {}", request.pid, forbidden ? why_forbidden(request.pid) : error.what()));
+    // If its tracer died while a thread was borrowed, the program would crash.
+    run_in_helper(
+        "attach-helper", [&](const auto& create_capture) { start_recorder(request, create_capture); },
+        [&] { return hand_over(file.emplace(request.output, status_of(request.pid, "Name")), request); });
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format("cannot attach to {}: {}", request.pid, error.what()));
   }

@@ -112,16 +112,17 @@ Recorded record(RecordingRequest request) {
   if (request.experiments.empty()) enable_vulkan_layer(child, recorder);
   set_window(request);
   drain::CaptureOutput output(path, request.output.kind.is_private ? 0600 : 0666, request.keep_ns.has_value());
-  std::optional<WriterProcess> writer(std::in_place, path, output, request.more_settings);
-  child.variables[capture::kRegionVariable] = writer->region_address();
+  WriterProcess writer({path, request.more_settings, request.keep_ns}, output);
+  child.variables[capture::kRegionVariable] = writer.region_address();
   std::optional<Trimmer> trimmer;
   if (request.keep_ns) trimmer.emplace(file.path(), *request.keep_ns);
   const capture::RunEnd end = run_to_end(child);
-  writer.reset();
+  const bool is_whole = writer.finish();
   trimmer.reset();
   if (request.keep_ns) file.reopen();
   file.append([&](capture::ChunkBuilder& chunk) { chunk.add(end); });
-  return {file.path(), "", end};
+  return {file.path(), is_whole ? "" : "the process capture-writer was killed, so nothing after that was recorded",
+          end};
 }
 
 void append_roofs(const std::string& path, const std::vector<std::string>& roofs) {

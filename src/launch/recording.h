@@ -23,7 +23,7 @@ struct RecordingRequest {
 
 struct Recorded {
   std::string path;     // empty if the disk was too full to record at all
-  std::string warning;  // why, if so
+  std::string warning;  // why, or what else has cut the recording short
   capture::RunEnd end;
 };
 

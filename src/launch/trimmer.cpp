@@ -20,8 +20,6 @@ using namespace capture;
 
 // A chunk holds what happened in at most this long before it was written.
 constexpr int64_t kChunkAgeNs = 250'000'000;
-// So that the file is not copied over and over for little gain.
-constexpr double kShareWorthCopying = 0.25;
 
 struct Chunk {
   Bytes bytes;
@@ -117,6 +115,8 @@ void trim_capture(const std::string& path, int64_t keep_ns, double least_share) 
 
 int64_t segment_ms_for(int64_t keep_ns) { return std::clamp<int64_t>(keep_ns / 4'000'000, 250, 30'000); }
 
+int64_t trim_period_ms_for(int64_t keep_ns) { return std::max(segment_ms_for(keep_ns), keep_ns / 8'000'000); }
+
 Trimmer::Trimmer(std::string path, int64_t keep_ns) : path_(std::move(path)), keep_ns_(keep_ns) {
   // The signals that are meant for the program must reach the thread that relays them.
   sigset_t all;
@@ -124,7 +124,7 @@ Trimmer::Trimmer(std::string path, int64_t keep_ns) : path_(std::move(path)), ke
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   thread_ = std::thread([this] {
-    const std::chrono::milliseconds period(std::max(segment_ms_for(keep_ns_), keep_ns_ / 8'000'000));
+    const std::chrono::milliseconds period(trim_period_ms_for(keep_ns_));
     std::unique_lock lock(mutex_);
     while (!wake_.wait_for(lock, period, [&] { return stopping_; })) trim_capture(path_, keep_ns_, kShareWorthCopying);
     trim_capture(path_, keep_ns_, 0);

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 
 #include "drain/capture_output.h"
@@ -10,19 +11,26 @@
 
 namespace opscope::launch {
 
+struct WriterSetup {
+  std::string capture_path;  // the value of `kOutputVariable`
+  std::string more_settings;
+  std::optional<int64_t> keep_ns;
+};
+
 // It lives in a session of its own, and for as long as any process of the command does. So recording goes on if this
 // process is killed, and after the command has left a server running in the background.
 class WriterProcess {
  public:
-  // `capture_path` is the value of `kOutputVariable`. Call it before starting any thread.
-  WriterProcess(const std::string& capture_path, drain::CaptureOutput& output, std::string_view more_settings);
-  // Returns once all that has been recorded so far is in the capture.
+  // Call it before starting any thread.
+  WriterProcess(const WriterSetup& setup, drain::CaptureOutput& output);
   ~WriterProcess();
   WriterProcess(const WriterProcess&) = delete;
   WriterProcess& operator=(const WriterProcess&) = delete;
 
   // For `kRegionVariable`. Empty if the system would not allow it, so that each recorder must write by itself.
   const std::string& region_address() const { return region_address_; }
+  // Returns once all that has been recorded so far is in the capture, or false if the writer has been killed.
+  bool finish();
 
  private:
   drain::Region* region_ = nullptr;

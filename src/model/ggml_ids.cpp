@@ -93,8 +93,7 @@ std::optional<Version> parse_version(std::string_view text) {
   Version version{};
   int end = 0;
   const std::string whole(text);
-  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): four digits cannot overflow
-  const int fields =
+  const int fields =  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): four digits cannot overflow
       std::sscanf(whole.c_str(), "%4d.%4d%n.%4d%n", version.data(), &version[1], &end, &version[2], &end);
   return fields >= 2 && !std::isdigit(static_cast<unsigned char>(whole[static_cast<size_t>(end)]))
              ? std::optional(version)

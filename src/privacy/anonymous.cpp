@@ -21,7 +21,8 @@ void replace_whole(std::string& text, std::string_view secret, std::string_view 
   if (secret.empty()) return;
   for (size_t at = text.find(secret); at != std::string::npos; at = text.find(secret, at + 1)) {
     const bool starts_word = !is_word_character(text, at - 1) || (secret[0] == '/' && follows_option(text, at));
-    if (!starts_word || is_word_character(text, at + secret.size())) continue;
+    const bool is_namespace = text.compare(at + secret.size(), 2, "::") == 0;
+    if (!starts_word || is_word_character(text, at + secret.size()) || is_namespace) continue;
     text.replace(at, secret.size(), mask);
     at += mask.size() - 1;
   }
@@ -85,6 +86,13 @@ std::string without_folders(std::string_view word) {
   return text;
 }
 
+std::string without_folders_of_words(std::string text) {
+  for (size_t at = 0; (at = text.find('/', at)) != std::string::npos; ++at) {
+    if (at == 0 || text[at - 1] == ' ') text.erase(at, text.rfind('/', text.find(' ', at)) + 1 - at);
+  }
+  return text;
+}
+
 std::string without_folders_of_files(std::string_view text) {
   constexpr std::string_view kBoundaries = " \t\n\"'`=,;<>[]";
   std::string kept;
@@ -102,9 +110,11 @@ std::string Identity::scrub(std::string text) const {
   replace_whole(text, std::string_view(home).substr(0, home.find_last_not_of('/') + 1), "~");
   for (const std::string_view parent : {"/home/", "/users/", "\\users\\"}) replace_homes_under(text, parent);
   replace_rpc_hosts(text);
-  if (host == "localhost") return text;
-  replace_whole(text, host, "<host>");
-  if (host.find('.') != std::string::npos) replace_whole(text, host.substr(0, host.find('.')), "<host>");
+  // These names tell nobody which machine it is, and to replace them would spoil those of programs and tensors.
+  constexpr std::string_view kCommonWords = "localhost llama ollama whisper sd ggml cpu gpu cuda server main model";
+  const std::string short_name = host.substr(0, host.find('.'));
+  if (short_name != host) replace_whole(text, host, "<host>");
+  if (!is_listed(short_name, kCommonWords)) replace_whole(text, short_name, "<host>");
   return text;
 }
 

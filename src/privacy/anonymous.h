@@ -19,6 +19,9 @@ struct Identity {
 // For a word that is a path or a list of them, perhaps after `name=`: `--lora=../a.gguf` becomes `--lora=a.gguf`.
 std::string without_folders(std::string_view word);
 
+// For a text in which any word that starts with a slash is a path, such as a thread's name.
+std::string without_folders_of_words(std::string text);
+
 // For any text. It spares what only looks like a path, such as the ONNX node `/encoder/layer.0/MatMul`, by asking for
 // the ending of a file.
 std::string without_folders_of_files(std::string_view text);

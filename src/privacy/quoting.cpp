@@ -34,6 +34,16 @@ bool holds_folder(std::string_view word) {
          (word.starts_with('/') && word.find('/', 1) != std::string_view::npos);
 }
 
+// An IPv4 address, or a name with dots and a port: `10.1.2.3`, `box.example:50052`.
+bool is_network_address(std::string_view word) {
+  word.remove_prefix(std::min(word.size(), word.find_first_not_of("'\"([")));
+  word = word.substr(0, word.find_last_not_of("'\")],.:;") + 1);
+  const std::string_view host = word.substr(0, word.find(':'));
+  const long dots = std::ranges::count(host, '.');
+  const bool has_port = host.size() < word.size() && is_numeric(word.substr(host.size() + 1));
+  return is_numeric(host) ? dots == 3 : dots >= 2 && has_port;
+}
+
 // A phrase in quotes counts as one word.
 std::string_view first_word(std::string_view text) {
   const size_t end = text.find(' ');
@@ -64,14 +74,22 @@ class LineReader {
       return std::string(expected == Expected::kPrivateValue ? kRedacted : "");
     }
     if (expected == Expected::kUnknownValue) return without_folders(redactor().value("", "-", word));
+    if (expected == Expected::kRestOfPath && word.find('/') != std::string_view::npos) {
+      expected_ = Expected::kRestOfPath;
+      return "";
+    }
     std::string shown = without_folders_of_files(word);
-    const bool is_private = word.find("://") != std::string_view::npos || word.find(' ') != std::string_view::npos ||
+    if (word == "Bearer") expected_ = Expected::kKey;
+    // A folder's name may hold a space.
+    if (holds_folder(shown)) expected_ = Expected::kRestOfPath;
+    const bool is_private = expected == Expected::kKey || is_network_address(word) ||
+                            word.find("://") != std::string_view::npos || word.find(' ') != std::string_view::npos ||
                             holds_folder(shown) || holds_key(shown);
     return is_private ? std::string(kRedacted) : shown;
   }
 
  private:
-  enum class Expected : uint8_t { kProse, kUnknownValue, kPrivateValue, kRestOfPrivateValue };
+  enum class Expected : uint8_t { kProse, kUnknownValue, kPrivateValue, kRestOfPrivateValue, kRestOfPath, kKey };
 
   static const Redactor& redactor() {
     static const auto* const shipped = new Redactor;

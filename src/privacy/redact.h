@@ -28,10 +28,10 @@ class Redactor {
   std::string variable(std::string_view assignment) const;
   // `name` is a variable, or one of the program's options.
   std::string value(std::string_view program, std::string_view name, std::string_view value) const;
+  std::string with_home_as_tilde(std::string_view path) const;
   const Settings& settings() const { return settings_; }
 
  private:
-  std::string with_home_as_tilde(std::string_view path) const;
   class CommandReader;
   std::string value_of(const Setting* setting, std::string_view value) const;
 

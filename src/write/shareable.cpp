@@ -1,5 +1,8 @@
 #include "write/shareable.h"
 
+#include <functional>
+#include <set>
+
 #include "tensor/half.h"
 
 namespace opscope::write {
@@ -30,9 +33,20 @@ void forget_values(model::Trace& trace) {
     if (input.values) forget_range(*input.values);
   }
   if (found.nodes.empty() && found.weights.empty()) return;
+  std::erase_if(trace.run.notes, [](const model::Note& note) { return note.id == "reveals-text"; });
   trace.run.add_note(
       "values-left-out",
       "The tensors' ranges are left out, since they reveal the run's text. `opscope report` shows them.");
+}
+
+// Two frames in `a/__init__.py` and `b/__init__.py` must not become one, so the second gets " #2".
+void rewrite_keeping_apart(model::Strings& strings, const std::function<std::string(const std::string&)>& clean) {
+  std::unordered_map<std::string, int> uses;
+  strings.rewrite([&](const std::string& text) {
+    std::string cleaned = clean(text);
+    const int number = ++uses[cleaned];
+    return number == 1 ? cleaned : cleaned + " #" + std::to_string(number);
+  });
 }
 
 }  // namespace
@@ -58,7 +72,11 @@ void make_shareable(model::Trace& trace, const privacy::Identity& identity) {
   for (auto& [name, value] : trace.imported.settings) value = cleaned_text(value);
   for (model::Context& context : trace.contexts) context.model = cleaned_text(context.model);
   for (model::SavedFile& file : trace.experiments.files) clean_word(file.path);
-  trace.strings.rewrite(cleaned_text);
+  std::set<std::string> track_names;
+  for (const model::Track& track : trace.tracks) track_names.insert(trace.strings[track.name]);
+  rewrite_keeping_apart(trace.strings, [&](const std::string& text) {
+    return cleaned_text(track_names.contains(text) ? privacy::without_folders_of_words(text) : text);
+  });
   forget_values(trace);
 }
 

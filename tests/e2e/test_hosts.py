@@ -220,6 +220,55 @@ def test_attach_succeeds_when_the_host_ends_by_itself():
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitized recorder is linked in the usual way")
+@needs_ptrace
+@pytest.mark.parametrize(("scene", "is_fatal"), [("open-kills", True), ("clone-kills", True), ("ptrace-kills", False)])
+def test_attach_refuses_a_host_whose_seccomp_filter_would_kill_it(scene, is_fatal):
+    with running(confined(f"{scene}+wait"), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        if process.stdout.readline() != "waiting\n":
+            pytest.skip("this system forbids seccomp")
+        done = execute([OPSCOPE, "attach", process.pid, "0.1", "-q", "-o", "run.opscope"], check=False)
+        assert (process.communicate("\n", timeout=15)[0], process.returncode) == ("200\n", 0)
+    may_not_read_filter = "Use sudo" in done.stderr
+    assert done.returncode == (2 if is_fatal or may_not_read_filter else 0), done.stderr
+    assert ("seccomp" in done.stderr) == (done.returncode == 2)
+
+
+@needs_ptrace
+def test_a_host_survives_when_attach_is_killed_while_it_borrows_a_thread():
+    for _ in range(4):
+        with running(confined("wait"), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+            process.stdout.readline()
+            maps = Path(f"/proc/{process.pid}/maps")
+            with running([OPSCOPE, "attach", process.pid, "-q", "-o", "run.opscope"]) as attached:
+                while attached.poll() is None and "libopscope" not in maps.read_text():
+                    pass
+            assert (process.communicate("\n", timeout=15)[0], process.returncode) == ("200\n", 0)
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizers' runtime maps terabytes")
+def test_a_tool_that_uses_no_ggml_keeps_its_address_space():
+    script = "ulimit -v 50000; dd if=/dev/zero of=/dev/null bs=20M count=1 status=none"
+    assert execute(["bash", "-c", script]).returncode == 0
+    assert recorded("run", ["bash", "-c", script]) == (0, "", "")
+
+
+def test_processes_in_pid_namespaces_give_their_places_back():
+    isolate = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
+    if execute([*isolate, "true"], check=False).returncode != 0:
+        pytest.skip("this system forbids namespaces")
+    isolate = isolate if os.geteuid() != 0 else ["unshare", "--pid", "--fork"]
+    record(["bash", "-c", 'for i in $(seq 140); do "$@"; done', "bash", *isolate, *host("direct", 1, 1, 5)])
+    result = report()
+    assert op_counts(result) == {"ADD": 140 * 5} and result["summary"]["lost"] == {}
+
+
+def test_work_that_moves_between_threads_is_not_counted_twice():
+    record(host("turns", 1, 1, 2000))
+    result = report()
+    assert result["summary"]["graph_count"] == 20
+    assert sum(phase["total_ns"] for phase in result["phases"]) <= result["summary"]["wall_ns"]
+
+
 def test_the_recorder_calls_no_function_whose_first_version_is_unchecked():
     """It asks for no versions, and so gets glibc's first of each function. These are known to behave as it needs."""
     checked = {"exp", "glob", "memcpy", "sched_getaffinity"}

@@ -2,6 +2,7 @@
 
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from subprocess import PIPE
 
 import pytest
@@ -72,6 +73,22 @@ def test_a_server_answers_the_same_and_ends_with_a_report_of_ops_and_weights(eng
             sum(row["calls"] for key, row in weights.items() if name in key)
             == result["summary"]["graph_count"] * LAYERS
         )
+
+
+def test_several_clients_at_once_are_decoding_and_no_time_counts_twice(engine):
+    prompts = [f"{number} {prompt}" for number in range(4) for prompt in PROMPTS]
+    with serving(engine, OPSCOPE, "run", "-o", "run.opscope", "--", "env", "OLLAMA_NUM_PARALLEL=3") as server:
+        with ThreadPoolExecutor(3) as clients:
+            replies = list(clients.map(lambda prompt: server.generate(prompt, 2 * TOKENS), prompts))
+        assert server.interrupt() == 0
+    result = report()
+    phases = by_name(result["phases"])
+    assert phases["decode"]["tokens"] > phases["decode"]["graphs"]
+    assert phases["prefill"]["tokens"] <= sum(reply["prompt_eval_count"] for reply in replies) + len(prompts)
+    # A client's first token comes from its prompt's graph, and the two others may each generate one in that graph.
+    generated = sum(reply["eval_count"] for reply in replies)
+    assert generated - 3 * len(prompts) <= phases["decode"]["tokens"] <= generated
+    assert sum(phase["total_ns"] for phase in result["phases"]) <= result["summary"]["wall_ns"]
 
 
 @needs_ptrace

@@ -187,3 +187,13 @@ def test_a_dash_is_standard_output_and_never_a_file(bench, output):
     # Standard output is taken where a program or a report writes to it.
     if done.returncode == 0 or output.line.command in ("export", "view"):
         assert Path(output.path).read_bytes()[:8] in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("part-2", b"GGUF"), ("ggml-base.bin", b"lmgg"), ("a.safetensors", b"\x08")]
+)
+def test_force_replaces_no_model_even_if_the_command_does_not_name_it(name, start):
+    Path(name).write_bytes(start + bytes(64))
+    done = execute([OPSCOPE, "run", "--force", "-o", name, "--", "true"], check=False)
+    assert done.returncode == 2 and f"the model {name}" in done.stderr
+    assert Path(name).read_bytes() == start + bytes(64)

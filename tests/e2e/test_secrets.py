@@ -14,7 +14,8 @@ import tomllib
 from leaks import assert_no_leaks, holding, outputs_fixture, received, stand_in, unpacked  # noqa: F401
 from marked_commands import MADE_UP_OPTIONS, PROGRAMS, WRAPPERS, Marker, real_options
 
-from support import op_counts, report
+from scripts import assets
+from support import driver, llama, op_counts, opscope, report
 
 SEED = os.environ.get("OPSCOPE_SECRETS_SEED", "1")
 KEY = "Zq7Kw2Xv9Tb4"
@@ -187,6 +188,28 @@ def test_a_preset_without_its_private_file_says_so_and_runs_nothing(outputs):
     done = outputs.opscope("gate", "tuned.toml", "-n", 1, check=False)
     assert done.returncode == 2 and "tuned.private.toml" in done.stderr
     assert not Path("../received").exists()
+
+
+def test_a_servers_preset_is_gated_without_its_key():
+    words = [f'"{word}"' for word in (llama().programs / "llama-server", "-m", assets.synthetic_model("tiny"), "-t", 1)]
+    words += ['"--port"', '{ private = "port" }', '"--api-key"', '{ private = "api-key" }']
+    Path("server.toml").write_text(f'private_file = "server.private.toml"\ncommand = [{", ".join(words)}]\n')
+    done = opscope("gate", "server.toml", "-n", 1, "--bench", "-p 0 -n 4 -r 1")
+    assert "pass" in done.stdout.lower() and "not valid" not in done.stderr
+    refused = opscope("run", "--preset", "server.toml", check=False)
+    assert refused.returncode == 2 and "port = " in refused.stderr and "api-key = " in refused.stderr
+
+
+def test_diff_names_the_options_whose_values_it_cannot_compare():
+    for name in ("a", "b"):
+        opscope("run", "-q", "-o", name, "--", *driver("tiny", "--own-option", f"long value {name}"), stdin="d 4\n")
+    assert "Nothing that is stored. The values of --own-option" in opscope("diff", "a", "b").stdout
+
+
+def test_frames_that_differ_only_in_their_folders_stay_apart():
+    Path("stacks.folded").write_text("main;g (/opt/b/__init__.py:1) 7\nmain;g (/opt/c/__init__.py:1) 9\n")
+    lines = opscope("export", "stacks.folded", "--to", "folded", "-o", "-").stdout.splitlines()
+    assert sorted(int(line.split()[-1]) for line in lines) == [7, 9] and "opt" not in "".join(lines)
 
 
 def test_a_preset_with_nothing_private_is_one_file_and_keeps_what_was_tried(outputs):

@@ -5,7 +5,8 @@ set(CMAKE_CXX_STANDARD 20)
 
 find_package(fmt REQUIRED)
 set(src ${PROJECT_SOURCE_DIR}/../../src)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${src}/read/*.cpp ${src}/model/*.cpp ${src}/capture/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${src}/read/*.cpp ${src}/model/*.cpp ${src}/capture/*.cpp ${src}/privacy/*.cpp
+  ${src}/base/*.cpp)
 list(APPEND sources ${src}/bundle/bundle.cpp ${src}/bundle/files.cpp ${src}/bundle/manifest_reader.cpp ${src}/bundle/values.cpp
   ${src}/flags/shell_syntax.cpp ${src}/flags/words.cpp ${src}/tensor/tensor_file.cpp)
 add_executable(fuzz fuzz.cpp ${sources})

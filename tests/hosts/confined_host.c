@@ -130,6 +130,14 @@ static void census(void) {
   printf("threads %d, children %d\n", (int)tasks.st_nlink - 2, has_child);
 }
 
+static void ptrace_kills(void) { forbid(SYS_ptrace, SYS_reboot, SECCOMP_RET_KILL_PROCESS); }
+
+static void wait_for_input(void) {
+  puts("waiting");
+  fflush(stdout);
+  getchar();
+}
+
 static void die(void) { raise(SIGKILL); }
 
 static void leak(void) {
@@ -147,6 +155,8 @@ int main(int argc, char** argv) {
   } scenes[] = {{"open-kills", open_kills},
                 {"open-fails", open_fails},
                 {"clone-kills", clone_kills},
+                {"ptrace-kills", ptrace_kills},
+                {"wait", wait_for_input},
                 {"unshare", new_namespace},
                 {"setuid", drop_root},
                 {"chroot", enter_jail},

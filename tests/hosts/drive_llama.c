@@ -83,6 +83,11 @@ static void fork_twin(const char* line) {
   char input[kMaxPath];
   char output[kMaxPath];
   char recorder[kMaxPath] = "";
+  // Newer builds use OpenMP as they load, and libgomp's child would wait for threads that it does not have.
+  enum { kPauseHard = 2 };
+  int (*end_threads)(int) = NULL;
+  *(void**)&end_threads = dlsym(RTLD_DEFAULT, "omp_pause_resource_all");
+  if (end_threads) end_threads(kPauseHard);
   if (sscanf(line, "f %1023[^\t]\t%1023[^\t]\t%1023[^\n]", input, output, recorder) < 2 || fork() != 0) return;
   setsid();
   if (!freopen(input, "r", stdin) || !freopen(output, "w", stdout) || (recorder[0] && !dlopen(recorder, RTLD_NOW)))

@@ -64,6 +64,24 @@ static void concurrently(void) {
   for (int i = 0; i < 3; ++i) pthread_join(others[i], NULL);
 }
 
+// As Go runs a goroutine: one line of work, each graph on whichever thread is free.
+static pthread_barrier_t turns;
+static void* take_turns(void* own_turn) {
+  for (int turn = 0; turn < 20; ++turn) {
+    if (turn % 2 == *(int*)own_turn) add_chain(NULL);
+    pthread_barrier_wait(&turns);
+  }
+  return NULL;
+}
+static void in_turns(void) {
+  int own_turns[] = {0, 1};
+  pthread_t other;
+  pthread_barrier_init(&turns, NULL, 2);
+  pthread_create(&other, NULL, take_turns, &own_turns[1]);
+  take_turns(&own_turns[0]);
+  pthread_join(other, NULL);
+}
+
 // The child leaves by _exit, as those of Python's multiprocessing do.
 static void with_fork(void) {
   add_chain(NULL);
@@ -114,6 +132,7 @@ int main(int argc, char** argv) {
   if (strcmp(scene, "direct") == 0) add_chain(NULL);
   if (strcmp(scene, "backend") == 0) add_chain_on_backend(NULL);
   if (strcmp(scene, "concurrent") == 0) concurrently();
+  if (strcmp(scene, "turns") == 0) in_turns();
   if (strcmp(scene, "fork") == 0) with_fork();
   if (strcmp(scene, "endless") == 0 || strcmp(scene, "crash") == 0) until_stopped(scene[0] == 'c');
   if (strcmp(scene, "convolution") == 0) convolution();

@@ -88,6 +88,10 @@ TEST(Quoting, LeavesAMessageAndTakesWhatIsPrivateOutOfIt) {
            {"prompt: \"a red cat\" at https://example.com/x in /srv/ada",
             "prompt: <redacted> at <redacted> in <redacted>"},
            {"bad key Zq7Kw2Xv9Tb4 or HF_TOKEN=abc", "bad key <redacted> or HF_TOKEN=<redacted>"},
+           {"sent Bearer hunter2pass twice", "sent Bearer <redacted> twice"},
+           {"no route to box.corp.example:50052 (10.1.2.3)", "no route to <redacted> <redacted>"},
+           {"ggml 0.9.4 fails at llama.cpp:120", ""},
+           {"cannot enter /home/jane doe/Acme Corp/x now", "cannot enter <redacted> now"},
        }) {
     EXPECT_EQ(quotable(line, 200), quoted.empty() ? line : quoted);
   }
@@ -130,6 +134,9 @@ TEST(Anonymity, MasksHomesAndTheHostAndNothingElse) {
   }
   EXPECT_EQ((Identity{"/", "host"}.scrub("/usr/bin host host")), "/usr/bin <host> <host>");
   EXPECT_EQ(Identity().scrub("/usr/bin"), "/usr/bin");
+  EXPECT_EQ((Identity{"", "vm"}.scrub("vm::run on vm")), "vm::run on <host>");
+  EXPECT_EQ((Identity{"", "ollama.lab.example"}.scrub("ollama serve on ollama.lab.example")), "ollama serve on <host>");
+  EXPECT_EQ(without_folders_of_words("w /opt/secret/x 3/1 /y"), "w x 3/1 y");
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "analyze/context_facts.h"
 #include "analyze/diff/diff.h"
 #include "analyze/units.h"
+#include "privacy/redact.h"
 
 namespace opscope::analyze {
 namespace {
@@ -72,12 +73,24 @@ Table setup_differences(const DiffInput& a, const DiffInput& b) {
   const auto show = [](const std::vector<std::string>& values) {
     return text_or_unknown(fmt::format("{}", fmt::join(values, ", ")));
   };
+  std::vector<std::string> not_compared;
   for (const auto& [name, values] : of_a) {
-    if (values != of_b[name]) table.rows.push_back({name, show(values), show(of_b[name])});
+    if (values != of_b[name]) {
+      table.rows.push_back({name, show(values), show(of_b[name])});
+    } else if (std::ranges::any_of(values,
+                                   [](const std::string& value) { return value.ends_with(privacy::kRedacted); }) ||
+               name.ends_with(privacy::kRedacted)) {
+      not_compared.push_back(name.substr(0, name.find('=')));
+    }
   }
   table.explains_absence = true;
-  if (table.rows.empty())
+  if (!not_compared.empty()) {
+    table.notes.push_back(fmt::format("{}The values of {} are redacted, so they may differ.",
+                                      table.rows.empty() ? "Nothing that is stored. " : "",
+                                      fmt::join(not_compared, ", ")));
+  } else if (table.rows.empty()) {
     table.notes.emplace_back("Nothing in the commands, variables, versions, hardware or placement.");
+  }
   return table;
 }
 

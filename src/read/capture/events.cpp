@@ -39,7 +39,10 @@ class LaneReader {
   void operator()(const ThreadInfo& thread) {
     track_ = find_track(trace_, process_.index, fmt::format("thread {}", thread.tid), false);
   }
-  void operator()(const Gap& /*gap*/) { close_from(kCallLevel); }
+  void operator()(const Gap& /*gap*/) {
+    close_from(kCallLevel);
+    ended_graph_ = kNone;
+  }
   void operator()(const Note& note) { trace_.run.add_note(note.id, note.text); }
   void operator()(const LibraryInfo& library) {
     std::string& version = trace_.run.versions[std::string(library.name)] = library.version;
@@ -84,9 +87,13 @@ class LaneReader {
     }
     open(kGraphLevel, SpanKind::kGraph, begin.time, 0);
   }
-  void operator()(const GraphEnd& end) { close(kGraphLevel, end.time); }
+  void operator()(const GraphEnd& end) {
+    ended_graph_ = open_[kGraphLevel];
+    close(kGraphLevel, end.time);
+  }
 
   void operator()(const SplitBegin& begin) {
+    if (open_[kGraphLevel] == kNone) reopen_ended_graph();
     if (open_[kGraphLevel] == kNone) open(kGraphLevel, SpanKind::kGraph, begin.time, 0);
     open(kSplitLevel, SpanKind::kSplit, begin.time, trace_.splits.size());
     const Backend backend = backend_of(begin.backend);
@@ -196,6 +203,13 @@ class LaneReader {
     close_from(level);
     open_[level] = add(kind, time, time, subject);
   }
+  // The copies and waits since it ended turn out to lie between two of its splits.
+  void reopen_ended_graph() {
+    if (ended_graph_ == kNone || trace_.spans[ended_graph_].parent != open_[kCallLevel]) return;
+    const uint32_t graph = open_[kGraphLevel] = std::exchange(ended_graph_, kNone);
+    for (size_t i = trace_.spans.size() - 1; i > graph && trace_.spans[i].parent == open_[kCallLevel]; --i)
+      trace_.spans[i].parent = graph;
+  }
   void close(size_t level, Ticks time) {
     if (open_[level] == kNone) return;
     last_ns_ = std::max(last_ns_, process_.clock.ns(time));
@@ -220,6 +234,7 @@ class LaneReader {
   ProcessEvents& out_;
   std::unordered_map<uint64_t, Backend> backends_;
   std::array<uint32_t, 3> open_ = {kNone, kNone, kNone};
+  uint32_t ended_graph_ = kNone;
   std::optional<uint16_t> track_;
   std::optional<size_t> host_run_;
   size_t queue_event_ = 0;

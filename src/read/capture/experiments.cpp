@@ -152,6 +152,11 @@ void read_experiments(const Recording& recording, model::Trace& trace) {
         reader);
   }
   std::ranges::stable_sort(trace.experiments.early_results, {}, &model::NodeResult::graph);
+  if (!trace.experiments.nodes.empty() || !trace.experiments.weights.empty()) {
+    trace.run.add_note(
+        "reveals-text",
+        "The tensors' ranges reveal the run's text to anyone who has the model. A page or an export leaves them out.");
+  }
 }
 
 }  // namespace opscope::read

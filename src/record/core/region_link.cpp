@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <utility>
 
 #include "capture/settings.h"
 #include "drain/region_file.h"
@@ -14,33 +15,43 @@
 namespace opscope::record {
 namespace {
 
-const drain::Region* launchers_region = nullptr;
-bool is_in_other_pid_namespace = false;
+std::array<char, 64> region_address{};
+std::atomic<drain::Region*> launchers_head = nullptr;
+std::atomic<drain::Region*> launchers_region = nullptr;
+// Set only in another PID namespace than the writer's.
+std::optional<uint32_t> other_pid_for_writer;
 
-// The /proc through which the region was found is the writer's, and names this process as the writer would.
-bool has_same_pid_in_proc() {
+// A /proc through which the region can be found is the writer's, and names this process as the writer would.
+uint32_t find_pid_for_writer() {
   std::array<char, 16> number{};
-  return readlink("/proc/self", number.data(), number.size() - 1) > 0 &&
-         std::strtol(number.data(), nullptr, 10) == getpid();
+  if (!drain::path_of_region(region_address.data()) || readlink("/proc/self", number.data(), number.size() - 1) <= 0)
+    return 0;
+  return static_cast<uint32_t>(std::strtoul(number.data(), nullptr, 10));
 }
 
 }  // namespace
 
-drain::Region* join_launchers_region(std::string_view capture_path) {
+void join_launchers_region(std::string_view capture_path) {
   const char* address = std::getenv(capture::kRegionVariable);
   const int file = address ? drain::open_region_as_user(address) : -1;
-  if (file < 0) return nullptr;
-  drain::Region* region = drain::map_region(file);
+  if (file < 0) return;
+  drain::Region* head = drain::map_region(file, drain::kRegionHeadBytes);
   close(file);
   // A script under the launcher may ask for a capture of its own.
-  if (!region || region->capture_path.text() != capture_path) return nullptr;
-  is_in_other_pid_namespace = !has_same_pid_in_proc();
-  launchers_region = region;
-  return region;
+  if (!head || head->capture_path.text() != capture_path) return;
+  std::string_view(address).copy(region_address.data(), region_address.size() - 1);
+  if (const uint32_t pid = find_pid_for_writer(); std::cmp_not_equal(pid, getpid())) other_pid_for_writer = pid;
+  launchers_head.store(head);
+}
+
+drain::Region* map_launchers_region() {
+  if (drain::Region* head = launchers_head.exchange(nullptr))
+    launchers_region.store(drain::extend_to_whole_region(head));
+  return launchers_region.load();
 }
 
 void check_pid_namespace_after_fork() {
-  if (launchers_region && getppid() == 0) is_in_other_pid_namespace = true;
+  if (region_address[0] && (other_pid_for_writer || getppid() == 0)) other_pid_for_writer = find_pid_for_writer();
 }
 
 drain::ProcessSetup configured_setup() {
@@ -64,7 +75,7 @@ std::optional<RegionLink> RegionLink::claim(drain::Region& region, drain::Proces
     if (!region.states[index].compare_exchange_strong(expected, drain::SlotState::kBeingFilled)) continue;
     drain::ProcessSlot& slot = region.slots[index];
     setup.pid = static_cast<uint32_t>(getpid());
-    setup.shares_pids_with_writer = &region != launchers_region || !is_in_other_pid_namespace;
+    setup.pid_for_writer = &region == launchers_region.load() ? other_pid_for_writer.value_or(setup.pid) : setup.pid;
     setup.clock = Clock::of_process;
     const int64_t now_ns = monotonic_ns();
     setup.opened_ns = drain::open_if_due(setup, slot.gate, now_ns) ? now_ns : 0;

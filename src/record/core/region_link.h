@@ -7,8 +7,11 @@
 
 namespace opscope::record {
 
-// Maps the region of the launcher that records into this capture. Null if there is none within reach.
-drain::Region* join_launchers_region(std::string_view capture_path);
+// Maps the head of the region of the launcher that records into this capture, if one is within reach. The rest would
+// count against `ulimit -v` in every shell and tool of the command.
+void join_launchers_region(std::string_view capture_path);
+// Maps the rest at the first call. Null if there is no such region.
+drain::Region* map_launchers_region();
 // For the handler that runs in a forked child, which may be the first of a new PID namespace.
 void check_pid_namespace_after_fork();
 

@@ -38,7 +38,6 @@ struct Session {
 
 std::atomic<State> state = State::kOff;
 std::array<char, PATH_MAX> output_path{};
-drain::Region* shared_region = nullptr;
 Session* session = nullptr;
 pthread_key_t lane_key;
 uint32_t forks = 0;
@@ -103,6 +102,7 @@ bool open_session_in_own_region(const drain::ProcessSetup& setup) {
 void start_session() {
   const int host_errno = errno;
   const drain::ProcessSetup setup = configured_setup();
+  drain::Region* shared_region = map_launchers_region();
   bool started = shared_region && shared_region->has_writer() && open_session(*shared_region, setup);
   if (!started && create_profile_capture(output_path)) {
     started = open_session_in_own_region(setup) && start_own_writer(*session->link.region, output_path.data(), nullptr);
@@ -170,7 +170,7 @@ bool configure_session() {
       std::snprintf(output_path.data(), output_path.size(), "%s%s%s", directory.data(), directory[0] ? "/" : "", path);
   if (static_cast<size_t>(length) >= output_path.size() || !prepare_process()) return false;
   watch_main_thread();
-  shared_region = join_launchers_region(output_path.data());
+  join_launchers_region(output_path.data());
   state.store(State::kConfigured);
   return true;
 }

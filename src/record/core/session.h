@@ -16,7 +16,7 @@ inline constinit thread_local Lane* this_lane = nullptr;
 Lane* claim_lane();
 }  // namespace detail
 
-// Reads the settings, and maps the launcher's region. False if no capture was asked for. All else waits for the first
+// Reads the settings, and joins the launcher's region. False if no capture was asked for. All else waits for the first
 // `begin_activity`, so that the shells and tools around a program stay as they are.
 bool configure_session();
 

@@ -59,7 +59,8 @@ void describe_device(Lane& lane, const Library& library, Backend* backend) {
   const std::string_view name = library.backend_name(backend);
   size_t free_bytes = 0;
   size_t total_bytes = 0;
-  if (is_safe_to_ask_for_memory(name)) library.device_memory(device, &free_bytes, &total_bytes);
+  // Ollama's backends load NVML anew for each answer, which would hold the token up for 15 ms.
+  if (is_safe_to_ask_for_memory(name) && !library.is_ollamas) library.device_memory(device, &free_bytes, &total_bytes);
   lane.events.add(capture::DeviceInfo{name, library.device_description(device), free_bytes, total_bytes});
 }
 
@@ -97,7 +98,7 @@ int hand_over(Call<int>& call, const DeviceSplit& work, Backend* backend) {
 int on_compute_split(Call<int>& call, Backend* backend, Graph* graph) {
   if (hooks_are_withdrawn()) restore(call.module, backend);
   leave_abandoned_graph();
-  const GraphScope whole;
+  const GraphScope whole(*graph);
   const Outermost outermost(this_thread.split);
   Lane* lane = outermost && graph->node_count > 0 ? begin_activity(false) : nullptr;
   const Library* library = lane ? Library::of(call.module) : nullptr;

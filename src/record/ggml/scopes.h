@@ -23,6 +23,7 @@ struct ThreadScopes {
   uint64_t graph_serial = 0;
   uint64_t layout_serial = 0;  // of the open graph
   Ticks building_since = 0;    // the next graph, outside any call
+  abi::Tensor* const* node_after_split = nullptr;
 };
 inline constinit thread_local ThreadScopes this_thread;
 
@@ -72,13 +73,19 @@ inline void log_task(capture::TaskKind kind, Ticks start) {
 class GraphScope {
  public:
   __attribute__((always_inline)) explicit GraphScope(uint64_t layout_serial = 0)
-      : outermost_(this_thread.graph), lane_(begin(layout_serial)), open_(lane_) {}
+      : outermost_(this_thread.graph), lane_(begin(layout_serial, false)), open_(lane_) {}
+  // For a split, which may come from a scheduler that has no hook, as in Ollama. The scheduler's splits are consecutive
+  // views of one list of nodes, so a split that starts where the last one ended goes on with the same graph.
+  __attribute__((always_inline)) explicit GraphScope(const abi::Graph& split)
+      : outermost_(this_thread.graph),
+        lane_(begin(0, std::exchange(this_thread.node_after_split, split.nodes + split.node_count) == split.nodes)),
+        open_(lane_) {}
   ~GraphScope();
   GraphScope(const GraphScope&) = delete;
   GraphScope& operator=(const GraphScope&) = delete;
 
  private:
-  Lane* begin(uint64_t layout_serial) const;
+  Lane* begin(uint64_t layout_serial, bool goes_on) const;
 
   Outermost outermost_;
   Lane* lane_;

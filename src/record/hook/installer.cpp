@@ -9,6 +9,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "record/core/region_link.h"
 #include "record/core/session.h"
 #include "record/hook/embedded.h"
 #include "record/patch/entry_patch.h"
@@ -164,6 +165,8 @@ void install(Registry& known, bool is_running) {
       });
   if (!known.triggered && std::ranges::none_of(known.hooks, [](const auto& it) { return it.second.before_trigger; }))
     return;
+  // Before the program can forbid the system call.
+  if (known.triggered) map_launchers_region();
   // This waits for any other thread that is in the middle of loading one of those modules.
   if (is_running && !dlsym(RTLD_DEFAULT, "dlsym")) dlerror();
   for (const Module* module : known.modules) {

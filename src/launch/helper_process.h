@@ -1,0 +1,19 @@
+// Forked processes whose work must go on if this process is killed.
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace opscope::launch {
+
+// For a forked child: leaves the terminal's session, blocks all signals and takes a name and a command line of its own,
+// so that neither Ctrl-C, `pkill opscope` nor `pkill -f llama-server` reaches it.
+void stand_apart(const char* name);
+
+using Question = std::function<std::string()>;
+
+// Runs `work` in such a child, and waits for it. Calling the argument of `work` has `answer` run in this process, and
+// throws if that fails or this process is gone. What `work` throws is thrown here, as std::runtime_error.
+void run_in_helper(const char* name, const std::function<void(const Question&)>& work, const Question& answer);
+
+}  // namespace opscope::launch
