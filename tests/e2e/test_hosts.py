@@ -262,6 +262,12 @@ def test_processes_in_pid_namespaces_give_their_places_back():
     assert op_counts(result) == {"ADD": 140 * 5} and result["summary"]["lost"] == {}
 
 
+def test_the_splits_of_an_unseen_scheduler_make_one_graph():
+    record(host("splits", 1, 5, 8))
+    result = report()
+    assert (result["summary"]["graph_count"], op_counts(result)) == (5, {"ADD": 40})
+
+
 def test_work_that_moves_between_threads_is_not_counted_twice():
     record(host("turns", 1, 1, 2000))
     result = report()

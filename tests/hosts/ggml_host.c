@@ -109,6 +109,28 @@ static void until_stopped(bool crash) {
   }
 }
 
+// As a scheduler that is out of the recorder's sight does it: each graph as two views of its list of nodes.
+static void in_two_splits(void) {
+  struct ggml_context* context = new_context(0);
+  struct ggml_tensor* sum = ggml_new_f32(context, 1);
+  for (int i = 0; i < ops; ++i) sum = ggml_add(context, sum, sum);
+  struct ggml_cgraph* graph = ggml_new_graph_custom(context, (size_t)ops + 64, false);
+  ggml_build_forward_expand(graph, sum);
+  struct ggml_cplan plan = ggml_graph_plan(graph, 1, NULL);
+  struct {
+    int size, node_count, leaf_count;
+    struct ggml_tensor** nodes;
+    void* rest[16];
+  } view;
+  for (long split = 0; split < 2 * graphs; ++split) {
+    memcpy(&view, graph, sizeof view);
+    view.node_count = ops / 2;
+    view.nodes += split % 2 * view.node_count;
+    (void)ggml_graph_compute((struct ggml_cgraph*)&view, &plan);
+  }
+  ggml_free(context);
+}
+
 // A convolution and an op that no cost model can know.
 static void do_nothing(struct ggml_tensor* out, const struct ggml_tensor* in, int thread, int count, void* unused) {
   (void)out, (void)in, (void)thread, (void)count, (void)unused;
@@ -132,6 +154,7 @@ int main(int argc, char** argv) {
   if (strcmp(scene, "direct") == 0) add_chain(NULL);
   if (strcmp(scene, "backend") == 0) add_chain_on_backend(NULL);
   if (strcmp(scene, "concurrent") == 0) concurrently();
+  if (strcmp(scene, "splits") == 0) in_two_splits();
   if (strcmp(scene, "turns") == 0) in_turns();
   if (strcmp(scene, "fork") == 0) with_fork();
   if (strcmp(scene, "endless") == 0 || strcmp(scene, "crash") == 0) until_stopped(scene[0] == 'c');

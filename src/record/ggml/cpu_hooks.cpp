@@ -115,7 +115,7 @@ int lead_graph(Call<int>& call, const Library& library, SplitScope& split, abi::
 int on_compute(Call<int>& call, abi::Graph* graph, abi::Plan* plan) {
   const Library* library = event_lane() ? Library::of(call.module) : nullptr;
   if (!library || graph->node_count == 0) return call.proceed();
-  const GraphScope whole;
+  const GraphScope whole(*graph);
   const Outermost outermost(this_thread.split);
   if (Lane* lane = outermost ? begin_activity(false) : nullptr) {
     SplitScope split(*lane, *library, 0, *graph, SplitScope::Nodes::kFirst);

@@ -4,14 +4,16 @@
 
 namespace opscope::record::ggml {
 
-Lane* GraphScope::begin(uint64_t layout_serial, bool goes_on) const {
+Lane* GraphScope::begin(uint64_t layout_serial, const abi::Graph* split) const {
   if (!outermost_) return nullptr;
   drop_abandoned_split();
   this_thread.layout_serial = layout_serial;
   this_thread.split = nullptr;
   this_thread.transfer = nullptr;
   this_thread.open_split = nullptr;
-  if (goes_on) return begin_activity(!this_thread.call);
+  const auto* expected_nodes =
+      std::exchange(this_thread.node_after_split, split ? split->nodes + split->node_count : nullptr);
+  if (split && split->nodes == expected_nodes) return begin_activity(!this_thread.call);
   const Ticks now = this_thread.graph_serial = Clock::now();
   const Ticks since = std::exchange(this_thread.building_since, 0);
   Lane* lane = begin_activity(!this_thread.call);

@@ -73,19 +73,17 @@ inline void log_task(capture::TaskKind kind, Ticks start) {
 class GraphScope {
  public:
   __attribute__((always_inline)) explicit GraphScope(uint64_t layout_serial = 0)
-      : outermost_(this_thread.graph), lane_(begin(layout_serial, false)), open_(lane_) {}
+      : outermost_(this_thread.graph), lane_(begin(layout_serial, nullptr)), open_(lane_) {}
   // For a split, which may come from a scheduler that has no hook, as in Ollama. The scheduler's splits are consecutive
   // views of one list of nodes, so a split that starts where the last one ended goes on with the same graph.
   __attribute__((always_inline)) explicit GraphScope(const abi::Graph& split)
-      : outermost_(this_thread.graph),
-        lane_(begin(0, std::exchange(this_thread.node_after_split, split.nodes + split.node_count) == split.nodes)),
-        open_(lane_) {}
+      : outermost_(this_thread.graph), lane_(begin(0, &split)), open_(lane_) {}
   ~GraphScope();
   GraphScope(const GraphScope&) = delete;
   GraphScope& operator=(const GraphScope&) = delete;
 
  private:
-  Lane* begin(uint64_t layout_serial, bool goes_on) const;
+  Lane* begin(uint64_t layout_serial, const abi::Graph* split) const;
 
   Outermost outermost_;
   Lane* lane_;
