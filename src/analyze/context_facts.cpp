@@ -6,8 +6,8 @@
 #include <set>
 
 #include "analyze/llama_phases.h"
-#include "analyze/statistics.h"
 #include "analyze/token_time.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 namespace {
@@ -82,7 +82,7 @@ size_t cold_steps_of(const Profile& profile, const Stage& stage) {
   std::vector<double> durations_ns;
   for (const uint32_t step : stage.steps)
     durations_ns.push_back(static_cast<double>(profile.timeline.steps[step].duration_ns()));
-  const double limit_ns = 2 * median(durations_ns);
+  const double limit_ns = 2 * base::median(durations_ns);
   size_t cold = kMostCold;
   while (cold > 0 && durations_ns[cold - 1] <= limit_ns) --cold;
   return cold;

@@ -1,28 +1,18 @@
 #include "analyze/filter.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
-#include <cctype>
 
 #include "analyze/names.h"
+#include "base/text.h"
+#include "os/files.h"
 
 namespace opscope::analyze {
-namespace {
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
-
-}  // namespace
 
 bool matches_pattern(std::string_view text, std::string_view pattern) {
   if (pattern.find_first_of("*?") == std::string_view::npos) {
-    return lower_case(text).find(lower_case(pattern)) != std::string::npos;
+    return base::lower_case(text).find(base::lower_case(pattern)) != std::string::npos;
   }
-  return fnmatch(lower_case(pattern).c_str(), lower_case(text).c_str(), 0) == 0;
+  return os::matches_glob(base::lower_case(text), base::lower_case(pattern));
 }
 
 bool Filter::admits(const Step& step, const Timeline& timeline) const {

@@ -1,8 +1,9 @@
-// A stretch of an OpenCL program, as its manifest describes it. Every function throws std::runtime_error with a cause.
+// A stretch of an OpenCL program, as its manifest describes it. Every function throws an error with a cause.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -110,8 +111,12 @@ struct Attention {
   uint64_t key_bytes() const { return kv_heads * keys * head_size * value_bytes(); }
 };
 
+// Turns the bytes of a manifest or a source into UTF-8. The caller provides it, since a recorder has no library for it.
+using TextDecoder = std::function<std::string(std::string_view bytes)>;
+
 struct Bundle {
   std::filesystem::path folder;
+  TextDecoder decode_text;
   std::string device;
   std::string driver;
   std::vector<Program> programs;
@@ -134,7 +139,7 @@ struct Bundle {
 };
 
 // Reads the manifest, and checks it and every file that it names.
-Bundle load(const std::filesystem::path& folder);
+Bundle load(const std::filesystem::path& folder, const TextDecoder& decode_text);
 // The manifest alone, with no folder.
 Bundle parse_manifest(const std::string& text);
 // Takes `attention`, `schedules` and `output` from a JSON text.

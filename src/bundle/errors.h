@@ -2,9 +2,10 @@
 #pragma once
 
 #include <concepts>
-#include <stdexcept>
 #include <string>
 #include <string_view>
+
+#include "base/error.h"
 
 namespace opscope::bundle {
 
@@ -13,7 +14,7 @@ inline std::string as_text(std::integral auto number) { return std::to_string(nu
 
 std::string concat(const auto&... parts) { return (as_text(parts) + ...); }
 
-[[noreturn]] void fail(const auto&... parts) { throw std::runtime_error(concat(parts...)); }
+[[noreturn]] void fail(const auto&... parts) { throw base::broken_input(concat(parts...)); }
 
 // `a, b, c`, of the first twenty.
 std::string list_of(const auto& items, auto name_of) {

@@ -200,7 +200,7 @@ Json parse_json(const std::string& text) try {
     if (depth > 16) fail("it is nested too deeply to be a manifest");
     return true;
   };
-  return Json::parse(decode_text(text), refuse_depth);
+  return Json::parse(text, refuse_depth);
 } catch (const Json::exception& error) {
   const std::string_view message = error.what();
   fail("it is not valid JSON, and perhaps cut short (", message.substr(message.find("] ") + 2, 200), ")");
@@ -238,7 +238,7 @@ Bundle parse_manifest(const std::string& text) {
   return bundle;
 }
 
-Bundle load(const std::filesystem::path& folder) try {
+Bundle load(const std::filesystem::path& folder, const TextDecoder& decode_text) try {
   Bundle bundle;
   bundle.folder = folder.filename() == kManifestName ? std::filesystem::absolute(folder).parent_path() : folder;
   if (!std::filesystem::is_directory(bundle.folder))
@@ -246,7 +246,8 @@ Bundle load(const std::filesystem::path& folder) try {
   if (!std::filesystem::exists(bundle.folder / kManifestName))
     fail("it has no ", kManifestName, ", so it is not a bundle, or its capture never came to an end");
   const std::filesystem::path place = bundle.folder;
-  bundle = parse_manifest(read_file(bundle, {kManifestName, ""}, kMaxTextBytes));
+  bundle = parse_manifest(decode_text(read_file(bundle, {kManifestName, ""}, kMaxTextBytes)));
+  bundle.decode_text = decode_text;
   bundle.folder = place;
   check_files(bundle);
   return bundle;

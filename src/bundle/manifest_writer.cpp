@@ -1,10 +1,10 @@
 // Written by hand, with one line for each memory and argument, so that people can read and edit it.
 #include <nlohmann/json.hpp>
 
-#include "base/output_file.h"
 #include "bundle/errors.h"
 #include "bundle/files.h"
 #include "bundle/values.h"
+#include "os/output_file.h"
 
 namespace opscope::bundle {
 namespace {
@@ -112,7 +112,7 @@ void save_manifest(const Bundle& bundle) {
   const std::filesystem::path path = bundle.folder / kManifestName;
   // A bundle may come from a stranger, and writing would follow a link.
   if (std::filesystem::is_symlink(path)) fail(path.native(), " is a link, so it was left alone");
-  base::Destination{path, {"manifest", {}, true}, true}.write(text + "\n}\n");
+  os::Destination{path, {"manifest", {}, true}, true}.write(text + "\n}\n");
 }
 
 }  // namespace opscope::bundle

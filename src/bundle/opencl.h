@@ -1,4 +1,4 @@
-// What capturing and replaying both ask of an OpenCL driver. Failures throw std::runtime_error.
+// What capturing and replaying both ask of an OpenCL driver. Failures throw.
 #pragma once
 
 #define CL_TARGET_OPENCL_VERSION 300

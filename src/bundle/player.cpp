@@ -56,7 +56,7 @@ void Player::choose_device(const std::string& wanted) {
 cl_program Player::build(const Program& program) {
   cl_program handle = nullptr;
   if (program.source) {
-    const std::string source = decode_text(read_file(bundle_, program.source, kMaxTextBytes));
+    const std::string source = read_source(bundle_, program);
     const char* text = source.c_str();
     handle = OPSCOPE_CALL(cl_, clCreateProgramWithSource, context_, 1, &text, nullptr, &error_);
   } else {

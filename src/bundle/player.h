@@ -1,4 +1,4 @@
-// Runs a bundle's steps on a device of this machine. Failures throw std::runtime_error.
+// Runs a bundle's steps on a device of this machine. Failures throw.
 #pragma once
 
 #include "bundle/opencl.h"

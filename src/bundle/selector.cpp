@@ -1,11 +1,10 @@
 #include "bundle/selector.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include "bundle/errors.h"
 #include "bundle/values.h"
+#include "os/files.h"
 
 namespace opscope::bundle {
 
@@ -37,7 +36,7 @@ Selector::Selector(const std::string& text) : first_(text) {
 }
 
 bool Selector::takes(const std::string& kernel) {
-  const auto is = [&](const std::string& pattern) { return fnmatch(pattern.c_str(), kernel.c_str(), 0) == 0; };
+  const auto is = [&](const std::string& pattern) { return os::matches_glob(kernel, pattern); };
   if (ended_ || (taken_ == 0 && !(is(first_) && ++matches_ == start_at_))) return false;
   if (!awaits_end() && !is(first_)) {
     ended_ = true;

@@ -9,7 +9,7 @@ namespace opscope::bundle {
 // `FIRST`, `FIRST..LAST` or `FIRST+COUNT`. Names may hold * and ?, and `FIRST@N` starts at its Nth launch.
 class Selector {
  public:
-  // Throws std::runtime_error if it is malformed.
+  // Throws if it is malformed.
   explicit Selector(const std::string& text);
 
   // Call it for every launch, in order.

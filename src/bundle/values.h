@@ -10,14 +10,14 @@ namespace opscope::bundle {
 std::optional<uint64_t> parse_whole(std::string_view text);
 
 std::string to_hex(std::string_view bytes);
-// Throws std::runtime_error unless it is pairs of digits.
+// Throws unless it is pairs of digits.
 std::string from_hex(std::string_view text);
 
 // As a number that reads back to the same bytes. Nothing if its type is unknown or not a single finite number.
 std::optional<std::string> number_in(const Argument& argument);
 
 // Takes a number of the argument's type, or `hex:` and its bytes. Without a known type, its size and the number's form
-// decide. Throws std::runtime_error if that does not fit.
+// decide. Throws if that does not fit.
 void set_value(Argument& argument, const std::string& text);
 
 }  // namespace opscope::bundle

@@ -22,6 +22,7 @@ constexpr const char* kRoutesVariable = "OPSCOPE_Q4_ROUTES";
 constexpr const char* kKernelsVariable = "OPSCOPE_CAPTURE_KERNELS";
 constexpr const char* kBundleVariable = "OPSCOPE_BUNDLE";
 constexpr const char* kReplayVariable = "OPSCOPE_REPLAY";
+constexpr const char* kReplayTextsVariable = "OPSCOPE_REPLAY_TEXTS";
 constexpr const char* kReplayCheckVariable = "OPSCOPE_REPLAY_CHECK";
 
 }  // namespace opscope::capture

@@ -31,7 +31,7 @@ Command attach_command() {
     for (const std::string& file : launch::files_in_use_by(request.pid)) outputs().add_input(file);
     reporting.check();
     request.output =
-        side_output("-o", output, base::output::kCapture).value_or(base::Destination{"", base::output::kCapture});
+        side_output("-o", output, base::output::kCapture).value_or(os::Destination{"", base::output::kCapture});
     if (!duration.empty()) request.duration_ns = parse_time_ns("SECONDS", duration);
     request.roofs = as_lines(cached_roofs());
     if (!quiet && duration.empty())

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "cli/destinations.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
@@ -18,12 +19,12 @@ struct CompareFlags {
 };
 
 int compare_files(const CompareFlags& options) {
-  if (options.files.size() != 2) throw std::runtime_error("compare takes two files: the reference, then the output");
+  if (options.files.size() != 2) throw base::usage_error("compare takes two files: the reference, then the output");
   flags::GateSpec gate;
   options.limits.add_to(gate);
   for (const flags::Limit& limit : gate.limits) {
     if (!flags::is_error_metric(limit.metric))
-      throw std::runtime_error(
+      throw base::usage_error(
           fmt::format("'{}' is not an error; compare limits mae, rmse, p99, max and psnr", limit.metric));
   }
   const auto difference = side_output("-o", options.difference_path, base::output::kDifferenceImage);

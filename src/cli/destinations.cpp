@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "base/error.h"
+
 namespace opscope::cli {
 
-base::Outputs& outputs() {
-  static base::Outputs instance;
+os::Outputs& outputs() {
+  static os::Outputs instance;
   return instance;
 }
 
@@ -21,10 +23,10 @@ void add_inputs_of(const flags::Preset& preset) {
   }
 }
 
-std::optional<base::Destination> side_output(std::string_view option, const std::string& path,
-                                             const base::OutputKind& kind) {
+std::optional<os::Destination> side_output(std::string_view option, const std::string& path,
+                                           const base::OutputKind& kind) {
   if (path == "-")
-    throw std::runtime_error(fmt::format("{} takes a file here, since standard output is in use", option));
+    throw base::usage_error(fmt::format("{} takes a file here, since standard output is in use", option));
   return path.empty() ? std::nullopt : std::optional(outputs().named(path, kind));
 }
 

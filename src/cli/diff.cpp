@@ -6,6 +6,8 @@
 
 #include "analyze/command_line.h"
 #include "analyze/diff/matching.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/reporting.h"
 #include "cli/roofs.h"
 #include "cli/terminal.h"
@@ -36,7 +38,7 @@ struct DiffFlags {
 
 std::array<DiffSide, 2> load_sides(const DiffFlags& flags) {
   if (flags.second.empty() && flags.first.size() != 2) {
-    throw std::runtime_error(
+    throw base::usage_error(
         "diff takes two captures, or several a side as `A1 A2 --vs B1 B2`; see `opscope diff --help`");
   }
   std::array<DiffSide, 2> sides;
@@ -50,8 +52,8 @@ std::string end_of_log(const std::string& path, const std::string& command) {
   constexpr size_t kShownBytes = 1500;
   const std::string log = tune::read_log(path);
   const flags::Words hidden =
-      flags::Disclosure(flags::Registry::shipped()).hidden_values(flags::Launch::of(flags::split(command, ' ')));
-  flags::Words lines = flags::split(log.substr(log.size() - std::min(log.size(), kShownBytes)), '\n');
+      flags::Disclosure(flags::Registry::shipped()).hidden_values(flags::Launch::of(base::split(command, ' ')));
+  flags::Words lines = base::split(log.substr(log.size() - std::min(log.size(), kShownBytes)), '\n');
   if (log.size() > kShownBytes && lines.size() > 1) lines.erase(lines.begin());
   for (std::string& line : lines) line = privacy::quotable(line, kShownBytes, hidden);
   return fmt::format("{}", fmt::join(lines, "\n"));
@@ -61,7 +63,7 @@ std::string end_of_log(const std::string& path, const std::string& command) {
 std::array<DiffSide, 2> run_sides(const DiffFlags& flags) {
   const uint32_t runs = parse_count("--run", flags.runs, kMostRuns);
   if (flags.first.size() != 2 || !flags.second.empty() || runs == 0) {
-    throw std::runtime_error(
+    throw base::usage_error(
         "--run takes a number of runs and two quoted commands, as in `opscope diff --run 5 'CMD A' 'CMD B'`");
   }
   const launch::TemporaryDirectory scratch;
@@ -82,15 +84,15 @@ std::array<DiffSide, 2> run_sides(const DiffFlags& flags) {
                                                       as_lines(cached_roofs())});
     const capture::RunEnd& end = recorded.end;
     if (end.interrupted_by != 0) throw launch::StartError("interrupted", 128 + end.interrupted_by);
-    if (!recorded.warning.empty()) throw std::runtime_error(recorded.warning);
+    if (!recorded.warning.empty()) throw base::system_failure(recorded.warning);
     if (end.status != 0 || end.killed_by != 0) {
-      throw std::runtime_error(fmt::format("command {} ended with status {}. Its last output:\n{}",
-                                           side == 0 ? "A" : "B", end.killed_by ? 128 + end.killed_by : end.status,
-                                           end_of_log(log, flags.first[side])));
+      throw base::system_failure(fmt::format("command {} ended with status {}. Its last output:\n{}",
+                                             side == 0 ? "A" : "B", end.killed_by ? 128 + end.killed_by : end.status,
+                                             end_of_log(log, flags.first[side])));
     }
     analyze::DiffInput& input = sides[side].emplace_back(read_with_timeline(recorded.path));
     if (input.trace.splits.empty())
-      throw std::runtime_error(
+      throw base::usage_error(
           fmt::format("command {} computed no ggml graph; try it under `opscope run`", side == 0 ? "A" : "B"));
     // As recorded, and so without its prompt.
     input.name = analyze::CommandLine(input.trace.run.processes.front().command).abridged();

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
+#include "base/text.h"
 #include "cli/reporting.h"
 #include "cli/roofs.h"
 #include "cli/terminal.h"
@@ -8,6 +8,7 @@
 #include "launch/inspect.h"
 #include "launch/process_map.h"
 #include "launch/recording.h"
+#include "os/process.h"
 
 namespace opscope::cli {
 namespace {
@@ -45,7 +46,7 @@ Table examine_machine(std::set<std::string_view>& apis_with_devices) {
   } catch (const std::runtime_error& error) {
     add_row(table, "recorder", "missing", error.what());
   }
-  const std::string obstacle = launch::explain_ptrace_scope(launch::ptrace_scope(), geteuid() == 0);
+  const std::string obstacle = launch::explain_ptrace_scope(launch::ptrace_scope(), os::is_superuser());
   add_row(table, "attach", obstacle.empty() ? "allowed" : "restricted", obstacle);
   const bool has_roofs = !cached_roofs().empty();
   add_row(table, "roofs", has_roofs ? "measured" : "not measured",
@@ -128,7 +129,7 @@ Table list_backends(const std::set<std::string>& backends, const std::set<std::s
   for (const std::string& backend : backends) {
     const auto* known = std::ranges::find(kMethods, backend, &BackendMethod::file);
     if (known == kMethods.end()) {
-      const bool can_step = flags::is_among(backend, {"hip", "musa", "sycl", "rpc", "zdnn"});
+      const bool can_step = base::is_among(backend, {"hip", "musa", "sycl", "rpc", "zdnn"});
       const char* advice = backend == "others" ? "--step times the ops of HIP, MUSA, SYCL and RPC too" : "";
       add_row(table, backend, "splits and copies", can_step ? "--step times its ops too" : advice);
     } else if (known->needs_device && !apis_with_devices.contains(known->name)) {

@@ -1,14 +1,17 @@
 #include "cli/experiment_flags.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include "base/outputs.h"
+#include "base/error.h"
+#include "base/unicode/encoding.h"
 #include "bundle/bundle.h"
+#include "bundle/files.h"
 #include "bundle/selector.h"
 #include "capture/settings.h"
 #include "cli/replay_report.h"
 #include "cli/terminal.h"
+#include "os/files.h"
+#include "os/outputs.h"
 
 namespace opscope::cli {
 namespace {
@@ -18,14 +21,30 @@ std::string unused_folder(std::string_view option, const std::string& chosen, co
                           const std::string& suffix) {
   namespace fs = std::filesystem;
   const auto is_unused = [&](const std::string& candidate) { return !fs::exists(candidate + suffix); };
-  fs::path folder = chosen.empty() ? base::first_free_stem(stem, is_unused) + suffix : chosen;
+  fs::path folder = chosen.empty() ? os::first_free_stem(stem, is_unused) + suffix : chosen;
   if (fs::exists(folder) && !(fs::is_directory(folder) && fs::is_empty(folder)))
-    throw std::runtime_error(fmt::format("{} is not an empty folder; name another with {}", chosen, option));
+    throw base::usage_error(fmt::format("{} is not an empty folder; name another with {}", chosen, option));
   fs::path existing = folder = fs::absolute(folder);
   while (!fs::exists(existing)) existing = existing.parent_path();
-  if (!fs::is_directory(existing) || access(existing.c_str(), W_OK | X_OK) != 0)
-    throw std::runtime_error(fmt::format("cannot create {}; name another folder with {}", folder.string(), option));
+  if (!os::can_create_files_in(existing))
+    throw base::usage_error(fmt::format("cannot create {}; name another folder with {}", folder.string(), option));
   return folder;
+}
+
+// See `bundle::texts_converted_into`. The folder is made only if a text needs it.
+bundle::Bundle load_for_recorder(const std::string& path, std::optional<launch::TemporaryDirectory>& converted_texts) {
+  bundle::Bundle bundle = bundle::load(path, [&](std::string_view bytes) {
+    std::string text = base::to_utf8(bytes);
+    if (text == bytes) return text;
+    if (!converted_texts) converted_texts.emplace();
+    const std::string copy = converted_texts->path() + "/" + bundle::checksum_of(bytes);
+    if (!std::filesystem::exists(copy)) os::create_private_file(copy, text);
+    return text;
+  });
+  for (const bundle::Program& program : bundle.programs) {
+    if (program.source) bundle::read_source(bundle, program);
+  }
+  return bundle;
 }
 
 }  // namespace
@@ -57,7 +76,7 @@ std::vector<std::string> ExperimentFlags::variable_prefixes() const {
 
 void ExperimentFlags::apply(launch::RecordingRequest& request) {
   const auto require = [](bool is_given, bool has_its_flag, std::string_view message) {
-    if (is_given && !has_its_flag) throw std::runtime_error(std::string(message));
+    if (is_given && !has_its_flag) throw base::usage_error(std::string(message));
   };
   require(!dump_folder_.empty() || !dump_format_.empty(), !dump_.empty(), "--dump-to and --dump-format need --dump");
   require(!bundle_.empty(), !kernels_.empty(),
@@ -85,9 +104,10 @@ void ExperimentFlags::apply(launch::RecordingRequest& request) {
     bundle_folder_was_there_ = std::filesystem::exists(bundle_);
   }
   if (!replay_.empty()) {
-    const bundle::Bundle bundle = bundle::load(replay_);
+    const bundle::Bundle bundle = load_for_recorder(replay_, converted_texts_);
+    variables[capture::kReplayTextsVariable] = converted_texts_ ? converted_texts_->path() : "";
     if (!bundle.attention) {
-      throw std::runtime_error(
+      throw base::usage_error(
           fmt::format("the manifest of {} does not say which memories hold q, k and v; add its "
                       "\"attention\" with `opscope replay BUNDLE --annotate FILE`",
                       replay_));
@@ -115,7 +135,8 @@ void ExperimentFlags::tell_what_is_revealed() const {
         "it");
 }
 
-void ExperimentFlags::remove_unfinished_bundle() const {
+void ExperimentFlags::clean_up() {
+  converted_texts_.reset();
   const std::filesystem::path folder = bundle_;
   std::error_code ignored;
   if (kernels_.empty() || !std::filesystem::remove(folder / bundle::kUnfinishedMarkName, ignored) ||

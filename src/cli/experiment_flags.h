@@ -16,8 +16,8 @@ class ExperimentFlags {
   // Whether the capture will hold tensors' values.
   bool measures_values() const { return numerics_ || !dump_.empty() || routes_; }
   void tell_what_is_revealed() const;
-  // Without its manifest it is of no use, and would stand in the next run's way.
-  void remove_unfinished_bundle() const;
+  // Removes temporary files, and a bundle that has no manifest, which would stand in the next run's way.
+  void clean_up();
 
  private:
   bool numerics_ = false;
@@ -29,6 +29,7 @@ class ExperimentFlags {
   std::string bundle_;
   bool bundle_folder_was_there_ = false;
   std::string replay_;
+  std::optional<launch::TemporaryDirectory> converted_texts_;
   bool check_replay_ = false;
 };
 

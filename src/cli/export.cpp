@@ -1,12 +1,13 @@
-#include <unistd.h>
 
 #include <filesystem>
 
+#include "base/error.h"
 #include "cli/destinations.h"
 #include "cli/exporting.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
+#include "os/process.h"
 
 namespace opscope::cli {
 namespace {
@@ -20,13 +21,13 @@ struct ExportFlags {
 };
 
 // By default it is in the current folder. Another export there may have had other filters, so it is not replaced.
-base::Destination destination_of(const ExportFlags& flags) {
+os::Destination destination_of(const ExportFlags& flags) {
   const write::ExportFormat& format = export_format_named(flags.format);
   if (!flags.output.empty() || flags.path == "-")
     return outputs().named(flags.output.empty() ? "-" : flags.output, format.kind);
   const std::string suffix(format.suffix);
   const auto is_unused = [&](const std::string& stem) { return !std::filesystem::exists(stem + suffix); };
-  return outputs().by_default(base::first_free_stem(std::filesystem::path(flags.path).stem(), is_unused), suffix,
+  return outputs().by_default(os::first_free_stem(std::filesystem::path(flags.path).stem(), is_unused), suffix,
                               format.kind);
 }
 
@@ -34,10 +35,10 @@ int export_file(const ExportFlags& flags) {
   const analyze::Filter filter = flags.filter.parse();
   const auto version = model::ggml::parse_version(flags.ggml);
   if (!flags.ggml.empty() && !version)
-    throw std::runtime_error("--ggml takes a version such as 0.9.11, not '" + flags.ggml + "'");
-  const base::Destination output = destination_of(flags);
-  if (output.path == "-" && export_format_named(flags.format).is_binary && isatty(STDOUT_FILENO))
-    throw std::runtime_error(flags.format + " is not text; name a file with -o");
+    throw base::usage_error("--ggml takes a version such as 0.9.11, not '" + flags.ggml + "'");
+  const os::Destination output = destination_of(flags);
+  if (output.path == "-" && export_format_named(flags.format).is_binary && os::is_terminal(stdout))
+    throw base::usage_error(flags.format + " is not text; name a file with -o");
 
   const analyze::DiffInput input = read_for_sharing(flags.path);
   check_filter(filter, input.trace, input.timeline, flags.path);

@@ -12,10 +12,10 @@ const write::ExportFormat& export_format_named(std::string_view name) {
 
 base::OutputKind export_kind(std::string_view format) { return export_format_named(format).kind; }
 
-void export_to(const analyze::Profile& profile, const base::Destination& destination,
+void export_to(const analyze::Profile& profile, const os::Destination& destination,
                std::optional<model::ggml::Version> ggml_version) {
   const auto is_of_kind = [&](const write::ExportFormat& it) { return it.kind.name == destination.kind.name; };
-  base::OutputFile file(destination);
+  os::OutputFile file(destination);
   write::Output output([&](std::string_view text) { file.append(text); });
   output.ggml_version = ggml_version;
   std::ranges::find_if(write::kExportFormats, is_of_kind)->write(profile, output);

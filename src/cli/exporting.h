@@ -1,7 +1,7 @@
 // Writes exports, for `export` and for the flags of `report` and `run` that ask for one.
 #pragma once
 
-#include "base/output_file.h"
+#include "os/output_file.h"
 #include "write/export/export.h"
 
 namespace opscope::cli {
@@ -10,7 +10,7 @@ const write::ExportFormat& export_format_named(std::string_view name);
 base::OutputKind export_kind(std::string_view format);
 
 // The profile's trace must have been through `make_shareable`. The destination's kind is from `export_kind`.
-void export_to(const analyze::Profile& profile, const base::Destination& destination,
+void export_to(const analyze::Profile& profile, const os::Destination& destination,
                std::optional<model::ggml::Version> ggml_version = {});
 
 }  // namespace opscope::cli

@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/output_file.h"
+#include "base/error.h"
+#include "base/unicode/encoding.h"
+#include "base/whole_file.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
 #include "cli/tuning.h"
 #include "flags/files.h"
 #include "flags/migrate.h"
 #include "flags/script.h"
+#include "os/output_file.h"
+#include "os/process.h"
 #include "tune/flag_reports.h"
 #include "write/cells.h"
 
@@ -33,8 +37,7 @@ int check(const FlagsOptions& options, const flags::Registry& registry) {
   for (const std::string& subject : options.subjects) {
     const flags::Problems found =
         flags::names_a_preset(subject)
-            ? flags::check_preset(flags::load_preset(subject, registry), options.command, flags::process_environment(),
-                                  registry)
+            ? flags::check_preset(flags::load_preset(subject, registry), options.command, os::environment(), registry)
             : flags::check_script(flags::text_of(subject), subject, options.command, registry);
     problems.insert(problems.end(), found.begin(), found.end());
   }
@@ -49,9 +52,9 @@ int check(const FlagsOptions& options, const flags::Registry& registry) {
 
 int migrate(const FlagsOptions& options, const flags::Registry& registry) {
   if (options.subjects.empty())
-    throw std::runtime_error("name the scripts to migrate, as in `opscope flags migrate run.sh`");
+    throw base::usage_error("name the scripts to migrate, as in `opscope flags migrate run.sh`");
   for (const std::string& path : options.subjects) {
-    if (!fs::is_regular_file(path)) throw std::runtime_error(path + " is not a file; nothing was changed");
+    if (!fs::is_regular_file(path)) throw base::usage_error(path + " is not a file; nothing was changed");
   }
   size_t changes = 0;
   for (const std::string& path : options.subjects) {
@@ -59,18 +62,18 @@ int migrate(const FlagsOptions& options, const flags::Registry& registry) {
       tell(path + " is past the limit of 4 MiB for a script, so it is left alone");
       continue;
     }
-    const std::string before = flags::bytes_of(path);
+    const std::string before = base::read_whole_file(path, flags::kMaxScriptBytes);
     const flags::Migration migration = flags::migrate(before, path, registry);
     for (const std::string& warning : migration.warnings) tell(warning);
     if (migration.changes == 0) continue;
     changes += migration.changes;
     if (options.write) {
-      base::rewrite_file(path, migration.bytes);
+      os::rewrite_file(path, migration.bytes);
       tell(fmt::format("rewrote {}", path));
     } else {
       // Only UTF-16 needs decoding; any other diff then applies byte for byte.
       const auto shown = [](const std::string& bytes) {
-        return bytes.find('\0') == std::string::npos ? bytes : flags::decode(bytes);
+        return base::encoding_of(bytes).unit_bytes == 1 ? bytes : base::to_utf8(bytes);
       };
       print(stdout, flags::unified_diff(shown(before), shown(migration.bytes), path));
     }
@@ -81,18 +84,18 @@ int migrate(const FlagsOptions& options, const flags::Registry& registry) {
 }
 
 int run_action(const FlagsOptions& options) {
-  if (options.write && options.action != "migrate") throw std::runtime_error("--write goes with `flags migrate`");
+  if (options.write && options.action != "migrate") throw base::usage_error("--write goes with `flags migrate`");
   const flags::Registry registry = flags::Registry::load(options.registries);
   if (options.action == "check") return check(options, registry);
   if (options.action == "migrate") return migrate(options, registry);
   if (options.action == "doc") {
-    if (!options.subjects.empty()) throw std::runtime_error("`flags doc` writes to standard output and takes no file");
+    if (!options.subjects.empty()) throw base::usage_error("`flags doc` writes to standard output and takes no file");
     print(stdout, render(tune::reference_report(registry), options.format == "text" ? "md" : options.format, stdout));
   } else if (options.action == "list") {
     print(stdout, render(tune::list_report(registry, options.subjects), options.format, stdout));
   } else {
     if (options.subjects.size() + options.command.size() != 1)
-      throw std::runtime_error(
+      throw base::usage_error(
           "name one flag or preset; a switch goes after `--`, as in `opscope flags explain -- -ub`");
     const std::string& name = options.subjects.empty() ? options.command[0] : options.subjects[0];
     print(stdout, render(tune::explain_report(registry, name), options.format, stdout));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/destinations.h"
 #include "cli/measuring.h"
 #include "cli/reporting.h"
@@ -52,7 +54,7 @@ struct Repeats {
 Repeats parse_repeats(const GateFlags& options) {
   const Repeats repeats{parse_count("--runs", options.runs, kMostRuns),
                         parse_count("--warmup", options.warmups, kMostRuns)};
-  if (repeats.count == 0) throw std::runtime_error("--runs must be at least 1");
+  if (repeats.count == 0) throw base::usage_error("--runs must be at least 1");
   return repeats;
 }
 
@@ -64,7 +66,7 @@ std::vector<tune::Measurement> run_repeatedly(flags::Launch launch, Repeats repe
   const flags::Disclosure disclosure(registry);
   tune::Runner runner(settings, gate, disclosure, tell);
   const bool ends_by_itself = std::ranges::any_of(launch.command, [](const std::string& word) {
-    return flags::is_among(word, {"-st", "--single-turn", "-no-cnv", "--no-conversation"});
+    return base::is_among(word, {"-st", "--single-turn", "-no-cnv", "--no-conversation"});
   });
   std::optional<flags::Launch> at_full_context;
   if (tune::waits_for_input(flags::program_of(launch.command, registry)) && (!gate.bench.empty() || !ends_by_itself)) {
@@ -117,17 +119,17 @@ int run_gate(const GateFlags& options) {
   flags::Preset preset = options.measuring.load(name, registry);
   flags::GateSpec& gate = preset.gate;
   if (!logs.empty() && !options.measuring.command.empty())
-    throw std::runtime_error("give either logs to judge or a command to run, not both");
+    throw base::usage_error("give either logs to judge or a command to run, not both");
   if (logs.empty() && name.empty() && options.measuring.command.empty())
-    throw std::runtime_error("name a preset, or give limits and a command, as in `opscope gate --max wall=10s -- CMD`");
+    throw base::usage_error("name a preset, or give limits and a command, as in `opscope gate --max wall=10s -- CMD`");
   if ((gate.limits_error() || !gate.reference.empty()) && (gate.output.empty() || gate.reference.empty()))
-    throw std::runtime_error(
+    throw base::usage_error(
         "a limit on the output's error needs both --check FILE and --reference FILE, or the gate's `output` and "
         "`reference`");
   if (!gate.reference.empty() && !gate.limits_error()) gate.set({"max", true, 0});
   for (const std::string& log : logs) {
     if (log != "-" && (!std::filesystem::exists(log) || std::filesystem::is_directory(log)))
-      throw std::runtime_error(log + " is not a log file; a command goes after `--`");
+      throw base::usage_error(log + " is not a log file; a command goes after `--`");
   }
   const Repeats repeats = parse_repeats(options);
   const tune::RunSettings settings = options.measuring.parse_settings();

@@ -1,9 +1,19 @@
 #include <new>
+#include <system_error>
 
+#include "base/error.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "cli/tuning.h"
 #include "launch/child.h"
+
+namespace {
+
+std::string as_own_bug(const std::exception& error) {
+  return std::string("this is a fault in opscope itself, so please report it: ") + error.what();
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
   using namespace opscope::cli;
@@ -21,8 +31,12 @@ int main(int argc, char** argv) {
     return error.status;
   } catch (const std::bad_alloc&) {
     tell("out of memory; record a shorter run, or use a machine with more");
-  } catch (const std::exception& error) {
+  } catch (const opscope::base::Error& error) {
+    tell(error.kind() == opscope::base::ErrorKind::kBug ? as_own_bug(error) : error.what());
+  } catch (const std::system_error& error) {
     tell(error.what());
+  } catch (const std::exception& error) {
+    tell(as_own_bug(error));
   }
   return kBadUsage;
 }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/error.h"
 #include "cli/destinations.h"
 #include "cli/reporting.h"
 #include "cli/values.h"
@@ -41,11 +42,11 @@ flags::Preset MeasuringFlags::load(const std::string& name, const flags::Registr
   gate.allow_non_finite |= allow_non_finite;
   std::error_code missing;
   if (prefix.empty() && std::filesystem::equivalent(gate.output, gate.reference, missing))
-    throw std::runtime_error("the program would overwrite the reference " + gate.reference +
-                             "; copy it to another name");
+    throw base::usage_error("the program would overwrite the reference " + gate.reference +
+                            "; copy it to another name");
   for (const std::string& path : settings.keep.empty() ? settings.fetches : flags::Words()) {
     if (std::filesystem::equivalent(std::filesystem::path(path).filename(), gate.reference, missing))
-      throw std::runtime_error("--fetch would overwrite the reference " + gate.reference + "; add --keep FOLDER");
+      throw base::usage_error("--fetch would overwrite the reference " + gate.reference + "; add --keep FOLDER");
   }
   add_inputs_of(preset);
   return preset;
@@ -55,13 +56,13 @@ tune::RunSettings MeasuringFlags::parse_settings() const {
   tune::RunSettings parsed = settings;
   parsed.prefix = flags::split_words(prefix);
   if (parsed.prefix.empty() && !(parsed.directory.empty() && parsed.fetches.empty()))
-    throw std::runtime_error("--directory and --fetch go with --prefix");
+    throw base::usage_error("--directory and --fetch go with --prefix");
   if (parsed.record && !parsed.prefix.empty())
-    throw std::runtime_error(
+    throw base::usage_error(
         "--record works only here; on a device, put `opscope run` in the command and --fetch its capture");
   if (!cooldown.empty()) parsed.cooldown_ns = parse_time_ns("--cooldown", cooldown);
   if (!timeout.empty()) parsed.timeout_ns = parse_time_ns("--timeout", timeout);
-  if (parsed.timeout_ns == 0) throw std::runtime_error("--timeout must be more than 0");
+  if (parsed.timeout_ns == 0) throw base::usage_error("--timeout must be more than 0");
   return parsed;
 }
 

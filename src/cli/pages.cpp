@@ -29,7 +29,7 @@ analyze::RunView view_of(const analyze::Profile& profile, const std::string& pat
                             max_spans);
 }
 
-void save_page(const write::Page& page, const base::Destination& destination) {
+void save_page(const write::Page& page, const os::Destination& destination) {
   destination.write(write::to_html(page, own_identity()));
   for (const analyze::RunView& run : page.runs) {
     for (const model::Note& note : run.report.notes) {

@@ -1,7 +1,7 @@
 // Saves pages, for `view` and for `report --html-viewer`.
 #pragma once
 
-#include "base/output_file.h"
+#include "os/output_file.h"
 #include "write/page/page.h"
 
 namespace opscope::cli {
@@ -16,6 +16,6 @@ void make_shareable(model::Trace& trace);
 analyze::RunView view_of(const analyze::Profile& profile, const std::string& path, size_t max_spans);
 
 // Tells what detail the page leaves out.
-void save_page(const write::Page& page, const base::Destination& destination);
+void save_page(const write::Page& page, const os::Destination& destination);
 
 }  // namespace opscope::cli

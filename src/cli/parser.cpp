@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "capture/profile_switch.h"
 #include "cli/command.h"
 #include "cli/destinations.h"
+#include "os/process.h"
 #include "privacy/redact.h"
 
 namespace opscope::cli {
@@ -78,7 +80,7 @@ void refuse_empty_values(const Command& command, const std::vector<std::string>&
     const bool is_joined = word.ends_with('=') && is_option(word.substr(0, word.size() - 1));
     if (!is_joined && !word.empty()) continue;
     const std::string option = is_joined ? word.substr(0, word.size() - 1) : arguments[at - 1];
-    throw std::runtime_error(
+    throw base::usage_error(
         fmt::format("{} is empty; is a shell variable not set?",
                     is_option(option) ? "the value of " + option : fmt::format("argument {}", at + 1)));
   }
@@ -93,7 +95,7 @@ void declare_inputs(const Command& command) {
   }
   if (!command.program) return;
   // Such as LLAMA_ARG_MODEL. The names of opscope's own outputs are not among them.
-  flags::Variables variables = flags::process_environment();
+  flags::Variables variables = os::environment();
   std::erase_if(variables, [](const auto& it) {
     return it.first == capture::kProfileVariable || !privacy::is_runtime_variable(it.first + "=");
   });
@@ -134,7 +136,7 @@ int parse_and_run(const std::vector<Command>& commands, std::vector<std::string>
     return kBadUsage;
   }
   if (!chosen && !arguments[0].starts_with('-')) {
-    throw std::runtime_error(
+    throw base::usage_error(
         fmt::format("'{}' is not a command; see `opscope --help`. To profile a program, write `opscope run -- {} …`",
                     arguments[0], arguments[0]));
   }
@@ -146,9 +148,9 @@ int parse_and_run(const std::vector<Command>& commands, std::vector<std::string>
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {
-    throw std::runtime_error(fmt::format("{}; see `opscope {}--help`", error.what(), chosen ? chosen->name + " " : ""));
+    throw base::usage_error(fmt::format("{}; see `opscope {}--help`", error.what(), chosen ? chosen->name + " " : ""));
   }
-  if (!chosen) throw std::runtime_error("the command must come first; see `opscope --help`");
+  if (!chosen) throw base::usage_error("the command must come first; see `opscope --help`");
   declare_inputs(*chosen);
   return chosen->run();
 }

@@ -1,4 +1,5 @@
 #include "analyze/tables/tables.h"
+#include "base/error.h"
 #include "cli/reporting.h"
 #include "cli/roofs.h"
 #include "cli/terminal.h"
@@ -21,8 +22,8 @@ Command peak_command() {
                                    [](const device::DeviceName& it) { return software || !it.is_software; }};
             const std::vector<model::Roof> roofs = cached ? cached_roofs() : measure_and_cache(true, all);
             if (roofs.empty())
-              throw std::runtime_error(cached ? "no roofs have been measured here; run `opscope peak`"
-                                              : "no roof could be measured");
+              throw base::usage_error(cached ? "no roofs have been measured here; run `opscope peak`"
+                                             : "no roof could be measured");
             analyze::Report report;
             report.heading = {"opscope peak", "Kept in " + roof_cache_path()};
             report.summary = {{"cache", analyze::Cell(roof_cache_path())}};

@@ -1,7 +1,8 @@
 #include <filesystem>
-#include <fstream>
 
 #include "analyze/summary.h"
+#include "base/error.h"
+#include "base/whole_file.h"
 #include "cli/reporting.h"
 #include "cli/terminal.h"
 #include "write/export/database.h"
@@ -16,9 +17,8 @@ struct QueryFlags {
 };
 
 bool is_database(const std::string& path) {
-  std::string magic(write::kDatabaseMagic.size(), '\0');
   return std::filesystem::is_regular_file(path) &&
-         std::ifstream(path, std::ios::binary).read(magic.data(), std::ssize(magic)) && magic == write::kDatabaseMagic;
+         base::read_start_of_file(path, write::kDatabaseMagic.size()) == write::kDatabaseMagic;
 }
 
 write::Database load(const std::string& path) {
@@ -36,7 +36,7 @@ int query(const QueryFlags& flags) {
   try {
     report.tables = {database.query(flags.sql)};
   } catch (const std::runtime_error& error) {
-    throw std::runtime_error(std::string(error.what()) + "; `SELECT sql FROM sqlite_schema` shows the tables");
+    throw base::usage_error(std::string(error.what()) + "; `SELECT sql FROM sqlite_schema` shows the tables");
   }
   report.main_table = report.tables[0].key;
   // A narrow terminal would drop some of the columns that were asked for.

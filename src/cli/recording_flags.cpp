@@ -1,5 +1,6 @@
 #include "cli/recording_flags.h"
 
+#include "base/error.h"
 #include "capture/settings.h"
 #include "cli/values.h"
 
@@ -24,7 +25,7 @@ void RecordingFlags::apply(launch::RecordingRequest& request) const {
   if (!gpu_mode_.empty()) variables[capture::kGpuModeVariable] = gpu_mode_;
   const auto positive_ns = [](std::string_view option, const std::string& text) {
     const int64_t ns = parse_time_ns(option, text);
-    if (ns <= 0) throw std::runtime_error(std::string(option) + " must be more than 0");
+    if (ns <= 0) throw base::usage_error(std::string(option) + " must be more than 0");
     return ns;
   };
   if (!delay_.empty()) request.delay_ns = parse_time_ns("--delay", delay_);

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 #include <opscope/opscope.h>
-#include <unistd.h>
 
-#include <csignal>
-
-#include "base/output_mark.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/unicode/encoding.h"
+#include "base/whole_file.h"
 #include "bundle/files.h"
 #include "bundle/values.h"
 #include "cli/destinations.h"
@@ -13,6 +13,8 @@
 #include "cli/terminal.h"
 #include "cli/values.h"
 #include "flags/words.h"
+#include "os/output_mark.h"
+#include "os/process.h"
 #include "tensor/raw_values.h"
 #include "tensor/tensor_file.h"
 
@@ -42,7 +44,7 @@ struct ReplayFlags {
 std::pair<std::string, std::string> split_assignment(std::string_view option, const std::string& text) {
   const size_t equals = text.find('=');
   if (equals == std::string::npos || equals == 0)
-    throw std::runtime_error(fmt::format("{} takes NAME=VALUE, not '{}'", option, text));
+    throw base::usage_error(fmt::format("{} takes NAME=VALUE, not '{}'", option, text));
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
@@ -56,7 +58,7 @@ void override_steps(const ReplayFlags& flags, Bundle& bundle) {
     for (bundle::Step* step : bundle.find_launches(name)) {
       step->local.clear();
       if (value == "auto") continue;
-      for (const std::string& size : flags::split(value, 'x')) step->local.push_back(parse_count("--local", size));
+      for (const std::string& size : base::split(value, 'x')) step->local.push_back(parse_count("--local", size));
     }
   }
   check(bundle);
@@ -64,7 +66,7 @@ void override_steps(const ReplayFlags& flags, Bundle& bundle) {
 
 std::vector<size_t> chosen_order(const std::string& order, const Bundle& bundle) {
   if (order.empty()) return bundle.order_of({});
-  return bundle.order_of(bundle.schedules.contains(order) ? bundle.schedules.at(order) : flags::split(order, ','));
+  return bundle.order_of(bundle.schedules.contains(order) ? bundle.schedules.at(order) : base::split(order, ','));
 }
 
 // In the width that fills the memory, if there is one.
@@ -80,27 +82,15 @@ std::string as_filling(const tensor::Tensor& numbers, uint64_t memory_bytes) {
   return bytes;
 }
 
-// On a driver for the CPU, kernels run in this process.
-void explain_crashes() {
-  for (const int number : {SIGSEGV, SIGBUS, SIGILL}) {
-    std::signal(number, [](int /*number*/) {
-      constexpr char kMessage[] =
-          "opscope: a kernel or its driver crashed; check the sizes and scalars that it was given\n";
-      [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, kMessage, sizeof kMessage - 1);
-      _exit(kBadUsage);
-    });
-  }
-}
-
 std::string input_bytes(const std::string& path, const bundle::Memory& memory) {
-  std::string bytes = bundle::read_bytes(path, 4 * memory.bytes + (1 << 16));
+  std::string bytes = base::read_whole_file(path, 4 * memory.bytes + (1 << 16));
   if (tensor::is_npy(bytes)) {
     bytes = as_filling(tensor::parse_npy(bytes), memory.bytes);
   } else if (tensor::is_ggml_tensor(bytes)) {
     bytes = as_filling(tensor::parse_ggml_tensor(bytes), memory.bytes);
   }
   if (bytes.size() != memory.bytes)
-    throw std::runtime_error(
+    throw base::usage_error(
         fmt::format("{} gives {} bytes, but '{}' has {}", path, bytes.size(), memory.id, memory.bytes));
   return bytes;
 }
@@ -113,10 +103,10 @@ std::string output_bytes(const ReplayFlags& flags, const bundle::Memory& memory,
   return is_npy ? tensor::to_npy(numbers) : tensor::to_ggml_tensor(numbers);
 }
 
-std::optional<base::Destination> destination_of(const ReplayFlags& flags, const Bundle& bundle) {
+std::optional<os::Destination> destination_of(const ReplayFlags& flags, const Bundle& bundle) {
   if (flags.output_path.empty()) return std::nullopt;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(bundle.folder)) {
-    if (!base::is_output_of_kind(entry.path(), base::output::kReplayedMemory)) outputs().add_input(entry.path());
+    if (!os::is_output_of_kind(entry.path(), base::output::kReplayedMemory)) outputs().add_input(entry.path());
   }
   return side_output("-o", flags.output_path, base::output::kReplayedMemory);
 }
@@ -124,11 +114,11 @@ std::optional<base::Destination> destination_of(const ReplayFlags& flags, const 
 int annotate_bundle(const ReplayFlags& flags, Bundle& bundle) {
   if (!flags.inputs.empty() || !flags.scalars.empty() || !flags.local_sizes.empty() || !flags.order.empty() ||
       !flags.output_buffer.empty() || !flags.output_path.empty())
-    throw std::runtime_error("--annotate runs nothing; give the other options to a replay of their own");
+    throw base::usage_error("--annotate runs nothing; give the other options to a replay of their own");
   try {
-    annotate(bundle, bundle::read_bytes(flags.annotation, bundle::kMaxTextBytes));
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error(fmt::format("cannot use {}: {}", flags.annotation, error.what()));
+    annotate(bundle, base::to_utf8(base::read_whole_file(flags.annotation, bundle::kMaxTextBytes)));
+  } catch (const base::Error& error) {
+    throw error.within("cannot use " + flags.annotation);
   }
   save_manifest(bundle);
   warn_if_no_attention(bundle);
@@ -139,7 +129,7 @@ int annotate_bundle(const ReplayFlags& flags, Bundle& bundle) {
 // The first run builds the kernels, and is the one whose results count.
 void play(const ReplayFlags& flags, const Bundle& bundle, Replayed& result) {
   const uint32_t repeat = parse_count("--repeat", flags.repeat);
-  if (repeat < 1 || repeat > 10'000) throw std::runtime_error("--repeat takes a number from 1 to 10000");
+  if (repeat < 1 || repeat > 10'000) throw base::usage_error("--repeat takes a number from 1 to 10000");
   std::map<const bundle::Memory*, std::string> inputs;
   for (const std::string& text : flags.inputs) {
     const auto [id, path] = split_assignment("--input", text);
@@ -148,17 +138,19 @@ void play(const ReplayFlags& flags, const Bundle& bundle, Replayed& result) {
   }
   const std::string& output_id = flags.output_buffer.empty() ? bundle.output : flags.output_buffer;
   if (output_id.empty() && !flags.output_path.empty())
-    throw std::runtime_error("the bundle has no output; name a memory with --output-buffer");
+    throw base::usage_error("the bundle has no output; name a memory with --output-buffer");
   const bundle::Memory* output = output_id.empty() ? nullptr : &bundle.find_storage(output_id, "--output-buffer");
 
-  const std::optional<base::Destination> destination = destination_of(flags, bundle);
+  const std::optional<os::Destination> destination = destination_of(flags, bundle);
   bundle::Player player(bundle, flags.device);
   result.device = player.device_name();
   for (const auto& [memory, bytes] : inputs) player.set_input(*memory, bytes);
   const bundle::Finish finish = flags.finish == "each"  ? bundle::Finish::kEachStep
                                 : flags.finish == "end" ? bundle::Finish::kAtEnd
                                                         : bundle::Finish::kNever;
-  explain_crashes();
+  // On a driver for the CPU, kernels run in this process.
+  os::explain_crashes("opscope: a kernel or its driver crashed; check the sizes and scalars that it was given\n",
+                      kBadUsage);
   player.reset();
   player.run(result.order, finish);
   if (destination && output) destination->write(output_bytes(flags, *output, player.read(*output)));
@@ -178,7 +170,7 @@ void play(const ReplayFlags& flags, const Bundle& bundle, Replayed& result) {
 }
 
 int replay_bundle(const ReplayFlags& flags) {
-  Bundle bundle = bundle::load(flags.folder);
+  Bundle bundle = bundle::load(flags.folder, base::to_utf8);
   if (!flags.annotation.empty()) return annotate_bundle(flags, bundle);
   override_steps(flags, bundle);
   Replayed result;

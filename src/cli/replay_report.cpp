@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "analyze/statistics.h"
 #include "analyze/units.h"
+#include "base/statistics.h"
 #include "bundle/attention_check.h"
 #include "cli/terminal.h"
 #include "tensor/raw_values.h"
@@ -16,7 +16,7 @@ using analyze::Unit;
 using analyze::whole;
 
 int64_t median_ns(const std::vector<int64_t>& times_ns) {
-  return static_cast<int64_t>(analyze::median({times_ns.begin(), times_ns.end()}));
+  return static_cast<int64_t>(base::median({times_ns.begin(), times_ns.end()}));
 }
 
 Cell sizes_cell(const std::vector<uint64_t>& sizes) {

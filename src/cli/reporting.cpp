@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "analyze/tables/grouping.h"
+#include "base/error.h"
 #include "cli/destinations.h"
 #include "cli/exporting.h"
 #include "cli/pages.h"
@@ -42,7 +43,7 @@ void check_phases(const analyze::Filter& filter, const model::Trace& trace, cons
   for (const analyze::Phase phase : filter.phases) {
     if (std::ranges::count(known, name_of(phase)) > 0) continue;
     known.resize(std::min<size_t>(known.size(), 30));
-    throw std::runtime_error(
+    throw base::usage_error(
         fmt::format("{} has no phase '{}'; --phase takes {}", path, name_of(phase), fmt::join(known, ", ")));
   }
 }
@@ -87,7 +88,7 @@ analyze::Filter FilterFlags::parse() const {
   }
   if (!from.empty()) filter.from_ns = parse_time_ns("--from", from);
   if (!to.empty()) filter.to_ns = parse_time_ns("--to", to);
-  if (filter.from_ns >= filter.to_ns) throw std::runtime_error("--from must be earlier than --to");
+  if (filter.from_ns >= filter.to_ns) throw base::usage_error("--from must be earlier than --to");
   if (!stack_weight.empty()) parse_time_ns("--weight", stack_weight);
   filter.name = name;
   filter.backend = backend;
@@ -188,7 +189,7 @@ void check_filter(const analyze::Filter& filter, const model::Trace& trace, cons
   check_phases(filter, trace, timeline, path);
   for (const uint32_t number : filter.contexts) {
     if (number == 0 || std::ranges::count(timeline.context_numbers, number) == 0) {
-      throw std::runtime_error(
+      throw base::usage_error(
           fmt::format("{} has no context {}; the report without --context lists them", path, number));
     }
   }
@@ -220,7 +221,7 @@ void Reporting::save_shareable_outputs(model::Trace& trace, const std::string& p
   make_shareable(trace);
   const analyze::Timeline timeline = analyze::build_timeline(trace);
   const analyze::Profile profile(trace, timeline, filter_);
-  for (const base::Destination& destination : exports_) export_to(profile, destination);
+  for (const os::Destination& destination : exports_) export_to(profile, destination);
   if (page_) {
     write::Page page;
     page.runs.push_back(view_of(profile, path, parse_max_spans("--html-max-records", page_spans_)));

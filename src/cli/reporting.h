@@ -5,8 +5,8 @@
 #include <map>
 
 #include "analyze/diff/diff.h"
-#include "base/output_file.h"
 #include "cli/command.h"
+#include "os/output_file.h"
 
 namespace opscope::cli {
 
@@ -63,8 +63,8 @@ class Reporting {
   std::string chrome_path_;
   std::string ops_path_;
 
-  std::optional<base::Destination> page_;
-  std::vector<base::Destination> exports_;
+  std::optional<os::Destination> page_;
+  std::vector<os::Destination> exports_;
   std::vector<model::Roof> roofs_;
   analyze::Filter filter_;
   analyze::ReportOptions report_options_;

@@ -6,11 +6,14 @@
 #include <filesystem>
 #include <set>
 
-#include "base/output_file.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/unicode/encoding.h"
+#include "base/whole_file.h"
 #include "cli/terminal.h"
 #include "device/peak.h"
 #include "launch/recording.h"
-#include "read/text.h"
+#include "os/output_file.h"
 
 namespace opscope::cli {
 namespace {
@@ -21,17 +24,28 @@ constexpr size_t kMaxFileBytes = size_t{256} << 10;
 constexpr std::string_view kForm =
     "DEVICE:KIND=RATE, such as CPU:memory=41.5; the kinds are memory, cache, h2d, d2h, f32, tf32, f16 and int8";
 
+// With any line ends, or the Ctrl-Z with which DOS ends a file, and without the spaces around them.
+std::vector<std::string> lines_of(std::string_view text) {
+  std::vector<std::string> lines;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of("\r\n\x1A"), text.size());
+    lines.emplace_back(base::trim(text.substr(0, end)));
+    text.remove_prefix(std::min(text.size(), end + (text.substr(end, 2) == "\r\n" ? 2 : 1)));
+  }
+  return lines;
+}
+
 std::vector<model::Roof> read_roofs(const std::string& path) {
   std::vector<model::Roof> roofs;
-  const std::vector<std::string> lines = read::read_lines(path, kMaxFileBytes);
+  const std::vector<std::string> lines = lines_of(base::to_utf8(base::read_whole_file(path, kMaxFileBytes)));
   for (size_t i = 0; i < lines.size(); ++i) {
     if (lines[i].empty() || lines[i].starts_with('#')) continue;
     const std::optional<model::Roof> roof = model::parse_roof(lines[i]);
     if (!roof)
-      throw std::runtime_error(fmt::format("{}, line {}: '{}' is not {}", path, i + 1, lines[i].substr(0, 80), kForm));
+      throw base::broken_input(fmt::format("{}, line {}: '{}' is not {}", path, i + 1, lines[i].substr(0, 80), kForm));
     roofs.push_back(*roof);
   }
-  if (roofs.empty()) throw std::runtime_error(fmt::format("{} holds no roof; each line is {}", path, kForm));
+  if (roofs.empty()) throw base::broken_input(fmt::format("{} holds no roof; each line is {}", path, kForm));
   return roofs;
 }
 
@@ -44,7 +58,7 @@ void update_cache(const std::vector<model::Roof>& measured) {
   all.insert(all.end(), measured.begin(), measured.end());
   std::error_code ignored;
   fs::create_directories(fs::path(roof_cache_path()).parent_path(), ignored);
-  base::Destination{roof_cache_path(), base::output::kRoofs, holds_roofs}.write(
+  os::Destination{roof_cache_path(), base::output::kRoofs, holds_roofs}.write(
       fmt::format("# Measured by `opscope peak`, in GB/s and GFLOP/s.\n{}\n", fmt::join(as_lines(all), "\n")));
 }
 
@@ -126,7 +140,7 @@ void add_missing_roofs(model::Trace& trace, const std::string& path) {
 std::vector<model::Roof> roofs_from_argument(const std::string& argument) {
   if (const std::optional<model::Roof> roof = model::parse_roof(argument)) return {*roof};
   if (std::error_code ignored; fs::exists(argument, ignored)) return read_roofs(argument);
-  throw std::runtime_error(fmt::format("--roof takes a file or {}; '{}' is neither", kForm, argument));
+  throw base::usage_error(fmt::format("--roof takes a file or {}; '{}' is neither", kForm, argument));
 }
 
 std::vector<std::string> as_lines(const std::vector<model::Roof>& roofs) {

@@ -1,5 +1,5 @@
-#include <csignal>
 
+#include "base/error.h"
 #include "capture/profile_switch.h"
 #include "cli/destinations.h"
 #include "cli/experiment_flags.h"
@@ -11,6 +11,7 @@
 #include "cli/tuning.h"
 #include "cli/values.h"
 #include "launch/recording.h"
+#include "os/process.h"
 
 namespace opscope::cli {
 namespace {
@@ -26,21 +27,21 @@ struct RunFlags {
   bool profile = false;
   std::string output;
   std::string profile_output;
-  std::optional<base::Destination> profile_destination;
+  std::optional<os::Destination> profile_destination;
 };
 
 // As llama.cpp's cross-backend profiler would. Only its variable, and not the flag, sends the summary to stdout.
-std::optional<base::Destination> profile_destination(const RunFlags& flags) {
+std::optional<os::Destination> profile_destination(const RunFlags& flags) {
   const char* variable = std::getenv(capture::kProfileVariable);
   const bool by_flag = flags.profile || !flags.profile_output.empty();
   if (!by_flag && !variable) return std::nullopt;
   const std::string target = by_flag ? flags.profile_output : variable;
   const base::OutputKind kind = export_kind(capture::profile_format(target));
   if (!capture::profiles_to_console(target)) return outputs().named(target, kind);
-  return base::Destination{flags.profile && target.empty() ? std::string(base::kStandardError) : "-", kind};
+  return os::Destination{flags.profile && target.empty() ? std::string(os::kStandardError) : "-", kind};
 }
 
-void write_profile(const base::Destination& destination, const std::string& capture_path) try {
+void write_profile(const os::Destination& destination, const std::string& capture_path) try {
   const analyze::DiffInput input = read_for_sharing(capture_path);
   export_to({input.trace, input.timeline, {}}, destination);
 } catch (const std::exception& error) {
@@ -49,8 +50,7 @@ void write_profile(const base::Destination& destination, const std::string& capt
 
 // Whatever goes wrong here, the program has run, and its status is what counts.
 void present(const RunFlags& flags, const launch::Recorded& recorded) {
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  os::survive_failed_writes();
   if (!recorded.warning.empty()) tell(recorded.warning);
   if (recorded.path.empty()) return;
   if (flags.profile_destination) write_profile(*flags.profile_destination, recorded.path);
@@ -101,7 +101,7 @@ Command run_command() {
     read_by_opscope.emplace_back(capture::kProfileVariable);
     if (!flags.preset.apply(flags.request.child.command, read_by_opscope)) return kSuccess;
     if (flags.request.child.command.empty())
-      throw std::runtime_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
+      throw base::usage_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
     flags.reporting.check();
     flags.recording.apply(flags.request);
     flags.request.variables = flags.preset.variables_in_effect();
@@ -109,12 +109,12 @@ Command run_command() {
     flags.experiments.apply(flags.request);
     const base::OutputKind kind =
         flags.experiments.measures_values() ? base::output::kCaptureWithValues : base::output::kCapture;
-    flags.request.output = side_output("-o", flags.output, kind).value_or(base::Destination{"", kind});
+    flags.request.output = side_output("-o", flags.output, kind).value_or(os::Destination{"", kind});
     flags.profile_destination = profile_destination(flags);
     flags.experiments.tell_what_is_revealed();
     flags.request.roofs = as_lines(cached_roofs());
     const launch::Recorded recorded = launch::record(flags.request);
-    flags.experiments.remove_unfinished_bundle();
+    flags.experiments.clean_up();
     present(flags, recorded);
     launch::exit_like(recorded.end);
   };

@@ -19,7 +19,7 @@ std::string kernels_csv(const analyze::Profile& profile) {
 // Returns the name that it has got.
 std::string save_beside(const std::string& capture, const char* suffix, const base::OutputKind& kind,
                         std::string_view text) {
-  const base::Destination destination = outputs().by_default(capture, suffix, kind);
+  const os::Destination destination = outputs().by_default(capture, suffix, kind);
   destination.write(text);
   return destination.path;
 }

@@ -1,8 +1,6 @@
 #include "cli/terminal.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -10,6 +8,8 @@
 #include <cstring>
 
 #include "analyze/filter.h"
+#include "base/error.h"
+#include "os/process.h"
 #include "write/cells.h"
 
 namespace opscope::cli {
@@ -23,7 +23,7 @@ std::string_view variable(const char* name) {
   return value ? value : "";
 }
 
-bool is_capable_terminal(std::FILE* stream) { return isatty(fileno(stream)) && variable("TERM") != "dumb"; }
+bool is_capable_terminal(std::FILE* stream) { return os::is_terminal(stream) && variable("TERM") != "dumb"; }
 
 // With no locale at all, as in most containers, the terminal is nearly always UTF-8.
 bool locale_is_utf8() {
@@ -37,8 +37,7 @@ bool locale_is_utf8() {
 
 write::Style style_for(std::FILE* stream) {
   write::Style style;
-  winsize size{};
-  if (ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0) style.width = size.ws_col;
+  if (const size_t columns = os::terminal_columns(stream); columns > 0) style.width = columns;
   if (const size_t columns = std::strtoul(std::string(variable("COLUMNS")).c_str(), nullptr, 10); columns > 0)
     style.width = columns;
   style.width = std::clamp(style.width, kNarrowest, kWidest);
@@ -49,7 +48,7 @@ write::Style style_for(std::FILE* stream) {
 
 void print(std::FILE* stream, std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stream) != text.size() || std::fflush(stream) != 0) {
-    throw std::runtime_error(fmt::format("cannot write the output: {}", std::strerror(errno)));
+    throw base::system_failure(fmt::format("cannot write the output: {}", std::strerror(errno)));
   }
 }
 

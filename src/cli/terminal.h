@@ -10,7 +10,7 @@ namespace opscope::cli {
 
 write::Style style_for(std::FILE* stream);
 
-// Throws std::runtime_error if the text cannot be written.
+// Throws if the text cannot be written.
 void print(std::FILE* stream, std::string_view text);
 
 // One line on stderr.

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/error.h"
 #include "cli/destinations.h"
 #include "cli/measuring.h"
 #include "cli/reporting.h"
@@ -28,21 +29,21 @@ struct TuneFlags {
 };
 
 // The files that belong to it are saved under the same stem.
-base::Destination unused_preset() {
+os::Destination unused_preset() {
   const auto is_unused = [](const std::string& stem) {
     return std::ranges::none_of(fs::directory_iterator("."), [&](const fs::directory_entry& entry) {
       const std::string name = entry.path().filename();
       return name == stem + ".toml" || name.starts_with(stem + ".reference") || name.starts_with(stem + ".private");
     });
   };
-  return outputs().by_default(base::first_free_stem("tuned", is_unused), ".toml", base::output::kPreset);
+  return outputs().by_default(os::first_free_stem("tuned", is_unused), ".toml", base::output::kPreset);
 }
 
 int run_tune(const TuneFlags& options) {
   const flags::Registry registry = flags::Registry::load(options.measuring.registries);
   const flags::Preset start = options.measuring.load(options.preset, registry);
   const double budget_seconds = static_cast<double>(parse_time_ns("--budget", options.budget)) / 1e9;
-  if (budget_seconds == 0) throw std::runtime_error("--budget must be more than 0");
+  if (budget_seconds == 0) throw base::usage_error("--budget must be more than 0");
   const flags::Launch launch = options.measuring.launch_of(start, registry);
   require_private_values(start, launch);
   const auto chosen = side_output("-o", options.output, base::output::kPreset);

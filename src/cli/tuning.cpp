@@ -4,10 +4,12 @@
 
 #include <cstdlib>
 
+#include "base/error.h"
 #include "cli/destinations.h"
 #include "cli/terminal.h"
 #include "flags/disclosure.h"
 #include "flags/settings_table.h"
+#include "os/process.h"
 
 namespace opscope::cli {
 
@@ -20,9 +22,8 @@ void LimitFlags::add_to(flags::GateSpec& gate) const {
     for (const std::string& limit : is_maximum ? maxima : minima) {
       const size_t equals = limit.rfind('=');
       if (equals == std::string::npos) {
-        throw std::runtime_error(fmt::format("{} takes NAME=AMOUNT, such as {}, not '{}'",
-                                             is_maximum ? "--max" : "--min", is_maximum ? "mae=0.5" : "psnr=35",
-                                             limit));
+        throw base::usage_error(fmt::format("{} takes NAME=AMOUNT, such as {}, not '{}'",
+                                            is_maximum ? "--max" : "--min", is_maximum ? "mae=0.5" : "psnr=35", limit));
       }
       gate.set(flags::Limit::parse(limit.substr(0, equals), limit.substr(equals + 1), is_maximum));
     }
@@ -42,7 +43,7 @@ void require_private_values(const flags::Preset& preset, const flags::Launch& la
   if (!preset.why_incomplete.empty() &&
       (std::ranges::any_of(launch.command, is_missing) || is_missing(preset.gate.output) ||
        std::ranges::any_of(launch.variables, is_missing, &flags::Variables::value_type::second)))
-    throw std::runtime_error(preset.why_incomplete);
+    throw base::usage_error(preset.why_incomplete);
 }
 
 flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std::string>& command, bool is_local,
@@ -50,13 +51,13 @@ flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std:
   flags::Words overridden;
   flags::Launch launch = preset.launch_with(command, registry, &overridden);
   if (launch.command.empty()) {
-    throw std::runtime_error(preset.name.empty()
-                                 ? "name a program after `--`"
-                                 : fmt::format("the preset {} holds no command; give one after `--`", preset.name));
+    throw base::usage_error(preset.name.empty()
+                                ? "name a program after `--`"
+                                : fmt::format("the preset {} holds no command; give one after `--`", preset.name));
   }
   add_inputs_of(preset);
   for (const std::string& words : overridden) tell(fmt::format("the command overrides the preset's {}", words));
-  const flags::Variables inherited = is_local ? flags::process_environment() : flags::Variables();
+  const flags::Variables inherited = is_local ? os::environment() : flags::Variables();
   launch.unset_old_names(registry, inherited);
   for (const std::string& name : launch.unset) {
     if (inherited.contains(name)) tell(fmt::format("{} is removed from the program's environment", name));
@@ -87,12 +88,12 @@ bool RunPreset::apply(std::vector<std::string>& command, const flags::Words& rea
     launch = prepare_launch(preset, command, !only_print_, registry, read_by_opscope);
     require_private_values(preset, launch);
     command = launch.command;
-    for (const std::string& name : launch.unset) unsetenv(name.c_str());
-    for (const auto& [name, value] : launch.variables) setenv(name.c_str(), value.c_str(), 1);
+    for (const std::string& name : launch.unset) os::unset_variable(name);
+    for (const auto& [name, value] : launch.variables) os::set_variable(name, value);
   }
   more_settings_ = flags::added_settings_table(registry);
   const flags::Disclosure disclosure(registry);
-  for (const auto& [name, value] : launch.applied_to(flags::process_environment())) {
+  for (const auto& [name, value] : launch.applied_to(os::environment())) {
     if (registry.variable(name) || registry.renamed_from(name))
       in_effect_.push_back(fmt::format("{}={}", name, disclosure.value("", name, value)));
   }

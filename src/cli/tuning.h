@@ -27,7 +27,7 @@ void warn_of(const flags::Problems& problems, const flags::Words& read_by_opscop
 flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std::string>& command, bool is_local,
                              const flags::Registry& registry, const flags::Words& read_by_opscope = {});
 
-// Throws std::runtime_error if this launch, which comes from the preset, needs a private value that is missing.
+// Throws if this launch, which comes from the preset, needs a private value that is missing.
 void require_private_values(const flags::Preset& preset, const flags::Launch& launch);
 
 // What `run` does about flags.

@@ -5,15 +5,15 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <stdexcept>
 
+#include "base/error.h"
 #include "flags/words.h"
 
 namespace opscope::cli {
 namespace {
 
 [[noreturn]] void reject(std::string_view option, const std::string& text, std::string_view wanted) {
-  throw std::runtime_error(fmt::format("{} takes {}, not '{}'", option, wanted, text));
+  throw base::usage_error(fmt::format("{} takes {}, not '{}'", option, wanted, text));
 }
 
 // Returns what follows the number; `value` is negative if there is none.

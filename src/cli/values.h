@@ -1,4 +1,4 @@
-// The values that options take. Each parser throws std::runtime_error that names the option and the form it wants.
+// The values that options take. Each parser throws an error that names the option and the form it wants.
 #pragma once
 
 #include <cstdint>

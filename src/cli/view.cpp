@@ -3,6 +3,7 @@
 #include "analyze/diff/diff.h"
 #include "analyze/diff/matching.h"
 #include "analyze/roofs.h"
+#include "base/error.h"
 #include "cli/destinations.h"
 #include "cli/pages.h"
 #include "cli/reporting.h"
@@ -28,7 +29,7 @@ using Sides = std::vector<std::vector<std::string>>;
 Sides sides_of(const ViewFlags& flags) {
   if (!flags.second.empty()) return {flags.first, flags.second};
   if (flags.first.size() > 2) {
-    throw std::runtime_error(
+    throw base::usage_error(
         "view takes one file, two to compare, or several a side as `A1 A2 --vs B1 B2`; see `opscope view --help`");
   }
   Sides sides;
@@ -69,9 +70,9 @@ write::Page make_page(const ViewFlags& flags, const Sides& paths) {
 
 int view(const ViewFlags& flags) {
   const Sides sides = sides_of(flags);
-  const base::Destination output = flags.output.empty()
-                                       ? outputs().by_default(default_stem(sides), ".html", base::output::kPage)
-                                       : outputs().named(flags.output, base::output::kPage);
+  const os::Destination output = flags.output.empty()
+                                     ? outputs().by_default(default_stem(sides), ".html", base::output::kPage)
+                                     : outputs().named(flags.output, base::output::kPage);
   save_page(make_page(flags, sides), output);
   if (output.is_stream()) return kSuccess;
   const std::string path = std::filesystem::absolute(output.path).lexically_normal();

@@ -1,4 +1,4 @@
-add_layer(device opscope_model Threads::Threads ${CMAKE_DL_LIBS})
+add_layer(device opscope_os opscope_model Threads::Threads)
 
 find_program(GLSLANG glslangValidator REQUIRED)
 execute_process(COMMAND ${GLSLANG} --quiet -V -x -o ${CMAKE_CURRENT_BINARY_DIR}/peak_shader.inc ${CMAKE_CURRENT_SOURCE_DIR}/peak.comp

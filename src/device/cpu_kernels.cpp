@@ -4,13 +4,11 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
 #endif
 
 #include <array>
+
+#include "os/machine.h"
 
 namespace opscope::device {
 namespace {
@@ -35,11 +33,7 @@ bool has_feature(unsigned subleaf, size_t reg, unsigned bit) {
   return __get_cpuid_count(7, subleaf, words.data(), &words[1], &words[2], &words[3]) && (words[reg] >> bit & 1);
 }
 
-bool may_use_tiles() {
-  constexpr int kRequestPermission = 0x1023;
-  constexpr int kTileData = 18;
-  return has_feature(0, 3, 25) && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
-}
+bool may_use_tiles() { return has_feature(0, 3, 25) && os::may_use(os::CpuFeature::kAmxTiles); }
 
 // Six products of 16 × 64 by 64 × 16 bytes.
 void multiply_tiles(uint64_t rounds) {
@@ -124,10 +118,10 @@ std::vector<ArithmeticLoop> arithmetic_loops() {
 #elif defined(__aarch64__)
   for (const std::string_view kind : {roof::kF32, roof::kF16})
     add(true, kind, 8, OPSCOPE_LOOP("fmla v\\r\\().4s, v28.4s, v28.4s"));
-  add(getauxval(AT_HWCAP) & HWCAP_ASIMDHP, roof::kF16, 16, OPSCOPE_ENCODED_LOOP(0x4e400c00));  // fmla .8h
+  add(os::may_use(os::CpuFeature::kArmHalfFloats), roof::kF16, 16, OPSCOPE_ENCODED_LOOP(0x4e400c00));  // fmla .8h
   add(true, roof::kInt8, 16, OPSCOPE_LOOP("smlal v\\r\\().8h, v28.8b, v28.8b"));
-  add(getauxval(AT_HWCAP) & HWCAP_ASIMDDP, roof::kInt8, 32, OPSCOPE_ENCODED_LOOP(0x4e809400));  // sdot
-  add(getauxval(AT_HWCAP2) & HWCAP2_I8MM, roof::kInt8, 64, OPSCOPE_ENCODED_LOOP(0x4e80a400));   // smmla
+  add(os::may_use(os::CpuFeature::kArmDotProduct), roof::kInt8, 32, OPSCOPE_ENCODED_LOOP(0x4e809400));    // sdot
+  add(os::may_use(os::CpuFeature::kArmInt8Matrices), roof::kInt8, 64, OPSCOPE_ENCODED_LOOP(0x4e80a400));  // smmla
 #endif
   return loops;
 }

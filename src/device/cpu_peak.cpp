@@ -1,18 +1,16 @@
-#include <sched.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <barrier>
 #include <chrono>
 #include <cstring>
-#include <fstream>
 #include <map>
 #include <span>
 #include <thread>
 
+#include "base/error.h"
 #include "device/cpu_kernels.h"
 #include "device/peak.h"
+#include "os/machine.h"
 
 namespace opscope::device {
 namespace {
@@ -24,38 +22,11 @@ constexpr auto kTrial = std::chrono::milliseconds(20);
 constexpr int kTrials = 3;
 constexpr size_t kMiB = size_t{1} << 20;
 
-std::string first_line(const std::string& path, std::string_view prefix = "") {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with(prefix)) return line;
-  }
-  return "";
-}
-
-// One thread of each core before any second one, so that few threads get whole cores.
-std::vector<int> usable_cpus() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return {0};
-  std::vector<int> cpus;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
-  }
-  std::stable_partition(cpus.begin(), cpus.end(), [](int cpu) {
-    const std::string siblings =
-        first_line("/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list");
-    return siblings.empty() || std::strtol(siblings.c_str(), nullptr, 10) == cpu;
-  });
-  return cpus;
-}
-
 void on_each_cpu(std::span<const int> cpus, const std::function<void(size_t thread)>& task) {
   std::vector<std::jthread> threads;
   for (size_t thread = 0; thread < cpus.size(); ++thread) {
     threads.emplace_back([&, thread] {
-      cpu_set_t own;
-      CPU_ZERO(&own);
-      CPU_SET(cpus[thread], &own);
-      sched_setaffinity(0, sizeof own, &own);
+      os::pin_this_thread_to(cpus[thread]);
       task(thread);
     });
   }
@@ -90,24 +61,18 @@ double best_rate(std::span<const int> cpus, const Work& work) {
 
 class Memory {
  public:
-  explicit Memory(size_t bytes)
-      : bytes_(bytes),
-        base_(static_cast<char*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
-    if (base_ == MAP_FAILED) throw std::runtime_error("there is too little memory to measure its bandwidth");
-    madvise(base_, bytes, MADV_HUGEPAGE);
+  explicit Memory(size_t bytes) : bytes_(bytes), pages_(os::allocate_pages(bytes)) {
+    if (!pages_) throw base::system_failure("there is too little memory to measure its bandwidth");
   }
-  ~Memory() { munmap(base_, bytes_); }
-  Memory(const Memory&) = delete;
-  Memory& operator=(const Memory&) = delete;
 
   std::span<char> share(size_t thread, size_t threads) const {
     const size_t bytes = bytes_ / threads / kReadGranuleBytes * kReadGranuleBytes;
-    return {base_ + thread * bytes, bytes};
+    return {pages_.get() + thread * bytes, bytes};
   }
 
  private:
   size_t bytes_;
-  char* base_;
+  std::shared_ptr<char> pages_;
 };
 
 // Each thread goes round and round the first `bytes` of its share, a piece at a time.
@@ -126,14 +91,6 @@ double read_rate(std::span<const int> cpus, const Memory& memory, size_t bytes, 
   });
 }
 
-size_t cache_bytes(int name) { return static_cast<size_t>(std::max(sysconf(name), 0L)); }
-
-// The C library reports a whole package's last level on some machines, where the kernel knows one core's share.
-size_t last_level_bytes() {
-  const size_t kib = std::strtoul(first_line("/sys/devices/system/cpu/cpu0/cache/index3/size").c_str(), nullptr, 10);
-  return kib > 0 ? kib * 1024 : cache_bytes(_SC_LEVEL3_CACHE_SIZE);
-}
-
 void measure_with(std::span<const int> cpus, const Memory& memory, std::vector<model::Roof>& roofs) {
   const size_t threads = cpus.size();
   const auto add = [&](std::string_view kind, double per_second, size_t size_bytes) {
@@ -146,8 +103,7 @@ void measure_with(std::span<const int> cpus, const Memory& memory, std::vector<m
     memory_rate = std::max(memory_rate, read_rate(cpus, memory, SIZE_MAX, streams));
   add(model::roof::kMemory, memory_rate, 0);
   size_t below = 0;
-  for (const size_t size : {threads * cache_bytes(_SC_LEVEL1_DCACHE_SIZE), threads * cache_bytes(_SC_LEVEL2_CACHE_SIZE),
-                            last_level_bytes()}) {
+  for (const size_t size : {threads * os::cache_bytes(1), threads * os::cache_bytes(2), os::cache_bytes(3)}) {
     if (size < 2 * below || size == 0) continue;
     // Well past the level below, and well within this one.
     add(model::roof::kCache, read_rate(cpus, memory, (below ? std::min(4 * below, size / 2) : size / 2) / threads, 1),
@@ -169,9 +125,9 @@ void measure_with(std::span<const int> cpus, const Memory& memory, std::vector<m
 }  // namespace
 
 std::vector<model::Roof> measure_cpu(const Progress& progress) {
-  const std::vector<int> cpus = usable_cpus();
-  const auto free_bytes = static_cast<size_t>(sysconf(_SC_AVPHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const Memory memory(std::min(std::max(8 * last_level_bytes(), 512 * kMiB), std::max(free_bytes / 2, 128 * kMiB)));
+  const std::vector<int> cpus = os::usable_cpus();
+  const size_t free_bytes = os::free_memory_bytes();
+  const Memory memory(std::min(std::max(8 * os::cache_bytes(3), 512 * kMiB), std::max(free_bytes / 2, 128 * kMiB)));
   // Each part is first touched by a core that will read it, which places it on that core's node.
   on_each_cpu(cpus, [&](size_t thread) { std::ranges::fill(memory.share(thread, cpus.size()), 1); });
 
@@ -187,9 +143,9 @@ std::vector<model::Roof> measure_cpu(const Progress& progress) {
 }
 
 std::string machine_key() {
-  const std::string identity = first_line("/etc/machine-id") + first_line("/proc/cpuinfo", "model name") +
-                               first_line("/proc/meminfo", "MemTotal");
-  return std::to_string(std::hash<std::string>()(identity) % 100'000'000) + "-" + std::to_string(usable_cpus().size());
+  const std::string identity = os::machine_identity();
+  return std::to_string(std::hash<std::string>()(identity) % 100'000'000) + "-" +
+         std::to_string(os::usable_cpus().size());
 }
 
 }  // namespace opscope::device

@@ -22,7 +22,7 @@ struct DeviceName {
 // Asked about each device that there is, before it is opened.
 using Wanted = std::function<bool(const DeviceName&)>;
 
-// Empty if there is no driver or no device. They throw std::runtime_error if a device fails or is too full.
+// Empty if there is no driver or no device. They throw if a device fails or is too full.
 std::vector<model::Roof> measure_cuda(const Wanted& wanted);
 std::vector<model::Roof> measure_vulkan(const Wanted& wanted);
 std::vector<model::Roof> measure_opencl(const Wanted& wanted);

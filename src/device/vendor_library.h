@@ -1,10 +1,10 @@
 // A driver's library, opened at run time.
 #pragma once
 
-#include <dlfcn.h>
-
-#include <stdexcept>
 #include <string>
+
+#include "base/error.h"
+#include "os/process.h"
 
 namespace opscope::device {
 
@@ -12,7 +12,7 @@ namespace opscope::device {
 class VendorLibrary {
  public:
   VendorLibrary(const char* api, std::initializer_list<const char*> names) : api_(api) {
-    for (const char* name : names) handle_ = handle_ ? handle_ : dlopen(name, RTLD_NOW);
+    for (const char* name : names) handle_ = handle_ ? handle_ : os::open_library(name);
   }
 
   explicit operator bool() const { return handle_ != nullptr; }
@@ -20,20 +20,20 @@ class VendorLibrary {
   // Throws if there is none.
   template <class Function>
   Function* find(const char* name) const {
-    void* function = handle_ ? dlsym(handle_, name) : nullptr;
-    if (!function) throw std::runtime_error(std::string("the ") + api_ + " driver has no " + name);
+    void* function = os::find_in_library(handle_, name);
+    if (!function) throw base::system_failure(std::string("the ") + api_ + " driver has no " + name);
     return reinterpret_cast<Function*>(function);
   }
   void check(const char* name, int error) const {
     if (error == 0) return;
-    throw std::runtime_error(std::string(name) + " failed with " + api_ + " error " + std::to_string(error) +
-                             "; is the GPU busy or full?");
+    throw base::system_failure(std::string(name) + " failed with " + api_ + " error " + std::to_string(error) +
+                               "; is the GPU busy or full?");
   }
 
   // For functions that there is no header for.
   template <class... Arguments>
   int attempt(const char* name, Arguments... arguments) const {
-    const auto function = reinterpret_cast<int (*)(Arguments...)>(handle_ ? dlsym(handle_, name) : nullptr);
+    const auto function = reinterpret_cast<int (*)(Arguments...)>(os::find_in_library(handle_, name));
     return function ? function(arguments...) : -1;
   }
   template <class... Arguments>

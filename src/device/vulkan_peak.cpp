@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 
+#include "base/error.h"
 #include "device/compute_device.h"
 #include "device/peak.h"
 #include "device/vendor_library.h"
@@ -77,7 +78,7 @@ class VulkanDevice final : public ComputeDevice {
     OPSCOPE_CALL(vulkan(), vkGetPhysicalDeviceQueueFamilyProperties, physical_, &count, families.data());
     const auto computes = [](const VkQueueFamilyProperties& it) { return (it.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; };
     const auto family = static_cast<uint32_t>(std::ranges::find_if(families, computes) - families.begin());
-    if (family >= count) throw std::runtime_error("a Vulkan device has no compute queue");
+    if (family >= count) throw base::system_failure("a Vulkan device has no compute queue");
     const float priority = 1;
     const VkDeviceQueueCreateInfo queue{VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, nullptr, 0, family, 1, &priority};
     auto info = of_type<VkDeviceCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO);
@@ -109,7 +110,7 @@ class VulkanDevice final : public ComputeDevice {
     while (kind < kinds.memoryTypeCount &&
            !(needs.memoryTypeBits >> kind & 1 && (kinds.memoryTypes[kind].propertyFlags & wanted) == wanted))
       ++kind;
-    if (kind == kinds.memoryTypeCount) throw std::runtime_error("a Vulkan device lacks a kind of memory");
+    if (kind == kinds.memoryTypeCount) throw base::system_failure("a Vulkan device lacks a kind of memory");
     const auto memory =
         make<VkDeviceMemory>("vkAllocateMemory", "vkFreeMemory",
                              VkMemoryAllocateInfo{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, needs.size, kind});

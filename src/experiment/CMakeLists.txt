@@ -7,9 +7,9 @@ set_target_properties(opscope_experiments PROPERTIES OUTPUT_NAME opscope
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/experiments UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(opscope_experiments PRIVATE -fvisibility=hidden -ftls-model=initial-exec)
 # By its file, so as not to inherit the shared libraries that every layer links.
-target_link_libraries(opscope_experiments PRIVATE opscope_common $<TARGET_FILE:opscope_bundle> $<TARGET_FILE:opscope_base>
+target_link_libraries(opscope_experiments PRIVATE opscope_common $<TARGET_FILE:opscope_bundle> $<TARGET_FILE:opscope_os> $<TARGET_FILE:opscope_base>
   opscope_preloaded)
-add_dependencies(opscope_experiments opscope_bundle opscope_base)
+add_dependencies(opscope_experiments opscope_bundle opscope_os opscope_base)
 install(TARGETS opscope_experiments LIBRARY DESTINATION ${OPSCOPE_RECORDER_DIR}/experiments)
 
 set_source_files_properties(${borrowed} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -5,7 +5,9 @@
 #include <numeric>
 
 #include "bundle/errors.h"
+#include "bundle/files.h"
 #include "bundle/values.h"
+#include "capture/settings.h"
 #include "experiment/settings.h"
 #include "record/core/notes.h"
 #include "tensor/raw_values.h"
@@ -106,7 +108,8 @@ bool is_finite(const Tensors& tensors, const Tensor& tensor) {
 }  // namespace
 
 void Attention::open() {
-  bundle_ = bundle::load(folder_);
+  const char* texts = std::getenv(capture::kReplayTextsVariable);
+  bundle_ = bundle::load(folder_, bundle::texts_converted_into(texts ? texts : ""));
   if (!bundle_.attention) bundle::fail("its manifest has no attention");
   knobs_.emplace(bundle_);
 }

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/text.h"
 #include "bundle/errors.h"
 #include "bundle/values.h"
 #include "experiment/settings.h"
@@ -61,7 +62,7 @@ std::vector<size_t> read_order(const bundle::Bundle& bundle) {
   for (std::string name : {"H30_IO_FIRST", "H30_SIMPLE_ORDER", "H30_OP_SCHEDULE"}) {
     const Knob schedule = knob(name);
     if (!schedule.is_on()) continue;
-    for (char& c : name) c = static_cast<char>(std::tolower(c));
+    name = base::lower_case(name);
     if (!bundle.schedules.contains(name)) fail(schedule.name, " needs a schedule named ", name, " in the manifest");
     return bundle.order_of(bundle.schedules.at(name));
   }

@@ -6,7 +6,7 @@
 namespace opscope::experiment {
 
 struct AttentionKnobs {
-  // Throws std::runtime_error if a value is malformed, or does not suit the bundle.
+  // Throws if a value is malformed, or does not suit the bundle.
   explicit AttentionKnobs(const bundle::Bundle& bundle);
 
   static bool is_replay_on();

@@ -1,6 +1,5 @@
 #include "experiment/dump.h"
 
-#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "bundle/files.h"
 #include "capture/experiment_records.h"
 #include "experiment/settings.h"
+#include "os/files.h"
 #include "record/core/notes.h"
 #include "tensor/tensor_file.h"
 
@@ -37,7 +37,7 @@ bool Dump::selects(const Node& node) const {
   std::vector<std::string> names = {tensors.name_of(node.tensor), std::string(tensors.op_of(node.tensor))};
   if (const Tensor* weight = tensors.weight_of(node.tensor)) names.push_back(tensors.weight_name(*weight));
   return std::ranges::any_of(patterns_, [&](const std::string& pattern) {
-    return std::ranges::any_of(names, [&](const auto& name) { return fnmatch(pattern.c_str(), name.c_str(), 0) == 0; });
+    return std::ranges::any_of(names, [&](const auto& name) { return os::matches_glob(name, pattern); });
   });
 }
 
@@ -51,12 +51,12 @@ void Dump::after(const Node& node) try {
   tensor::Tensor dumped{
       node.tensors.name_of(node.tensor), {shape.rbegin(), shape.rend()}, {values.begin(), values.end()}};
   while (dumped.shape.size() > 1 && dumped.shape[0] == 1) dumped.shape.erase(dumped.shape.begin());
-  bundle::create_private_folder(folder_);
+  os::create_private_folder(folder_);
   std::string stem = folder_ / file_stem(files_, node.graph, dumped.name);
   if (std::filesystem::exists(stem + "." + format_)) stem += bundle::concat("-process", getpid());
   const std::string path = stem + "." + format_;
   const std::string bytes = format_ == "npy" ? tensor::to_npy(dumped) : tensor::to_ggml_tensor(dumped);
-  bundle::write_bytes(path, bytes);
+  os::create_private_file(path, bytes);
   node.log(capture::SavedFile{path, bytes.size()});
 } catch (const std::runtime_error& error) {
   has_stopped_ = true;

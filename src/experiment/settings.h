@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "base/text.h"
 #include "capture/settings.h"
-#include "flags/comma_list.h"
 
 namespace opscope::experiment {
 
@@ -15,6 +15,6 @@ inline std::optional<std::string> variable(const std::string& name) {
   return value ? std::optional<std::string>(value) : std::nullopt;
 }
 
-using flags::split_at_commas;
+using base::split_at_commas;
 
 }  // namespace opscope::experiment

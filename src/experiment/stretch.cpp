@@ -5,6 +5,7 @@
 
 #include "bundle/errors.h"
 #include "bundle/files.h"
+#include "os/files.h"
 
 namespace opscope::experiment {
 namespace {
@@ -39,12 +40,12 @@ std::string binary_of(const bundle::OpenCl& cl, cl_program program, cl_device_id
 
 Stretch::Stretch(const bundle::OpenCl& cl, const std::string& folder) : cl_(cl) {
   bundle_.folder = folder;
-  bundle::create_private_folder(bundle_.folder);
+  os::create_private_folder(bundle_.folder);
   for (const char* part : bundle::kSubfolders) {
-    if (!bundle::create_private_folder(bundle_.folder / part))
+    if (!os::create_private_folder(bundle_.folder / part))
       bundle::fail("another process of this run has begun to write in ", folder);
   }
-  bundle::write_bytes(bundle_.folder / bundle::kUnfinishedMarkName, "");
+  os::create_private_file(bundle_.folder / bundle::kUnfinishedMarkName, "");
 }
 
 std::string Stretch::unused_id(const std::string& wanted) {

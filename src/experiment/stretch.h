@@ -1,4 +1,4 @@
-// A bundle in the making. Failures throw std::runtime_error.
+// A bundle in the making. Failures throw.
 //
 // Each step runs alone, and all that it can reach is read before and after. What has changed in between is the
 // program's doing, by whatever call or mapping, and becomes a step that writes it.

@@ -1,7 +1,7 @@
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 find_library(TOML_LIBRARY tomlplusplus REQUIRED)
 
-add_layer(flags opscope_base opscope_privacy opscope_read)
+add_layer(flags opscope_os opscope_privacy)
 target_link_libraries(opscope_flags PRIVATE ${TOML_LIBRARY})
 target_include_directories(opscope_flags SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 set_source_files_properties(toml.cpp PROPERTIES COMPILE_DEFINITIONS "TOML_HEADER_ONLY=0;TOML_SHARED_LIB=1")

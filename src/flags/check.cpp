@@ -6,6 +6,7 @@
 
 #include "flags/binaries.h"
 #include "flags/disclosure.h"
+#include "os/process.h"
 
 namespace opscope::flags {
 namespace {
@@ -224,7 +225,7 @@ Problems check(const Invocation& invocation, const Registry& registry) { return 
 
 Problems check_launch(const Launch& launch, const std::map<std::string, std::string>& places, bool is_local,
                       const Registry& registry) {
-  const Variables variables = launch.applied_to(is_local ? process_environment() : Variables());
+  const Variables variables = launch.applied_to(is_local ? os::environment() : Variables());
   return check({variables, launch.command, places, false, is_local, variables}, registry);
 }
 

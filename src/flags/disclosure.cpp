@@ -3,14 +3,15 @@
 #include <algorithm>
 
 #include "flags/settings_table.h"
-#include "privacy/shapes.h"
+#include "os/files.h"
+#include "os/process.h"
 
 namespace opscope::flags {
 
 Disclosure::Disclosure(const Registry& registry) : redactor_(added_settings_table(registry)) {}
 
 Words Disclosure::command(const Words& words) const {
-  Words shown = redactor_.command(words, privacy::is_executable_file);
+  Words shown = redactor_.command(words, os::is_executable_file);
   for (size_t i = 0; i < words.size(); ++i) {
     if (allowed_.contains(words[i]) || allowed_.contains(words[i].substr(words[i].find('=') + 1))) shown[i] = words[i];
   }
@@ -47,7 +48,7 @@ Words Disclosure::hidden_values(const Launch& launch) const {
       if (line.size() >= kShortestArgument) hidden.push_back(line);
     }
   }
-  for (const auto& [name, text] : launch.applied_to(process_environment())) {
+  for (const auto& [name, text] : launch.applied_to(os::environment())) {
     if (text.size() >= kShortestVariable && value("", name, text) == privacy::kRedacted) hidden.push_back(text);
   }
   std::ranges::sort(hidden, std::greater(), &std::string::size);

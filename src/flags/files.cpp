@@ -3,13 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
 
+#include "base/error.h"
+#include "base/unicode/encoding.h"
+#include "base/whole_file.h"
 #include "flags/words.h"
-#include "read/input/input.h"
 
 namespace opscope::flags {
 
@@ -50,26 +51,17 @@ std::vector<fs::path> user_files(const char* variable, std::string_view folder) 
   return found;
 }
 
-std::string bytes_of(const std::string& path, size_t max_bytes) {
-  std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
-  std::string bytes;
-  for (std::array<char, 1 << 16> block; file && bytes.size() <= max_bytes;) {
-    file.read(block.data(), block.size());
-    bytes.append(block.data(), static_cast<size_t>(file.gcount()));
-  }
-  if (!file.is_open() || file.bad())
-    throw std::runtime_error(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
-  if (bytes.size() > max_bytes)
-    throw std::runtime_error(fmt::format("{} is longer than the limit of {} MiB", path, max_bytes >> 20));
-  return bytes;
-}
-
 void write_file(const std::string& path, std::string_view bytes, bool append) {
   std::ofstream file(path, std::ios::binary | (append ? std::ios::app : std::ios::trunc));
   if (!(file << bytes << std::flush))
-    throw std::runtime_error(fmt::format("cannot write {}: {}", path, std::strerror(errno)));
+    throw base::system_failure(fmt::format("cannot write {}: {}", path, std::strerror(errno)));
 }
 
-std::string decode(std::string_view bytes) { return read::decoded(read::Input::of(bytes)).read_all(); }
+std::string text_of(const std::string& path) {
+  std::string text = base::to_utf8(base::read_whole_file(path, kMaxScriptBytes));
+  if (text.find('\0') != std::string::npos)
+    throw base::not_my_format("cannot tell the encoding of " + path + ", which holds null bytes; save it as UTF-8");
+  return text;
+}
 
 }  // namespace opscope::flags

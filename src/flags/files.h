@@ -20,12 +20,9 @@ std::vector<std::filesystem::path> user_files(const char* variable, std::string_
 
 constexpr size_t kMaxScriptBytes = size_t{4} << 20;
 
-// Throws std::runtime_error if the file cannot be read or is too long.
-std::string bytes_of(const std::string& path, size_t max_bytes = kMaxScriptBytes);
-// For opscope's own working files; base/outputs.h serves the user's. Throws std::runtime_error on failure.
+// For opscope's own working files; os/outputs.h serves the user's. Throws on failure.
 void write_file(const std::string& path, std::string_view bytes, bool append = false);
-// To UTF-8 without a byte order mark.
-std::string decode(std::string_view bytes);
-inline std::string text_of(const std::string& path) { return decode(bytes_of(path)); }
+// Of a script, a registry or a preset, as UTF-8. Throws if it cannot be read, is too long, or is not text.
+std::string text_of(const std::string& path);
 
 }  // namespace opscope::flags

@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <stdexcept>
+
+#include "base/error.h"
 
 namespace opscope::flags {
 namespace {
@@ -50,10 +51,10 @@ Quantity Limit::quantity() const {
 
 Limit Limit::parse(const std::string& metric, const std::string& amount, bool is_maximum) {
   Limit limit{metric, is_maximum, 0};
-  if (metric.empty()) throw std::runtime_error("a limit needs a name, as in wall=40s");
+  if (metric.empty()) throw base::usage_error("a limit needs a name, as in wall=40s");
   const bool is_phase = metric != "wall" && metric != "peak_memory" && !is_error_metric(metric);
   if (!is_phase && is_maximum == (metric == "psnr"))
-    throw std::runtime_error(fmt::format("{} takes a {}", metric, is_maximum ? "minimum" : "maximum"));
+    throw base::usage_error(fmt::format("{} takes a {}", metric, is_maximum ? "minimum" : "maximum"));
   for (const Unit& unit : kUnits) {
     std::string text = lower_case(amount);
     if (unit.quantity != limit.quantity() || !text.ends_with(unit.name)) continue;
@@ -65,8 +66,8 @@ Limit Limit::parse(const std::string& metric, const std::string& amount, bool is
   }
   constexpr std::array kWanted = {"a time such as 40s or 250ms", "tokens a second, such as 30",
                                   "a size such as 6GiB or 500MB", "a number"};
-  throw std::runtime_error(fmt::format("the {} of {} takes {}, not '{}'", is_maximum ? "maximum" : "minimum", metric,
-                                       kWanted[static_cast<size_t>(limit.quantity())], amount));
+  throw base::usage_error(fmt::format("the {} of {} takes {}, not '{}'", is_maximum ? "maximum" : "minimum", metric,
+                                      kWanted[static_cast<size_t>(limit.quantity())], amount));
 }
 
 std::string Limit::amount() const {

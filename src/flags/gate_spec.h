@@ -18,7 +18,7 @@ struct Limit {
   bool is_maximum = true;
   double value = 0;  // times in nanoseconds
 
-  // From `40s`, `6GiB` or `35`. Throws std::runtime_error that names the form that it wants.
+  // From `40s`, `6GiB` or `35`. Throws an error that names the form that it wants.
   static Limit parse(const std::string& metric, const std::string& amount, bool is_maximum);
   Quantity quantity() const;
   // A form that `parse` takes.

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include "os/process.h"
+
 namespace opscope::flags {
 namespace {
 
 // The value of the last of these options, also within a script given to a shell, or else that of the variable.
 std::optional<std::string> last_setting(const Launch& launch, std::initializer_list<std::string_view> options,
                                         const std::string& variable) {
-  const Variables variables = launch.applied_to(process_environment());
+  const Variables variables = launch.applied_to(os::environment());
   std::optional<std::string> value;
   if (variables.contains(variable)) value = variables.at(variable);
   std::string previous;

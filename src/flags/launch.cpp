@@ -1,7 +1,5 @@
 #include "flags/launch.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 namespace opscope::flags {
@@ -33,16 +31,6 @@ std::vector<Use> uses_of(const Words& command, const std::string& spelling, cons
 }
 
 }  // namespace
-
-Variables process_environment() {
-  Variables variables;
-  for (char** entry = environ; *entry; ++entry) {
-    const std::string_view text = *entry;
-    const size_t equals = text.find('=');
-    if (equals != std::string_view::npos) variables.emplace(text.substr(0, equals), text.substr(equals + 1));
-  }
-  return variables;
-}
 
 Launch Launch::of(Words command) {
   Launch launch;

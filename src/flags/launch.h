@@ -7,8 +7,6 @@ namespace opscope::flags {
 
 using Variables = std::map<std::string, std::string>;
 
-Variables process_environment();
-
 struct Launch {
   Words command;
   Variables variables;

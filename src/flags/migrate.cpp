@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/unicode/encoding.h"
 #include "flags/script.h"
 
 namespace opscope::flags {
@@ -14,14 +15,14 @@ constexpr size_t kContextLines = 3;
 // A file's text with one char for each code unit, so that places in it map straight back to bytes.
 struct CodeUnits {
   explicit CodeUnits(const std::string& bytes) {
-    const bool big_endian = bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0');
-    width = big_endian || bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == '\0') ? 2 : 1;
-    low_byte = big_endian ? 1 : 0;
+    const base::Encoding encoding = base::encoding_of(bytes);
+    width = encoding.unit_bytes;
+    low_byte = encoding.is_big_endian ? width - 1 : 0;
     for (size_t i = 0; i + width <= bytes.size(); i += width) {
-      const bool is_ascii = width == 1 || bytes[i + 1 - low_byte] == '\0';
-      text += is_ascii ? bytes[i + low_byte] : ' ';
+      const std::string_view unit = std::string_view(bytes).substr(i, width);
+      text += unit == encode(unit.substr(low_byte, 1)) ? unit[low_byte] : ' ';
     }
-    if (text.starts_with("\xEF\xBB\xBF")) text.replace(0, 3, "   ");
+    if (text.starts_with(base::kByteOrderMark)) text.replace(0, 3, "   ");
   }
 
   std::string encode(std::string_view ascii) const {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "flags/disclosure.h"
 #include "flags/files.h"
 #include "flags/toml.h"
@@ -231,7 +232,7 @@ Launch Preset::launch_with(const Words& command, const Registry& registry, Words
 
 Preset load_preset(const std::string& name, const Registry& registry) {
   const std::optional<PresetFile> file = locate(name, "");
-  if (!file) throw std::runtime_error(not_found(name));
+  if (!file) throw base::usage_error(not_found(name));
   Preset preset;
   preset.name = fs::path(file->path).stem();
   Loader(preset, registry).apply(*file);

@@ -26,7 +26,7 @@ struct Preset {
 };
 
 // A file, NAME.toml here, in OPSCOPE_PRESETS or in ~/.config/opscope/presets, or a shipped name in any case.
-// Throws std::runtime_error that names the file and line.
+// Throws an error that names the file and line.
 Preset load_preset(const std::string& name, const Registry& registry);
 bool names_a_preset(const std::string& name);
 Words preset_names();

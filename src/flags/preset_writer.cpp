@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "base/outputs.h"
 #include "flags/toml.h"
+#include "os/outputs.h"
 #include "privacy/shapes.h"
 
 namespace opscope::flags {
@@ -16,7 +16,7 @@ class WordWriter {
     if (shown == text) return toml_string(text);
     if (shown.starts_with("~/") && text.ends_with(shown.substr(1)))
       return fmt::format("{{ home = {} }}", toml_string(shown.substr(2)));
-    const std::string key = base::first_free_stem(name, [&](const std::string& candidate) {
+    const std::string key = os::first_free_stem(name, [&](const std::string& candidate) {
       return private_values_.try_emplace(candidate, text).first->second == text;
     });
     return fmt::format("{{ private = {} }}", toml_string(key));

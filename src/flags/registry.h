@@ -27,7 +27,7 @@ class Registry {
   static Registry load(const Words& paths = {});
 
   // An entry replaces an earlier variable of its name, and hides an earlier switch.
-  // Throws std::runtime_error that names the file and line.
+  // Throws an error that names the file and line.
   void add(std::string_view toml, const std::string& file);
 
   // These return null if there is none. A variable may be a build option.

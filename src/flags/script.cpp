@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "flags/shell_syntax.h"
+#include "os/process.h"
 
 namespace opscope::flags {
 namespace {
@@ -227,7 +228,7 @@ Problems check_script(std::string_view script, const std::string& file, const Wo
   Interpreter interpreter(file, registry);
   interpreter.run(script, dialect_of(script), 1, {});
   Problems problems = interpreter.problems;
-  const Variables environment = process_environment();
+  const Variables environment = os::environment();
   std::set<std::string> seen;
   for (Invocation& invocation : interpreter.invocations) {
     invocation.is_script = true;

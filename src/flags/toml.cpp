@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace opscope::flags {
 namespace {
 
@@ -86,7 +88,7 @@ void TomlValue::allow_only(const Words& keys) const {
   }
 }
 
-void TomlValue::fail(const std::string& message) const { throw std::runtime_error(place + ": " + message); }
+void TomlValue::fail(const std::string& message) const { throw base::broken_input(place + ": " + message); }
 
 TomlValue parse_toml(std::string_view text, const std::string& file) {
   size_t number = 0;
@@ -94,12 +96,12 @@ TomlValue parse_toml(std::string_view text, const std::string& file) {
     ++number;
     const std::string_view key = std::string_view(line).substr(0, line.find('='));
     if (std::ranges::count(key, '.') > kMaxDotsInLine)
-      throw std::runtime_error(fmt::format("{}:{}: the key has too many parts", file, number));
+      throw base::broken_input(fmt::format("{}:{}: the key has too many parts", file, number));
   }
   try {
     return convert(toml::parse(text, std::string_view(file)), "", file);
   } catch (const toml::parse_error& error) {
-    throw std::runtime_error(fmt::format("{}:{}: {}", file, error.source().begin.line, error.description()));
+    throw base::broken_input(fmt::format("{}:{}: {}", file, error.source().begin.line, error.description()));
   }
 }
 

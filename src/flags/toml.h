@@ -7,7 +7,7 @@
 
 namespace opscope::flags {
 
-// Every accessor throws std::runtime_error if the value is of another kind.
+// Every accessor throws if the value is of another kind.
 struct TomlValue {
   enum class Kind : uint8_t { kString, kNumber, kBoolean, kArray, kTable, kDate };
 

@@ -6,13 +6,15 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.h"
+
 namespace opscope::flags {
 
 using Words = std::vector<std::string>;
 
-Words split(std::string_view text, char separator);
-std::string lower_case(std::string_view text);
-bool is_among(std::string_view word, std::initializer_list<std::string_view> words);
+using base::is_among;
+using base::lower_case;
+using base::split;
 
 bool is_name_character(char c);
 bool is_variable_name(std::string_view text);

@@ -13,6 +13,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/error.h"
 #include "capture/control.h"
 #include "launch/borrowed_thread.h"
 #include "launch/capture_file.h"
@@ -66,26 +67,26 @@ std::string why_forbidden(pid_t pid) {
 int64_t check(uint64_t result) {
   if (static_cast<int64_t>(result) >= 0) return static_cast<int64_t>(result);
   switch (static_cast<Refusal>(result)) {
-    case Refusal::kBusy: throw std::runtime_error("it is being recorded already");
+    case Refusal::kBusy: throw base::system_failure("it is being recorded already");
     case Refusal::kNothingToRecord:
-      throw std::runtime_error(
+      throw base::system_failure(
           "it has not loaded ggml, or its ggml is static and stripped; `opscope doctor -- PROGRAM` says which. For "
           "Ollama, name the process `ollama runner`, which exists while a model is loaded");
-    case Refusal::kNoResources: throw std::runtime_error("it has no memory or thread to spare");
-    default: throw std::runtime_error("it has loaded the recorder of another version of opscope");
+    case Refusal::kNoResources: throw base::system_failure("it has no memory or thread to spare");
+    default: throw base::system_failure("it has loaded the recorder of another version of opscope");
   }
 }
 
 // Returns the address of its control function. One that is there already is used again.
 uint64_t load_recorder(pid_t pid, const std::vector<Mapping>& mappings, BorrowedThread& thread) {
-  if (!thread.has_own_stack()) throw std::runtime_error("it has no memory to spare");
+  if (!thread.has_own_stack()) throw base::system_failure("it has no memory to spare");
   const auto function = [&](const char* name) { return find_in_c_library(pid, mappings, name); };
   const auto loaded = std::ranges::find(mappings, "libopscope.so", &Mapping::file_name);
   const std::string path = loaded == mappings.end() ? find_recorder().string() : loaded->path;
   const uint64_t handle = thread.call(function("dlopen"), thread.push(path), RTLD_NOW | RTLD_LOCAL);
   const uint64_t control = handle ? thread.call(function("dlsym"), handle, thread.push(capture::kControlFunction)) : 0;
   if (control == 0)
-    throw std::runtime_error("it cannot load the recorder: " + thread.read_text(thread.call(function("dlerror"))));
+    throw base::system_failure("it cannot load the recorder: " + thread.read_text(thread.call(function("dlerror"))));
   return control;
 }
 
@@ -107,9 +108,9 @@ bool patch_entries(pid_t pid, BorrowedThread& thread, uint64_t control) {
 void start_recorder(const AttachRequest& request, const std::function<std::string()>& create_capture) try {
   constexpr int kAttempts = 5;
   const std::vector<Mapping> mappings = mappings_of(request.pid);
-  if (mappings.empty()) throw std::runtime_error(why_forbidden(request.pid));
+  if (mappings.empty()) throw base::system_failure(why_forbidden(request.pid));
   if (find_in_c_library(request.pid, mappings, "dlopen") == 0) {
-    throw std::runtime_error(
+    throw base::system_failure(
         "it is fully static, or its C library has been replaced since it started; start it with `opscope run` instead");
   }
   check_system_call_filters(request.pid);
@@ -121,7 +122,7 @@ void start_recorder(const AttachRequest& request, const std::function<std::strin
   const bool has_entries = ask(Request::kPrepare, 0, request.steps) > 0;
   try {
     for (int attempt = 1; has_entries && !patch_entries(request.pid, *thread, control); ++attempt) {
-      if (attempt == kAttempts) throw std::runtime_error("a thread stays in the way of a patch; try again");
+      if (attempt == kAttempts) throw base::system_failure("a thread stays in the way of a patch; try again");
       // The borrowed thread itself may be the one in the way.
       thread.reset();
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -133,8 +134,8 @@ void start_recorder(const AttachRequest& request, const std::function<std::strin
     throw;
   }
 } catch (const std::system_error& error) {
-  throw std::runtime_error(error.code() == std::errc::operation_not_permitted ? why_forbidden(request.pid)
-                                                                              : error.what());
+  throw base::system_failure(error.code() == std::errc::operation_not_permitted ? why_forbidden(request.pid)
+                                                                                : error.what());
 }
 
 // A process that is ending gives up its memory first, and then lingers until its parent has asked how it ended.
@@ -149,12 +150,12 @@ bool has_writer(pid_t pid) {
 // The process appends to the file by its name, as its own user.
 std::string hand_over(CaptureFile& file, const AttachRequest& request) {
   file.append([&](capture::ChunkBuilder& chunk) { add_run_facts(chunk, {}, request.roofs); });
-  if (file.error() != 0) throw std::runtime_error("cannot write " + file.path() + ": " + std::strerror(file.error()));
+  if (file.error() != 0) throw base::system_failure("cannot write " + file.path() + ": " + std::strerror(file.error()));
   const std::string path = fs::absolute(file.path()).string();
   std::error_code error;
   if (!fs::equivalent(path, proc_path(request.pid, "root" + path), error))
-    throw std::runtime_error("it cannot see " + path +
-                             "; run opscope in its container, or name a shared folder with -o");
+    throw base::system_failure("it cannot see " + path +
+                               "; run opscope in its container, or name a shared folder with -o");
   file.lend_to(owner_of(request.pid));
   return path;
 }
@@ -176,15 +177,15 @@ Attached attach(const AttachRequest& request) {
   const HeldSignals signals;
   std::optional<CaptureFile> file;
   try {
-    if (!is_alive(request.pid)) throw std::runtime_error("there is no such process");
+    if (!is_alive(request.pid)) throw base::system_failure("there is no such process");
     if (status_of(request.pid, "State").starts_with('T'))
-      throw std::runtime_error("it is stopped; let it go on with `kill -CONT`");
+      throw base::system_failure("it is stopped; let it go on with `kill -CONT`");
     // If its tracer died while a thread was borrowed, the program would crash.
     run_in_helper(
         "attach-helper", [&](const auto& create_capture) { start_recorder(request, create_capture); },
         [&] { return hand_over(file.emplace(request.output, status_of(request.pid, "Name")), request); });
   } catch (const std::runtime_error& error) {
-    throw std::runtime_error(fmt::format("cannot attach to {}: {}", request.pid, error.what()));
+    throw base::system_failure(fmt::format("cannot attach to {}: {}", request.pid, error.what()));
   }
   if (request.on_started) request.on_started();
 

@@ -14,7 +14,7 @@ struct AttachRequest {
   pid_t pid = 0;
   std::optional<int64_t> duration_ns;  // else until this process is interrupted
   bool steps = false;
-  base::Destination output;  // with an empty path for a new name
+  os::Destination output;  // with an empty path for a new name
   std::vector<std::string> roofs;
   std::function<void()> on_started;
 };
@@ -24,7 +24,7 @@ struct Attached {
   bool process_is_gone = false;
 };
 
-// Returns once the process is as it was. Throws std::runtime_error with the cause and the next step.
+// Returns once the process is as it was. Throws an error with the cause and the next step.
 Attached attach(const AttachRequest& request);
 
 // The words of its command and the files that it has mapped, none of which an output may replace.

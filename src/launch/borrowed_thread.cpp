@@ -13,6 +13,8 @@
 #include <system_error>
 #include <thread>
 
+#include "base/error.h"
+
 namespace opscope::launch {
 namespace {
 
@@ -70,7 +72,7 @@ std::unique_ptr<StoppedThread> stop_at_safe_place(pid_t process, const std::vect
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
   for (bool is_first_round = true; std::chrono::steady_clock::now() < deadline; is_first_round = false) {
     const std::vector<pid_t> threads = threads_of(process);
-    if (threads.empty()) throw std::runtime_error("it has ended");
+    if (threads.empty()) throw base::system_failure("it has ended");
     for (const pid_t id : threads) {
       if (status_of(id, "Name") == "opscope" || status_of(id, "State").starts_with('Z')) continue;
       std::unique_ptr<StoppedThread> thread = StoppedThread::stop(id);
@@ -78,7 +80,7 @@ std::unique_ptr<StoppedThread> stop_at_safe_place(pid_t process, const std::vect
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  throw std::runtime_error("none of its threads came to a place where it could load a library; try again");
+  throw base::system_failure("none of its threads came to a place where it could load a library; try again");
 }
 
 }  // namespace
@@ -181,12 +183,12 @@ uint64_t BorrowedThread::call_with(uint64_t function, const std::array<uint64_t,
   for (int signal = 0;;) {
     ptrace(PTRACE_CONT, id(), nullptr, signal);
     const int status = wait_for_stop(id());
-    if (status == 0) throw std::runtime_error("it has ended");
+    if (status == 0) throw base::system_failure("it has ended");
     signal = is_signal_on_its_way(status) ? WSTOPSIG(status) : 0;
     if (signal != SIGSEGV) continue;
     registers = Registers::of(id());
     if (registers.program_counter() != 0)
-      throw std::runtime_error("loading the recorder faulted, and the thread was put back as it was");
+      throw base::system_failure("loading the recorder faulted, and the thread was put back as it was");
     return registers.result();
   }
 }

@@ -28,7 +28,7 @@ class StoppedThread {
 // Calls functions on a thread that holds none of the C library's locks, and then leaves it as it was.
 class BorrowedThread {
  public:
-  // Throws std::runtime_error if no thread comes to such a place within seconds.
+  // Throws if no thread comes to such a place within seconds.
   BorrowedThread(pid_t process, const std::vector<Mapping>& mappings);
   ~BorrowedThread();
   BorrowedThread(const BorrowedThread&) = delete;

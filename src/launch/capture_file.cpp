@@ -11,6 +11,7 @@
 #include <span>
 #include <utility>
 
+#include "base/error.h"
 #include "capture/chunk_records.h"
 
 namespace opscope::launch {
@@ -23,7 +24,7 @@ bool is_out_of_space(int error) { return error == ENOSPC || error == EDQUOT || e
 
 }  // namespace
 
-CaptureFile::CaptureFile(const base::Destination& output, const std::string& program)
+CaptureFile::CaptureFile(const os::Destination& output, const std::string& program)
     : path_(output.path), mode_(output.kind.is_private ? 0600 : 0666) {
   if (output.path.empty()) {
     create_new(fs::path(program).filename().string());
@@ -35,7 +36,7 @@ CaptureFile::CaptureFile(const base::Destination& output, const std::string& pro
     to_replace_ = output;
   }
   if (error_ != 0 && !is_out_of_space(error_)) {
-    throw std::runtime_error("cannot create " + path_ + ": " + std::strerror(error_) + "; name another file with -o");
+    throw base::system_failure("cannot create " + path_ + ": " + std::strerror(error_) + "; name another file with -o");
   }
 }
 
@@ -52,13 +53,13 @@ void CaptureFile::append(const std::function<void(capture::ChunkBuilder&)>& fill
   const capture::Bytes bytes = chunk.finish();
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (to_replace_) return replace_with(text);
-  error_ = base::write_all(file_, text);
+  error_ = os::write_all(file_, text);
 }
 
 void CaptureFile::replace_with(std::string_view first_chunk) try {
   if (const auto output = std::exchange(to_replace_, std::nullopt)) output->write(first_chunk);
   reopen();
-} catch (const base::WriteError& failure) {
+} catch (const os::WriteError& failure) {
   if (!is_out_of_space(error_ = failure.number)) throw;
 }
 
@@ -71,8 +72,8 @@ void CaptureFile::lend_to(uid_t user) const {
   struct flock lock {};
   lock.l_type = F_WRLCK;
   if ((user != geteuid() && fchown(file_, user, static_cast<gid_t>(-1)) != 0) || fcntl(file_, F_SETLK, &lock) != 0)
-    throw std::runtime_error("cannot hand " + path_ + " over: " + std::strerror(errno) +
-                             "; name a file on a local disk with -o");
+    throw base::system_failure("cannot hand " + path_ + " over: " + std::strerror(errno) +
+                               "; name a file on a local disk with -o");
 }
 
 void CaptureFile::open_to_append(const std::string& path, int flags) {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "base/output_file.h"
 #include "capture/chunk.h"
 #include "launch/supervised.h"
+#include "os/output_file.h"
 
 namespace opscope::launch {
 
@@ -19,8 +19,8 @@ class CaptureFile {
   // Adds to one that exists, in chunks with no time of their own, so that the run does not seem longer.
   explicit CaptureFile(const std::string& path) : timed_(false) { open_to_append(path, 0); }
   // With an empty path, it gets a new name after the program. Otherwise the first chunk takes the place of what is
-  // there. Both this and that first `append` throw std::runtime_error, unless only space is lacking.
-  CaptureFile(const base::Destination& output, const std::string& program);
+  // there. Both this and that first `append` throw, unless only space is lacking.
+  CaptureFile(const os::Destination& output, const std::string& program);
   ~CaptureFile();
   CaptureFile(const CaptureFile&) = delete;
   CaptureFile& operator=(const CaptureFile&) = delete;
@@ -40,7 +40,7 @@ class CaptureFile {
   void replace_with(std::string_view first_chunk);
 
   std::string path_;
-  std::optional<base::Destination> to_replace_;
+  std::optional<os::Destination> to_replace_;
   mode_t mode_ = 0666;
   bool timed_ = true;
   int file_ = -1;

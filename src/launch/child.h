@@ -2,10 +2,10 @@
 #pragma once
 
 #include <map>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "capture/chunk_records.h"
 
 namespace opscope::launch {
@@ -15,8 +15,8 @@ constexpr int kNotExecutable = 126;
 constexpr int kNotFound = 127;
 
 // Thrown when the program cannot be started; `status` is what a shell would exit with.
-struct StartError : std::runtime_error {
-  StartError(const std::string& message, int status) : std::runtime_error(message), status(status) {}
+struct StartError : base::Error {
+  StartError(const std::string& message, int status) : Error(base::ErrorKind::kSystem, message), status(status) {}
   int status;
 };
 

@@ -13,6 +13,7 @@
 #include <exception>
 #include <system_error>
 
+#include "base/error.h"
 #include "drain/small_file.h"
 
 namespace opscope::launch {
@@ -43,7 +44,7 @@ std::string receive_message(int socket) {
     work([&] {
       send_message(socket, kAsks);
       const std::string reply = receive_message(socket);
-      if (reply.empty()) throw std::runtime_error("opscope has given up");
+      if (reply.empty()) throw base::system_failure("opscope has given up");
       return reply.substr(1);
     });
     send_message(socket, kSucceeded);
@@ -89,8 +90,9 @@ void run_in_helper(const char* name, const std::function<void(const Question&)>&
   close(own_end);
   if (helper > 0) waitpid(helper, nullptr, 0);
   if (failure) std::rethrow_exception(failure);
-  if (message.empty()) throw std::runtime_error(std::string("the process ") + name + " could not start, or was killed");
-  if (message.starts_with(kFailed)) throw std::runtime_error(message.substr(1));
+  if (message.empty())
+    throw base::system_failure(std::string("the process ") + name + " could not start, or was killed");
+  if (message.starts_with(kFailed)) throw base::system_failure(message.substr(1));
 }
 
 }  // namespace opscope::launch

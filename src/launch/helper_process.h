@@ -13,7 +13,7 @@ void stand_apart(const char* name);
 using Question = std::function<std::string()>;
 
 // Runs `work` in such a child, and waits for it. Calling the argument of `work` has `answer` run in this process, and
-// throws if that fails or this process is gone. What `work` throws is thrown here, as std::runtime_error.
+// throws if that fails or this process is gone. What `work` throws is thrown here.
 void run_in_helper(const char* name, const std::function<void(const Question&)>& work, const Question& answer);
 
 }  // namespace opscope::launch

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "elf/elf_file.h"
 #include "launch/recording.h"
+#include "os/linux/elf_file.h"
 
 namespace opscope::launch {
 namespace {

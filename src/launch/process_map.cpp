@@ -4,7 +4,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "elf/elf_file.h"
+#include "os/linux/elf_file.h"
 
 namespace opscope::launch {
 

@@ -8,12 +8,13 @@
 #include <optional>
 #include <utility>
 
+#include "base/error.h"
 #include "capture/settings.h"
 #include "launch/capture_file.h"
 #include "launch/trimmer.h"
 #include "launch/writer_process.h"
+#include "os/files.h"
 #include "privacy/redact.h"
-#include "privacy/shapes.h"
 
 namespace opscope::launch {
 namespace {
@@ -56,7 +57,8 @@ void set_window(RecordingRequest& request) {
 fs::path find_experiments() {
   const fs::path usual = find_recorder();
   fs::path path = usual.parent_path() / "experiments" / usual.filename();
-  if (!fs::is_regular_file(path)) throw std::runtime_error("cannot find " + path.string() + "; install opscope again");
+  if (!fs::is_regular_file(path))
+    throw base::system_failure("cannot find " + path.string() + "; install opscope again");
   return path;
 }
 
@@ -72,8 +74,8 @@ fs::path find_recorder() {
   for (const fs::path& candidate : candidates) {
     if (fs::is_regular_file(candidate, ignored)) return fs::canonical(candidate);
   }
-  throw std::runtime_error("cannot find the recorder at " + candidates.back().lexically_normal().string() +
-                           "; install opscope again, or set OPSCOPE_RECORDER to the path of libopscope.so");
+  throw base::system_failure("cannot find the recorder at " + candidates.back().lexically_normal().string() +
+                             "; install opscope again, or set OPSCOPE_RECORDER to the path of libopscope.so");
 }
 
 Recorded record(RecordingRequest request) {
@@ -90,7 +92,7 @@ Recorded record(RecordingRequest request) {
 
   CaptureFile file(request.output, child.command[0]);
   file.append([&](capture::ChunkBuilder& chunk) {
-    add_run_facts(chunk, privacy::Redactor(request.more_settings).command(child.command, privacy::is_executable_file),
+    add_run_facts(chunk, privacy::Redactor(request.more_settings).command(child.command, os::is_executable_file),
                   request.roofs);
     for (const std::string& variable : request.variables)
       chunk.add(capture::Property{capture::property::kVariable, variable});
@@ -133,7 +135,7 @@ void append_roofs(const std::string& path, const std::vector<std::string>& roofs
 
 TemporaryDirectory::TemporaryDirectory() : path_((fs::temp_directory_path() / "opscope-XXXXXX").string()) {
   if (!mkdtemp(path_.data()))
-    throw std::runtime_error("cannot create " + path_ + ": " + std::strerror(errno) + "; set TMPDIR");
+    throw base::system_failure("cannot create " + path_ + ": " + std::strerror(errno) + "; set TMPDIR");
 }
 
 TemporaryDirectory::~TemporaryDirectory() {

@@ -4,14 +4,14 @@
 #include <filesystem>
 #include <optional>
 
-#include "base/output_file.h"
 #include "launch/child.h"
+#include "os/output_file.h"
 
 namespace opscope::launch {
 
 struct RecordingRequest {
   Child child;
-  base::Destination output;  // with an empty path for a new name that overwrites nothing
+  os::Destination output;  // with an empty path for a new name that overwrites nothing
   std::vector<std::string> roofs;
   std::vector<std::string> variables = {};  // to store, each `NAME=value` and already redacted
   int64_t delay_ns = 0;
@@ -27,10 +27,10 @@ struct Recorded {
   capture::RunEnd end;
 };
 
-// Throws std::runtime_error, before it starts the command, if there is no recorder or the output cannot be created.
+// Throws, before it starts the command, if there is no recorder or the output cannot be created.
 Recorded record(RecordingRequest request);
 
-// Throws std::runtime_error if there is none.
+// Throws if there is none.
 std::filesystem::path find_recorder();
 
 // Adds roofs to a capture that was just recorded. A full disk leaves it as it was.

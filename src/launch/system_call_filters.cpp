@@ -10,8 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <stdexcept>
-
+#include "base/error.h"
 #include "launch/borrowed_thread.h"
 
 namespace opscope::launch {
@@ -86,12 +85,13 @@ void check_system_call_filters(pid_t process) {
   if (strictest == 0) return;
   std::vector<Filter> filters = filters_of(strictest);
   if (filters.empty()) {
-    throw std::runtime_error(
+    throw base::system_failure(
         "it has a seccomp filter, which might kill it for loading the recorder. Use sudo, so that opscope can read the "
         "filter, or start it with `opscope run`");
   }
   if (!lets_recorder_live(filters))
-    throw std::runtime_error("its seccomp filter would kill it for loading the recorder; start it with `opscope run`");
+    throw base::system_failure(
+        "its seccomp filter would kill it for loading the recorder; start it with `opscope run`");
 }
 
 }  // namespace opscope::launch

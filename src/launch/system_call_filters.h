@@ -5,7 +5,7 @@
 
 namespace opscope::launch {
 
-// Throws std::runtime_error if they would, or if it has filters of its own that cannot be read. The filters are copied
+// Throws if they would, or if it has filters of its own that cannot be read. The filters are copied
 // into a child of this process, which then makes the recorder's system calls.
 void check_system_call_filters(pid_t process);
 

@@ -9,9 +9,9 @@
 #include <csignal>
 #include <map>
 
-#include "base/output_file.h"
 #include "capture/chunk.h"
 #include "capture/chunk_records.h"
+#include "os/output_file.h"
 
 namespace opscope::launch {
 namespace {
@@ -72,7 +72,7 @@ std::vector<Chunk> chunks_to_keep(const std::vector<Chunk>& chunks, int64_t keep
   return kept;
 }
 
-void write_bytes(base::OutputFile& out, Bytes bytes) {
+void write_bytes(os::OutputFile& out, Bytes bytes) {
   out.append({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
@@ -92,7 +92,7 @@ void trim_open_file(int file, const std::string& path, int64_t keep_ns, double l
   ChunkBuilder start;
   start.add(ChunkInfo{kLauncherKey, static_cast<uint32_t>(getpid()), 0, 0, first->info.now_ns});
   start.add(WindowBegin{first->info.now_ns - kChunkAgeNs});
-  base::OutputFile out({path, base::output::kCapture});
+  os::OutputFile out({path, base::output::kCapture});
   write_bytes(out, start.finish());
   for (const Chunk& chunk : kept) write_bytes(out, chunk.bytes);
   // Writers hold this lock while they append, and open the path again if the file has been replaced.

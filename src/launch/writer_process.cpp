@@ -9,11 +9,11 @@
 #include <filesystem>
 #include <utility>
 
-#include "base/output_file.h"
 #include "drain/region_file.h"
 #include "drain/writer.h"
 #include "launch/helper_process.h"
 #include "launch/trimmer.h"
+#include "os/output_file.h"
 
 namespace opscope::launch {
 namespace {
@@ -67,16 +67,16 @@ class OrphanedCapture {
     writer.flush();
     if (launcher_is_gone && writer.error() == 0) orphaned.trim_if_due(is_unused);
     if (writer.error() != 0 && has_stderr && !std::exchange(has_warned, true))
-      base::write_all(STDERR_FILENO, "opscope: " + output.explain(writer.error()) + "\n");
+      os::write_all(STDERR_FILENO, "opscope: " + output.explain(writer.error()) + "\n");
     if (is_unused) break;
     if (launcher_is_done && std::exchange(has_stderr, false)) {
       close(STDERR_FILENO);
-      base::write_all(answers, {&kWriterStays, 1});
+      os::write_all(answers, {&kWriterStays, 1});
       close(std::exchange(answers, -1));
     }
   }
   writer.stop();
-  base::write_all(answers, {&kWriterEnds, 1});
+  os::write_all(answers, {&kWriterEnds, 1});
   _exit(0);
 }
 

@@ -1,1 +1,1 @@
-add_layer(model)
+add_layer(model opscope_base)

@@ -1,2 +1,2 @@
 # The recorder compiles these sources too, so they throw nothing and need only the C library.
-add_layer(privacy)
+add_layer(privacy opscope_base)

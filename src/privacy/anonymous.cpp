@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/text.h"
 #include "privacy/settings.h"
 #include "privacy/shapes.h"
 
@@ -75,7 +76,7 @@ std::string without_folders(std::string_view word) {
   const size_t equals = word.find('=');
   const bool is_named = equals != std::string_view::npos && equals < word.find('/');
   std::string text(word.substr(0, is_named ? equals + 1 : 0));
-  any_part(word.substr(text.size()), ',', [&](std::string_view path) {
+  base::any_part(word.substr(text.size()), ",", [&](std::string_view path) {
     // `3/1` is a split of tensors, and `CUDA0/CUDA1` a list of devices, to llama-bench.
     const bool is_list = is_numeric(path) || (!path.starts_with('/') && looks_like_variable_name(file_name_of(path)));
     while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);

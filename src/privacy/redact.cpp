@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "base/text.h"
 #include "privacy/shapes.h"
 
 namespace opscope::privacy {
@@ -26,7 +27,7 @@ bool is_storable(const Setting* setting, std::string_view value) {
   };
   switch (kind) {
     case ValueKind::kNumber:
-    case ValueKind::kWord: return !any_part(value, ',', is_unknown_item);
+    case ValueKind::kWord: return !base::any_part(value, ",", is_unknown_item);
     case ValueKind::kOnOrOff: return is_listed(value, kOnAndOffWords);
     case ValueKind::kText: return value.find('\n') == std::string_view::npos && value.find("://") == std::string::npos;
     case ValueKind::kModel: return may_be_path(value);
@@ -149,7 +150,7 @@ bool is_runtime_variable(std::string_view assignment) {
       "GGML_ LLAMA_ OLLAMA_ WHISPER_ SD_ MTMD_ OMP_ GOMP_ KMP_ MKL_ OPENBLAS_ CUDA_ HIP_ OPSCOPE_GPU";
   const size_t equals = assignment.find('=');
   return equals != std::string_view::npos && looks_like_variable_name(assignment.substr(0, equals)) &&
-         any_part(kPrefixes, ' ', [&](std::string_view prefix) { return assignment.starts_with(prefix); });
+         base::any_part(kPrefixes, " ", [&](std::string_view prefix) { return assignment.starts_with(prefix); });
 }
 
 }  // namespace opscope::privacy

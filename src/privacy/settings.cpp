@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace opscope::privacy {
 namespace {
 
@@ -14,7 +16,7 @@ int closeness(std::string_view patterns, std::string_view program) {
   const auto is_beginning = [&](std::string_view pattern) {
     return pattern.ends_with('*') && program.starts_with(pattern.substr(0, pattern.size() - 1));
   };
-  return any_part(patterns, ' ', is_beginning) ? kAnyProgram + 1 : 0;
+  return base::any_part(patterns, " ", is_beginning) ? kAnyProgram + 1 : 0;
 }
 
 std::string_view take_field(std::string_view& line) {
@@ -40,7 +42,7 @@ Settings::Settings(std::string_view more) {
 
 void Settings::add(std::string_view table) {
   std::string_view programs;
-  any_part(table, '\n', [&](std::string_view line) {
+  base::any_part(table, "\n", [&](std::string_view line) {
     const std::string_view kind = take_field(line);
     const std::string_view names = take_field(line);
     if (kind == "programs") programs = names;

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.h"
+
 namespace opscope::privacy {
 
 enum class ValueKind : uint8_t {
@@ -48,16 +50,8 @@ class Settings {
 
 std::string_view shipped_settings_table();
 
-// Calls `matches` with each part of the text until it returns true, and returns whether it did.
-bool any_part(std::string_view text, char separator, const auto& matches) {
-  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos; text.remove_prefix(end + 1)) {
-    if (matches(text.substr(0, end))) return true;
-  }
-  return matches(text);
-}
-
 inline bool is_listed(std::string_view word, std::string_view list) {
-  return !word.empty() && any_part(list, ' ', [&](std::string_view item) { return item == word; });
+  return !word.empty() && base::any_part(list, " ", [&](std::string_view item) { return item == word; });
 }
 
 }  // namespace opscope::privacy

@@ -1,18 +1,17 @@
 #include "privacy/shapes.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "base/text.h"
 #include "privacy/settings.h"
 
 namespace opscope::privacy {
 namespace {
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
-bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
+using base::is_digit;
+using base::is_lower;
+using base::is_upper;
+
 bool holds_only(std::string_view text, std::string_view allowed) {
   return text.find_first_not_of(allowed) == std::string_view::npos;
 }
@@ -66,11 +65,6 @@ bool names_model_or_code(std::string_view path) {
   return is_listed(name.substr(dot + 1), "gguf ggml safetensors ckpt onnx so dll dylib exe py sh") ||
          (name.starts_with("ggml-") && name.ends_with(".bin")) ||
          (versioned != std::string_view::npos && holds_only(name.substr(versioned + 3), "0123456789."));
-}
-
-bool is_executable_file(const std::string& path) {
-  struct stat info {};
-  return stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) && access(path.c_str(), X_OK) == 0;
 }
 
 std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }

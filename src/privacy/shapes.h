@@ -1,7 +1,6 @@
 // What a word of a command is, as far as its looks tell.
 #pragma once
 
-#include <string>
 #include <string_view>
 
 namespace opscope::privacy {
@@ -21,9 +20,6 @@ bool is_plain_path(std::string_view word);
 bool may_be_path(std::string_view word);
 // By its ending: `.gguf`, `.safetensors`, `.so.1`, `.py` and their like.
 bool names_model_or_code(std::string_view path);
-
-// This one looks at the file itself.
-bool is_executable_file(const std::string& path);
 
 std::string_view file_name_of(std::string_view path);
 

@@ -1,4 +1,4 @@
-add_layer(read opscope_capture opscope_model opscope_privacy)
+add_layer(read opscope_os opscope_capture opscope_model opscope_privacy)
 
 find_package(ZLIB REQUIRED)
 find_path(SIMDJSON_INCLUDE_DIR simdjson.h REQUIRED)

@@ -9,6 +9,7 @@
 #include "read/input/cursor.h"
 #include "read/input/limits.h"
 
+#include "base/error.h"
 #include "privacy/quoting.h"
 
 namespace opscope::read {
@@ -115,7 +116,7 @@ uint32_t Importer::kernel_of(const model::Kernel& kernel) {
 
 int64_t Importer::admit(int64_t duration_ns) {
   if ((admitted_ns_ += duration_ns) > limit::kClockNs)
-    throw std::runtime_error("its times add up to more than a hundred years; is the file damaged?");
+    throw base::broken_input("its times add up to more than a hundred years; is the file damaged?");
   return duration_ns;
 }
 
@@ -186,7 +187,7 @@ bool Importer::has_data() const {
 model::Trace Importer::finish() {
   if (!rejected_.empty()) {
     const std::string examples = fmt::format("{}", fmt::join(rejected_, "; "));
-    if (!has_data()) throw std::runtime_error("it looks like a profile, but none of its data parses: " + examples);
+    if (!has_data()) throw base::broken_input("it looks like a profile, but none of its data parses: " + examples);
     trace.run.add_note("unparsed", "These look like data but do not parse, and are left out: " + examples + ".");
   }
   if (!has_data() && trace.run.why_incomplete.empty()) trace.run.add_note("no-data", "The file holds no timings.");

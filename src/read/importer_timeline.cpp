@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/error.h"
 #include "read/importer.h"
 #include "read/input/limits.h"
 
@@ -33,7 +34,7 @@ uint32_t add_span(model::Trace& trace, Span span, SpanKind kind, uint32_t parent
 
 uint16_t Importer::add_track(std::string_view name, bool on_device, uint32_t process) {
   if (trace.tracks.size() == limit::kTracks)
-    throw std::runtime_error(fmt::format("it has more than the limit of {} threads and streams", limit::kTracks));
+    throw base::broken_input(fmt::format("it has more than the limit of {} threads and streams", limit::kTracks));
   trace.tracks.push_back({trace.strings.intern(name), process, on_device});
   return static_cast<uint16_t>(trace.tracks.size() - 1);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/text.h"
 #include "model/ggml_ids.h"
 
 namespace opscope::read {
@@ -57,7 +58,7 @@ std::vector<std::string> ops_in_label(std::string_view label) {
 
 std::vector<std::string> ops_of_opencl_kernel(std::string_view kernel) {
   std::string stem(kernel.substr(kernel.starts_with("kernel_") ? 7 : 0));
-  std::ranges::transform(stem, stem.begin(), [](unsigned char c) { return static_cast<char>(std::toupper(c)); });
+  stem = base::upper_case(stem);
   for (const auto& [start, ops] : kKernelStems) {
     if (stem.starts_with(start)) return ops_in_label(ops);
   }

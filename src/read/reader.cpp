@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "base/error.h"
 #include "read/capture/capture_reader.h"
 #include "read/declared/event_csv.h"
 #include "read/input/limits.h"
@@ -35,7 +36,7 @@ model::Trace import_with(Input& input) {
   Importer importer;
   kRead(input, importer);
   if (!importer.trace.imported) {
-    throw std::runtime_error(
+    throw base::not_my_format(
         "this is not an opscope capture, nor a profile or log with timings that opscope knows; "
         "`opscope report --help` lists those, and `opscope run -- CMD` makes a capture");
   }
@@ -69,15 +70,17 @@ std::span<const uint8_t> as_bytes(std::string_view text) {
 
 void refuse_wrong_file(std::string_view head) {
   for (const auto& [magic, cause] : kWrongFiles) {
-    if (head.starts_with(magic)) throw std::runtime_error(cause);
+    if (head.starts_with(magic)) throw base::not_my_format(cause);
   }
   if (head.substr(0, 16).find("OPSCOPE") <= 3 && !head.starts_with("OPSCOPE_"))
-    throw std::runtime_error("this may be a capture that was converted as text; copy it again in binary mode");
+    throw base::not_my_format("this may be a capture that was converted as text; copy it again in binary mode");
   // A model may print any byte into its log, but not this many.
   const std::string_view sample = head.substr(0, 4096);
   if (std::ranges::count_if(sample, [](char c) { return static_cast<unsigned char>(c) < '\a'; }) >
       std::ssize(sample) / 100 + 4)
-    throw std::runtime_error("this is not an opscope capture, nor text; make a capture with `opscope run -- CMD`");
+    throw base::not_my_format(
+        "this is not an opscope capture, nor text in an encoding that can be told. Save a log as UTF-8, or make a "
+        "capture with `opscope run -- CMD`");
 }
 
 model::Trace read_text(Input input) {
@@ -111,7 +114,7 @@ model::Trace read_source(const Input::Source& source, size_t size, const Progres
                          }),
                          damage);
   if (head_of(input).empty())
-    throw std::runtime_error(damage.empty() ? "the file is empty; if opscope wrote it, the disk may have been full"
+    throw base::broken_input(damage.empty() ? "the file is empty; if opscope wrote it, the disk may have been full"
                                             : damage);
   model::Trace trace;
   try {
@@ -119,8 +122,9 @@ model::Trace read_source(const Input::Source& source, size_t size, const Progres
     trace = streams ? read_text(std::move(input))
                     : read_capture(
                           as_bytes(input.read_all(size)), progress ? progress : [](double) {});
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error(damage.empty() ? error.what() : damage);
+  } catch (const base::Error&) {
+    if (damage.empty()) throw;
+    throw base::broken_input(damage);
   }
   if (!damage.empty()) trace.run.why_incomplete = damage;
   return trace;
@@ -138,17 +142,17 @@ model::Trace read_file(const std::string& path, const Progress& progress) {
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> owned(path == "-" ? nullptr : std::fopen(path.c_str(), "rb"),
                                                                 std::fclose);
     std::FILE* file = path == "-" ? stdin : owned.get();
-    if (!file) throw std::runtime_error(std::strerror(errno));
+    if (!file) throw base::system_failure(std::strerror(errno));
     std::error_code not_a_file;
     const auto size = std::filesystem::file_size(path, not_a_file);
     const auto read_more = [file](char* buffer, size_t room) {
       const size_t count = std::fread(buffer, 1, room, file);
-      if (std::ferror(file)) throw std::runtime_error(std::strerror(errno));
+      if (std::ferror(file)) throw base::system_failure(std::strerror(errno));
       return count;
     };
     return read_source(read_more, not_a_file ? 0 : size, progress);
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error(fmt::format("cannot read {}: {}", path == "-" ? "standard input" : path, error.what()));
+  } catch (const base::Error& error) {
+    throw error.within("cannot read " + (path == "-" ? "standard input" : path));
   }
 }
 

@@ -1,1 +1,1 @@
-add_layer(tensor)
+add_layer(tensor opscope_base)

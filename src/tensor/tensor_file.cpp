@@ -6,8 +6,8 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
-#include <stdexcept>
 
+#include "base/error.h"
 #include "tensor/half.h"
 
 namespace opscope::tensor {
@@ -29,7 +29,7 @@ struct Layout {
 };
 
 uint64_t take_bits(std::string_view& bytes, size_t count, bool big_endian = false) {
-  if (bytes.size() < count) throw std::runtime_error("its header is cut short");
+  if (bytes.size() < count) throw base::broken_input("its header is cut short");
   uint64_t bits = 0;
   for (size_t i = 0; i < count; ++i)
     bits = bits << 8 | static_cast<unsigned char>(bytes[big_endian ? i : count - 1 - i]);
@@ -49,13 +49,13 @@ double value_of(uint64_t bits, const Element& element) {
 size_t count_values(const Layout& layout) {
   int64_t count = 1;
   for (const int64_t extent : layout.tensor.shape) {
-    if (extent < 0) throw std::runtime_error("its shape has a negative extent");
+    if (extent < 0) throw base::broken_input("its shape has a negative extent");
     if (extent > kMaxValues || (count *= extent) > kMaxValues)
-      throw std::runtime_error(fmt::format("it has more than the limit of {} values", kMaxValues));
+      throw base::broken_input(fmt::format("it has more than the limit of {} values", kMaxValues));
   }
   const size_t wanted = static_cast<size_t>(count) * layout.element.bytes;
   if (layout.data.size() != wanted) {
-    throw std::runtime_error(fmt::format("{}its shape [{}] takes {} bytes, but it holds {}",
+    throw base::broken_input(fmt::format("{}its shape [{}] takes {} bytes, but it holds {}",
                                          layout.data.size() < wanted ? "it is cut short: " : "",
                                          fmt::join(layout.tensor.shape, ", "), wanted, layout.data.size()));
   }
@@ -76,11 +76,11 @@ Layout ggml_layout(std::string_view bytes) {
   const uint64_t name_bytes = take_bits(bytes, 4);
   const uint64_t type = take_bits(bytes, 4);
   if (rank == 0 || rank > kMaxGgmlRank)
-    throw std::runtime_error(fmt::format("its rank, {}, is not that of a tensor", rank));
+    throw base::broken_input(fmt::format("its rank, {}, is not that of a tensor", rank));
   Layout layout;
   for (uint64_t i = 0; i < rank; ++i) layout.tensor.shape.push_back(static_cast<int32_t>(take_bits(bytes, 4)));
   std::ranges::reverse(layout.tensor.shape);
-  if (name_bytes > bytes.size()) throw std::runtime_error("its name is cut short");
+  if (name_bytes > bytes.size()) throw base::broken_input("its name is cut short");
   layout.tensor.name = bytes.substr(0, name_bytes);
   layout.data = bytes.substr(name_bytes);
   switch (type) {
@@ -88,7 +88,7 @@ Layout ggml_layout(std::string_view bytes) {
     case 1: layout.element = {'f', 2}; break;
     case 26: layout.element = {'i', 4}; break;
     case 30: layout.element = {'B', 2}; break;
-    default: throw std::runtime_error(fmt::format("its ggml type {} is not f32, f16, bf16 or i32", type));
+    default: throw base::broken_input(fmt::format("its ggml type {} is not f32, f16, bf16 or i32", type));
   }
   return layout;
 }
@@ -96,7 +96,7 @@ Layout ggml_layout(std::string_view bytes) {
 // What follows `'key':` in the header, which is a Python dictionary.
 std::string_view npy_field(std::string_view header, std::string_view key) {
   const size_t value = header.find_first_not_of("'\": ", header.find_first_of("'\"", header.find(key)));
-  if (value == std::string_view::npos) throw std::runtime_error(fmt::format("its header lacks '{}'", key));
+  if (value == std::string_view::npos) throw base::broken_input(fmt::format("its header lacks '{}'", key));
   return header.substr(value);
 }
 
@@ -107,7 +107,7 @@ Element npy_element(std::string_view field) {
   const bool is_number = std::string_view("fiub").find(element.kind) != std::string_view::npos;
   if (!is_number || element.bytes > 8 || !std::has_single_bit(element.bytes) ||
       (element.kind == 'f' && element.bytes == 1))
-    throw std::runtime_error(fmt::format("its type '{}' is not a plain number; save it as float32", type));
+    throw base::broken_input(fmt::format("its type '{}' is not a plain number; save it as float32", type));
   return element;
 }
 
@@ -138,11 +138,11 @@ bool is_ggml_tensor(std::string_view bytes) {
 }
 
 Tensor parse_npy(std::string_view bytes) {
-  if (!is_npy(bytes)) throw std::runtime_error("it does not start as an .npy file does");
+  if (!is_npy(bytes)) throw base::not_my_format("it does not start as an .npy file does");
   bytes.remove_prefix(kNpyMagic.size());
   const uint64_t major_version = take_bits(bytes, 2) & 0xFF;
   const uint64_t header_bytes = take_bits(bytes, major_version == 1 ? 2 : 4);
-  if (header_bytes > bytes.size()) throw std::runtime_error("its header is cut short");
+  if (header_bytes > bytes.size()) throw base::broken_input("its header is cut short");
   const std::string_view header = bytes.substr(0, header_bytes);
   Layout layout{{}, npy_element(npy_field(header, "descr")), bytes.substr(header_bytes)};
   std::string_view shape = npy_field(header, "shape");
@@ -151,7 +151,7 @@ Tensor parse_npy(std::string_view bytes) {
     const auto [end, error] =
         std::from_chars(shape.data() + at, shape.data() + shape.size(), layout.tensor.shape.emplace_back());
     if (error != std::errc() || layout.tensor.shape.size() > kMaxRank)
-      throw std::runtime_error("its shape is not a list of extents");
+      throw base::broken_input("its shape is not a list of extents");
     at = static_cast<size_t>(end - shape.data());
   }
   Tensor tensor = read_values(std::move(layout));

@@ -22,7 +22,7 @@ bool is_npy(std::string_view bytes);
 // The format has no signature, so this checks that the header fits the length.
 bool is_ggml_tensor(std::string_view bytes);
 
-// Both throw std::runtime_error with the cause.
+// Both throw an error with the cause.
 Tensor parse_npy(std::string_view bytes);
 Tensor parse_ggml_tensor(std::string_view bytes);
 

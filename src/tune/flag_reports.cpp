@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "flags/disclosure.h"
 
 namespace opscope::tune {
@@ -58,7 +60,7 @@ std::vector<Cell> flag_row(const Flag& flag, const flags::Registry& registry) {
 
 void show_only(Table& table, std::initializer_list<std::string_view> keys) {
   for (Column& column : table.columns) {
-    if (!flags::is_among(column.key, keys)) column.drop_order = Column::kDataOnly;
+    if (!base::is_among(column.key, keys)) column.drop_order = Column::kDataOnly;
   }
 }
 
@@ -123,9 +125,9 @@ Report list_report(const flags::Registry& registry, const flags::Words& words) {
     std::erase_if(table.rows, [&](const std::vector<Cell>& row) {
       std::string text;
       for (const Cell& cell : row)
-        text += std::holds_alternative<std::string>(cell) ? flags::lower_case(std::get<std::string>(cell)) + " " : "";
+        text += std::holds_alternative<std::string>(cell) ? base::lower_case(std::get<std::string>(cell)) + " " : "";
       return std::ranges::any_of(
-          words, [&](const std::string& word) { return text.find(flags::lower_case(word)) == std::string::npos; });
+          words, [&](const std::string& word) { return text.find(base::lower_case(word)) == std::string::npos; });
     });
   }
   show_only(report.tables[0], {"name", "registry", "purpose"});
@@ -144,7 +146,7 @@ Report explain_report(const flags::Registry& registry, const std::string& name) 
     names.insert(names.end(), flag.old_names.begin(), flag.old_names.end());
     known.insert(known.end(), names.begin(), names.end());
     if (std::ranges::count(flag.mistaken_names, name) > 0)
-      throw std::runtime_error(fmt::format("{} does not exist; did you mean {}?", name, flag.name));
+      throw base::usage_error(fmt::format("{} does not exist; did you mean {}?", name, flag.name));
     if (std::ranges::none_of(
             names, [&](const std::string& one) { return one == name || one == "--" + name || one == "-" + name; }))
       continue;
@@ -162,10 +164,10 @@ Report explain_report(const flags::Registry& registry, const std::string& name) 
   if (table.rows.empty() && flags::names_a_preset(name))
     return explain_preset(flags::load_preset(name, registry), registry);
   if (table.rows.empty() && registry.is_other_name(name))
-    throw std::runtime_error(name + " is read by some builds, but no registry describes it");
+    throw base::usage_error(name + " is read by some builds, but no registry describes it");
   if (table.rows.empty()) {
     const std::string hint = flags::suggestion(name, known);
-    throw std::runtime_error(
+    throw base::usage_error(
         fmt::format("there is no flag or preset '{}'{}", name, hint.empty() ? "; see `opscope flags list`" : hint));
   }
   table.data_only = true;

@@ -8,7 +8,7 @@ namespace opscope::tune {
 
 // The flags and presets in whose names, registry or purpose all of `words` occur.
 analyze::Report list_report(const flags::Registry& registry, const flags::Words& words);
-// Of a flag, by any of its names, or of a preset. Throws std::runtime_error, with a suggestion, if it is neither.
+// Of a flag, by any of its names, or of a preset. Throws, with a suggestion, if it is neither.
 analyze::Report explain_report(const flags::Registry& registry, const std::string& name);
 analyze::Report reference_report(const flags::Registry& registry);
 analyze::Report problems_report(const flags::Problems& problems);

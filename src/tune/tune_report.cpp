@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analyze/units.h"
+#include "base/statistics.h"
 #include "tune/gate/verdict.h"
 #include "tune/tuner.h"
 
@@ -34,8 +35,8 @@ analyze::Table candidates_table(const Tuner& tuner, const SearchResult& result) 
                        15};
   std::vector<std::pair<double, const Candidate*>> ranked;
   for (const auto& [candidate, record] : result.records)
-    ranked.emplace_back(
-        record.log_costs.empty() || !record.failure.empty() ? INFINITY : analyze::median(record.log_costs), &candidate);
+    ranked.emplace_back(record.log_costs.empty() || !record.failure.empty() ? INFINITY : base::median(record.log_costs),
+                        &candidate);
   std::ranges::stable_sort(ranked, {}, &std::pair<double, const Candidate*>::first);
   const std::vector<double>& baseline = result.records.at(tuner.space().baseline()).log_costs;
   for (const auto& [log_cost, candidate] : ranked) {
@@ -47,7 +48,7 @@ analyze::Table candidates_table(const Tuner& tuner, const SearchResult& result) 
                           !is_known              ? Cell()
                           : objective.is_maximum ? analyze::whole(value)
                                                  : Cell(value),
-                          is_known && !baseline.empty() ? Cell(std::exp(analyze::median(baseline) - log_cost)) : Cell(),
+                          is_known && !baseline.empty() ? Cell(std::exp(base::median(baseline) - log_cost)) : Cell(),
                           analyze::whole(record.log_costs.size()),
                           analyze::text_or_unknown(has_won                  ? "winner"
                                                    : record.failure.empty() ? ""
@@ -110,7 +111,7 @@ analyze::Report tune_report(const Tuner& tuner, const SearchResult& result, cons
         {"unchecked",
          "The winner may change the program's results, which were not checked; see --check and --compare-text."});
 
-  const auto speedup = [&](double analyze::Interval::*part) {
+  const auto speedup = [&](double base::Interval::*part) {
     return result.log_speedup ? Cell(std::exp((*result.log_speedup).*part)) : Cell();
   };
   const flags::Launch launch =
@@ -118,9 +119,9 @@ analyze::Report tune_report(const Tuner& tuner, const SearchResult& result, cons
   report.summary = {{"outcome", Cell(kOutcomes[static_cast<size_t>(result.outcome)])},
                     {"objective", Cell(tuner.figure(1).metric)},
                     {"winner", gained ? Cell(tuner.space().describe(result.winner)) : Cell()},
-                    {"speedup", speedup(&analyze::Interval::value)},
-                    {"speedup_low", speedup(&analyze::Interval::low)},
-                    {"speedup_high", speedup(&analyze::Interval::high)},
+                    {"speedup", speedup(&base::Interval::value)},
+                    {"speedup_low", speedup(&base::Interval::low)},
+                    {"speedup_high", speedup(&base::Interval::high)},
                     {"runs", analyze::whole(result.runs)},
                     {"spent_ns", analyze::whole(result.seconds * 1e9)},
                     {"complete", !result.was_cut_short && result.outcome != Outcome::kUndecided},

@@ -6,10 +6,13 @@
 #include <cmath>
 #include <filesystem>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "flags/check.h"
 #include "flags/gpu_request.h"
 #include "flags/preset_writer.h"
 #include "launch/child.h"
+#include "os/process.h"
 #include "tune/gate/verdict.h"
 #include "tune/run/fingerprint.h"
 #include "tune/run/kept_folder.h"
@@ -29,15 +32,15 @@ TuneRequest with_defaults(TuneRequest request, const flags::Registry& registry) 
   const std::string program = fs::path(flags::program_of(request.launch.command, registry)).filename();
   const bool is_diffusion = program == "sd" || program.starts_with("sd-");
   if (request.objective.empty()) {
-    const bool generates = waits_for_input(program) || flags::is_among(program, {"llama-bench", "llama-completion"});
+    const bool generates = waits_for_input(program) || base::is_among(program, {"llama-bench", "llama-completion"});
     request.objective = is_diffusion         ? "generate_image"
                         : !generates         ? "wall"
                         : given("-n") == "0" ? "prefill"
                                              : "decode";
   }
   if (request.objective == "peak_memory" || flags::is_error_metric(request.objective))
-    throw std::runtime_error("--objective is decode, prefill, wall or a phase; give " + request.objective +
-                             " a limit instead");
+    throw base::usage_error("--objective is decode, prefill, wall or a phase; give " + request.objective +
+                            " a limit instead");
   flags::GateSpec& gate = request.gate;
   gate.needs_gpu |= flags::gpu_request_of(request.launch) == flags::GpuRequest::kAsks;
   if (is_diffusion && gate.output.empty()) {
@@ -45,9 +48,9 @@ TuneRequest with_defaults(TuneRequest request, const flags::Registry& registry) 
     if (!gate.output.ends_with(".png") || gate.output.find('%') != std::string::npos) gate.output.clear();
   }
   if (gate.output.empty() && (gate.limits_error() || !gate.reference.empty()))
-    throw std::runtime_error("name the file that the program writes with --check");
+    throw base::usage_error("name the file that the program writes with --check");
   // The numbers in a text are as a rule counts and answers, which are right or wrong.
-  const bool is_measured = flags::is_among(fs::path(gate.output).extension().string(), {".png", ".npy", ".tensor"});
+  const bool is_measured = base::is_among(fs::path(gate.output).extension().string(), {".png", ".npy", ".tensor"});
   if (!gate.output.empty() && !gate.limits_error())
     gate.set(is_measured ? flags::Limit{"psnr", false, kDefaultPsnr} : flags::Limit{"max", true, 0});
   if (waits_for_input(program) && gate.bench.empty()) {
@@ -56,7 +59,7 @@ TuneRequest with_defaults(TuneRequest request, const flags::Registry& registry) 
                   "-r", "1"};
   }
   if (!waits_for_input(program) && !gate.bench.empty())
-    throw std::runtime_error("--bench goes with a llama-cli or llama-server command");
+    throw base::usage_error("--bench goes with a llama-cli or llama-server command");
   return request;
 }
 
@@ -82,7 +85,7 @@ Tuner::Tuner(TuneRequest request, const flags::Registry& registry)
              request_.tries.empty()
                  ? propose(request_.launch, request_.objective, runner_.target(), bench_ ? &*bench_ : nullptr, registry)
                  : request_.tries,
-             runner_.target().is_local() ? flags::process_environment() : flags::Variables(), registry),
+             runner_.target().is_local() ? os::environment() : flags::Variables(), registry),
       journal_(journal_folder(identity())) {
   for (const Dimension& dimension : space_.dimensions()) {
     for (const Value& value : std::span(dimension.values).subspan(1)) disclosure_.allow(value.value_or(""));
@@ -102,7 +105,7 @@ void Tuner::announce_candidates() {
   for (size_t i = 0; i < space_.dimensions().size(); ++i) {
     const auto& [name, values] = space_.dimensions()[i];
     if (bench_ && !bench_->can_measure(name))
-      throw std::runtime_error(
+      throw base::usage_error(
           fmt::format("llama-bench has nothing like {}, so it cannot be tuned for {}", name, program_));
     flags::Words shown;
     for (size_t value = 0; value < values.size(); ++value) {
@@ -158,7 +161,7 @@ std::string Tuner::reference_path() const {
 bool Tuner::baseline_falls_back() const { return journal_.fact(Journal::kNeedsExcuse).has_value(); }
 
 flags::Limit Tuner::figure(double cost) const {
-  const bool is_rate = flags::is_among(request_.objective, {"decode", "prefill"}) &&
+  const bool is_rate = base::is_among(request_.objective, {"decode", "prefill"}) &&
                        !fs::path(program_).filename().string().starts_with("whisper");
   return {request_.objective, !is_rate, is_rate ? 1e9 / cost : cost};
 }
@@ -193,7 +196,7 @@ void Tuner::excuse_the_baselines_fallbacks(const Candidate& candidate, Measureme
     journal_.set_fact(Journal::kFallbacks, fmt::format("{}\n", fmt::join(run.fallbacks, "\n")));
   }
   if (!journal_.fact(Journal::kFallbacks)) return;
-  for (const std::string& known : flags::split(journal_.fact(Journal::kFallbacks).value_or(""), '\n'))
+  for (const std::string& known : base::split(journal_.fact(Journal::kFallbacks).value_or(""), '\n'))
     run.fallbacks.erase(known);
   if (run.fallbacks.empty()) {
     run.failures.erase(failure);

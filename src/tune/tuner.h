@@ -1,7 +1,7 @@
 // Searches a real program's flags, and freezes the winner as a preset.
 #pragma once
 
-#include "base/outputs.h"
+#include "os/outputs.h"
 #include "tune/run/llama_bench.h"
 #include "tune/run/runner.h"
 #include "tune/search/journal.h"
@@ -34,10 +34,10 @@ class Tuner {
 
   // Keeps its progress if it is interrupted.
   SearchResult run();
-  // Records the baseline and the winner, and compares them op by op. Throws std::runtime_error if it cannot.
+  // Records the baseline and the winner, and compares them op by op. Throws if it cannot.
   analyze::Report explain(const SearchResult& result);
   // Writes it, with its reference output and its private values beside it.
-  SavedPreset save_preset(const SearchResult& result, const base::Destination& destination, base::Outputs& outputs);
+  SavedPreset save_preset(const SearchResult& result, const os::Destination& destination, os::Outputs& outputs);
   void forget_progress() { journal_.remove(); }
 
   // A cost as the objective's own figure.

@@ -5,6 +5,8 @@
 #include <filesystem>
 
 #include "analyze/diff/diff.h"
+#include "base/error.h"
+#include "base/whole_file.h"
 #include "flags/files.h"
 #include "flags/gpu_request.h"
 #include "flags/preset_writer.h"
@@ -35,25 +37,24 @@ analyze::Report Tuner::explain(const SearchResult& result) {
     const size_t side = (turn + 1) / 2 % 2;
     const auto is_capture = [](const std::string& path) { return path.ends_with(".opscope"); };
     if (!runner_.target().is_local() && std::ranges::none_of(request_.settings.fetches, is_capture))
-      throw std::runtime_error(
+      throw base::system_failure(
           "on another device, it needs a command that runs under `opscope run`, and --fetch for its capture");
     const Measurement run =
         runner_.measure(measured_launch(candidates[side]), fmt::format("diff {}", turn + 1), timeout_ns(), true);
     if (run.captures.empty())
-      throw std::runtime_error("under the recorder " +
-                               (run.failures.empty() ? "it left no capture" : run.failures[0].text));
+      throw base::system_failure("under the recorder " +
+                                 (run.failures.empty() ? "it left no capture" : run.failures[0].text));
     analyze::DiffInput& input = sides[side].emplace_back(
         analyze::DiffInput{space_.describe(candidates[side]), read::read_file(run.captures[0]), {}});
     input.timeline = analyze::build_timeline(input.trace);
-    if (input.trace.splits.empty()) throw std::runtime_error("the recorder saw no graph in this program");
+    if (input.trace.splits.empty()) throw base::system_failure("the recorder saw no graph in this program");
   }
   analyze::DiffOptions options;
   options.top = 8;
   return analyze::make_diff(sides[0], sides[1], options).report;
 }
 
-SavedPreset Tuner::save_preset(const SearchResult& result, const base::Destination& destination,
-                               base::Outputs& outputs) {
+SavedPreset Tuner::save_preset(const SearchResult& result, const os::Destination& destination, os::Outputs& outputs) {
   flags::Preset preset = space_.preset_of(result.winner);
   const double speedup = result.baseline_cost / result.winner_cost;
   const auto shown = [&](double cost) { return format_amount(figure(cost).value, figure(cost).quantity()); };
@@ -72,13 +73,13 @@ SavedPreset Tuner::save_preset(const SearchResult& result, const base::Destinati
     const std::string suffix = ".reference" + fs::path(preset.gate.output).extension().string();
     std::string path = stem + suffix;
     if (std::error_code missing; !fs::equivalent(reference_path(), path, missing)) {
-      const base::Destination reference = outputs.by_default(stem, suffix, base::output::kReference);
-      reference.write(without_png_texts(flags::bytes_of(reference_path(), kMaxProductBytes)));
+      const os::Destination reference = outputs.by_default(stem, suffix, base::output::kReference);
+      reference.write(without_png_texts(base::read_whole_file(reference_path(), kMaxProductBytes)));
       path = reference.path;
     }
     preset.gate.reference = fs::path(path).filename();
   }
-  const base::Destination private_file = outputs.by_default(stem, ".private.toml", base::output::kPrivateValues);
+  const os::Destination private_file = outputs.by_default(stem, ".private.toml", base::output::kPrivateValues);
   const flags::PresetTexts texts =
       flags::to_toml(preset, disclosure_, registry_, fs::path(private_file.path).filename());
   if (!texts.private_values.empty()) private_file.write(texts.private_values);

@@ -5,32 +5,12 @@
 #include <algorithm>
 
 #include "analyze/units.h"
+#include "base/unicode/characters.h"
 
 namespace opscope::write {
 namespace {
 
 using analyze::Unit;
-
-// The length of the well-formed UTF-8 character at the start of `text`, or 0.
-size_t character_length(std::string_view text) {
-  const auto byte = [&](size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U; };
-  const unsigned first = byte(0);
-  if (first < 0x80) return 1;
-  const size_t length = first >= 0xF5 ? 0 : first >= 0xF0 ? 4 : first >= 0xE0 ? 3 : first >= 0xC2 ? 2 : 0;
-  // These limits rule out overlong forms, surrogates and code points past U+10FFFF.
-  const unsigned lowest = first == 0xE0 ? 0xA0 : first == 0xF0 ? 0x90 : 0x80;
-  const unsigned highest = first == 0xED ? 0x9F : first == 0xF4 ? 0x8F : 0xBF;
-  if (byte(1) < lowest || byte(1) > highest) return 0;
-  for (size_t i = 2; i < length; ++i) {
-    if ((byte(i) & 0xC0) != 0x80) return 0;
-  }
-  return length;
-}
-
-bool is_control(std::string_view character) {
-  const auto first = static_cast<unsigned char>(character[0]);
-  return first < 0x20 || first == 0x7F || (first == 0xC2 && static_cast<unsigned char>(character[1]) < 0xA0);
-}
 
 }  // namespace
 
@@ -65,10 +45,11 @@ std::string display(const analyze::Cell& cell, Unit unit) {
 std::string printable(std::string_view text, bool keep_controls) {
   std::string safe;
   while (!text.empty()) {
-    const size_t length = character_length(text);
-    const bool keep = length > 0 && (!is_control(text) || (keep_controls && text[0] != '\0' && text[0] != '\x1B'));
-    safe += keep ? std::string(text.substr(0, length)) : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
-    text.remove_prefix(keep ? length : 1);
+    const base::Character character = base::first_character(text);
+    const bool keep =
+        character.is_valid && (!character.is_control || (keep_controls && text[0] != '\0' && text[0] != '\x1B'));
+    safe += keep ? std::string(character.bytes) : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(keep ? character.bytes.size() : 1);
   }
   return safe;
 }

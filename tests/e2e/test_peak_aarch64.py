@@ -20,7 +20,8 @@ def program(tmp_path_factory):
     output = tmp_path_factory.mktemp("aarch64") / "loops"
     source = assets.REPOSITORY / "src"
     flags = ["-std=c++20", "-O2", "-static", "-Wall", "-Wextra", "-Werror", f"-I{source}", "-o", output]
-    execute(["aarch64-linux-gnu-g++", *flags, SOURCES / "arithmetic_loops.cpp", source / "device" / "cpu_kernels.cpp"])
+    sources = [source / name for name in ("device/cpu_kernels.cpp", "os/linux/machine.cpp", "base/whole_file.cpp")]
+    execute(["aarch64-linux-gnu-g++", *flags, SOURCES / "arithmetic_loops.cpp", *sources])
     return output
 
 

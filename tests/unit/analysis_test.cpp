@@ -5,8 +5,8 @@
 
 #include "analyze/command_line.h"
 #include "analyze/names.h"
-#include "analyze/statistics.h"
 #include "analyze/tables/remainders.h"
+#include "base/statistics.h"
 #include "property.h"
 #include "trace_builder.h"
 
@@ -40,7 +40,7 @@ TEST(Percentile, AWeightCountsLikeSoManyRepeats) {
       repeated.insert(repeated.end(), more + 1U, value);
     }
     for (const double fraction : {0.5, 0.99})
-      RC_ASSERT(weighted_percentile(values, weights, fraction) == percentile(repeated, fraction));
+      RC_ASSERT(base::weighted_percentile(values, weights, fraction) == base::percentile(repeated, fraction));
   });
 }
 
@@ -49,7 +49,7 @@ TEST(Percentile, IsTheSmallestValueWithThatShareAtOrBelowIt) {
     RC_PRE(!integers.empty());
     const int percent = *rc::gen::element(50, 99);
     std::vector<float> values(integers.begin(), integers.end());
-    const double found = percentile(values, percent / 100.0);
+    const double found = base::percentile(values, percent / 100.0);
     const auto at_most = std::ranges::count_if(integers, [&](uint16_t value) { return value <= found; });
     const auto below = std::ranges::count_if(integers, [&](uint16_t value) { return value < found; });
     RC_ASSERT(100 * at_most >= percent * std::ssize(integers));

@@ -2,11 +2,13 @@
 
 #include <random>
 
-#include "base/output_file.h"
+#include "base/unicode/encoding.h"
+#include "base/whole_file.h"
 #include "bundle/files.h"
 #include "bundle/selector.h"
 #include "bundle/values.h"
 #include "launch/recording.h"
+#include "os/output_file.h"
 #include "property.h"
 #include "tensor/raw_values.h"
 
@@ -85,11 +87,11 @@ TEST(Manifests, AreWrittenAsTheyWereReadOrElseRefused) {
   std::filesystem::copy(OPSCOPE_FIXTURES "/version-1.bundle", folder.path(), std::filesystem::copy_options::recursive);
   const std::string path = folder.path() + "/" + kManifestName;
   const auto rewritten = [&](const std::string& text) {
-    base::rewrite_file(path, text);
-    save_manifest(load(folder.path()));
-    return read_bytes(path, kMaxTextBytes);
+    os::rewrite_file(path, text);
+    save_manifest(load(folder.path(), base::to_utf8));
+    return base::read_whole_file(path, kMaxTextBytes);
   };
-  const std::string sound = read_bytes(path, kMaxTextBytes);
+  const std::string sound = base::read_whole_file(path, kMaxTextBytes);
   EXPECT_EQ(rewritten(sound), sound);
   std::mt19937 random(1);
   int accepted = 0;

@@ -2,7 +2,7 @@
 
 #include "analyze/diff/matching.h"
 #include "analyze/roofs.h"
-#include "analyze/statistics.h"
+#include "base/statistics.h"
 #include "property.h"
 #include "trace_builder.h"
 
@@ -81,7 +81,7 @@ TEST(Roofs, GoByThreadsAndByWhatFitsInACache) {
 
 TEST(Statistics, StudentsTMatchesThePrintedTable) {
   for (const auto& [n, t] : std::map<double, double>{{1, 12.706}, {4, 2.776}, {8, 2.306}, {30, 2.042}})
-    EXPECT_NEAR(student_t_95(n), t, 0.002);
+    EXPECT_NEAR(base::student_t_95(n), t, 0.002);
 }
 
 TEST(Statistics, NineteenIntervalsInTwentyHoldTheTruth) {
@@ -93,7 +93,7 @@ TEST(Statistics, NineteenIntervalsInTwentyHoldTheTruth) {
     std::vector<double> b(7);
     for (double& value : a) value = 100 + noise(random);
     for (double& value : b) value = 103 + 3 * noise(random);
-    const Interval interval = difference(estimate_mean(a), estimate_mean(b));
+    const base::Interval interval = base::difference(base::estimate_mean(a), base::estimate_mean(b));
     covered += interval.low < 3 && interval.high > 3 ? 1 : 0;
   }
   EXPECT_NEAR(covered / 4'000.0, 0.95, 0.012);

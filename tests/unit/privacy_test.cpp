@@ -4,8 +4,9 @@
 
 #include <map>
 
-#include "base/output_file.h"
+#include "base/text.h"
 #include "flags/settings_table.h"
+#include "os/output_file.h"
 #include "privacy/anonymous.h"
 #include "privacy/quoting.h"
 #include "privacy/redact.h"
@@ -15,13 +16,13 @@ namespace opscope::privacy {
 namespace {
 
 std::string stored_form(const std::string& command, const Redactor& redactor = Redactor()) {
-  return fmt::format("{}", fmt::join(redactor.command(flags::split(command, ' ')), " "));
+  return fmt::format("{}", fmt::join(redactor.command(base::split(command, ' ')), " "));
 }
 
 TEST(ShippedSettings, AreThoseOfTheRegistries) {
   const std::string table = flags::shipped_settings_table();
   if (std::getenv("OPSCOPE_UPDATE_GOLDEN")) {
-    return base::rewrite_file(
+    return os::rewrite_file(
         OPSCOPE_SOURCES "/privacy/shipped_settings.inc",
         "// Made from src/flags/registries by `OPSCOPE_UPDATE_GOLDEN=1 build/unit_tests`.\nR\"table(" + table +
             ")table\"\n");

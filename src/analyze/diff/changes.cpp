@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "analyze/tables/tables.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 namespace {
@@ -24,7 +25,7 @@ double noise_of_one_run(const Profile& profile) {
     }
   }
   if (per_token_ns.size() < 2) return kAssumedLoneStepNoise;
-  const Estimate own = estimate_mean(per_token_ns);
+  const base::Estimate own = base::estimate_mean(per_token_ns);
   return std::hypot(kAssumedRunNoise, std::sqrt(own.variance) / std::max(own.value, 1.0));
 }
 
@@ -36,7 +37,7 @@ RowValues speeds_of_runs(const std::vector<RowValues>& rows, double total_ns) {
   std::array<std::vector<std::vector<float>>, 2> ratios;
   std::vector<float> weights;
   for (const RowValues& row : rows) {
-    const double usual_ns = median(row[0] + row[1]);
+    const double usual_ns = base::median(row[0] + row[1]);
     if (usual_ns < 0.02 * total_ns || std::ranges::min(row[0] + row[1]) <= 0) continue;
     weights.push_back(static_cast<float>(usual_ns));
     for (size_t side = 0; side < 2; ++side) {
@@ -52,19 +53,21 @@ RowValues speeds_of_runs(const std::vector<RowValues>& rows, double total_ns) {
   std::ranges::partial_sort_copy(weights, largest, std::greater());
   for (float& weight : weights) weight = std::min(weight, largest.back());
   for (size_t side = 0; side < 2; ++side) {
-    for (const std::vector<float>& run : ratios[side]) speeds[side].push_back(weighted_percentile(run, weights, 0.5));
+    for (const std::vector<float>& run : ratios[side])
+      speeds[side].push_back(base::weighted_percentile(run, weights, 0.5));
   }
   return speeds;
 }
 
-std::optional<Interval> change_against_rest(RowValues row, const RowValues& speeds) {
+std::optional<base::Interval> change_against_rest(RowValues row, const RowValues& speeds) {
   if (speeds[0].empty()) return std::nullopt;
   for (size_t side = 0; side < 2; ++side)
     std::ranges::transform(row[side], speeds[side], row[side].begin(), std::divides());
-  const Estimate a = estimate_mean(row[0]);
-  const Interval change = difference(a, estimate_mean(row[1]));
-  return a.value > 0 ? std::optional(Interval{change.value / a.value, change.low / a.value, change.high / a.value})
-                     : std::nullopt;
+  const base::Estimate a = base::estimate_mean(row[0]);
+  const base::Interval change = base::difference(a, base::estimate_mean(row[1]));
+  return a.value > 0
+             ? std::optional(base::Interval{change.value / a.value, change.low / a.value, change.high / a.value})
+             : std::nullopt;
 }
 
 std::set<Label> labels_of(const Sample& sample) {
@@ -77,8 +80,8 @@ std::set<Label> labels_of(const Sample& sample) {
 
 }  // namespace
 
-Estimate Sample::estimate(const std::vector<double>& values) const {
-  if (values.size() > 1) return estimate_mean(values);
+base::Estimate Sample::estimate(const std::vector<double>& values) const {
+  if (values.size() > 1) return base::estimate_mean(values);
   return {values[0], std::pow(values[0] * relative_noise, 2), kAssumedDegreesOfFreedom};
 }
 
@@ -130,7 +133,7 @@ std::vector<Change> changes_by_row(const Sample& a, const Sample& b) {
   }
   std::vector<RowValues> values;
   for (const auto& [name, sides] : rows) values.push_back({sides[0].undisturbed, sides[1].undisturbed});
-  const RowValues speeds = speeds_of_runs(values, mean(a.totals_ns));
+  const RowValues speeds = speeds_of_runs(values, base::mean(a.totals_ns));
   std::vector<Change> changes;
   for (const auto& [name, sides] : rows) {
     const auto show = [](const Side& side) {

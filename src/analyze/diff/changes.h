@@ -3,7 +3,7 @@
 
 #include "analyze/diff/diff.h"
 #include "analyze/diff/matching.h"
-#include "analyze/statistics.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 
@@ -18,19 +18,19 @@ struct Sample {
   double relative_noise = 0;      // for a single run
 
   // Of one value for each run.
-  Estimate estimate(const std::vector<double>& values) const;
+  base::Estimate estimate(const std::vector<double>& values) const;
 };
 
 Sample take_sample(const DiffSide& side, std::span<const Filter> filters, std::string_view key);
 
 struct Change {
   std::string name;
-  Estimate a;
-  Estimate b;
+  base::Estimate a;
+  base::Estimate b;
   std::string detail;
-  std::optional<Interval> against_rest = {};  // as a fraction, with each run's overall speed divided out
+  std::optional<base::Interval> against_rest = {};  // as a fraction, with each run's overall speed divided out
 
-  Interval interval() const { return difference(a, b); }
+  base::Interval interval() const { return base::difference(a, b); }
   bool stands_out() const;
   std::string verdict() const;
 };

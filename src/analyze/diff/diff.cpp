@@ -13,6 +13,8 @@
 #include "analyze/summary.h"
 #include "analyze/tables/tables.h"
 #include "analyze/units.h"
+#include "base/error.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 namespace {
@@ -30,7 +32,7 @@ Columns change_columns() {
 }
 
 Cells change_cells(const Change& change) {
-  Interval interval = change.interval();
+  base::Interval interval = change.interval();
   interval.low = std::max(interval.low, -change.a.value);
   return {whole(change.a.value),
           whole(change.b.value),
@@ -45,10 +47,10 @@ Cells change_cells(const Change& change) {
 
 // Names the rows that moved the same way as their phase, or else any that clearly moved.
 std::optional<Finding> sum_up(const Change& phase, const std::vector<Change>& rows, const std::string& unit) {
-  const Interval total = phase.interval();
+  const base::Interval total = phase.interval();
   std::vector<std::string> causes;
   for (const Change& row : rows) {
-    const Interval moved = row.interval();
+    const base::Interval moved = row.interval();
     const bool matters = (!total.excludes_zero() && row.stands_out() && row.a.value >= 0.02 * phase.a.value) ||
                          std::abs(moved.value) >= std::max(0.15 * std::abs(total.value), 0.005 * phase.a.value);
     if (causes.size() == 3 || !(moved.excludes_zero() || row.stands_out()) || !matters ||
@@ -122,7 +124,7 @@ void add_totals(const TotalChanges& changes, const DiffOptions& options, Table& 
 // Times mean little in such runs, so only their values are compared.
 void compare_values(const DiffSide& a, const DiffSide& b, const DiffOptions& options, Report& report) {
   if (a.size() + b.size() > 2 || options.fail_above)
-    throw std::runtime_error(
+    throw base::usage_error(
         "captures with --numerics are compared by their values: give one a side, and no --fail-above");
   Report values = divergence_report(a[0].trace, b[0].trace, options);
   values.heading.insert(values.heading.begin(), report.heading.begin(), report.heading.end());
@@ -155,9 +157,9 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
       by_totals ? std::vector<Pairing>() : pair_stages(inputs, options.filter, report.notes);
   if (pairings.empty() && totals.phases.empty() && totals.rows.empty()) {
     const auto unpaired = std::ranges::find(report.notes, "unpaired", &model::Note::id);
-    throw std::runtime_error("the captures have no phase in common, or no test of llama-bench. " +
-                             (unpaired == report.notes.end() ? "" : unpaired->text + " ") +
-                             "`opscope report` lists each one's, and --phase or --context picks among them");
+    throw base::usage_error("the captures have no phase in common, or no test of llama-bench. " +
+                            (unpaired == report.notes.end() ? "" : unpaired->text + " ") +
+                            "`opscope report` lists each one's, and --phase or --context picks among them");
   }
   if (a.size() == 1 || b.size() == 1) {
     report.notes.push_back(
@@ -201,7 +203,7 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
     judge(total, options, diff);
   }
   if (!by_totals && ranked.empty() && options.filter.picks_rows())
-    throw std::runtime_error("nothing in these captures matches the filters");
+    throw base::usage_error("nothing in these captures matches the filters");
   if (by_totals) add_totals(totals, options, phases, rows, diff);
   std::ranges::stable_sort(ranked, std::greater(), &std::pair<double, Cells>::first);
   for (auto& [contribution, cells] : ranked) rows.rows.push_back(std::move(cells));

@@ -25,7 +25,7 @@ struct Diff {
   bool failed = false;  // some phase is slower than the threshold allows, by more than noise
 };
 
-// Throws std::runtime_error if the sides have no phase in common.
+// Throws if the sides have no phase in common.
 Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options);
 
 // What differs in commands, variables, versions, hardware and placement.

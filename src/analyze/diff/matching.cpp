@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "analyze/names.h"
-#include "analyze/statistics.h"
 #include "analyze/tables/remainders.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 namespace {
@@ -90,8 +90,8 @@ std::vector<double> medians_over_means(const Profile& profile) {
   });
   std::vector<double> ratios;
   std::ranges::transform(durations_ns, std::back_inserter(ratios), [](std::vector<double>& calls) {
-    const double mean_ns = calls.empty() ? 0 : mean(calls);
-    return mean_ns == 0 ? 1 : median(std::move(calls)) / mean_ns;
+    const double mean_ns = calls.empty() ? 0 : base::mean(calls);
+    return mean_ns == 0 ? 1 : base::median(std::move(calls)) / mean_ns;
   });
   return ratios;
 }

@@ -8,6 +8,8 @@
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/tables.h"
 #include "analyze/units.h"
+#include "base/error.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 namespace {
@@ -106,7 +108,7 @@ bool tokens_differ(const Runs& runs) {
   return std::ranges::max(means) > 1.01 * std::ranges::min(means);
 }
 
-Estimate estimate_of(const std::vector<Total>& runs) {
+base::Estimate estimate_of(const std::vector<Total>& runs) {
   std::vector<double> values;
   for (const Total& run : runs) values.push_back(run.ns);
   return Sample{{}, {}, std::hypot(kAssumedRunNoise, runs[0].relative_error)}.estimate(values);
@@ -124,7 +126,7 @@ TotalChanges compare_totals(const DiffSide& a, const DiffSide& b, const DiffOpti
   for (size_t side = 0; side < 2; ++side) {
     for (const DiffInput& input : side == 0 ? a : b) {
       if (!input.trace.imported.stacks.empty() && !input.trace.imported.ns_per_weight)
-        throw std::runtime_error(input.name + " holds stacks of no known unit; give it, as in --weight 1us");
+        throw base::usage_error(input.name + " holds stacks of no known unit; give it, as in --weight 1us");
       const Profile profile(input.trace, input.timeline, options.filter);
       phases[side].push_back(phases_of(profile, beside_capture));
       rows[side].push_back(rows_of(profile, options.by));

@@ -3,6 +3,7 @@
 #include "analyze/experiments/experiments.h"
 #include "analyze/tables/tables.h"
 #include "analyze/units.h"
+#include "base/error.h"
 
 namespace opscope::analyze {
 namespace {
@@ -40,7 +41,7 @@ std::vector<Pair> pair_results(const model::Experiments& a, const model::Experim
 Report divergence_report(const model::Trace& a, const model::Trace& b, const DiffOptions& options) {
   const std::vector<Pair> pairs = pair_results(a.experiments, b.experiments);
   if (pairs.empty())
-    throw std::runtime_error("the captures have no tensor in common; record both with the same model and input");
+    throw base::usage_error("the captures have no tensor in common; record both with the same model and input");
   const auto where = [&](const Pair& pair) {
     return fmt::format("{} in graph {}", describe_node(a.experiments.nodes[pair.a->node]), pair.a->graph);
   };

@@ -1,12 +1,12 @@
 #include "analyze/experiments/experiments.h"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include "analyze/tables/tables.h"
 #include "analyze/units.h"
-#include "flags/comma_list.h"
+#include "base/text.h"
 #include "flags/words.h"
+#include "os/files.h"
 
 namespace opscope::analyze {
 namespace {
@@ -79,7 +79,7 @@ void add_saved_files(const model::Trace& trace, Report& report) {
                             "`opscope report --top 0` lists them."});
   }
   const auto selects = [&](const std::string& pattern) {
-    const auto is = [&](const std::string& name) { return fnmatch(pattern.c_str(), name.c_str(), 0) == 0; };
+    const auto is = [&](const std::string& name) { return os::matches_glob(name, pattern); };
     return std::ranges::any_of(trace.experiments.nodes,
                                [&](const auto& it) { return is(it.name) || is(it.op) || is(it.weight); });
   };
@@ -117,7 +117,7 @@ void note_unmatched(const model::Run& run, const std::string& variable, Report& 
   for (const model::Process& process : run.processes) {
     for (const std::string& setting : process.variables) {
       if (!setting.starts_with(variable + "=")) continue;
-      for (const std::string& item : flags::split_at_commas(setting.substr(variable.size() + 1))) {
+      for (const std::string& item : base::split_at_commas(setting.substr(variable.size() + 1))) {
         if (!has_selected(item)) unmatched.insert("'" + item + "'");
       }
     }

@@ -5,8 +5,8 @@
 
 #include "analyze/command_line.h"
 #include "analyze/findings/rule.h"
-#include "analyze/statistics.h"
 #include "analyze/token_time.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 namespace {
@@ -81,7 +81,7 @@ double ns_on_device(const Layer& layer, const std::map<int, Layer>& layers) {
     ns += other.device_product_ns;
   }
   return twins_ns.empty() ? layer.host_read_bytes * ns / std::max(bytes, 1.0)
-                          : std::max(median(twins_ns) - layer.device_ns, 0.0);
+                          : std::max(base::median(twins_ns) - layer.device_ns, 0.0);
 }
 
 double free_device_bytes(const model::Trace& trace) {
@@ -103,7 +103,7 @@ TimeBudget typical_step(const Evidence& evidence) {
     std::vector<double> values;
     for (const uint32_t step : evidence.stage.steps)
       values.push_back(static_cast<double>(evidence.profile.step_budgets[step].activity_ns[activity]));
-    typical.activity_ns[activity] = static_cast<int64_t>(median(values));
+    typical.activity_ns[activity] = static_cast<int64_t>(base::median(values));
   }
   return typical;
 }

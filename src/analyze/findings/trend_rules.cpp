@@ -3,8 +3,8 @@
 
 #include "analyze/context_facts.h"
 #include "analyze/findings/rule.h"
-#include "analyze/statistics.h"
 #include "analyze/step_times.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 
@@ -52,10 +52,10 @@ Verdict slowing_down(const Evidence& evidence) {
   if (longest == series_of_size.end() || longest->second.size() < kLeastSteps) return std::nullopt;
   const std::vector<double>& series = longest->second;
   const auto quarter = static_cast<ptrdiff_t>(series.size() / 4);
-  const double early_ns = median({series.begin(), series.begin() + quarter});
-  const double late_ns = median({series.end() - quarter, series.end()});
+  const double early_ns = base::median({series.begin(), series.begin() + quarter});
+  const double late_ns = base::median({series.end() - quarter, series.end()});
   if (late_ns < 1.25 * early_ns || early_ns <= 0) return std::nullopt;
-  return finding("slowing-down", (mean(series) - early_ns) * evidence.stage.units(),
+  return finding("slowing-down", (base::mean(series) - early_ns) * evidence.stage.units(),
                  fmt::format("The same matrix products take {} a token early in {} and {} late, {} more.",
                              format_time(early_ns), evidence.profile.stage_name(evidence.stage), format_time(late_ns),
                              format_share(late_ns / early_ns - 1)),
@@ -89,7 +89,7 @@ Verdict slow_layer(const Evidence& evidence) {
   Verdict worst;
   for (const auto& [number, layer] : layers) {
     const std::vector<double>& twins = fastest_of_twins[layer.calls_of_shape];
-    const double usual_ns = median(twins);
+    const double usual_ns = base::median(twins);
     const double excess_ns = layer.fastest_ns - usual_ns;
     if (twins.size() < kLeastTwins || layer.fastest_ns < kSlower * usual_ns || excess_ns < 0.01 * evidence.total_ns())
       continue;

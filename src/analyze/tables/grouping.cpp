@@ -9,6 +9,7 @@
 #include "analyze/tables/remainders.h"
 #include "analyze/tables/row_set.h"
 #include "analyze/units.h"
+#include "base/error.h"
 
 namespace opscope::analyze {
 namespace {
@@ -141,7 +142,7 @@ std::span<const Grouping> groupings() { return kGroupings; }
 
 const Grouping& grouping_named(std::string_view key) {
   const auto* found = std::ranges::find(kGroupings, key, &Grouping::key);
-  if (found == kGroupings.end()) throw std::runtime_error(fmt::format("cannot group by '{}'", key));
+  if (found == kGroupings.end()) throw base::own_bug(fmt::format("cannot group by '{}'", key));
   return *found;
 }
 

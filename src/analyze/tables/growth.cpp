@@ -5,9 +5,9 @@
 
 #include "analyze/context_facts.h"
 #include "analyze/names.h"
-#include "analyze/statistics.h"
 #include "analyze/step_times.h"
 #include "analyze/tables/tables.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 namespace {
@@ -47,7 +47,7 @@ std::vector<Point> in_bands(const std::vector<Point>& samples) {
   }
   std::vector<Point> points;
   points.reserve(bands.size());
-  for (const auto& [index, band] : bands) points.push_back({median(band[0]), median(band[1])});
+  for (const auto& [index, band] : bands) points.push_back({base::median(band[0]), base::median(band[1])});
   return points;
 }
 

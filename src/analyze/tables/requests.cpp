@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "analyze/command_line.h"
-#include "analyze/statistics.h"
 #include "analyze/tables/serving.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 namespace {
@@ -16,7 +16,8 @@ Cells describe_generation(const Request& request) {
     gaps_ns.push_back(static_cast<float>(request.answers_ns[i] - request.answers_ns[i - 1]));
   const int64_t total_ns = request.answers_ns.back() - request.answers_ns.front();
   return {total_ns, whole(static_cast<double>(total_ns) / static_cast<double>(request.generated_tokens - 1)),
-          whole(percentile(gaps_ns, 0.5)), whole(percentile(gaps_ns, 0.99)), whole(percentile(gaps_ns, 1))};
+          whole(base::percentile(gaps_ns, 0.5)), whole(base::percentile(gaps_ns, 0.99)),
+          whole(base::percentile(gaps_ns, 1))};
 }
 
 }  // namespace

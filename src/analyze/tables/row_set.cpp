@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyze/statistics.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 namespace {
@@ -19,8 +19,8 @@ std::array<Cell, 4> spread_of(Row& row) {
   if (durations_ns.empty()) return {};
   const auto [least, most] = std::ranges::minmax(durations_ns);
   const auto at = [&](double fraction) {
-    return whole(row.calls_of_sample.empty() ? percentile(durations_ns, fraction)
-                                             : weighted_percentile(durations_ns, row.calls_of_sample, fraction));
+    return whole(row.calls_of_sample.empty() ? base::percentile(durations_ns, fraction)
+                                             : base::weighted_percentile(durations_ns, row.calls_of_sample, fraction));
   };
   return {whole(least), at(0.5), at(0.99), whole(most)};
 }

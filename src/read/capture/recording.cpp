@@ -7,6 +7,7 @@
 #include <cstring>
 #include <set>
 
+#include "base/error.h"
 #include "capture/chunk.h"
 #include "privacy/redact.h"
 
@@ -218,7 +219,7 @@ Recording split_into_streams(Bytes file, model::Run& run, const Progress& progre
   const std::string newer = fmt::format("format version {}, and this opscope reads version {}; update opscope",
                                         scanner.newer_version(), kFormatVersion);
   if (recording.chunks.empty()) {
-    throw std::runtime_error(scanner.newer_version() ? "the capture has " + newer
+    throw base::broken_input(scanner.newer_version() ? "the capture has " + newer
                              : scanner.cut_short()
                                  ? "the capture is cut short within its first chunk; copy it again"
                                  : "no chunk of the capture passes its checksum; copy it again, in binary mode");

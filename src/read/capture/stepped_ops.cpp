@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/statistics.h"
+
 namespace opscope::read {
 namespace {
 
@@ -30,11 +32,6 @@ struct Runs {
   std::vector<int64_t> normal_ns;
 };
 
-double median(std::vector<int64_t>& values) {
-  std::ranges::sort(values);
-  return static_cast<double>(values[(values.size() - 1) / 2]);
-}
-
 // Over the graphs that ran both ways, each weighted by how often it ran.
 std::string describe_slowdown(std::map<uint32_t, Runs>& runs_of_graph) {
   double stepped_ns = 0;
@@ -42,8 +39,8 @@ std::string describe_slowdown(std::map<uint32_t, Runs>& runs_of_graph) {
   for (auto& [graph, runs] : runs_of_graph) {
     if (runs.stepped_ns.empty() || runs.normal_ns.empty()) continue;
     const auto count = static_cast<double>(runs.stepped_ns.size() + runs.normal_ns.size());
-    stepped_ns += count * median(runs.stepped_ns);
-    normal_ns += count * median(runs.normal_ns);
+    stepped_ns += count * base::percentile(runs.stepped_ns, 0.5);
+    normal_ns += count * base::percentile(runs.normal_ns, 0.5);
   }
   return normal_ns > 0
              ? fmt::format("A stepped graph took {:.2f} times as long as a normal one.", stepped_ns / normal_ns)

@@ -8,6 +8,8 @@
 #include "read/declared/event_replay.h"
 #include "read/logs/log_reader.h"
 
+#include "base/error.h"
+#include "base/text.h"
 #include "privacy/quoting.h"
 
 namespace opscope::read {
@@ -69,7 +71,7 @@ class RowParser {
       const std::string& text = fields[numbers_[i]];
       const std::optional<uint64_t> value = parse_unsigned(text);
       if (!value && text.find_first_of("eE") != std::string::npos && parse_number(text)) {
-        throw std::runtime_error(
+        throw base::broken_input(
             fmt::format("line {}: a spreadsheet has rounded {} to {}; use the file that "
                         "tensor-profiler wrote",
                         line_number, kNumbers[i].first, text.substr(0, 40)));
@@ -77,7 +79,7 @@ class RowParser {
       if (!value) return std::nullopt;
       row.*kNumbers[i].second = *value;
     }
-    for (char& c : fields[type_]) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+    fields[type_] = base::upper_case(fields[type_]);
     row.type = strings.intern(fields[type_]);
     row.name = strings.intern(fields[name_]);
     return row;
@@ -87,7 +89,7 @@ class RowParser {
   size_t column(std::string_view name) const {
     const size_t index = header_.index_of(name);
     if (index == header_.names.size())
-      throw std::runtime_error(fmt::format("the event file's header has no column '{}'", name));
+      throw base::broken_input(fmt::format("the event file's header has no column '{}'", name));
     return index;
   }
 
@@ -138,7 +140,7 @@ model::Trace read_event_csv(Input& input) {
     }
   }
   if (rows.empty()) {
-    throw std::runtime_error(first_rejected.empty()
+    throw base::broken_input(first_rejected.empty()
                                  ? "the event file has a header and no rows; the program recorded nothing"
                                  : "no row of the event file parses, such as " + first_rejected);
   }

@@ -5,15 +5,13 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/text.h"
 #include "read/input/limits.h"
 
 namespace opscope::read {
 namespace {
 
-std::string_view trim_front(std::string_view text) {
-  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
-  return text;
-}
+using base::trim_front;
 
 // A mark that repeats, or that the other kind follows, separates thousands.
 std::string plain_digits(std::string_view digits) {
@@ -37,25 +35,6 @@ bool groups_are_thousands(std::string_view digits) {
 }
 
 }  // namespace
-
-std::string_view trim(std::string_view text) {
-  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
-  return trim_front(text);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-  return lower;
-}
-
-std::vector<std::string_view> split(std::string_view text, std::string_view separator) {
-  std::vector<std::string_view> parts;
-  for (size_t at = 0; (at = text.find(separator)) != std::string_view::npos; text.remove_prefix(at + separator.size()))
-    parts.push_back(trim(text.substr(0, at)));
-  parts.push_back(trim(text));
-  return parts;
-}
 
 std::vector<std::string> split_fields(std::string_view line, char separator) {
   std::vector<std::string> fields(1);

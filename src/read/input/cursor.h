@@ -7,19 +7,21 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.h"
+
 namespace opscope::read {
 
 constexpr double kNsPerUs = 1e3;
 constexpr double kNsPerMs = 1e6;
 constexpr double kNsPerSecond = 1e9;
 
-inline bool is_space(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
-inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
-inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-std::string_view trim(std::string_view text);
-std::string lower_case(std::string_view text);
-// Each part without the spaces around it.
-std::vector<std::string_view> split(std::string_view text, std::string_view separator);
+using base::contains;
+using base::is_digit;
+using base::is_space;
+using base::lower_case;
+using base::split_trimmed;
+using base::trim;
+
 // The fields of one line of CSV, without their quotes.
 std::vector<std::string> split_fields(std::string_view line, char separator);
 

@@ -1,13 +1,13 @@
 // gzip, zstd and UTF-16, a buffer at a time.
 #include <fmt/core.h>
-#include <iconv.h>
 #include <zstd.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>
-#include <cerrno>
 
+#include "base/error.h"
+#include "base/unicode/encoding.h"
 #include "read/input/input.h"
 #include "read/input/limits.h"
 
@@ -81,7 +81,7 @@ class Unpacker {
     taken_ += step.taken;
     made_ += step.made;
     if (made_ <= std::clamp(taken_ * limit::kUnpackedRatio, limit::kUnpackedFreeBytes, limit::kUnpackedBytes)) return;
-    throw std::runtime_error(fmt::format(
+    throw base::broken_input(fmt::format(
         "it unpacks to more than the limit of {} GiB or {} times its size; if you trust it, unpack it first",
         limit::kUnpackedBytes >> 30, limit::kUnpackedRatio));
   }
@@ -94,32 +94,17 @@ class Unpacker {
   uint64_t made_ = 0;
 };
 
-Input from_utf16(Input input, bool big_endian) {
-  iconv_t opened = iconv_open("UTF-8", big_endian ? "UTF-16BE" : "UTF-16LE");
-  if (reinterpret_cast<intptr_t>(opened) == -1)
-    throw std::runtime_error("this system cannot convert UTF-16; save the file as UTF-8");
-  const std::shared_ptr<void> converter(opened, iconv_close);
+Input converted_to_utf8(Input input, const base::Encoding& encoding) {
   const auto units = std::make_shared<Input>(std::move(input));
-  // The reader's buffer may have no room for a whole character.
-  return Input([converter, units, converted = std::string()](char* buffer, size_t size) mutable {
-    constexpr size_t kPairBytes = 4;
-    for (std::string_view text; converted.empty() && (text = units->peek(kPairBytes)).size() >= 2;) {
-      text = text.substr(0, std::max(size / 2, kPairBytes));
-      converted.resize(2 * text.size());
-      char* from = const_cast<char*>(text.data());
-      char* to = converted.data();
-      size_t left = text.size();
-      size_t room = converted.size();
-      iconv(converter.get(), &from, &left, &to, &room);
-      converted.resize(converted.size() - room);
-      const bool is_lone_surrogate = left == text.size();
-      if (is_lone_surrogate) converted = "\xEF\xBF\xBD";
-      units->skip(is_lone_surrogate ? 2 : text.size() - left);
-    }
-    const size_t count = converted.copy(buffer, size);
-    converted.erase(0, count);
-    return count;
-  });
+  // The reader's buffer may have no room for all that a piece turns into.
+  return Input(
+      [units, converter = base::Utf8Converter(encoding), converted = std::string()](char* buffer, size_t size) mutable {
+        for (std::string_view piece; converted.empty() && !(piece = units->peek(1)).empty(); units->skip(piece.size()))
+          converted = converter.convert(piece = piece.substr(0, size / 2 + 1));
+        const size_t count = converted.copy(buffer, size);
+        converted.erase(0, count);
+        return count;
+      });
 }
 
 }  // namespace
@@ -132,13 +117,10 @@ Input unpacked(Input input, std::string& damage) {
 }
 
 Input decoded(Input input) {
-  const std::string_view head = input.peek(4);
-  const auto is_ascii_at = [&](size_t low) {
-    return head.size() >= 4 && head[low] && !head[1 - low] && !head[3 - low];
-  };
-  const bool big_endian = head.starts_with("\xFE\xFF") || is_ascii_at(1);
-  if (big_endian || head.starts_with("\xFF\xFE") || is_ascii_at(0)) input = from_utf16(std::move(input), big_endian);
-  while (input.peek(3).starts_with("\xEF\xBB\xBF")) input.skip(3);
+  const base::Encoding encoding = base::encoding_of(input.peek(base::kEncodingProbeBytes));
+  if (encoding.unit_bytes > 1) input = converted_to_utf8(std::move(input), encoding);
+  const size_t mark_bytes = base::kByteOrderMark.size();
+  while (input.peek(mark_bytes).starts_with(base::kByteOrderMark)) input.skip(mark_bytes);
   return input;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/error.h"
 #include "read/input/limits.h"
 
 namespace opscope::read {
@@ -54,7 +55,7 @@ std::string_view Input::read_line() {
     text = peek(length + 2);
     while (length < text.size() && text[length] != '\n' && text[length] != '\r') ++length;
     if (length > limit::kLineBytes)
-      throw std::runtime_error(fmt::format("a line is longer than the limit of {} MiB", limit::kLineBytes >> 20));
+      throw base::broken_input(fmt::format("a line is longer than the limit of {} MiB", limit::kLineBytes >> 20));
   } while (length + 2 > text.size() && !ended_);
   text = text.substr(0, length + (text.substr(length).starts_with("\r\n") ? 2 : 1));
   skip(text.size());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "read/input/cursor.h"
 #include "read/input/json.h"
 #include "read/input/limits.h"
@@ -35,7 +36,7 @@ std::optional<size_t> json_value_length(std::string_view text) {
       in_string = true;
     } else if (c == '{' || c == '[') {
       if (++depth > limit::kNesting)
-        throw std::runtime_error(fmt::format("its JSON nests deeper than the limit of {} levels", limit::kNesting));
+        throw base::broken_input(fmt::format("its JSON nests deeper than the limit of {} levels", limit::kNesting));
     } else if (depth == 0 && (c == ',' || c == '}' || c == ']' || c == '\n')) {
       return std::max<size_t>(i, 1);
     } else if ((c == '}' || c == ']') && --depth == 0) {
@@ -96,7 +97,7 @@ std::string_view JsonStream::value() {
       return {};
     }
     if (wanted >= limit::kLineBytes)
-      throw std::runtime_error(
+      throw base::broken_input(
           fmt::format("a JSON record is longer than the limit of {} MiB", limit::kLineBytes >> 20));
   }
 }

@@ -1,10 +1,10 @@
 // The stages of stable-diffusion.cpp, and the QCOM-ML timings of its Adreno fork.
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <numeric>
 
+#include "os/files.h"
 #include "privacy/quoting.h"
 #include "read/logs/log_reader.h"
 
@@ -39,7 +39,7 @@ constexpr std::array kNestings = {
     Nesting{"loading model", "loading tensors"},
 };
 
-bool matches(const char* pattern, const std::string& name) { return fnmatch(pattern, name.c_str(), 0) == 0; }
+bool matches(const char* pattern, const std::string& name) { return os::matches_glob(name, pattern); }
 
 // Without the level and the source position, of which a line must have one.
 std::optional<std::string_view> message_of(std::string_view line) {

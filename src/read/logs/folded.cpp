@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/error.h"
 #include "read/input/limits.h"
 #include "read/logs/log_reader.h"
 
@@ -87,12 +88,12 @@ class FoldedReader : public LogReader {
 
   void add(const Weighed& line) {
     if (std::ranges::count(line.frames, ';') >= static_cast<ptrdiff_t>(limit::kStackFrames))
-      throw std::runtime_error(fmt::format("a stack is deeper than the limit of {} frames", limit::kStackFrames));
+      throw base::broken_input(fmt::format("a stack is deeper than the limit of {} frames", limit::kStackFrames));
     std::vector<model::Stack>& stacks = importer_.trace.imported.stacks;
     const auto [entry, is_new] = known_.try_emplace(line.frames, stacks.size());
     if (is_new) {
       model::Stack& stack = stacks.emplace_back();
-      for (const std::string_view frame : split(line.frames, ";"))
+      for (const std::string_view frame : split_trimmed(line.frames, ";"))
         stack.frames.push_back(importer_.trace.strings.intern(frame));
     }
     stacks[entry->second].weight += line.weight;

@@ -11,7 +11,7 @@ namespace {
 std::vector<std::string_view> split_list(std::string_view list) {
   const size_t arrow = list.rfind("->");
   if (arrow == std::string_view::npos) return {trim(list)};
-  std::vector<std::string_view> items = split(list.substr(0, arrow), " x ");
+  std::vector<std::string_view> items = split_trimmed(list.substr(0, arrow), " x ");
   items.push_back(trim(list.substr(arrow + 2)));
   return items;
 }
@@ -27,10 +27,10 @@ std::optional<OpFacts> parse_lists(std::string_view text) {
   const bool has_bars = contains(text, "|");
   const size_t op_end = text.find(has_bars ? '|' : ':');
   if (op_end == std::string_view::npos) return std::nullopt;
-  const std::vector<std::string_view> fields = split(text.substr(op_end + 1), has_bars ? "|" : " : ");
+  const std::vector<std::string_view> fields = split_trimmed(text.substr(op_end + 1), has_bars ? "|" : " : ");
   if (fields.size() < 4) return std::nullopt;
   OpFacts facts;
-  for (const std::string_view op : split(text.substr(0, op_end), "+")) facts.ops.emplace_back(op);
+  for (const std::string_view op : split_trimmed(text.substr(0, op_end), "+")) facts.ops.emplace_back(op);
   if (facts.ops.size() > kMostFused) return std::nullopt;
 
   const auto names = split_list(fields[0]);
@@ -108,7 +108,7 @@ class HexagonReader : public LogReader {
                                        : has_lists ? parse_lists(description)
                                                    : parse_pairs(description)) {
       facts->backend = device;
-      const std::vector<std::string_view> fields = split(description, "|");
+      const std::vector<std::string_view> fields = split_trimmed(description, "|");
       const std::string_view path = fields.size() > 6 ? Cursor(fields[5]).word() : "";
       if (!path.empty() && path != "----" && path != "vtcm")
         facts->kernels = {importer_.kernel_named(facts->ops[0] + " " + std::string(path))};

@@ -177,14 +177,14 @@ class LlamaBenchReader : public LogReader {
 
   // Behind a message that did not end its line.
   void take_interrupted_row(std::string_view line) {
-    const std::vector<std::string_view> cells = split(line, "|");
+    const std::vector<std::string_view> cells = split_trimmed(line, "|");
     if (cells.size() < 3 || !test_of_table_row(cells[cells.size() - 3], cells[cells.size() - 2])) return;
     if (cells.size() != columns_.size() + 2) return importer_.reject(line);
     take_table_row(line.substr(line.find('|')));
   }
 
   void take_table_row(std::string_view line) {
-    std::vector<std::string_view> cells = split(line.substr(1), "|");
+    std::vector<std::string_view> cells = split_trimmed(line.substr(1), "|");
     const bool closed = cells.back().empty();
     if (closed) cells.pop_back();
     if (cells.size() >= 2 && cells.back() == "t/s" && cells[cells.size() - 2] == "test") {

@@ -116,7 +116,7 @@ bool opencl_launch(const Context& c) { return c.event["tid"].text == "Device" ? 
 
 bool exported_op(const Context& c) {
   OpFacts facts{{std::string(c.name)}, std::string(c.args["backend"].text)};
-  if (const auto ops = split(c.name, "+"); ops.size() <= kMostFused && !c.args["dtype"])
+  if (const auto ops = split_trimmed(c.name, "+"); ops.size() <= kMostFused && !c.args["dtype"])
     facts.ops.assign(ops.begin(), ops.end());
   facts.result.name = c.args["tensor"].text;
   facts.shape_label = c.args["shape"].text;

@@ -104,7 +104,7 @@ OpFacts op_in_record(const Json& record) {
   if (const std::string_view label = record["extra"].text; !label.empty()) {
     std::vector<std::string> ops = ops_in_label(label);
     if (contains(label, "+") && std::ranges::count(label, '+') < static_cast<ptrdiff_t>(kMostFused)) {
-      const std::vector<std::string_view> parts = split(label, "+");
+      const std::vector<std::string_view> parts = split_trimmed(label, "+");
       ops.assign(parts.begin(), parts.end());
     }
     const bool is_label = label.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == std::string_view::npos;

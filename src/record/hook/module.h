@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "elf/elf_file.h"
+#include "os/linux/elf_file.h"
 
 namespace opscope::record {
 

@@ -6,6 +6,8 @@
 #include <cmath>
 
 #include "analyze/units.h"
+#include "base/error.h"
+#include "base/statistics.h"
 #include "tune/compare/png.h"
 
 namespace opscope::tune {
@@ -33,7 +35,7 @@ void require_alike(const Output& reference, const Output& output) {
   if (reference.kind == output.kind &&
       (output.kind == Kind::kText || squeezed(reference.numbers.shape) == squeezed(output.numbers.shape)))
     return;
-  throw std::runtime_error(
+  throw base::usage_error(
       fmt::format("the reference is {}, but the output is {}", describe_shape(reference), describe_shape(output)));
 }
 
@@ -42,15 +44,6 @@ bool is_opaque(const Output& image) {
     if (image.numbers.values[i] != kWhite) return false;
   }
   return true;
-}
-
-// Between the two nearest ranks, as NumPy does by default.
-double percentile(std::vector<double>& values, double share) {
-  const double rank = share * static_cast<double>(values.size() - 1);
-  const auto below = values.begin() + static_cast<ptrdiff_t>(rank);
-  std::ranges::nth_element(values, below);
-  const double above = below + 1 == values.end() ? *below : *std::min_element(below + 1, values.end());
-  return *below + (above - *below) * (rank - std::floor(rank));
 }
 
 Errors errors_of(std::vector<double>& gaps, double peak) {
@@ -63,7 +56,7 @@ Errors errors_of(std::vector<double>& gaps, double peak) {
     squares += gap > 0 ? (gap / errors.max) * (gap / errors.max) : 0;
   }
   errors.rmse = errors.max * std::sqrt(squares / count);
-  errors.p99 = percentile(gaps, 0.99);
+  errors.p99 = base::interpolated_percentile(gaps, 0.99);
   errors.psnr = errors.max > 0 ? 20 * std::log10(peak / errors.rmse) : INFINITY;
   return errors;
 }
@@ -162,7 +155,7 @@ std::string difference_image(const Output& reference, const Output& output) {
   const std::vector<double>& a = reference.numbers.values;
   const std::vector<double>& b = output.numbers.values;
   if (output.kind == Kind::kText || a.empty())
-    throw std::runtime_error("only images and tensors that hold values have a difference image");
+    throw base::usage_error("only images and tensors that hold values have a difference image");
   const bool is_image = output.kind == Kind::kImage;
   const std::vector<int64_t> shape = is_image ? std::vector{reference.numbers.shape[0], reference.numbers.shape[1]}
                                               : squeezed(reference.numbers.shape);

@@ -42,7 +42,7 @@ struct Comparison {
   bool is_identical() const { return differing == 0 && !first_different_line; }
 };
 
-// Throws std::runtime_error if the two differ in kind or shape.
+// Throws if the two differ in kind or shape.
 Comparison compare(const Output& reference, const Output& output);
 
 // A sentence for each limit on an error that is not met.

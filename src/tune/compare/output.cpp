@@ -5,6 +5,9 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/error.h"
+#include "base/unicode/encoding.h"
+#include "base/whole_file.h"
 #include "flags/files.h"
 #include "tune/compare/png.h"
 
@@ -31,11 +34,11 @@ Output parse_output(std::string_view bytes, const std::string& path) {
   if (tensor::is_npy(bytes) || path.ends_with(".npy")) return {Output::Kind::kTensor, tensor::parse_npy(bytes), {}, {}};
   if (path.ends_with(".tensor") || tensor::is_ggml_tensor(bytes))
     return {Output::Kind::kTensor, tensor::parse_ggml_tensor(bytes), {}, {}};
-  if (path.ends_with(".png")) throw std::runtime_error("it does not start as a PNG does");
+  if (path.ends_with(".png")) throw base::not_my_format("it does not start as a PNG does");
   if (bytes.size() > kMaxTextBytes)
-    throw std::runtime_error("it is no PNG, .tensor or .npy, and is past the limit of 64 MiB for text");
-  const std::string text = flags::decode(bytes);
-  if (text.find('\0') != std::string::npos) throw std::runtime_error("it is not a PNG, a .tensor, an .npy or text");
+    throw base::broken_input("it is no PNG, .tensor or .npy, and is past the limit of 64 MiB for text");
+  const std::string text = base::to_utf8(bytes);
+  if (text.find('\0') != std::string::npos) throw base::not_my_format("it is not a PNG, a .tensor, an .npy or text");
   return parse_text(text);
 }
 
@@ -46,14 +49,11 @@ std::string Output::kind_name() const {
 }
 
 Output read_output(const std::string& path) {
-  std::error_code unknown;
-  if (const auto size = std::filesystem::file_size(path, unknown); !unknown && size > kMaxFileBytes)
-    throw std::runtime_error(path + " is longer than the limit of 1 GiB");
-  const std::string bytes = flags::bytes_of(path, kMaxFileBytes);
+  const std::string bytes = base::read_whole_file(path, kMaxFileBytes);
   try {
     return parse_output(bytes, path);
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error("cannot read " + path + ": " + error.what());
+  } catch (const base::Error& error) {
+    throw error.within("cannot read " + path);
   }
 }
 

@@ -17,7 +17,7 @@ struct Output {
   std::string kind_name() const;
 };
 
-// By its content. Throws std::runtime_error that names the file and the cause.
+// By its content. Throws an error that names the file and the cause.
 Output read_output(const std::string& path);
 
 // Line ends, spaces, commas and semicolons only part the words. Brackets and = are words of their own.

@@ -4,7 +4,8 @@
 #include <png.h>
 
 #include <cstring>
-#include <stdexcept>
+
+#include "base/error.h"
 
 namespace opscope::tune {
 namespace {
@@ -61,7 +62,7 @@ bool is_png(std::string_view bytes) { return bytes.starts_with("\x89PNG"); }
 tensor::Tensor parse_png(std::string_view bytes) {
   Decoder decoder{bytes};
   if (!decoder.info) throw std::bad_alloc();
-  if (!decoder.decode()) throw std::runtime_error("it is not a whole PNG: " + decoder.error);
+  if (!decoder.decode()) throw base::broken_input("it is not a whole PNG: " + decoder.error);
   tensor::Tensor image{"", {decoder.height, decoder.width, kChannels}, std::vector<double>(decoder.samples.size() / 2)};
   for (size_t i = 0; i < image.values.size(); ++i)
     image.values[i] = (decoder.samples[2 * i] << 8 | decoder.samples[2 * i + 1]) / 257.0;
@@ -77,7 +78,7 @@ std::string to_png(const std::vector<uint8_t>& rgb, size_t width, size_t height)
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
   std::string bytes(size, '\0');
   if (!png_image_write_to_memory(&image, bytes.data(), &size, 0, rgb.data(), 0, nullptr))
-    throw std::runtime_error(fmt::format("cannot make a PNG of {} × {}: {}", width, height, image.message));
+    throw base::system_failure(fmt::format("cannot make a PNG of {} × {}: {}", width, height, image.message));
   bytes.resize(size);
   return bytes;
 }

@@ -7,7 +7,7 @@ namespace opscope::tune {
 
 bool is_png(std::string_view bytes);
 
-// Always RGBA, with the stored values and no gamma applied. Throws std::runtime_error with the cause.
+// Always RGBA, with the stored values and no gamma applied. Throws an error with the cause.
 tensor::Tensor parse_png(std::string_view bytes);
 
 std::string to_png(const std::vector<uint8_t>& rgb, size_t width, size_t height);

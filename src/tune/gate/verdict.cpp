@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyze/statistics.h"
 #include "analyze/units.h"
+#include "base/statistics.h"
+#include "base/text.h"
 
 namespace opscope::tune {
 namespace {
@@ -21,7 +22,7 @@ Check absence_of(const std::string& name, std::initializer_list<std::string_view
                  const std::vector<Measurement>& runs) {
   for (const Measurement& run : runs) {
     for (const Failure& failure : run.failures) {
-      if (flags::is_among(failure.id, ids)) return {name, Result::kFail, failure.id, run.name + ": " + failure.text};
+      if (base::is_among(failure.id, ids)) return {name, Result::kFail, failure.id, run.name + ": " + failure.text};
     }
   }
   return {name, Result::kPass, "", ""};
@@ -41,12 +42,12 @@ std::optional<Check> check_limit(const flags::Limit& limit, const std::vector<Me
   if (values.empty()) return std::nullopt;
 
   const bool takes_worst = quantity == Quantity::kBytes || quantity == Quantity::kError;
-  const double value = !takes_worst       ? analyze::mean(values)
+  const double value = !takes_worst       ? base::mean(values)
                        : limit.is_maximum ? std::ranges::max(values)
                                           : std::ranges::min(values);
-  const analyze::Estimate estimate = analyze::estimate_mean(values);
+  const base::Estimate estimate = base::estimate_mean(values);
   const double margin =
-      takes_worst ? 0 : analyze::student_t_95(estimate.degrees_of_freedom) * std::sqrt(estimate.variance);
+      takes_worst ? 0 : base::student_t_95(estimate.degrees_of_freedom) * std::sqrt(estimate.variance);
   const double low = std::max(value - margin, takes_worst ? value : 0);
   const double high = value + margin;
   check.value = value;
@@ -117,7 +118,7 @@ analyze::Table runs_table(const std::vector<Measurement>& runs, const Verdict& v
       {}};
   std::vector<flags::Limit> limits;
   for (const Check& check : verdict.checks) {
-    if (!check.limit || flags::is_among(check.name, {"wall", "peak_memory"})) continue;
+    if (!check.limit || base::is_among(check.name, {"wall", "peak_memory"})) continue;
     const Quantity quantity = limits.emplace_back(*check.limit).quantity();
     const char* suffix = quantity == Quantity::kTime ? "_ns" : quantity == Quantity::kRate ? "_tokens_per_second" : "";
     table.columns.push_back({check.name + suffix, check.name + (quantity == Quantity::kRate ? " tokens/s" : ""),

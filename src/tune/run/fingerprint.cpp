@@ -4,8 +4,10 @@
 
 #include <filesystem>
 
+#include "base/text.h"
 #include "launch/child.h"
 #include "launch/inspect.h"
+#include "os/process.h"
 
 namespace opscope::tune {
 namespace {
@@ -17,17 +19,17 @@ namespace fs = std::filesystem;
 std::set<std::string> possible_files(const flags::Launch& launch, const flags::Disclosure& disclosure) {
   std::set<std::string> words;
   const auto add = [&](const std::string& word) {
-    for (const std::string& item : flags::split(word.substr(word.find('=') + 1), ',')) {
+    for (const std::string& item : base::split(word.substr(word.find('=') + 1), ',')) {
       if (!item.starts_with('-')) words.insert(item);
     }
   };
   const flags::Words shown = disclosure.command(launch.command);
   for (size_t i = 0; i < shown.size(); ++i) {
-    const bool is_model = i > 0 && flags::is_among(shown[i - 1], {"-m", "--model"});
+    const bool is_model = i > 0 && base::is_among(shown[i - 1], {"-m", "--model"});
     if (is_model || !shown[i].ends_with(privacy::kRedacted)) add(launch.command[i]);
     // A script for a shell names files too.
     if (i == 0 || shown[i - 1] != "-c") continue;
-    words.merge(possible_files({flags::split(launch.command[i], ' '), {}, {}}, disclosure));
+    words.merge(possible_files({base::split(launch.command[i], ' '), {}, {}}, disclosure));
   }
   for (const auto& [name, value] : launch.variables) {
     if (disclosure.value("", name, value) != privacy::kRedacted) add(value);
@@ -55,8 +57,7 @@ std::string fingerprint_of(const flags::Launch& launch, const flags::Disclosure&
     constexpr int64_t kPatienceNs = 120 * kSecondNs;
     return target.execute({{command, {}, {}}, kPatienceNs}).output;
   }
-  std::set<std::string> files =
-      possible_files({launch.command, launch.applied_to(flags::process_environment()), {}}, disclosure);
+  std::set<std::string> files = possible_files({launch.command, launch.applied_to(os::environment()), {}}, disclosure);
   for (const std::string& word : std::set(files)) files.merge(code_of(word));
   std::string text;
   for (const std::string& file : files) {

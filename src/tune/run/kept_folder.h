@@ -5,7 +5,7 @@
 
 namespace opscope::tune {
 
-// Creates it if need be. Throws std::runtime_error if it holds an earlier command's runs, or cannot be written.
+// Creates it if need be. Throws if it holds an earlier command's runs, or cannot be written.
 void open_kept_folder(const std::string& folder);
 
 }  // namespace opscope::tune

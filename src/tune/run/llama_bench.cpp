@@ -5,6 +5,10 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/error.h"
+#include "base/text.h"
+#include "os/process.h"
+
 namespace opscope::tune {
 namespace {
 
@@ -51,7 +55,7 @@ Words model_arguments(const flags::Launch& launch, const flags::Variables& varia
     if (value) words.insert(words.end(), {brief, *value});
   }
   if (words.empty() && variables.contains("LLAMA_ARG_MODEL")) words = {"-m", variables.at("LLAMA_ARG_MODEL")};
-  if (words.empty()) throw std::runtime_error("the command names no model; give it one with -m");
+  if (words.empty()) throw base::usage_error("the command names no model; give it one with -m");
   return words;
 }
 
@@ -59,7 +63,7 @@ Words model_arguments(const flags::Launch& launch, const flags::Variables& varia
 std::string all_overrides(const Words& command, const std::string& last) {
   std::string joined;
   for (size_t i = 1; i < command.size(); ++i) {
-    if (flags::is_among(command[i - 1], {"-ot", "--override-tensor"}))
+    if (base::is_among(command[i - 1], {"-ot", "--override-tensor"}))
       joined += (joined.empty() ? "" : ",") + command[i];
   }
   return joined.empty() ? last : joined;
@@ -68,11 +72,11 @@ std::string all_overrides(const Words& command, const std::string& last) {
 }  // namespace
 
 bool waits_for_input(const std::string& program) {
-  return flags::is_among(std::filesystem::path(program).filename().string(), {"llama-cli", "llama-server"});
+  return base::is_among(std::filesystem::path(program).filename().string(), {"llama-cli", "llama-server"});
 }
 
 LlamaBench::LlamaBench(const flags::Launch& launch, Target& target, const flags::Registry& registry)
-    : registry_(registry), inherited_(target.is_local() ? flags::process_environment() : flags::Variables()) {
+    : registry_(registry), inherited_(target.is_local() ? os::environment() : flags::Variables()) {
   const auto help_of = [&](const std::string& name) {
     flags::Launch asking = sibling(launch, name);
     asking.command.emplace_back("--help");
@@ -80,10 +84,10 @@ LlamaBench::LlamaBench(const flags::Launch& launch, Target& target, const flags:
   };
   bench_help_ = help_of("llama-bench");
   if (bench_help_.find("--n-prompt") == std::string::npos) {
-    throw std::runtime_error(fmt::format("{} waits for input, so it is measured with {}, which does not run: {}",
-                                         flags::program_of(launch.command, registry),
-                                         sibling(launch, "llama-bench").command.back(),
-                                         quotable_last_line(bench_help_)));
+    throw base::system_failure(fmt::format("{} waits for input, so it is measured with {}, which does not run: {}",
+                                           flags::program_of(launch.command, registry),
+                                           sibling(launch, "llama-bench").command.back(),
+                                           quotable_last_line(bench_help_)));
   }
   std::string help = help_of("llama-completion");
   has_completion_program_ = help.find("--ctx-size") != std::string::npos;
@@ -117,12 +121,12 @@ flags::Launch LlamaBench::translate(const flags::Launch& launch, const Words& ar
     std::optional<std::string> value = value_of(launch, rule.from);
     if (rule.from == std::string_view("-t") && for_prompts && value_of(launch, "-tb")) value = value_of(launch, "-tb");
     // Its own defaults are all layers and all cores.
-    if (!value || flags::is_among(*value, {"auto", "all", "-1"})) continue;
+    if (!value || base::is_among(*value, {"auto", "all", "-1"})) continue;
     std::ranges::replace(*value, ',', rule.separator);
     flags::replace_switch(command, rule.to, {rule.to, rule.fixed_value ? rule.fixed_value : *value}, registry_);
   }
   const std::string attention = value_of(launch, "-fa").value_or(attention_is_automatic_ ? "auto" : "off");
-  const bool is_automatic = flags::is_among(attention, {"auto", "-1"});
+  const bool is_automatic = base::is_among(attention, {"auto", "-1"});
   const bool is_on = attention.empty() || flags::meant_as_on(attention).value_or(true);
   const bool takes_words = bench_help_.find("<on|off|auto>") != std::string::npos;
   command.insert(command.end(), {"-fa",
@@ -149,8 +153,8 @@ std::string LlamaBench::warning_for(const flags::Launch& launch) const {
   for (size_t i = flags::program_index(launch.command, registry_) + 1; i < launch.command.size(); ++i) {
     const std::string name = launch.command[i].substr(0, launch.command[i].find('='));
     const bool is_understood =
-        flags::is_among(name, {"-m", "--model", "-hf", "--hf-repo", "-hff", "--hf-file", "-c", "--ctx-size", "-p",
-                               "--prompt", "-n", "--predict", "--temp", "--host", "--port"});
+        base::is_among(name, {"-m", "--model", "-hf", "--hf-repo", "-hff", "--hf-file", "-c", "--ctx-size", "-p",
+                              "--prompt", "-n", "--predict", "--temp", "--host", "--port"});
     if (flags::is_switch(name) && !is_understood && !can_measure(name)) lost.push_back(name);
   }
   return lost.empty() ? "" : fmt::format("warning: llama-bench measures without {}", fmt::join(lost, ", "));
@@ -163,8 +167,8 @@ flags::Launch LlamaBench::at_full_context(const flags::Launch& launch) const {
   for (const flags::Flag& flag : registry_.flags()) {
     // llama-completion refuses the server's switches, and is to be greedy whatever the command's samplers are.
     if (registry_.switch_of("llama-cli", flag.name) != &flag || flag.type == flags::Type::kPath ||
-        flags::is_among(registry_.sources()[flag.source].name, {"llama-server", "llama-generation"}) ||
-        flags::is_among(flag.name, {"--ctx-size", "--parallel"}))
+        base::is_among(registry_.sources()[flag.source].name, {"llama-server", "llama-generation"}) ||
+        base::is_among(flag.name, {"--ctx-size", "--parallel"}))
       continue;
     const std::optional<std::string> value = flags::switch_value(launch.command, flag.name, registry_);
     if (value) command.push_back(flag.name);

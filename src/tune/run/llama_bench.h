@@ -9,7 +9,7 @@ bool waits_for_input(const std::string& program);
 
 class LlamaBench {
  public:
-  // Asks the programs for their help. Throws std::runtime_error if there is no llama-bench.
+  // Asks the programs for their help. Throws if there is no llama-bench.
   LlamaBench(const flags::Launch& launch, Target& target, const flags::Registry& registry);
 
   // `arguments` say what to measure, as `-p 0 -n 64` does.

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "analyze/findings/findings.h"
+#include "base/text.h"
 #include "read/reader.h"
 
 namespace opscope::tune {
@@ -49,7 +50,7 @@ std::map<std::string, PhaseTime> logged_phases(const model::Imported& log) {
 
 bool Measurement::finished() const {
   return std::ranges::none_of(failures, [](const Failure& failure) {
-    return flags::is_among(failure.id, {"timeout", "died", "exit-status", "unfinished", "unreadable"});
+    return base::is_among(failure.id, {"timeout", "died", "exit-status", "unfinished", "unreadable"});
   });
 }
 
@@ -100,7 +101,7 @@ void Measurement::take_from(const model::Trace& trace, const flags::GateSpec& ga
       fail("fallback", fmt::format("backend fallback: the program said `{}`, and carried on", fallback.line));
   }
   saw_gpu = saw_gpu || std::ranges::any_of(run.devices, [](const model::Device& device) {
-              return !flags::is_among(device.backend, {"CPU", "BLAS", "ZenDNN"});
+              return !base::is_among(device.backend, {"CPU", "BLAS", "ZenDNN"});
             });
   if (!wall_ns && run.wall_ns > 0) wall_ns = run.wall_ns;
   int64_t peak_bytes = 0;

@@ -6,8 +6,12 @@
 #include <filesystem>
 #include <random>
 
+#include "base/error.h"
+#include "base/text.h"
+#include "base/whole_file.h"
 #include "flags/files.h"
 #include "launch/child.h"
+#include "os/process.h"
 #include "tune/run/target.h"
 
 namespace opscope::tune {
@@ -67,11 +71,11 @@ class RemoteTarget : public Target {
     const bool stopped = status || !number("pid") || stop(told.at("pid"));
     process.stop();
     if (!stopped)
-      throw std::runtime_error(
+      throw base::system_failure(
           fmt::format("cannot reach the device to stop process {}, which may still run there", told.at("pid")));
     requests_.throw_if_requested();
     if (!told.contains("pid")) {
-      throw std::runtime_error(fmt::format(
+      throw base::system_failure(fmt::format(
           "`{} sh` did not start the program; it must log in without a question and pass its input on. It said: {}",
           flags::shell_words(prefix_), quotable_last_line(execution.output + execution.errors)));
     }
@@ -112,7 +116,7 @@ class RemoteTarget : public Target {
     flags::write_file(base + ".out", "");
     flags::Words command = prefix_;
     command.emplace_back("sh");
-    return {command, flags::process_environment(), base + ".sh", base + ".out", base + ".err"};
+    return {command, os::environment(), base + ".sh", base + ".out", base + ".err"};
   }
 
   std::string script_for(const Job& job) const {
@@ -150,7 +154,7 @@ class RemoteTarget : public Target {
     std::map<std::string, std::string> facts;
     for (size_t at = 0, end = 0;
          (at = output.find(marker_, at)) != std::string::npos && (end = output.find('\n', at)) != std::string::npos;) {
-      const flags::Words words = flags::split(output.substr(at, output.find_first_of("\r\n", at) - at), ' ');
+      const flags::Words words = base::split(output.substr(at, output.find_first_of("\r\n", at) - at), ' ');
       if (words.size() == 3) facts[words[1]] = words[2];
       output.erase(at, end + 1 - at);
     }
@@ -174,11 +178,11 @@ class RemoteTarget : public Target {
         fmt::format("{0}echo {1}; base64 < {2} && echo {1}\n", enter_, marker_, shell_word(product.path));
     launch::Supervised(shell("fetch", script), requests_).wait(kFetchNs);
     requests_.throw_if_requested();
-    const std::string answer = flags::bytes_of(scratch_ + "/fetch.out", kMaxProductBytes);
+    const std::string answer = base::read_whole_file(scratch_ + "/fetch.out", kMaxProductBytes);
     const size_t first = answer.find(marker_);
     const size_t last = answer.rfind(marker_);
     if (first == last)
-      throw std::runtime_error(
+      throw base::system_failure(
           fmt::format("cannot fetch {}: {}", product.path, quotable_last_line(read_log(scratch_ + "/fetch.err"))));
     flags::write_file(product.copy, from_base64(std::string_view(answer).substr(first + marker_.size(),
                                                                                 last - first - marker_.size())));

@@ -7,9 +7,12 @@
 #include <utility>
 
 #include "analyze/timeline.h"
-#include "base/outputs.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/whole_file.h"
 #include "flags/files.h"
 #include "launch/inspect.h"
+#include "os/outputs.h"
 #include "privacy/quoting.h"
 #include "read/reader.h"
 
@@ -25,7 +28,9 @@ std::optional<model::Trace> read_as_log(const std::string& text) {
   try {
     model::Trace trace = read::read_bytes({reinterpret_cast<const uint8_t*>(text.data()), text.size()});
     if (!trace.imported.stages.empty() || !trace.imported.warnings.empty()) return trace;
-  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): most programs print no log that has a reader
+  } catch (const base::Error& error) {
+    // Most programs print no log that has a reader.
+    if (error.kind() == base::ErrorKind::kBug) throw;
   }
   return std::nullopt;
 }
@@ -49,7 +54,7 @@ Runner::Runner(RunSettings settings, flags::GateSpec gate, const flags::Disclosu
 bool Runner::needs_recorder(const std::string& phase, const std::string& program) const {
   const std::string name = fs::path(program).filename();
   const bool logs_it =
-      name.starts_with("whisper") || (name == "llama-bench" && flags::is_among(phase, {"prefill", "decode"}));
+      name.starts_with("whisper") || (name == "llama-bench" && base::is_among(phase, {"prefill", "decode"}));
   if (!target_->is_local() || logs_it) return false;
   if (std::ranges::count(analyze::kPhaseNames, phase) > 0) return true;
   return phase != "wall" && phase != "peak_memory" && !flags::is_error_metric(phase) && may_mark_phases(program);
@@ -102,7 +107,7 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
   // So that the log fails a later gate too.
   const std::string ending =
       execution.failure_id.empty() ? "" : fmt::format("\n{} {}\n", model::warning::kFailedRunLine, execution.failure);
-  if (keeps) base::Destination{place_for(name, "output.log"), base::output::kLogOfRun}.write(log + ending);
+  if (keeps) os::Destination{place_for(name, "output.log"), base::output::kLogOfRun}.write(log + ending);
   if (!execution.failure_id.empty()) {
     const std::string last =
         quote_last_line(last_line(execution.errors).empty() ? execution.output : execution.errors, launch);
@@ -133,17 +138,17 @@ void Runner::deliver(const std::string& run, const Product& product, const std::
   if (settings_.keep.empty() && !is_fetched) return;
   const fs::path wanted =
       settings_.keep.empty() ? fs::path(product.path).filename() : fs::path(place_for(run, product.path));
-  const std::string bytes = flags::bytes_of(path, kMaxProductBytes);
+  const std::string bytes = base::read_whole_file(path, kMaxProductBytes);
   const auto destination = [&](const std::string& stem) {
-    return base::Destination{stem + wanted.extension().string(), base::output::kFileOfRun};
+    return os::Destination{stem + wanted.extension().string(), base::output::kFileOfRun};
   };
   // The device may share this folder, so that the file is here already.
   const auto is_here = [&](const std::string& stem) {
     std::error_code missing;
     const std::string file = destination(stem).path;
-    return fs::file_size(file, missing) == bytes.size() && flags::bytes_of(file, kMaxProductBytes) == bytes;
+    return fs::file_size(file, missing) == bytes.size() && base::read_whole_file(file, kMaxProductBytes) == bytes;
   };
-  const std::string stem = base::first_free_stem(fs::path(wanted).replace_extension(), [&](const std::string& it) {
+  const std::string stem = os::first_free_stem(fs::path(wanted).replace_extension(), [&](const std::string& it) {
     return !fs::exists(destination(it).path) || destination(it).obstacle().empty() || is_here(it);
   });
   if (!is_here(stem)) destination(stem).write(bytes);

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "analyze/units.h"
+#include "os/process.h"
 #include "privacy/quoting.h"
 
 namespace opscope::tune {
@@ -31,8 +32,7 @@ class LocalTarget : public Target {
     Execution execution;
     {
       launch::Supervised process(
-          {job.launch.command, job.launch.applied_to(flags::process_environment()), "", output_path_, error_path_},
-          requests_);
+          {job.launch.command, job.launch.applied_to(os::environment()), "", output_path_, error_path_}, requests_);
       set_ending(execution, process.wait(job.timeout_ns), job.timeout_ns);
     }
     requests_.throw_if_requested();

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/statistics.h"
 #include "tune/search/ledger.h"
 
 namespace opscope::tune {
@@ -37,11 +38,11 @@ bool confirm(Ledger& ledger, const Candidate& baseline, SearchResult& result) {
     }
     if (gains.size() < kLooks.front() || (has_time && std::ranges::count(kLooks, gains.size()) == 0)) continue;
 
-    const analyze::Estimate gain = analyze::estimate_mean(gains);
-    const double margin = kWidening * analyze::student_t_95(gain.degrees_of_freedom) * std::sqrt(gain.variance);
-    result.log_speedup = analyze::Interval{gain.value, gain.value - margin, gain.value + margin};
-    result.baseline_cost = std::exp(analyze::mean(log_costs[0]));
-    result.winner_cost = std::exp(analyze::mean(log_costs[1]));
+    const base::Estimate gain = base::estimate_mean(gains);
+    const double margin = kWidening * base::student_t_95(gain.degrees_of_freedom) * std::sqrt(gain.variance);
+    result.log_speedup = base::Interval{gain.value, gain.value - margin, gain.value + margin};
+    result.baseline_cost = std::exp(base::mean(log_costs[0]));
+    result.winner_cost = std::exp(base::mean(log_costs[1]));
     result.pairs = gains.size();
     if (gain.value > margin && gain.value >= kLeastGainClaimed) {
       result.outcome = Outcome::kGain;

@@ -6,6 +6,9 @@
 #include <filesystem>
 
 #include "base/digest.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/whole_file.h"
 #include "flags/files.h"
 #include "flags/words.h"
 
@@ -26,8 +29,8 @@ std::string key_of(const Candidate& candidate, const std::string& turn) {
 Journal::Journal(std::string folder) : folder_(std::move(folder)) {
   if (!fs::exists(path_of(kTrials))) return;
   // A line that was cut short lacks its last field, and its trial is run again.
-  for (const std::string& line : flags::split(flags::bytes_of(path_of(kTrials), kMaxJournalBytes), '\n')) {
-    const flags::Words fields = flags::split(line, '\t');
+  for (const std::string& line : base::split(base::read_whole_file(path_of(kTrials), kMaxJournalBytes), '\n')) {
+    const flags::Words fields = base::split(line, '\t');
     if (fields.size() != 5 || fields[4] != "end") continue;
     const Trial trial{flags::to_number(fields[1]).value_or(0), fields[3], flags::to_number(fields[2]).value_or(-1)};
     if (trial.seconds >= 0 && (trial.cost > 0 || !trial.failure.empty())) trials_[fields[0]] = trial;
@@ -50,7 +53,8 @@ void Journal::add(const Candidate& candidate, const std::string& turn, const Tri
 }
 
 std::optional<std::string> Journal::fact(const char* name) const {
-  return fs::exists(path_of(name)) ? std::optional(flags::bytes_of(path_of(name))) : std::nullopt;
+  return fs::exists(path_of(name)) ? std::optional(base::read_whole_file(path_of(name), kMaxJournalBytes))
+                                   : std::nullopt;
 }
 
 void Journal::set_fact(const char* name, std::string_view text) const { flags::write_file(path_of(name), text); }
@@ -60,7 +64,7 @@ void Journal::create() const {
   // The reference is the program's output.
   if (fs::create_directory(folder_, error)) fs::permissions(folder_, fs::perms::owner_all, error);
   if (error)
-    throw std::runtime_error(fmt::format("cannot create {} for the search's progress: {}", folder_, error.message()));
+    throw base::system_failure(fmt::format("cannot create {} for the search's progress: {}", folder_, error.message()));
 }
 
 void Journal::remove() {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <stdexcept>
+
+#include "base/error.h"
+#include "base/statistics.h"
 
 namespace opscope::tune {
 
@@ -14,7 +16,7 @@ std::optional<double> Ledger::run(const Candidate& candidate, const std::string&
   result_.seconds += trial.seconds;
   ++result_.runs;
   if (trial.failure.empty()) return record.log_costs.emplace_back(std::log(trial.cost));
-  if (candidate == problem_.baseline) throw std::runtime_error("the command fails as it was given: " + trial.failure);
+  if (candidate == problem_.baseline) throw base::system_failure("the command fails as it was given: " + trial.failure);
   return std::nullopt;
 }
 
@@ -33,7 +35,7 @@ bool Ledger::has_failed(const Candidate& candidate) const {
 }
 
 double Ledger::typical_log_cost(const Candidate& candidate) const {
-  return analyze::median(result_.records.at(candidate).log_costs);
+  return base::median(result_.records.at(candidate).log_costs);
 }
 
 double Ledger::expected_seconds(const Candidate& candidate, const Candidate& like) const {
@@ -46,7 +48,7 @@ double Ledger::noise() const {
   // A guess stands in until there are enough repeats. The median of |a − b| is 0.954 deviations, and ignores outliers.
   constexpr double kGuess = 0.06;
   constexpr double kWeightOfGuess = 3;
-  const double seen = repeats_.empty() ? 0 : analyze::median(repeats_) / 0.954;
+  const double seen = repeats_.empty() ? 0 : base::median(repeats_) / 0.954;
   const auto count = static_cast<double>(repeats_.size());
   return (kWeightOfGuess * kGuess + count * seen) / (kWeightOfGuess + count);
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/error.h"
+
 namespace opscope::tune {
 namespace {
 
@@ -112,7 +114,7 @@ flags::Words propose(const flags::Launch& launch, const std::string& objective, 
     if (program.starts_with("whisper-")) proposer.add_whisper();
     if (!proposer.specs.empty()) return proposer.specs;
   }
-  throw std::runtime_error(
+  throw base::usage_error(
       fmt::format("there is no list of flags for {}; give one, as in --try -t=2,4 --try NAME=1,unset", program));
 }
 

@@ -6,7 +6,7 @@
 namespace opscope::tune {
 
 // In the form that `--try` takes. `bench` is null unless the program is measured through it.
-// Throws std::runtime_error if it knows nothing about the program.
+// Throws if it knows nothing about the program.
 flags::Words propose(const flags::Launch& launch, const std::string& objective, Target& target, const LlamaBench* bench,
                      const flags::Registry& registry);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/statistics.h"
 #include "tune/search/ledger.h"
 
 namespace opscope::tune {
@@ -19,7 +20,7 @@ constexpr size_t kMostRounds = 40;
 double trimmed_mean(std::vector<double> values) {
   std::ranges::sort(values);
   const size_t cut = values.size() < 3 ? 0 : 1;
-  return analyze::mean(std::span(values).subspan(cut, values.size() - 2 * cut));
+  return base::mean(std::span(values).subspan(cut, values.size() - 2 * cut));
 }
 
 struct Entrant {

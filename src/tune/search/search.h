@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "analyze/statistics.h"
+#include "base/statistics.h"
 
 namespace opscope::tune {
 
@@ -49,7 +49,7 @@ struct SearchResult {
   Outcome outcome = Outcome::kNoGain;
   Candidate winner;  // the baseline, unless another was held against it
   // From the confirming runs alone: the logarithm of how many times faster the winner is, and each one's cost.
-  std::optional<analyze::Interval> log_speedup;
+  std::optional<base::Interval> log_speedup;
   double baseline_cost = 0;
   double winner_cost = 0;
   size_t pairs = 0;
@@ -60,7 +60,7 @@ struct SearchResult {
   std::map<Candidate, Record> records;
 };
 
-// Throws std::runtime_error if the baseline fails.
+// Throws if the baseline fails.
 SearchResult search(const SearchProblem& problem);
 
 }  // namespace opscope::tune

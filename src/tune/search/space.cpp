@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "flags/toml.h"
 
 namespace opscope::tune {
@@ -33,7 +34,7 @@ std::vector<Value> known_values(const std::string& name, const flags::Flag* flag
   if (flag && flag->on) return {Value(), flag->is_on(std::nullopt) ? "0" : "1"};
   if (flag && !flag->values.empty() && flag->type == flags::Type::kString)
     return {flag->values.begin(), flag->values.end()};
-  throw std::runtime_error(fmt::format("--try {0} needs values, as in --try {0}=1,2,unset", name));
+  throw base::usage_error(fmt::format("--try {0} needs values, as in --try {0}=1,2,unset", name));
 }
 
 }  // namespace
@@ -45,17 +46,17 @@ Space::Space(flags::Launch baseline, const flags::Words& specs, flags::Variables
       program_(flags::program_of(baseline_.command, registry_)) {
   for (const std::string& spec : specs) add(spec);
   if (std::ranges::all_of(dimensions_, [](const Dimension& dimension) { return dimension.values.size() < 2; }))
-    throw std::runtime_error("there is nothing to try: give a flag a value that the command does not have already");
+    throw base::usage_error("there is nothing to try: give a flag a value that the command does not have already");
 }
 
 void Space::add(const std::string& spec) {
   const size_t equals = spec.find('=');
   const std::string name = spec.substr(0, equals);
   if (!flags::is_switch(name) && !flags::is_variable_name(name))
-    throw std::runtime_error(
+    throw base::usage_error(
         fmt::format("--try takes NAME=a,b,unset for a variable or -name=a,b for a switch, not '{}'", spec));
   if (index_of(name))
-    throw std::runtime_error(fmt::format("--try names {} twice; list its values once, with commas", name));
+    throw base::usage_error(fmt::format("--try names {} twice; list its values once, with commas", name));
   std::vector<Value> values = equals == std::string::npos ? known_values(name, registry_.find(program_, name))
                                                           : parse_values(spec.substr(equals + 1));
   // The word after a switch that stands alone is not its value.
@@ -64,7 +65,7 @@ void Space::add(const std::string& spec) {
 
   const flags::Flag* flag = registry_.find(program_, name);
   if (flag && flag->kind == flags::Kind::kBuild)
-    throw std::runtime_error(name + " is chosen when the program is compiled, so tune cannot vary it");
+    throw base::usage_error(name + " is chosen when the program is compiled, so tune cannot vary it");
   const flags::Variables variables = baseline_.applied_to(inherited_);
   Dimension dimension{name,
                       {flags::is_switch(name)     ? flags::switch_value(baseline_.command, name, registry_)
@@ -74,7 +75,7 @@ void Space::add(const std::string& spec) {
     if (value && !value->empty() && flag && flag->is_bare_switch()) {
       const std::optional<bool> is_on = flags::meant_as_on(*value);
       if (!is_on)
-        throw std::runtime_error(fmt::format("{0} takes no value; write --try {0} to try it on and off", name));
+        throw base::usage_error(fmt::format("{0} takes no value; write --try {0} to try it on and off", name));
       value = *is_on ? Value("") : Value();
     }
     if (std::ranges::count(dimension.values, value) == 0) dimension.values.push_back(value);

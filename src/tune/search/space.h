@@ -17,7 +17,7 @@ struct Dimension {
 class Space {
  public:
   // Each of `specs` is `NAME=a,b,unset`, or the bare name of a flag whose values the registry knows.
-  // Throws std::runtime_error if one is malformed.
+  // Throws if one is malformed.
   Space(flags::Launch baseline, const flags::Words& specs, flags::Variables inherited, flags::Registry registry);
 
   const std::vector<Dimension>& dimensions() const { return dimensions_; }

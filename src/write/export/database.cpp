@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/error.h"
 #include "write/cells.h"
 #include "write/export/export.h"
 
@@ -17,7 +18,7 @@ using Statement = std::shared_ptr<sqlite3_stmt>;
 void check(sqlite3* handle, int status) {
   if (status == SQLITE_NOMEM) throw std::bad_alloc();
   if (status != SQLITE_OK && status != SQLITE_ROW && status != SQLITE_DONE)
-    throw std::runtime_error(sqlite3_errmsg(handle));
+    throw base::usage_error(sqlite3_errmsg(handle));
 }
 
 // Null if the text holds no statement.
@@ -100,8 +101,8 @@ analyze::Table Database::query(const std::string& sql) {
   sqlite3_set_authorizer(handle, allow_reading, nullptr);
   const char* rest = nullptr;
   const Statement statement = prepare(handle, sql.c_str(), &rest);
-  if (!statement || prepare(handle, rest)) throw std::runtime_error("give exactly one statement");
-  if (!sqlite3_stmt_readonly(statement.get())) throw std::runtime_error("a query may only read");
+  if (!statement || prepare(handle, rest)) throw base::usage_error("give exactly one statement");
+  if (!sqlite3_stmt_readonly(statement.get())) throw base::usage_error("a query may only read");
 
   analyze::Table table{"rows", "", {}, {}, {}};
   const int count = sqlite3_column_count(statement.get());

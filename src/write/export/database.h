@@ -11,7 +11,7 @@ struct sqlite3;
 
 namespace opscope::write {
 
-// All throw std::runtime_error with SQLite's own words.
+// All throw an error with SQLite's own words.
 class Database {
  public:
   // In memory, and empty.

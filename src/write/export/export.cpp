@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "write/cells.h"
 
 namespace opscope::write {
@@ -9,9 +10,9 @@ namespace opscope::write {
 void require_timeline(const analyze::Profile& profile, Output& output) {
   const model::Trace& trace = profile.trace;
   if (trace.spans.empty()) {
-    throw std::runtime_error(trace.imported
-                                 ? "the file has totals and no timeline; it can be exported as folded or sqlite"
-                                 : "nothing was recorded; `opscope report` says why");
+    throw base::usage_error(trace.imported
+                                ? "the file has totals and no timeline; it can be exported as folded or sqlite"
+                                : "nothing was recorded; `opscope report` says why");
   }
   if (!trace.imported.tallies.empty()) output.remarks.emplace_back("Ops whose start is not known are left out.");
   if (profile.weighting.estimated > 0) {

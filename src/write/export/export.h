@@ -32,7 +32,7 @@ class Output {
   std::function<void(std::string_view)> sink_;
 };
 
-// Each throws std::runtime_error, before it writes anything, if the run lacks what the format needs.
+// Each throws, before it writes anything, if the run lacks what the format needs.
 void to_perfetto(const analyze::Profile& profile, Output& output);
 void to_chrome(const analyze::Profile& profile, Output& output);
 void to_folded_stacks(const analyze::Profile& profile, Output& output);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "analyze/flame.h"
+#include "base/error.h"
 #include "write/cells.h"
 #include "write/export/export.h"
 
@@ -36,8 +37,7 @@ void add_stacks(const analyze::FlameNode& node, const std::string& above, bool r
 
 void to_folded_stacks(const analyze::Profile& profile, Output& output) {
   const analyze::FlameNode root = analyze::flame_tree(profile);
-  if (root.children.empty())
-    throw std::runtime_error("there is no time to write; `opscope report` shows what there is");
+  if (root.children.empty()) throw base::usage_error("there is no time to write; `opscope report` shows what there is");
   add_stacks(root, "", profile.trace.imported.stacks.empty(), output);
 }
 

@@ -5,6 +5,7 @@
 
 #include "analyze/names.h"
 #include "analyze/tables/rankings.h"
+#include "base/error.h"
 #include "write/cells.h"
 #include "write/export/export.h"
 #include "write/export/ggml_profile.h"
@@ -88,7 +89,7 @@ std::vector<Line> lines_of(const analyze::Profile& profile, const std::vector<Pr
     line.add({true, 0, "", 1, static_cast<double>(span.duration_ns), static_cast<double>(copy.bytes)});
     line.add_run(span.duration_ns);
   }
-  if (lines.empty()) throw std::runtime_error("there are no ops to write; `opscope report` shows what there is");
+  if (lines.empty()) throw base::usage_error("there are no ops to write; `opscope report` shows what there is");
   std::vector<Line> sorted;
   for (auto& [key, line] : lines) sorted.push_back(std::move(line));
   std::ranges::stable_sort(sorted, std::greater(), &Line::total_ns);

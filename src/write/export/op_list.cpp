@@ -6,6 +6,7 @@
 
 #include "analyze/names.h"
 #include "analyze/tables/tables.h"
+#include "base/error.h"
 #include "write/cells.h"
 #include "write/export/export.h"
 #include "write/export/ggml_profile.h"
@@ -113,7 +114,7 @@ void to_op_list(const analyze::Profile& profile, Output& output) {
     }
   }
   if (lines.empty())
-    throw std::runtime_error("no ggml op in the file has all the shapes and types that an op list needs");
+    throw base::usage_error("no ggml op in the file has all the shapes and types that an op list needs");
   for (const auto* entry : analyze::largest_first(lines, [](const auto& line) { return line.first; }))
     output.text += entry->first + " " + entry->second.second + "\n";
 

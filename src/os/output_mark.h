@@ -9,15 +9,15 @@
 
 #include "base/output_kinds.h"
 
-namespace opscope::base {
+namespace opscope::os {
 
 // After the last write, to a file that is open for reading too. Does nothing on a file system that has no such
 // attributes.
-void mark_as_output(int file, const OutputKind& kind);
+void mark_as_output(int file, const base::OutputKind& kind);
 
 // By its first bytes or, for formats that have no signature, by its ending.
 bool is_model_file(const std::string& path);
 
-bool is_output_of_kind(const std::string& path, const OutputKind& kind);
+bool is_output_of_kind(const std::string& path, const base::OutputKind& kind);
 
-}  // namespace opscope::base
+}  // namespace opscope::os

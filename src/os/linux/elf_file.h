@@ -6,6 +6,7 @@
 #include <functional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace opscope::elf {
 
@@ -33,6 +34,10 @@ class File {
   // The path of the loader; empty in a library or a fully static program.
   std::string_view interpreter() const;
   bool has_note(NoteKind kind) const;
+  // The contents of the sections whose names begin so.
+  std::vector<std::string_view> sections_named(std::string_view beginning) const;
+  // The texts of the dynamic section's entries with this tag, such as DT_NEEDED.
+  std::vector<std::string_view> dynamic_texts(int64_t tag) const;
 
   enum class Table : uint8_t { kFull = SHT_SYMTAB, kExported = SHT_DYNSYM };
   // Cheap, and true too if the name is only imported or is the end of another.
@@ -44,6 +49,10 @@ class File {
  private:
   template <class T>
   std::span<const T> array_at(uint64_t offset, uint64_t count) const;
+  std::span<const Elf64_Shdr> sections() const;
+  // Empty if there is no such section.
+  std::string_view section_contents(size_t index) const;
+  std::string_view text_at(size_t section, uint64_t offset) const;
   std::pair<std::span<const Elf64_Sym>, std::string_view> symbols(Table table) const;
 
   Bytes bytes_;

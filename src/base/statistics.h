@@ -1,17 +1,27 @@
-// The little statistics that the analyses need.
+// The little statistics that opscope needs.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <span>
 #include <vector>
 
-namespace opscope::analyze {
+namespace opscope::base {
 
 // None of these takes an empty list.
 double mean(std::span<const double> values);
 double median(std::vector<double> values);
 // By nearest rank. Reorders the values.
-double percentile(std::vector<float>& values, double fraction);
-// The same where each value stands as often as its weight says, or once if it has none.
+template <class Number>
+double percentile(std::vector<Number>& values, double fraction) {
+  const auto rank = static_cast<ptrdiff_t>(std::ceil(fraction * static_cast<double>(values.size())));
+  const auto place = values.begin() + std::max<ptrdiff_t>(rank - 1, 0);
+  std::nth_element(values.begin(), place, values.end());
+  return static_cast<double>(*place);
+}
+// Between the two nearest ranks, as NumPy does by default. Reorders the values.
+double interpolated_percentile(std::vector<double>& values, double fraction);
+// By nearest rank, where each value stands as often as its weight says, or once if it has none.
 double weighted_percentile(const std::vector<float>& values, const std::vector<float>& weights, double fraction);
 // Of a sample; 0 for a single value.
 double variance(std::span<const double> values);
@@ -36,4 +46,4 @@ struct Interval {
 // b − a with Welch's 95% interval, which does not assume that the two are equally noisy.
 Interval difference(const Estimate& a, const Estimate& b);
 
-}  // namespace opscope::analyze
+}  // namespace opscope::base

@@ -1,19 +1,19 @@
 // Writes a file beside its place and renames it when it is whole, so that a failure leaves the old one as it was.
 #pragma once
 
-#include <stdexcept>
 #include <string>
 
+#include "base/error.h"
 #include "base/output_kinds.h"
 
-namespace opscope::base {
+namespace opscope::os {
 
 constexpr std::string_view kStandardError = "/dev/stderr";
 
 // A place that `Outputs` has approved.
 struct Destination {
   std::string path;  // `-` is standard output
-  OutputKind kind;
+  base::OutputKind kind;
   bool replaces_anything = false;
 
   // `-`, a device, a pipe or an open descriptor such as /dev/stdout. These are written in place.
@@ -23,12 +23,12 @@ struct Destination {
   void write(std::string_view bytes) const;
 };
 
-struct WriteError : std::runtime_error {
-  WriteError(const std::string& message, int number) : std::runtime_error(message), number(number) {}
+struct WriteError : base::Error {
+  WriteError(const std::string& message, int number) : Error(base::ErrorKind::kSystem, message), number(number) {}
   int number;  // an errno
 };
 
-// Each function throws std::runtime_error that names the file. Without `commit`, nothing is left behind.
+// Each function throws an error that names the file. Without `commit`, nothing is left behind.
 class OutputFile {
  public:
   // A file that is replaced keeps its owner and mode, and a link to it stays a link.
@@ -58,4 +58,4 @@ inline void rewrite_file(const std::string& path, std::string_view bytes) {
 // Returns 0 or an errno. A limit on the size of files gives an error, not a signal.
 int write_all(int file, std::string_view bytes);
 
-}  // namespace opscope::base
+}  // namespace opscope::os

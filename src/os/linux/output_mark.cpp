@@ -1,4 +1,4 @@
-#include "base/output_mark.h"
+#include "os/output_mark.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "base/digest.h"
+#include "base/whole_file.h"
 
-namespace opscope::base {
+namespace opscope::os {
 namespace {
 
 constexpr const char* kMarkAttribute = "user.opscope.output";
@@ -22,10 +22,10 @@ std::string start_of(int file) {
   return start;
 }
 
-std::string mark_for(int file, const OutputKind& kind, std::string_view start) {
+std::string mark_for(int file, const base::OutputKind& kind, std::string_view start) {
   struct stat info {};
   fstat(file, &info);
-  return std::string(kind.name) + " " + std::to_string(info.st_size) + " " + std::to_string(digest_of(start));
+  return std::string(kind.name) + " " + std::to_string(info.st_size) + " " + std::to_string(base::digest_of(start));
 }
 
 std::string stored_mark(int file) {
@@ -34,7 +34,7 @@ std::string stored_mark(int file) {
   return mark;
 }
 
-bool begins_as(std::string_view start, const OutputKind& kind) {
+bool begins_as(std::string_view start, const base::OutputKind& kind) {
   constexpr size_t kSoonBytes = 1024;
   return !kind.beginning.empty() && start.starts_with(kind.beginning) &&
          start.substr(0, kSoonBytes).find(kind.soon_after) != std::string_view::npos;
@@ -42,19 +42,18 @@ bool begins_as(std::string_view start, const OutputKind& kind) {
 
 }  // namespace
 
-void mark_as_output(int file, const OutputKind& kind) {
+void mark_as_output(int file, const base::OutputKind& kind) {
   const std::string mark = mark_for(file, kind, start_of(file));
   fsetxattr(file, kMarkAttribute, mark.data(), mark.size(), 0);
 }
 
 bool is_model_file(const std::string& path) {
-  std::string start(4, '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  const std::string start = base::read_start_of_file(path, 4);
   return start == "GGUF" || start == "lmgg" || path.ends_with(".safetensors") || path.ends_with(".ckpt") ||
          path.ends_with(".onnx");
 }
 
-bool is_output_of_kind(const std::string& path, const OutputKind& kind) {
+bool is_output_of_kind(const std::string& path, const base::OutputKind& kind) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) return false;
   const std::string start = start_of(file);
@@ -63,4 +62,4 @@ bool is_output_of_kind(const std::string& path, const OutputKind& kind) {
   return is_own;
 }
 
-}  // namespace opscope::base
+}  // namespace opscope::os

@@ -1,4 +1,4 @@
-#include "base/output_file.h"
+#include "os/output_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -10,9 +10,11 @@
 #include <filesystem>
 #include <utility>
 
-#include "base/output_mark.h"
+#include "base/error.h"
+#include "os/files.h"
+#include "os/output_mark.h"
 
-namespace opscope::base {
+namespace opscope::os {
 namespace {
 
 namespace fs = std::filesystem;
@@ -31,7 +33,7 @@ int standard_stream(std::string_view path) {
   return path == "-" || path == "/dev/stdout" ? STDOUT_FILENO : path == kStandardError ? STDERR_FILENO : -1;
 }
 
-bool can_create_beside(const fs::path& file) { return access((file.parent_path() / ".").c_str(), W_OK | X_OK) == 0; }
+bool can_create_beside(const fs::path& file) { return can_create_files_in(file.parent_path()); }
 
 std::string cannot_write(const std::string& path, int error) {
   return "cannot write " + path + ": " + std::strerror(error);
@@ -92,7 +94,7 @@ void Destination::write(std::string_view bytes) const {
 
 OutputFile::OutputFile(Destination destination) : destination_(std::move(destination)) {
   // The work since the first check may have taken hours.
-  if (const std::string obstacle = destination_.obstacle(); !obstacle.empty()) throw std::runtime_error(obstacle);
+  if (const std::string obstacle = destination_.obstacle(); !obstacle.empty()) throw base::usage_error(obstacle);
   const std::string& path = destination_.path;
   if (const int stream = standard_stream(path); stream >= 0) {
     file_ = fcntl(stream, F_DUPFD_CLOEXEC, 0);
@@ -149,4 +151,4 @@ void OutputFile::commit() {
   if (errno != EBUSY || !fs::copy_file(unfinished_, target_, fs::copy_options::overwrite_existing, error)) fail();
 }
 
-}  // namespace opscope::base
+}  // namespace opscope::os

@@ -1,4 +1,4 @@
-#include "elf/elf_file.h"
+#include "os/linux/elf_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -76,13 +76,46 @@ bool File::has_note(NoteKind kind) const {
   });
 }
 
+std::span<const Elf64_Shdr> File::sections() const {
+  return header_ ? array_at<Elf64_Shdr>(header_->e_shoff, header_->e_shnum) : std::span<const Elf64_Shdr>();
+}
+
+std::string_view File::section_contents(size_t index) const {
+  if (index >= sections().size()) return {};
+  const auto contents = array_at<char>(sections()[index].sh_offset, sections()[index].sh_size);
+  return {contents.begin(), contents.end()};
+}
+
+std::string_view File::text_at(size_t section, uint64_t offset) const {
+  const std::string_view texts = section_contents(section);
+  return offset < texts.size() ? texts.substr(offset, texts.find('\0', offset) - offset) : std::string_view();
+}
+
+std::vector<std::string_view> File::sections_named(std::string_view beginning) const {
+  std::vector<std::string_view> found;
+  for (size_t index = 0; index < sections().size(); ++index) {
+    if (text_at(header_->e_shstrndx, sections()[index].sh_name).starts_with(beginning))
+      found.push_back(section_contents(index));
+  }
+  return found;
+}
+
+std::vector<std::string_view> File::dynamic_texts(int64_t tag) const {
+  std::vector<std::string_view> found;
+  for (const Elf64_Shdr& section : sections()) {
+    if (section.sh_type != SHT_DYNAMIC) continue;
+    for (const Elf64_Dyn& entry : array_at<Elf64_Dyn>(section.sh_offset, section.sh_size / sizeof(Elf64_Dyn))) {
+      if (entry.d_tag == tag) found.push_back(text_at(section.sh_link, entry.d_un.d_val));
+    }
+  }
+  return found;
+}
+
 std::pair<std::span<const Elf64_Sym>, std::string_view> File::symbols(Table table) const {
-  if (!header_) return {};
-  const auto sections = array_at<Elf64_Shdr>(header_->e_shoff, header_->e_shnum);
-  for (const Elf64_Shdr& section : sections) {
-    if (section.sh_type != static_cast<uint32_t>(table) || section.sh_link >= sections.size()) continue;
-    const auto names = array_at<char>(sections[section.sh_link].sh_offset, sections[section.sh_link].sh_size);
-    return {array_at<Elf64_Sym>(section.sh_offset, section.sh_size / sizeof(Elf64_Sym)), {names.begin(), names.end()}};
+  for (const Elf64_Shdr& section : sections()) {
+    if (section.sh_type == static_cast<uint32_t>(table))
+      return {array_at<Elf64_Sym>(section.sh_offset, section.sh_size / sizeof(Elf64_Sym)),
+              section_contents(section.sh_link)};
   }
   return {};
 }

@@ -1,11 +1,12 @@
-#include "base/outputs.h"
+#include "os/outputs.h"
 
 #include <algorithm>
 #include <filesystem>
 
-#include "base/output_mark.h"
+#include "base/error.h"
+#include "os/output_mark.h"
 
-namespace opscope::base {
+namespace opscope::os {
 namespace {
 
 bool is_among_files(const std::string& path, const std::vector<std::string>& files) {
@@ -33,24 +34,24 @@ void Outputs::add_input(const std::string& word) {
 }
 
 // A script such as `sh -c '...; opscope report run.opscope'` may well name the output that it is about to get.
-bool Outputs::is_input(const std::string& path, const OutputKind& kind) const {
+bool Outputs::is_input(const std::string& path, const base::OutputKind& kind) const {
   return is_among_files(path, inputs_) || (is_among_files(path, words_of_scripts_) && !is_output_of_kind(path, kind));
 }
 
 bool Outputs::is_claimed(const std::string& path) const { return std::ranges::count(claimed_, place_of(path)) > 0; }
 
-Destination Outputs::named(const std::string& path, const OutputKind& kind) {
+Destination Outputs::named(const std::string& path, const base::OutputKind& kind) {
   Destination destination{path, kind, force};
   if (path != "-" && is_input(path, kind))
-    throw std::runtime_error("an output would overwrite " + path + ", which the command uses; name another file");
-  if (const std::string obstacle = destination.obstacle(); !obstacle.empty()) throw std::runtime_error(obstacle);
+    throw base::usage_error("an output would overwrite " + path + ", which the command uses; name another file");
+  if (const std::string obstacle = destination.obstacle(); !obstacle.empty()) throw base::usage_error(obstacle);
   if (destination.is_stream()) return destination;
-  if (is_claimed(path)) throw std::runtime_error(path + " is named for two outputs; give each a file of its own");
+  if (is_claimed(path)) throw base::usage_error(path + " is named for two outputs; give each a file of its own");
   claimed_.push_back(place_of(path));
   return destination;
 }
 
-bool Outputs::is_free_for(const std::string& path, const OutputKind& kind) const {
+bool Outputs::is_free_for(const std::string& path, const base::OutputKind& kind) const {
   std::error_code missing;
   if (is_claimed(path)) return false;
   // A folder that cannot be written is no reason to try the next name.
@@ -59,7 +60,7 @@ bool Outputs::is_free_for(const std::string& path, const OutputKind& kind) const
          Destination{path, kind}.obstacle().empty();
 }
 
-Destination Outputs::by_default(const std::string& stem, const std::string& suffix, const OutputKind& kind) {
+Destination Outputs::by_default(const std::string& stem, const std::string& suffix, const base::OutputKind& kind) {
   const auto suits = [&](const std::string& candidate) { return is_free_for(candidate + suffix, kind); };
   Destination destination = named(first_free_stem(stem, suits) + suffix, kind);
   destination.replaces_anything = false;
@@ -72,4 +73,4 @@ std::string first_free_stem(const std::string& stem, const std::function<bool(co
   return candidate;
 }
 
-}  // namespace opscope::base
+}  // namespace opscope::os

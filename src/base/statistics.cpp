@@ -1,11 +1,11 @@
-#include "analyze/statistics.h"
+#include "base/statistics.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
 
-namespace opscope::analyze {
+namespace opscope::base {
 
 double mean(std::span<const double> values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
@@ -16,11 +16,12 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-double percentile(std::vector<float>& values, double fraction) {
-  const auto rank = static_cast<ptrdiff_t>(std::ceil(fraction * static_cast<double>(values.size())));
-  const auto place = values.begin() + std::max<ptrdiff_t>(rank - 1, 0);
-  std::nth_element(values.begin(), place, values.end());
-  return *place;
+double interpolated_percentile(std::vector<double>& values, double fraction) {
+  const double rank = fraction * static_cast<double>(values.size() - 1);
+  const auto below = values.begin() + static_cast<ptrdiff_t>(rank);
+  std::ranges::nth_element(values, below);
+  const double above = below + 1 == values.end() ? *below : *std::min_element(below + 1, values.end());
+  return *below + (above - *below) * (rank - std::floor(rank));
 }
 
 double weighted_percentile(const std::vector<float>& values, const std::vector<float>& weights, double fraction) {
@@ -64,4 +65,4 @@ Interval difference(const Estimate& a, const Estimate& b) {
   return {b.value - a.value, b.value - a.value - margin, b.value - a.value + margin};
 }
 
-}  // namespace opscope::analyze
+}  // namespace opscope::base

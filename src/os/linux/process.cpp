@@ -1,0 +1,58 @@
+#include "os/process.h"
+
+#include <dlfcn.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+
+namespace opscope::os {
+
+std::map<std::string, std::string> environment() {
+  std::map<std::string, std::string> variables;
+  for (char** entry = environ; *entry; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    if (equals != std::string_view::npos) variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return variables;
+}
+
+void set_variable(const std::string& name, const std::string& value) { setenv(name.c_str(), value.c_str(), 1); }
+
+void unset_variable(const std::string& name) { unsetenv(name.c_str()); }
+
+bool is_superuser() { return geteuid() == 0; }
+
+bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
+
+size_t terminal_columns(std::FILE* stream) {
+  winsize size{};
+  return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+void survive_failed_writes() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+void explain_crashes(const char* message, int status) {
+  static const char* last_words = nullptr;
+  static int last_status = 0;
+  last_words = message;
+  last_status = status;
+  for (const int number : {SIGSEGV, SIGBUS, SIGILL}) {
+    std::signal(number, [](int /*number*/) {
+      [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, last_words, std::strlen(last_words));
+      _exit(last_status);
+    });
+  }
+}
+
+void* open_library(const char* name) { return dlopen(name, RTLD_NOW); }
+
+void* find_in_library(void* library, const char* name) { return library ? dlsym(library, name) : nullptr; }
+
+}  // namespace opscope::os

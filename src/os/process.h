@@ -1,0 +1,29 @@
+// This process: its variables, rights, terminal, signals and libraries.
+#pragma once
+
+#include <cstdio>
+#include <map>
+#include <string>
+
+namespace opscope::os {
+
+std::map<std::string, std::string> environment();
+void set_variable(const std::string& name, const std::string& value);
+void unset_variable(const std::string& name);
+
+bool is_superuser();
+
+bool is_terminal(std::FILE* stream);
+// 0 if the stream is no terminal.
+size_t terminal_columns(std::FILE* stream);
+
+// A closed pipe or a limit on files' sizes then makes a write fail, instead of ending the process. Children inherit it.
+void survive_failed_writes();
+// Has a crash print the message, which must outlive the process, and exit with the status.
+void explain_crashes(const char* message, int status);
+
+// Both return null on failure. A library is never closed.
+void* open_library(const char* name);
+void* find_in_library(void* library, const char* name);
+
+}  // namespace opscope::os
