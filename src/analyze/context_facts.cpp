@@ -13,15 +13,15 @@ namespace opscope::analyze {
 namespace {
 
 // From the first timed repetition, which ends where the depth falls back.
-std::string name_test(const Timeline& timeline, uint32_t context) {
+std::string name_test(const std::vector<const Step*>& steps) {
   int64_t prompt = 0;
   int64_t generated = 0;
   std::optional<int64_t> start_depth;
-  for (const Step& step : timeline.steps) {
-    if (step.context != context || (step.phase != Phase::kPrefill && step.phase != Phase::kDecode)) continue;
-    if (start_depth && step.depth.value_or(0) <= *start_depth) break;
-    start_depth = start_depth.value_or(step.depth.value_or(0));
-    (step.phase == Phase::kPrefill ? prompt : generated) += step.tokens.value_or(0);
+  for (const Step* step : steps) {
+    if (step->phase != Phase::kPrefill && step->phase != Phase::kDecode) continue;
+    if (start_depth && step->depth.value_or(0) <= *start_depth) break;
+    start_depth = start_depth.value_or(step->depth.value_or(0));
+    (step->phase == Phase::kPrefill ? prompt : generated) += step->tokens.value_or(0);
   }
   std::string name = prompt ? fmt::format("pp{}", prompt) : "";
   if (generated) name += fmt::format("{}tg{}", prompt ? "+" : "", generated);
@@ -55,11 +55,13 @@ std::vector<ContextFacts> describe_contexts(const Profile& profile) {
     backends[context].insert(trace.strings[split.backend]);
     inspect(trace, trace.graphs[split.graph], facts);
   }
+  std::map<uint32_t, std::vector<const Step*>> steps_of_context;
+  for (const Step& step : profile.timeline.steps) steps_of_context[step.context].push_back(&step);
   std::vector<ContextFacts> all;
   for (auto& [number, facts] : by_number) {
     facts.backends = fmt::format("{}", fmt::join(backends[facts.context], "+"));
     if (is_llama_bench(trace.run.processes[trace.contexts[facts.context].process]))
-      facts.test = name_test(profile.timeline, facts.context);
+      facts.test = name_test(steps_of_context[facts.context]);
     all.push_back(std::move(facts));
   }
   return all;

@@ -17,13 +17,6 @@ struct ContextFacts {
 // Of the contexts that the profile covers, in order of their numbers.
 std::vector<ContextFacts> describe_contexts(const Profile& profile);
 
-// The depths at which a stage's shallowest and deepest steps began.
-struct DepthRange {
-  int64_t first = 0;
-  int64_t last = 0;
-
-  std::string text() const { return std::to_string(first) + (first == last ? "" : "-" + std::to_string(last)); }
-};
 std::optional<DepthRange> depths_of(const Profile& profile, const Stage& stage);
 
 // How many of its first steps a device spent loading kernels and capturing graphs, which says nothing of the rest.

@@ -16,11 +16,15 @@ bool matches_pattern(std::string_view text, std::string_view pattern) {
 }
 
 bool Filter::admits(const Step& step, const Timeline& timeline) const {
+  if (!stages.empty()) {
+    const auto chosen = stages.find({timeline.number_of(step.context), step.phase});
+    const int64_t depth = step.depth.value_or(0);
+    if (chosen == stages.end() || depth < chosen->second.first || depth > chosen->second.last) return false;
+  }
   return (phases.empty() || std::ranges::count(phases, step.phase) > 0 ||
           (step.marked && std::ranges::count(phases, *step.marked) > 0)) &&
          (contexts.empty() || std::ranges::count(contexts, timeline.number_of(step.context)) > 0) &&
-         step.start_ns < to_ns && step.end_ns >= from_ns && step.depth.value_or(0) >= min_depth &&
-         step.depth.value_or(0) <= max_depth;
+         step.start_ns < to_ns && step.end_ns >= from_ns;
 }
 
 bool Filter::admits(const model::Trace& trace, const model::OpGroup& group) const {

@@ -2,10 +2,22 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 
 #include "analyze/timeline.h"
 
 namespace opscope::analyze {
+
+// The depths at which the shallowest and the deepest of some steps began.
+struct DepthRange {
+  int64_t first = 0;
+  int64_t last = 0;
+
+  std::string text() const { return std::to_string(first) + (first == last ? "" : "-" + std::to_string(last)); }
+};
+
+// A context's number, and a phase.
+using StageKey = std::pair<uint32_t, Phase>;
 
 // An empty list or pattern admits everything.
 struct Filter {
@@ -13,9 +25,8 @@ struct Filter {
   std::vector<uint32_t> contexts;  // by number
   int64_t from_ns = 0;
   int64_t to_ns = INT64_MAX;
-  int64_t min_depth = 0;
-  int64_t max_depth = INT64_MAX;
-  std::string name;  // of an op, its tensor or its weight
+  std::map<StageKey, DepthRange> stages;  // each only at these depths
+  std::string name;                       // of an op, its tensor or its weight
   std::string backend;
 
   bool admits(const Step& step, const Timeline& timeline) const;

@@ -38,13 +38,24 @@ Profile::Profile(const model::Trace& trace, const Timeline& timeline, Filter fil
     if (counts_in_rows(stages[stage_of_span(index)]) && this->filter.admits_time(span.start_ns) &&
         (!this->filter.picks_rows() || this->filter.admits(trace, trace.copies[span.subject]))) {
       copy_spans.push_back(index);
+      stages[stage_of_span(index)].copy_spans.push_back(index);
     }
   }
-  if (!trace.imported) return;
-  // Another tool's file need not cover the whole run, so shares are of what it does cover.
-  rows_ns = 0;
-  for (const OpTotal& total : totals) rows_ns += total.total_ns - total.nested_ns;
-  for (const uint32_t index : copy_spans) rows_ns += static_cast<double>(trace.spans[index].duration_ns);
+  add_up_rows();
+}
+
+void Profile::add_up_rows() {
+  for (Stage& stage : stages) {
+    if (trace.imported) {
+      // Another tool's file need not cover the whole run, so shares are of what it does cover.
+      for (const uint32_t index : stage.totals) stage.rows_ns += totals[index].total_ns - totals[index].nested_ns;
+      for (const uint32_t index : stage.copy_spans)
+        stage.rows_ns += static_cast<double>(trace.spans[index].duration_ns);
+    } else if (counts_in_rows(stage)) {
+      stage.rows_ns = static_cast<double>(stage.total_ns);
+    }
+    rows_ns += stage.rows_ns;
+  }
 }
 
 void Profile::find_stages() {
@@ -67,7 +78,6 @@ void Profile::find_stages() {
     stage.graphs += step.graphs;
     if (step.tokens) stage.tokens = stage.tokens.value_or(0) + *step.tokens;
   }
-  for (const Stage& stage : stages) rows_ns += counts_in_rows(stage) ? static_cast<double>(stage.total_ns) : 0;
 }
 
 void Profile::weigh() {
@@ -105,7 +115,8 @@ void Profile::add_up_ops() {
       if (!admitted[op.subject] || !filter.admits_time(op.start_ns)) continue;
       uint32_t found = total_of(op.subject, stage);
       if (found == kNone) {
-        totals_of_group_[op.subject].emplace_back(stage, found = static_cast<uint32_t>(totals.size()));
+        const std::pair entry(stage, found = static_cast<uint32_t>(totals.size()));
+        totals_of_group_[op.subject].insert(std::ranges::lower_bound(totals_of_group_[op.subject], entry), entry);
         totals.push_back(
             {.group = op.subject,
              .stage = stage,
@@ -137,6 +148,7 @@ void Profile::add_up_ops() {
 
   add_tallies(admitted);
 
+  for (uint32_t index = 0; index < totals.size(); ++index) stages[totals[index].stage].totals.push_back(index);
   for (OpTotal& total : totals) {
     if (total.tally && total.tally->is_copy) continue;
     Stage& stage = stages[total.stage];
@@ -186,7 +198,9 @@ std::optional<int> Profile::layer_of(const model::OpGroup& group) const {
   return std::nullopt;
 }
 
-bool Profile::has_several_contexts() const { return std::ranges::count(timeline.context_numbers, 2) > 0; }
+bool Profile::has_several_contexts() const {
+  return std::ranges::find(timeline.context_numbers, 2) != timeline.context_numbers.end();
+}
 
 std::string Profile::stage_name(const Stage& stage) const {
   const uint32_t number = timeline.number_of(stage.context);

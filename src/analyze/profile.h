@@ -12,6 +12,9 @@ struct Stage {
   uint32_t context = model::kNone;
   Phase phase = Phase::kCompute;
   std::vector<uint32_t> steps;
+  std::vector<uint32_t> totals;      // indexes into the profile's
+  std::vector<uint32_t> copy_spans;  // its part of the profile's
+  double rows_ns = 0;                // likewise
   int64_t graphs = 0;
   std::optional<int64_t> tokens;
   int64_t total_ns = 0;
@@ -95,16 +98,15 @@ class Profile {
   void find_stages();
   void weigh();
   void add_up_ops();
+  void add_up_rows();
   void add_tallies(const std::vector<bool>& admitted);
 
   uint32_t total_of(uint32_t group, uint32_t stage) const {
-    for (const auto& [its_stage, total] : totals_of_group_[group]) {
-      if (its_stage == stage) return total;
-    }
-    return model::kNone;
+    const auto found = std::ranges::lower_bound(totals_of_group_[group], std::pair(stage, 0U));
+    return found != totals_of_group_[group].end() && found->first == stage ? found->second : model::kNone;
   }
 
-  std::vector<std::vector<std::pair<uint32_t, uint32_t>>> totals_of_group_;
+  std::vector<std::vector<std::pair<uint32_t, uint32_t>>> totals_of_group_;  // pairs of stage and total, sorted
   mutable std::map<uint32_t, std::vector<std::optional<int>>> layers_of_family_;
 };
 

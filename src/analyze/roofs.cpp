@@ -35,12 +35,7 @@ std::string_view arithmetic_of(const model::Trace& trace, const model::OpGroup& 
 // Roofs and working sets, worked out once for each backend of each stage.
 class Setting {
  public:
-  explicit Setting(const Profile& profile) : profile_(profile) {
-    for (const OpTotal& total : profile.totals) {
-      const double graphs = std::max(static_cast<double>(profile.stages[total.stage].graphs), 1.0);
-      if (total.cost && streams(total)) streamed_bytes_[key_of(total)] += total.cost->bytes_read / graphs;
-    }
-  }
+  explicit Setting(const Profile& profile) : profile_(profile) {}
 
   const Roofs& roofs(const OpTotal& total) {
     const model::StringId backend = profile_.group_of(total).backend;
@@ -52,10 +47,18 @@ class Setting {
 
   // Weights and the KV cache come round once a graph. Any other op works on what the op before it has just written.
   double working_set_bytes(const OpTotal& total) {
+    if (stages_seen_.insert(total.stage).second) add_up_streamed_bytes(profile_.stages[total.stage]);
     return streams(total) ? streamed_bytes_[key_of(total)] : total.cost->bytes() / total.calls;
   }
 
  private:
+  void add_up_streamed_bytes(const Stage& stage) {
+    const double graphs = std::max(static_cast<double>(stage.graphs), 1.0);
+    for (const uint32_t index : stage.totals) {
+      const OpTotal& total = profile_.totals[index];
+      if (total.cost && streams(total)) streamed_bytes_[key_of(total)] += total.cost->bytes_read / graphs;
+    }
+  }
   bool attends(const OpTotal& total) const {
     const model::OpGroup& group = profile_.group_of(total);
     return is_attention(profile_.trace, profile_.trace.graphs[group.graph], main_node(profile_.trace, group));
@@ -70,6 +73,7 @@ class Setting {
   const Profile& profile_;
   std::map<std::pair<model::StringId, uint32_t>, Roofs> roofs_;
   std::map<std::tuple<uint32_t, bool, bool>, double> streamed_bytes_;
+  std::set<uint32_t> stages_seen_;
 };
 
 }  // namespace
@@ -166,8 +170,9 @@ BandwidthLimit bandwidth_limit_of(const Profile& profile, uint32_t stage) {
   Setting setting(profile);
   double least_ns = 0;
   bool known = profile.stages[stage].untimed_ns.empty();
-  for (const OpTotal& total : profile.totals) {
-    if (total.stage != stage || !total.cost) continue;
+  for (const uint32_t index : profile.stages[stage].totals) {
+    const OpTotal& total = profile.totals[index];
+    if (!total.cost) continue;
     limit.cost.add(*total.cost);
     const std::optional<double> bandwidth = setting.roofs(total).bandwidth_for(setting.working_set_bytes(total));
     // A device's token also looks up one row on the CPU, whose roof need not be known for that.

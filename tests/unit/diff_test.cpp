@@ -33,7 +33,7 @@ Sample runs_of(const Timing& timing) {
       b.batch(1, token);
       b.split("CPU", ops);
     }
-    sample.runs.push_back(measure(b.profile(), "weight"));
+    sample.runs.push_back(measure_stages(b.profile(), "weight").at(0));
     sample.totals_ns.push_back(b.profile().rows_ns / 9);
   }
   return sample;

@@ -15,14 +15,12 @@ constexpr double kAssumedLoneStepNoise = 0.1;
 constexpr double kAssumedDegreesOfFreedom = 30;
 constexpr double kLeastStandingOut = 0.04;
 
-double noise_of_one_run(const Profile& profile) {
+double noise_of_one_run(const Timeline& timeline, const Stage& stage) {
   std::vector<double> per_token_ns;
-  for (const Stage& stage : profile.stages) {
-    for (const uint32_t index : stage.steps) {
-      const Step& step = profile.timeline.steps[index];
-      per_token_ns.push_back(static_cast<double>(step.duration_ns()) /
-                             static_cast<double>(std::max<int64_t>(step.tokens.value_or(1), 1)));
-    }
+  for (const uint32_t index : stage.steps) {
+    const Step& step = timeline.steps[index];
+    per_token_ns.push_back(static_cast<double>(step.duration_ns()) /
+                           static_cast<double>(std::max<int64_t>(step.tokens.value_or(1), 1)));
   }
   if (per_token_ns.size() < 2) return kAssumedLoneStepNoise;
   const base::Estimate own = base::estimate_mean(per_token_ns);
@@ -70,6 +68,13 @@ std::optional<base::Interval> change_against_rest(RowValues row, const RowValues
              : std::nullopt;
 }
 
+void add_run(const Profile& profile, const Stage& stage, Measures measures, Sample& sample) {
+  double rows_ns = 0;
+  for (const auto& [label, measure] : sample.runs.emplace_back(std::move(measures))) rows_ns += measure.ns_per_token;
+  sample.totals_ns.push_back(profile.filter.picks_rows() ? rows_ns : stage.rows_ns / std::max(stage.units(), 1.0));
+  sample.relative_noise = noise_of_one_run(profile.timeline, stage);
+}
+
 std::set<Label> labels_of(const Sample& sample) {
   std::set<Label> all;
   for (const Measures& run : sample.runs) {
@@ -85,19 +90,28 @@ base::Estimate Sample::estimate(const std::vector<double>& values) const {
   return {values[0], std::pow(values[0] * relative_noise, 2), kAssumedDegreesOfFreedom};
 }
 
-Sample take_sample(const DiffSide& side, std::span<const Filter> filters, std::string_view key) {
-  Sample sample;
-  for (size_t i = 0; i < side.size(); ++i) {
-    const Profile profile(side[i].trace, side[i].timeline, filters[i]);
-    double tokens = 0;
-    for (const Stage& stage : profile.stages) tokens += stage.units();
-    double rows_ns = 0;
-    for (const auto& [label, measure] : sample.runs.emplace_back(measure(profile, key)))
-      rows_ns += measure.ns_per_token;
-    sample.totals_ns.push_back(profile.filter.picks_rows() ? rows_ns : profile.rows_ns / std::max(tokens, 1.0));
-    sample.relative_noise = noise_of_one_run(profile);
+std::vector<Sample> take_samples(const DiffSide& side, size_t first_capture, const std::vector<Pairing>& pairings,
+                                 const DiffOptions& options) {
+  std::vector<Sample> samples(pairings.size());
+  for (size_t run = 0; run < side.size() && !pairings.empty(); ++run) {
+    Filter filter = options.filter;
+    for (const Pairing& pairing : pairings) filter.stages.insert(pairing.stages[first_capture + run]);
+    const Profile profile(side[run].trace, side[run].timeline, std::move(filter));
+    std::vector<Measures> measures = measure_stages(profile, options.by);
+    std::map<StageKey, size_t> index_of;
+    for (size_t i = 0; i < profile.stages.size(); ++i)
+      index_of[{profile.timeline.number_of(profile.stages[i].context), profile.stages[i].phase}] = i;
+    for (size_t i = 0; i < pairings.size(); ++i) {
+      // The depths that all runs have in common may lie between two steps of this one.
+      const auto found = index_of.find(pairings[i].stages[first_capture + run].first);
+      if (found == index_of.end()) {
+        add_run(profile, {}, {}, samples[i]);
+      } else {
+        add_run(profile, profile.stages[found->second], std::move(measures[found->second]), samples[i]);
+      }
+    }
   }
-  return sample;
+  return samples;
 }
 
 bool Change::stands_out() const {

@@ -3,6 +3,7 @@
 
 #include "analyze/diff/diff.h"
 #include "analyze/diff/matching.h"
+#include "analyze/diff/pairing.h"
 #include "base/statistics.h"
 
 namespace opscope::analyze {
@@ -21,7 +22,9 @@ struct Sample {
   base::Estimate estimate(const std::vector<double>& values) const;
 };
 
-Sample take_sample(const DiffSide& side, std::span<const Filter> filters, std::string_view key);
+// One for each pairing. In a pairing's list of stages, this side's captures start at `first_capture`.
+std::vector<Sample> take_samples(const DiffSide& side, size_t first_capture, const std::vector<Pairing>& pairings,
+                                 const DiffOptions& options);
 
 struct Change {
   std::string name;

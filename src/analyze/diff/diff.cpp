@@ -185,9 +185,12 @@ Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options)
              {},
              14};
   std::vector<std::pair<double, Cells>> ranked;
-  for (const Pairing& pairing : pairings) {
-    const Sample of_a = take_sample(a, std::span(pairing.filters).first(a.size()), options.by);
-    const Sample of_b = take_sample(b, std::span(pairing.filters).subspan(a.size()), options.by);
+  const std::vector<Sample> samples_of_a = take_samples(a, 0, pairings, options);
+  const std::vector<Sample> samples_of_b = take_samples(b, a.size(), pairings, options);
+  for (size_t index = 0; index < pairings.size(); ++index) {
+    const Pairing& pairing = pairings[index];
+    const Sample& of_a = samples_of_a[index];
+    const Sample& of_b = samples_of_b[index];
     const Change total{pairing.name(), of_a.estimate(of_a.totals_ns), of_b.estimate(of_b.totals_ns), ""};
     const Cells which = {name_of(pairing.phase), text_or_unknown(pairing.test)};
     phases.rows.push_back(which + Cells{text_or_unknown(pairing.depths)} + change_cells(total));

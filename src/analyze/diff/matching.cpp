@@ -96,12 +96,10 @@ std::vector<double> medians_over_means(const Profile& profile) {
   return ratios;
 }
 
-}  // namespace
-
-Measures measure(const Profile& profile, std::string_view key) {
+Measures measure(const Profile& profile, const Stage& stage, const std::vector<double>& undisturbed_shares,
+                 std::string_view key) {
   const model::Trace& trace = profile.trace;
-  double tokens = 0;
-  for (const Stage& stage : profile.stages) tokens += stage.units();
+  const double tokens = stage.units();
   Measures measures;
   if (tokens == 0) return measures;
   const auto add = [&](const Label& label, double ns, double undisturbed_share = 1) {
@@ -109,8 +107,7 @@ Measures measure(const Profile& profile, std::string_view key) {
     sum.ns_per_token += ns / tokens;
     sum.undisturbed_ns_per_token += undisturbed_share * ns / tokens;
   };
-  const std::vector<double> undisturbed_shares = medians_over_means(profile);
-  for (size_t index = 0; index < profile.totals.size(); ++index) {
+  for (const uint32_t index : stage.totals) {
     const OpTotal& total = profile.totals[index];
     const model::OpGroup& group = profile.group_of(total);
     Label label;
@@ -120,15 +117,22 @@ Measures measure(const Profile& profile, std::string_view key) {
     if (total.compile_ns > 0) add({{"(compiling)", ""}}, total.compile_ns);
     measures[label].details.insert(detail_of(trace, group, key));
   }
-  for (const uint32_t index : profile.copy_spans) {
+  for (const uint32_t index : stage.copy_spans) {
     const model::Span& span = trace.spans[index];
     add({{copy_name(trace.copies[span.subject].direction), ""}}, static_cast<double>(span.duration_ns));
   }
-  for (const Stage& stage : profile.stages) {
-    if (profile.filter.picks_rows()) break;
-    for (const Remainder& remainder : remainders_of(profile, stage)) add({{remainder.name, ""}}, remainder.ns);
-  }
+  if (profile.filter.picks_rows()) return measures;
+  for (const Remainder& remainder : remainders_of(profile, stage)) add({{remainder.name, ""}}, remainder.ns);
   return measures;
+}
+
+}  // namespace
+
+std::vector<Measures> measure_stages(const Profile& profile, std::string_view key) {
+  const std::vector<double> undisturbed_shares = medians_over_means(profile);
+  std::vector<Measures> all;
+  for (const Stage& stage : profile.stages) all.push_back(measure(profile, stage, undisturbed_shares, key));
+  return all;
 }
 
 std::map<Label, std::string> match_labels(const std::set<Label>& a, const std::set<Label>& b) {

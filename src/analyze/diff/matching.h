@@ -26,8 +26,8 @@ using Measures = std::map<Label, Measure>;
 
 inline constexpr std::array<std::string_view, 6> kDiffKeys = {"op", "weight", "tensor", "layer", "shape", "kernel"};
 
-// Of everything in the profile, by one of `kDiffKeys`.
-Measures measure(const Profile& profile, std::string_view key);
+// Of each of the profile's stages, by one of `kDiffKeys`.
+std::vector<Measures> measure_stages(const Profile& profile, std::string_view key);
 
 // A row's name for each label. Nodes that only one side fuses share a row.
 std::map<Label, std::string> match_labels(const std::set<Label>& a, const std::set<Label>& b);

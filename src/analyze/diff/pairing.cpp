@@ -39,7 +39,7 @@ std::map<Phase, std::vector<Part>> parts_of(const DiffInput& input, const Filter
 }
 
 // Attention grows with depth, so only the depths that every run reached are compared.
-Pairing pair_parts(Phase phase, std::string test, const std::vector<const Part*>& parts, const Filter& filter,
+Pairing pair_parts(Phase phase, std::string test, const std::vector<const Part*>& parts,
                    std::vector<model::Note>& notes) {
   Pairing pairing{phase, std::move(test), {}, ""};
   DepthRange common{0, INT64_MAX};
@@ -66,15 +66,9 @@ Pairing pair_parts(Phase phase, std::string test, const std::vector<const Part*>
                                        pairing.name(), shortest->tokens_per_step, longest->tokens_per_step)});
   }
   if (common.last != INT64_MAX) pairing.depths = common.text();
-  for (const Part* part : parts) {
-    Filter& own = pairing.filters.emplace_back(filter);
-    own.phases = {phase};
-    own.contexts = {part->context};
-    // A batch's depth is where it begins, so prompts that are cut up differently must be taken whole.
-    if (phase != Phase::kDecode && most->tokens_per_graph > 1.25 * fewest->tokens_per_graph) continue;
-    own.min_depth = common.first;
-    own.max_depth = common.last;
-  }
+  // A batch's depth is where it begins, so prompts that are cut up differently must be taken whole.
+  if (phase != Phase::kDecode && most->tokens_per_graph > 1.25 * fewest->tokens_per_graph) common = {0, INT64_MAX};
+  for (const Part* part : parts) pairing.stages.emplace_back(StageKey(part->context, phase), common);
   return pairing;
 }
 
@@ -84,10 +78,14 @@ std::vector<Pairing> pair_stages(const std::vector<const DiffInput*>& inputs, co
                                  std::vector<model::Note>& notes) {
   std::vector<std::map<Phase, std::vector<Part>>> all;
   std::map<Phase, std::vector<std::string>> tests;
+  std::map<std::pair<Phase, std::string>, std::vector<const Part*>> parts_of_test;
+  all.reserve(inputs.size());
   for (const DiffInput* input : inputs) {
     for (const auto& [phase, parts] : all.emplace_back(parts_of(*input, filter))) {
       for (const Part& part : parts) {
-        if (std::ranges::count(tests[phase], part.test) == 0) tests[phase].push_back(part.test);
+        std::vector<const Part*>& twins = parts_of_test[{phase, part.test}];
+        if (twins.empty()) tests[phase].push_back(part.test);
+        twins.push_back(&part);
       }
     }
   }
@@ -97,14 +95,13 @@ std::vector<Pairing> pair_stages(const std::vector<const DiffInput*>& inputs, co
     const Phase phase = entry.first;
     // A phase that each run has once needs no name to match by: tg64 compares with tg128.
     const bool single = std::ranges::all_of(all, [&](auto& parts) { return parts[phase].size() == 1; });
-    if (single) entry.second = {""};
+    if (single) {
+      entry.second = {""};
+      for (auto& parts : all) parts_of_test[{phase, ""}].push_back(parts[phase].data());
+    }
     for (const std::string& test : entry.second) {
-      std::vector<const Part*> found;
-      for (auto& parts : all) {
-        const auto part = single ? parts[phase].begin() : std::ranges::find(parts[phase], test, &Part::test);
-        if (part != parts[phase].end()) found.push_back(&*part);
-      }
-      if (found.size() == all.size()) pairings.push_back(pair_parts(phase, test, found, filter, notes));
+      const std::vector<const Part*>& found = parts_of_test[{phase, test}];
+      if (found.size() == all.size()) pairings.push_back(pair_parts(phase, test, found, notes));
       if (found.size() != all.size()) unpaired.push_back(Pairing{phase, test, {}, ""}.name());
     }
   }

@@ -8,8 +8,8 @@ namespace opscope::analyze {
 // One phase of one context or llama-bench test, as found in every capture of both sides.
 struct Pairing {
   Phase phase = Phase::kDecode;
-  std::string test;             // empty if the runs have one context
-  std::vector<Filter> filters;  // for A's captures, then B's
+  std::string test;                                     // empty if the runs have one context
+  std::vector<std::pair<StageKey, DepthRange>> stages;  // one in each of A's captures, then in each of B's
   std::string depths;
 
   std::string name() const { return test.empty() ? name_of(phase) : name_of(phase) + " (" + test + ")"; }

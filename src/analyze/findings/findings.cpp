@@ -68,9 +68,7 @@ std::vector<Finding> find_findings(const Profile& profile) {
     // Another tool's file can be judged only where it shows ggml's graphs one by one.
     if (profile.trace.imported && !stage.tokens) continue;
     Evidence evidence{profile, profile.trace, index, stage, {}, floors};
-    for (const OpTotal& total : profile.totals) {
-      if (total.stage == index) evidence.totals.push_back(&total);
-    }
+    for (const uint32_t total : stage.totals) evidence.totals.push_back(&profile.totals[total]);
     for (Finding& found : judge(evidence)) all.emplace_back(std::move(found)).stage = index;
   }
   std::ranges::stable_sort(all, std::greater(), &Finding::cost_ns);
