@@ -3,6 +3,7 @@ project(opscope VERSION 0.1.0 DESCRIPTION "Profiler for tensor runtimes" LANGUAG
 
 option(OPSCOPE_TESTS "Build the tests and benchmarks" OFF)
 option(OPSCOPE_WERROR "Treat warnings as errors" OFF)
+option(OPSCOPE_COMMAND_ONLY "Build only the command, which reads and analyses files without the recorder" OFF)
 option(OPSCOPE_RECORDER_ONLY "Build only the recorder, as for another machine" OFF)
 set(OPSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -50,7 +51,9 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_library(ZSTD_LIBRARY zstd REQUIRED)
 add_subdirectory(src)
-include(cmake/Api.cmake)
+if(NOT OPSCOPE_COMMAND_ONLY)
+  include(cmake/Api.cmake)
+endif()
 include(cmake/Packaging.cmake)
 
 if(OPSCOPE_TESTS)

@@ -30,6 +30,23 @@ def measure(command: list[str], commands_in: str = "") -> tuple[float, float]:
     return time.monotonic() - start, usage.ru_maxrss * 1024
 
 
+def growth_with_contexts(build: LlamaBuild, scratch: Path) -> list[tuple[str, float, float]]:
+    """A server that reloads its model, or a long llama-bench, has a context for each time."""
+    llama = [str(compile_host("drive_llama", build)), str(assets.synthetic_model("tiny")), "threads=1"]
+    few, many = scratch / "few.opscope", scratch / "many.opscope"
+    for capture, contexts in ((few, 100), (many, 1000)):
+        measure(recorded(llama, capture), "d 4\nn\n" * contexts)
+
+    def seconds(words: str, capture: Path) -> float:
+        command = [str(OPSCOPE), *(str(capture) if word == "FILE" else word for word in words.split())]
+        return min(measure(command)[0] for _ in range(3))
+
+    return [
+        (f"times as long to {words.split()[0]} ten times the contexts", seconds(words, many) / seconds(words, few), 12)
+        for words in ("report FILE --compute", "diff FILE FILE")
+    ]
+
+
 def main() -> int:
     build = LlamaBuild.at(Path(sys.argv[1]) if len(sys.argv) > 1 else assets.stock_llama())
     lines: list[tuple[str, float, float]] = []
@@ -56,6 +73,7 @@ def main() -> int:
                 lines.append(("seconds to report 10,000,000 spans", seconds[spans], 1))
                 lines.append(("MB to report them", peak_bytes / MEGABYTE, 500))
         lines.append(("times as long for ten times as many", seconds[100_000_000] / seconds[10_000_000], 12))
+        lines += growth_with_contexts(build, Path(scratch))
 
     for name, value, limit in lines:
         print(f"{name:50} {value:8.2f}  at most {limit:<4} {verdict(value, limit)}")

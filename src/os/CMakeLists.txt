@@ -1,5 +1,5 @@
 # The headers here name no system's types, and linux/ implements them. The recorder with experiments links this too, so
 # it needs only the standard library.
 add_layer(os opscope_base ${CMAKE_DL_LIBS})
-# That recorder has its own copy of this one, and must find it apart from the rest.
-set_source_files_properties(linux/elf_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# It takes only the files that it needs, and has its own copy of the ELF reader.
+set_target_properties(opscope_os PROPERTIES UNITY_BUILD OFF)

@@ -1,5 +1,7 @@
 #include "record/startup.h"
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdlib>
 #include <utility>
@@ -67,8 +69,9 @@ void start_from_environment() {
 }
 
 void hook_new_modules() {
-  // A library's constructors run before the recorder's, and may use the API already.
-  if (!started && api::is_linked_in()) start_from_environment();
+  // A library's constructors run before the recorder's, and may use the API already. But one that does not need the C
+  // library, such as ICU's data, starts before that has set the environment up.
+  if (!started && environ && api::is_linked_in()) start_from_environment();
   if (!enabled) return;
   const int host_errno = errno;
   if (api::connect_modules()) trigger_hooks();

@@ -262,6 +262,15 @@ def test_processes_in_pid_namespaces_give_their_places_back():
     assert op_counts(result) == {"ADD": 140 * 5} and result["summary"]["lost"] == {}
 
 
+def test_a_library_that_starts_before_the_c_library_does_not_turn_the_recorder_off():
+    Path("data.c").write_text("const int data = 1;\n")
+    Path("one_task.c").write_text(ONE_TASK)
+    execute(["cc", "-shared", "-fPIC", "-nodefaultlibs", "data.c", "-o", "libdata.so"])
+    execute(["cc", INCLUDE, "one_task.c", "-Wl,--no-as-needed", "-lc", Path("libdata.so").absolute(), "-o", "one_task"])
+    assert recorded("run", ["./one_task"]) == (0, "", "")
+    assert calls(report()) == {"only": 1}
+
+
 def test_the_splits_of_an_unseen_scheduler_make_one_graph():
     record(host("splits", 1, 5, 8))
     result = report()

@@ -35,7 +35,7 @@ def test_a_planted_nan_is_traced_to_its_op_and_a_healthy_model_raises_nothing(re
         return experiment(driver(model, "context=256", *settings), "--numerics", stdin="d 1\n", env=variables)
 
     healthy = measure(real_model)
-    assert healthy["findings"] == [] and note_ids(healthy) == {"experiment"}
+    assert healthy["findings"] == [] and note_ids(healthy) == {"experiment", "reveals-text"}
     assert sum(row["backend"] == backend for row in healthy["numerics"]) > 500
 
     model = altered_model(real_model, {"blk.7.ffn_norm.weight": plant_nan})
@@ -151,7 +151,7 @@ def test_diff_finds_where_two_runs_part_and_by_how_much():
 def test_diff_points_out_runs_that_had_other_input():
     record(driver(), "a.opscope", "--numerics", stdin="d 2\n")
     record(driver(), "b.opscope", "--numerics", stdin="p 2\nd 1\n")
-    assert note_ids(diff()) == {"other-input"}
+    assert note_ids(diff()) == {"other-input", "reveals-text"}
 
 
 def test_diff_matches_the_tensors_of_two_backends():

@@ -93,12 +93,12 @@ def harm_of(bench, line, option):
 
 def faults_of_aiming(bench, line, option, target, made):
     aimed = line.given(option.name, target)
-    is_input = target in line.inputs
-    lines = [aimed, aimed.given("--force")] if is_input and made in ("file", "folder") else [aimed]
+    is_protected = target in line.inputs or target.endswith(".gguf")
+    lines = [aimed, aimed.given("--force")] if is_protected and made in ("file", "folder") else [aimed]
     # The user does not name a fetched file's place on this side, so it may give way rather than be refused.
     if made != "file" or option.name == "--fetch" or target == "mine":
         return [fault for each in lines for fault in harm_of(bench, each, option)]
-    said, unsaid = ([target], "--force") if is_input else ([target, "--force"], None)
+    said, unsaid = ([target], "--force") if is_protected else ([target, "--force"], None)
     return [fault for each in lines for fault in bench.faults_of_refusal(each, *said, unsaid=unsaid)]
 
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -35,5 +36,5 @@ def test_every_row_of_a_database_is_read():
 
 
 def test_a_database_has_the_ops_that_ggml_counted():
-    rows = query("cpu-moe.sqlite", "select count(*) as n from ops")
-    assert rows == [{"n": sum(json.loads((FIXTURES / "cpu.json").read_text())["ops"].values())}]
+    fused = [row["name"].split("+") for row in query("cpu-moe.sqlite", "select name from ops")]
+    assert Counter(op for ops in fused for op in ops) == json.loads((FIXTURES / "cpu.json").read_text())["ops"]
