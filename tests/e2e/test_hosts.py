@@ -266,7 +266,9 @@ def test_a_library_that_starts_before_the_c_library_does_not_turn_the_recorder_o
     Path("data.c").write_text("const int data = 1;\n")
     Path("one_task.c").write_text(ONE_TASK)
     execute(["cc", "-shared", "-fPIC", "-nodefaultlibs", "data.c", "-o", "libdata.so"])
-    execute(["cc", INCLUDE, "one_task.c", "-Wl,--no-as-needed", "-lc", Path("libdata.so").absolute(), "-o", "one_task"])
+    needing = ["-Wl,--no-as-needed", "-Wl,-rpath,.", "-L."]
+    execute(["cc", "-shared", "-fPIC", "data.c", *needing, "-ldata", "-o", "libuser.so"])
+    execute(["cc", INCLUDE, "one_task.c", *needing, "-luser", "-o", "one_task"])
     assert recorded("run", ["./one_task"]) == (0, "", "")
     assert calls(report()) == {"only": 1}
 
