@@ -268,7 +268,7 @@ def test_only_the_experts_that_were_uploaded_count_as_read():
 
 
 def test_ollamas_splits_on_the_cpu_and_the_gpu_make_one_graph_for_each_token():
-    """Ollama counted 40 and 60 generated tokens, of which each prompt's graph gives the first. The model has 16 layers."""
+    """Ollama counted 40 and 60 generated tokens. Each prompt's graph gives the first. The model has 16 layers."""
     result = report(FIXTURES / "ollama-cuda.opscope")
     assert {phase["name"]: phase["graphs"] for phase in result["phases"] if phase["graphs"]} == {
         "prefill": 2,
