@@ -46,6 +46,7 @@ lint:
 bench: test-build
 	$(PYTHON) -m bench.cpu_overhead
 	$(PYTHON) -m bench.scale
+	$(PYTHON) -m bench.long_runs
 	$(PYTHON) -m bench.page
 	$(PYTHON) -m bench.scopes
 	$(PYTHON) -m bench.import_speed

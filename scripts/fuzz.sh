@@ -5,7 +5,8 @@ cd "$(dirname "$0")/.."
 
 seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]})) || mapfile -t targets < <(sed -n 's/^    {"\([a-z-]*\)",.*/\1/p' tests/fuzz/fuzz.cpp)
+((${#targets[@]})) || mapfile -t targets < <(sed -n 's/^ *{"\([a-z-]*\)",.*/\1/p; s/^LOG_READER(\(.*\))/\1/p' \
+  tests/fuzz/fuzz.cpp src/read/logs/log_list.inc)
 build=${OPSCOPE_FUZZ_BUILD:-build-fuzz}
 
 cmake -S tests/fuzz -B "$build" -G Ninja -DCMAKE_CXX_COMPILER="${CXX:-clang++}" >/dev/null

@@ -12,10 +12,21 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 SLOTS = 4
 Reply = dict[str, Any]
+
+
+class Lengths(NamedTuple):
+    """The least and the most tokens of a request."""
+
+    prompt: tuple[int, int]
+    answer: tuple[int, int]
+
+
+BRIEF = Lengths(prompt=(3, 30), answer=(4, 24))
+CHAT = Lengths(prompt=(20, 300), answer=(100, 500))
 
 
 class Server:
@@ -41,7 +52,7 @@ class Server:
         return self.ask("/completion", body | {"logit_bias": [[500, 1000]]})
 
     @contextlib.contextmanager
-    def kept_busy(self, clients: int = SLOTS, pause_s: float = 0) -> Iterator[list[Reply]]:
+    def kept_busy(self, clients: int = SLOTS, pause_s: float = 0, lengths: Lengths = BRIEF) -> Iterator[list[Reply]]:
         """Yields a list that grows by each reply; a failed request's has the key `error`."""
         replies: list[Reply] = []
         done = threading.Event()
@@ -50,9 +61,8 @@ class Server:
             choose = random.Random(seed)
             while not done.wait(pause_s):
                 try:
-                    replies.append(
-                        self.complete(choose.sample(range(10, 250), choose.randint(3, 30)), choose.randint(4, 24))
-                    )
+                    prompt = choose.sample(range(10, 500), choose.randint(*lengths.prompt))
+                    replies.append(self.complete(prompt, choose.randint(*lengths.answer)))
                 except (OSError, http.client.HTTPException) as error:
                     replies.append({"error": str(error)})
 
@@ -69,9 +79,9 @@ class Server:
 
 @contextlib.contextmanager
 def serving(
-    programs: Path, model: Path, prefix: Sequence[object] = (), env: dict[str, str] | None = None
+    programs: Path, model: Path, prefix: Sequence[object] = (), env: dict[str, str] | None = None, context: int = 1024
 ) -> Iterator[Server]:
-    command = [*prefix, programs / "llama-server", "-m", model, "--host", "server.sock", "-np", SLOTS, "-c", 1024]
+    command = [*prefix, programs / "llama-server", "-m", model, "--host", "server.sock", "-np", SLOTS, "-c", context]
     command += ["-t", 1, "--cache-ram", 0, "--threads-http", 2 * SLOTS]
     Path("server.sock").unlink(missing_ok=True)
     with open("server.log", "w") as log:

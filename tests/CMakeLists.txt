@@ -17,6 +17,9 @@ target_compile_definitions(unit_tests PRIVATE OPSCOPE_FIXTURES="${CMAKE_CURRENT_
 target_compile_options(unit_tests PRIVATE -O0)
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
+add_executable(lengthen ../bench/lengthen.cpp)
+target_link_libraries(lengthen PRIVATE opscope_capture)
+
 find_path(CUPTI_INCLUDE_DIR cupti.h PATHS /usr/local/cuda/include ENV CUDA_HOME PATH_SUFFIXES include)
 if(CUPTI_INCLUDE_DIR)
   target_include_directories(unit_tests SYSTEM PRIVATE ${CUPTI_INCLUDE_DIR})

@@ -1,1 +1,1 @@
-add_layer(analyze opscope_model opscope_flags)
+add_layer(analyze opscope_model opscope_table opscope_flags Threads::Threads)

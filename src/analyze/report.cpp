@@ -2,16 +2,13 @@
 
 #include <algorithm>
 
-#include "analyze/declared/sections.h"
 #include "analyze/experiments/experiments.h"
 #include "analyze/findings/findings.h"
-#include "analyze/flame.h"
-#include "analyze/imported_report.h"
 #include "analyze/summary.h"
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/rankings.h"
-#include "analyze/tables/serving.h"
-#include "analyze/tables/tables.h"
+#include "analyze/tables/registry.h"
+#include "base/text.h"
 
 namespace opscope::analyze {
 namespace {
@@ -27,39 +24,55 @@ constexpr std::array kSections = {
     Section{"growth", "Time per token against context depth, by op"},
 };
 
-struct Entry {
-  std::string_view section;
-  Table (*make)(const Profile&);
-  bool on_first_screen = false;
-};
-
-constexpr std::array kTablesAfterRows = {
-    Entry{"time", weights_table, true},
-    Entry{"time", requests_table, true},
-    Entry{"time", diffusion_steps_table},
-    Entry{"time", token_time_table, true},
-    Entry{"time", splits_table},
-    Entry{"time", host_ops_table},
-    Entry{"time", copies_table},
-    Entry{"time", device_graphs_table},
-    Entry{"time", driver_calls_table},
-    Entry{"memory", memory_table},
-    Entry{"memory", compute_buffers_table},
-    Entry{"memory", high_water_tensors_table},
-    Entry{"memory", memory_over_time_table},
-    Entry{"graph", graph_table},
-    Entry{"compute", compute_table},
-    Entry{"roofline", roofline_table},
-    Entry{"compute", decode_limit_table},
-    Entry{"roofline", decode_limit_table},
-    Entry{"roofline", roofs_in_use_table},
-    Entry{"growth", growth_table},
-    Entry{"growth", growth_points_table},
-    Entry{"flame", flame_table},
-};
-
 constexpr size_t kRowsOnFirstScreen = 10;
 constexpr size_t kRowsOnRequest = 40;
+
+bool is_asked_for(const TableEntry& entry, const ReportOptions& options) {
+  return std::ranges::any_of(base::split(entry.sections, ' '),
+                             [&](const std::string& section) { return options.sections.contains(section); });
+}
+
+bool has_place(const TableEntry& entry, const ReportOptions& options) {
+  return entry.sections.empty() || entry.stands_before_rows || is_asked_for(entry, options) ||
+         (options.sections.empty() && entry.unasked != Unasked::kLeftOut);
+}
+
+void add_table(const TableEntry& entry, const Profile& profile, const ReportOptions& options, Report& report) {
+  if (!has_place(entry, options) || !entry.needs(profile)) return;
+  Table& table = report.tables.emplace_back(entry.make(profile));
+  const bool is_asked = is_asked_for(entry, options);
+  const bool is_shown_unasked =
+      entry.sections.empty() ||
+      (options.sections.empty() && (entry.unasked != Unasked::kBesideOps || options.by == "op"));
+  table.data_only |= !entry.is_shown(profile) || !(is_asked || is_shown_unasked);
+  if (!is_asked) return;
+  if (table.rows_on_screen != SIZE_MAX) table.rows_on_screen = std::max(table.rows_on_screen, entry.rows_on_request);
+  if (entry.is_main && entry.is_main(profile) && report.main_table == entry.sections) report.main_table = table.key;
+  if (table.rows.empty() && !entry.if_empty.empty() && options.sections.size() == 1) {
+    table.notes = {std::string(entry.if_empty)};
+    table.explains_absence = true;
+  }
+}
+
+void add_rows(const Profile& profile, const ReportOptions& options, Report& report) {
+  Table& rows = report.tables.emplace_back(rows_table(profile, grouping_named(options.by)));
+  const bool by_default = options.sections.empty();
+  rows.data_only = !by_default && !options.sections.contains("time") && !options.chose_grouping;
+  // With no ops to group, the rows would be the phases again.
+  rows.data_only |= has::phase_totals(profile) && !has::ops(profile) && options.by != "phase";
+  rows.rows_on_screen = by_default && !options.chose_grouping ? kRowsOnFirstScreen : kRowsOnRequest;
+}
+
+// Says where the file cannot give what was asked for.
+void add_notes_on_options(const Profile& profile, const ReportOptions& options, Report& report) {
+  const model::Catalog& catalog = profile.catalog;
+  if (!catalog.stacks.empty() && !catalog.ns_per_weight && report.find_table("flame")) {
+    report.notes.push_back(
+        {"no-unit", "The stacks have no unit, so the flame graph shows a weight of 1 as 1 ns. --weight sets that."});
+  }
+  if (!catalog.run.covers_all_time && !has::ops(profile) && options.chose_grouping && options.by != "phase")
+    report.notes.push_back({"no-ops", fmt::format("The file has no ops to group by {}.", options.by)});
+}
 
 void add_rankings(const Profile& profile, const ReportOptions& options, Report& report) {
   std::vector<Table> rankings;
@@ -77,50 +90,32 @@ void add_rankings(const Profile& profile, const ReportOptions& options, Report& 
 
 std::span<const Section> sections() { return kSections; }
 
+Wanted wanted_for(const ReportOptions& options) {
+  Wanted wanted{.all_requests = options.top == 0U, .longest_runs = options.top_kernels};
+  wanted.add(grouping_named(options.by).wanted);
+  for (const TableEntry& entry : table_entries()) {
+    if (has_place(entry, options)) wanted.add(entry.wanted);
+  }
+  return wanted;
+}
+
 Report make_report(const Profile& profile, const ReportOptions& options) {
   Report report;
   add_summary(profile, report);
   report.findings = find_findings(profile);
-
-  const bool by_default = options.sections.empty();
-  const bool with_time = by_default || options.sections.contains("time");
-  report.tables = {contexts_table(profile), phases_table(profile), rows_table(profile, grouping_named(options.by))};
-  report.tables[0].data_only |= !with_time;
-  report.tables[1].data_only = !with_time;
-  report.tables[2].data_only = !with_time && !options.chose_grouping;
-  report.tables[2].rows_on_screen = by_default && !options.chose_grouping ? kRowsOnFirstScreen : kRowsOnRequest;
-  if (by_default) report.main_table = "rows";
-  if (options.sections.size() == 1 && !with_time) report.main_table = *options.sections.begin();
-
-  std::set<Table (*)(const Profile&)> made;
-  for (const Entry& entry : kTablesAfterRows) {
-    const bool asked = options.sections.contains(std::string(entry.section));
-    if (!asked && !(by_default && entry.on_first_screen)) continue;
-    if (!made.insert(entry.make).second) continue;
-    Table& table = report.tables.emplace_back(entry.make(profile));
-    table.data_only |= !asked && options.by != "op";
-    if (asked && table.rows_on_screen != SIZE_MAX)
-      table.rows_on_screen = std::max(table.rows_on_screen, kRowsOnRequest / 2);
+  if (options.sections.empty()) report.main_table = "rows";
+  if (options.sections.size() == 1 && !options.sections.contains("time")) report.main_table = *options.sections.begin();
+  for (const bool before_rows : {true, false}) {
+    for (const TableEntry& entry : table_entries()) {
+      if (entry.stands_before_rows == before_rows) add_table(entry, profile, options, report);
+    }
+    if (before_rows) add_rows(profile, options, report);
   }
-  add_declared_sections(profile, options, report);
-  if (profile.trace.imported) fit_to_import(profile, options, report);
+  add_notes_on_options(profile, options, report);
   add_experiments(profile, options, report);
   add_rankings(profile, options, report);
   if (options.top) keep_top(report, *options.top);
   return report;
-}
-
-const Table* Report::find_table(std::string_view key) const {
-  const auto found = std::ranges::find(tables, key, &Table::key);
-  return found == tables.end() ? nullptr : &*found;
-}
-
-void keep_top(Report& report, size_t top) {
-  for (Table& table : report.tables) {
-    if (table.rows_on_screen == SIZE_MAX) continue;
-    table.rows_on_screen = SIZE_MAX;
-    if (top != 0 && table.rows.size() > top) table.rows.resize(top);
-  }
 }
 
 }  // namespace opscope::analyze

@@ -3,27 +3,10 @@
 
 #include <set>
 
-#include "analyze/profile.h"
-#include "analyze/table.h"
+#include "analyze/profile/profile.h"
+#include "table/table.h"
 
 namespace opscope::analyze {
-
-struct Fact {
-  std::string key;
-  std::variant<Cell, bool, std::vector<std::string>, std::map<std::string, std::string>, std::map<std::string, int64_t>>
-      value;
-};
-
-struct Report {
-  std::vector<std::string> heading;  // the summary, for people
-  std::vector<Fact> summary;         // and for programs
-  std::vector<model::Note> notes;    // what is missing or uncertain
-  std::vector<Finding> findings;
-  std::vector<Table> tables;
-  std::string main_table;  // the key of the one that a CSV holds; empty for all of them
-
-  const Table* find_table(std::string_view key) const;
-};
 
 struct ReportOptions {
   std::string by = "op";
@@ -42,9 +25,8 @@ struct Section {
 };
 std::span<const Section> sections();
 
+// What the profile for such a report must gather.
+Wanted wanted_for(const ReportOptions& options);
 Report make_report(const Profile& profile, const ReportOptions& options);
-
-// Cuts every ranked table down to `top` rows.
-void keep_top(Report& report, size_t top);
 
 }  // namespace opscope::analyze

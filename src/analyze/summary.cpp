@@ -4,189 +4,193 @@
 
 #include <algorithm>
 
-#include "analyze/command_line.h"
-#include "analyze/units.h"
+#include "analyze/naming/command_line.h"
+#include "analyze/notes.h"
+#include "analyze/profile/has.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 namespace {
 
-// The time during which any of the selected graphs was being computed, on any thread.
-int64_t graph_time(const Profile& profile) {
-  std::vector<std::pair<int64_t, int64_t>> graphs;
-  for (uint32_t i = 0; i < profile.trace.spans.size(); ++i) {
-    const model::Span& span = profile.trace.spans[i];
-    if (span.kind == model::SpanKind::kGraph && profile.stage_of_span(i) != model::kNone)
-      graphs.emplace_back(span.start_ns, span.end_ns());
-  }
-  std::ranges::sort(graphs);
-  int64_t total_ns = 0;
-  int64_t covered_until_ns = 0;
-  for (const auto& [start_ns, end_ns] : graphs) {
-    total_ns += profile.filter.clipped_ns(std::max(start_ns, covered_until_ns), end_ns);
-    covered_until_ns = std::max(covered_until_ns, end_ns);
-  }
-  return total_ns;
-}
-
-std::string describe_hardware(const model::Trace& trace) {
-  std::set<model::StringId> used;
-  uint32_t threads = 0;
-  for (const model::Split& split : trace.splits) {
-    if (split.on_device) used.insert(split.backend);
-    threads = std::max(threads, split.threads);
-  }
+std::string describe_hardware(const Profile& profile) {
+  const model::Catalog& catalog = profile.catalog;
+  const uint32_t threads = profile.survey.most_threads;
   std::vector<std::string> parts;
-  for (const model::Device& device : trace.run.devices) {
-    const auto is_used = [&](model::StringId id) { return trace.strings[id] == device.backend; };
-    if (std::ranges::any_of(used, is_used)) parts.push_back(device.description);
+  for (const model::Device& device : catalog.run.devices) {
+    if (std::ranges::count(profile.survey.device_backends, device.backend) > 0) parts.push_back(device.description);
   }
-  const std::string cpu = trace.run.cpu.empty() ? "CPU" : trace.run.cpu;
+  const std::string cpu = catalog.run.cpu.empty() ? "CPU" : catalog.run.cpu;
   if (threads > 0)
-    parts.push_back(fmt::format("{} thread{} on {} core{} of {}", threads, threads == 1 ? "" : "s", trace.run.cores,
-                                trace.run.cores == 1 ? "" : "s", cpu));
+    parts.push_back(fmt::format("{} thread{} on {} core{} of {}", threads, threads == 1 ? "" : "s", catalog.run.cores,
+                                catalog.run.cores == 1 ? "" : "s", cpu));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
 std::string describe_setup(const Profile& profile) {
-  const model::Trace& trace = profile.trace;
+  const model::Catalog& catalog = profile.catalog;
   std::vector<std::string> parts;
-  for (size_t i = 0; i < trace.contexts.size(); ++i) {
-    const std::string& model = trace.contexts[i].model;
-    if (profile.timeline.context_numbers[i] != 0 && std::ranges::count(parts, model) == 0) parts.push_back(model);
+  for (size_t i = 0; i < catalog.contexts.size(); ++i) {
+    const std::string& model = catalog.contexts[i].model;
+    if (profile.context_numbers[i] != 0 && std::ranges::count(parts, model) == 0) parts.push_back(model);
   }
-  parts.push_back(describe_hardware(trace));
-  if (const auto ggml = trace.run.versions.find("ggml"); ggml != trace.run.versions.end())
+  parts.push_back(describe_hardware(profile));
+  if (const auto ggml = catalog.run.versions.find("ggml"); ggml != catalog.run.versions.end())
     parts.push_back("ggml " + ggml->second);
   std::erase(parts, "");
   return fmt::format("{}", fmt::join(parts, " · "));
 }
 
-std::optional<model::Note> note_on_own_time(const model::Trace& trace) {
-  constexpr double kLeastNs = 50e6;
-  constexpr double kLeastShare = 0.02;
-  double own_ns = 0;
-  double graph_ns = 0;
-  for (const model::Span& span : trace.spans) {
-    const bool is_own = span.kind == model::SpanKind::kTask && trace.name_of(span) == model::task::kOwnSetUp;
-    own_ns += is_own ? static_cast<double>(span.duration_ns) : 0;
-    graph_ns += span.kind == model::SpanKind::kGraph ? static_cast<double>(span.duration_ns) : 0;
-  }
-  if (own_ns < std::max(kLeastNs, kLeastShare * graph_ns)) return std::nullopt;
-  return model::Note{"own-set-up",
-                     fmt::format("opscope took {} to load its stamps and clone graphs, which shows as time between "
-                                 "ops. Most of that comes once, so run for longer or start later with --from.",
-                                 format_time(own_ns))};
-}
+// What is not known stays unset.
+struct Totals {
+  std::optional<int64_t> wall_ns;
+  std::optional<int64_t> graph_ns;
+  std::optional<int64_t> graphs;
+  std::optional<double> op_ns;
+  std::optional<double> op_count;
+  double stack_weight = 0;
+  int64_t built_nodes = 0;
+};
 
-}  // namespace
-
-std::vector<model::Note> notes_on(const model::Trace& trace) {
-  const model::Run& run = trace.run;
-  std::vector<model::Note> notes;
-  if (!run.why_incomplete.empty()) notes.push_back({"incomplete", "Incomplete: " + run.why_incomplete + "."});
-  if (!run.lost.empty()) {
-    std::vector<std::string> losses;
-    for (auto [cause, count] : std::vector<std::pair<std::string, int64_t>>(run.lost.begin(), run.lost.end())) {
-      std::ranges::replace(cause, '_', ' ');
-      losses.push_back(format_count(static_cast<double>(count)) + " " + cause);
-    }
-    notes.push_back({"lost", fmt::format("Lost: {}.", fmt::join(losses, ", "))});
-  }
-  if (!run.experiments.empty()) {
-    const bool replaces_ops = run.experiments.contains("q4-routes") || run.experiments.contains("replay");
-    const bool steps = replaces_ops || run.experiments.contains("numerics");
-    notes.push_back(
-        {"experiment",
-         fmt::format("This was an experiment (--{}), so its times say little: {}.", fmt::join(run.experiments, ", --"),
-                     replaces_ops ? "ops were replaced, which changes the program's results"
-                     : steps      ? "each op ran alone and unfused, which may change how results round"
-                                  : "each captured kernel ran alone")});
-  }
-  notes.insert(notes.end(), run.notes.begin(), run.notes.end());
-  if (auto own = note_on_own_time(trace)) notes.push_back(std::move(*own));
-  const auto sets_gpu_mode = [](const model::Process& process) {
-    return std::ranges::any_of(process.variables,
-                               [](const std::string& variable) { return variable.starts_with("OPSCOPE_GPU="); });
-  };
-  if (std::ranges::any_of(run.processes, sets_gpu_mode) &&
-      std::ranges::none_of(trace.splits, &model::Split::on_device)) {
-    notes.push_back(
-        {"gpu-unused",
-         "--gpu had no effect, because no graph ran on a GPU. The program's own log says which devices it found."});
-  }
-  if (trace.splits.empty() && !trace.imported && trace.declared.events == 0 && run.why_incomplete.empty() &&
-      run.notes.empty() && !run.experiments.contains("capture-kernels")) {
-    notes.push_back(
-        run.processes.empty()
-            ? model::Note{"no-ggml",
-                          "No ggml was seen in use. If it is linked statically and stripped, opscope cannot find it; "
-                          "`opscope doctor -- PROGRAM` says whether that is so, and what to do. A command that clears "
-                          "LD_PRELOAD or changes the user (sudo, env -i, docker, ssh) "
-                          "must come before `opscope run`, not after it."}
-            : model::Note{"no-graphs",
-                          "ggml was loaded but computed no graph. Check the program's own output for an error."});
-  }
-  return notes;
-}
-
-void add_summary(const Profile& profile, Report& report) {
-  const model::Run& run = profile.trace.run;
-  const int64_t graph_ns = graph_time(profile);
+Totals totals_of(const Profile& profile) {
+  const model::Catalog& catalog = profile.catalog;
+  int64_t graphs = 0;
   double op_ns = 0;
   double op_count = 0;
-  int64_t graphs = 0;
   for (const Stage& stage : profile.stages) {
     op_ns += stage.op_ns;
     op_count += stage.op_count;
     graphs += stage.graphs;
   }
+  const bool has_timeline = catalog.run.covers_all_time || profile.survey.has_spans;
+  const bool knows_ops = catalog.run.covers_all_time || has::ops(profile);
+  Totals totals;
+  if (has_timeline || catalog.run.wall_ns > 0) totals.wall_ns = catalog.run.wall_ns;
+  if (has_timeline) totals.graph_ns = profile.graph_ns;
+  if (has_timeline || catalog.tallied_graphs > 0) totals.graphs = graphs;
+  if (knows_ops) totals.op_ns = op_ns;
+  if (knows_ops && std::ranges::count(catalog.tallies, 0, &model::OpTally::calls) == 0) totals.op_count = op_count;
+  for (const model::Stack& stack : catalog.stacks) totals.stack_weight += stack.weight;
+  totals.built_nodes = std::ranges::count(catalog.built_graph.nodes, false, &model::BuiltNode::implicit);
+  return totals;
+}
+
+std::string counted(int64_t count, std::string_view things) {
+  return fmt::format("{} {}", format_count(static_cast<double>(count)), things);
+}
+
+// The part of the run that --from and --until leave, if they were given and the file has a timeline.
+std::optional<model::TimeRange> window_of(const Profile& profile) {
+  const model::Run& run = profile.catalog.run;
+  const Filter& filter = profile.filter;
+  if (!filter.limits_time() || !(run.covers_all_time || profile.survey.has_spans)) return std::nullopt;
+  return model::TimeRange{filter.from_ns, std::min(filter.until_ns, std::max(run.wall_ns, filter.from_ns))};
+}
+
+// What stands before the run's own length, such as `1.00 s from 100.000 s, of `.
+std::string describe_window(const Profile& profile) {
+  const std::optional<model::TimeRange> window = window_of(profile);
+  if (!window) return "";
+  return fmt::format("{} from {:.3f} s, of ", format_time(static_cast<double>(window->until_ns - window->from_ns)),
+                     static_cast<double>(window->from_ns) / 1e9);
+}
+
+// Where every moment is accounted for, the time in graphs says how much of the run was work.
+std::vector<std::string> sum_up_all_time(const Profile& profile, const Totals& totals) {
+  const model::Run& run = profile.catalog.run;
+  std::vector<std::string> parts = {describe_window(profile) + format_time(static_cast<double>(run.wall_ns)) + " wall"};
+  if (profile.graph_ns > 0) {
+    parts.push_back(format_time(static_cast<double>(profile.graph_ns)) + " in " +
+                    counted(totals.graphs.value_or(0), totals.graphs == 1 ? "graph" : "graphs"));
+    if (run.experiments.empty()) parts.push_back(format_count(totals.op_count.value_or(0)) + " ops");
+  }
+  if (run.processes.size() > 1) parts.push_back(fmt::format("{} processes", run.processes.size()));
+  if (run.exit_status.value_or(0) != 0) parts.push_back(fmt::format("exit status {}", *run.exit_status));
+  if (has::runtime_events(profile)) parts.push_back(counted(profile.catalog.events.count, "events"));
+  if (totals.built_nodes > 0) parts.push_back(counted(totals.built_nodes, "graph nodes"));
+  return parts;
+}
+
+std::vector<std::string> sum_up_what_was_timed(const Profile& profile, const Totals& totals) {
+  const model::Catalog& catalog = profile.catalog;
+  const Survey& survey = profile.survey;
+  std::vector<std::string> parts;
+  if (!catalog.stacks.empty())
+    parts.push_back(
+        fmt::format("a weight of {} in {} stacks", format_count(totals.stack_weight), catalog.stacks.size()));
+  if (catalog.run.wall_ns > 0)
+    parts.push_back(describe_window(profile) + format_time(static_cast<double>(catalog.run.wall_ns)) +
+                    (survey.has_spans ? " wall" : " in all"));
+  if (totals.op_ns)
+    parts.push_back(fmt::format("{} in {}ops", format_time(*totals.op_ns),
+                                totals.op_count ? format_count(*totals.op_count) + " " : ""));
+  if (!survey.has_spans) parts.emplace_back("totals only, with no timeline");
+  if (survey.kernel_runs > 0)
+    parts.push_back(format_time(survey.kernel_ns) + " in " +
+                    counted(static_cast<int64_t>(survey.kernel_runs), "kernels"));
+  return parts;
+}
+
+std::vector<Fact> facts_of(const Profile& profile, const Totals& totals) {
+  const model::Catalog& catalog = profile.catalog;
+  const model::Run& run = catalog.run;
   std::vector<std::string> variables;
-  int64_t peak_resident_bytes = 0;
   for (const model::Process& process : run.processes) {
     for (const std::string& variable : process.variables) {
       if (std::ranges::count(variables, variable) == 0) variables.push_back(variable);
     }
-    if (!process.usage.empty())
-      peak_resident_bytes = std::max(peak_resident_bytes, process.usage.back().peak_resident_bytes);
   }
-  const auto known = [](int64_t value) { return value > 0 ? Cell(value) : Cell(); };
-  report.summary = {
+  const auto known = [](std::optional<int64_t> value) { return value ? Cell(*value) : Cell(); };
+  const auto positive = [](int64_t value) { return value > 0 ? Cell(value) : Cell(); };
+  std::vector<Fact> facts = {
       {"source", Cell(run.source)},
       {"complete", run.why_incomplete.empty()},
-      {"wall_ns", Cell(run.wall_ns)},
-      {"graph_ns", Cell(graph_ns)},
-      {"op_ns", whole(op_ns)},
-      {"op_count", whole(op_count)},
+      {"wall_ns", known(totals.wall_ns)},
+      {"graph_ns", known(totals.graph_ns)},
+      {"op_ns", whole(totals.op_ns)},
+      {"op_count", whole(totals.op_count)},
       {"lost", run.lost},
-      {"graph_count", Cell(graphs)},
-      {"sampled", profile.weighting.estimated > 0},
-      {"exit_status", run.exit_status ? whole(*run.exit_status) : Cell()},
+      {"graph_count", known(totals.graphs)},
+      {"sampled", profile.is_sampled()},
+      {"exact_percentiles", profile.has_exact_percentiles},
+      {"exit_status", known(run.exit_status)},
       {"process_count", whole(run.processes.size())},
-      {"peak_resident_bytes", known(peak_resident_bytes)},
+      {"peak_resident_bytes", positive(profile.survey.peak_resident_bytes())},
       {"cpu", text_or_unknown(run.cpu)},
-      {"cores", known(run.cores)},
+      {"cores", positive(run.cores)},
       {"command", run.command},
       {"variables", variables},
       {"versions", run.versions},
   };
-
-  report.heading.push_back(CommandLine(run.command).abridged());
-  if (const std::string setup = describe_setup(profile); !setup.empty()) report.heading.push_back(setup);
-  std::string totals = format_time(static_cast<double>(run.wall_ns)) + " wall";
-  if (graph_ns > 0) {
-    totals += fmt::format(" · {} in {} graph{}", format_time(static_cast<double>(graph_ns)),
-                          format_count(static_cast<double>(graphs)), graphs == 1 ? "" : "s");
-    if (run.experiments.empty()) totals += fmt::format(" · {} ops", format_count(op_count));
+  if (const std::optional<model::TimeRange> window = window_of(profile))
+    facts.insert(facts.end(), {{"from_ns", Cell(window->from_ns)}, {"until_ns", Cell(window->until_ns)}});
+  if (!run.covers_all_time && profile.survey.kernel_runs > 0)
+    facts.insert(facts.end(),
+                 {{"kernel_ns", whole(profile.survey.kernel_ns)}, {"kernel_count", whole(profile.survey.kernel_runs)}});
+  if (!catalog.stacks.empty()) facts.push_back({"weight", Cell(totals.stack_weight)});
+  if (run.description) facts.push_back({"settings", run.description->settings});
+  if (has::runtime_events(profile)) {
+    facts.insert(facts.end(), {{"event_count", Cell(catalog.events.count)},
+                               {"node_count", Cell(totals.built_nodes)},
+                               {"misuse", catalog.events.misuse}});
   }
-  if (run.processes.size() > 1) totals += fmt::format(" · {} processes", run.processes.size());
-  if (run.exit_status.value_or(0) != 0) totals += fmt::format(" · exit status {}", *run.exit_status);
-  report.heading.push_back(totals);
+  return facts;
+}
 
-  report.notes = notes_on(profile.trace);
-  const bool nothing_left =
-      profile.totals.empty() && profile.copy_spans.empty() && (profile.stages.empty() || profile.filter.picks_rows());
-  if (nothing_left && !profile.trace.splits.empty())
-    report.notes.push_back({"no-match", "Nothing matches the filters."});
+}  // namespace
+
+void add_summary(const Profile& profile, Report& report) {
+  const model::Run& run = profile.catalog.run;
+  const Totals totals = totals_of(profile);
+  report.summary = facts_of(profile, totals);
+  report.heading = {run.description ? run.description->title : CommandLine(run.command).abridged()};
+  for (const std::string& line :
+       {run.description ? run.description->setup : describe_setup(profile),
+        fmt::format("{}", fmt::join((run.covers_all_time ? sum_up_all_time : sum_up_what_was_timed)(profile, totals),
+                                    " · "))}) {
+    if (!line.empty()) report.heading.push_back(line);
+  }
+  report.notes = notes_on_run(profile);
+  std::ranges::move(notes_on_profile(profile), std::back_inserter(report.notes));
 }
 
 }  // namespace opscope::analyze

@@ -7,6 +7,4 @@ namespace opscope::analyze {
 
 void add_summary(const Profile& profile, Report& report);
 
-std::vector<model::Note> notes_on(const model::Trace& trace);
-
 }  // namespace opscope::analyze

@@ -37,6 +37,22 @@ struct Estimate {
 };
 Estimate estimate_mean(std::span<const double> values);
 
+// The same for values that come one at a time, by Welford's method, which loses no precision over a long series.
+class RunningMean {
+ public:
+  void add(double value) {
+    const double step = value - mean_;
+    mean_ += step / ++count_;
+    squares_ += step * (value - mean_);
+  }
+  Estimate estimate() const { return {mean_, count_ < 2 ? 0 : squares_ / (count_ - 1) / count_, count_ - 1}; }
+
+ private:
+  double count_ = 0;
+  double mean_ = 0;
+  double squares_ = 0;
+};
+
 struct Interval {
   double value = 0;
   double low = 0;

@@ -1,7 +1,7 @@
 // The compact streams in which CPU threads log each barrier that they pass.
 //
 // An entry is the varints `work + 1` and `wait`, in ticks since the previous entry's end; the thread that leads the
-// graph adds a step. An entry that starts with 0 is a control: its kind and value follow.
+// graph adds a code. An entry that starts with 0 is a control: its kind and value follow.
 #pragma once
 
 #include <algorithm>
@@ -13,12 +13,12 @@ namespace opscope::capture {
 
 constexpr size_t kMaxBarrierEntryBytes = 3 * kMaxVarintBytes;
 
-namespace step {
+namespace barrier_code {
 constexpr uint64_t kInsideOp = 0;   // a barrier in the middle of an op
 constexpr uint64_t kUnnamedOp = 1;  // the end of nodes that bypassed the per-node hook: fused or empty
 constexpr uint64_t kStart = 2;      // no barrier: the first op starts here
 constexpr uint64_t kNode = 3;       // the end of one node; the excess is how many were passed over since the last
-}  // namespace step
+}  // namespace barrier_code
 
 enum class Control : uint8_t {
   kPool = 1,         // the thread pool of the barriers that follow

@@ -1,6 +1,8 @@
 // The frame around each chunk: magic, format version, size, then one zstd frame with a checksum.
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -43,28 +45,44 @@ class ChunkBuilder {
   size_t size_ = 0;
 };
 
+// A file, or its image in memory, that may be read at any place.
+struct StoredBytes {
+  size_t size = 0;
+  std::function<void(size_t offset, std::span<uint8_t> out)> read;
+
+  // The bytes must outlive it.
+  static StoredBytes of(Bytes bytes);
+};
+
 // Walks a file's chunks, and finds the next one after damage.
 class ChunkScanner {
  public:
-  explicit ChunkScanner(Bytes file);
-  ~ChunkScanner();
-  ChunkScanner(const ChunkScanner&) = delete;
-  ChunkScanner& operator=(const ChunkScanner&) = delete;
+  explicit ChunkScanner(StoredBytes file);
+  explicit ChunkScanner(Bytes file) : ChunkScanner(StoredBytes::of(file)) {}
 
-  // The records of the next sound chunk.
-  std::optional<std::vector<uint8_t>> next();
+  // The records of the next sound chunk, valid until the next call.
+  std::optional<Bytes> next();
+  // Goes on with the first chunk that starts here or later. What lies before that does not count as unreadable.
+  void seek(size_t offset);
 
+  // Where the chunk that `next` gave starts, and where it ends.
+  size_t chunk_offset() const { return chunk_offset_; }
   size_t offset() const { return offset_; }
   size_t unreadable_bytes() const { return unreadable_bytes_; }
   bool cut_short() const { return cut_short_; }
-  // The highest version seen that is newer than this reader's, or 0.
+  // The highest version seen that this reader does not know, or 0.
   uint32_t newer_version() const { return newer_version_; }
 
  private:
-  std::optional<std::vector<uint8_t>> read_here();
+  Bytes load(size_t offset, size_t most);
+  size_t find_magic(size_t from);
+  bool read_here();
 
-  Bytes file_;
-  ZSTD_DCtx_s* decompressor_;
+  StoredBytes file_;
+  std::shared_ptr<ZSTD_DCtx_s> decompressor_;  // with its copies, so only one of them may read at a time
+  std::vector<uint8_t> loaded_;
+  std::vector<uint8_t> records_;
+  size_t chunk_offset_ = 0;
   size_t offset_ = 0;
   size_t unreadable_bytes_ = 0;
   bool cut_short_ = false;

@@ -58,7 +58,7 @@ struct Usage {
 
 enum class StreamKind : uint8_t {
   kEvents = 0,  // records
-  kLeader = 1,  // barrier entries with steps; see barriers.h
+  kLeader = 1,  // barrier entries with codes; see barriers.h
   kWorker = 2,  // barrier entries
   kApi = 3,     // calls of the C API; see api_entries.h
 };

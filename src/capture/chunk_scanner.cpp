@@ -1,6 +1,7 @@
 #include <zstd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "capture/chunk.h"
 
@@ -15,46 +16,80 @@ uint32_t get_u32(Bytes bytes) {
 
 std::string_view as_text(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 
+bool unpack_zstd_frame(ZSTD_DCtx* decompressor, Bytes frame, std::vector<uint8_t>& records) {
+  // zstd's error values are larger than the limit too.
+  const auto size = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  if (size > kMaxChunkBytes) return false;
+  records.resize(size);
+  return ZSTD_decompressDCtx(decompressor, records.data(), size, frame.data(), frame.size()) == size;
+}
+
+struct Version {
+  uint32_t number;
+  // Turns what follows a chunk's header into today's records. False if it is damaged.
+  bool (*unpack)(ZSTD_DCtx* decompressor, Bytes body, std::vector<uint8_t>& records);
+};
+
+// Every version that was ever released stays in this table, since users keep their captures.
+constexpr std::array kVersions = {Version{1, unpack_zstd_frame}};
+static_assert(kVersions.back().number == kFormatVersion);
+
 }  // namespace
 
-ChunkScanner::ChunkScanner(Bytes file) : file_(file), decompressor_(ZSTD_createDCtx()) {}
+StoredBytes StoredBytes::of(Bytes bytes) {
+  return {bytes.size(), [bytes](size_t offset, std::span<uint8_t> out) {
+            std::ranges::copy(bytes.subspan(offset, out.size()), out.begin());
+          }};
+}
 
-ChunkScanner::~ChunkScanner() { ZSTD_freeDCtx(decompressor_); }
+ChunkScanner::ChunkScanner(StoredBytes file)
+    : file_(std::move(file)), decompressor_(ZSTD_createDCtx(), ZSTD_freeDCtx) {}
 
-std::optional<std::vector<uint8_t>> ChunkScanner::next() {
-  while (offset_ < file_.size()) {
+std::optional<Bytes> ChunkScanner::next() {
+  while (offset_ < file_.size) {
     cut_short_ = false;
-    if (auto records = read_here()) return records;
-    const size_t resume = std::min(as_text(file_).find(kMagic, offset_ + 1), file_.size());
+    if (read_here()) return records_;
+    const size_t resume = find_magic(offset_ + 1);
     unreadable_bytes_ += resume - offset_;
     offset_ = resume;
   }
   return std::nullopt;
 }
 
-std::optional<std::vector<uint8_t>> ChunkScanner::read_here() {
-  const Bytes rest = file_.subspan(offset_);
-  if (!kMagic.starts_with(as_text(rest).substr(0, kMagic.size()))) return std::nullopt;
-  cut_short_ = rest.size() < kChunkHeaderBytes;
-  if (cut_short_) return std::nullopt;
-  if (const uint32_t version = get_u32(rest.subspan(8)); version != kFormatVersion) {
-    newer_version_ = std::max(newer_version_, version);
-    return std::nullopt;
-  }
-  const size_t size = get_u32(rest.subspan(12));
-  cut_short_ = size > rest.size() - kChunkHeaderBytes;
-  if (cut_short_) return std::nullopt;
+void ChunkScanner::seek(size_t offset) { offset_ = find_magic(offset); }
 
-  const Bytes frame = rest.subspan(kChunkHeaderBytes, size);
-  // zstd's error values are larger than the limit too.
-  const auto raw_size = ZSTD_getFrameContentSize(frame.data(), frame.size());
-  if (raw_size > kMaxChunkBytes) return std::nullopt;
-  std::vector<uint8_t> records(raw_size);
-  if (ZSTD_decompressDCtx(decompressor_, records.data(), raw_size, frame.data(), frame.size()) != raw_size) {
-    return std::nullopt;
+Bytes ChunkScanner::load(size_t offset, size_t most) {
+  loaded_.resize(std::min(most, file_.size - offset));
+  file_.read(offset, loaded_);
+  return loaded_;
+}
+
+size_t ChunkScanner::find_magic(size_t from) {
+  constexpr size_t kStrideBytes = 4096;
+  for (; from < file_.size; from += kStrideBytes) {
+    const size_t place = as_text(load(from, kStrideBytes + kMagic.size() - 1)).find(kMagic);
+    if (place != std::string_view::npos) return from + place;
   }
-  offset_ += kChunkHeaderBytes + size;
-  return records;
+  return file_.size;
+}
+
+bool ChunkScanner::read_here() {
+  const Bytes header = load(offset_, kChunkHeaderBytes);
+  if (!kMagic.starts_with(as_text(header).substr(0, kMagic.size()))) return false;
+  cut_short_ = header.size() < kChunkHeaderBytes;
+  if (cut_short_) return false;
+  const uint32_t number = get_u32(header.subspan(8));
+  const auto* version = std::ranges::find(kVersions, number, &Version::number);
+  if (version == kVersions.end()) {
+    newer_version_ = std::max(newer_version_, number);
+    return false;
+  }
+  const size_t size = get_u32(header.subspan(12));
+  cut_short_ = size > file_.size - offset_ - kChunkHeaderBytes;
+  if (cut_short_ || size > ZSTD_compressBound(kMaxChunkBytes)) return false;
+  if (!version->unpack(decompressor_.get(), load(offset_ + kChunkHeaderBytes, size), records_)) return false;
+  chunk_offset_ = std::exchange(offset_, offset_ + kChunkHeaderBytes + size);
+  return true;
 }
 
 }  // namespace opscope::capture

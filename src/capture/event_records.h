@@ -84,6 +84,11 @@ struct ContextInfo {
   void fields(auto& io) {
     io(time, context, memory, created, model, model_bytes, layers, context_tokens, batch_tokens, microbatch_tokens);
   }
+  // Every segment describes a context again.
+  bool repeats(const ContextInfo& earlier) const {
+    return !created && context == earlier.context && memory == earlier.memory && model == earlier.model &&
+           context_tokens == earlier.context_tokens;
+  }
 };
 
 enum class MarkKind : uint8_t {

@@ -179,6 +179,32 @@ uint8_t* encode_record(Record& record, uint8_t* at, uint8_t* end) {
   return encoder.position();
 }
 
+// One record, not yet decoded.
+struct RawRecord {
+  uint8_t tag = 0;
+  Bytes whole;
+
+  Bytes body() const { return whole.subspan(kRecordHeaderBytes); }
+  // Takes the first off `bytes`. False if they do not begin with a whole record.
+  bool take_from(Bytes& bytes) {
+    if (bytes.size() < kRecordHeaderBytes) return false;
+    const size_t size = kRecordHeaderBytes + (bytes[1] | static_cast<size_t>(bytes[2]) << 8);
+    if (size > bytes.size()) return false;
+    tag = bytes[0];
+    whole = bytes.first(size);
+    bytes = bytes.subspan(size);
+    return true;
+  }
+  // Fields that are malformed, and those after them, keep their defaults.
+  template <class Record>
+  Record as() const {
+    Record record;
+    Decoder decoder(body());
+    record.fields(decoder);
+    return record;
+  }
+};
+
 template <class... Records>
 struct RecordSet {};
 
@@ -193,14 +219,8 @@ bool for_each_record(RecordSet<Records...> /*wanted*/, Bytes bytes, Visitor&& vi
     ok = ok && decoder.ok();
     return true;
   };
-  while (bytes.size() >= kRecordHeaderBytes) {
-    const uint8_t tag = bytes[0];
-    const size_t size = bytes[1] | static_cast<size_t>(bytes[2]) << 8;
-    if (size > bytes.size() - kRecordHeaderBytes) return false;
-    const Bytes body = bytes.subspan(kRecordHeaderBytes, size);
-    (void)((tag == static_cast<uint8_t>(Records::kTag) && decode(Records{}, body)) || ...);
-    bytes = bytes.subspan(kRecordHeaderBytes + size);
-  }
+  for (RawRecord raw; raw.take_from(bytes);)
+    (void)((raw.tag == static_cast<uint8_t>(Records::kTag) && decode(Records{}, raw.body())) || ...);
   return ok && bytes.empty();
 }
 

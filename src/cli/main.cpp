@@ -2,10 +2,11 @@
 #include <system_error>
 
 #include "base/error.h"
-#include "cli/command.h"
-#include "cli/terminal.h"
-#include "cli/tuning.h"
+#include "cli/options/command.h"
+#include "cli/options/tuning.h"
+#include "cli/output/terminal.h"
 #include "launch/child.h"
+#include "os/process.h"
 
 namespace {
 
@@ -17,6 +18,7 @@ std::string as_own_bug(const std::exception& error) {
 
 int main(int argc, char** argv) {
   using namespace opscope::cli;
+  opscope::os::survive_file_size_limit();
   try {
     std::vector<Command> commands = {run_command(),     attach_command(), report_command(), diff_command(),
                                      view_command(),    export_command(), query_command(),  peak_command(),

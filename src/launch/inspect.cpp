@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "launch/recording.h"
+#include "os/files.h"
 #include "os/linux/elf_file.h"
 
 namespace opscope::launch {
@@ -16,7 +17,7 @@ using Table = elf::File::Table;
 // This machine's own loader lists them, so that nothing of the program's runs.
 std::vector<fs::path> find_libraries(ProgramFacts& facts) {
   const elf::File self("/proc/self/exe");
-  const TemporaryDirectory scratch;
+  const os::TemporaryDirectory scratch;
   const std::string log = scratch.path() + "/libraries";
   run_to_end({{std::string(self.interpreter()), facts.path}, {{"LD_TRACE_LOADED_OBJECTS", "1"}}, log});
   std::vector<fs::path> libraries;

@@ -83,7 +83,7 @@ Recorded record(RecordingRequest request) {
   check_program(child.command.at(0));
   fs::path recorder = request.experiments.empty() ? find_recorder() : find_experiments();
   // The loader splits LD_PRELOAD at these, and knows no way to quote them.
-  std::optional<TemporaryDirectory> alias;
+  std::optional<os::TemporaryDirectory> alias;
   if (recorder.string().find_first_of(" :$") != std::string::npos) {
     const fs::path link = fs::path(alias.emplace().path()) / recorder.filename();
     fs::create_symlink(recorder.parent_path() / kDataFolder, link.parent_path() / kDataFolder);
@@ -131,16 +131,6 @@ void append_roofs(const std::string& path, const std::vector<std::string>& roofs
   CaptureFile(path).append([&](capture::ChunkBuilder& chunk) {
     for (const std::string& roof : roofs) chunk.add(capture::Property{capture::property::kRoof, roof});
   });
-}
-
-TemporaryDirectory::TemporaryDirectory() : path_((fs::temp_directory_path() / "opscope-XXXXXX").string()) {
-  if (!mkdtemp(path_.data()))
-    throw base::system_failure("cannot create " + path_ + ": " + std::strerror(errno) + "; set TMPDIR");
-}
-
-TemporaryDirectory::~TemporaryDirectory() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
 }
 
 }  // namespace opscope::launch

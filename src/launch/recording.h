@@ -36,18 +36,4 @@ std::filesystem::path find_recorder();
 // Adds roofs to a capture that was just recorded. A full disk leaves it as it was.
 void append_roofs(const std::string& path, const std::vector<std::string>& roofs);
 
-// A directory of this user's own that is removed again.
-class TemporaryDirectory {
- public:
-  TemporaryDirectory();
-  ~TemporaryDirectory();
-  TemporaryDirectory(const TemporaryDirectory&) = delete;
-  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
-
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
-
 }  // namespace opscope::launch

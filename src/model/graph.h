@@ -6,11 +6,10 @@
 #include <optional>
 #include <vector>
 
+#include "model/ids.h"
 #include "model/strings.h"
 
 namespace opscope::model {
-
-constexpr uint32_t kNone = UINT32_MAX;
 
 struct Tensor {
   StringId name{};
@@ -26,7 +25,7 @@ struct Tensor {
   std::array<int32_t, 16> parameters{};
   std::array<uint32_t, 10> sources{kNone, kNone, kNone, kNone, kNone, kNone, kNone, kNone, kNone, kNone};
   uint32_t view_source = kNone;
-  uint32_t buffer = kNone;
+  BufferId buffer;
   // Both as in the graph's first run: runs that differ only in these share one graph.
   int64_t buffer_offset = 0;
   int64_t view_offset = 0;
@@ -34,7 +33,12 @@ struct Tensor {
   bool is_input = false;
   bool is_output = false;
   bool skipped = false;
-  bool shape_unknown = false;  // in an imported file, where an unknown type has 0 `block_bytes`
+  // What a file may leave unsaid. An unknown type has 0 `block_bytes`.
+  bool shape_unknown = false;
+  bool sources_unknown = false;
+  bool parameters_unknown = false;
+  // A bit for each extent that differs among the graphs that this one stands for. `shape` is that of one of them.
+  uint8_t varying_axes = 0;
 
   double elements() const {
     double count = 1;
@@ -51,7 +55,9 @@ struct Tensor {
 struct Graph {
   std::vector<Tensor> tensors;
   uint32_t node_count = 0;
-  uint32_t family = 0;  // shared by graphs that differ only in shapes and parameters
+  bool has_varying_shapes = false;  // it stands for several graphs of a long run
+  uint32_t family = 0;              // shared by graphs that differ only in shapes and parameters
+  uint64_t serial = 0;              // if it is not 0, a graph of any other piece that has this one is the same graph
 
   const Tensor* source(const Tensor& node, size_t slot) const {
     return node.sources[slot] == kNone ? nullptr : &tensors[node.sources[slot]];
@@ -83,7 +89,7 @@ struct Kernel {
 };
 
 // What a runtime says of one run of its kernel.
-struct DeclaredWork {
+struct StatedWork {
   StringId dtype{};
   uint32_t op_code = 0;
   std::optional<int64_t> ops;
@@ -92,14 +98,15 @@ struct DeclaredWork {
 
 // One node, or several that were fused.
 struct OpGroup {
-  uint32_t graph = 0;
+  GraphId graph = 0;
   StringId backend{};
   std::vector<uint32_t> nodes;
-  std::vector<uint32_t> kernels;
-  std::optional<DeclaredWork> declared = std::nullopt;
+  std::vector<KernelId> kernels;
+  std::optional<StatedWork> stated_work = std::nullopt;
   // A framework's op that launches kernels is two groups: one on the host, and one that does the work on the device.
   bool only_launches = false;
   bool is_launched = false;
+  std::optional<double> stated_result_bytes = std::nullopt;  // of its mean call
 };
 
 }  // namespace opscope::model

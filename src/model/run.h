@@ -1,6 +1,7 @@
 // What was run, on what, and how it ended.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -8,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "model/ids.h"
 #include "model/roof.h"
 
 namespace opscope::model {
@@ -20,13 +22,13 @@ struct Usage {
   int64_t major_faults = 0;
   int64_t preemptions = 0;
   int64_t peak_resident_bytes = 0;
+  ProcessId process = 0;
 };
 
 struct Process {
   uint32_t pid = 0;
   std::vector<std::string> command;
   std::vector<std::string> variables;
-  std::vector<Usage> usage;
   bool ended = false;
 };
 
@@ -37,18 +39,51 @@ struct Device {
   int64_t total_bytes = 0;
 };
 
-struct Note {
+// Something that makes a run's figures mean less than they seem to.
+struct Caveat {
+  enum class Kind : uint8_t {
+    kNote,      // what is missing or uncertain
+    kWarning,   // what went wrong, which a report shows as a finding
+    kFallback,  // a line in which the program admits to computing elsewhere. Its id is the line without its digits
+    kNoGpu,     // the same, but it is all that a GPU build says on a machine without one
+  };
+
   std::string id;
   std::string text;
+  std::string advice = {};
+  int64_t cost_ns = 0;
+  Kind kind = Kind::kWarning;
+
+  bool is_fallback_line() const { return kind == Kind::kFallback || kind == Kind::kNoGpu; }
+};
+
+namespace warning {
+constexpr std::string_view kUnfinishedRun = "unfinished-run";
+constexpr std::string_view kBackendFallback = "backend-fallback";
+constexpr std::string_view kNotFinite = "not-finite";
+// Ends the log that a gate keeps of a run that failed.
+constexpr std::string_view kFailedRunLine = "opscope: the run failed:";
+}  // namespace warning
+
+// How a file that holds no command introduces itself.
+struct Description {
+  std::string title;
+  std::string setup;                            // the model, hardware and versions, in one line
+  std::map<std::string, std::string> settings;  // that all of its phases share
 };
 
 struct Run {
-  std::string source;  // the tool that recorded it
+  std::string source;  // the tool that recorded it. It is shown, and never asked about
+  std::optional<Description> description;
+  // Whether the file accounts for every moment, so that time without an op is known to have had none. A log or another
+  // profiler's trace holds only what that tool chose to time.
+  bool covers_all_time = true;
   std::vector<std::string> command;
   std::map<std::string, std::string> versions;
-  std::vector<Process> processes;
+  List<Process> processes;
   std::vector<Device> devices;
   std::vector<Roof> roofs;
+  size_t given_roofs = 0;  // how many of them, at the end, are the user's
   std::string cpu;
   std::string unused_instructions;  // that the CPU has and the program was built without
   int64_t cores = 0;
@@ -57,17 +92,26 @@ struct Run {
   std::optional<int> exit_status;
   std::string why_incomplete;           // empty for a complete run
   std::map<std::string, int64_t> lost;  // by cause; no entry is 0
-  std::vector<Note> notes;
+  std::vector<Caveat> caveats;
   std::set<std::string> experiments;  // by their flags, without the dashes
 
   void count_lost(const std::string& cause, int64_t count) {
     if (count > 0) lost[cause] += count;
   }
+  // Only the first of each kind and id is kept.
+  void add_caveat(Caveat caveat) {
+    if (!has_caveat(caveat.kind, caveat.id)) caveats.push_back(std::move(caveat));
+  }
   void add_note(std::string_view id, std::string_view text) {
-    for (const Note& note : notes) {
-      if (note.id == id) return;
-    }
-    notes.push_back({std::string(id), std::string(text)});
+    add_caveat({std::string(id), std::string(text), "", 0, Caveat::Kind::kNote});
+  }
+  bool has_caveat(Caveat::Kind kind, std::string_view id) const {
+    return std::ranges::any_of(caveats, [&](const Caveat& it) { return it.kind == kind && it.id == id; });
+  }
+  std::vector<Caveat> caveats_of(Caveat::Kind kind) const {
+    std::vector<Caveat> chosen;
+    std::ranges::copy_if(caveats, std::back_inserter(chosen), [&](const Caveat& it) { return it.kind == kind; });
+    return chosen;
   }
 };
 

@@ -8,16 +8,15 @@
 
 namespace opscope::model {
 
-// Each kind's comment says what a span's `subject` is.
 enum class SpanKind : uint8_t {
-  kCall,    // an index into `calls`
-  kGraph,   // nothing
-  kSplit,   // an index into `splits`
-  kOp,      // an index into `groups`
-  kKernel,  // an index into `kernels`
-  kCopy,    // an index into `copies`
-  kWait,    // the backend's name
-  kTask,    // its name
+  kCall,  // into the runtime
+  kGraph,
+  kSplit,
+  kOp,
+  kKernel,
+  kCopy,
+  kWait,  // for a backend
+  kTask,
 };
 
 // How a span's times were obtained.
@@ -33,20 +32,27 @@ enum class Method : uint8_t {
 struct Span {
   int64_t start_ns = 0;  // since the capture began
   int64_t duration_ns = 0;
-  uint32_t parent = kNone;  // in `ops` for a kernel, else in `spans`
-  uint32_t subject = 0;
+  SpanId parent = {};    // in `ops` for a kernel, else in `spans`
+  uint32_t subject = 0;  // set by a reader; analyses use the function below that fits the kind
   uint32_t experts = 0;  // in use by an op on a mixture of experts; 0 if not known
   uint16_t track = 0;
   SpanKind kind = SpanKind::kTask;
   Method method = Method::kHostClock;
 
   int64_t end_ns() const { return start_ns + duration_ns; }
+
+  CallId call() const { return subject; }
+  SplitId split() const { return subject; }
+  GroupId group() const { return subject; }  // of an op
+  KernelId kernel() const { return subject; }
+  CopyId copy() const { return subject; }
+  StringId name() const { return static_cast<StringId>(subject); }  // of a task, or of the backend that is waited for
 };
 
 // A thread of the program, or a queue on a device.
 struct Track {
   StringId name{};
-  uint32_t process = 0;
+  ProcessId process = 0;
   bool on_device = false;
 };
 
@@ -65,9 +71,19 @@ constexpr std::string_view kOwnSetUp =
     "opscope's set-up";  // loading its stamps and cloning graphs, while a device waits
 }  // namespace task
 
+// What to multiply the counts and the times of a split's ops by, because it stands in for splits that were not timed.
+struct Weight {
+  double calls = 1;
+  double time = 1;
+  double size = 1;  // how much larger their batches were, on average
+
+  bool operator==(const Weight&) const = default;
+};
+
+// The part of a graph that one backend computes.
 struct Split {
-  uint32_t span = 0;
-  uint32_t graph = kNone;
+  SpanId span = 0;
+  GraphId graph = kNone;
   StringId backend{};
   bool on_device = false;
   bool as_device_graph = false;
@@ -77,6 +93,8 @@ struct Split {
   uint32_t threads = 0;        // that the backend was given; 0 if not known
   uint32_t timed_threads = 0;  // how many entries of `thread_times` each op has
   size_t first_thread_time = 0;
+  Weight weight = {};       // as the file states it
+  bool is_implied = false;  // the file marks no splits, and this one merely holds a track's ops
 };
 
 // Floats halve the largest table of a trace, and are exact to one part in 16 million.
@@ -113,7 +131,7 @@ struct BatchSequence {
 // A call into the runtime, such as llama_decode.
 struct Call {
   CallKind kind = CallKind::kDecode;
-  uint32_t context = kNone;
+  ContextId context;
   uint32_t tokens = 0;  // 0 if not known
   bool failed = false;
   std::vector<BatchSequence> sequences;
@@ -124,7 +142,7 @@ enum class MarkKind : uint8_t { kClearMemory, kSetThreads, kFreeContext, kResetC
 struct Mark {
   int64_t time_ns = 0;
   MarkKind kind = MarkKind::kClearMemory;
-  uint32_t context = kNone;  // kNone for progress
+  ContextId context;  // kNone for progress
 };
 
 }  // namespace opscope::model

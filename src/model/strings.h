@@ -27,6 +27,7 @@ class Strings {
     return id;
   }
   const std::string& operator[](StringId id) const { return texts_[static_cast<size_t>(id)]; }
+  size_t size() const { return texts_.size(); }
   // Ids stay as they are, even if two texts become the same.
   void rewrite(const auto& change) {
     ids_.clear();

@@ -46,7 +46,8 @@ class OutputFile {
 
   Destination destination_;
   std::string target_;      // where any links lead
-  std::string unfinished_;  // empty for a stream, and after `commit`
+  std::string unfinished_;  // empty for a stream, while the file has no name, and after `commit`
+  bool is_unnamed_ = false;
   int file_ = -1;
 };
 
@@ -55,7 +56,7 @@ inline void rewrite_file(const std::string& path, std::string_view bytes) {
   Destination{path, {"file"}, true}.write(bytes);
 }
 
-// Returns 0 or an errno. A limit on the size of files gives an error, not a signal.
+// Returns 0 or an errno.
 int write_all(int file, std::string_view bytes);
 
 }  // namespace opscope::os

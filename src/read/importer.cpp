@@ -5,23 +5,18 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/digest.h"
+#include "base/error.h"
 #include "model/ggml_ids.h"
+#include "privacy/quoting.h"
 #include "read/input/cursor.h"
 #include "read/input/limits.h"
-
-#include "base/error.h"
-#include "privacy/quoting.h"
 
 namespace opscope::read {
 namespace {
 
 constexpr size_t kRejectsShown = 3;
 constexpr size_t kRejectBytesShown = 90;
-
-template <class... Values>
-void append_bytes(std::string& key, const Values&... values) {
-  (key.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
-}
 
 model::Tensor tensor_of(const TensorFacts& facts, model::Strings& strings) {
   model::Tensor tensor;
@@ -46,6 +41,10 @@ model::Graph graph_of(const OpFacts& facts, model::Strings& strings) {
     node.op = strings.intern(op);
     node.op_class = sub_op ? strings.intern(sub_op->op_class) : node.op;
     node.shape_label = strings.intern(facts.shape_label);
+    // A file describes only a fused group's first node, and another framework's shapes are only stand-ins.
+    node.sources_unknown =
+        graph.node_count > 0 || facts.sources.empty() || !facts.sources[0] || !facts.shape_label.empty();
+    node.parameters_unknown = graph.node_count > 0 || facts.parameters == std::array<int32_t, 16>{};
     if (graph.node_count > 0) node.sources[0] = graph.node_count - 1;
     ++graph.node_count;
   }
@@ -61,7 +60,7 @@ model::Graph graph_of(const OpFacts& facts, model::Strings& strings) {
 }
 
 // Where tokens are not counted, each run's time per token counts alike.
-std::optional<double> joint_rate(const model::LoggedStage& a, const model::LoggedStage& b) {
+std::optional<double> joint_rate(const model::PhaseTotal& a, const model::PhaseTotal& b) {
   const double rate_a = a.tokens_per_second.value_or(0);
   const double rate_b = b.tokens_per_second.value_or(0);
   if (rate_a <= 0 || rate_b <= 0) return rate_a > 0 ? a.tokens_per_second : b.tokens_per_second;
@@ -79,28 +78,33 @@ bool has_decimal_comma(std::string_view json) {
 
 }  // namespace
 
-Importer::Importer() { trace.run.processes.emplace_back(); }
+Importer::Importer() {
+  trace.run.processes.emplace_back();
+  trace.run.description.emplace();
+  trace.run.covers_all_time = false;
+}
 
 void Importer::add_format(std::string_view name) {
-  if (std::ranges::count(trace.imported.formats, name) == 0) trace.imported.formats.emplace_back(name);
+  if (std::ranges::count(formats_, name) == 0) formats_.emplace_back(name);
 }
 
 uint32_t Importer::group_of(const OpFacts& facts) {
   model::Graph graph = graph_of(facts, trace.strings);
   const model::StringId backend = trace.strings.intern(facts.backend);
   std::string key;
-  append_bytes(key, backend, facts.parameters, graph.tensors.size());
+  base::append_bytes(key, backend, facts.parameters, graph.tensors.size());
   for (const model::Tensor& t : graph.tensors)
-    append_bytes(key, t.name, t.op, t.op_class, t.type, t.shape, t.strides, t.sources, t.shape_label, t.shape_unknown);
-  for (const uint32_t kernel : facts.kernels) append_bytes(key, kernel);
-  if (const auto& work = facts.declared) append_bytes(key, work->dtype, work->ops.value_or(-1), work->bytes);
+    base::append_bytes(key, t.name, t.op, t.op_class, t.type, t.shape, t.strides, t.sources, t.shape_label,
+                       t.shape_unknown);
+  for (const uint32_t kernel : facts.kernels) base::append_bytes(key, kernel);
+  if (const auto& work = facts.stated_work) base::append_bytes(key, work->dtype, work->ops.value_or(-1), work->bytes);
 
   const auto [entry, is_new] = groups_.try_emplace(std::move(key), trace.groups.size());
   if (is_new) {
     graph.family = static_cast<uint32_t>(trace.graphs.size());
     std::vector<uint32_t> nodes(graph.node_count);
     std::iota(nodes.begin(), nodes.end(), 0);
-    trace.groups.push_back({graph.family, backend, nodes, facts.kernels, facts.declared});
+    trace.groups.push_back({graph.family, backend, nodes, facts.kernels, facts.stated_work});
     trace.graphs.push_back(std::move(graph));
   }
   return entry->second;
@@ -108,7 +112,7 @@ uint32_t Importer::group_of(const OpFacts& facts) {
 
 uint32_t Importer::kernel_of(const model::Kernel& kernel) {
   std::string key;
-  append_bytes(key, kernel.name, kernel.grid, kernel.block, kernel.registers, kernel.shared_bytes);
+  base::append_bytes(key, kernel.name, kernel.grid, kernel.block, kernel.registers, kernel.shared_bytes);
   const auto [entry, is_new] = kernels_.try_emplace(std::move(key), trace.kernels.size());
   if (is_new) trace.kernels.push_back(kernel);
   return entry->second;
@@ -121,8 +125,8 @@ int64_t Importer::admit(int64_t duration_ns) {
 }
 
 model::OpTally& Importer::add_tally(uint32_t group, bool on_device, int64_t calls, int64_t total_ns) {
-  const auto [entry, is_new] = tallies_.try_emplace(group, trace.imported.tallies.size());
-  model::OpTally& tally = is_new ? trace.imported.tallies.emplace_back() : trace.imported.tallies[entry->second];
+  const auto [entry, is_new] = tallies_.try_emplace(group, trace.tallies.size());
+  model::OpTally& tally = is_new ? trace.tallies.emplace_back() : trace.tallies[entry->second];
   tally.group = group;
   tally.on_device = on_device;
   tally.calls = std::min(tally.calls + calls, limit::kCount);
@@ -134,15 +138,15 @@ void Importer::add_single_run(uint32_t group, int64_t duration_ns) {
   add_tally(group, true, 1, duration_ns).each_ns.push_back(duration_ns);
 }
 
-uint32_t Importer::add_stage(model::LoggedStage stage) {
+uint32_t Importer::add_stage(model::PhaseTotal stage) {
   admit(stage.total_ns);
   const auto [entry, is_new] =
-      stages_.try_emplace({stage.name, stage.settings, stage.parent}, trace.imported.stages.size());
+      stages_.try_emplace({stage.name, stage.settings, stage.parent}, trace.phase_totals.size());
   if (is_new) {
-    trace.imported.stages.push_back(std::move(stage));
+    trace.phase_totals.push_back(std::move(stage));
     return entry->second;
   }
-  model::LoggedStage& known = trace.imported.stages[entry->second];
+  model::PhaseTotal& known = trace.phase_totals[entry->second];
   known.tokens_per_second = joint_rate(known, stage);
   known.total_ns += stage.total_ns;
   known.runs = std::min(known.runs + stage.runs, limit::kCount);
@@ -151,11 +155,6 @@ uint32_t Importer::add_stage(model::LoggedStage stage) {
     known.tokens_per_second = 1e9 * static_cast<double>(*known.tokens) / static_cast<double>(known.total_ns);
   known.samples_ns.insert(known.samples_ns.end(), stage.samples_ns.begin(), stage.samples_ns.end());
   return entry->second;
-}
-
-void Importer::warn(model::Warning warning) {
-  if (std::ranges::count(trace.imported.warnings, warning.id, &model::Warning::id) == 0)
-    trace.imported.warnings.push_back(std::move(warning));
 }
 
 void Importer::mark_incomplete(std::string_view why) {
@@ -180,8 +179,23 @@ void Importer::reject(std::string_view text) {
 }
 
 bool Importer::has_data() const {
-  const model::Imported& imported = trace.imported;
-  return !trace.spans.empty() || !imported.stages.empty() || !imported.tallies.empty() || !imported.stacks.empty();
+  return !trace.spans.empty() || !trace.phase_totals.empty() || !trace.tallies.empty() || !trace.stacks.empty();
+}
+
+std::string Importer::describe_setup() const {
+  const model::Run& run = trace.run;
+  std::vector<std::string> parts;
+  for (const char* key : {"model", "model_type", "backend", "backends", "gpu_info"}) {
+    if (const auto found = run.description->settings.find(key); found != run.description->settings.end())
+      parts.push_back(found->second);
+  }
+  for (const model::Device& device : run.devices) parts.push_back(device.description);
+  parts.push_back(run.cpu);
+  for (const auto& [program, version] : run.versions)
+    parts.push_back(program + (program == "profiler" ? " version " : " ") + version);
+  std::erase(parts, "");
+  parts.erase(std::unique(parts.begin(), parts.end()), parts.end());
+  return fmt::format("{}", fmt::join(parts, " · "));
 }
 
 model::Trace Importer::finish() {
@@ -192,7 +206,11 @@ model::Trace Importer::finish() {
   }
   if (!has_data() && trace.run.why_incomplete.empty()) trace.run.add_note("no-data", "The file holds no timings.");
   move_to_origin();
-  trace.run.source = fmt::format("{}", fmt::join(trace.imported.formats, "+"));
+  trace.run.source = fmt::format("{}", fmt::join(formats_, "+"));
+  trace.run.description->title = fmt::format("Imported from {}", fmt::join(formats_, ", "));
+  trace.run.description->setup = describe_setup();
+  // Only a file that counts tokens is one of ggml's, which has splits.
+  for (model::Split& split : trace.splits) split.is_implied = trace.calls.empty();
   return std::move(trace);
 }
 

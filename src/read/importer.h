@@ -26,8 +26,8 @@ struct OpFacts {
   std::string costs_like = {};   // the ggml op that another framework's stands for
   std::string shape_label = {};  // the shapes in that framework's own order
   std::array<int32_t, 16> parameters = {};
-  std::vector<uint32_t> kernels = {};
-  std::optional<model::DeclaredWork> declared = {};
+  std::vector<model::KernelId> kernels = {};
+  std::optional<model::StatedWork> stated_work = {};
 };
 
 // One graph of a timeline, with its ops and copies in any order.
@@ -37,7 +37,7 @@ struct GraphRun {
     int32_t split = 0;
     bool on_device = false;
     uint32_t id = 0;  // the reader's own
-    model::SplitWeight weight = {};
+    model::Weight weight = {};
   };
   std::vector<Op> ops;
   std::vector<model::Span> copies;
@@ -50,6 +50,8 @@ class Importer {
   Importer();
 
   void add_format(std::string_view name);
+  // All that the file has turned out to hold so far.
+  const std::vector<std::string>& formats() const { return formats_; }
   uint32_t group_of(const OpFacts& facts);
   uint32_t kernel_of(const model::Kernel& kernel);
   uint32_t kernel_named(std::string_view name) { return kernel_of({trace.strings.intern(name)}); }
@@ -65,10 +67,9 @@ class Importer {
   // Adds the spans of tasks and waits, each under the one that encloses it. Returns their indices.
   std::vector<uint32_t> add_nested(const std::vector<model::Span>& spans);
   // Adds to an earlier stage of the same name, settings and parent, if there is one.
-  uint32_t add_stage(model::LoggedStage stage);
+  uint32_t add_stage(model::PhaseTotal stage);
 
-  // Only the first of each id is kept.
-  void warn(model::Warning warning);
+  void warn(model::Caveat warning) { trace.run.add_caveat(std::move(warning)); }
   void mark_incomplete(std::string_view why);
   void mark_unfinished(const std::string& evidence);
   // Counts a line or a record that looks like data and does not parse.
@@ -82,11 +83,13 @@ class Importer {
 
  private:
   void move_to_origin();
+  std::string describe_setup() const;
 
   std::unordered_map<std::string, uint32_t> groups_;
   std::unordered_map<std::string, uint32_t> kernels_;
   std::unordered_map<uint32_t, size_t> tallies_;
   std::map<std::tuple<std::string, std::string, uint32_t>, uint32_t> stages_;
+  std::vector<std::string> formats_;
   std::vector<std::string> rejected_;
   int64_t admitted_ns_ = 0;
 };

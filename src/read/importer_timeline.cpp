@@ -61,17 +61,15 @@ void Importer::add_graph(GraphRun& run) {
     const GraphRun::Op& op = run.ops[i];
     const model::StringId backend = trace.groups[op.span.subject].backend;
     const auto shares_split = [&](const GraphRun::Op& other) {
-      return place_of(op) == place_of(other) && backend == trace.splits.back().backend &&
-             op.weight.calls == other.weight.calls && op.weight.time == other.weight.time;
+      return place_of(op) == place_of(other) && backend == trace.splits.back().backend && op.weight == other.weight;
     };
     if (i == 0 || !shares_split(run.ops[i - 1])) {
-      if (op.weight.calls != 1 || op.weight.time != 1)
-        trace.imported.split_weights[static_cast<uint32_t>(trace.splits.size())] = op.weight;
       trace.splits.push_back({.span = add_span(trace, op.span, SpanKind::kSplit, graph, trace.splits.size()),
                               .backend = backend,
                               .on_device = op.on_device,
                               .has_ops = true,
-                              .first_op = static_cast<uint32_t>(trace.ops.size())});
+                              .first_op = static_cast<uint32_t>(trace.ops.size()),
+                              .weight = op.weight});
     }
     model::Split& split = trace.splits.back();
     ++split.op_count;
@@ -118,7 +116,7 @@ void Importer::move_to_origin() {
   for (auto* list : lists) {
     for (Span& span : *list) span.start_ns -= all.start_ns;
   }
-  for (model::Counter& counter : trace.declared.counters) {
+  for (model::Counter& counter : trace.counters) {
     for (model::CounterSample& sample : counter.samples)
       sample.time_ns = std::clamp<int64_t>(sample.time_ns - all.start_ns, 0, all.duration_ns);
     std::ranges::stable_sort(counter.samples, {}, &model::CounterSample::time_ns);

@@ -10,8 +10,9 @@
 #include <memory>
 
 #include "base/error.h"
+#include "os/files.h"
+#include "read/api/event_csv.h"
 #include "read/capture/capture_reader.h"
-#include "read/declared/event_csv.h"
 #include "read/input/limits.h"
 #include "read/logs/log_reader.h"
 #include "read/traces/traces.h"
@@ -35,7 +36,7 @@ template <void (*kRead)(Input&, Importer&)>
 model::Trace import_with(Input& input) {
   Importer importer;
   kRead(input, importer);
-  if (!importer.trace.imported) {
+  if (importer.formats().empty()) {
     throw base::not_my_format(
         "this is not an opscope capture, nor a profile or log with timings that opscope knows; "
         "`opscope report --help` lists those, and `opscope run -- CMD` makes a capture");
@@ -43,7 +44,7 @@ model::Trace import_with(Input& input) {
   return importer.finish();
 }
 
-// Anything else is taken for a log, whose kinds are listed in logs/log_reader.cpp.
+// Anything else is taken for a log, whose kinds are listed in logs/log_list.inc.
 constexpr std::array kFormats = {
     Format{json_start<is_ggml_json>, import_with<read_ggml_json>},
     Format{json_start<is_chrome_trace>, import_with<read_chrome_trace>},
@@ -100,60 +101,99 @@ model::Trace read_text(Input input) {
   return import_with<read_log>(input);
 }
 
-// `size` is that of the file, or 0 if it is not known.
-model::Trace read_source(const Input::Source& source, size_t size, const Progress& progress) {
+using File = std::shared_ptr<std::FILE>;
+
+File own(std::FILE* file) {
+  if (!file) throw base::system_failure(std::strerror(errno));
+  return {file, [](std::FILE* it) { std::fclose(it); }};
+}
+
+// The file stays open, so it can be read again after it has been replaced, as --keep-last does. A small one is held in
+// memory instead, so that a diff of thousands does not run out of descriptors.
+capture::StoredBytes stored_in(const File& file, size_t size) {
+  constexpr size_t kMostHeldBytes = size_t{1} << 20;
+  if (size <= kMostHeldBytes) {
+    const auto bytes = std::make_shared<std::vector<uint8_t>>(size);
+    os::read_at(file.get(), 0, *bytes);
+    return {size,
+            [bytes](size_t offset, std::span<uint8_t> out) { capture::StoredBytes::of(*bytes).read(offset, out); }};
+  }
+  return {size, [file](size_t offset, std::span<uint8_t> out) { os::read_at(file.get(), offset, out); }};
+}
+
+// A capture is read more than once, which a pipe or a packed file does not allow.
+capture::StoredBytes copy_to_temporary_file(Input& input) {
+  const File file = own(os::open_unnamed_file());
+  size_t size = 0;
+  for (std::string_view part; !(part = input.peek(1)).empty(); input.skip(part.size())) {
+    if (std::fwrite(part.data(), 1, part.size(), file.get()) != part.size() || std::fflush(file.get()) != 0)
+      throw base::system_failure(std::string("its temporary copy cannot be written: ") + std::strerror(errno));
+    size += part.size();
+  }
+  return stored_in(file, size);
+}
+
+// `stored` is the same bytes, where they can be read at any place.
+model::Source open_stream(const Input::Source& stream, const std::optional<capture::StoredBytes>& stored,
+                          const ReadOptions& options, const std::string& context) try {
   size_t done = 0;
-  bool streams = false;
   std::string damage;
-  Input input = unpacked(Input([&](char* buffer, size_t room) {
-                           if (streams && size > 0 && progress)
-                             progress(static_cast<double>(done) / static_cast<double>(size));
-                           const size_t count = source(buffer, room);
-                           done += count;
-                           return count;
-                         }),
-                         damage);
+  Input raw([&](char* buffer, size_t room) {
+    if (stored && stored->size > 0 && options.progress)
+      options.progress(static_cast<double>(done) / static_cast<double>(stored->size));
+    const size_t count = stream(buffer, room);
+    done += count;
+    return count;
+  });
+  if (stored && raw.peek(capture::kMagic.size()).starts_with(capture::kMagic))
+    return capture_source(*stored, options, context);
+  Input input = unpacked(std::move(raw), damage);
   if (head_of(input).empty())
     throw base::broken_input(damage.empty() ? "the file is empty; if opscope wrote it, the disk may have been full"
                                             : damage);
-  model::Trace trace;
+  if (is_capture(as_bytes(head_of(input)))) {
+    capture::StoredBytes copy = copy_to_temporary_file(input);
+    model::Source source = capture_source(std::move(copy), options, damage.empty() ? context : context + ": " + damage);
+    if (!damage.empty()) source.amend([damage](model::Trace& piece) { piece.run.why_incomplete = damage; });
+    return source;
+  }
+  const auto trace = std::make_shared<model::Trace>();
   try {
-    streams = !is_capture(as_bytes(head_of(input)));
-    trace = streams ? read_text(std::move(input))
-                    : read_capture(
-                          as_bytes(input.read_all(size)), progress ? progress : [](double) {});
+    *trace = read_text(std::move(input));
   } catch (const base::Error&) {
     if (damage.empty()) throw;
     throw base::broken_input(damage);
   }
-  if (!damage.empty()) trace.run.why_incomplete = damage;
-  return trace;
+  if (!damage.empty()) trace->run.why_incomplete = damage;
+  model::check(*trace);
+  return model::source_of(trace);
+} catch (const base::Error& error) {
+  throw error.within(context);
 }
 
 }  // namespace
 
-model::Trace read_bytes(std::span<const uint8_t> bytes, const Progress& progress) {
-  return read_source(Input::source_of({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), bytes.size(),
-                     progress);
+model::Source open_bytes(std::span<const uint8_t> bytes, const ReadOptions& options) {
+  return open_stream(Input::source_of({reinterpret_cast<const char*>(bytes.data()), bytes.size()}),
+                     capture::StoredBytes::of(bytes), options, "cannot read it");
 }
 
-model::Trace read_file(const std::string& path, const Progress& progress) {
-  try {
-    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> owned(path == "-" ? nullptr : std::fopen(path.c_str(), "rb"),
-                                                                std::fclose);
-    std::FILE* file = path == "-" ? stdin : owned.get();
-    if (!file) throw base::system_failure(std::strerror(errno));
-    std::error_code not_a_file;
-    const auto size = std::filesystem::file_size(path, not_a_file);
-    const auto read_more = [file](char* buffer, size_t room) {
-      const size_t count = std::fread(buffer, 1, room, file);
-      if (std::ferror(file)) throw base::system_failure(std::strerror(errno));
-      return count;
-    };
-    return read_source(read_more, not_a_file ? 0 : size, progress);
-  } catch (const base::Error& error) {
-    throw error.within("cannot read " + (path == "-" ? "standard input" : path));
-  }
+std::shared_ptr<const model::Trace> read_bytes(std::span<const uint8_t> bytes) {
+  return open_bytes(bytes, {.piece_bytes = SIZE_MAX}).read({})().decode(true);
+}
+
+model::Source open_file(const std::string& path, const ReadOptions& options) {
+  const std::string context = "cannot read " + (path == "-" ? "standard input" : path);
+  std::FILE* opened = path == "-" ? stdin : std::fopen(path.c_str(), "rb");
+  if (!opened) throw base::system_failure(std::strerror(errno)).within(context);
+  const File owned = path == "-" ? nullptr : own(opened);
+  const auto read_more = [opened](char* buffer, size_t room) {
+    const size_t count = std::fread(buffer, 1, room, opened);
+    if (std::ferror(opened)) throw base::system_failure(std::strerror(errno));
+    return count;
+  };
+  const std::optional<size_t> size = owned ? os::size_if_regular(opened) : std::nullopt;
+  return open_stream(read_more, size ? std::optional(stored_in(owned, *size)) : std::nullopt, options, context);
 }
 
 }  // namespace opscope::read

@@ -11,12 +11,12 @@
 namespace opscope::tune {
 namespace {
 
-using analyze::Cell;
-using analyze::Column;
-using analyze::Report;
-using analyze::Table;
-using analyze::text_or_unknown;
 using flags::Flag;
+using table::Cell;
+using table::Column;
+using table::Report;
+using table::Table;
+using table::text_or_unknown;
 
 std::string listed(const flags::Words& words) { return fmt::format("{}", fmt::join(words, ", ")); }
 
@@ -196,7 +196,7 @@ Report reference_report(const flags::Registry& registry) {
 Report problems_report(const flags::Problems& problems) {
   Report report;
   report.heading = {"opscope flags check"};
-  report.summary = {{"problems", analyze::whole(problems.size())}};
+  report.summary = {{"problems", table::whole(problems.size())}};
   Table table{
       "problems", "Problems", {{"id", "kind"}, {"flag", "flag"}, {"place", "place"}, {"text", "problem"}}, {}, {}};
   for (const flags::Problem& problem : problems)

@@ -3,36 +3,36 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyze/units.h"
 #include "base/statistics.h"
+#include "table/units.h"
 #include "tune/gate/verdict.h"
 #include "tune/tuner.h"
 
 namespace opscope::tune {
 namespace {
 
-using analyze::Cell;
-using analyze::Column;
-using analyze::Unit;
+using table::Cell;
+using table::Column;
+using table::Unit;
 
 std::string format_speedup(double log_speedup) {
   return fmt::format("{:.{}f}×", std::exp(log_speedup), log_speedup < std::log(10) ? 2 : 1);
 }
 
-analyze::Table candidates_table(const Tuner& tuner, const SearchResult& result) {
+table::Table candidates_table(const Tuner& tuner, const SearchResult& result) {
   const flags::Limit objective = tuner.figure(1);
-  analyze::Table table{"candidates",
-                       "Candidates, fastest first",
-                       {{"name", "change"},
-                        objective.is_maximum ? Column{"median_ns", objective.metric, Unit::kTime}
-                                             : Column{"tokens_per_second", "tokens/s", Unit::kNumber},
-                        {"speedup", "× baseline", Unit::kNumber},
-                        {"runs", "runs", Unit::kCount, 1},
-                        {"status", "status"},
-                        {"failure", "", Unit::kText, Column::kDataOnly}},
-                       {},
-                       {},
-                       15};
+  table::Table table{"candidates",
+                     "Candidates, fastest first",
+                     {{"name", "change"},
+                      objective.is_maximum ? Column{"median_ns", objective.metric, Unit::kTime}
+                                           : Column{"tokens_per_second", "tokens/s", Unit::kNumber},
+                      {"speedup", "× baseline", Unit::kNumber},
+                      {"runs", "runs", Unit::kCount, 1},
+                      {"status", "status"},
+                      {"failure", "", Unit::kText, Column::kDataOnly}},
+                     {},
+                     {},
+                     15};
   std::vector<std::pair<double, const Candidate*>> ranked;
   for (const auto& [candidate, record] : result.records)
     ranked.emplace_back(record.log_costs.empty() || !record.failure.empty() ? INFINITY : base::median(record.log_costs),
@@ -46,14 +46,14 @@ analyze::Table candidates_table(const Tuner& tuner, const SearchResult& result) 
     const bool has_won = result.outcome == Outcome::kGain && *candidate == result.winner;
     table.rows.push_back({tuner.space().describe(*candidate),
                           !is_known              ? Cell()
-                          : objective.is_maximum ? analyze::whole(value)
+                          : objective.is_maximum ? table::whole(value)
                                                  : Cell(value),
                           is_known && !baseline.empty() ? Cell(std::exp(base::median(baseline) - log_cost)) : Cell(),
-                          analyze::whole(record.log_costs.size()),
-                          analyze::text_or_unknown(has_won                  ? "winner"
-                                                   : record.failure.empty() ? ""
-                                                                            : "discarded"),
-                          analyze::text_or_unknown(record.failure)});
+                          table::whole(record.log_costs.size()),
+                          table::text_or_unknown(has_won                  ? "winner"
+                                                 : record.failure.empty() ? ""
+                                                                          : "discarded"),
+                          table::text_or_unknown(record.failure)});
     if (!record.failure.empty())
       table.notes.push_back(fmt::format("Discarded {}: {}.", tuner.space().describe(*candidate), record.failure));
   }
@@ -82,17 +82,17 @@ std::vector<std::string> conclusion(const Tuner& tuner, const SearchResult& resu
     lines.push_back(winner + " led, but there was no time to confirm it.");
   }
   lines.push_back(fmt::format("{} runs of {} candidates took {}.", result.runs, result.records.size(),
-                              analyze::format_time(result.seconds * 1e9)));
+                              table::format_time(result.seconds * 1e9)));
   return lines;
 }
 
 }  // namespace
 
-analyze::Report tune_report(const Tuner& tuner, const SearchResult& result, const analyze::Report* diff,
-                            const SavedPreset& saved) {
+table::Report tune_report(const Tuner& tuner, const SearchResult& result, const table::Report* diff,
+                          const SavedPreset& saved) {
   constexpr std::array kOutcomes = {"gain", "no-gain", "undecided"};
   const bool gained = result.outcome == Outcome::kGain;
-  analyze::Report report;
+  table::Report report;
   report.heading = conclusion(tuner, result);
   if (gained && tuner.checks_fit())
     report.heading.emplace_back("It was measured through llama-bench, and it runs at the command's full context.");
@@ -122,16 +122,16 @@ analyze::Report tune_report(const Tuner& tuner, const SearchResult& result, cons
                     {"speedup", speedup(&base::Interval::value)},
                     {"speedup_low", speedup(&base::Interval::low)},
                     {"speedup_high", speedup(&base::Interval::high)},
-                    {"runs", analyze::whole(result.runs)},
-                    {"spent_ns", analyze::whole(result.seconds * 1e9)},
+                    {"runs", table::whole(result.runs)},
+                    {"spent_ns", table::whole(result.seconds * 1e9)},
                     {"complete", !result.was_cut_short && result.outcome != Outcome::kUndecided},
                     {"command", launch.command},
                     {"variables", launch.variables},
-                    {"preset", analyze::text_or_unknown(saved.path)},
-                    {"private_file", analyze::text_or_unknown(saved.private_path)}};
+                    {"preset", table::text_or_unknown(saved.path)},
+                    {"private_file", table::text_or_unknown(saved.private_path)}};
   report.tables = {candidates_table(tuner, result)};
   report.main_table = "candidates";
-  if (const analyze::Table* rows = diff ? diff->find_table("rows") : nullptr) {
+  if (const table::Table* rows = diff ? diff->find_table("rows") : nullptr) {
     report.findings = diff->findings;
     report.tables.push_back(*rows);
     report.tables.back().notes.emplace_back("A is the baseline and B the winner, in further runs under the recorder.");

@@ -35,7 +35,7 @@ class Tuner {
   // Keeps its progress if it is interrupted.
   SearchResult run();
   // Records the baseline and the winner, and compares them op by op. Throws if it cannot.
-  analyze::Report explain(const SearchResult& result);
+  table::Report explain(const SearchResult& result);
   // Writes it, with its reference output and its private values beside it.
   SavedPreset save_preset(const SearchResult& result, const os::Destination& destination, os::Outputs& outputs);
   void forget_progress() { journal_.remove(); }
@@ -76,7 +76,7 @@ class Tuner {
 };
 
 // `diff` may be null.
-analyze::Report tune_report(const Tuner& tuner, const SearchResult& result, const analyze::Report* diff,
-                            const SavedPreset& saved);
+table::Report tune_report(const Tuner& tuner, const SearchResult& result, const table::Report* diff,
+                          const SavedPreset& saved);
 
 }  // namespace opscope::tune

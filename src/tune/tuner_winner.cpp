@@ -4,13 +4,12 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "analyze/diff/diff.h"
 #include "base/error.h"
 #include "base/whole_file.h"
 #include "flags/files.h"
 #include "flags/gpu_request.h"
 #include "flags/preset_writer.h"
-#include "read/reader.h"
+#include "library/results.h"
 #include "tune/compare/png.h"
 #include "tune/gate/verdict.h"
 #include "tune/tuner.h"
@@ -26,7 +25,7 @@ constexpr double kMostGateMargin = 0.25;
 
 }  // namespace
 
-analyze::Report Tuner::explain(const SearchResult& result) {
+table::Report Tuner::explain(const SearchResult& result) {
   const std::array candidates = {space_.baseline(), result.winner};
   const double pair_seconds = result.records.at(candidates[0]).seconds + result.records.at(candidates[1]).seconds;
   const auto pairs =
@@ -44,14 +43,13 @@ analyze::Report Tuner::explain(const SearchResult& result) {
     if (run.captures.empty())
       throw base::system_failure("under the recorder " +
                                  (run.failures.empty() ? "it left no capture" : run.failures[0].text));
-    analyze::DiffInput& input = sides[side].emplace_back(
-        analyze::DiffInput{space_.describe(candidates[side]), read::read_file(run.captures[0]), {}});
-    input.timeline = analyze::build_timeline(input.trace);
-    if (input.trace.splits.empty()) throw base::system_failure("the recorder saw no graph in this program");
+    analyze::DiffInput& input = sides[side].emplace_back(library::open(run.captures[0]));
+    input.run.name = space_.describe(candidates[side]);
+    if (input.outline.survey.splits == 0) throw base::system_failure("the recorder saw no graph in this program");
   }
   analyze::DiffOptions options;
   options.top = 8;
-  return analyze::make_diff(sides[0], sides[1], options).report;
+  return library::diff(sides[0], sides[1], options).report;
 }
 
 SavedPreset Tuner::save_preset(const SearchResult& result, const os::Destination& destination, os::Outputs& outputs) {

@@ -1,4 +1,4 @@
-add_layer(write opscope_privacy opscope_analyze nlohmann_json::nlohmann_json)
+add_layer(write opscope_os opscope_privacy opscope_analyze nlohmann_json::nlohmann_json)
 
 find_package(ZLIB REQUIRED)
 include(${PROJECT_SOURCE_DIR}/cmake/Viewer.cmake)

@@ -4,17 +4,17 @@
 
 #include <algorithm>
 
-#include "analyze/units.h"
 #include "base/unicode/characters.h"
+#include "table/units.h"
 
 namespace opscope::write {
 namespace {
 
-using analyze::Unit;
+using table::Unit;
 
 }  // namespace
 
-std::string display(const analyze::Cell& cell, Unit unit) {
+std::string display(const table::Cell& cell, Unit unit) {
   if (std::holds_alternative<std::monostate>(cell)) return "";
   if (const auto* text = std::get_if<std::string>(&cell)) return printable(*text);
   const auto* integer = std::get_if<int64_t>(&cell);
@@ -22,17 +22,17 @@ std::string display(const analyze::Cell& cell, Unit unit) {
   const std::string sign = value > 0 ? "+" : "";
   switch (unit) {
     case Unit::kText: return fmt::format("{:.0f}", value);
-    case Unit::kCount: return analyze::format_count(value);
-    case Unit::kTime: return analyze::format_time(value);
-    case Unit::kTimeChange: return sign + analyze::format_time(value);
-    case Unit::kBytes: return analyze::format_bytes(value);
-    case Unit::kFlops: return analyze::format_flops(value);
+    case Unit::kCount: return table::format_count(value);
+    case Unit::kTime: return table::format_time(value);
+    case Unit::kTimeChange: return sign + table::format_time(value);
+    case Unit::kBytes: return table::format_bytes(value);
+    case Unit::kFlops: return table::format_flops(value);
     case Unit::kShare:
-    case Unit::kShareBar: return analyze::format_share(value);
-    case Unit::kChange: return sign + analyze::format_share(value);
-    case Unit::kNumber: return analyze::format_number(value);
+    case Unit::kShareBar: return table::format_share(value);
+    case Unit::kChange: return sign + table::format_share(value);
+    case Unit::kNumber: return table::format_number(value);
     case Unit::kValue:
-      return std::abs(value) >= 1e3 && std::abs(value) < 1e7 ? analyze::format_count(value)
+      return std::abs(value) >= 1e3 && std::abs(value) < 1e7 ? table::format_count(value)
                                                              : fmt::format("{:.4g}", value);
     case Unit::kMilliseconds: return fmt::format("{:.3f}", value / 1e6);
     case Unit::kMicroseconds: return fmt::format("{:.3f}", value / 1e3);
@@ -64,17 +64,17 @@ std::string xml_text(std::string_view text) {
   return safe;
 }
 
-std::vector<size_t> visible_columns(const analyze::Table& table) {
+std::vector<size_t> visible_columns(const table::Table& table) {
   std::vector<size_t> visible;
   for (size_t column = 0; column < table.columns.size(); ++column) {
     const auto is_known = [&](const auto& row) { return !std::holds_alternative<std::monostate>(row[column]); };
-    if (table.columns[column].drop_order != analyze::Column::kDataOnly && std::ranges::any_of(table.rows, is_known))
+    if (table.columns[column].drop_order != table::Column::kDataOnly && std::ranges::any_of(table.rows, is_known))
       visible.push_back(column);
   }
   return visible;
 }
 
-std::string omitted_rows(const analyze::Table& table) {
+std::string omitted_rows(const table::Table& table) {
   if (table.rows.size() <= table.rows_on_screen) return "";
   return fmt::format("… and {} more; --top 0 shows all", table.rows.size() - table.rows_on_screen);
 }

@@ -3,12 +3,12 @@
 
 #include <string_view>
 
-#include "analyze/table.h"
+#include "table/table.h"
 
 namespace opscope::write {
 
 // With its unit. Empty if unknown.
-std::string display(const analyze::Cell& cell, analyze::Unit unit);
+std::string display(const table::Cell& cell, table::Unit unit);
 
 // Bytes that are not UTF-8 become `\xNN`, and so do control characters unless `keep_controls`.
 std::string printable(std::string_view text, bool keep_controls = false);
@@ -17,9 +17,9 @@ std::string printable(std::string_view text, bool keep_controls = false);
 std::string xml_text(std::string_view text);
 
 // The columns worth showing to people: those that are not data only and hold something.
-std::vector<size_t> visible_columns(const analyze::Table& table);
+std::vector<size_t> visible_columns(const table::Table& table);
 
 // `… 12 more rows`, or empty if all are on screen.
-std::string omitted_rows(const analyze::Table& table);
+std::string omitted_rows(const table::Table& table);
 
 }  // namespace opscope::write

@@ -19,7 +19,7 @@ std::string quote(std::string_view raw) {
   return quoted + '"';
 }
 
-std::string field(const analyze::Cell& cell) {
+std::string field(const table::Cell& cell) {
   if (const auto* text = std::get_if<std::string>(&cell)) return quote(*text);
   if (const auto* integer = std::get_if<int64_t>(&cell)) return std::to_string(*integer);
   if (const auto* number = std::get_if<double>(&cell)) return fmt::format("{}", *number);
@@ -28,9 +28,9 @@ std::string field(const analyze::Cell& cell) {
 
 }  // namespace
 
-std::string to_csv(const analyze::Report& report, const Style& /*style*/) {
+std::string to_csv(const table::Report& report, const Style& /*style*/) {
   std::string csv;
-  for (const analyze::Table& table : report.tables) {
+  for (const table::Table& table : report.tables) {
     if (report.main_table.empty() ? table.data_only || table.rows.empty() : table.key != report.main_table) continue;
     if (!csv.empty()) csv += "\n";
     for (size_t i = 0; i < table.columns.size(); ++i) csv += (i ? "," : "") + table.columns[i].key;
@@ -44,7 +44,7 @@ std::string to_csv(const analyze::Report& report, const Style& /*style*/) {
 }
 
 // Its first columns are those that tools for tensor-profiler's file of the same name expect.
-std::string to_roofline_csv(const analyze::Report& report) {
+std::string to_roofline_csv(const table::Report& report) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kColumns = {{
       {"kernel", "name"},
       {"dtype", "type"},
@@ -63,18 +63,18 @@ std::string to_roofline_csv(const analyze::Report& report) {
       {"bound", "bound"},
       {"roof_share", "roof_share"},
   }};
-  const analyze::Table& source = *report.find_table("roofline");
-  analyze::Report renamed;
-  analyze::Table& table = renamed.tables.emplace_back();
+  const table::Table& source = *report.find_table("roofline");
+  table::Report renamed;
+  table::Table& table = renamed.tables.emplace_back();
   renamed.main_table = table.key = source.key;
   table.rows.resize(source.rows.size());
   for (const auto& [key, source_key] : kColumns) {
     table.columns.push_back({std::string(key), ""});
-    const auto column = static_cast<size_t>(std::ranges::find(source.columns, source_key, &analyze::Column::key) -
+    const auto column = static_cast<size_t>(std::ranges::find(source.columns, source_key, &table::Column::key) -
                                             source.columns.begin());
     for (size_t row = 0; row < source.rows.size(); ++row) {
       const bool is_float = source.get<std::string>(source.rows[row], "type").value_or("").find_first_of("fF") <= 1;
-      table.rows[row].push_back(source_key.empty() ? analyze::Cell(is_float ? "float" : "integer")
+      table.rows[row].push_back(source_key.empty() ? table::Cell(is_float ? "float" : "integer")
                                                    : source.rows[row][column]);
     }
   }

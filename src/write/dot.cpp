@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "analyze/units.h"
+#include "table/units.h"
 #include "write/cells.h"
 #include "write/writers.h"
 
@@ -20,9 +20,9 @@ std::string escape_label(std::string_view raw) {
 
 }  // namespace
 
-std::string to_dot(const analyze::Report& report, const Style& /*style*/) {
-  const analyze::Table* declared = report.find_table("nodes");
-  const analyze::Table& table = declared && !declared->rows.empty() ? *declared : *report.find_table("graph");
+std::string to_dot(const table::Report& report, const Style& /*style*/) {
+  const table::Table* declared = report.find_table("nodes");
+  const table::Table& table = declared && !declared->rows.empty() ? *declared : *report.find_table("graph");
   std::string dot = fmt::format(
       "digraph opscope {{\n  label=\"{}\"; labelloc=t; fontname=\"sans-serif\"; ranksep=0.25;\n"
       "  node [shape=box, style=\"rounded,filled\", fontname=\"sans-serif\", fontsize=11];\n",
@@ -35,7 +35,7 @@ std::string to_dot(const analyze::Report& report, const Style& /*style*/) {
     std::string label = escape_label(text("op")) + (repeats > 1 ? fmt::format(" ×{}", repeats) : "");
     label += "\\n" + escape_label(text("weight").empty() ? text("name") : text("weight"));
     if (const auto ns = table.get<int64_t>(row, "total_ns"); ns > 0) {
-      label += fmt::format("\\n{} · {}", analyze::format_time(static_cast<double>(*ns)), analyze::format_share(share));
+      label += fmt::format("\\n{} · {}", table::format_time(static_cast<double>(*ns)), table::format_share(share));
     }
     dot += fmt::format("  {} [label=\"{}\", fillcolor=\"0.07 {:.2f} 1.0\"];\n", text("id"), label,
                        std::clamp(3 * share, 0.0, 0.8));

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analyze/units.h"
+#include "table/units.h"
 #include "write/cells.h"
 #include "write/text_layout.h"
 
@@ -44,11 +44,11 @@ void draw(const FlameNode& node, double x, double y, double whole_ns, std::strin
   const double width = node.total_ns * scale;
   if (width < kNarrowest) return;
   const std::string name = printable(node.name);
-  const std::string time = analyze::format_time(node.total_ns);
+  const std::string time = table::format_time(node.total_ns);
   svg += fmt::format(
       "<g><title>{}\n{} ({}), self {}</title><rect x='{:.2f}' y='{:.0f}' width='{:.2f}' height='{:.0f}' fill='{}' "
       "stroke='white' stroke-width='{:.2f}'/>",
-      xml_text(name), time, analyze::format_share(node.total_ns / whole_ns), analyze::format_time(node.self_ns), x, y,
+      xml_text(name), time, table::format_share(node.total_ns / whole_ns), table::format_time(node.self_ns), x, y,
       width, kRowHeight - 1, colour_of(node.name), std::min(width / 4, 0.6));
   const auto room = static_cast<size_t>(std::max(width - 5, 0.0) / kCharacterWidth);
   const std::string with_time = name + " " + time;

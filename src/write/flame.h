@@ -1,7 +1,7 @@
 // Flame graphs, as a picture and as the folded stacks that other tools draw.
 #pragma once
 
-#include "analyze/flame.h"
+#include "analyze/tables/flame.h"
 
 namespace opscope::write {
 

@@ -10,7 +10,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kSchema = 1;
 
-Json json_of(const analyze::Cell& cell) {
+Json json_of(const table::Cell& cell) {
   return std::visit(
       []<class T>(const T& value) {
         if constexpr (std::is_same_v<T, std::monostate>) {
@@ -27,7 +27,7 @@ Json json_of(const T& value) {
   return Json(value);
 }
 
-Json rows_of(const analyze::Table& table) {
+Json rows_of(const table::Table& table) {
   Json rows = Json::array();
   for (const auto& cells : table.rows) {
     Json& row = rows.emplace_back(Json::object());
@@ -38,13 +38,13 @@ Json rows_of(const analyze::Table& table) {
 
 }  // namespace
 
-std::string to_json(const analyze::Report& report, const Style& /*style*/) {
+std::string to_json(const table::Report& report, const Style& /*style*/) {
   Json summary = Json::object();
-  for (const analyze::Fact& fact : report.summary) {
+  for (const table::Fact& fact : report.summary) {
     summary[fact.key] = std::visit([](const auto& value) { return json_of(value); }, fact.value);
   }
   Json findings = Json::array();
-  for (const analyze::Finding& finding : report.findings) {
+  for (const table::Finding& finding : report.findings) {
     findings.push_back(
         {{"id", finding.id},
          {"text", finding.advice.empty() ? finding.text : finding.text + " " + finding.advice_with_paste()},
@@ -52,10 +52,10 @@ std::string to_json(const analyze::Report& report, const Style& /*style*/) {
          {"advice", finding.advice_with_paste()}});
   }
   Json notes = Json::array();
-  for (const model::Note& note : report.notes) notes.push_back({{"id", note.id}, {"text", note.text}});
+  for (const table::Note& note : report.notes) notes.push_back({{"id", note.id}, {"text", note.text}});
 
   Json document = {{"schema", kSchema}, {"summary", summary}, {"findings", findings}, {"notes", notes}};
-  for (const analyze::Table& table : report.tables) document[table.key] = rows_of(table);
+  for (const table::Table& table : report.tables) document[table.key] = rows_of(table);
   return document.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -17,11 +17,11 @@ std::string attribute(std::string_view raw) {
 
 }  // namespace
 
-std::string to_junit(const analyze::Table& checks, const std::string& suite) {
+std::string to_junit(const table::Table& checks, const std::string& suite) {
   std::string cases;
   int failures = 0;
   int errors = 0;
-  for (const std::vector<analyze::Cell>& row : checks.rows) {
+  for (const std::vector<table::Cell>& row : checks.rows) {
     const auto field = [&](const char* key) { return attribute(checks.get<std::string>(row, key).value_or("")); };
     cases += fmt::format("    <testcase classname=\"{}\" name=\"{}\">\n", attribute(suite), field("name"));
     if (field("result") != "pass") {

@@ -22,7 +22,7 @@ std::string escape(std::string_view raw) {
   return safe;
 }
 
-std::string table_of(const analyze::Table& table) {
+std::string table_of(const table::Table& table) {
   std::string text = fmt::format("\n### {}\n\n", escape(table.title));
   const std::vector<size_t> columns = visible_columns(table);
   const auto add_line = [&](const auto& cell_of) {
@@ -30,7 +30,7 @@ std::string table_of(const analyze::Table& table) {
     text += columns.empty() ? "" : "|\n";
   };
   add_line([&](size_t i) { return escape(table.columns[i].header); });
-  add_line([&](size_t i) { return std::string(table.columns[i].unit == analyze::Unit::kText ? "---" : "--:"); });
+  add_line([&](size_t i) { return std::string(table.columns[i].unit == table::Unit::kText ? "---" : "--:"); });
   for (size_t row = 0; row < std::min(table.rows.size(), table.rows_on_screen); ++row) {
     add_line([&](size_t i) { return escape(display(table.rows[row][i], table.columns[i].unit)); });
   }
@@ -41,18 +41,18 @@ std::string table_of(const analyze::Table& table) {
 
 }  // namespace
 
-std::string to_markdown(const analyze::Report& report, const Style& /*style*/) {
+std::string to_markdown(const table::Report& report, const Style& /*style*/) {
   std::string text;
   for (const std::string& line : report.heading) text += (text.empty() ? "## " : "\n") + escape(line) + "\n";
-  for (const model::Note& note : report.notes) text += "\n> " + escape(note.text) + "\n";
+  for (const table::Note& note : report.notes) text += "\n> " + escape(note.text) + "\n";
   if (!report.findings.empty()) text += "\n### Findings\n\n";
   for (size_t i = 0; i < report.findings.size(); ++i) {
-    const analyze::Finding& finding = report.findings[i];
+    const table::Finding& finding = report.findings[i];
     text += fmt::format("{}. {}{}\n", i + 1, escape(finding.text),
                         finding.advice.empty() ? "" : " **" + escape(finding.advice) + "**");
     if (!finding.paste.empty()) text += "\n        " + printable(finding.paste) + "\n\n";
   }
-  for (const analyze::Table& table : report.tables) {
+  for (const table::Table& table : report.tables) {
     if (!table.data_only && (!table.rows.empty() || table.explains_absence)) text += table_of(table);
   }
   return text;

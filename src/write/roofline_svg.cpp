@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyze/units.h"
+#include "table/units.h"
 #include "write/cells.h"
 #include "write/text_layout.h"
 #include "write/writers.h"
@@ -12,7 +12,7 @@
 namespace opscope::write {
 namespace {
 
-using analyze::Table;
+using table::Table;
 
 constexpr double kWidth = 1120;
 constexpr double kPanelHeight = 480;
@@ -75,10 +75,10 @@ std::map<std::string, Panel> gather(const Table& ops, const Table& roofs) {
     const auto ns = static_cast<double>(ops.get<int64_t>(row, "total_ns").value_or(0));
     const auto share = ops.get<double>(row, "roof_share");
     const std::string reached =
-        share ? fmt::format(" · {} of the {} roof", analyze::format_share(*share), text("bound")) : "";
+        share ? fmt::format(" · {} of the {} roof", table::format_share(*share), text("bound")) : "";
     panels[text("backend") == "BLAS" ? "CPU" : text("backend")].points.push_back(
         {intensity, gflops, ns, text("name"), text("name") + "  " + text("shape"),
-         fmt::format("{} on {} · {}{}", text("phase"), text("backend"), analyze::format_time(ns), reached)});
+         fmt::format("{} on {} · {}{}", text("phase"), text("backend"), table::format_time(ns), reached)});
   }
   for (const auto& row : roofs.rows) {
     const auto panel = panels.find(roofs.get<std::string>(row, "device").value_or(""));
@@ -93,7 +93,7 @@ std::map<std::string, Panel> gather(const Table& ops, const Table& roofs) {
 std::string draw_grid(const Axis& x, const Axis& y) {
   std::string svg;
   const auto label = [](int power) {
-    return power < 0 ? fmt::format("{:.{}f}", std::pow(10, power), -power) : analyze::format_count(std::pow(10, power));
+    return power < 0 ? fmt::format("{:.{}f}", std::pow(10, power), -power) : table::format_count(std::pow(10, power));
   };
   for (int power = x.first; power <= x.last; ++power) {
     const double at = x(std::pow(10, power));
@@ -117,13 +117,13 @@ std::string draw_roofs(const Panel& panel, const Axis& x, const Axis& y) {
   std::string svg = line(x(start), y(start * bandwidth), x(top / bandwidth), y(top), "#222", 2);
   const double degrees = std::atan2(y(top) - y(start * bandwidth), x(top / bandwidth) - x(start)) * 180 / M_PI;
   svg += text_at(
-      12, -6, fmt::format("memory {} GB/s", analyze::format_number(bandwidth)),
+      12, -6, fmt::format("memory {} GB/s", table::format_number(bandwidth)),
       fmt::format("transform='translate({:.1f} {:.1f}) rotate({:.1f})'", x(start), y(start * bandwidth), degrees));
   double last_label_y = 1e9;
   for (const auto& [gflops, name] : panel.arithmetic) {
     svg += line(std::max(x(gflops / bandwidth), kLeft), y(gflops), kRight, y(gflops), "#222", gflops == top ? 2 : 1);
     last_label_y = std::min(y(gflops) + 4, last_label_y - 13);
-    svg += text_at(kRight + 4, last_label_y, name + " " + analyze::format_count(gflops), "font-size='11'");
+    svg += text_at(kRight + 4, last_label_y, name + " " + table::format_count(gflops), "font-size='11'");
   }
   return svg;
 }
@@ -161,7 +161,7 @@ std::string draw_panel(const std::string& backend, const Panel& panel) {
 
 }  // namespace
 
-std::string to_roofline_svg(const analyze::Report& report) {
+std::string to_roofline_svg(const table::Report& report) {
   const std::map<std::string, Panel> panels = gather(*report.find_table("roofline"), *report.find_table("roofs"));
   std::string body = panels.empty() ? text_at(kLeft, kTop, "No op of this capture has a known cost.") : "";
   double height = 0;

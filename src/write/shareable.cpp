@@ -33,7 +33,7 @@ void forget_values(model::Trace& trace) {
     if (input.values) forget_range(*input.values);
   }
   if (found.nodes.empty() && found.weights.empty()) return;
-  std::erase_if(trace.run.notes, [](const model::Note& note) { return note.id == "reveals-text"; });
+  std::erase_if(trace.run.caveats, [](const model::Caveat& note) { return note.id == "reveals-text"; });
   trace.run.add_note(
       "values-left-out",
       "The tensors' ranges are left out, since they reveal the run's text. `opscope report` shows them.");
@@ -66,10 +66,13 @@ void make_shareable(model::Trace& trace, const privacy::Identity& identity) {
     if (device.backend.starts_with("RPC")) device.description = "RPC server";
     device.backend = cleaned_text(device.backend);
   }
-  for (model::Note& note : run.notes) note.text = cleaned_text(note.text);
-  for (model::Warning& warning : trace.imported.warnings) warning.text = cleaned_text(warning.text);
-  for (model::LoggedStage& stage : trace.imported.stages) stage.settings = cleaned_text(stage.settings);
-  for (auto& [name, value] : trace.imported.settings) value = cleaned_text(value);
+  for (model::Caveat& caveat : run.caveats) caveat.text = cleaned_text(caveat.text);
+  for (model::PhaseTotal& phase : trace.phase_totals) phase.settings = cleaned_text(phase.settings);
+  if (run.description) {
+    run.description->title = cleaned_text(run.description->title);
+    run.description->setup = cleaned_text(run.description->setup);
+    for (auto& [name, value] : run.description->settings) value = cleaned_text(value);
+  }
   for (model::Context& context : trace.contexts) context.model = cleaned_text(context.model);
   for (model::SavedFile& file : trace.experiments.files) clean_word(file.path);
   std::set<std::string> track_names;

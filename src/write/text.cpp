@@ -12,7 +12,7 @@
 namespace opscope::write {
 namespace {
 
-using analyze::Unit;
+using table::Unit;
 
 constexpr size_t kIndent = 2;
 constexpr size_t kGap = 2;
@@ -28,7 +28,7 @@ constexpr std::string_view kYellow = "33";
 constexpr std::string_view kCyan = "36";
 
 struct LaidOutColumn {
-  const analyze::Column* column;
+  const table::Column* column;
   size_t index;
   std::vector<std::string> texts;  // the header first
   size_t width = 0;
@@ -53,7 +53,7 @@ void fit(std::vector<LaidOutColumn>& columns, size_t width) {
   while (total_width(columns, comfortable) > width) {
     const auto dispensable =
         std::ranges::max_element(columns, {}, [](const LaidOutColumn& c) { return c.column->drop_order; });
-    if (dispensable->column->drop_order == analyze::Column::kAlways) break;
+    if (dispensable->column->drop_order == table::Column::kAlways) break;
     columns.erase(dispensable);
   }
   if (total_width(columns, kNarrowestText) > width) {
@@ -66,7 +66,7 @@ void fit(std::vector<LaidOutColumn>& columns, size_t width) {
   while (columns.size() > 2 && total_width(columns, width) > width) columns.pop_back();
 }
 
-std::vector<std::string> dropped_headers(const analyze::Table& table, const std::vector<LaidOutColumn>& kept) {
+std::vector<std::string> dropped_headers(const table::Table& table, const std::vector<LaidOutColumn>& kept) {
   std::vector<std::string> headers;
   for (const size_t index : visible_columns(table)) {
     if (std::ranges::count(kept, index, &LaidOutColumn::index) == 0) headers.push_back(table.columns[index].header);
@@ -85,12 +85,12 @@ class Screen {
     }
   }
 
-  void add_notes(const std::vector<model::Note>& notes) {
+  void add_notes(const std::vector<table::Note>& notes) {
     if (!notes.empty()) line("");
-    for (const model::Note& note : notes) prose("! ", note.text, kYellow);
+    for (const table::Note& note : notes) prose("! ", note.text, kYellow);
   }
 
-  void add_findings(const std::vector<analyze::Finding>& findings) {
+  void add_findings(const std::vector<table::Finding>& findings) {
     if (findings.empty()) return;
     title("Findings");
     for (size_t i = 0; i < findings.size(); ++i) {
@@ -100,12 +100,12 @@ class Screen {
     }
   }
 
-  void add_table(const analyze::Table& table) {
+  void add_table(const table::Table& table) {
     title(table.title);
     const size_t rows = std::min(table.rows.size(), table.rows_on_screen);
     std::vector<LaidOutColumn> columns;
     for (const size_t index : visible_columns(table)) {
-      const analyze::Column& column = table.columns[index];
+      const table::Column& column = table.columns[index];
       LaidOutColumn& laid = columns.emplace_back(LaidOutColumn{&column, index, {column.header}});
       for (size_t row = 0; row < rows; ++row) {
         const std::string text = display(table.rows[row][index], column.unit);
@@ -144,7 +144,7 @@ class Screen {
     }
   }
 
-  std::string bar(const analyze::Cell& cell, size_t width) const {
+  std::string bar(const table::Cell& cell, size_t width) const {
     constexpr std::array kEighths = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
     const double* share = std::get_if<double>(&cell);
     const auto eighths =
@@ -156,14 +156,14 @@ class Screen {
   }
 
   // Row 0 is the header.
-  void add_row(const analyze::Table& table, const std::vector<LaidOutColumn>& columns, size_t row) {
+  void add_row(const table::Table& table, const std::vector<LaidOutColumn>& columns, size_t row) {
     std::string text;
     for (const LaidOutColumn& column : columns) {
       const std::string cell = shorten(column.texts[row], column.width);
       const std::string padding(column.width - width_of(cell), ' ');
       text += std::string(text.empty() ? kIndent : kGap, ' ') + (column.is_text() ? cell + padding : padding + cell);
       if (column.bar_width)
-        text += " " + bar(row == 0 ? analyze::Cell() : table.rows[row - 1][column.index], column.bar_width);
+        text += " " + bar(row == 0 ? table::Cell() : table.rows[row - 1][column.index], column.bar_width);
     }
     text.erase(text.find_last_not_of(' ') + 1);
     line(row == 0 ? paint(text, kDim) : text);
@@ -175,12 +175,12 @@ class Screen {
 
 }  // namespace
 
-std::string to_text(const analyze::Report& report, const Style& style) {
+std::string to_text(const table::Report& report, const Style& style) {
   Screen screen(style);
   screen.add_heading(report.heading);
   screen.add_notes(report.notes);
   screen.add_findings(report.findings);
-  for (const analyze::Table& table : report.tables) {
+  for (const table::Table& table : report.tables) {
     if (!table.data_only && (!table.rows.empty() || table.explains_absence)) screen.add_table(table);
   }
   return screen.finish();

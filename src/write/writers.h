@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "analyze/report.h"
+#include "table/report.h"
 
 namespace opscope::write {
 
@@ -13,19 +13,19 @@ struct Style {
   bool unicode = true;
 };
 
-std::string to_text(const analyze::Report& report, const Style& style);
-std::string to_json(const analyze::Report& report, const Style& style);
-std::string to_csv(const analyze::Report& report, const Style& style);
-std::string to_markdown(const analyze::Report& report, const Style& style);
+std::string to_text(const table::Report& report, const Style& style);
+std::string to_json(const table::Report& report, const Style& style);
+std::string to_csv(const table::Report& report, const Style& style);
+std::string to_markdown(const table::Report& report, const Style& style);
 
 // Each of these needs its section in the report.
-std::string to_dot(const analyze::Report& report, const Style& style);
-std::string to_roofline_svg(const analyze::Report& report);
-std::string to_roofline_csv(const analyze::Report& report);
+std::string to_dot(const table::Report& report, const Style& style);
+std::string to_roofline_svg(const table::Report& report);
+std::string to_roofline_csv(const table::Report& report);
 
 struct Format {
   std::string_view name;
-  std::string (*write)(const analyze::Report&, const Style&);
+  std::string (*write)(const table::Report&, const Style&);
 };
 
 inline constexpr std::array kFormats = {Format{"text", to_text}, Format{"json", to_json}, Format{"csv", to_csv},

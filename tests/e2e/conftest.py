@@ -2,6 +2,7 @@ import signal
 
 import pytest
 from experiments import example, small_bundle  # noqa: F401
+from long_runs import long_run, long_runs, served  # noqa: F401
 from pages import chromium, open_tab  # noqa: F401
 
 from support import FIXTURES, driver, record

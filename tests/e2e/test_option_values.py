@@ -7,11 +7,12 @@ from support import OPSCOPE, execute
 
 WITH_VALUES = [name for name, line in LINES.items() if value_options(line.command)]
 HUGE = str(2**64)
+COUNT_FROM_THE_END = ("--from", "--until", "--to")
 
 # By the name that the help gives the value.
 BAD_VALUES = {
     "N": [HUGE, "-1", "1e30", "3x"],
-    "TIME": [f"{HUGE}s", "9999999h", "1e999", "-1s", "nan", "3x"],
+    "TIME": [f"{HUGE}s", "9999999h", "-9999999h", "1e999", "-1s", "nan", "3x"],
     "PERCENT": ["1e999%", "-1%", "nan", "3x"],
     "NAME=AMOUNT": ["wall=1e999s", "peak_memory=1e999GiB", "wall=nan", "wall=3x", "wall=", "=1"],
     "ERROR=N": ["mae=1e999", "mae=nan", "mae=3x", "mae=", "mea=1"],
@@ -56,7 +57,8 @@ def test_a_number_that_overflows_or_a_misspelt_choice_is_an_error(bench, name):
         # A program may mark phases of its own, so --phase has a test of its own.
         misspelt = [option.choices[0] + "x"] if option.choices and option.name != "--phase" else []
         for value in BAD_VALUES.get(option.value, misspelt):
-            faults += bench.faults_of_refusal(line.given(option.name, value))
+            if value != "-1s" or option.name not in COUNT_FROM_THE_END:
+                faults += bench.faults_of_refusal(line.given(option.name, value))
     assert_none(faults)
 
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "analyze/command_line.h"
-#include "analyze/names.h"
+#include "analyze/naming/command_line.h"
+#include "analyze/naming/names.h"
 #include "analyze/tables/remainders.h"
 #include "base/statistics.h"
 #include "property.h"

@@ -8,6 +8,7 @@
 #include "bundle/selector.h"
 #include "bundle/values.h"
 #include "launch/recording.h"
+#include "os/files.h"
 #include "os/output_file.h"
 #include "property.h"
 #include "tensor/raw_values.h"
@@ -83,7 +84,7 @@ TEST(Selectors, TakeOneStretch) {
 TEST(Checksums, AreThePublishedOnes) { EXPECT_EQ(checksum_of("foobar"), "85944171f73967e8"); }
 
 TEST(Manifests, AreWrittenAsTheyWereReadOrElseRefused) {
-  const launch::TemporaryDirectory folder;
+  const os::TemporaryDirectory folder;
   std::filesystem::copy(OPSCOPE_FIXTURES "/version-1.bundle", folder.path(), std::filesystem::copy_options::recursive);
   const std::string path = folder.path() + "/" + kManifestName;
   const auto rewritten = [&](const std::string& text) {

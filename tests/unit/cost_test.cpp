@@ -1,12 +1,12 @@
 #include <gmock/gmock.h>
 
+#include <random>
+
 #include "analyze/diff/matching.h"
-#include "analyze/roofs.h"
+#include "analyze/profile/roofs.h"
 #include "base/statistics.h"
 #include "property.h"
 #include "trace_builder.h"
-
-#include <random>
 
 namespace opscope::analyze {
 namespace {

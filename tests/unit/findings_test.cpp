@@ -1,8 +1,7 @@
 // Each rule on a synthetic run that has its fault, and none on runs that have no fault.
-#include "analyze/findings/findings.h"
-
 #include <gmock/gmock.h>
 
+#include "analyze/findings/findings.h"
 #include "trace_builder.h"
 
 namespace opscope::analyze {
@@ -101,39 +100,38 @@ TEST_F(Findings, UnevenThreads) {
 
 // Each product takes eight times as long as its roof allows, which alone would be blamed on its kernel.
 struct SharedCores : Findings {
-  void run(uint32_t threads, int64_t cpu_ms, int64_t preemptions, int64_t pause_ms = 0, int64_t product_ms = 4) {
+  void run_with(uint32_t threads, int64_t cpu_ms, int64_t preemptions, int64_t pause_ms = 0, int64_t product_ms = 4) {
     decode([&](int) {
       split("CPU", each(on_cpu, product_ms * kMs), threads);
       pause(pause_ms * kMs);
     });
-    trace.run.processes[0].usage = {{0},
-                                    {.time_ns = trace.run.wall_ns, .cpu_ns = cpu_ms * kMs, .preemptions = preemptions}};
+    trace.usage = {{0}, {.time_ns = trace.run.wall_ns, .cpu_ns = cpu_ms * kMs, .preemptions = preemptions}};
   }
 };
 
 TEST_F(SharedCores, ARivalOnTheOnlyCoreIsNotTheKernelsFault) {
-  run(1, 800, 200);
+  run_with(1, 800, 200);
   EXPECT_THAT(only("busy-cores"), testing::AllOf(HasSubstr("got 25.0% of the CPU time"), HasSubstr("taskset")));
 }
 
 TEST_F(SharedCores, ARivalOnOneOfFourCoresLeavesThree) {
-  run(4, 9'920, 900);
+  run_with(4, 9'920, 900);
   EXPECT_THAT(only("busy-cores"), HasSubstr("try -t 3."));
 }
 
 TEST_F(SharedCores, KernelsThatAreSlowInTheirOwnTimeAreStillNamed) {
-  run(1, 8'000, 2'000, 0, 20);
+  run_with(1, 8'000, 2'000, 0, 20);
   EXPECT_THAT(find_findings(profile()), testing::UnorderedElementsAre(testing::Field(&Finding::id, "busy-cores"),
                                                                       testing::Field(&Finding::id, "below-roof")));
 }
 
 TEST_F(SharedCores, ThreadsThatSleepOfTheirOwnAccordHaveNoRival) {
-  run(2, 3'200, 20);
+  run_with(2, 3'200, 20);
   only("below-roof");
 }
 
 TEST_F(SharedCores, TimeBetweenGraphsWantsNoCore) {
-  run(1, 3'200, 900, 100);
+  run_with(1, 3'200, 900, 100);
   only("below-roof");
 }
 
@@ -145,7 +143,7 @@ TEST_F(Findings, AttentionAtDepth) {
 TEST_F(Findings, AModelLargerThanMemory) {
   trace.run.memory_bytes = 50'000'000;
   decode([&](int) { split("CPU", each(on_cpu, 5 * kMs)); });
-  trace.run.processes[0].usage = {{0}, {trace.run.wall_ns, 0, 0, 9'000}};
+  trace.usage = {{0}, {trace.run.wall_ns, 0, 0, 9'000}};
   EXPECT_THAT(only("page-faults"), HasSubstr("smaller quantisation"));
 }
 

@@ -63,7 +63,8 @@ TEST(Import, ATraceCutAnywhereGivesItsWholeRecords) {
       text += *rc::gen::element<std::string>(",", ",\n", " ,\r\n  ");
     }
     const size_t cut = *rc::gen::inRange(ends[0], text.size());
-    const model::Trace trace = read_bytes({reinterpret_cast<const uint8_t*>(text.data()), cut});
+    const auto whole_run = read_bytes({reinterpret_cast<const uint8_t*>(text.data()), cut});
+    const model::Trace& trace = *whole_run;
     RC_ASSERT(std::ssize(trace.ops) == std::ranges::upper_bound(ends, cut) - ends.begin());
     RC_ASSERT(!trace.run.why_incomplete.empty() && trace.run.lost.empty());
   });

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "property.h"
-#include "read/capture/overlap.h"
-#include "read/capture/stamp_times.h"
+#include "read/capture/device/overlap.h"
+#include "read/capture/device/stamp_times.h"
 #include "record/device/timestamp_scale.h"
 
 namespace opscope {

@@ -1,5 +1,3 @@
-#include "read/reader.h"
-
 #include <gmock/gmock.h>
 
 #include <cmath>
@@ -9,9 +7,10 @@
 
 #include "analyze/report.h"
 #include "capture/chunk.h"
-#include "read/capture/device_clock.h"
-#include "read/capture/fusion.h"
-#include "read/capture/recording.h"
+#include "read/capture/device/device_clock.h"
+#include "read/capture/events/fusion.h"
+#include "read/capture/stream/recording.h"
+#include "read/reader.h"
 #include "trace_builder.h"
 #include "write/writers.h"
 
@@ -89,7 +88,7 @@ std::vector<Buffer> chunks_of(const std::filesystem::path& path) {
   const Buffer file(std::istreambuf_iterator<char>(stream), {});
   std::vector<Buffer> chunks;
   capture::ChunkScanner scanner(file);
-  while (auto records = scanner.next()) chunks.push_back(std::move(*records));
+  while (auto records = scanner.next()) chunks.emplace_back(records->begin(), records->end());
   return chunks;
 }
 
@@ -110,10 +109,12 @@ TEST(CaptureReader, SurvivesRecordsThatLie) {
         for (size_t hits = random() % (2 + chunk.size() / 4'000); hits > 0; --hits)
           chunk[random() % chunk.size()] = static_cast<uint8_t>(random());
       }
-      const model::Trace trace = read_bytes(reframe(chunks));
-      const analyze::Timeline timeline = analyze::build_timeline(trace);
+      const Buffer file = reframe(chunks);
+      // Every other time in the smallest pieces that it can be cut into.
+      const analyze::FilteredRun run{"",
+                                     open_bytes(file, round % 2 == 0 ? ReadOptions() : ReadOptions{.piece_bytes = 1})};
       options.by = std::array{"op", "layer", "kernel", "thread", "shape", "phase"}[static_cast<size_t>(round % 6)];
-      const analyze::Report report = analyze::make_report(analyze::Profile(trace, timeline, {}), options);
+      const table::Report report = analyze::make_report(run.sum_up(analyze::wanted_for(options)), options);
       for (const write::Format& format : write::kFormats) reports += format.write(report, {}).empty() ? 0 : 1;
     }
   }

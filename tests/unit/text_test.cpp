@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
-#include "analyze/units.h"
-#include "cli/values.h"
+#include "cli/options/values.h"
 #include "model/roof.h"
 #include "property.h"
+#include "table/units.h"
 #include "write/cells.h"
 #include "write/text_layout.h"
 #include "write/writers.h"
@@ -12,12 +12,12 @@ namespace opscope {
 namespace {
 
 TEST(Units, KeepThreeFiguresAcrossEachStep) {
-  EXPECT_EQ(analyze::format_time(999), "999 ns");
-  EXPECT_EQ(analyze::format_time(999.7), "1.00 µs");
-  EXPECT_EQ(analyze::format_time(9'996'000), "10.0 ms");
-  EXPECT_EQ(analyze::format_time(-12'340), "-12.3 µs");
-  EXPECT_EQ(analyze::format_bytes(3 << 19), "1.50 MiB");
-  EXPECT_EQ(analyze::format_count(-1'234'567), "-1,234,567");
+  EXPECT_EQ(table::format_time(999), "999 ns");
+  EXPECT_EQ(table::format_time(999.7), "1.00 µs");
+  EXPECT_EQ(table::format_time(9'996'000), "10.0 ms");
+  EXPECT_EQ(table::format_time(-12'340), "-12.3 µs");
+  EXPECT_EQ(table::format_bytes(3 << 19), "1.50 MiB");
+  EXPECT_EQ(table::format_count(-1'234'567), "-1,234,567");
 }
 
 TEST(Values, TimesNeedASensibleFormAndUnit) {
@@ -44,10 +44,10 @@ TEST(Printable, EscapesWhatATerminalWouldObey) {
 }
 
 TEST(Text, NoLineIsWiderThanTheScreen) {
-  using analyze::Unit;
+  using table::Unit;
   expect_for_all([](const std::string& prose, const std::vector<std::pair<std::string, int32_t>>& rows) {
     const auto width = *rc::gen::inRange<size_t>(40, 200);
-    analyze::Report report{
+    table::Report report{
         {prose, prose}, {}, {{"id", prose}}, {{"id", prose, prose}}, {{"key", prose, {}, {}, {prose}}}, ""};
     report.tables[0].columns = {
         {"a", "name"}, {"b", "total", Unit::kTime}, {"c", "share", Unit::kShareBar}, {"d", "more", Unit::kText, 1}};

@@ -1,6 +1,6 @@
-#include "trace_builder.h"
-
 #include <algorithm>
+
+#include "trace_builder.h"
 
 namespace opscope {
 
@@ -94,11 +94,6 @@ void TraceBuilder::copy(model::Direction direction, std::string_view tensor, int
 
 void TraceBuilder::task(std::string_view name, int64_t duration_ns) {
   add_span(SpanKind::kTask, static_cast<size_t>(trace.strings.intern(name)), duration_ns);
-}
-
-const analyze::Profile& TraceBuilder::profile(analyze::Filter filter) {
-  timeline_ = analyze::build_timeline(trace);
-  return profile_.emplace(trace, timeline_, std::move(filter));
 }
 
 }  // namespace opscope

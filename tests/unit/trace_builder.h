@@ -1,7 +1,7 @@
 // Builds synthetic traces for tests of the analyses.
 #pragma once
 
-#include "analyze/profile.h"
+#include "analyze/summing/filtered_run.h"
 
 namespace opscope {
 
@@ -30,17 +30,21 @@ class TraceBuilder {
   void task(std::string_view name, int64_t duration_ns);
   void pause(int64_t duration_ns) { now_ns_ += duration_ns; }
 
+  analyze::FilteredRun run() const { return {"synthetic", model::source_of(owned_trace_)}; }
   // Valid until the builder changes.
-  const analyze::Profile& profile(analyze::Filter filter = {});
+  const analyze::Profile& profile() { return profile_.emplace(run().sum_up()); }
 
-  model::Trace trace;
+ private:
+  std::shared_ptr<model::Trace> owned_trace_ = std::make_shared<model::Trace>();
+
+ public:
+  model::Trace& trace = *owned_trace_;
 
  private:
   uint32_t add_span(model::SpanKind kind, size_t subject, int64_t duration_ns);
 
   int64_t now_ns_ = 0;
   uint32_t graph_span_ = model::kNone;
-  analyze::Timeline timeline_;
   std::optional<analyze::Profile> profile_;
 };
 

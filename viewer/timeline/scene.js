@@ -54,10 +54,10 @@ export class Scene {
     this.height = largest(this.rows, (row) => row.top + row.height) + RULER_HEIGHT + 10;
     /** @type {Stretch} */
     this.whole = [
-      -largest(lanes, (lane) => -lane.starts[0]),
+      run.report.summary.from_ns ?? -largest(lanes, (lane) => -lane.starts[0]),
       Math.max(
         largest(lanes, (lane) => lane.ends[lane.ends.length - 1]),
-        run.report.summary.wall_ns,
+        run.report.summary.until_ns ?? run.report.summary.wall_ns,
         SHORTEST_VIEW_NS,
       ),
     ];

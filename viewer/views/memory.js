@@ -16,12 +16,15 @@ const [LEFT, TOP, BOTTOM, HEIGHT] = [66, 10, 190, 214];
 /** @param {Run} run @param {Record<string, any>[]} levels @param {Role[]} roles @param {number} width */
 function chart(run, levels, roles, width) {
   const times = levels.map((level) => level.time_ns);
-  const end = Math.max(run.report.summary.wall_ns, times[times.length - 1], 1);
+  const { summary } = run.report;
+  const start = summary.from_ns ?? 0;
+  const end = Math.max(summary.until_ns ?? summary.wall_ns, times[times.length - 1], start + 1);
+  const length = end - start;
   const peak = Math.max(
     largest(levels, (level) => level.total_bytes),
     1,
   );
-  const [x, y] = [linear(0, end, LEFT, width - 16), linear(0, peak * 1.05, BOTTOM, TOP)];
+  const [x, y] = [linear(start, end, LEFT, width - 16), linear(0, peak * 1.05, BOTTOM, TOP)];
   // From the top of the stack down, each drawn over the one before.
   const areas = roles
     .map((role, i) => {
@@ -32,11 +35,11 @@ function chart(run, levels, roles, width) {
     })
     .reverse();
   const unit = 1024 ** Math.floor(Math.log(peak) / Math.log(1024));
-  const step = roundStep(end / Math.max(width / 110, 2));
+  const step = roundStep(length / Math.max(width / 110, 2));
   const range = state.stretch('range');
   const cursor = svg('rect', { fill: 'var(--text)', y: TOP, height: BOTTOM - TOP, width: 0 });
   /** @param {MouseEvent} event */
-  const timeAt = (event) => linear(LEFT, width - 16, 0, end)(event.clientX - figure.getBoundingClientRect().left);
+  const timeAt = (event) => linear(LEFT, width - 16, start, end)(event.clientX - figure.getBoundingClientRect().left);
   /** @type {SVGElement} */
   const figure = svg(
     'svg',
@@ -61,7 +64,10 @@ function chart(run, levels, roles, width) {
         hideTip();
       },
       onclick: (/** @type {MouseEvent} */ event) =>
-        state.set({ view: 'timeline', time: state.stretchText([timeAt(event) - end / 40, timeAt(event) + end / 40]) }),
+        state.set({
+          view: 'timeline',
+          time: state.stretchText([timeAt(event) - length / 40, timeAt(event) + length / 40]),
+        }),
     },
     yAxis(
       multiples(0, peak * 1.05, unit * roundStep(peak / unit / 5)).map((bytes) => [
@@ -72,7 +78,7 @@ function chart(run, levels, roles, width) {
       width - 16,
     ),
     xAxis(
-      multiples(0, end, step).map((ns) => [x(ns), format.moment(ns, step, end)]),
+      multiples(start, end, step).map((ns) => [x(ns), format.moment(ns, step, end)]),
       BOTTOM,
       BOTTOM,
     ),

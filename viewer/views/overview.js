@@ -27,6 +27,8 @@ function tiles(run) {
     rated.map((row) =>
       tile(run.stageOf(row.name, row.context)?.name ?? row.name, format.number(row.tokens_per_second), 'tokens/s'),
     ),
+    summary.until_ns > 0 &&
+      tile('window', format.time(summary.until_ns - summary.from_ns), `from ${format.time(summary.from_ns)}`),
     summary.wall_ns > 0 &&
       tile(
         'wall time',

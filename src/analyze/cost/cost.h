@@ -1,7 +1,7 @@
 // What an op must compute and move, from its shapes, types and parameters.
 #pragma once
 
-#include "model/trace.h"
+#include "model/catalog.h"
 
 namespace opscope::analyze {
 
@@ -13,6 +13,10 @@ struct Cost {
 
   double bytes() const { return bytes_read + bytes_written; }
   Cost times(double n) const { return {flops * n, bytes_read * n, bytes_written * n, weight_bytes * n}; }
+  // Of a batch that is this many times as large, and reads the same weights.
+  Cost enlarged(double n) const {
+    return {flops * n, bytes_read + (bytes_read - weight_bytes) * (n - 1), bytes_written * n, weight_bytes};
+  }
   void add(const Cost& other) {
     flops += other.flops;
     bytes_read += other.bytes_read;
@@ -23,8 +27,8 @@ struct Cost {
 
 // Of one run. Nothing if the group has an op that the model does not know. `experts` is how many a mixture used, or 0
 // to assume as many as its tokens could have chosen.
-std::optional<Cost> cost_of(const model::Trace& trace, const model::OpGroup& group, double experts);
+std::optional<Cost> cost_of(const model::Catalog& catalog, const model::OpGroup& group, double experts);
 
-bool is_weight(const model::Trace& trace, const model::Graph& graph, const model::Tensor& tensor);
+bool is_weight(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& tensor);
 
 }  // namespace opscope::analyze

@@ -207,12 +207,12 @@ const std::unordered_map<std::string_view, Rule> kRules = {
 
 }  // namespace
 
-std::optional<NodeCost> node_cost(const model::Trace& trace, const model::Graph& graph, const model::Tensor& node,
+std::optional<NodeCost> node_cost(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& node,
                                   double experts) {
   if (node.shape_unknown) return std::nullopt;
   if (!node.does_work()) return NodeCost{};
-  auto rule = kRules.find(trace.strings[node.op]);
-  if (rule == kRules.end()) rule = kRules.find(trace.strings[node.op_class]);
+  auto rule = kRules.find(catalog.strings[node.op]);
+  if (rule == kRules.end()) rule = kRules.find(catalog.strings[node.op_class]);
   if (rule == kRules.end()) return std::nullopt;
   Op op;
   op.graph = &graph;
@@ -228,7 +228,7 @@ std::optional<NodeCost> node_cost(const model::Trace& trace, const model::Graph&
     knows_types = knows_types && op.in(slot).block_bytes > 0;
   }
   rule->second.apply(op);
-  if (trace.imported && !knows_types) op.bytes_written = NAN;
+  if (!knows_types) op.bytes_written = NAN;
   return static_cast<NodeCost>(op);
 }
 

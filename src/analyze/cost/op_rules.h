@@ -1,7 +1,7 @@
 // The cost of each ggml op on its own.
 #pragma once
 
-#include "model/trace.h"
+#include "model/catalog.h"
 
 namespace opscope::analyze {
 
@@ -12,7 +12,7 @@ struct NodeCost {
 };
 
 // Nothing for an op that has no rule, or that lacks a source which its rule needs.
-std::optional<NodeCost> node_cost(const model::Trace& trace, const model::Graph& graph, const model::Tensor& node,
+std::optional<NodeCost> node_cost(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& node,
                                   double experts);
 
 }  // namespace opscope::analyze

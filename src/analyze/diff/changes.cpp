@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analyze/notes.h"
 #include "analyze/tables/tables.h"
 #include "base/statistics.h"
 
@@ -15,15 +16,9 @@ constexpr double kAssumedLoneStepNoise = 0.1;
 constexpr double kAssumedDegreesOfFreedom = 30;
 constexpr double kLeastStandingOut = 0.04;
 
-double noise_of_one_run(const Timeline& timeline, const Stage& stage) {
-  std::vector<double> per_token_ns;
-  for (const uint32_t index : stage.steps) {
-    const Step& step = timeline.steps[index];
-    per_token_ns.push_back(static_cast<double>(step.duration_ns()) /
-                           static_cast<double>(std::max<int64_t>(step.tokens.value_or(1), 1)));
-  }
-  if (per_token_ns.size() < 2) return kAssumedLoneStepNoise;
-  const base::Estimate own = base::estimate_mean(per_token_ns);
+double noise_of_one_run(const Stage& stage) {
+  if (stage.steps.count() < 2) return kAssumedLoneStepNoise;
+  const base::Estimate own = stage.steps.ns_per_token.estimate();
   return std::hypot(kAssumedRunNoise, std::sqrt(own.variance) / std::max(own.value, 1.0));
 }
 
@@ -72,7 +67,7 @@ void add_run(const Profile& profile, const Stage& stage, Measures measures, Samp
   double rows_ns = 0;
   for (const auto& [label, measure] : sample.runs.emplace_back(std::move(measures))) rows_ns += measure.ns_per_token;
   sample.totals_ns.push_back(profile.filter.picks_rows() ? rows_ns : stage.rows_ns / std::max(stage.units(), 1.0));
-  sample.relative_noise = noise_of_one_run(profile.timeline, stage);
+  sample.relative_noise = noise_of_one_run(stage);
 }
 
 std::set<Label> labels_of(const Sample& sample) {
@@ -90,24 +85,28 @@ base::Estimate Sample::estimate(const std::vector<double>& values) const {
   return {values[0], std::pow(values[0] * relative_noise, 2), kAssumedDegreesOfFreedom};
 }
 
-std::vector<Sample> take_samples(const DiffSide& side, size_t first_capture, const std::vector<Pairing>& pairings,
-                                 const DiffOptions& options) {
-  std::vector<Sample> samples(pairings.size());
-  for (size_t run = 0; run < side.size() && !pairings.empty(); ++run) {
-    Filter filter = options.filter;
-    for (const Pairing& pairing : pairings) filter.stages.insert(pairing.stages[first_capture + run]);
-    const Profile profile(side[run].trace, side[run].timeline, std::move(filter));
-    std::vector<Measures> measures = measure_stages(profile, options.by);
+SideSamples take_samples(const DiffSide& side, size_t first_capture, const std::vector<Pairing>& pairings,
+                         const std::vector<std::string>& keys) {
+  SideSamples samples;
+  for (size_t run = 0; run < side.size(); ++run) {
+    FilteredRun paired = side[run].run;
+    for (const Pairing& pairing : pairings) paired.filter.stages.insert(pairing.stages[first_capture + run]);
+    const Profile profile = paired.sum_up();
+    std::ranges::move(notes_on_run(profile), std::back_inserter(samples.notes));
     std::map<StageKey, size_t> index_of;
     for (size_t i = 0; i < profile.stages.size(); ++i)
-      index_of[{profile.timeline.number_of(profile.stages[i].context), profile.stages[i].phase}] = i;
-    for (size_t i = 0; i < pairings.size(); ++i) {
-      // The depths that all runs have in common may lie between two steps of this one.
-      const auto found = index_of.find(pairings[i].stages[first_capture + run].first);
-      if (found == index_of.end()) {
-        add_run(profile, {}, {}, samples[i]);
-      } else {
-        add_run(profile, profile.stages[found->second], std::move(measures[found->second]), samples[i]);
+      index_of[{profile.number_of(profile.stages[i].context), profile.stages[i].phase}] = i;
+    for (const std::string& key : keys) {
+      std::vector<Measures> measures = measure_stages(profile, key);
+      std::vector<Sample>& of_key = samples.by_key.try_emplace(key, pairings.size()).first->second;
+      for (size_t i = 0; i < pairings.size(); ++i) {
+        // The depths that all runs have in common may lie between two steps of this one.
+        const auto found = index_of.find(pairings[i].stages[first_capture + run].first);
+        if (found == index_of.end()) {
+          add_run(profile, {}, {}, of_key[i]);
+        } else {
+          add_run(profile, profile.stages[found->second], std::move(measures[found->second]), of_key[i]);
+        }
       }
     }
   }

@@ -22,9 +22,15 @@ struct Sample {
   base::Estimate estimate(const std::vector<double>& values) const;
 };
 
-// One for each pairing. In a pairing's list of stages, this side's captures start at `first_capture`.
-std::vector<Sample> take_samples(const DiffSide& side, size_t first_capture, const std::vector<Pairing>& pairings,
-                                 const DiffOptions& options);
+// What one side's ops say.
+struct SideSamples {
+  std::map<std::string, std::vector<Sample>> by_key;  // one for each pairing
+  std::vector<Note> notes;                            // on its runs
+};
+
+// In a pairing's list of stages, this side's captures start at `first_capture`.
+SideSamples take_samples(const DiffSide& side, size_t first_capture, const std::vector<Pairing>& pairings,
+                         const std::vector<std::string>& keys);
 
 struct Change {
   std::string name;

@@ -5,16 +5,17 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyze/declared/sums.h"
 #include "analyze/diff/changes.h"
 #include "analyze/diff/pairing.h"
 #include "analyze/diff/totals.h"
 #include "analyze/experiments/experiments.h"
-#include "analyze/summary.h"
+#include "analyze/notes.h"
+#include "analyze/profile/has.h"
+#include "analyze/tables/grouping.h"
 #include "analyze/tables/tables.h"
-#include "analyze/units.h"
 #include "base/error.h"
 #include "base/statistics.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 namespace {
@@ -74,23 +75,22 @@ std::optional<Finding> sum_up(const Change& phase, const std::vector<Change>& ro
       "", std::llround(std::abs(total.value))};
 }
 
-void describe_side(const char* letter, const DiffSide& side, Report& report) {
+void describe_side(const char* letter, const DiffSide& side, std::vector<Note> notes, Report& report) {
   const std::string more = side.size() > 1 ? fmt::format(" ({} runs)", side.size()) : "";
-  report.heading.push_back(fmt::format("{}: {}{}", letter, side.front().name, more));
+  report.heading.push_back(fmt::format("{}: {}{}", letter, side.front().run.name, more));
   for (const DiffInput& input : side) {
-    for (const model::Note& note : notes_on(input.trace)) {
-      const std::string text = fmt::format("{}: {}", letter, note.text);
-      if (std::ranges::count(report.notes, text, &model::Note::text) == 0) report.notes.push_back({note.id, text});
-    }
-    for (const model::Warning& warning : input.trace.imported.warnings)
-      report.notes.push_back({warning.id, fmt::format("{}: {}", letter, warning.text)});
+    for (const model::Caveat& warning : input.outline.catalog.run.caveats_of(model::Caveat::Kind::kWarning))
+      notes.push_back({warning.id, warning.text});
+  }
+  for (const Note& note : notes) {
+    const std::string text = fmt::format("{}: {}", letter, note.text);
+    if (std::ranges::count(report.notes, text, &Note::text) == 0) report.notes.push_back({note.id, text});
   }
 }
 
-std::string unit_of(const DiffInput& input) {
-  if (is_declared_only(input.trace)) return "graph";
-  const auto counts_tokens = [](const Step& step) { return step.tokens.has_value(); };
-  return has_only_totals(input) || std::ranges::any_of(input.timeline.steps, counts_tokens) ? "token" : "step";
+std::string unit_of(const Profile& profile) {
+  if (has::only_runtime_events(profile)) return "graph";
+  return !has::steps(profile) || profile.survey.has_tokens ? "token" : "step";
 }
 
 void judge(const Change& total, const DiffOptions& options, Diff& diff) {
@@ -101,127 +101,206 @@ void judge(const Change& total, const DiffOptions& options, Diff& diff) {
       {"threshold", fmt::format("Failed: {} is more than {} slower.", total.name, format_share(*options.fail_above))});
 }
 
-// For files with no steps, the rows are totals and belong to no one phase.
-void add_totals(const TotalChanges& changes, const DiffOptions& options, Table& phases, Table& rows, Diff& diff) {
-  phases.title = "Time by phase";
-  phases.columns[1] = {"per", "per"};
-  rows.title = fmt::format("Changes in total time by {}, largest first", options.by);
-  double whole_ns = 0;
-  for (const Change& row : changes.rows) whole_ns += row.a.value;
-  for (const Change& row : changes.rows) {
-    rows.rows.push_back(Cells{{}, {}, row.name} + change_cells(row) +
-                        Cells{ratio(row.interval().value, whole_ns), {}, text_or_unknown(row.detail)});
-  }
-  for (const Change& phase : changes.phases) {
-    phases.rows.push_back(Cells{phase.name, phase.detail, {}} + change_cells(phase));
-    if (const auto found = sum_up(phase, phase.detail == "file" ? changes.rows : std::vector<Change>(), phase.detail))
-      diff.report.findings.push_back(*found);
-    judge(phase, options, diff);
-  }
-  diff.report.notes.insert(diff.report.notes.end(), changes.notes.begin(), changes.notes.end());
+// Both tables of a diff, still without rows.
+struct DiffTables {
+  Table phases;
+  Table rows;
+};
+
+DiffTables empty_tables(const std::string& unit, const std::string& key) {
+  constexpr size_t kRowsOnScreen = 14;
+  return {{"phases",
+           "Time per " + unit,
+           Columns{{"name", "phase"}, {"test", "test"}, {"depth", "depth", Unit::kText, 4}} + change_columns(),
+           {},
+           {}},
+          {"rows",
+           fmt::format("Changes per {} by {}, largest first", unit, key),
+           Columns{{"phase", "phase"}, {"test", "test"}, {"name", key}} + change_columns() +
+               Columns{{"contribution", "", Unit::kChange, Column::kDataOnly},
+                       {"against_rest", "vs rest", Unit::kChange, 3},
+                       {"detail", "A → B", Unit::kText, key == "kernel" || key == "shape" ? 1 : 4}},
+           {},
+           {},
+           kRowsOnScreen}};
 }
 
-// Times mean little in such runs, so only their values are compared.
-void compare_values(const DiffSide& a, const DiffSide& b, const DiffOptions& options, Report& report) {
-  if (a.size() + b.size() > 2 || options.fail_above)
-    throw base::usage_error(
-        "captures with --numerics are compared by their values: give one a side, and no --fail-above");
-  Report values = divergence_report(a[0].trace, b[0].trace, options);
-  values.heading.insert(values.heading.begin(), report.heading.begin(), report.heading.end());
-  std::erase_if(report.notes, [](const model::Note& note) { return note.id == "experiment"; });
-  values.notes.insert(values.notes.begin(), report.notes.begin(), report.notes.end());
-  values.tables.push_back(setup_differences(a[0], b[0]));
-  report = std::move(values);
-  if (options.top) keep_top(report, *options.top);
-}
+class Differ {
+ public:
+  Differ(const DiffSide& a, const DiffSide& b, const DiffOptions& options) : sides_{&a, &b}, options_(options) {
+    for (const DiffSide* side : sides_) {
+      for (const DiffInput& input : *side) inputs_.push_back(&input);
+    }
+  }
 
-}  // namespace
+  std::vector<Diff> run() const {
+    const auto has_values = [](const DiffSide* side) {
+      return side->front().outline.catalog.run.experiments.contains("numerics");
+    };
+    if (std::ranges::all_of(sides_, has_values)) return std::vector(options_.keys.size(), by_values());
+    const auto has_steps = [](const DiffInput* input) { return has::steps(input->outline); };
+    std::vector<Diff> diffs = std::ranges::all_of(inputs_, has_steps) ? by_steps() : by_totals();
+    for (Diff& diff : diffs) {
+      std::ranges::stable_sort(diff.report.findings, std::greater(), &Finding::cost_ns);
+      add_summary_and_setup(diff);
+    }
+    return diffs;
+  }
 
-Diff make_diff(const DiffSide& a, const DiffSide& b, const DiffOptions& options) {
-  Diff diff;
-  Report& report = diff.report;
-  report.heading = {"opscope diff"};
-  describe_side("A", a, report);
-  describe_side("B", b, report);
-  if (a[0].trace.run.experiments.contains("numerics") && b[0].trace.run.experiments.contains("numerics")) {
-    compare_values(a, b, options, report);
-    return diff;
+ private:
+  using NotesOfSides = std::array<std::vector<Note>, 2>;
+
+  Report heading_with(const NotesOfSides& notes) const {
+    Report report;
+    report.heading = {"opscope diff"};
+    describe_side("A", *sides_[0], notes[0], report);
+    describe_side("B", *sides_[1], notes[1], report);
+    return report;
   }
-  std::vector<const DiffInput*> inputs;
-  for (const DiffSide* side : {&a, &b}) {
-    for (const DiffInput& input : *side) inputs.push_back(&input);
-  }
-  const bool by_totals = std::ranges::any_of(inputs, [](const DiffInput* input) { return has_only_totals(*input); });
-  const TotalChanges totals = by_totals ? compare_totals(a, b, options) : TotalChanges();
-  const std::vector<Pairing> pairings =
-      by_totals ? std::vector<Pairing>() : pair_stages(inputs, options.filter, report.notes);
-  if (pairings.empty() && totals.phases.empty() && totals.rows.empty()) {
-    const auto unpaired = std::ranges::find(report.notes, "unpaired", &model::Note::id);
-    throw base::usage_error("the captures have no phase in common, or no test of llama-bench. " +
-                            (unpaired == report.notes.end() ? "" : unpaired->text + " ") +
-                            "`opscope report` lists each one's, and --phase or --context picks among them");
-  }
-  if (a.size() == 1 || b.size() == 1) {
+
+  void add_note_on_single_runs(Report& report) const {
+    if (sides_[0]->size() > 1 && sides_[1]->size() > 1) return;
     report.notes.push_back(
         {"single-run",
          "One run a side cannot show how much runs differ by chance, so the intervals assume 3% for that. To "
          "measure it, give several captures with --vs, or use --run 5."});
   }
 
-  const std::string unit = unit_of(a.front());
-  const Columns identity = {{"phase", "phase"}, {"test", "test"}};
-  Table phases{"phases",
-               "Time per " + unit,
-               Columns{{"name", "phase"}, {"test", "test"}, {"depth", "depth", Unit::kText, 4}} + change_columns(),
-               {},
-               {}};
-  Table rows{"rows",
-             fmt::format("Changes per {} by {}, largest first", unit, options.by),
-             identity + Columns{{"name", options.by}} + change_columns() +
-                 Columns{{"contribution", "", Unit::kChange, Column::kDataOnly},
-                         {"against_rest", "vs rest", Unit::kChange, 3},
-                         {"detail", "A → B", Unit::kText, options.by == "kernel" || options.by == "shape" ? 1 : 4}},
-             {},
-             {},
-             14};
-  std::vector<std::pair<double, Cells>> ranked;
-  const std::vector<Sample> samples_of_a = take_samples(a, 0, pairings, options);
-  const std::vector<Sample> samples_of_b = take_samples(b, a.size(), pairings, options);
-  for (size_t index = 0; index < pairings.size(); ++index) {
-    const Pairing& pairing = pairings[index];
-    const Sample& of_a = samples_of_a[index];
-    const Sample& of_b = samples_of_b[index];
-    const Change total{pairing.name(), of_a.estimate(of_a.totals_ns), of_b.estimate(of_b.totals_ns), ""};
-    const Cells which = {name_of(pairing.phase), text_or_unknown(pairing.test)};
-    phases.rows.push_back(which + Cells{text_or_unknown(pairing.depths)} + change_cells(total));
-    const std::vector<Change> changes = changes_by_row(of_a, of_b);
-    for (const Change& change : changes) {
-      const double contribution = change.interval().value / std::max(total.a.value, 1.0);
-      ranked.emplace_back(std::abs(contribution),
-                          which + Cells{change.name} + change_cells(change) +
-                              Cells{contribution, change.against_rest ? Cell(change.against_rest->value) : Cell(),
-                                    text_or_unknown(change.detail)});
-    }
-    if (const auto found = sum_up(total, changes, unit)) report.findings.push_back(*found);
-    judge(total, options, diff);
+  // Times mean little in runs with --numerics, so only their values are compared.
+  Diff by_values() const {
+    if (inputs_.size() > 2 || options_.fail_above)
+      throw base::usage_error(
+          "captures with --numerics are compared by their values: give one a side, and no --fail-above");
+    const Profile& a = inputs_[0]->outline;
+    const Profile& b = inputs_[1]->outline;
+    Report head = heading_with({notes_on_run(a), notes_on_run(b)});
+    std::erase_if(head.notes, [](const Note& note) { return note.id == "experiment"; });
+    Report values = divergence_report(a.catalog, b.catalog, options_.tolerance);
+    values.heading = head.heading + values.heading;
+    values.notes = head.notes + values.notes;
+    values.tables.push_back(setup_differences(a, b));
+    if (options_.top) keep_top(values, *options_.top);
+    return {values};
   }
-  if (!by_totals && ranked.empty() && options.filter.picks_rows())
-    throw base::usage_error("nothing in these captures matches the filters");
-  if (by_totals) add_totals(totals, options, phases, rows, diff);
-  std::ranges::stable_sort(ranked, std::greater(), &std::pair<double, Cells>::first);
-  for (auto& [contribution, cells] : ranked) rows.rows.push_back(std::move(cells));
-  std::ranges::stable_sort(report.findings, std::greater(), &Finding::cost_ns);
 
-  const auto is_complete = [](const DiffInput* input) { return input->trace.run.why_incomplete.empty(); };
-  report.summary = {{"a_runs", whole(a.size())},
-                    {"b_runs", whole(b.size())},
-                    {"complete", std::ranges::all_of(inputs, is_complete)},
-                    {"fail_above", options.fail_above ? Cell(*options.fail_above) : Cell()},
-                    {"failed", diff.failed}};
-  report.tables = {phases, rows, setup_differences(a.front(), b.front())};
-  report.main_table = by_totals && rows.rows.empty() ? "phases" : "rows";
-  if (options.top) keep_top(report, *options.top);
-  return diff;
+  std::vector<Diff> by_steps() const {
+    std::vector<Note> pairing_notes;
+    const std::vector<Pairing> pairings = pair_stages(inputs_, pairing_notes);
+    if (pairings.empty()) throw nothing_in_common(pairing_notes);
+    const SideSamples a = take_samples(*sides_[0], 0, pairings, options_.keys);
+    const SideSamples b = take_samples(*sides_[1], sides_[0]->size(), pairings, options_.keys);
+    Report head = heading_with({a.notes, b.notes});
+    head.notes = head.notes + pairing_notes;
+    add_note_on_single_runs(head);
+    std::vector<Diff> diffs(options_.keys.size(), {head});
+    for (size_t i = 0; i < diffs.size(); ++i) {
+      const std::string& key = options_.keys[i];
+      add_pairings(pairings, a.by_key.at(key), b.by_key.at(key), key, diffs[i]);
+    }
+    return diffs;
+  }
+
+  void add_pairings(const std::vector<Pairing>& pairings, const std::vector<Sample>& a, const std::vector<Sample>& b,
+                    const std::string& key, Diff& diff) const {
+    const std::string unit = unit_of(inputs_[0]->outline);
+    auto [phases, rows] = empty_tables(unit, key);
+    std::vector<std::pair<double, Cells>> ranked;
+    for (size_t index = 0; index < pairings.size(); ++index) {
+      const Pairing& pairing = pairings[index];
+      const Change total{pairing.name(), a[index].estimate(a[index].totals_ns), b[index].estimate(b[index].totals_ns),
+                         ""};
+      const Cells which = {pairing.phase.name(), text_or_unknown(pairing.test)};
+      phases.rows.push_back(which + Cells{text_or_unknown(pairing.depths)} + change_cells(total));
+      const std::vector<Change> changes = changes_by_row(a[index], b[index]);
+      for (const Change& change : changes) {
+        const double contribution = change.interval().value / std::max(total.a.value, 1.0);
+        ranked.emplace_back(std::abs(contribution),
+                            which + Cells{change.name} + change_cells(change) +
+                                Cells{contribution, change.against_rest ? Cell(change.against_rest->value) : Cell(),
+                                      text_or_unknown(change.detail)});
+      }
+      if (const auto found = sum_up(total, changes, unit)) diff.report.findings.push_back(*found);
+      judge(total, options_, diff);
+    }
+    if (ranked.empty() && inputs_[0]->run.filter.picks_rows())
+      throw base::usage_error("nothing in these captures matches the filters");
+    std::ranges::stable_sort(ranked, std::greater(), &std::pair<double, Cells>::first);
+    for (auto& [contribution, cells] : ranked) rows.rows.push_back(std::move(cells));
+    diff.report.tables = {phases, rows};
+    diff.report.main_table = "rows";
+  }
+
+  std::vector<Diff> by_totals() const {
+    ProfilesOfSides profiles;
+    NotesOfSides notes;
+    Wanted wanted;
+    for (const std::string& key : options_.keys) wanted.add(grouping_named(key).wanted);
+    for (size_t side = 0; side < 2; ++side) {
+      for (const DiffInput& input : *sides_[side]) {
+        if (!input.outline.catalog.stacks.empty() && !input.outline.catalog.ns_per_weight)
+          throw base::usage_error(input.run.name + " holds stacks of no known unit; give it, as in --weight 1us");
+        notes[side] = notes[side] + notes_on_run(profiles[side].emplace_back(input.run.sum_up(wanted)));
+      }
+    }
+    Report head = heading_with(notes);
+    add_note_on_single_runs(head);
+    std::vector<Diff> diffs(options_.keys.size(), {head});
+    for (size_t i = 0; i < diffs.size(); ++i)
+      add_totals(compare_totals(profiles, options_.keys[i]), options_.keys[i], diffs[i]);
+    return diffs;
+  }
+
+  // For files with no steps, the rows are totals and belong to no one phase.
+  void add_totals(const TotalChanges& changes, const std::string& key, Diff& diff) const {
+    if (changes.phases.empty() && changes.rows.empty()) throw nothing_in_common(changes.notes);
+    auto [phases, rows] = empty_tables("", key);
+    phases.title = "Time by phase";
+    phases.columns[1] = {"per", "per"};
+    rows.title = fmt::format("Changes in total time by {}, largest first", key);
+    double whole_ns = 0;
+    for (const Change& row : changes.rows) whole_ns += row.a.value;
+    for (const Change& row : changes.rows) {
+      rows.rows.push_back(Cells{{}, {}, row.name} + change_cells(row) +
+                          Cells{ratio(row.interval().value, whole_ns), {}, text_or_unknown(row.detail)});
+    }
+    for (const Change& phase : changes.phases) {
+      phases.rows.push_back(Cells{phase.name, phase.detail, {}} + change_cells(phase));
+      if (const auto found = sum_up(phase, phase.detail == "file" ? changes.rows : std::vector<Change>(), phase.detail))
+        diff.report.findings.push_back(*found);
+      judge(phase, options_, diff);
+    }
+    diff.report.notes = diff.report.notes + changes.notes;
+    diff.report.tables = {phases, rows};
+    diff.report.main_table = rows.rows.empty() ? "phases" : "rows";
+  }
+
+  void add_summary_and_setup(Diff& diff) const {
+    const auto is_complete = [](const DiffInput* input) { return input->outline.catalog.run.why_incomplete.empty(); };
+    diff.report.summary = {{"a_runs", whole(sides_[0]->size())},
+                           {"b_runs", whole(sides_[1]->size())},
+                           {"complete", std::ranges::all_of(inputs_, is_complete)},
+                           {"fail_above", options_.fail_above ? Cell(*options_.fail_above) : Cell()},
+                           {"failed", diff.failed}};
+    diff.report.tables.push_back(setup_differences(sides_[0]->front().outline, sides_[1]->front().outline));
+    if (options_.top) keep_top(diff.report, *options_.top);
+  }
+
+  static base::Error nothing_in_common(const std::vector<Note>& notes) {
+    const auto unpaired = std::ranges::find(notes, "unpaired", &Note::id);
+    return base::usage_error("the captures have no phase in common, or no test of llama-bench. " +
+                             (unpaired == notes.end() ? "" : unpaired->text + " ") +
+                             "`opscope report` lists each one's, and --phase or --context picks among them");
+  }
+
+  std::array<const DiffSide*, 2> sides_;
+  std::vector<const DiffInput*> inputs_;  // A's, then B's
+  const DiffOptions& options_;
+};
+
+}  // namespace
+
+std::vector<Diff> make_diffs(const DiffSide& a, const DiffSide& b, const DiffOptions& options) {
+  return Differ(a, b, options).run();
 }
 
 }  // namespace opscope::analyze

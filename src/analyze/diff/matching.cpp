@@ -6,23 +6,22 @@
 #include <functional>
 #include <utility>
 
-#include "analyze/names.h"
+#include "analyze/naming/names.h"
 #include "analyze/tables/remainders.h"
-#include "base/statistics.h"
 
 namespace opscope::analyze {
 namespace {
 
 // Names and indices differ from build to build, but the weights' names are the model file's.
-std::string nearest_weight(const model::Trace& trace, const model::Graph& graph, uint32_t index) {
+std::string nearest_weight(const model::Catalog& catalog, const model::Graph& graph, uint32_t index) {
   constexpr int kGenerations = 12;
   for (int generation = 0; generation < kGenerations && index < graph.node_count; ++generation) {
     const model::Tensor& node = graph.tensors[index];
     uint32_t latest = model::kNone;
     for (const uint32_t source : node.sources) {
       if (source == model::kNone) continue;
-      if (is_weight(trace, graph, graph.tensors[source])) {
-        std::string name = plain_name(trace.strings[graph.root(graph.tensors[source]).name]);
+      if (is_weight(catalog, graph, graph.tensors[source])) {
+        std::string name = plain_name(catalog.strings[graph.root(graph.tensors[source]).name]);
         return (generation == 0 ? "" : "after ") + name.substr(0, name.rfind(".weight"));
       }
       const uint32_t parent = graph.producer_of(source);
@@ -43,27 +42,27 @@ std::string without_types(std::string shapes) {
 }
 
 Role role_of(const Profile& profile, const model::OpGroup& group, uint32_t index, std::string_view key) {
-  const model::Trace& trace = profile.trace;
-  const model::Graph& graph = trace.graphs[group.graph];
+  const model::Catalog& catalog = profile.catalog;
+  const model::Graph& graph = catalog.graphs[group.graph];
   const model::Tensor& node = graph.tensors[index];
   const model::OpGroup alone{group.graph, group.backend, {index}, {}};
-  const std::string& op = trace.strings[node.op];
+  const std::string& op = catalog.strings[node.op];
   if (key == "layer") {
     const std::optional<int> layer = profile.layer_of(group);
     return {layer ? fmt::format("layer {}", *layer) : "(no layer)", ""};
   }
-  if (key == "shape") return {op, without_types(shape_name(trace, alone))};
-  if (is_attention(trace, graph, node) && key != "tensor") return {op, op == "MUL_MAT" ? "(attention)" : ""};
-  if (key == "tensor") return {op, nearest_weight(trace, graph, index)};
-  return {op, key == "op" ? "" : weight_name(trace, alone)};
+  if (key == "shape") return {op, without_types(shape_name(catalog, alone))};
+  if (is_attention(catalog, graph, node) && key != "tensor") return {op, op == "MUL_MAT" ? "(attention)" : ""};
+  if (key == "tensor") return {op, nearest_weight(catalog, graph, index)};
+  return {op, key == "op" ? "" : weight_name(catalog, alone)};
 }
 
-std::string detail_of(const model::Trace& trace, const model::OpGroup& group, std::string_view key) {
-  std::string detail = trace.strings[group.backend];
-  if ((key == "shape" || key == "kernel") && !group.kernels.empty()) return kernel_names(trace, group);
-  const model::Tensor& node = main_node(trace, group);
-  const model::Tensor* matrix = trace.graphs[group.graph].source(node, 0);
-  if (matrix && is_matrix_product(trace, node)) detail += " " + trace.strings[matrix->type];
+std::string detail_of(const model::Catalog& catalog, const model::OpGroup& group, std::string_view key) {
+  std::string detail = catalog.strings[group.backend];
+  if ((key == "shape" || key == "kernel") && !group.kernels.empty()) return kernel_names(catalog, group);
+  const model::Tensor& node = main_node(catalog, group);
+  const model::Tensor* matrix = catalog.graphs[group.graph].source(node, 0);
+  if (matrix && is_matrix_product(catalog, node)) detail += " " + catalog.strings[matrix->type];
   if (group.nodes.size() > 1 && key != "layer") detail += " fused";
   return detail;
 }
@@ -79,26 +78,18 @@ std::string name_of(const Label& roles) {
   return fmt::format("{}{}{}", fmt::join(ops, "+"), places.empty() ? "" : " ", fmt::join(places, "+"));
 }
 
-// For each of the profile's totals, its median call against its mean one. It is 1 where calls were not timed one by
-// one, and where they have no shape: those may differ in size, so their median says nothing of their sum.
-std::vector<double> medians_over_means(const Profile& profile) {
-  std::vector<std::vector<double>> durations_ns(profile.totals.size());
-  profile.for_each_op([&](uint32_t index, const model::Span& op, Weight /*weight*/, const model::Split& /*split*/) {
-    const OpTotal& total = profile.totals[index];
-    if (total.cost && !profile.group_of(total).declared)
-      durations_ns[index].push_back(static_cast<double>(op.duration_ns));
-  });
-  std::vector<double> ratios;
-  std::ranges::transform(durations_ns, std::back_inserter(ratios), [](std::vector<double>& calls) {
-    const double mean_ns = calls.empty() ? 0 : base::mean(calls);
-    return mean_ns == 0 ? 1 : base::median(std::move(calls)) / mean_ns;
-  });
-  return ratios;
+// Its median call against its mean one. It is 1 where calls were not timed one by one, and where they have no shape or
+// several: those may differ in size, so their median says nothing of their sum.
+double median_over_mean(const Profile& profile, const OpTotal& total) {
+  const model::OpGroup& group = profile.group_of(total);
+  if (!total.cost || total.sampled_ns == 0 || group.stated_work ||
+      profile.catalog.graphs[group.graph].has_varying_shapes)
+    return 1;
+  return total.durations_ns.median() * static_cast<double>(total.samples) / static_cast<double>(total.sampled_ns);
 }
 
-Measures measure(const Profile& profile, const Stage& stage, const std::vector<double>& undisturbed_shares,
-                 std::string_view key) {
-  const model::Trace& trace = profile.trace;
+Measures measure(const Profile& profile, const Stage& stage, std::string_view key) {
+  const model::Catalog& catalog = profile.catalog;
   const double tokens = stage.units();
   Measures measures;
   if (tokens == 0) return measures;
@@ -113,14 +104,12 @@ Measures measure(const Profile& profile, const Stage& stage, const std::vector<d
     Label label;
     for (const uint32_t node : group.nodes) label.push_back(role_of(profile, group, node, key));
     if (key == "layer") label.resize(1);
-    add(label, total.total_ns - total.compile_ns, undisturbed_shares[index]);
+    add(label, total.total_ns - total.compile_ns, median_over_mean(profile, total));
     if (total.compile_ns > 0) add({{"(compiling)", ""}}, total.compile_ns);
-    measures[label].details.insert(detail_of(trace, group, key));
+    measures[label].details.insert(detail_of(catalog, group, key));
   }
-  for (const uint32_t index : stage.copy_spans) {
-    const model::Span& span = trace.spans[index];
-    add({{copy_name(trace.copies[span.subject].direction), ""}}, static_cast<double>(span.duration_ns));
-  }
+  for (const uint32_t index : stage.copies)
+    add({{copy_name(profile.copies[index].copy.direction), ""}}, profile.copies[index].total_ns);
   if (profile.filter.picks_rows()) return measures;
   for (const Remainder& remainder : remainders_of(profile, stage)) add({{remainder.name, ""}}, remainder.ns);
   return measures;
@@ -129,9 +118,8 @@ Measures measure(const Profile& profile, const Stage& stage, const std::vector<d
 }  // namespace
 
 std::vector<Measures> measure_stages(const Profile& profile, std::string_view key) {
-  const std::vector<double> undisturbed_shares = medians_over_means(profile);
   std::vector<Measures> all;
-  for (const Stage& stage : profile.stages) all.push_back(measure(profile, stage, undisturbed_shares, key));
+  for (const Stage& stage : profile.stages) all.push_back(measure(profile, stage, key));
   return all;
 }
 

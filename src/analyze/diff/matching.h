@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "analyze/profile.h"
+#include "analyze/profile/profile.h"
 
 namespace opscope::analyze {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analyze/context_facts.h"
+#include "analyze/profile/context_facts.h"
 
 namespace opscope::analyze {
 namespace {
@@ -17,30 +17,28 @@ struct Part {
   double tokens_per_step = 0;
 };
 
-std::map<Phase, std::vector<Part>> parts_of(const DiffInput& input, const Filter& filter) {
-  const Profile profile(input.trace, input.timeline, filter);
+std::map<Phase, std::vector<Part>> parts_of(const Profile& profile) {
   std::map<uint32_t, std::string> tests;
   for (const ContextFacts& facts : describe_contexts(profile)) tests[facts.context] = facts.test;
   std::map<Phase, std::vector<Part>> parts;
   std::map<std::pair<Phase, std::string>, int> repeats;
   for (const Stage& stage : profile.stages) {
-    if ((!stage.is_work() && filter.phases.empty()) || stage.units() == 0) continue;
+    if ((!stage.is_work() && profile.filter.phases.empty()) || stage.units() == 0) continue;
     std::string test = tests[stage.context];
     const int nth = ++repeats[{stage.phase, test}];
     test = test.empty() ? fmt::format("context {}", nth) : nth > 1 ? fmt::format("{} #{}", test, nth) : test;
-    std::optional<DepthRange> depths = depths_of(profile, stage);
-    if (depths)
-      depths->first = std::min(depths->first + static_cast<int64_t>(cold_steps_of(profile, stage)), depths->last);
-    parts[stage.phase].push_back({test, input.timeline.number_of(stage.context), depths,
+    std::optional<DepthRange> depths = stage.steps.depths;
+    if (depths) depths->first = std::min(depths->first + static_cast<int64_t>(cold_steps_of(stage)), depths->last);
+    parts[stage.phase].push_back({test, profile.number_of(stage.context), depths,
                                   stage.units() / std::max(static_cast<double>(stage.graphs), 1.0),
-                                  stage.units() / std::max(static_cast<double>(stage.steps.size()), 1.0)});
+                                  stage.units() / std::max(static_cast<double>(stage.steps.count()), 1.0)});
   }
   return parts;
 }
 
 // Attention grows with depth, so only the depths that every run reached are compared.
-Pairing pair_parts(Phase phase, std::string test, const std::vector<const Part*>& parts,
-                   std::vector<model::Note>& notes) {
+Pairing pair_parts(const Phase& phase, std::string test, const std::vector<const Part*>& parts,
+                   std::vector<table::Note>& notes) {
   Pairing pairing{phase, std::move(test), {}, ""};
   DepthRange common{0, INT64_MAX};
   for (const Part* part : parts) {
@@ -74,14 +72,13 @@ Pairing pair_parts(Phase phase, std::string test, const std::vector<const Part*>
 
 }  // namespace
 
-std::vector<Pairing> pair_stages(const std::vector<const DiffInput*>& inputs, const Filter& filter,
-                                 std::vector<model::Note>& notes) {
+std::vector<Pairing> pair_stages(const std::vector<const DiffInput*>& inputs, std::vector<table::Note>& notes) {
   std::vector<std::map<Phase, std::vector<Part>>> all;
   std::map<Phase, std::vector<std::string>> tests;
   std::map<std::pair<Phase, std::string>, std::vector<const Part*>> parts_of_test;
   all.reserve(inputs.size());
   for (const DiffInput* input : inputs) {
-    for (const auto& [phase, parts] : all.emplace_back(parts_of(*input, filter))) {
+    for (const auto& [phase, parts] : all.emplace_back(parts_of(input->outline))) {
       for (const Part& part : parts) {
         std::vector<const Part*>& twins = parts_of_test[{phase, part.test}];
         if (twins.empty()) tests[phase].push_back(part.test);

@@ -12,11 +12,10 @@ struct Pairing {
   std::vector<std::pair<StageKey, DepthRange>> stages;  // one in each of A's captures, then in each of B's
   std::string depths;
 
-  std::string name() const { return test.empty() ? name_of(phase) : name_of(phase) + " (" + test + ")"; }
+  std::string name() const { return test.empty() ? phase.name() : phase.name() + " (" + test + ")"; }
 };
 
 // Also notes what could not be paired, or not at equal depths.
-std::vector<Pairing> pair_stages(const std::vector<const DiffInput*>& inputs, const Filter& filter,
-                                 std::vector<model::Note>& notes);
+std::vector<Pairing> pair_stages(const std::vector<const DiffInput*>& inputs, std::vector<table::Note>& notes);
 
 }  // namespace opscope::analyze

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "analyze/command_line.h"
-#include "analyze/context_facts.h"
 #include "analyze/diff/diff.h"
-#include "analyze/units.h"
+#include "analyze/naming/command_line.h"
+#include "analyze/profile/context_facts.h"
 #include "privacy/redact.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 namespace {
@@ -32,40 +32,42 @@ void add_command(Setup& setup, const std::vector<std::string>& command) {
   }
 }
 
-Setup setup_of(const DiffInput& input) {
-  const model::Trace& trace = input.trace;
+Setup setup_of(const Profile& profile) {
+  const model::Catalog& catalog = profile.catalog;
   Setup setup;
-  for (const model::Process& process : trace.run.processes) {
+  for (const model::Process& process : catalog.run.processes) {
     add_command(setup, process.command);
     for (const std::string& variable : process.variables) {
       const size_t equals = std::min(variable.find('='), variable.size());
       add(setup, variable.substr(0, equals), "=" + variable.substr(std::min(equals + 1, variable.size())));
     }
   }
-  for (const auto& [library, version] : trace.run.versions) add(setup, library + " version", version);
-  for (const auto& [name, value] : trace.imported.settings) add(setup, name, value);
-  add(setup, "processor", trace.imported ? trace.run.cpu : fmt::format("{}, {} cores", trace.run.cpu, trace.run.cores));
-  add(setup, "instructions unused", trace.run.unused_instructions);
-  for (const model::Device& device : trace.run.devices) add(setup, "device " + device.backend, device.description);
+  for (const auto& [library, version] : catalog.run.versions) add(setup, library + " version", version);
+  if (catalog.run.description) {
+    for (const auto& [name, value] : catalog.run.description->settings) add(setup, name, value);
+  }
+  add(setup, "processor",
+      catalog.run.cores == 0 ? catalog.run.cpu : fmt::format("{}, {} cores", catalog.run.cpu, catalog.run.cores));
+  add(setup, "instructions unused", catalog.run.unused_instructions);
+  for (const model::Device& device : catalog.run.devices) add(setup, "device " + device.backend, device.description);
 
-  const Profile profile(trace, input.timeline, {});
   for (const ContextFacts& facts : describe_contexts(profile)) {
-    add(setup, "model", trace.contexts[facts.context].model);
+    add(setup, "model", catalog.contexts[facts.context].model);
     add(setup, "threads", std::to_string(facts.threads));
     add(setup, "flash attention", facts.flash_attention ? "on" : "off");
     add(setup, "KV type", facts.kv_type);
     add(setup, "backends", facts.backends);
   }
-  for (const model::Buffer& buffer : trace.buffers) {
+  for (const model::Buffer& buffer : catalog.buffers) {
     if (buffer.usage == model::BufferUsage::kWeights)
-      add(setup, "weights in " + trace.strings[buffer.name], format_bytes(static_cast<double>(buffer.bytes)));
+      add(setup, "weights in " + catalog.strings[buffer.name], format_bytes(static_cast<double>(buffer.bytes)));
   }
   return setup;
 }
 
 }  // namespace
 
-Table setup_differences(const DiffInput& a, const DiffInput& b) {
+Table setup_differences(const Profile& a, const Profile& b) {
   Setup of_a = setup_of(a);
   Setup of_b = setup_of(b);
   for (const auto& [name, values] : of_b) of_a[name];

@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "analyze/diff/changes.h"
+#include "analyze/profile/has.h"
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/tables.h"
-#include "analyze/units.h"
-#include "base/error.h"
 #include "base/statistics.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 namespace {
@@ -24,47 +24,47 @@ struct Total {
 // In the file's order.
 using Totals = std::vector<std::pair<std::string, Total>>;
 
-Total total_of(const model::LoggedStage& stage) {
-  const auto total_ns = static_cast<double>(stage.total_ns);
-  const double rate = stage.tokens_per_second.value_or(0);
-  if (rate <= 0) return {total_ns / static_cast<double>(std::max<int64_t>(stage.runs, 1)), "run"};
+Total total_of(const model::PhaseTotal& part) {
+  const auto total_ns = static_cast<double>(part.total_ns);
+  const double rate = part.tokens_per_second.value_or(0);
+  if (rate <= 0) return {total_ns / static_cast<double>(std::max<int64_t>(part.runs, 1)), "run"};
   // llama-bench repeats a test five times unless told otherwise.
-  const double repetitions = stage.samples_ns.empty() ? 5 : static_cast<double>(stage.samples_ns.size());
-  return {1e9 / rate, "token", 0, stage.tokens_per_second_deviation.value_or(0) / rate / std::sqrt(repetitions)};
+  const double repetitions = part.samples_ns.empty() ? 5 : static_cast<double>(part.samples_ns.size());
+  return {1e9 / rate, "token", 0, part.tokens_per_second_deviation.value_or(0) / rate / std::sqrt(repetitions)};
 }
 
-// Of the whole that the stage is, or lies directly within.
-double tokens_per_run(const std::vector<model::LoggedStage>& stages, uint32_t index) {
-  const uint32_t whole = stages[index].role == model::StageRole::kWhole ? index : stages[index].parent;
+// Of the whole that the part is, or lies directly within.
+double tokens_per_run(const std::vector<model::PhaseTotal>& parts, uint32_t index) {
+  const uint32_t whole = parts[index].role == model::PhaseRole::kWhole ? index : parts[index].parent;
   if (whole == model::kNone) return 0;
   double tokens = 0;
-  for (const model::LoggedStage& stage : stages)
-    tokens += stage.parent == whole ? static_cast<double>(stage.tokens.value_or(0)) : 0;
-  return tokens / static_cast<double>(std::max<int64_t>(stages[whole].runs, 1));
+  for (const model::PhaseTotal& part : parts)
+    tokens += part.parent == whole ? static_cast<double>(part.tokens.value_or(0)) : 0;
+  return tokens / static_cast<double>(std::max<int64_t>(parts[whole].runs, 1));
 }
 
 Totals phases_of(const Profile& profile, bool beside_capture) {
   Totals totals;
-  const std::vector<model::LoggedStage>& stages = profile.trace.imported.stages;
-  const bool counts_tokens = std::ranges::any_of(stages, [](auto& stage) { return stage.tokens.has_value(); });
+  const std::vector<model::PhaseTotal>& parts = profile.catalog.phase_totals;
+  const bool counts_tokens = std::ranges::any_of(parts, [](auto& part) { return part.tokens.has_value(); });
   std::map<std::string, int> uses;
-  for (const model::LoggedStage& stage : stages) ++uses[stage.name];
-  for (const model::LoggedStage& stage : stages) {
-    const auto is_named = [&](Phase phase) { return name_of(phase) == stage.name; };
+  for (const model::PhaseTotal& part : parts) ++uses[part.name];
+  for (const model::PhaseTotal& part : parts) {
+    const auto is_named = [&](const Phase& phase) { return phase.name() == part.name; };
     // As in a capture, loading depends on the disk's cache, and is compared only on request.
-    const bool is_work = stage.role != model::StageRole::kPart && !stage.name.starts_with("load");
+    const bool is_work = part.role != model::PhaseRole::kPart && !part.name.starts_with("load");
     if (profile.filter.phases.empty() ? !is_work : std::ranges::none_of(profile.filter.phases, is_named)) continue;
-    std::string name = uses[stage.name] > 1 && !stage.settings.empty() ? stage.name + " " + stage.settings : stage.name;
+    std::string name = uses[part.name] > 1 && !part.settings.empty() ? part.name + " " + part.settings : part.name;
     if (beside_capture) name = name == "prompt eval" ? "prefill" : name == "eval" ? "decode" : name;
-    Total& total = totals.emplace_back(name, total_of(stage)).second;
+    Total& total = totals.emplace_back(name, total_of(part)).second;
     if (total.unit == "run" && counts_tokens)
-      total.tokens = tokens_per_run(stages, static_cast<uint32_t>(&stage - stages.data()));
+      total.tokens = tokens_per_run(parts, static_cast<uint32_t>(&part - parts.data()));
   }
   double op_ns = 0;
   for (const Stage& stage : profile.stages) {
     op_ns += stage.op_ns;
     if (stage.is_work() && stage.tokens > 0)
-      totals.emplace_back(name_of(stage.phase), Total{static_cast<double>(stage.total_ns) / stage.units(), "token"});
+      totals.emplace_back(stage.phase.name(), Total{static_cast<double>(stage.total_ns) / stage.units(), "token"});
   }
   if (op_ns > 0) totals.emplace_back("all ops", Total{op_ns, "file"});
   return totals;
@@ -77,7 +77,7 @@ Totals rows_of(const Profile& profile, std::string_view key) {
     const std::optional<std::string> kind = table.get<std::string>(row, "kind");
     if (kind == "other" || kind == "phase") continue;
     Total& sum = sums[table.get<std::string>(row, "name").value_or("")];
-    const bool nests = kind == "frame" || !profile.trace.imported.nested_ns.empty();
+    const bool nests = kind == "frame" || profile.survey.ops_nest;
     sum.ns += static_cast<double>(table.get<int64_t>(row, nests ? "self_ns" : "total_ns").value_or(0));
     sum.calls += static_cast<double>(table.get<int64_t>(row, "calls").value_or(0));
   }
@@ -116,20 +116,14 @@ base::Estimate estimate_of(const std::vector<Total>& runs) {
 
 }  // namespace
 
-bool has_only_totals(const DiffInput& input) { return input.trace.imported && input.trace.calls.empty(); }
-
-TotalChanges compare_totals(const DiffSide& a, const DiffSide& b, const DiffOptions& options) {
-  const auto has_steps = [](const DiffInput& input) { return !has_only_totals(input); };
-  const bool beside_capture = std::ranges::any_of(a, has_steps) || std::ranges::any_of(b, has_steps);
+TotalChanges compare_totals(const ProfilesOfSides& sides, std::string_view key) {
+  const bool beside_capture = std::ranges::any_of(sides[0], has::steps) || std::ranges::any_of(sides[1], has::steps);
   std::array<std::vector<Totals>, 2> phases;
   std::array<std::vector<Totals>, 2> rows;
   for (size_t side = 0; side < 2; ++side) {
-    for (const DiffInput& input : side == 0 ? a : b) {
-      if (!input.trace.imported.stacks.empty() && !input.trace.imported.ns_per_weight)
-        throw base::usage_error(input.name + " holds stacks of no known unit; give it, as in --weight 1us");
-      const Profile profile(input.trace, input.timeline, options.filter);
+    for (const Profile& profile : sides[side]) {
       phases[side].push_back(phases_of(profile, beside_capture));
-      rows[side].push_back(rows_of(profile, options.by));
+      rows[side].push_back(rows_of(profile, key));
     }
   }
 

@@ -8,10 +8,12 @@ namespace opscope::analyze {
 struct TotalChanges {
   std::vector<Change> phases;  // the detail says what each is per
   std::vector<Change> rows;    // largest first
-  std::vector<model::Note> notes;
+  std::vector<table::Note> notes;
 };
 
-bool has_only_totals(const DiffInput& input);
-TotalChanges compare_totals(const DiffSide& a, const DiffSide& b, const DiffOptions& options);
+// By side, then run.
+using ProfilesOfSides = std::array<std::vector<Profile>, 2>;
+
+TotalChanges compare_totals(const ProfilesOfSides& sides, std::string_view key);
 
 }  // namespace opscope::analyze

@@ -2,8 +2,8 @@
 
 #include "analyze/experiments/experiments.h"
 #include "analyze/tables/tables.h"
-#include "analyze/units.h"
 #include "base/error.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 namespace {
@@ -38,7 +38,7 @@ std::vector<Pair> pair_results(const model::Experiments& a, const model::Experim
 
 }  // namespace
 
-Report divergence_report(const model::Trace& a, const model::Trace& b, const DiffOptions& options) {
+Report divergence_report(const model::Catalog& a, const model::Catalog& b, double tolerance) {
   const std::vector<Pair> pairs = pair_results(a.experiments, b.experiments);
   if (pairs.empty())
     throw base::usage_error("the captures have no tensor in common; record both with the same model and input");
@@ -67,7 +67,7 @@ Report divergence_report(const model::Trace& a, const model::Trace& b, const Dif
   const Pair* parting = nullptr;
   for (const Pair& pair : pairs) {
     if (!first && pair.difference > 0) first = &pair;
-    if (!parting && pair.difference > options.tolerance) parting = &pair;
+    if (!parting && pair.difference > tolerance) parting = &pair;
     largest = std::max(largest, pair.difference);
     if (parting != &pair && !(pair.difference > 2 * listed)) continue;
     listed = pair.difference;
@@ -98,9 +98,8 @@ Report divergence_report(const model::Trace& a, const model::Trace& b, const Dif
                            : "The first difference of any size is at " + where(*first) + ".") +
              " Use --dump and `opscope compare` to see the values."});
   }
-  report.summary = {{"compared_results", whole(pairs.size())},
-                    {"tolerance", Cell(options.tolerance)},
-                    {"diverges", parting != nullptr}};
+  report.summary = {
+      {"compared_results", whole(pairs.size())}, {"tolerance", Cell(tolerance)}, {"diverges", parting != nullptr}};
   report.tables = {table};
   report.main_table = table.key;
   return report;

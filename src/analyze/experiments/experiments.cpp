@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include "analyze/tables/tables.h"
-#include "analyze/units.h"
 #include "base/text.h"
 #include "flags/words.h"
 #include "os/files.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 namespace {
@@ -57,8 +57,8 @@ void add_attention(const model::Experiments& found, Report& report) {
   report.tables.push_back(std::move(table));
 }
 
-void add_saved_files(const model::Trace& trace, Report& report) {
-  const auto has_note = [&](std::string_view id) { return std::ranges::count(report.notes, id, &model::Note::id) > 0; };
+void add_saved_files(const model::Catalog& catalog, Report& report) {
+  const auto has_note = [&](std::string_view id) { return std::ranges::count(report.notes, id, &table::Note::id) > 0; };
   Table table{"saved_files",
               "Saved",
               {{"path", "path"}, {"bytes", "size", Unit::kBytes}, {"launches", "launches", Unit::kCount}},
@@ -66,28 +66,28 @@ void add_saved_files(const model::Trace& trace, Report& report) {
               {},
               5};
   std::array<bool, 2> has_kind{};
-  for (const model::SavedFile& file : trace.experiments.files) {
+  for (const model::SavedFile& file : catalog.experiments.files) {
     has_kind[file.launches > 0 ? 1 : 0] = true;
     table.rows.push_back({file.path, whole(file.bytes), file.launches > 0 ? Cell(file.launches) : Cell()});
     if (file.launches > 0)
       table.notes.push_back("A bundle is code, and holds the program's data. To run it: opscope replay " +
                             flags::shell_word(file.path));
   }
-  if (trace.run.experiments.contains("dump") && !has_kind[0] && !has_note("dump-stopped")) {
+  if (catalog.run.experiments.contains("dump") && !has_kind[0] && !has_note("dump-stopped")) {
     report.notes.push_back({"nothing-dumped",
                             "--dump matched nothing. It takes whole names of tensors, ops or weights, with * and ?; "
                             "`opscope report --top 0` lists them."});
   }
   const auto selects = [&](const std::string& pattern) {
     const auto is = [&](const std::string& name) { return os::matches_glob(name, pattern); };
-    return std::ranges::any_of(trace.experiments.nodes,
+    return std::ranges::any_of(catalog.experiments.nodes,
                                [&](const auto& it) { return is(it.name) || is(it.op) || is(it.weight); });
   };
-  if (has_kind[0]) note_unmatched(trace.run, "OPSCOPE_DUMP", report, selects);
-  if (trace.run.experiments.contains("capture-kernels") && !has_kind[1] && !has_note("capture-failed")) {
+  if (has_kind[0]) note_unmatched(catalog.run, "OPSCOPE_DUMP", report, selects);
+  if (catalog.run.experiments.contains("capture-kernels") && !has_kind[1] && !has_note("capture-failed")) {
     report.notes.push_back(
         {"nothing-captured",
-         trace.run.why_incomplete.empty()
+         catalog.run.why_incomplete.empty()
              ? "No bundle was saved: no OpenCL kernel matched, or the program left by _exit before the "
                "stretch ended. A run with --by kernel, and without --capture-kernels, lists its kernels."
              : "No bundle was saved, since the program was stopped before the stretch ended. Give that "
@@ -128,20 +128,20 @@ void note_unmatched(const model::Run& run, const std::string& variable, Report& 
 }
 
 void add_experiments(const Profile& profile, const ReportOptions& options, Report& report) {
-  const model::Trace& trace = profile.trace;
-  const std::set<std::string>& asked = trace.run.experiments;
+  const model::Catalog& catalog = profile.catalog;
+  const std::set<std::string>& asked = catalog.run.experiments;
   if (asked.empty()) return;
   const bool is_default = options.sections.empty() && !options.chose_grouping;
   for (Table& table : report.tables) table.data_only |= is_default;
   const Filter& filter = profile.filter;
-  if (!filter.phases.empty() || !filter.contexts.empty() || filter.from_ns > 0 || filter.to_ns < INT64_MAX)
+  if (!filter.phases.empty() || !filter.contexts.empty() || filter.limits_time())
     report.notes.push_back(
         {"whole-run", "An experiment's tables cover the whole run; only --name and --backend filter them."});
   const size_t first = report.tables.size();
   if (asked.contains("numerics")) add_numerics(profile, report);
   if (asked.contains("q4-routes")) add_routes(profile, report);
-  if (asked.contains("replay")) add_attention(trace.experiments, report);
-  if (asked.contains("dump") || asked.contains("capture-kernels")) add_saved_files(trace, report);
+  if (asked.contains("replay")) add_attention(catalog.experiments, report);
+  if (asked.contains("dump") || asked.contains("capture-kernels")) add_saved_files(catalog, report);
   if (is_default && first < report.tables.size())
     report.main_table = asked.contains("numerics") ? "numerics" : report.tables[first].key;
   report.summary.push_back({"experiments", std::vector<std::string>(asked.begin(), asked.end())});

@@ -3,7 +3,6 @@
 
 #include <functional>
 
-#include "analyze/diff/diff.h"
 #include "analyze/report.h"
 
 namespace opscope::analyze {
@@ -15,7 +14,7 @@ void add_numerics(const Profile& profile, Report& report);
 void add_routes(const Profile& profile, Report& report);
 
 // Where two runs with `--numerics` first part ways.
-Report divergence_report(const model::Trace& a, const model::Trace& b, const DiffOptions& options);
+Report divergence_report(const model::Catalog& a, const model::Catalog& b, double tolerance);
 
 // Adds a note if an item of the list in this variable has selected nothing.
 void note_unmatched(const model::Run& run, const std::string& variable, Report& report,

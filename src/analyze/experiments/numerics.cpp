@@ -2,7 +2,7 @@
 
 #include "analyze/experiments/experiments.h"
 #include "analyze/tables/tables.h"
-#include "analyze/units.h"
+#include "table/units.h"
 #include "tensor/half.h"
 
 namespace opscope::analyze {
@@ -128,7 +128,7 @@ void add_overflows(const model::Experiments& found, Report& report) {
 }  // namespace
 
 void add_numerics(const Profile& profile, Report& report) {
-  const model::Experiments& found = profile.trace.experiments;
+  const model::Experiments& found = profile.catalog.experiments;
   std::vector<const MeasuredNode*> nodes;
   for (const MeasuredNode& node : found.nodes) {
     const auto matches = [&](const std::string& text) { return matches_pattern(text, profile.filter.name); };
@@ -160,7 +160,7 @@ void add_numerics(const Profile& profile, Report& report) {
   add_first_fault(found, report);
   add_overflows(found, report);
   report.tables.push_back(std::move(table));
-  const bool saw_every_graph = std::ranges::count(profile.trace.run.notes, "not-stepped", &model::Note::id) == 0;
+  const bool saw_every_graph = !profile.catalog.run.has_caveat(model::Caveat::Kind::kNote, "not-stepped");
   if (!found.nodes.empty() && report.findings.empty() && saw_every_graph)
     report.heading.emplace_back("Every value is finite, and every product with a weight fits fp16.");
 }

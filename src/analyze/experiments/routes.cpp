@@ -2,8 +2,8 @@
 
 #include "analyze/experiments/experiments.h"
 #include "analyze/tables/tables.h"
-#include "analyze/units.h"
 #include "flags/words.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 namespace {
@@ -119,7 +119,7 @@ void add_verdict(const model::Experiments& found, Report& report) {
 }  // namespace
 
 void add_routes(const Profile& profile, Report& report) {
-  const model::Experiments& found = profile.trace.experiments;
+  const model::Experiments& found = profile.catalog.experiments;
   Table table{"q4_routes",
               "Q4 routes by weight, least headroom first",
               {{"weight", "weight"},
@@ -170,7 +170,7 @@ void add_routes(const Profile& profile, Report& report) {
     report.notes.push_back(
         {"nothing-routed", "No product took a route: these are for 4-bit weights and several columns."});
   for (const char* variable : {"SD_OCL_Q4_GEMM_F32_ACT_SUBSTR", "SD_OCL_Q4_GEMM_FP16_CHUNK_ACC_SUBSTR"}) {
-    note_unmatched(profile.trace.run, variable, report, [&](const std::string& part) {
+    note_unmatched(profile.catalog.run, variable, report, [&](const std::string& part) {
       return std::ranges::any_of(weights, [&](const RoutedWeight& it) { return is_selected(it.name, {part}); });
     });
   }

@@ -2,122 +2,114 @@
 #include <algorithm>
 
 #include "analyze/findings/rule.h"
+#include "analyze/profile/token_time.h"
 #include "analyze/tables/tables.h"
-#include "analyze/token_time.h"
 
 namespace opscope::analyze {
 namespace {
 
-using model::SpanKind;
-
 // Fewer steps than this are dominated by loading kernels and capturing graphs.
 constexpr size_t kSteadySteps = 32;
 
-struct Tally {
-  double count = 0;
-  double ns = 0;
-};
-
-Tally tally_task(const Evidence& evidence, std::string_view name) {
-  Tally tally;
-  for (uint32_t i = 0; i < evidence.trace.spans.size(); ++i) {
-    const model::Span& span = evidence.trace.spans[i];
-    if (span.kind != SpanKind::kTask || evidence.profile.stage_of_span(i) != evidence.stage_index ||
-        evidence.trace.name_of(span) != name)
-      continue;
-    tally.count += 1;
-    tally.ns += static_cast<double>(span.duration_ns);
-  }
-  return tally;
+TaskTotal total_of_task(const Evidence& evidence, std::string_view name) {
+  const auto found = evidence.profile.tasks.find({evidence.stage_index, std::string(name)});
+  return found == evidence.profile.tasks.end() ? TaskTotal() : found->second;
 }
 
 // A split is on the CPU by the user's choice if it works on weights or a KV cache that were put in host memory.
-bool was_placed(const model::Trace& trace, const model::Graph& graph) {
+bool was_placed(const model::Catalog& catalog, const model::Graph& graph) {
   return std::ranges::any_of(graph.tensors, [&](const model::Tensor& tensor) {
     if (tensor.buffer == model::kNone) return false;
-    const model::Buffer& buffer = trace.buffers[tensor.buffer];
+    const model::Buffer& buffer = catalog.buffers[tensor.buffer];
     return buffer.on_host && buffer.usage != model::BufferUsage::kCompute;
   });
 }
 
-// The copies between a split and its neighbours.
-double copies_around(const Evidence& evidence, const model::Split& split) {
-  const auto& spans = evidence.trace.spans;
-  double ns = 0;
-  for (const int direction : {-1, 1}) {
-    for (size_t i = size_t{split.span} + static_cast<size_t>(direction); i < spans.size();
-         i += static_cast<size_t>(direction)) {
-      if (spans[i].kind == SpanKind::kSplit || spans[i].parent != spans[split.span].parent) break;
-      if (spans[i].kind == SpanKind::kCopy) ns += static_cast<double>(spans[i].duration_ns);
-    }
+// The stage's ops that ran on the CPU for want of a kernel, rather than because the user put their data there.
+std::vector<const OpTotal*> fallen_back(const Evidence& evidence) {
+  const model::Catalog& catalog = evidence.catalog;
+  const auto multiplies = [&](const OpTotal* total) { return is_matrix_product(catalog, evidence.node_of(*total)); };
+  std::vector<const OpTotal*> on_host;
+  std::ranges::copy_if(evidence.totals, std::back_inserter(on_host), [](const OpTotal* it) { return !it->on_device; });
+  if (!catalog.buffers.empty()) {
+    if (!uses_device(evidence.stage)) return {};
+    std::map<uint32_t, bool> is_placed;
+    std::erase_if(on_host, [&](const OpTotal* total) {
+      const auto [entry, is_new] = is_placed.try_emplace(evidence.profile.group_of(*total).graph);
+      if (is_new) entry->second = was_placed(catalog, evidence.graph_of(*total));
+      return entry->second;
+    });
+    return on_host;
   }
-  return ns;
+  // Where buffers are not known, the matrix products show where the weights are. Embeddings are always on the host.
+  if (std::ranges::any_of(on_host, multiplies) || std::ranges::none_of(evidence.totals, multiplies)) return {};
+  std::erase_if(on_host, [&](const OpTotal* total) {
+    const model::OpGroup& group = evidence.profile.group_of(*total);
+    const std::string op = op_name(catalog, group);
+    return catalog.strings[group.backend] != "CPU" || op == "GET_ROWS" || op.starts_with("copy_");
+  });
+  return on_host;
 }
 
 bool is_steady_on_device(const Evidence& evidence) {
-  return uses_device(evidence.stage) && evidence.stage.steps.size() >= kSteadySteps;
+  return uses_device(evidence.stage) && evidence.stage.steps.count() >= kSteadySteps;
 }
 
 }  // namespace
 
 Verdict cpu_fallback(const Evidence& evidence) {
-  if (!uses_device(evidence.stage)) return std::nullopt;
-  const model::Trace& trace = evidence.trace;
-  std::map<uint32_t, bool> fell_back;
+  std::set<uint32_t> graphs;
   std::map<std::string, double> ns_of_op;
   double cost_ns = 0;
-  for (const OpTotal* total : evidence.totals) {
-    const model::OpGroup& group = evidence.profile.group_of(*total);
-    if (total->on_device) continue;
-    if (!fell_back.contains(group.graph)) fell_back[group.graph] = !was_placed(trace, trace.graphs[group.graph]);
-    if (!fell_back[group.graph]) continue;
-    ns_of_op[op_name(trace, group)] += total->total_ns;
+  for (const OpTotal* total : fallen_back(evidence)) {
+    graphs.insert(evidence.profile.group_of(*total).graph);
+    ns_of_op[op_name(evidence.catalog, evidence.profile.group_of(*total))] += total->total_ns;
     cost_ns += total->total_ns;
   }
+  if (ns_of_op.empty()) return std::nullopt;
   double splits = 0;
-  for (const model::Split& split : trace.splits) {
-    if (split.on_device || !fell_back[split.graph] ||
-        evidence.profile.stage_of_span(split.span) != evidence.stage_index)
-      continue;
-    splits += 1;
-    cost_ns += copies_around(evidence, split);
+  for (const SplitTotal& split : evidence.profile.splits) {
+    if (split.on_device || split.stage != evidence.stage_index || !graphs.contains(split.graph)) continue;
+    splits += split.calls;
+    cost_ns += split.copies_around_ns;
   }
-  if (cost_ns < 0.03 * evidence.total_ns() || ns_of_op.empty()) return std::nullopt;
+  if (cost_ns < 0.03 * evidence.stage.rows_ns) return std::nullopt;
   const std::string& op = largest_first(ns_of_op, std::identity()).front()->first;
-  return finding("cpu-fallback", cost_ns,
-                 fmt::format("{} fell back to the CPU, {} times a graph, though its data is on the device. With the "
-                             "copies, that takes {}.",
-                             op, format_count(splits / std::max(static_cast<double>(evidence.stage.graphs), 1.0)),
-                             evidence.share_of_stage(cost_ns)),
-                 op == "FLASH_ATTN_EXT" ? fmt::format("The device has no kernel for this KV type or head size. Try "
-                                                      "-ctk f16 -ctv f16, or q8_0 for both, or {}.",
-                                                      evidence.flag("-fa off", "-fa 0"))
-                                        : fmt::format("The device has no kernel for its types or shapes, which `--by "
-                                                      "shape --name {}` shows. Try a newer build.",
-                                                      op));
+  const std::string how_often =
+      splits == 0 ? ""
+                  : fmt::format(", {} times a graph",
+                                format_count(splits / std::max(static_cast<double>(evidence.stage.graphs), 1.0)));
+  return finding(
+      "cpu-fallback", cost_ns,
+      fmt::format("{} fell back to the CPU{}, though its data is on the device. {} takes {} of {}.", op, how_often,
+                  splits == 0 ? "That" : "With the copies, that", format_share(cost_ns / evidence.stage.rows_ns),
+                  evidence.profile.stage_name(evidence.stage)),
+      op == "FLASH_ATTN_EXT" ? fmt::format("The device has no kernel for this KV type or head size. Try "
+                                           "-ctk f16 -ctv f16, or q8_0 for both, or {}.",
+                                           evidence.flag("-fa off", "-fa 0"))
+                             : fmt::format("The device has no kernel for its types or shapes, which `--by "
+                                           "shape --name {}` shows. Try a newer build.",
+                                           op));
 }
 
 Verdict copy_bound(const Evidence& evidence) {
   const auto copy_ns = static_cast<double>(evidence.stage.budget[Activity::kCopy]);
-  if (!uses_device(evidence.stage) || copy_ns < 0.25 * evidence.total_ns()) return std::nullopt;
+  if (!uses_device(evidence.stage) || evidence.profile.survey.device_backends.empty() ||
+      copy_ns < 0.25 * evidence.total_ns())
+    return std::nullopt;
   double bytes = 0;
   double weight_bytes = 0;
-  for (const uint32_t span : evidence.profile.copy_spans) {
-    if (evidence.profile.stage_of_span(span) != evidence.stage_index) continue;
-    const model::Copy& copy = evidence.trace.copies[evidence.trace.spans[span].subject];
-    bytes += static_cast<double>(copy.bytes);
-    if (plain_name(evidence.trace.strings[copy.tensor]).ends_with(".weight"))
-      weight_bytes += static_cast<double>(copy.bytes);
+  for (const uint32_t index : evidence.stage.copies) {
+    const CopyTotal& total = evidence.profile.copies[index];
+    bytes += total.bytes;
+    if (plain_name(evidence.catalog.strings[total.copy.tensor]).ends_with(".weight")) weight_bytes += total.bytes;
   }
   const bool of_weights = weight_bytes > bytes / 2;
   // Small copies cost their latency, which a fast graph shows and no flag removes.
   if (!of_weights && bytes / copy_ns < 1) return std::nullopt;
-  const auto on_device = std::ranges::find(evidence.trace.splits, true, &model::Split::on_device);
   const std::optional<double> link =
-      on_device == evidence.trace.splits.end()
-          ? std::nullopt
-          : Roofs(evidence.trace.run, evidence.trace.strings[on_device->backend], true, 0)
-                .rate(model::roof::kHostToDevice);
+      Roofs(evidence.catalog.run, evidence.profile.survey.device_backends.front(), true, 0)
+          .rate(model::roof::kHostToDevice);
   const std::string of_link = link ? " of the link's " + format_number(*link / 1e9) : "";
   return finding(
       "copy-bound", copy_ns,
@@ -161,12 +153,10 @@ Verdict cuda_graphs_off(const Evidence& evidence) {
     return std::nullopt;
   double on_cuda = 0;
   double as_graphs = 0;
-  for (const model::Split& split : evidence.trace.splits) {
-    if (evidence.profile.stage_of_span(split.span) != evidence.stage_index ||
-        !evidence.trace.strings[split.backend].starts_with("CUDA"))
-      continue;
-    on_cuda += 1;
-    as_graphs += split.as_device_graph ? 1 : 0;
+  for (const SplitTotal& split : evidence.profile.splits) {
+    if (split.stage != evidence.stage_index || !evidence.catalog.strings[split.backend].starts_with("CUDA")) continue;
+    on_cuda += split.calls;
+    as_graphs += split.as_device_graph ? split.calls : 0;
   }
   if (on_cuda == 0 || as_graphs > on_cuda / 2 || evidence.stage.device_op_ns == 0) return std::nullopt;
   const bool disabled = std::ranges::any_of(
@@ -181,15 +171,15 @@ Verdict cuda_graphs_off(const Evidence& evidence) {
 
 Verdict cuda_graphs_recaptured(const Evidence& evidence) {
   if (!is_steady_on_device(evidence)) return std::nullopt;
-  const Tally captures = tally_task(evidence, model::task::kGraphCapture);
-  const double launches = tally_task(evidence, model::task::kGraphLaunch).count;
-  const double cost_ns = captures.ns + tally_task(evidence, model::task::kGraphUpdate).ns +
-                         tally_task(evidence, model::task::kGraphInstantiate).ns;
+  const TaskTotal captures = total_of_task(evidence, model::task::kGraphCapture);
+  const double launches = total_of_task(evidence, model::task::kGraphLaunch).calls;
+  const double cost_ns = captures.total_ns + total_of_task(evidence, model::task::kGraphUpdate).total_ns +
+                         total_of_task(evidence, model::task::kGraphInstantiate).total_ns;
   // A healthy run captures once in 256 tokens.
-  if (captures.count < 8 || captures.count < launches / 16 || cost_ns < 0.05 * evidence.total_ns()) return std::nullopt;
+  if (captures.calls < 8 || captures.calls < launches / 16 || cost_ns < 0.05 * evidence.total_ns()) return std::nullopt;
   return finding("cuda-graphs-recaptured", cost_ns,
                  fmt::format("CUDA graphs were captured {} times for {} launches, which takes {}.",
-                             format_count(captures.count), format_count(launches), evidence.share_of_stage(cost_ns)),
+                             format_count(captures.calls), format_count(launches), evidence.share_of_stage(cost_ns)),
                  "The graph's shape keeps changing, as it does with the batch size and whenever the depth crosses a "
                  "multiple of 256 tokens. Keep those steady; turning CUDA graphs off is slower still.");
 }

@@ -2,19 +2,28 @@
 
 #include <algorithm>
 
-#include "analyze/declared/sums.h"
 #include "analyze/findings/rule.h"
-#include "analyze/llama_phases.h"
+#include "analyze/phases/llama_phases.h"
 
 namespace opscope::analyze {
 namespace {
 
-constexpr std::array kRules = {bandwidth_bound,    below_roof,      cpu_fallback,           room_on_device, copy_bound,
-                               idle_gpu,           cuda_graphs_off, cuda_graphs_recaptured, barrier_wait,   busy_cores,
-                               attention_at_depth, page_faults,     slowing_down,           slow_layer};
+struct StageRule {
+  Verdict (*judge)(const Evidence&);
+  bool (*needs)(const Profile&, const Stage&);
+};
+struct RunRule {
+  Verdict (*judge)(const Profile&);
+  bool (*needs)(const Profile&);
+};
 
-// The others need buffers, threads or the driver's calls, which only a capture has.
-constexpr std::array kRulesForImports = {copy_bound, slowing_down, slow_layer};
+constexpr auto kRules = std::to_array<std::variant<StageRule, RunRule>>({
+#define STAGE_RULE(function, needs) StageRule{function, needs},
+#define RUN_RULE(function, needs) RunRule{function, needs},
+#include "analyze/findings/rule_list.inc"
+#undef STAGE_RULE
+#undef RUN_RULE
+});
 
 // A stage that is shorter than this, or a sliver of the run's work, is mostly start-up and noise.
 constexpr int64_t kLeastStageNs = 50'000'000;
@@ -36,9 +45,10 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kExplain
 
 std::vector<Finding> judge(const Evidence& evidence) {
   std::vector<Finding> found;
-  for (const auto rule : kRules) {
-    if (evidence.trace.imported && std::ranges::count(kRulesForImports, rule) == 0) continue;
-    if (Verdict verdict = rule(evidence)) found.push_back(std::move(*verdict));
+  for (const auto& entry : kRules) {
+    const auto* rule = std::get_if<StageRule>(&entry);
+    if (!rule || !rule->needs(evidence.profile, evidence.stage)) continue;
+    if (Verdict verdict = rule->judge(evidence)) found.emplace_back(std::move(*verdict)).stage = evidence.stage_index;
   }
   for (const auto& pair : kExplains) {
     if (std::ranges::count(found, pair.first, &Finding::id) > 0)
@@ -47,33 +57,52 @@ std::vector<Finding> judge(const Evidence& evidence) {
   return found;
 }
 
+std::vector<Finding> apply_rules(const Profile& profile) {
+  const std::vector<std::optional<Floor>> floors = floors_of(profile);
+  std::vector<Finding> all;
+  for (uint32_t index = 0; index < profile.stages.size(); ++index) {
+    Evidence evidence{profile, profile.catalog, index, profile.stages[index], {}, floors};
+    for (const uint32_t total : evidence.stage.totals) evidence.totals.push_back(&profile.totals[total]);
+    std::ranges::move(judge(evidence), std::back_inserter(all));
+  }
+  for (const auto& entry : kRules) {
+    const auto* rule = std::get_if<RunRule>(&entry);
+    if (Verdict verdict = rule && rule->needs(profile) ? rule->judge(profile) : std::nullopt)
+      all.push_back(std::move(*verdict));
+  }
+  std::ranges::stable_sort(all, std::greater(), &Finding::cost_ns);
+  return all;
+}
+
 }  // namespace
+
+bool stage_has::steps(const Profile& profile, const Stage& stage) {
+  // In another tool's file, steps are ggml's only where their tokens are known.
+  return has::graphs(profile) && (profile.catalog.run.covers_all_time || stage.tokens) && stage.is_work() &&
+         stage.units() > 0 && stage.total_ns >= kLeastStageNs &&
+         static_cast<double>(stage.total_ns) >= kLeastShareOfWork * profile.rows_ns;
+}
+
+bool stage_has::all_its_time(const Profile& profile, const Stage& stage) {
+  return profile.catalog.run.covers_all_time && steps(profile, stage);
+}
+
+bool stage_has::telling_ops(const Profile& profile, const Stage& stage) {
+  return profile.catalog.run.covers_all_time ? steps(profile, stage)
+                                             : stage.rows_ns >= kLeastShareOfWork * profile.rows_ns;
+}
 
 std::string Evidence::flag(std::string_view usual, std::string_view in_bench) const {
   return std::string(is_llama_bench(process()) ? in_bench : usual);
 }
 
 std::vector<Finding> find_findings(const Profile& profile) {
-  // These rules' advice is about ggml.
-  if (profile.filter.picks_rows() || is_declared_only(profile.trace)) return {};
-  if (!profile.trace.run.experiments.empty()) return {};
-  const std::vector<std::optional<Floor>> floors = floors_of(profile);
-  std::vector<Finding> all;
-  for (uint32_t index = 0; index < profile.stages.size(); ++index) {
-    const Stage& stage = profile.stages[index];
-    const auto total_ns = static_cast<double>(stage.total_ns);
-    if (!stage.is_work() || stage.total_ns < kLeastStageNs || stage.units() == 0 ||
-        total_ns < kLeastShareOfWork * profile.rows_ns)
-      continue;
-    // Another tool's file can be judged only where it shows ggml's graphs one by one.
-    if (profile.trace.imported && !stage.tokens) continue;
-    Evidence evidence{profile, profile.trace, index, stage, {}, floors};
-    for (const uint32_t total : stage.totals) evidence.totals.push_back(&profile.totals[total]);
-    for (Finding& found : judge(evidence)) all.emplace_back(std::move(found)).stage = index;
-  }
-  std::ranges::stable_sort(all, std::greater(), &Finding::cost_ns);
   std::vector<Finding> distinct;
-  for (Finding& found : all) {
+  for (const model::Caveat& warning : profile.catalog.run.caveats_of(model::Caveat::Kind::kWarning))
+    distinct.push_back({warning.id, warning.text, warning.advice, warning.cost_ns});
+  // Some of the rows, or times that an experiment has disturbed, are no ground for a verdict.
+  if (profile.filter.picks_rows() || !profile.catalog.run.experiments.empty()) return distinct;
+  for (Finding& found : apply_rules(profile)) {
     if (std::ranges::count(distinct, found.id, &Finding::id) == 0) distinct.push_back(std::move(found));
   }
   return distinct;

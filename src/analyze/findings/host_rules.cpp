@@ -1,24 +1,17 @@
 // Threads and memory on the host.
 #include <algorithm>
 
-#include "analyze/command_line.h"
 #include "analyze/findings/rule.h"
 #include "analyze/findings/usage.h"
+#include "analyze/naming/command_line.h"
 
 namespace opscope::analyze {
 namespace {
 
 // Each thread's work, over the splits that had this many.
 std::vector<double> work_of_threads(const Evidence& evidence, uint32_t threads) {
-  std::vector<double> work_ns(threads);
-  for (const model::Split& split : evidence.trace.splits) {
-    if (split.timed_threads != threads || evidence.profile.stage_of_span(split.span) != evidence.stage_index) continue;
-    for (size_t op = 0; op < split.op_count; ++op) {
-      const auto times = evidence.trace.threads_of(split, op);
-      for (size_t thread = 0; thread < threads; ++thread) work_ns[thread] += times[thread].work_ns;
-    }
-  }
-  return work_ns;
+  const auto found = evidence.stage.thread_work_ns.find(threads);
+  return found == evidence.stage.thread_work_ns.end() ? std::vector<double>(threads) : found->second;
 }
 
 const char* threads_flag(const Evidence& evidence) {
@@ -36,7 +29,7 @@ Verdict barrier_wait(const Evidence& evidence) {
     wait_ns += total->wait_ns;
     threads = std::max(threads, total->threads);
   }
-  const int64_t cores = evidence.trace.run.cores;
+  const int64_t cores = evidence.catalog.run.cores;
   const bool too_many = cores > 0 && threads > cores;
   // Healthy threads wait for a tenth to a quarter of a small model's time.
   constexpr uint32_t kMostThreads = 4096;
@@ -92,7 +85,7 @@ Verdict page_faults(const Evidence& evidence) {
     if (total->cost)
       weight_bytes += total->cost->weight_bytes / std::max(static_cast<double>(evidence.stage.graphs), 1.0);
   }
-  const auto memory_bytes = static_cast<double>(evidence.trace.run.memory_bytes);
+  const auto memory_bytes = static_cast<double>(evidence.catalog.run.memory_bytes);
   const bool too_large = memory_bytes > 0 && weight_bytes > 0.8 * memory_bytes;
   // Then even the fastest run waited for the disk.
   if (too_large) excess_ns = std::max(excess_ns, evidence.total_ns() / 2);

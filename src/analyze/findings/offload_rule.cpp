@@ -3,9 +3,9 @@
 #include <cmath>
 #include <set>
 
-#include "analyze/command_line.h"
 #include "analyze/findings/rule.h"
-#include "analyze/token_time.h"
+#include "analyze/naming/command_line.h"
+#include "analyze/profile/token_time.h"
 #include "base/statistics.h"
 
 namespace opscope::analyze {
@@ -37,16 +37,16 @@ void add_resident_tensors(const Evidence& evidence, const OpTotal& total, Layer&
     for (const uint32_t source : graph.tensors[node].sources) {
       const model::Tensor* root = source == model::kNone ? nullptr : &graph.root(graph.tensors[source]);
       if (!root || root->buffer == model::kNone ||
-          evidence.trace.buffers[root->buffer].usage == model::BufferUsage::kCompute)
+          evidence.catalog.buffers[root->buffer].usage == model::BufferUsage::kCompute)
         continue;
-      layer.host_resident_bytes[evidence.trace.strings[root->name]] = root->bytes();
+      layer.host_resident_bytes[evidence.catalog.strings[root->name]] = root->bytes();
     }
   }
 }
 
 // The output's product counts as one more layer, after the others.
 std::map<int, Layer> layers_of(const Evidence& evidence) {
-  const auto steps = static_cast<double>(evidence.stage.steps.size());
+  const auto steps = static_cast<double>(evidence.stage.steps.count());
   std::map<int, Layer> layers;
   for (const OpTotal* total : evidence.totals) {
     const bool product = evidence.multiplies_weights(*total);
@@ -62,7 +62,7 @@ std::map<int, Layer> layers_of(const Evidence& evidence) {
     if (product && total->on_device) layer.device_product_ns += ns;
     if (total->on_device) continue;
     add_resident_tensors(evidence, *total, layer);
-    layer.experts_on_host |= evidence.trace.strings[evidence.node_of(*total).op] == "MUL_MAT_ID";
+    layer.experts_on_host |= evidence.catalog.strings[evidence.node_of(*total).op] == "MUL_MAT_ID";
   }
   return layers;
 }
@@ -84,13 +84,10 @@ double ns_on_device(const Layer& layer, const std::map<int, Layer>& layers) {
                           : std::max(base::median(twins_ns) - layer.device_ns, 0.0);
 }
 
-double free_device_bytes(const model::Trace& trace) {
+double free_device_bytes(const Profile& profile) {
   double bytes = 0;
-  for (const model::Device& device : trace.run.devices) {
-    const auto ran_there = [&](const model::Split& split) {
-      return split.on_device && trace.strings[split.backend] == device.backend;
-    };
-    if (std::ranges::any_of(trace.splits, ran_there))
+  for (const model::Device& device : profile.catalog.run.devices) {
+    if (std::ranges::count(profile.survey.device_backends, device.backend) > 0)
       bytes += std::max(static_cast<double>(device.free_bytes) - kSpareBytes, 0.0);
   }
   return bytes;
@@ -101,8 +98,8 @@ TimeBudget typical_step(const Evidence& evidence) {
   TimeBudget typical;
   for (size_t activity = 0; activity < kActivityCount; ++activity) {
     std::vector<double> values;
-    for (const uint32_t step : evidence.stage.steps)
-      values.push_back(static_cast<double>(evidence.profile.step_budgets[step].activity_ns[activity]));
+    for (const StepSample& step : evidence.stage.steps.spread.items())
+      values.push_back(static_cast<double>(step.budget.activity_ns[activity]));
     typical.activity_ns[activity] = static_cast<int64_t>(base::median(values));
   }
   return typical;
@@ -125,7 +122,7 @@ struct Move {
 // llama.cpp moves layers from the last.
 Move plan_move(const Evidence& evidence) {
   const std::map<int, Layer> layers = layers_of(evidence);
-  double free_bytes = free_device_bytes(evidence.trace);
+  double free_bytes = free_device_bytes(evidence.profile);
   Move move;
   for (auto entry = layers.rbegin(); entry != layers.rend(); ++entry) {
     const Layer& layer = entry->second;
@@ -186,7 +183,7 @@ Verdict room_on_device(const Evidence& evidence) {
     return finding("partial-offload", 0, seen + ", and no more would fit on the device.",
                    "Make room with a smaller context (-c), -ctk q8_0 -ctv q8_0, or a smaller quantisation.");
   }
-  const double new_total_ns = step_ns_after(move, evidence) * static_cast<double>(stage.steps.size());
+  const double new_total_ns = step_ns_after(move, evidence) * static_cast<double>(stage.steps.count());
   return finding("partial-offload", evidence.total_ns() - new_total_ns,
                  fmt::format("{}; {} of them would fit in the device's free memory.", seen,
                              move.staying() == 0 ? "all" : std::to_string(move.moved)),

@@ -27,8 +27,8 @@ std::map<std::pair<std::string, std::string>, Products> products_of(const Eviden
     const std::optional<Floor>& floor = evidence.floor_of(*total);
     if (!floor || !evidence.multiplies_weights(*total)) continue;
     const model::Tensor& weight = *evidence.graph_of(*total).source(evidence.node_of(*total), 0);
-    Products& sum = products[{evidence.trace.strings[evidence.profile.group_of(*total).backend],
-                              evidence.trace.strings[weight.type]}];
+    Products& sum = products[{evidence.catalog.strings[evidence.profile.group_of(*total).backend],
+                              evidence.catalog.strings[weight.type]}];
     sum.calls += total->calls;
     sum.total_ns += total->total_ns;
     sum.floor_ns += floor->ns;
@@ -49,7 +49,7 @@ double attainable_share(const Products& products) {
 
 std::string advice_for(const Evidence& evidence, const std::string& backend, const std::string& type,
                        const Products& products) {
-  const std::string& unused = evidence.trace.run.unused_instructions;
+  const std::string& unused = evidence.catalog.run.unused_instructions;
   if (!products.on_device && !unused.empty()) {
     return fmt::format("This build of ggml does not use the CPU's {}. Build it with -DGGML_NATIVE=ON.", unused);
   }
@@ -110,7 +110,7 @@ Verdict below_roof(const Evidence& evidence) {
     const bool untelling =
         products.on_device && (evidence.stage.graphs < 8 || products.total_ns < kShortOpNs * products.calls);
     // Less evidence is needed against a build that is known to leave instructions unused.
-    const bool suspect = !products.on_device && !evidence.trace.run.unused_instructions.empty();
+    const bool suspect = !products.on_device && !evidence.catalog.run.unused_instructions.empty();
     // Time that went to other programs is not the kernels' fault.
     const double own_ns = products.total_ns * (shortage && !products.on_device ? shortage->share_advancing() : 1);
     // Nor are misses in a cache, which other cores and virtual machines share.

@@ -3,16 +3,18 @@
 
 #include <fmt/core.h>
 
-#include "analyze/names.h"
-#include "analyze/roofs.h"
-#include "analyze/table.h"
-#include "analyze/units.h"
+#include "analyze/naming/names.h"
+#include "analyze/profile/has.h"
+#include "analyze/profile/roofs.h"
+#include "table/table.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 
+// One stage of a profile.
 struct Evidence {
   const Profile& profile;
-  const model::Trace& trace;
+  const model::Catalog& catalog;
   uint32_t stage_index;
   const Stage& stage;
   std::vector<const OpTotal*> totals;  // the stage's
@@ -26,35 +28,37 @@ struct Evidence {
   const std::optional<Floor>& floor_of(const OpTotal& total) const {
     return floors[static_cast<size_t>(&total - profile.totals.data())];
   }
-  const model::Graph& graph_of(const OpTotal& total) const { return trace.graphs[profile.group_of(total).graph]; }
-  const model::Tensor& node_of(const OpTotal& total) const { return main_node(trace, profile.group_of(total)); }
+  const model::Graph& graph_of(const OpTotal& total) const { return catalog.graphs[profile.group_of(total).graph]; }
+  const model::Tensor& node_of(const OpTotal& total) const { return main_node(catalog, profile.group_of(total)); }
   bool multiplies_weights(const OpTotal& total) const {
-    return total.cost && total.cost->weight_bytes > 0 && is_matrix_product(trace, node_of(total));
+    return total.cost && total.cost->weight_bytes > 0 && is_matrix_product(catalog, node_of(total));
   }
-  const model::Process& process() const {
-    return trace.run.processes[trace.tracks[trace.spans[profile.timeline.steps[stage.steps[0]].span].track].process];
-  }
+  const model::Process& process() const { return catalog.run.processes[stage.process]; }
   // llama-bench spells some switches differently from the other programs.
   std::string flag(std::string_view usual, std::string_view in_bench) const;
 };
 
 using Verdict = std::optional<Finding>;
 
-Verdict bandwidth_bound(const Evidence& evidence);
-Verdict below_roof(const Evidence& evidence);
-Verdict cpu_fallback(const Evidence& evidence);
-Verdict room_on_device(const Evidence& evidence);
-Verdict copy_bound(const Evidence& evidence);
-Verdict idle_gpu(const Evidence& evidence);
-Verdict cuda_graphs_off(const Evidence& evidence);
-Verdict cuda_graphs_recaptured(const Evidence& evidence);
-Verdict barrier_wait(const Evidence& evidence);
-Verdict busy_cores(const Evidence& evidence);
-Verdict attention_at_depth(const Evidence& evidence);
-Verdict page_faults(const Evidence& evidence);
-Verdict slowing_down(const Evidence& evidence);
-Verdict slow_layer(const Evidence& evidence);
+#define STAGE_RULE(function, needs) Verdict function(const Evidence& evidence);
+#define RUN_RULE(function, needs) Verdict function(const Profile& profile);
+#include "analyze/findings/rule_list.inc"
+#undef STAGE_RULE
+#undef RUN_RULE
 
+// The questions by which a rule states what a stage must have.
+namespace stage_has {
+
+// Batches or graphs one by one, and enough of them to be more than start-up and noise.
+bool steps(const Profile& profile, const Stage& stage);
+// Those, with every moment accounted for, and so with buffers, threads and the driver's calls.
+bool all_its_time(const Profile& profile, const Stage& stage);
+// Enough steps, or else ops that someone chose to time.
+bool telling_ops(const Profile& profile, const Stage& stage);
+
+}  // namespace stage_has
+
+// `cost_ns` is the time at stake, by which findings are ranked.
 inline Finding finding(std::string id, double cost_ns, std::string text, std::string advice) {
   return {std::move(id), std::move(text), std::move(advice),
           cost_ns > 0 && cost_ns < 9e18 ? static_cast<int64_t>(cost_ns) : 0};

@@ -1,9 +1,8 @@
-// Ops against themselves: deeper in the context, later in the run, and in other layers.
+// Ops against themselves: deeper in the context, and in other layers.
 #include <algorithm>
 
-#include "analyze/context_facts.h"
 #include "analyze/findings/rule.h"
-#include "analyze/step_times.h"
+#include "analyze/profile/context_facts.h"
 #include "base/statistics.h"
 
 namespace opscope::analyze {
@@ -13,17 +12,17 @@ Verdict attention_at_depth(const Evidence& evidence) {
   double attention_ns = 0;
   const OpTotal* largest = nullptr;
   for (const OpTotal* total : evidence.totals) {
-    if (!is_attention(evidence.trace, evidence.graph_of(*total), evidence.node_of(*total))) continue;
+    if (!is_attention(evidence.catalog, evidence.graph_of(*total), evidence.node_of(*total))) continue;
     attention_ns += total->total_ns;
     if (!largest || total->total_ns > largest->total_ns) largest = total;
   }
-  const std::optional<DepthRange> depths = depths_of(evidence.profile, evidence.stage);
+  const std::optional<DepthRange> depths = evidence.stage.steps.depths;
   // Beside a fast device, much of the time is the host's, and building the mask grows with depth too.
   if (!largest || !depths || attention_ns < std::max(0.4 * evidence.stage.op_ns, 0.25 * evidence.total_ns()))
     return std::nullopt;
-  const int64_t depth = depths->last + evidence.profile.timeline.steps[evidence.stage.steps.back()].tokens.value_or(0);
+  const int64_t depth = depths->last + evidence.stage.steps.last_tokens;
   if (depth < kDeep) return std::nullopt;
-  const bool flash = evidence.trace.strings[evidence.node_of(*largest).op] == "FLASH_ATTN_EXT";
+  const bool flash = evidence.catalog.strings[evidence.node_of(*largest).op] == "FLASH_ATTN_EXT";
   const bool try_without = flash && !largest->on_device && evidence.stage.phase == Phase::kDecode;
   const std::string advice =
       !flash        ? fmt::format("Try flash attention, {}", evidence.flag("-fa on", "-fa 1"))
@@ -33,34 +32,6 @@ Verdict attention_at_depth(const Evidence& evidence) {
                  fmt::format("Attention takes {}, at depths of up to {} tokens.", evidence.share_of_stage(attention_ns),
                              format_count(static_cast<double>(depth))),
                  advice + ". A shorter context helps in proportion.");
-}
-
-// Products with weights do the same work at any depth, so a change in them is the machine's.
-Verdict slowing_down(const Evidence& evidence) {
-  constexpr size_t kLeastSteps = 24;
-  constexpr double kLeastNs = 3e9;
-  if (evidence.stage.phase != Phase::kDecode || evidence.total_ns() < kLeastNs) return std::nullopt;
-  const StepTimes times = step_times_of(evidence.profile, [&](const OpTotal& total) {
-    return total.stage == evidence.stage_index && evidence.multiplies_weights(total) ? "products" : "";
-  });
-  // A server's batches differ in size, and only equal ones compare.
-  std::map<int64_t, std::vector<double>> series_of_size;
-  for (const auto& [step, row] : times.of_step)
-    series_of_size[evidence.profile.timeline.steps[step].tokens.value_or(1)].push_back(row[0]);
-  const auto longest =
-      std::ranges::max_element(series_of_size, {}, [](const auto& entry) { return entry.second.size(); });
-  if (longest == series_of_size.end() || longest->second.size() < kLeastSteps) return std::nullopt;
-  const std::vector<double>& series = longest->second;
-  const auto quarter = static_cast<ptrdiff_t>(series.size() / 4);
-  const double early_ns = base::median({series.begin(), series.begin() + quarter});
-  const double late_ns = base::median({series.end() - quarter, series.end()});
-  if (late_ns < 1.25 * early_ns || early_ns <= 0) return std::nullopt;
-  return finding("slowing-down", (base::mean(series) - early_ns) * evidence.stage.units(),
-                 fmt::format("The same matrix products take {} a token early in {} and {} late, {} more.",
-                             format_time(early_ns), evidence.profile.stage_name(evidence.stage), format_time(late_ns),
-                             format_share(late_ns / early_ns - 1)),
-                 "Depth does not explain that. Look for throttling by heat or power, or another program that started; "
-                 "fewer threads (-t) run cooler.");
 }
 
 Verdict slow_layer(const Evidence& evidence) {
@@ -78,7 +49,7 @@ Verdict slow_layer(const Evidence& evidence) {
     const std::optional<int> number = evidence.profile.layer_of(group);
     if (!number || !evidence.multiplies_weights(*total)) continue;
     Layer& layer = layers[*number];
-    layer.calls_of_shape[evidence.trace.strings[group.backend] + shape_name(evidence.trace, group)] +=
+    layer.calls_of_shape[evidence.catalog.strings[group.backend] + shape_name(evidence.catalog, group)] +=
         std::round(total->calls);
     layer.total_ns += total->total_ns;
     layer.fastest_ns += static_cast<double>(total->least_ns) * total->calls;

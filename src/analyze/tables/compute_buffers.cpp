@@ -1,9 +1,8 @@
 // How much of each compute buffer the graphs that ran really used, and on what.
 #include <algorithm>
 
-#include "analyze/names.h"
+#include "analyze/naming/names.h"
 #include "analyze/tables/tables.h"
-#include "analyze/whole_graphs.h"
 
 namespace opscope::analyze {
 namespace {
@@ -24,15 +23,15 @@ struct HighWater {
 };
 
 // A tensor is known from split to split by its name and place.
-std::vector<Lifetime> lifetimes_in(const model::Trace& trace, const WholeGraph& whole) {
+std::vector<Lifetime> lifetimes_in(const model::Catalog& catalog, const WholeGraph& whole) {
   std::map<std::tuple<uint32_t, int64_t, model::StringId>, Lifetime> lifetimes;
   size_t now = 0;
-  for (const model::Split* split : whole.splits) {
-    const model::Graph& graph = trace.graphs[split->graph];
+  for (const WholeGraph::Part& split : whole.splits) {
+    const model::Graph& graph = catalog.graphs[split.graph];
     const size_t split_start = now;
     const auto touch = [&](uint32_t index) {
       const model::Tensor& root = graph.root(graph.tensors[index]);
-      if (root.buffer == model::kNone || trace.buffers[root.buffer].usage != model::BufferUsage::kCompute) return;
+      if (root.buffer == model::kNone || catalog.buffers[root.buffer].usage != model::BufferUsage::kCompute) return;
       const size_t born = root.is_input ? 0 : &root >= graph.tensors.data() + graph.node_count ? split_start : now;
       Lifetime& life =
           lifetimes.try_emplace({root.buffer, root.buffer_offset, root.name}, Lifetime{&root, born, now}).first->second;
@@ -54,8 +53,8 @@ std::vector<Lifetime> lifetimes_in(const model::Trace& trace, const WholeGraph& 
 
 std::map<uint32_t, HighWater> high_water_marks(const Profile& profile) {
   std::map<uint32_t, HighWater> marks;
-  for (const WholeGraph& whole : whole_graphs_of(profile)) {
-    const std::vector<Lifetime> lifetimes = lifetimes_in(profile.trace, whole);
+  for (const WholeGraph& whole : profile.whole_graphs) {
+    const std::vector<Lifetime> lifetimes = lifetimes_in(profile.catalog, whole);
     std::map<uint32_t, const Lifetime*> highest;
     for (const Lifetime& life : lifetimes) {
       const Lifetime*& best = highest[life.tensor->buffer];
@@ -78,7 +77,7 @@ std::map<uint32_t, HighWater> high_water_marks(const Profile& profile) {
 }  // namespace
 
 Table compute_buffers_table(const Profile& profile) {
-  const model::Trace& trace = profile.trace;
+  const model::Catalog& catalog = profile.catalog;
   Table table{"compute_buffers", "Compute buffers", {}, {}, {}};
   table.columns = {{"buffer", "#", Unit::kCount},
                    {"name", "buffer"},
@@ -88,21 +87,21 @@ Table compute_buffers_table(const Profile& profile) {
                    {"alive_bytes", "alive there", Unit::kBytes, 2},
                    {"reached_by", "reached by", Unit::kText, 1}};
   for (const auto& [index, mark] : high_water_marks(profile)) {
-    const model::Buffer& buffer = trace.buffers[index];
+    const model::Buffer& buffer = catalog.buffers[index];
     double alive_bytes = 0;
     for (const model::Tensor* tensor : mark.alive) alive_bytes += tensor->bytes();
-    table.rows.push_back({whole(index), trace.strings[buffer.name], buffer.bytes, whole(mark.bytes),
+    table.rows.push_back({whole(index), catalog.strings[buffer.name], buffer.bytes, whole(mark.bytes),
                           ratio(mark.bytes, static_cast<double>(buffer.bytes)), whole(alive_bytes),
-                          trace.strings[mark.reached_by->name]});
+                          catalog.strings[mark.reached_by->name]});
   }
-  if (!trace.contexts.empty())
+  if (!catalog.contexts.empty())
     table.notes.emplace_back(
         "llama.cpp lays these out for a full micro-batch (-ub) in a full context (-c), so smaller graphs leave gaps.");
   return table;
 }
 
 Table high_water_tensors_table(const Profile& profile) {
-  const model::Trace& trace = profile.trace;
+  const model::Catalog& catalog = profile.catalog;
   std::vector<const model::Tensor*> alive;
   for (const auto& [index, mark] : high_water_marks(profile)) alive = alive + mark.alive;
   std::ranges::stable_sort(alive, std::greater(), &model::Tensor::bytes);
@@ -113,7 +112,7 @@ Table high_water_tensors_table(const Profile& profile) {
                    {"offset_bytes", "offset", Unit::kBytes, 2},
                    {"bytes", "size", Unit::kBytes}};
   for (const model::Tensor* tensor : alive) {
-    table.rows.push_back({whole(tensor->buffer), trace.strings[tensor->name], shape_name(trace, *tensor),
+    table.rows.push_back({whole(uint32_t{tensor->buffer}), catalog.strings[tensor->name], shape_name(catalog, *tensor),
                           tensor->buffer_offset, whole(tensor->bytes())});
   }
   return table;

@@ -3,9 +3,8 @@
 
 #include <set>
 
-#include "analyze/names.h"
+#include "analyze/naming/names.h"
 #include "analyze/tables/tables.h"
-#include "analyze/whole_graphs.h"
 
 namespace opscope::analyze {
 namespace {
@@ -27,24 +26,24 @@ struct FoldedNode {
 
 class Folder {
  public:
-  explicit Folder(const model::Trace& trace) : trace_(trace) {}
+  explicit Folder(const model::Catalog& catalog) : catalog_(catalog) {}
 
-  void add_split(const model::Split& split) {
-    const model::Graph& graph = trace_.graphs[split.graph];
-    const std::vector<std::optional<int>> layers = layers_of(trace_, graph);
+  void add_split(const WholeGraph::Part& split) {
+    const model::Graph& graph = catalog_.graphs[split.graph];
+    const std::vector<std::optional<int>> layers = layers_of(catalog_, graph);
     std::vector<size_t>& folded = folded_of_family[graph.family];
     folded.assign(graph.node_count, SIZE_MAX);
     for (uint32_t i = 0; i < graph.node_count; ++i) {
       const model::Tensor& node = graph.tensors[i];
       if (!node.does_work()) continue;
       const size_t index = folded[i] = fold(node, layers[i]);
-      nodes[index].backends.insert(trace_.strings[split.backend]);
+      nodes[index].backends.insert(catalog_.strings[split.backend]);
       for (const uint32_t source : node.sources) {
         if (source != kNone) link(graph, folded, graph.producer_of(source), index);
       }
       // What is written into the KV cache is read back through the cache's own name.
-      latest_of_name_[plain_name(trace_.strings[node.name])] = index;
-      if (node.view_source != kNone) latest_of_name_[plain_name(trace_.strings[graph.root(node).name])] = index;
+      latest_of_name_[plain_name(catalog_.strings[node.name])] = index;
+      if (node.view_source != kNone) latest_of_name_[plain_name(catalog_.strings[graph.root(node).name])] = index;
     }
   }
 
@@ -54,19 +53,19 @@ class Folder {
  private:
   // Nodes are twins if they are, each in its layer, the nth with that op and name.
   size_t fold(const model::Tensor& node, std::optional<int> layer) {
-    std::string name = fold_layers(trace_.strings[node.name]);
+    std::string name = fold_layers(catalog_.strings[node.name]);
     if (name.starts_with("node_")) name.clear();
-    const std::string& op = trace_.strings[node.op];
+    const std::string& op = catalog_.strings[node.op];
     const int nth = occurrences_[{layer, op, name}]++;
     const auto [entry, is_new] = known_.try_emplace({layer.has_value(), op, name, nth}, nodes.size());
-    if (is_new) nodes.push_back({op, name, shape_name(trace_, node), "", {}, {}, std::nullopt});
+    if (is_new) nodes.push_back({op, name, shape_name(catalog_, node), "", {}, {}, std::nullopt});
     ++nodes[entry->second].repeats;
     return entry->second;
   }
 
   void link(const model::Graph& graph, const std::vector<size_t>& folded, uint32_t source, size_t child) {
-    const std::string name = plain_name(trace_.strings[graph.tensors[source].name]);
-    if (is_weight(trace_, graph, graph.tensors[source])) {
+    const std::string name = plain_name(catalog_.strings[graph.tensors[source].name]);
+    if (is_weight(catalog_, graph, graph.tensors[source])) {
       nodes[child].weight = fold_layers(name);
     } else if (source < graph.node_count && folded[source] != SIZE_MAX) {
       nodes[child].parents.insert(folded[source]);
@@ -76,7 +75,7 @@ class Folder {
     }
   }
 
-  const model::Trace& trace_;
+  const model::Catalog& catalog_;
   std::map<std::tuple<std::optional<int>, std::string, std::string>, int> occurrences_;
   std::map<std::tuple<bool, std::string, std::string, int>, size_t> known_;
   std::map<std::string, size_t> latest_of_name_;
@@ -86,7 +85,7 @@ class Folder {
 void add_times(const Profile& profile, uint32_t stage, Folder& folder) {
   for (const OpTotal& total : profile.totals) {
     const model::OpGroup& group = profile.group_of(total);
-    const auto folded = folder.folded_of_family.find(profile.trace.graphs[group.graph].family);
+    const auto folded = folder.folded_of_family.find(profile.catalog.graphs[group.graph].family);
     if (total.stage != stage || folded == folder.folded_of_family.end()) continue;
     const size_t head = folded->second[group.nodes.front()];
     if (head == SIZE_MAX) continue;
@@ -118,15 +117,15 @@ Table graph_table(const Profile& profile) {
                    {"total_ns", "total", Unit::kTime},
                    {"share", "share", Unit::kShare, 2},
                    {"fused_into", "fused", Unit::kText, 2}};
-  const std::vector<WholeGraph> graphs = whole_graphs_of(profile);
+  const std::vector<WholeGraph>& graphs = profile.whole_graphs;
   if (graphs.empty()) return table;
   // Of equals the last, because a prompt's earlier graphs stop short of the output.
   const auto longest = std::max_element(graphs.rbegin(), graphs.rend(), [&](const WholeGraph& a, const WholeGraph& b) {
     return profile.stages[a.stage].total_ns < profile.stages[b.stage].total_ns;
   });
   const Stage& stage = profile.stages[longest->stage];
-  Folder folder(profile.trace);
-  for (const model::Split* split : longest->splits) folder.add_split(*split);
+  Folder folder(profile.catalog);
+  for (const WholeGraph::Part& split : longest->splits) folder.add_split(split);
   add_times(profile, longest->stage, folder);
 
   table.title = "Graph of " + profile.stage_name(stage) + ", layers folded";

@@ -3,15 +3,15 @@
 
 #include <functional>
 
-#include "analyze/profile.h"
-#include "analyze/table.h"
+#include "analyze/profile/profile.h"
+#include "table/table.h"
 
 namespace opscope::analyze {
 
 // A key that sorts ops and copies into rows by name.
 struct Naming {
-  std::string (*of_op)(const Profile&, const model::OpGroup&);
-  std::string (*of_copy)(const Profile&, const model::Copy&);
+  std::string (*of_op)(const NamedOps&, const model::OpGroup&);
+  std::string (*of_copy)(const NamedOps&, const model::Copy&);
   bool merges_backends = false;
   bool merges_nested_ops = false;  // an op and those within it get the same name
 };
@@ -20,6 +20,7 @@ struct Grouping {
   std::string_view key;
   Naming naming;                       // unset for keys that are not about single ops
   Table (*own_table)(const Profile&);  // unset where `naming` says it all
+  Wanted wanted = {};
 };
 
 std::span<const Grouping> groupings();

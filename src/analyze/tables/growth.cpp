@@ -3,9 +3,8 @@
 
 #include <algorithm>
 
-#include "analyze/context_facts.h"
-#include "analyze/names.h"
-#include "analyze/step_times.h"
+#include "analyze/naming/names.h"
+#include "analyze/profile/context_facts.h"
 #include "analyze/tables/tables.h"
 #include "base/statistics.h"
 
@@ -55,9 +54,9 @@ std::vector<Point> in_bands(const std::vector<Point>& samples) {
 std::map<std::pair<Phase, std::string>, std::vector<const Stage*>> group_alike(const Profile& profile) {
   std::map<uint32_t, std::string> setups;
   for (const ContextFacts& facts : describe_contexts(profile)) {
-    const model::Context& context = profile.trace.contexts[facts.context];
+    const model::Context& context = profile.catalog.contexts[facts.context];
     const std::string test =
-        facts.test.empty() ? std::to_string(facts.context) : facts.test.substr(0, facts.test.find(' '));
+        facts.test.empty() ? std::to_string(uint32_t{facts.context}) : facts.test.substr(0, facts.test.find(' '));
     setups[facts.context] = fmt::format("{} {} {} {} {} {} {}", test, context.model, context.model_bytes, facts.threads,
                                         facts.flash_attention, facts.kv_type, facts.backends);
   }
@@ -69,26 +68,31 @@ std::map<std::pair<Phase, std::string>, std::vector<const Stage*>> group_alike(c
   return groups;
 }
 
+// Each step's time per token, in all and under each op's name.
+void add_samples(const Profile& profile, const Stage& stage, std::map<std::string, std::vector<Point>>& samples) {
+  const size_t cold_steps = cold_steps_of(stage);
+  const auto add = [&](const StepSample& step, const std::string& name, double ns) {
+    if (step.number >= cold_steps && step.depth && step.tokens.value_or(0) > 0)
+      samples[name].push_back({static_cast<double>(*step.depth), ns / step.units()});
+  };
+  for (const StepSample& step : stage.steps.spread.items())
+    add(step, std::string(kWholeToken), static_cast<double>(step.duration_ns));
+  for (const StepSample& step : stage.steps.with_ops.items()) {
+    const std::vector<double>& ns_by_name = step.ops.value().ns_by_name;
+    for (size_t name = 0; name < ns_by_name.size(); ++name) {
+      if (ns_by_name[name] > 0) add(step, profile.op_names[name], ns_by_name[name]);
+    }
+  }
+}
+
 std::vector<Curve> curves_of(const Profile& profile) {
-  const StepTimes times =
-      step_times_of(profile, [&](const OpTotal& total) { return op_name(profile.trace, profile.group_of(total)); });
   std::vector<Curve> curves;
   for (const auto& [key, stages] : group_alike(profile)) {
     std::vector<uint32_t> numbers;
     std::map<std::string, std::vector<Point>> samples;
     for (const Stage* stage : stages) {
-      numbers.push_back(profile.timeline.number_of(stage->context));
-      for (const uint32_t index : std::span(stage->steps).subspan(cold_steps_of(profile, *stage))) {
-        const Step& step = profile.timeline.steps[index];
-        if (!step.depth || step.tokens.value_or(0) == 0) continue;
-        const auto depth = static_cast<double>(*step.depth);
-        samples[std::string(kWholeToken)].push_back(
-            {depth, static_cast<double>(step.duration_ns()) / static_cast<double>(*step.tokens)});
-        const auto row = times.of_step.find(index);
-        for (size_t op = 0; row != times.of_step.end() && op < times.names.size(); ++op) {
-          if (row->second[op] > 0) samples[times.names[op]].push_back({depth, row->second[op]});
-        }
-      }
+      numbers.push_back(profile.number_of(stage->context));
+      add_samples(profile, *stage, samples);
     }
     const size_t first = curves.size();
     for (const auto& [name, points] : samples) {
@@ -119,15 +123,14 @@ Table growth_table(const Profile& profile) {
                                                    {"deep_ns", "time", Unit::kTime},
                                                    {"ns_per_1000_tokens", "per 1000 deeper", Unit::kTimeChange}};
   for (const Curve& curve : curves_of(profile)) {
-    table.rows.push_back({name_of(curve.phase), curve.contexts, curve.name, whole(curve.points.front().depth),
+    table.rows.push_back({curve.phase.name(), curve.contexts, curve.name, whole(curve.points.front().depth),
                           whole(curve.points.front().ns), whole(curve.points.back().depth),
                           whole(curve.points.back().ns), whole(curve.ns_per_1000_tokens())});
   }
   table.explains_absence = true;
-  const auto has_depth = [](const Step& step) { return step.depth.has_value(); };
   if (table.rows.empty()) {
     table.notes.emplace_back(
-        std::ranges::any_of(profile.timeline.steps, has_depth)
+        profile.survey.has_depths
             ? "This run's batches all began at about one depth. Generate more, or use llama-bench -d 0,4096."
             : "This program has no context that grows.");
   }
@@ -143,7 +146,7 @@ Table growth_points_table(const Profile& profile) {
   table.data_only = true;
   for (const Curve& curve : curves_of(profile)) {
     for (const Point& point : curve.points)
-      table.rows.push_back({name_of(curve.phase), curve.contexts, curve.name, whole(point.depth), whole(point.ns)});
+      table.rows.push_back({curve.phase.name(), curve.contexts, curve.name, whole(point.depth), whole(point.ns)});
   }
   return table;
 }

@@ -1,7 +1,8 @@
 // Buffers by what they hold, and over time.
 #include <algorithm>
+#include <utility>
 
-#include "analyze/names.h"
+#include "analyze/naming/names.h"
 #include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
@@ -10,17 +11,17 @@ namespace {
 constexpr std::array<std::string_view, 4> kRoles = {"weights", "kv_cache", "compute", "other"};
 using BytesByRole = std::array<int64_t, kRoles.size()>;
 
-std::vector<size_t> roles_of_buffers(const model::Trace& trace) {
+std::vector<size_t> roles_of_buffers(const model::Catalog& catalog) {
   std::vector<size_t> roles;
-  for (const model::Buffer& buffer : trace.buffers) {
+  for (const model::Buffer& buffer : catalog.buffers) {
     roles.push_back(buffer.usage == model::BufferUsage::kWeights   ? 0
                     : buffer.usage == model::BufferUsage::kCompute ? 2
                                                                    : 3);
   }
-  for (const model::Graph& graph : trace.graphs) {
+  for (const model::Graph& graph : catalog.graphs) {
     for (size_t i = graph.node_count; i < graph.tensors.size(); ++i) {
       const model::Tensor& tensor = graph.tensors[i];
-      if (tensor.buffer != model::kNone && roles[tensor.buffer] == 3 && is_kv_cache(trace, graph, tensor))
+      if (tensor.buffer != model::kNone && roles[tensor.buffer] == 3 && is_kv_cache(catalog, graph, tensor))
         roles[tensor.buffer] = 1;
     }
   }
@@ -36,19 +37,19 @@ struct Level {
 };
 
 // What a backend holds after each change to it. All host memory counts as the CPU's.
-std::vector<Level> levels_of(const model::Trace& trace) {
-  const std::vector<size_t> roles = roles_of_buffers(trace);
+std::vector<Level> levels_of(const model::Catalog& catalog) {
+  const std::vector<size_t> roles = roles_of_buffers(catalog);
   std::vector<std::tuple<int64_t, int, size_t>> changes;
-  for (size_t i = 0; i < trace.buffers.size(); ++i) {
-    changes.emplace_back(trace.buffers[i].allocated_ns, 1, i);
-    if (const auto freed_ns = trace.buffers[i].freed_ns) changes.emplace_back(*freed_ns, -1, i);
+  for (size_t i = 0; i < catalog.buffers.size(); ++i) {
+    changes.emplace_back(catalog.buffers[i].allocated_ns, 1, i);
+    if (const auto freed_ns = catalog.buffers[i].freed_ns) changes.emplace_back(*freed_ns, -1, i);
   }
   std::ranges::sort(changes);
   std::map<std::string, BytesByRole> held;
   std::vector<Level> levels;
   for (const auto& [time_ns, sign, index] : changes) {
-    const model::Buffer& buffer = trace.buffers[index];
-    const std::string backend = buffer.on_host ? "CPU" : trace.strings[buffer.name];
+    const model::Buffer& buffer = catalog.buffers[index];
+    const std::string backend = buffer.on_host ? "CPU" : catalog.strings[buffer.name];
     held[backend][roles[index]] += sign * buffer.bytes;
     levels.push_back({time_ns, backend, held[backend]});
   }
@@ -75,7 +76,7 @@ Table table_of(std::string key, std::string title, const std::vector<Level>& lev
 
 Table memory_table(const Profile& profile) {
   std::map<std::string, Level> peaks;
-  for (const Level& level : levels_of(profile.trace)) {
+  for (const Level& level : levels_of(profile.catalog)) {
     if (Level& peak = peaks[level.backend]; level.total() > peak.total()) peak = level;
   }
   std::vector<Level> levels;
@@ -88,8 +89,16 @@ Table memory_table(const Profile& profile) {
 }
 
 Table memory_over_time_table(const Profile& profile) {
-  std::vector<Level> levels = levels_of(profile.trace);
-  std::erase_if(levels, [&](const Level& level) { return !profile.filter.admits_time(level.time_ns); });
+  std::vector<Level> levels = levels_of(profile.catalog);
+  if (profile.filter.limits_time()) {
+    std::map<std::string, std::vector<Level>> of_backend;
+    for (const Level& level : std::exchange(levels, {})) of_backend[level.backend].push_back(level);
+    for (auto& [backend, changes] : of_backend) {
+      profile.filter.clip_changes(changes, &Level::time_ns);
+      std::ranges::copy(changes, std::back_inserter(levels));
+    }
+    std::ranges::stable_sort(levels, {}, &Level::time_ns);
+  }
   Table table = table_of("memory_over_time", "Memory over time", levels);
   table.rows_on_screen = 12;
   return table;

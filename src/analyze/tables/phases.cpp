@@ -3,29 +3,16 @@
 
 #include <algorithm>
 
-#include "analyze/context_facts.h"
-#include "analyze/tables/imported.h"
+#include "analyze/profile/context_facts.h"
+#include "analyze/tables/stated_totals.h"
 #include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
-namespace {
-
-// The wall time during which no step of any thread was under way.
-int64_t time_outside_steps(const Profile& profile) {
-  int64_t outside_ns = 0;
-  int64_t covered_until_ns = 0;
-  for (const Step& step : profile.timeline.steps) {
-    outside_ns += profile.filter.clipped_ns(covered_until_ns, step.start_ns);
-    covered_until_ns = std::max(covered_until_ns, step.end_ns);
-  }
-  return outside_ns + profile.filter.clipped_ns(covered_until_ns, profile.trace.run.wall_ns);
-}
-
-}  // namespace
+namespace {}  // namespace
 
 Cells stage_cells(const Profile& profile, const Stage& stage) {
-  const uint32_t context = profile.timeline.number_of(stage.context);
-  return {name_of(stage.phase), context ? whole(context) : Cell()};
+  const uint32_t context = profile.number_of(stage.context);
+  return {stage.phase.name(), context ? whole(context) : Cell()};
 }
 
 Columns stage_columns(const Profile& profile, std::string phase_key) {
@@ -34,7 +21,7 @@ Columns stage_columns(const Profile& profile, std::string phase_key) {
 }
 
 Table phases_table(const Profile& profile) {
-  if (!profile.trace.imported.stages.empty()) return logged_phases_table(profile);
+  if (!profile.catalog.phase_totals.empty()) return phase_totals_table(profile);
   Table table{"phases", "Phases", {}, {}, {}};
   table.columns = stage_columns(profile, "name") + Columns{{"graphs", "graphs", Unit::kCount, 3},
                                                            {"tokens", "tokens", Unit::kCount},
@@ -47,11 +34,11 @@ Table phases_table(const Profile& profile) {
                                                            {"tokens_per_graph", "", Unit::kNumber, Column::kDataOnly},
                                                            {"first_depth", "", Unit::kCount, Column::kDataOnly},
                                                            {"last_depth", "", Unit::kCount, Column::kDataOnly}};
-  const auto wall_ns = static_cast<double>(profile.filter.clipped_ns(0, profile.trace.run.wall_ns));
+  const auto wall_ns = static_cast<double>(profile.filter.clipped_ns(0, profile.catalog.run.wall_ns));
   for (const Stage& stage : profile.stages) {
     const auto total_ns = static_cast<double>(stage.total_ns);
     const auto tokens = static_cast<double>(stage.tokens.value_or(0));
-    const std::optional<DepthRange> depths = depths_of(profile, stage);
+    const std::optional<DepthRange> depths = stage.steps.depths;
     const std::string depth = depths ? depths->text() : "";
     const bool loads = stage.phase == Phase::kLoad;
     table.rows.push_back(stage_cells(profile, stage) +
@@ -62,8 +49,8 @@ Table phases_table(const Profile& profile) {
                                stage.tokens ? ratio(tokens, static_cast<double>(stage.graphs)) : Cell(),
                                depths ? Cell(depths->first) : Cell(), depths ? Cell(depths->last) : Cell()});
   }
-  if (profile.filter.phases.empty() && profile.filter.contexts.empty() && !profile.timeline.steps.empty()) {
-    const int64_t other_ns = time_outside_steps(profile);
+  if (profile.filter.phases.empty() && profile.filter.contexts.empty() && profile.survey.has_steps) {
+    const int64_t other_ns = profile.outside_steps_ns;
     table.rows.push_back({"other",
                           {},
                           whole(0),
@@ -83,7 +70,7 @@ Table phases_table(const Profile& profile) {
 
 Table contexts_table(const Profile& profile) {
   Table table{"contexts", "Contexts", {}, {}, {}};
-  const bool several_processes = profile.trace.run.processes.size() > 1;
+  const bool several_processes = profile.catalog.run.processes.size() > 1;
   table.columns = {{"context", "context", Unit::kCount},
                    {"test", "test", Unit::kText},
                    {"model", "model", Unit::kText, 1},
@@ -96,9 +83,9 @@ Table contexts_table(const Profile& profile) {
                    {"kv_type", "KV", Unit::kText, 3},
                    {"backends", "backends", Unit::kText, 3}};
   for (const ContextFacts& facts : describe_contexts(profile)) {
-    const model::Context& context = profile.trace.contexts[facts.context];
-    table.rows.push_back({whole(profile.timeline.number_of(facts.context)), text_or_unknown(facts.test), context.model,
-                          whole(profile.trace.run.processes[context.process].pid), whole(context.context_tokens),
+    const model::Context& context = profile.catalog.contexts[facts.context];
+    table.rows.push_back({whole(profile.number_of(facts.context)), text_or_unknown(facts.test), context.model,
+                          whole(profile.catalog.run.processes[context.process].pid), whole(context.context_tokens),
                           whole(context.batch_tokens), whole(context.microbatch_tokens),
                           facts.threads ? whole(facts.threads) : Cell(), facts.flash_attention ? "on" : "off",
                           text_or_unknown(facts.kv_type), facts.backends});

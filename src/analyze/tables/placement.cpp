@@ -3,16 +3,15 @@
 
 #include <set>
 
-#include "analyze/names.h"
+#include "analyze/naming/names.h"
+#include "analyze/profile/token_time.h"
 #include "analyze/tables/row_set.h"
 #include "analyze/tables/tables.h"
-#include "analyze/token_time.h"
 
 namespace opscope::analyze {
 namespace {
 
 using model::kNone;
-using model::SpanKind;
 
 struct Sum {
   double calls = 0;
@@ -20,9 +19,9 @@ struct Sum {
   double bytes = 0;
   std::set<std::string> details;
 
-  void add(const model::Span& span) {
-    calls += 1;
-    total_ns += static_cast<double>(span.duration_ns);
+  void add(const auto& total) {
+    calls += total.calls;
+    total_ns += total.total_ns;
   }
 };
 
@@ -30,26 +29,14 @@ double time_of(const Sum& sum) { return sum.total_ns; }
 
 std::string listed(const std::set<std::string>& items) { return fmt::format("{}", fmt::join(items, " ")); }
 
-// The split that each copy within a graph brings an input to: the next that its thread submitted.
-std::vector<uint32_t> receiving_splits(const model::Trace& trace) {
-  std::vector<uint32_t> receivers(trace.spans.size(), kNone);
-  uint32_t next = kNone;
-  for (size_t i = trace.spans.size(); i-- > 0;) {
-    const model::Span& span = trace.spans[i];
-    if (span.kind == SpanKind::kSplit) next = static_cast<uint32_t>(i);
-    if (span.kind == SpanKind::kCopy && next != kNone && span.parent == trace.spans[next].parent)
-      receivers[i] = trace.spans[next].subject;
-  }
-  return receivers;
-}
-
 // `MUL_MAT_ID blk.*.ffn_up_exps, … (4 ops)`: enough to recognise a split by.
-std::string summarise(const model::Trace& trace, const model::Graph& graph) {
+std::string summarise(const model::Catalog& catalog, const model::Graph& graph) {
   std::string first;
   size_t ops = 0;
   for (uint32_t i = 0; i < graph.node_count; ++i) {
     const model::Tensor& node = graph.tensors[i];
-    if (node.does_work() && ops++ == 0) first = trace.strings[node.op] + " " + fold_layers(trace.strings[node.name]);
+    if (node.does_work() && ops++ == 0)
+      first = catalog.strings[node.op] + " " + fold_layers(catalog.strings[node.name]);
   }
   return ops > 1 ? fmt::format("{} and {} more", first, ops - 1) : first;
 }
@@ -82,16 +69,12 @@ Table token_time_table(const Profile& profile) {
 
 Table splits_table(const Profile& profile) {
   std::map<std::pair<uint32_t, std::string>, Sum> sums;
-  for (const model::Split& split : profile.trace.splits) {
-    const model::Span& span = profile.trace.spans[split.span];
-    const uint32_t stage = profile.stage_of_span(split.span);
-    const std::string& backend = profile.trace.strings[split.backend];
-    if (stage == kNone || !profile.filter.admits_time(span.start_ns) ||
-        !matches_pattern(backend, profile.filter.backend))
-      continue;
-    Sum& sum = sums[{stage, backend}];
-    sum.add(span);
-    sum.details.insert(method_name(span.method));
+  for (const SplitTotal& split : profile.splits) {
+    const std::string& backend = profile.catalog.strings[split.backend];
+    if (split.calls == 0 || !matches_pattern(backend, profile.filter.backend)) continue;
+    Sum& sum = sums[{split.stage, backend}];
+    sum.add(split);
+    sum.details.insert(method_name(split.method));
   }
   Table table{"splits", "Splits", {}, {}, {}};
   table.columns = stage_columns(profile) + Columns{{"backend", "backend"},
@@ -115,10 +98,9 @@ Table host_ops_table(const Profile& profile) {
   for (const OpTotal& total : profile.totals) {
     if (total.on_device || !uses_device(profile.stages[total.stage])) continue;
     const model::OpGroup& group = profile.group_of(total);
-    const std::string weight = weight_name(profile.trace, group);
-    Sum& sum = sums[{total.stage, op_name(profile.trace, group), weight}];
-    sum.calls += total.calls;
-    sum.total_ns += total.total_ns;
+    const std::string weight = weight_name(profile.catalog, group);
+    Sum& sum = sums[{total.stage, op_name(profile.catalog, group), weight}];
+    sum.add(total);
   }
   Table table{"cpu_ops", "Ops that ran on the CPU beside a device", {}, {}, {}, 8};
   table.columns = stage_columns(profile) + Columns{{"name", "op"},
@@ -137,24 +119,20 @@ Table host_ops_table(const Profile& profile) {
 }
 
 Table copies_table(const Profile& profile) {
-  const model::Trace& trace = profile.trace;
-  const std::vector<uint32_t> receivers = receiving_splits(trace);
+  const model::Catalog& catalog = profile.catalog;
   std::map<uint32_t, std::string> summaries;
   std::map<std::tuple<uint32_t, model::Direction, std::string, std::string>, Sum> sums;
-  for (const uint32_t index : profile.copy_spans) {
-    const model::Span& span = trace.spans[index];
-    const model::Copy& copy = trace.copies[span.subject];
+  for (const CopyTotal& total : profile.copies) {
     std::string cause;
-    if (const model::Split* split = receivers[index] == kNone ? nullptr : &trace.splits[receivers[index]];
-        split && split->graph != kNone) {
-      const auto [summary, is_new] = summaries.try_emplace(split->graph);
-      if (is_new) summary->second = summarise(trace, trace.graphs[split->graph]);
-      cause = trace.strings[split->backend] + ": " + summary->second;
+    if (total.for_graph != kNone) {
+      const auto [summary, is_new] = summaries.try_emplace(total.for_graph);
+      if (is_new) summary->second = summarise(catalog, catalog.graphs[total.for_graph]);
+      cause = catalog.strings[total.for_backend] + ": " + summary->second;
     }
-    Sum& sum = sums[{profile.stage_of_span(index), copy.direction, fold_layers(trace.strings[copy.tensor]), cause}];
-    sum.add(span);
-    sum.bytes += static_cast<double>(copy.bytes);
-    sum.details.insert(method_name(span.method));
+    Sum& sum = sums[{total.stage, total.copy.direction, fold_layers(catalog.strings[total.copy.tensor]), cause}];
+    sum.add(total);
+    sum.bytes += total.bytes;
+    sum.details.insert(method_name(total.method));
   }
   Table table{"copies", "Copies", {}, {}, {}, 10};
   table.columns = stage_columns(profile) + Columns{{"name", "direction"},
@@ -176,22 +154,13 @@ Table copies_table(const Profile& profile) {
 }
 
 Table device_graphs_table(const Profile& profile) {
-  const model::Trace& trace = profile.trace;
-  std::map<std::pair<uint32_t, std::string>, Sum> sums;
-  for (uint32_t index = 0; index < trace.spans.size(); ++index) {
-    const model::Span& span = trace.spans[index];
-    if (span.kind != SpanKind::kTask || profile.stage_of_span(index) == kNone ||
-        !profile.filter.admits_time(span.start_ns))
-      continue;
-    if (trace.name_of(span).starts_with("CUDA graph"))
-      sums[{profile.stage_of_span(index), trace.name_of(span)}].add(span);
-  }
   Table table{"cuda_graphs", "CUDA graphs, and their cost on the host", {}, {}, {}};
   table.columns = stage_columns(profile) + Columns{{"name", "call"},
                                                    {"calls", "calls", Unit::kCount},
                                                    {"total_ns", "total", Unit::kTime},
                                                    {"mean_ns", "mean", Unit::kTime}};
-  for (const auto& [key, sum] : sums) {
+  for (const auto& [key, sum] : profile.tasks) {
+    if (key.first == kNone || !key.second.starts_with("CUDA graph")) continue;
     table.rows.push_back(stage_cells(profile, profile.stages[key.first]) +
                          Cells{key.second, whole(sum.calls), whole(sum.total_ns), whole(sum.total_ns / sum.calls)});
   }
@@ -208,10 +177,8 @@ Table driver_calls_table(const Profile& profile) {
   for (const std::string_view name :
        {model::task::kProgramBuild, model::task::kQueueSubmit, model::task::kDeviceWait}) {
     Sum sum;
-    for (const model::Span& span : profile.trace.spans) {
-      if (span.kind == SpanKind::kTask && profile.filter.admits_time(span.start_ns) &&
-          profile.trace.name_of(span) == name)
-        sum.add(span);
+    for (const auto& [key, total] : profile.tasks) {
+      if (key.second == name) sum.add(total);
     }
     if (sum.calls > 0)
       table.rows.push_back({std::string(name), whole(sum.calls), whole(sum.total_ns), whole(sum.total_ns / sum.calls)});

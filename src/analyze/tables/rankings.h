@@ -1,8 +1,8 @@
 // The rankings of the Python tool that goes with llama.cpp's cross-backend profiler.
 #pragma once
 
-#include "analyze/profile.h"
-#include "analyze/table.h"
+#include "analyze/profile/profile.h"
+#include "table/table.h"
 
 namespace opscope::analyze {
 
@@ -11,8 +11,5 @@ Table top_ops_table(const Profile& profile, size_t count);
 Table longest_runs_table(const Profile& profile, size_t count);
 // Ops by their time for each byte of their result.
 Table inefficiency_table(const Profile& profile);
-
-// Of one run. Nothing if it is not known.
-std::optional<double> result_bytes_of(const model::Trace& trace, uint32_t group);
 
 }  // namespace opscope::analyze

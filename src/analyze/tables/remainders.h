@@ -1,7 +1,7 @@
 // The time of a stage that no op or copy explains.
 #pragma once
 
-#include "analyze/profile.h"
+#include "analyze/profile/profile.h"
 
 namespace opscope::analyze {
 

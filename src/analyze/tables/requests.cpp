@@ -1,23 +1,18 @@
-#include "analyze/requests.h"
+#include "analyze/phases/requests.h"
 
 #include <algorithm>
 
-#include "analyze/command_line.h"
-#include "analyze/tables/serving.h"
-#include "base/statistics.h"
+#include "analyze/naming/command_line.h"
+#include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
 namespace {
 
 Cells describe_generation(const Request& request) {
-  if (request.answers_ns.size() < 2) return Cells(5);
-  std::vector<float> gaps_ns;
-  for (size_t i = 1; i < request.answers_ns.size(); ++i)
-    gaps_ns.push_back(static_cast<float>(request.answers_ns[i] - request.answers_ns[i - 1]));
-  const int64_t total_ns = request.answers_ns.back() - request.answers_ns.front();
+  if (request.answers < 2) return Cells(5);
+  const int64_t total_ns = request.last_answer_ns - request.first_answer_ns;
   return {total_ns, whole(static_cast<double>(total_ns) / static_cast<double>(request.generated_tokens - 1)),
-          whole(base::percentile(gaps_ns, 0.5)), whole(base::percentile(gaps_ns, 0.99)),
-          whole(base::percentile(gaps_ns, 1))};
+          whole(request.median_gap_ns), whole(request.p99_gap_ns), whole(request.longest_gap_ns)};
 }
 
 }  // namespace
@@ -39,26 +34,28 @@ Table requests_table(const Profile& profile) {
                    {"max_token_ns", "max", Unit::kTime, 7},
                    {"batch_share", "of batch", Unit::kShare, 2},
                    {"own_ns", "own time", Unit::kTime, 6}};
-  int64_t number = 0;
   bool shares_batches = false;
-  for (const Request& request : find_requests(profile.trace, profile.timeline)) {
-    ++number;
-    if (profile.stage_of_step[request.first_step] == model::kNone) continue;
+  for (const Request& request : profile.requests.kept) {
     const auto of_prompt = [&](int64_t value) { return request.began_earlier ? Cell() : Cell(value); };
     const double share = request.summed_share / static_cast<double>(request.batches);
     shares_batches = shares_batches || share < 1;
-    table.rows.push_back(
-        Cells{number, whole(profile.timeline.number_of(request.context)), whole(request.sequence), request.start_ns,
-              of_prompt(request.cached_tokens), of_prompt(request.prompt_tokens), request.generated_tokens,
-              request.answers_ns.empty() ? Cell() : of_prompt(request.answers_ns.front() - request.start_ns)} +
-        describe_generation(request) + Cells{share, whole(request.own_ns)});
+    table.rows.push_back(Cells{request.number, whole(request.context), whole(request.sequence), request.start_ns,
+                               of_prompt(request.cached_tokens), of_prompt(request.prompt_tokens),
+                               request.generated_tokens,
+                               request.answers == 0 ? Cell() : of_prompt(request.first_answer_ns - request.start_ns)} +
+                         describe_generation(request) + Cells{share, whole(request.own_ns)});
   }
   const auto serves = [](const model::Process& process) {
     return CommandLine(process.command).program().find("server") != std::string::npos;
   };
-  table.data_only = !shares_batches && std::ranges::none_of(profile.trace.run.processes, serves);
+  table.data_only = !shares_batches && std::ranges::none_of(profile.catalog.run.processes, serves);
   table.rows_on_screen = 8;
   table.notes.emplace_back("Times start at a request's first batch, so they leave out its wait for a slot.");
+  if (profile.requests.count > std::ssize(table.rows)) {
+    table.notes.push_back(fmt::format("These are the {} longest of {} requests; --top 0 lists them all.",
+                                      format_count(static_cast<double>(table.rows.size())),
+                                      format_count(static_cast<double>(profile.requests.count))));
+  }
   return table;
 }
 

@@ -1,8 +1,8 @@
 // Rates and roofs.
 #include <algorithm>
 
-#include "analyze/names.h"
-#include "analyze/roofs.h"
+#include "analyze/naming/names.h"
+#include "analyze/profile/roofs.h"
 #include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
@@ -18,7 +18,7 @@ struct RateSum {
 };
 
 Table rates_table(const Profile& profile, bool by_shape) {
-  const model::Trace& trace = profile.trace;
+  const model::Catalog& catalog = profile.catalog;
   const std::vector<std::optional<Floor>> floors = floors_of(profile);
   std::map<std::tuple<uint32_t, std::string, std::string, std::string>, RateSum> sums;
   const bool any_work = std::ranges::any_of(profile.stages, &Stage::is_work);
@@ -26,10 +26,10 @@ Table rates_table(const Profile& profile, bool by_shape) {
     const OpTotal& total = profile.totals[i];
     if (any_work && !profile.stages[total.stage].is_work()) continue;
     const model::OpGroup& group = profile.group_of(total);
-    RateSum& sum = sums[{total.stage, op_name(trace, group), by_shape ? shape_name(trace, group) : "",
-                         trace.strings[group.backend]}];
-    const model::Tensor* first_input = trace.graphs[group.graph].source(main_node(trace, group), 0);
-    sum.type = trace.strings[(first_input ? *first_input : main_node(trace, group)).type];
+    RateSum& sum = sums[{total.stage, op_name(catalog, group), by_shape ? shape_name(catalog, group) : "",
+                         catalog.strings[group.backend]}];
+    const model::Tensor* first_input = catalog.graphs[group.graph].source(main_node(catalog, group), 0);
+    sum.type = catalog.strings[(first_input ? *first_input : main_node(catalog, group)).type];
     sum.calls += total.calls;
     sum.total_ns += total.total_ns - total.compile_ns;
     if (sum.cost && total.cost) sum.cost->add(*total.cost);
@@ -79,7 +79,7 @@ Table rates_table(const Profile& profile, bool by_shape) {
   }
   if (std::ranges::any_of(profile.totals, [](const OpTotal& total) { return total.compile_ns > 0; }))
     table.notes.emplace_back("These times and rates are without compilation.");
-  if (trace.run.roofs.empty()) {
+  if (catalog.run.roofs.empty()) {
     table.notes.emplace_back(
         "This capture carries no roofs. Run `opscope peak` on its machine and record again, or give them with --roof.");
   }
@@ -136,13 +136,13 @@ Table roofs_in_use_table(const Profile& profile) {
   std::map<std::string, std::pair<bool, uint32_t>> backends;
   for (const OpTotal& total : profile.totals) {
     auto& [on_device, threads] =
-        backends[total.on_device ? profile.trace.strings[profile.group_of(total).backend] : "CPU"];
+        backends[total.on_device ? profile.catalog.strings[profile.group_of(total).backend] : "CPU"];
     on_device = total.on_device;
     threads = std::max(threads, total.threads);
   }
   std::vector<model::Roof> in_use;
   for (const auto& [backend, setting] : backends) {
-    const Roofs roofs(profile.trace.run, backend, setting.first, setting.second);
+    const Roofs roofs(profile.catalog.run, backend, setting.first, setting.second);
     for (const std::string_view kind :
          {model::roof::kMemory, model::roof::kF32, model::roof::kTf32, model::roof::kF16, model::roof::kInt8}) {
       if (const auto rate = roofs.rate(kind)) in_use.push_back({backend, std::string(kind), *rate, setting.second, 0});

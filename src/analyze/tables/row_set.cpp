@@ -5,35 +5,20 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/statistics.h"
-
 namespace opscope::analyze {
 namespace {
 
 Cell joined(const std::set<std::string>& items) { return text_or_unknown(fmt::format("{}", fmt::join(items, "+"))); }
 
-std::array<Cell, 4> spread_of(Row& row) {
-  std::vector<float>& durations_ns = row.durations_ns;
+std::array<Cell, 4> spread_of(const Row& row) {
+  const base::Distribution& ns = row.durations_ns;
   if (row.has_untimed_calls)
     return {row.least_ns ? Cell(*row.least_ns) : Cell(), {}, {}, row.most_ns ? Cell(*row.most_ns) : Cell()};
-  if (durations_ns.empty()) return {};
-  const auto [least, most] = std::ranges::minmax(durations_ns);
-  const auto at = [&](double fraction) {
-    return whole(row.calls_of_sample.empty() ? base::percentile(durations_ns, fraction)
-                                             : base::weighted_percentile(durations_ns, row.calls_of_sample, fraction));
-  };
-  return {whole(least), at(0.5), at(0.99), whole(most)};
+  if (ns.empty()) return {};
+  return {whole(ns.least()), whole(ns.percentile(0.5)), whole(ns.percentile(0.99)), whole(ns.most())};
 }
 
 }  // namespace
-
-void Row::add_sample(float duration_ns, double its_calls) {
-  if (its_calls != 1) {
-    calls_of_sample.resize(durations_ns.size(), 1);
-    calls_of_sample.push_back(static_cast<float>(its_calls));
-  }
-  durations_ns.push_back(duration_ns);
-}
 
 void Row::add_cost(const std::optional<Cost>& cost) {
   cost_unknown = cost_unknown || !cost;

@@ -3,8 +3,8 @@
 
 #include <set>
 
-#include "analyze/profile.h"
-#include "analyze/table.h"
+#include "analyze/profile/profile.h"
+#include "table/table.h"
 
 namespace opscope::analyze {
 
@@ -20,14 +20,12 @@ struct Row {
   std::optional<double> bytes;
   std::optional<double> flops;
   bool cost_unknown = false;
-  std::vector<float> durations_ns;
-  std::vector<float> calls_of_sample;  // how many each of the first durations stands for; any later one, for one
-  bool has_untimed_calls = false;      // in a file of totals, which may still give the extremes
+  base::Distribution durations_ns;
+  bool has_untimed_calls = false;  // in a file of totals, which may still give the extremes
   std::optional<int64_t> least_ns;
   std::optional<int64_t> most_ns;
   std::vector<Cell> extra;
 
-  void add_sample(float duration_ns, double its_calls);
   void add_cost(const std::optional<Cost>& cost);
 };
 

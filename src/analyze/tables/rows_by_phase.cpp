@@ -10,21 +10,18 @@ Table rows_by_phase(const Profile& profile) {
   RowSet rows;
   double whole_ns = 0;
   for (const Stage& stage : profile.stages) {
-    const uint32_t context = profile.timeline.number_of(stage.context);
-    Row& row = rows.find(name_of(stage.phase), std::to_string(context), "phase");
+    const uint32_t context = profile.number_of(stage.context);
+    Row& row = rows.find(stage.phase.name(), std::to_string(context), "phase");
     row.methods.insert(method_name(model::Method::kHostClock));
-    row.calls = static_cast<double>(stage.steps.size());
+    row.calls = static_cast<double>(stage.steps.count());
     row.total_ns = profile.filter.picks_rows() ? stage.op_ns : static_cast<double>(stage.total_ns);
     row.self_ns = std::max(row.total_ns - stage.op_ns, 0.0);
     row.extra = {context ? whole(context) : Cell()};
-    for (const uint32_t step : stage.steps) {
-      if (!profile.filter.picks_rows())
-        row.durations_ns.push_back(static_cast<float>(profile.timeline.steps[step].duration_ns()));
-    }
+    if (!profile.filter.picks_rows()) row.durations_ns.merge(stage.steps.durations_ns);
     whole_ns += static_cast<double>(stage.total_ns);
   }
   for (const OpTotal& total : profile.totals) {
-    rows[total.stage].backends.insert(profile.trace.strings[profile.group_of(total).backend]);
+    rows[total.stage].backends.insert(profile.catalog.strings[profile.group_of(total).backend]);
     rows[total.stage].add_cost(total.cost);
   }
   Table table = rows.to_table(

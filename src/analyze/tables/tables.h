@@ -3,31 +3,14 @@
 
 #include <algorithm>
 
-#include "analyze/profile.h"
-#include "analyze/table.h"
+#include "analyze/profile/profile.h"
+#include "table/table.h"
 
 namespace opscope::analyze {
 
-Table phases_table(const Profile& profile);
-Table contexts_table(const Profile& profile);
-Table weights_table(const Profile& profile);
-Table token_time_table(const Profile& profile);
-Table splits_table(const Profile& profile);
-Table host_ops_table(const Profile& profile);
-Table copies_table(const Profile& profile);
-Table device_graphs_table(const Profile& profile);
-Table driver_calls_table(const Profile& profile);
-Table compute_table(const Profile& profile);
-Table roofline_table(const Profile& profile);
-Table decode_limit_table(const Profile& profile);
-Table roofs_in_use_table(const Profile& profile);
-Table memory_table(const Profile& profile);
-Table memory_over_time_table(const Profile& profile);
-Table compute_buffers_table(const Profile& profile);
-Table high_water_tensors_table(const Profile& profile);
-Table graph_table(const Profile& profile);
-Table growth_table(const Profile& profile);
-Table growth_points_table(const Profile& profile);
+#define TABLE(function, ...) Table function(const Profile& profile);
+#include "analyze/tables/table_list.inc"  // NOLINT(readability-redundant-declaration): a table may have two places
+#undef TABLE
 
 Table roofs_table(const std::vector<model::Roof>& roofs);
 
@@ -40,8 +23,6 @@ std::vector<T> operator+(std::vector<T> head, const std::vector<T>& tail) {
   head.insert(head.end(), tail.begin(), tail.end());
   return head;
 }
-using Cells = std::vector<Cell>;
-using Columns = std::vector<Column>;
 
 // A map's entries, from the largest `size(value)` down.
 template <class Map, class Size>

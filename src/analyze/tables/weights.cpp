@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "analyze/names.h"
+#include "analyze/naming/names.h"
 #include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
@@ -15,19 +15,19 @@ Table weights_table(const Profile& profile) {
     double total_ns = 0;
     Cost cost;
   };
-  const model::Trace& trace = profile.trace;
+  const model::Catalog& catalog = profile.catalog;
   std::map<std::pair<std::string, std::string>, Sum> sums;
   std::set<model::StringId> backends;
   for (const OpTotal& total : profile.totals) {
     const model::OpGroup& group = profile.group_of(total);
-    const std::string weight = weight_name(trace, group);
+    const std::string weight = weight_name(catalog, group);
     if (weight.empty() || !total.cost) continue;
-    Sum& sum = sums[{weight, trace.strings[group.backend]}];
-    const model::Graph& graph = trace.graphs[group.graph];
+    Sum& sum = sums[{weight, catalog.strings[group.backend]}];
+    const model::Graph& graph = catalog.graphs[group.graph];
     for (const uint32_t index : group.nodes) {
       const model::Tensor& node = graph.tensors[index];
-      if (is_matrix_product(trace, node) && graph.source(node, 0))
-        sum.types.insert(trace.strings[graph.source(node, 0)->type]);
+      if (is_matrix_product(catalog, node) && graph.source(node, 0))
+        sum.types.insert(catalog.strings[graph.source(node, 0)->type]);
     }
     sum.calls += total.calls;
     sum.total_ns += total.total_ns;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 namespace opscope::analyze {
 namespace {
@@ -15,11 +16,19 @@ void sort_distinct(std::vector<int64_t>& values) {
 
 }  // namespace
 
-Detail::Detail(const Profile& profile, const SpanCensus& census, size_t max_spans) {
-  const std::vector<Step>& steps = profile.timeline.steps;
-  for (const Step& step : steps) starts_ns_.push_back(step.start_ns);
-  count(census);
-  if (all_spans > max_spans) cut_large_windows(census, std::max<size_t>(max_spans / kLeastWindowsKept, 1));
+Detail::Detail(const Selection& selection, std::span<const ShownSpan> spans, size_t max_spans) {
+  const std::vector<Step>& steps = selection.timeline.steps;
+  std::vector<std::pair<const Step*, const Step*>> slowest_and_first(selection.stages.size());
+  for (size_t index = 0; index < steps.size(); ++index) {
+    if (steps[index].is_own) starts_ns_.push_back(steps[index].start_ns);
+    if (selection.stage_of_step[index] == model::kNone) continue;
+    auto& [slowest, first] = slowest_and_first[selection.stage_of_step[index]];
+    if (!first) first = &steps[index];
+    if (!slowest || steps[index].duration_ns() > slowest->duration_ns()) slowest = &steps[index];
+  }
+  count(spans);
+  if (std::reduce(counts_.begin(), counts_.end()) > max_spans)
+    cut_large_windows(spans, std::max<size_t>(max_spans / kLeastWindowsKept, 1));
 
   kept_.assign(counts_.size(), false);
   const auto keep = [&](size_t window) {
@@ -27,11 +36,9 @@ Detail::Detail(const Profile& profile, const SpanCensus& census, size_t max_span
     kept_[window] = true;
     kept_spans += counts_[window];
   };
-  for (const Stage& stage : profile.stages) {
-    if (stage.steps.empty()) continue;
-    const uint32_t slowest = std::ranges::max(stage.steps, {}, [&](uint32_t i) { return steps[i].duration_ns(); });
-    keep(window_of(steps[slowest].start_ns));
-    keep(window_of(steps[stage.steps.front()].start_ns));
+  for (const auto& [slowest, first] : slowest_and_first) {
+    keep(window_of(slowest->start_ns));
+    keep(window_of(first->start_ns));
   }
   // Every 2^k-th window, for falling k. The last round strides by the golden ratio, as it may be cut short anywhere.
   for (size_t stride = std::bit_floor(counts_.size()); stride > 0; stride /= 2) {
@@ -48,42 +55,36 @@ size_t Detail::window_of(int64_t ns) const {
   return latest_;
 }
 
-void Detail::count(const SpanCensus& census) {
+void Detail::count(std::span<const ShownSpan> spans) {
   sort_distinct(starts_ns_);
-  latest_ = all_spans = 0;
+  latest_ = 0;
   counts_.assign(starts_ns_.size(), 0);
-  census([&](int64_t start_ns, size_t count) {
-    counts_[window_of(start_ns)] += count;
-    all_spans += count;
-  });
+  for (const ShownSpan& shown : spans) counts_[window_of(shown.span->start_ns)] += room_for(shown);
 }
 
-void Detail::cut_large_windows(const SpanCensus& census, size_t most_spans) {
+void Detail::cut_large_windows(std::span<const ShownSpan> spans, size_t most_spans) {
   if (std::ranges::max(counts_) <= most_spans) return;
   std::vector<std::pair<int64_t, size_t>> crowded;
-  census([&](int64_t start_ns, size_t count) {
-    if (counts_[window_of(start_ns)] > most_spans) crowded.emplace_back(start_ns, count);
-  });
-  std::ranges::sort(crowded);
-  size_t in_piece = 0;
-  for (const auto& [start_ns, count] : crowded) {
-    if ((in_piece += count) <= most_spans) continue;
-    starts_ns_.push_back(start_ns);
-    in_piece = count;
+  for (const ShownSpan& shown : spans) {
+    if (counts_[window_of(shown.span->start_ns)] > most_spans)
+      crowded.emplace_back(shown.span->start_ns, room_for(shown));
   }
-  count(census);
+  std::ranges::sort(crowded);
+  size_t in_part = 0;
+  for (const auto& [start_ns, count] : crowded) {
+    if ((in_part += count) <= most_spans) continue;
+    starts_ns_.push_back(start_ns);
+    in_part = count;
+  }
+  count(spans);
 }
 
-std::vector<std::pair<int64_t, int64_t>> Detail::left_out_ns(int64_t end_of_run_ns) const {
-  std::vector<std::pair<int64_t, int64_t>> ranges;
+std::vector<model::TimeRange> Detail::left_out(model::TimeRange piece_time) const {
+  std::vector<model::TimeRange> ranges;
   for (size_t i = 0; i < kept_.size(); ++i) {
     if (kept_[i]) continue;
-    const int64_t end_ns = i + 1 < kept_.size() ? starts_ns_[i + 1] : std::max(end_of_run_ns, starts_ns_[i]);
-    if (i > 0 && !kept_[i - 1]) {
-      ranges.back().second = end_ns;
-    } else {
-      ranges.emplace_back(std::max<int64_t>(starts_ns_[i], 0), end_ns);
-    }
+    const int64_t end_ns = i + 1 < kept_.size() ? starts_ns_[i + 1] : std::max(piece_time.until_ns, starts_ns_[i]);
+    ranges.push_back({i == 0 ? std::min(piece_time.from_ns, end_ns) : starts_ns_[i], end_ns});
   }
   return ranges;
 }

@@ -2,10 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "analyze/names.h"
-#include "analyze/step_times.h"
+#include "analyze/naming/names.h"
 #include "analyze/tables/tables.h"
-#include "analyze/units.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 namespace {
@@ -14,34 +13,36 @@ constexpr size_t kMaxSteps = 100'000;
 constexpr size_t kMaxPointsOfCounter = 20'000;
 constexpr size_t kOpsInSteps = 7;
 
-StepTimes times_of_largest_ops(const Profile& profile) {
+// Their places in the profile's `op_names`, in order.
+std::vector<size_t> largest_ops(const Profile& profile) {
   std::map<std::string, double> total_ns;
   for (const OpTotal& total : profile.totals)
-    total_ns[op_name(profile.trace, profile.group_of(total))] += total.total_ns;
-  std::set<std::string> largest;
+    total_ns[op_name(profile.catalog, profile.group_of(total))] += total.total_ns;
+  std::vector<size_t> largest;
   for (const auto* entry : largest_first(total_ns, std::identity())) {
-    if (largest.size() < kOpsInSteps) largest.insert(entry->first);
+    const auto name = std::ranges::find(profile.op_names, entry->first);
+    if (largest.size() < kOpsInSteps && name != profile.op_names.end())
+      largest.push_back(static_cast<size_t>(name - profile.op_names.begin()));
   }
-  return step_times_of(profile, [&](const OpTotal& total) {
-    const std::string name = op_name(profile.trace, profile.group_of(total));
-    return largest.contains(name) ? name : "";
-  });
+  std::ranges::sort(largest);
+  return largest;
 }
 
 using Points = std::vector<std::pair<int64_t, double>>;
 
-void add_counter(Table& table, const std::string& name, const char* unit, const Points& points) {
+void add_counter(Table& table, const std::string& name, const char* unit, Points points, const Filter& filter) {
+  filter.clip_changes(points, &Points::value_type::first);
   if (std::ranges::all_of(points, [](const auto& point) { return point.second == 0; })) return;
   for (const size_t i : peaks_among(points.size(), kMaxPointsOfCounter, [&](size_t at) { return points[at].second; }))
     table.rows.push_back({name, unit, points[i].first, points[i].second});
 }
 
-void add_usage(Table& table, const model::Process& process, const std::string& suffix) {
+void add_usage(Table& table, const std::vector<Reading>& readings, const std::string& suffix, const Filter& filter) {
   Points cores;
   Points faults;
-  for (size_t i = 1; i < process.usage.size(); ++i) {
-    const model::Usage& before = process.usage[i - 1];
-    const model::Usage& after = process.usage[i];
+  for (size_t i = 1; i < readings.size(); ++i) {
+    const model::Usage& before = readings[i - 1].usage;
+    const model::Usage& after = readings[i].usage;
     const auto elapsed_ns = static_cast<double>(after.time_ns - before.time_ns);
     // The kernel counts CPU time in ticks, too coarse for a short stretch.
     if (elapsed_ns < 1e7) continue;
@@ -50,10 +51,10 @@ void add_usage(Table& table, const model::Process& process, const std::string& s
                         1e9 * static_cast<double>(after.major_faults - before.major_faults) / elapsed_ns);
   }
   for (Points* points : {&cores, &faults}) {
-    if (!points->empty()) points->emplace_back(process.usage.back().time_ns, 0);
+    if (!points->empty()) points->emplace_back(readings.back().usage.time_ns, 0);
   }
-  add_counter(table, "cores in use" + suffix, "number", cores);
-  add_counter(table, "disk faults/s" + suffix, "number", faults);
+  add_counter(table, "cores in use" + suffix, "number", cores, filter);
+  add_counter(table, "disk faults/s" + suffix, "number", faults, filter);
 }
 
 }  // namespace
@@ -69,43 +70,45 @@ std::vector<size_t> peaks_among(size_t count, size_t most, const std::function<d
 }
 
 Table steps_table(const Profile& profile) {
-  const StepTimes times = times_of_largest_ops(profile);
+  const std::vector<size_t> ops = largest_ops(profile);
   Table table{"steps", "", {}, {}, {}};
   for (const char* key : {"stage", "number", "start_ns", "duration_ns", "tokens", "depth", "unit_ns"})
     table.columns.push_back({key, ""});
-  for (const std::string& name : times.names) table.columns.push_back({"op:" + name, ""});
+  for (const size_t op : ops) table.columns.push_back({"op:" + profile.op_names[op], ""});
 
-  const std::vector<Step>& steps = profile.timeline.steps;
-  std::vector<std::pair<uint32_t, size_t>> shown;  // with its number in its stage
-  for (const Stage& stage : profile.stages) {
-    if (stage.phase == Phase::kLoad || stage.steps.empty()) continue;
-    const size_t most = std::max<size_t>(kMaxSteps * stage.steps.size() / steps.size(), 16);
-    const auto duration_ns = [&](size_t i) { return static_cast<double>(steps[stage.steps[i]].duration_ns()); };
-    const std::vector<size_t> peaks = peaks_among(stage.steps.size(), most, duration_ns);
-    for (const size_t i : peaks) shown.emplace_back(stage.steps[i], i + 1);
-    if (peaks.size() < stage.steps.size()) {
+  size_t all_steps = 0;
+  for (const Stage& stage : profile.stages) all_steps += stage.steps.count();
+  std::vector<std::pair<const StepSample*, size_t>> shown;  // with its stage
+  for (size_t index = 0; index < profile.stages.size(); ++index) {
+    const Stage& stage = profile.stages[index];
+    if (stage.phase == Phase::kLoad || stage.steps.count() == 0) continue;
+    const std::vector<StepSample>& steps = stage.steps.slowest.items();
+    const size_t most = std::max<size_t>(kMaxSteps * stage.steps.count() / all_steps, 16);
+    const std::vector<size_t> peaks =
+        peaks_among(steps.size(), most, [&](size_t i) { return static_cast<double>(steps[i].duration_ns); });
+    for (const size_t i : peaks) shown.emplace_back(&steps[i], index);
+    if (peaks.size() < stage.steps.count()) {
       table.notes.push_back(fmt::format("Of the {} steps of {}, the slowest among each few neighbours is shown.",
-                                        format_count(static_cast<double>(stage.steps.size())),
+                                        format_count(static_cast<double>(stage.steps.count())),
                                         profile.stage_name(stage)));
     }
   }
-  std::ranges::sort(shown);
-  for (const auto& [index, number] : shown) {
-    const Step& step = steps[index];
-    const auto units = static_cast<double>(std::max<int64_t>(step.tokens.value_or(1), 1));
-    Cells& row = table.rows.emplace_back(Cells{whole(profile.stage_of_step[index]), whole(number), step.start_ns,
-                                               step.duration_ns(), step.tokens ? Cell(*step.tokens) : Cell(),
-                                               step.depth ? Cell(*step.depth) : Cell(),
-                                               whole(static_cast<double>(step.duration_ns()) / units)});
-    if (const auto timed = times.of_step.find(index); timed != times.of_step.end()) {
-      for (const double ns : timed->second) row.push_back(whole(ns));
+  std::ranges::stable_sort(shown, {}, [](const auto& entry) { return entry.first->start_ns; });
+  for (const auto& [step, stage] : shown) {
+    Cells& row = table.rows.emplace_back(Cells{whole(stage), whole(step->number + 1), step->start_ns, step->duration_ns,
+                                               step->tokens ? Cell(*step->tokens) : Cell(),
+                                               step->depth ? Cell(*step->depth) : Cell(),
+                                               whole(static_cast<double>(step->duration_ns) / step->units())});
+    for (const size_t op : ops) {
+      if (!step->ops || step->ops->ns_by_name.empty()) break;
+      row.push_back(whole(op < step->ops->ns_by_name.size() ? step->ops->ns_by_name[op] / step->units() : 0));
     }
     row.resize(table.columns.size());
   }
   return table;
 }
 
-Table counters_table(const Profile& profile, const Report& report) {
+Table counter_points_table(const Profile& profile, const Report& report) {
   Table table{"counters", "", {{"name", ""}, {"unit", ""}, {"time_ns", ""}, {"value", ""}}, {}, {}};
   std::map<std::string, Points> held;
   if (const Table* memory = report.find_table("memory_over_time")) {
@@ -114,18 +117,20 @@ Table counters_table(const Profile& profile, const Report& report) {
           memory->get<int64_t>(row, "time_ns").value_or(0), memory->get<int64_t>(row, "total_bytes").value_or(0));
     }
   }
-  for (const auto& [backend, points] : held) add_counter(table, backend + " memory", "bytes", points);
-  const std::vector<model::Process>& processes = profile.trace.run.processes;
+  for (const auto& [backend, points] : held) add_counter(table, backend + " memory", "bytes", points, profile.filter);
+  const model::List<model::Process>& processes = profile.catalog.run.processes;
   const auto suffix_of = [&](const model::Process& process) {
     return processes.size() > 1 ? fmt::format(" · pid {}", process.pid) : "";
   };
-  for (const model::Process& process : processes) add_usage(table, process, suffix_of(process));
-  for (const model::Counter& counter : profile.trace.declared.counters) {
+  for (const model::Process& process : processes)
+    add_usage(table, profile.survey.readings_of(processes.id_of(process)), suffix_of(process), profile.filter);
+  for (const model::Counter& counter : profile.catalog.counters) {
     Points points;
     for (const model::CounterSample& sample : counter.samples) {
       if (std::isfinite(sample.value)) points.emplace_back(sample.time_ns, sample.value);
     }
-    add_counter(table, profile.trace.strings[counter.name] + suffix_of(processes[counter.process]), "number", points);
+    add_counter(table, profile.catalog.strings[counter.name] + suffix_of(processes[counter.process]), "number", points,
+                profile.filter);
   }
   return table;
 }

@@ -11,7 +11,7 @@ namespace opscope::analyze {
 Table steps_table(const Profile& profile);
 
 // Points of name, unit, time and value. A value holds until the next point of its name.
-Table counters_table(const Profile& profile, const Report& report);
+Table counter_points_table(const Profile& profile, const Report& report);
 
 // At most about `most` of the indices below `count`: of each group of neighbours, the one with the largest value.
 std::vector<size_t> peaks_among(size_t count, size_t most, const std::function<double(size_t)>& value_of);

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "analyze/names.h"
+#include "analyze/naming/names.h"
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/remainders.h"
 #include "analyze/tables/row_set.h"
-#include "analyze/units.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 namespace {
@@ -15,14 +15,14 @@ using model::kNone;
 using model::SpanKind;
 
 // One a line: what the group reads from outside itself.
-std::string sources_of(const model::Trace& trace, const model::OpGroup& group) {
-  const model::Graph& graph = trace.graphs[group.graph];
+std::string sources_of(const model::Catalog& catalog, const model::OpGroup& group) {
+  const model::Graph& graph = catalog.graphs[group.graph];
   std::vector<std::string> lines;
   for (const uint32_t node : group.nodes) {
     for (const uint32_t source : graph.tensors[node].sources) {
       if (source == kNone || std::ranges::count(group.nodes, source) > 0) continue;
       const model::Tensor& tensor = graph.tensors[source];
-      lines.push_back(plain_name(trace.strings[tensor.name]) + "\t" + shape_name(trace, tensor));
+      lines.push_back(plain_name(catalog.strings[tensor.name]) + "\t" + shape_name(catalog, tensor));
     }
   }
   return fmt::format("{}", fmt::join(lines, "\n"));
@@ -37,8 +37,9 @@ std::string launch_of(const model::Kernel& kernel) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-std::string split_detail(const model::Split& split) {
-  std::vector<std::string> parts = {split.has_ops ? format_count(split.op_count) + " ops" : "ops not timed"};
+std::string split_detail(const model::Split& split, bool knows_ops) {
+  std::vector<std::string> parts;
+  if (knows_ops) parts.push_back(split.has_ops ? format_count(split.op_count) + " ops" : "ops not timed");
   if (split.threads > 1) parts.push_back(fmt::format("{} threads", split.threads));
   if (split.as_device_graph) parts.emplace_back("launched as one device graph");
   return fmt::format("{}", fmt::join(parts, ", "));
@@ -54,55 +55,19 @@ std::string call_name(const model::Call& call) {
   }
 }
 
-}  // namespace
-
-Subjects::Facts Subjects::describe_op(const model::Span& op) const {
-  const model::Trace& trace = profile_.trace;
-  const model::OpGroup& group = trace.groups[op.subject];
-  Facts facts = {{"kind", "op"},
-                 {"name", op_name(trace, group)},
-                 {"result", shape_name(trace, trace.graphs[group.graph].tensors[group.nodes.back()])},
-                 {"sources", text_or_unknown(sources_of(trace, group))}};
-  for (const Grouping& grouping : groupings()) {
-    if (grouping.naming.of_op) facts[grouping.key] = grouping.naming.of_op(profile_, group);
-  }
-  if (op.experts > 0) facts["detail"] = fmt::format("{} experts in use", op.experts);
-  if (const auto cost = cost_of(trace, group, op.experts)) {
-    facts["bytes"] = whole(cost->bytes());
-    facts["flops"] = whole(cost->flops);
-  }
-  return facts;
-}
-
-Subjects::Facts Subjects::describe(const model::Span& span) const {
-  const model::Trace& trace = profile_.trace;
+// Of any kind but an op, a kernel or a copy.
+Subjects::Facts describe_outline(const model::Trace& trace, const model::Span& span, bool has_ops) {
   switch (span.kind) {
-    case SpanKind::kOp: return describe_op(span);
-    case SpanKind::kKernel: {
-      // A kernel is selected along with its op, but the op's cost is not its own.
-      Facts facts = span.parent == kNone ? Facts() : describe_op(trace.ops[span.parent]);
-      facts["kind"] = "kernel";
-      facts["name"] = trace.strings[trace.kernels[span.subject].name];
-      facts["detail"] = text_or_unknown(launch_of(trace.kernels[span.subject]));
-      facts["bytes"] = facts["flops"] = Cell();
-      return facts;
-    }
-    case SpanKind::kCopy: {
-      const model::Copy& copy = trace.copies[span.subject];
-      Facts facts = {{"kind", "copy"}, {"name", copy_name(copy.direction)}, {"bytes", copy.bytes}};
-      for (const Grouping& grouping : groupings()) {
-        if (grouping.naming.of_copy) facts[grouping.key] = grouping.naming.of_copy(profile_, copy);
-      }
-      facts["backend"] = trace.strings[copy.backend];
-      return facts;
-    }
     case SpanKind::kSplit: {
-      const model::Split& split = trace.splits[span.subject];
+      const model::Split& split = trace.splits[span.split()];
       const std::string& backend = trace.strings[split.backend];
-      return {{"kind", "split"}, {"name", backend + " split"}, {"backend", backend}, {"detail", split_detail(split)}};
+      return {{"kind", "split"},
+              {"name", backend + " split"},
+              {"backend", backend},
+              {"detail", text_or_unknown(split_detail(split, has_ops))}};
     }
     case SpanKind::kCall: {
-      const model::Call& call = trace.calls[span.subject];
+      const model::Call& call = trace.calls[span.call()];
       return {{"kind", "call"}, {"name", call_name(call)}, {"detail", text_or_unknown(call.failed ? "failed" : "")}};
     }
     case SpanKind::kGraph: return {{"kind", "graph"}, {"name", "graph"}};
@@ -111,57 +76,114 @@ Subjects::Facts Subjects::describe(const model::Span& span) const {
   }
 }
 
-uint32_t Subjects::of(const Facts& facts) { return rows_.try_emplace(facts, rows_.size()).first->second; }
+}  // namespace
 
-uint32_t Subjects::of(const model::Span& span) {
-  const auto look_up = [&] {
-    Facts facts = describe(span);
-    facts["method"] = method_name(span.method);
-    return of(facts);
-  };
-  const auto cached = [&](auto& rows, auto key) {
-    const auto [entry, is_new] = rows.try_emplace(key);
-    return is_new ? entry->second = look_up() : entry->second;
-  };
-  if (span.kind == SpanKind::kOp) {
-    return cached(row_of_op_,
-                  uint64_t{span.subject} << 32 | uint64_t{span.experts} << 8 | static_cast<uint8_t>(span.method));
+Subjects::Subjects() : keys_{"kind", "name", "result", "sources", "detail", "method", "bytes", "flops"} {
+  for (const Grouping& grouping : groupings()) {
+    if (grouping.naming.of_op) keys_.push_back(grouping.key);
   }
-  if (span.kind != SpanKind::kKernel) return look_up();
-  return cached(row_of_kernel_,
-                std::pair(span.parent == kNone ? kNone : profile_.trace.ops[span.parent].subject, span.subject));
+}
+
+uint32_t Subjects::of(const Facts& facts) {
+  std::vector<uint32_t> row;
+  row.reserve(keys_.size());
+  for (const std::string_view key : keys_) {
+    const auto fact = facts.find(key);
+    row.push_back(cells_.try_emplace(fact == facts.end() ? Cell() : fact->second, cells_.size()).first->second);
+  }
+  return rows_.try_emplace(std::move(row), rows_.size()).first->second;
 }
 
 Table Subjects::to_table() const {
   Table table{"subjects", "", {}, {}, {}};
-  std::vector<std::string_view> keys = {"kind", "name", "result", "sources", "detail", "method", "bytes", "flops"};
-  for (const Grouping& grouping : groupings()) {
-    if (grouping.naming.of_op) keys.push_back(grouping.key);
-  }
-  for (const std::string_view key : keys) table.columns.push_back({std::string(key), ""});
+  for (const std::string_view key : keys_) table.columns.push_back({std::string(key), ""});
+  std::vector<const Cell*> cells(cells_.size());
+  for (const auto& [cell, number] : cells_) cells[number] = &cell;
   table.rows.resize(rows_.size());
-  for (const auto& [facts, row] : rows_) {
-    for (const std::string_view key : keys) table.rows[row].push_back(facts.contains(key) ? facts.at(key) : Cell());
+  for (const auto& [numbers, row] : rows_) {
+    table.rows[row].reserve(numbers.size());
+    for (const uint32_t number : numbers) table.rows[row].push_back(*cells[number]);
   }
   return table;
 }
 
+Subjects::Facts SpanSubjects::describe_op(model::GroupId id, uint32_t experts) const {
+  const model::Catalog& catalog = names_.catalog;
+  const model::OpGroup& group = catalog.groups[id];
+  const model::Graph& graph = catalog.graphs[group.graph];
+  Subjects::Facts facts = {{"kind", "op"},
+                           {"name", op_name(catalog, group)},
+                           {"result", shape_name(catalog, graph.tensors[group.nodes.back()])},
+                           {"sources", text_or_unknown(sources_of(catalog, group))}};
+  for (const Grouping& grouping : groupings()) {
+    if (grouping.naming.of_op) facts[grouping.key] = grouping.naming.of_op(names_, group);
+  }
+  if (experts > 0) facts["detail"] = fmt::format("{} experts in use", experts);
+  if (const auto cost = graph.has_varying_shapes ? std::nullopt : cost_of(catalog, group, experts)) {
+    facts["bytes"] = whole(cost->bytes());
+    facts["flops"] = whole(cost->flops);
+  }
+  return facts;
+}
+
+uint32_t SpanSubjects::with_method(Subjects::Facts facts, model::Method method) {
+  facts["method"] = method_name(method);
+  return subjects_.of(facts);
+}
+
+uint32_t SpanSubjects::of_op(model::GroupId group, uint32_t experts, model::Method method) {
+  const auto [entry, is_new] =
+      row_of_op_.try_emplace(uint64_t{group} << 32 | uint64_t{experts} << 8 | static_cast<uint8_t>(method));
+  return is_new ? entry->second = with_method(describe_op(group, experts), method) : entry->second;
+}
+
+// A kernel is selected along with its op, but the op's cost is not its own.
+uint32_t SpanSubjects::of_kernel(const model::Span& op, const model::Span& run) {
+  const auto [entry, is_new] = row_of_kernel_.try_emplace({op.group(), run.kernel()});
+  if (!is_new) return entry->second;
+  const model::Kernel& kernel = names_.catalog.kernels[run.kernel()];
+  Subjects::Facts facts = describe_op(op.group(), op.experts);
+  facts["kind"] = "kernel";
+  facts["name"] = names_.catalog.strings[kernel.name];
+  facts["detail"] = text_or_unknown(launch_of(kernel));
+  facts["bytes"] = facts["flops"] = Cell();
+  return entry->second = with_method(std::move(facts), run.method);
+}
+
+uint32_t SpanSubjects::of_copy(const model::Copy& copy, model::Method method) {
+  Subjects::Facts facts = {{"kind", "copy"}, {"name", copy_name(copy.direction)}};
+  if (copy.bytes != CopyTotal::kVariousBytes) facts["bytes"] = copy.bytes;
+  for (const Grouping& grouping : groupings()) {
+    if (grouping.naming.of_copy) facts[grouping.key] = grouping.naming.of_copy(names_, copy);
+  }
+  facts["backend"] = names_.catalog.strings[copy.backend];
+  return with_method(std::move(facts), method);
+}
+
+uint32_t SpanSubjects::of(const model::Trace& trace, const model::Span& span, bool has_ops) {
+  switch (span.kind) {
+    case SpanKind::kOp: return of_op(span.group(), span.experts, span.method);
+    case SpanKind::kKernel: return of_kernel(trace.ops[span.parent], span);
+    case SpanKind::kCopy: return of_copy(trace.copies[span.copy()], span.method);
+    default: return with_method(describe_outline(trace, span, has_ops), span.method);
+  }
+}
+
 Table breakdown_table(const Profile& profile, Subjects& subjects) {
+  SpanSubjects of_profile(subjects, NamedOps(profile.catalog));
   std::map<std::pair<uint32_t, uint32_t>, Row> sums;
   for (const OpTotal& total : profile.totals) {
-    const model::Span op{.subject = total.group, .kind = SpanKind::kOp, .method = total.method};
-    Row& sum = sums[{total.stage, subjects.of(op)}];
+    Row& sum = sums[{total.stage, of_profile.of_op(total.group, 0, total.method)}];
     sum.calls += total.tally && total.tally->calls == 0 ? NAN : total.calls;
     sum.total_ns += total.total_ns;
     sum.self_ns = sum.self_ns.value_or(0) + total.total_ns - total.wait_ns - total.compile_ns - total.nested_ns;
     sum.add_cost(total.cost);
   }
-  for (const uint32_t index : profile.copy_spans) {
-    const model::Span& span = profile.trace.spans[index];
-    Row& sum = sums[{profile.stage_of_span(index), subjects.of(span)}];
-    sum.calls += 1;
-    sum.total_ns += static_cast<double>(span.duration_ns);
-    sum.add_cost(Cost{.bytes_read = static_cast<double>(profile.trace.copies[span.subject].bytes)});
+  for (const CopyTotal& total : profile.copies) {
+    Row& sum = sums[{total.stage, of_profile.of_copy(total.copy, total.method)}];
+    sum.calls += total.calls;
+    sum.total_ns += total.total_ns;
+    sum.add_cost(Cost{.bytes_read = total.bytes});
   }
   for (uint32_t stage = 0; stage < profile.stages.size() && !profile.filter.picks_rows(); ++stage) {
     if (!profile.counts_in_rows(profile.stages[stage])) continue;

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "analyze/flame.h"
+#include "analyze/tables/flame.h"
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/tables.h"
-#include "analyze/units.h"
-#include "analyze/view/lanes.h"
 #include "analyze/view/series.h"
+#include "analyze/view/timeline_rows.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 namespace {
@@ -43,19 +43,14 @@ void add_frames(const FlameNode& node, int64_t depth, double least_ns, Table& ta
 
 // The flame graph, depth first. A frame too narrow to be seen is left out, but still counts in its parent.
 Table frames_table(const Profile& profile) {
-  const model::Imported& imported = profile.trace.imported;
-  const Unit unit = imported.stacks.empty() || imported.ns_per_weight ? Unit::kTime : Unit::kCount;
+  const Unit unit = profile.catalog.stacks.empty() || profile.catalog.ns_per_weight ? Unit::kTime : Unit::kCount;
   Table table{"frames", "", {{"depth", ""}, {"name", ""}, {"total", "", unit}, {"self", "", unit}}, {}, {}};
   const FlameNode root = flame_tree(profile);
   add_frames(root, 0, root.total_ns * kLeastShareOfFrame, table);
   return table;
 }
 
-void add_tables(const Profile& profile, const Stage& stage, StageView& view) {
-  Filter filter = profile.filter;
-  filter.phases = {stage.phase};
-  if (const uint32_t context = profile.timeline.number_of(stage.context)) filter.contexts = {context};
-  const Profile alone(profile.trace, profile.timeline, filter);
+void add_tables(const Profile& alone, StageView& view) {
   view.rows_ns = alone.rows_ns;
   view.tables = {rows_table(alone, grouping_named("op")), weights_table(alone), graph_table(alone)};
   for (Table& table : view.tables) shorten(table);
@@ -71,26 +66,36 @@ std::vector<StageView> stage_views(const Profile& profile) {
   for (const Stage& stage : profile.stages) {
     views.push_back({profile.stage_name(stage), stage_cells(profile, stage), static_cast<double>(stage.total_ns), {}});
     if (profile.stages.size() > 1 && profile.counts_in_rows(stage) && stage.total_ns >= least_ns)
-      add_tables(profile, stage, views.back());
+      add_tables(profile.only(static_cast<uint32_t>(views.size() - 1)), views.back());
   }
   return views;
 }
 
+ReportOptions every_section() {
+  ReportOptions options;
+  for (const Section& section : sections()) options.sections.emplace(section.name);
+  return options;
+}
+
 }  // namespace
 
-RunView make_view(const Profile& profile, std::string name, size_t max_spans) {
-  ReportOptions everything;
-  for (const Section& section : sections()) everything.sections.emplace(section.name);
-  RunView view{std::move(name), make_report(profile, everything), {}, stage_views(profile), {}};
-  if (!profile.trace.thread_times.empty()) {
+Wanted wanted_for_view() {
+  Wanted wanted = wanted_for(every_section());
+  wanted.add({.threads = true, .ops_of_steps = true, .nested_stacks = true, .page_series = true});
+  return wanted;
+}
+
+RunView make_view(const FilteredRun& run, const Profile& profile, size_t max_spans) {
+  RunView view{run.name, make_report(profile, every_section()), {}, stage_views(profile), {}};
+  if (profile.survey.has_thread_times) {
     view.report.tables.push_back(rows_table(profile, grouping_named("thread")));
     view.report.tables.back().key = "threads";
   }
 
-  Subjects subjects(profile);
+  Subjects subjects;
   view.data = {breakdown_table(profile, subjects), steps_table(profile), frames_table(profile),
-               counters_table(profile, view.report)};
-  add_lanes(profile, max_spans, subjects, view);
+               counter_points_table(profile, view.report)};
+  add_timeline(run, profile, max_spans, subjects, view);
   view.data.push_back(subjects.to_table());
   for (Table& table : view.report.tables) shorten(table);
   return view;

@@ -2,22 +2,23 @@
 #pragma once
 
 #include "analyze/report.h"
+#include "analyze/summing/filtered_run.h"
 
 namespace opscope::analyze {
 
-struct LaneSpan {
+struct RowSpan {
   int64_t start_ns = 0;
   int64_t duration_ns = 0;
   uint32_t subject = 0;  // a row of the table `subjects`
 };
 
 // One row of the timeline. Its spans are in order and do not overlap.
-struct Lane {
+struct TimelineRow {
   std::string track;
   std::string_view holds;  // phases, spans, ops or kernels
-  std::vector<LaneSpan> spans;
+  std::vector<RowSpan> spans = {};
   // By thread and span: how much of the span the thread worked, in 255ths. 0 where it was not timed.
-  std::vector<std::vector<uint8_t>> thread_work;
+  std::vector<std::vector<uint8_t>> thread_work = {};
 };
 
 // The tables that are about one stage alone.
@@ -33,12 +34,14 @@ struct RunView {
   Report report;
   std::vector<Table> data;        // for drawing: subjects, breakdown, steps, counters and the like
   std::vector<StageView> stages;  // as in the profile
-  std::vector<Lane> lanes;
+  std::vector<TimelineRow> rows;
 };
 
 constexpr size_t kDefaultMaxSpans = 6'000'000;
 
+// What the profile for a view must gather.
+Wanted wanted_for_view();
 // Totals are of the whole profile, however few spans the timeline may hold.
-RunView make_view(const Profile& profile, std::string name, size_t max_spans);
+RunView make_view(const FilteredRun& run, const Profile& profile, size_t max_spans);
 
 }  // namespace opscope::analyze

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
@@ -26,6 +27,32 @@ bool can_create_files_in(const std::filesystem::path& folder) {
   return access((folder / ".").c_str(), W_OK | X_OK) == 0;
 }
 
+std::optional<size_t> size_if_regular(std::FILE* file) {
+  struct stat info {};
+  if (fstat(fileno(file), &info) != 0 || !S_ISREG(info.st_mode)) return std::nullopt;
+  return static_cast<size_t>(info.st_size);
+}
+
+void read_at(std::FILE* file, size_t offset, std::span<uint8_t> out) {
+  while (!out.empty()) {
+    const ssize_t count = pread(fileno(file), out.data(), out.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0)
+      throw base::system_failure(count == 0 ? "it became shorter while it was read" : std::strerror(errno));
+    out = out.subspan(static_cast<size_t>(count));
+    offset += static_cast<size_t>(count);
+  }
+}
+
+std::FILE* open_unnamed_file() {
+  std::error_code missing;
+  std::string name = std::filesystem::temp_directory_path(missing) / "opscope-XXXXXX";
+  const int file = mkostemp(name.data(), O_CLOEXEC);
+  if (file < 0) return nullptr;
+  unlink(name.c_str());
+  return fdopen(file, "w+b");
+}
+
 bool create_private_folder(const std::filesystem::path& path) {
   std::filesystem::create_directories(std::filesystem::absolute(path).parent_path());
   if (mkdir(path.c_str(), 0700) == 0) return true;
@@ -38,6 +65,16 @@ void create_private_file(const std::filesystem::path& path, std::string_view byt
   const int error = file < 0 ? errno : write_all(file, bytes);
   if (file >= 0) close(file);
   if (error != 0) throw base::system_failure("cannot write " + path.string() + ": " + std::strerror(error));
+}
+
+TemporaryDirectory::TemporaryDirectory() : path_((std::filesystem::temp_directory_path() / "opscope-XXXXXX").string()) {
+  if (!mkdtemp(path_.data()))
+    throw base::system_failure("cannot create " + path_ + ": " + std::strerror(errno) + "; set TMPDIR");
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
 }
 
 }  // namespace opscope::os

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <functional>
 #include <utility>
 
 #include "base/error.h"
@@ -35,6 +35,16 @@ int standard_stream(std::string_view path) {
 
 bool can_create_beside(const fs::path& file) { return can_create_files_in(file.parent_path()); }
 
+// A free name beside the target, under which `create` has made a file. Empty if that failed, and errno then says why.
+std::string claim_name_beside(const fs::path& target, const std::function<bool(const char* name)>& create) {
+  for (int number = 1;; ++number) {
+    std::string name =
+        fs::path(target).replace_filename(".opscope-" + std::to_string(getpid()) + "-" + std::to_string(number));
+    if (create(name.c_str())) return name;
+    if (errno != EEXIST) return "";
+  }
+}
+
 std::string cannot_write(const std::string& path, int error) {
   return "cannot write " + path + ": " + std::strerror(error);
 }
@@ -42,21 +52,12 @@ std::string cannot_write(const std::string& path, int error) {
 }  // namespace
 
 int write_all(int file, std::string_view bytes) {
-  // Blocked rather than ignored, which a child that another thread starts meanwhile would inherit.
-  sigset_t too_large;
-  sigset_t previous_mask;
-  sigemptyset(&too_large);
-  sigaddset(&too_large, SIGXFSZ);
-  pthread_sigmask(SIG_BLOCK, &too_large, &previous_mask);
   int error = 0;
   while (!bytes.empty() && error == 0) {
     const ssize_t written = ::write(file, bytes.data(), bytes.size());
     if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
     if (written <= 0) error = written == 0 ? EIO : errno == EINTR ? 0 : errno;
   }
-  const timespec no_wait{};
-  if (error == EFBIG) sigtimedwait(&too_large, nullptr, &no_wait);
-  pthread_sigmask(SIG_SETMASK, &previous_mask, nullptr);
   return error;
 }
 
@@ -111,14 +112,17 @@ OutputFile::OutputFile(Destination destination) : destination_(std::move(destina
 
 void OutputFile::create_beside_target() {
   const mode_t widest_mode = destination_.kind.is_private ? 0600 : 0666;
-  std::string name;
-  int number = 0;
-  do {
-    name = fs::path(target_).replace_filename(".opscope-" + std::to_string(getpid()) + "-" + std::to_string(++number));
-    file_ = open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, widest_mode);
-  } while (file_ < 0 && errno == EEXIST);
+  // A long export may be interrupted or killed. A file that has no name yet then vanishes by itself.
+  if (access("/proc/self/fd", X_OK) == 0)
+    file_ = open((fs::path(target_).parent_path() / ".").c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, widest_mode);
+  is_unnamed_ = file_ >= 0;
+  if (!is_unnamed_) {  // as on NFS
+    unfinished_ = claim_name_beside(target_, [&](const char* name) {
+      file_ = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, widest_mode);
+      return file_ >= 0;
+    });
+  }
   if (file_ < 0) return;
-  unfinished_ = name;
   if (struct stat old{}; stat(target_.c_str(), &old) == 0) {
     // Only root may give a file away, while anyone may keep a group that they are in.
     [[maybe_unused]] const bool has_old_group =
@@ -143,6 +147,13 @@ void OutputFile::append(std::string_view bytes) {
 
 void OutputFile::commit() {
   if (!target_.empty()) mark_as_output(file_, destination_.kind);
+  if (is_unnamed_) {
+    const std::string link = "/proc/self/fd/" + std::to_string(file_);
+    unfinished_ = claim_name_beside(target_, [&](const char* name) {
+      return linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    });
+    if (unfinished_.empty()) fail();
+  }
   if (close(std::exchange(file_, -1)) != 0) fail();
   if (unfinished_.empty()) return;
   if (rename(unfinished_.c_str(), target_.c_str()) == 0) return unfinished_.clear();

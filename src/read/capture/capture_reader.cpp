@@ -1,17 +1,132 @@
 #include "read/capture/capture_reader.h"
 
 #include <algorithm>
+#include <mutex>
 
+#include "base/error.h"
 #include "capture/chunk.h"
-#include "read/capture/api_calls.h"
-#include "read/capture/device_ops.h"
-#include "read/capture/device_queues.h"
+#include "read/api/api_calls.h"
+#include "read/capture/device/device_ops.h"
+#include "read/capture/device/device_queues.h"
+#include "read/capture/device/loose_commands.h"
+#include "read/capture/device/stepped_ops.h"
 #include "read/capture/experiments.h"
-#include "read/capture/host_ops.h"
-#include "read/capture/loose_commands.h"
-#include "read/capture/stepped_ops.h"
+#include "read/capture/host/host_ops.h"
+#include "read/capture/stream/cutter.h"
 
 namespace opscope::read {
+namespace {
+
+struct Capture {
+  capture::StoredBytes file;
+  ReadOptions options;
+  std::string context;
+  std::vector<model::Amendment> amendments = {};
+  std::shared_ptr<model::Trace> whole_run = {};  // of one that cannot be cut, which may be slow to decode again
+};
+
+// The largest lists of the pieces that are done with, for the next ones. Fresh memory would cost a page fault for every
+// 128 ops, which is a sixth of the time of reading them.
+class SpareLists : public std::enable_shared_from_this<SpareLists> {
+ public:
+  std::shared_ptr<model::Trace> new_trace() {
+    const std::shared_ptr<model::Trace> trace(new model::Trace, [spares = weak_from_this()](model::Trace* done) {
+      const std::unique_ptr<model::Trace> owned(done);
+      if (const auto alive = spares.lock()) alive->take_from(*done);
+    });
+    const std::lock_guard lock(mutex_);
+    if (spares_.empty()) return trace;
+    std::tie(trace->ops, trace->thread_times) = std::move(spares_.back());
+    spares_.pop_back();
+    return trace;
+  }
+
+ private:
+  void take_from(model::Trace& done) {
+    done.ops.clear();
+    done.thread_times.clear();
+    const std::lock_guard lock(mutex_);
+    spares_.emplace_back(std::move(done.ops), std::move(done.thread_times));
+  }
+
+  std::mutex mutex_;
+  std::vector<std::pair<model::List<model::Span>, std::vector<model::ThreadTime>>> spares_;
+};
+
+// One reading of the capture from its start.
+struct Pass {
+  Cutter cutter;
+  model::TimeRange window;
+  std::function<void(double)> progress = {};
+  std::shared_ptr<SpareLists> spares = std::make_shared<SpareLists>();
+};
+
+void decode_process(const RecordedProcess& process, const WantsOps& wants_ops, GraphStore& graphs, GroupStore& groups,
+                    model::Trace& trace) {
+  ProcessEvents events = read_events(process, graphs.read_definitions(process), trace);
+  std::erase_if(events.host_runs, [&](const HostRun& run) { return !wants_ops(trace.splits[run.split].span); });
+  read_host_ops(process, std::move(events.host_runs), groups, trace);
+  const DeviceRecords records(process);
+  const DeviceClocks clocks = place_on_devices(process, records, events.queue_events, trace);
+  read_device_ops(process, records, events.queue_events, wants_ops, groups, trace);
+  read_stepped_ops(process, events.queue_events, wants_ops, groups, trace);
+  read_loose_commands(process, records, clocks, !events.queue_events.empty(), graphs, groups, trace);
+}
+
+// Only the splits that touch `ops_window` get their ops.
+std::shared_ptr<model::Trace> decode(const Recording& recording, std::optional<model::TimeRange> ops_window,
+                                     const std::vector<model::Amendment>& amendments, SpareLists& spares) {
+  std::shared_ptr<model::Trace> decoded = spares.new_trace();
+  model::Trace& trace = *decoded;
+  trace.run = recording.run;
+  trace.run.source = "opscope";
+  trace.usage = recording.usage;
+  trace.is_last_piece = recording.is_last;
+  for (const RecordedProcess& process : recording.processes) {
+    if (recording.is_first && recording.is_last) break;
+    trace.own_times.push_back(
+        {process.own_from == 0 ? INT64_MIN : process.clock.ns(process.own_from),
+         process.own_until == RecordedProcess::kForever ? INT64_MAX : process.clock.ns(process.own_until)});
+  }
+  const WantsOps wants_ops = [&](model::SpanId id) {
+    return ops_window && ops_window->touches(trace.spans[id].start_ns, trace.spans[id].end_ns()) && trace.owns(id);
+  };
+  if (ops_window) reserve_host_ops(recording, trace);
+  GraphStore graphs(trace);
+  GroupStore groups(trace);
+  for (const RecordedProcess& process : recording.processes) decode_process(process, wants_ops, graphs, groups, trace);
+  trace.events.has_gaps = recording.is_window;
+  read_api_calls(recording, trace);
+  read_experiments(recording, trace);
+  std::ranges::stable_sort(trace.marks, {}, &model::Mark::time_ns);
+  for (const model::Amendment& amend : amendments) amend(trace);
+  model::check(trace);
+  return decoded;
+}
+
+model::PendingPiece next_piece(const std::shared_ptr<Capture>& capture, Pass& pass) try {
+  auto& [cutter, window, progress, spares] = pass;
+  model::PieceReader after_window;
+  if (cutter.is_past_window()) {
+    after_window = [capture, rest = std::make_shared<Pass>(Pass{cutter.without_window(), {}})] {
+      return next_piece(capture, *rest);
+    };
+  }
+  const auto recording = std::make_shared<const Recording>(cutter.next());
+  if (progress) progress(cutter.fraction_read());
+  if (recording->is_first && recording->is_last && !cutter.can_cut()) {
+    capture->whole_run = decode(*recording, model::TimeRange(), capture->amendments, *spares);
+    return model::source_of(capture->whole_run).read(window)();
+  }
+  return {[capture, recording, window = window, spares = spares](bool with_ops) {
+            return decode(*recording, with_ops ? std::optional(window) : std::nullopt, capture->amendments, *spares);
+          },
+          recording->is_last, after_window};
+} catch (const base::Error& error) {
+  throw error.within(capture->context);
+}
+
+}  // namespace
 
 // Any chunk will do, so that a capture whose beginning is lost still opens.
 bool is_capture(std::span<const uint8_t> head) {
@@ -19,32 +134,19 @@ bool is_capture(std::span<const uint8_t> head) {
   return text.find(capture::kMagic) != std::string_view::npos || capture::kMagic.starts_with(text);
 }
 
-model::Trace read_capture(std::span<const uint8_t> bytes, const Progress& progress) {
-  constexpr double kUnpackingShare = 0.3;
-  model::Trace trace;
-  trace.run.source = "opscope";
-  const Recording recording =
-      split_into_streams(bytes, trace.run, [&](double done) { progress(kUnpackingShare * done); });
-  reserve_host_ops(recording, trace);
-  GraphStore graphs(trace);
-  GroupStore groups(trace);
-  for (const RecordedProcess& process : recording.processes) {
-    ProcessEvents events = read_events(process, graphs.read_definitions(process), trace);
-    read_host_ops(process, std::move(events.host_runs), groups, trace, [&](double done) {
-      progress(kUnpackingShare +
-               (1 - kUnpackingShare) * (process.index + done) / static_cast<double>(recording.processes.size()));
-    });
-    const DeviceRecords records(process);
-    const DeviceClocks clocks = place_on_devices(process, records, events.queue_events, trace);
-    read_device_ops(process, records, events.queue_events, groups, trace);
-    read_stepped_ops(process, events.queue_events, groups, trace);
-    read_loose_commands(process, records, clocks, !events.queue_events.empty(), graphs, groups, trace);
-  }
-  trace.declared.has_gaps = recording.is_window;
-  read_api_calls(recording, trace);
-  read_experiments(recording, trace);
-  std::ranges::stable_sort(trace.marks, {}, &model::Mark::time_ns);
-  return trace;
+model::Source capture_source(capture::StoredBytes file, ReadOptions options, std::string context) {
+  const auto capture = std::make_shared<Capture>(Capture{std::move(file), std::move(options), std::move(context)});
+  return {[capture](model::TimeRange window) -> model::PieceReader {
+            if (capture->whole_run) return model::source_of(capture->whole_run).read(window);
+            const auto pass = std::make_shared<Pass>(
+                Pass{{capture->file, window, capture->options.piece_bytes}, window, capture->options.progress});
+            return [capture, pass] { return next_piece(capture, *pass); };
+          },
+          [capture] { return Cutter(capture->file, {}, capture->options.piece_bytes).read_wall_ns(); },
+          [capture](model::Amendment amend) {
+            if (capture->whole_run) amend(*capture->whole_run);
+            capture->amendments.push_back(std::move(amend));
+          }};
 }
 
 }  // namespace opscope::read

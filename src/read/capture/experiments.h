@@ -1,7 +1,7 @@
 // What the experiments recorded.
 #pragma once
 
-#include "read/capture/recording.h"
+#include "read/capture/stream/recording.h"
 
 namespace opscope::read {
 

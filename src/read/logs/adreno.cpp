@@ -92,7 +92,7 @@ class AdrenoReader : public LogReader {
                  std::string_view line) {
     importer_.add_format(kAdrenoFormat);
     if (!total_ns) return importer_.reject(line);
-    model::LoggedStage stage;
+    model::PhaseTotal stage;
     stage.name = std::move(name);
     stage.settings = std::move(settings);
     stage.total_ns = *total_ns;

@@ -14,8 +14,8 @@ namespace {
 constexpr size_t kQuotedMessageBytes = 120;
 
 using model::kNone;
-using model::LoggedStage;
-using model::StageRole;
+using model::PhaseRole;
+using model::PhaseTotal;
 
 constexpr std::string_view kDiffusionFormat = "stable-diffusion.cpp";
 constexpr std::string_view kQcomMl = "QCOM-ML";
@@ -92,12 +92,12 @@ class DiffusionReader : public LogReader {
       if (lines_[i].parent != kNone) children[lines_[i].parent].push_back(i);
     }
     const std::function<void(uint32_t, uint32_t, bool)> list = [&](uint32_t index, uint32_t parent, bool in_phase) {
-      LoggedStage& stage = lines_[index];
+      PhaseTotal& stage = lines_[index];
       stage.parent = parent;
-      if (children[index].empty() && stage.role == StageRole::kWhole) stage.role = StageRole::kPhase;
-      if (in_phase) stage.role = StageRole::kPart;
+      if (children[index].empty() && stage.role == PhaseRole::kWhole) stage.role = PhaseRole::kPhase;
+      if (in_phase) stage.role = PhaseRole::kPart;
       const uint32_t added = importer_.add_stage(stage);
-      for (const uint32_t child : children[index]) list(child, added, stage.role != StageRole::kWhole);
+      for (const uint32_t child : children[index]) list(child, added, stage.role != PhaseRole::kWhole);
     };
     for (const uint32_t root : roots_) list(root, kNone, false);
     if (under_way_) miss_total();
@@ -163,22 +163,22 @@ class DiffusionReader : public LogReader {
   }
 
   uint32_t add_line(std::string_view name, int64_t total_ns) {
-    LoggedStage& stage = lines_.emplace_back();
+    PhaseTotal& stage = lines_.emplace_back();
     stage.name = name;
     stage.total_ns = importer_.admit(total_ns);
     stage.samples_ns = {total_ns};
     return static_cast<uint32_t>(lines_.size() - 1);
   }
 
-  bool encloses(LoggedStage& outer, size_t position, bool is_total) const {
-    const LoggedStage& inner = lines_[roots_[position]];
+  bool encloses(PhaseTotal& outer, size_t position, bool is_total) const {
+    const PhaseTotal& inner = lines_[roots_[position]];
     if (inner.name == outer.name || position < first_after_total_) return false;
     const bool is_loading = inner.name.starts_with("loading ");
     const bool in_run = first_of_run_ && position >= *first_of_run_;
     if (is_total) return in_run || !(is_loading || inner.name.starts_with("check is_using"));
     for (const Nesting& nesting : kNestings) {
       if (!matches(nesting.outer, outer.name) || !matches(nesting.inner, inner.name)) continue;
-      if (nesting.is_whole) outer.role = StageRole::kWhole;
+      if (nesting.is_whole) outer.role = PhaseRole::kWhole;
       return true;
     }
     // Newer versions load weights as a stage needs them.
@@ -200,7 +200,7 @@ class DiffusionReader : public LogReader {
     roots_.push_back(index);
     if (name.starts_with("sampling")) add_steps(index);
     steps_ns_.clear();
-    for (model::Warning& warning : importer_.trace.imported.warnings) {
+    for (model::Caveat& warning : importer_.trace.run.caveats) {
       if (warning.id != model::warning::kBackendFallback || warning.cost_ns > 0 || name.starts_with("loading"))
         continue;
       warning.cost_ns = total_ns;
@@ -211,7 +211,7 @@ class DiffusionReader : public LogReader {
       under_way_ = under_way_ || first_after_total_ == 0;
       return;
     }
-    lines_[index].role = StageRole::kWhole;
+    lines_[index].role = PhaseRole::kWhole;
     importer_.trace.run.wall_ns += total_ns;
     end_run();
   }
@@ -230,13 +230,13 @@ class DiffusionReader : public LogReader {
     }
     const int64_t total_ns = std::accumulate(each_ns.begin(), each_ns.end(), int64_t{0});
     if (std::ranges::min(each_ns) <= 0 || total_ns > stage_ns + stage_ns / 20) return;
-    LoggedStage& steps = lines_[add_line("step", total_ns)];
+    PhaseTotal& steps = lines_[add_line("step", total_ns)];
     steps.parent = sampling;
     steps.runs = std::ssize(each_ns);
     steps.samples_ns = each_ns;
   }
 
-  std::vector<LoggedStage> lines_;
+  std::vector<PhaseTotal> lines_;
   std::vector<uint32_t> roots_;
   std::map<uint32_t, size_t> heights_;
   std::optional<size_t> first_of_run_;  // positions in `roots_`

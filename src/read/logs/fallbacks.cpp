@@ -88,8 +88,9 @@ class FallbackReader : public LogReader {
     constexpr size_t kMostLines = 64;
     std::string kind = line;
     std::erase_if(kind, [](char c) { return c >= '0' && c <= '9'; });
-    auto& fallbacks = importer_.trace.imported.fallbacks;
-    if (fallbacks.size() < kMostLines) fallbacks.try_emplace(kind, model::Fallback{line, found_no_gpu});
+    using Kind = model::Caveat::Kind;
+    if (importer_.trace.run.caveats.size() < kMostLines)
+      importer_.trace.run.add_caveat({kind, line, "", 0, found_no_gpu ? Kind::kNoGpu : Kind::kFallback});
   }
 
   void add_device(std::string_view backend, std::string_view description) {

@@ -45,11 +45,11 @@ class FoldedReader : public LogReader {
     misfits_ += stack ? 0 : 1;
     all_have_two_weights_ = all_have_two_weights_ && (!stack || split_weight(stack->frames));
     gave_up_ = misfits_ > kPatience && !looks_folded();
-    if (lines_.size() == kPatience && looks_folded() && !importer_.trace.imported) importer_.add_format(kFormat);
+    if (lines_.size() == kPatience && looks_folded() && importer_.formats().empty()) importer_.add_format(kFormat);
   }
 
   void finish() override {
-    const std::vector<std::string>& formats = importer_.trace.imported.formats;
+    const std::vector<std::string>& formats = importer_.formats();
     if (gave_up_ || !looks_folded() || importer_.has_data() || (!formats.empty() && formats[0] != kFormat)) return;
     importer_.add_format(kFormat);
     const bool compares = all_have_two_weights_ && lines_.size() > 1;
@@ -89,7 +89,7 @@ class FoldedReader : public LogReader {
   void add(const Weighed& line) {
     if (std::ranges::count(line.frames, ';') >= static_cast<ptrdiff_t>(limit::kStackFrames))
       throw base::broken_input(fmt::format("a stack is deeper than the limit of {} frames", limit::kStackFrames));
-    std::vector<model::Stack>& stacks = importer_.trace.imported.stacks;
+    std::vector<model::Stack>& stacks = importer_.trace.stacks;
     const auto [entry, is_new] = known_.try_emplace(line.frames, stacks.size());
     if (is_new) {
       model::Stack& stack = stacks.emplace_back();

@@ -34,12 +34,12 @@ std::optional<int64_t> count_in(const Fields& fields, std::string_view name) {
   return to_ns(parse_number(text), 1);
 }
 
-std::optional<model::LoggedStage> test_of_record(const Fields& fields) {
+std::optional<model::PhaseTotal> test_of_record(const Fields& fields) {
   const auto prompt = count_in(fields, "n_prompt");
   const auto generated = count_in(fields, "n_gen");
   const auto depth = field(fields, "n_depth").empty() ? 0 : count_in(fields, "n_depth");
   const auto mean_ns = count_in(fields, "avg_ns");
-  model::LoggedStage test;
+  model::PhaseTotal test;
   test.tokens_per_second = parse_number(field(fields, "avg_ts"));
   test.tokens_per_second_deviation = parse_number(field(fields, "stddev_ts"));
   const bool is_sum = !fields.empty() && lower_case(fields[0].second) == "total";
@@ -54,8 +54,8 @@ std::optional<model::LoggedStage> test_of_record(const Fields& fields) {
 }
 
 // `pp512+tg128 @ d4096` and `361.24 ± 1.76`, whatever has become of the sign between those.
-std::optional<model::LoggedStage> test_of_table_row(std::string_view name, std::string_view rate) {
-  model::LoggedStage test;
+std::optional<model::PhaseTotal> test_of_table_row(std::string_view name, std::string_view rate) {
+  model::PhaseTotal test;
   Cursor parts(name);
   for (const char* kind : {"pp", "tg"}) {
     if (!parts.skip(kind)) continue;
@@ -76,7 +76,7 @@ std::optional<model::LoggedStage> test_of_table_row(std::string_view name, std::
   return total_ns ? std::optional(test) : std::nullopt;
 }
 
-using Test = std::pair<model::LoggedStage, Fields>;
+using Test = std::pair<model::PhaseTotal, Fields>;
 
 bool is_setting(std::string_view name) { return std::ranges::count(kNotSettings, name) == 0; }
 
@@ -146,11 +146,11 @@ class LlamaBenchReader : public LogReader {
     model::Run& run = importer_.trace.run;
     for (auto& [test, fields] : tests_) {
       for (const auto& [name, value] : fields) {
-        if (is_setting(name) && !telling.contains(name)) importer_.trace.imported.settings[name] = value;
+        if (is_setting(name) && !telling.contains(name)) importer_.trace.run.description->settings[name] = value;
       }
       test.settings = describe(fields, telling);
       importer_.admit(test.total_ns);
-      importer_.trace.imported.stages.push_back(std::move(test));
+      importer_.trace.phase_totals.push_back(std::move(test));
       if (!field(fields, "build_number").empty())
         run.versions["llama.cpp"] = fmt::format("b{}", field(fields, "build_number"));
       if (!field(fields, "cpu_info").empty()) run.cpu = field(fields, "cpu_info");
@@ -158,7 +158,7 @@ class LlamaBenchReader : public LogReader {
   }
 
  private:
-  bool add(std::optional<model::LoggedStage> test, Fields fields, std::string_view line) {
+  bool add(std::optional<model::PhaseTotal> test, Fields fields, std::string_view line) {
     importer_.add_format(kBenchFormat);
     if (!test) importer_.reject(line);
     fields.resize(std::min(fields.size(), kMostFields));

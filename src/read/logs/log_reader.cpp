@@ -7,11 +7,11 @@
 namespace opscope::read {
 namespace {
 
-// In the order in which they finish: a program's run is judged knowing llama-bench's tests, and folded stacks, which
-// have no mark of their own, count only if nothing else was found.
-constexpr std::array<MakeLogReader, 10> kReaders = {
-    fallback_reader,   llama_bench_reader, timing_lines_reader, diffusion_reader,     vulkan_perf_reader,
-    opencl_csv_reader, adreno_reader,      hexagon_reader,      profiler_text_reader, folded_reader};
+constexpr std::array kReaders = {
+#define LOG_READER(make) make,
+#include "read/logs/log_list.inc"
+#undef LOG_READER
+};
 
 }  // namespace
 
@@ -26,12 +26,13 @@ void read_log_with(Input& input, Importer& importer, std::span<const MakeLogRead
     importer.in_last_line = !is_space(line.back());
     for (const auto& reader : readers) reader->take(trim(line));
     bytes += line.size();
-    if (bytes > limit::kLogPreambleBytes && !importer.trace.imported && !importer.has_data()) return;
+    if (bytes > limit::kLogPreambleBytes && importer.formats().empty() && !importer.has_data()) return;
   }
   importer.in_last_line = false;
   for (const auto& reader : readers) reader->finish();
   // A program may print no timings and still admit to a fallback.
-  if (!importer.trace.imported && !importer.trace.imported.warnings.empty()) importer.add_format("log");
+  if (importer.formats().empty() && !importer.trace.run.caveats_of(model::Caveat::Kind::kWarning).empty())
+    importer.add_format("log");
 }
 
 std::optional<CsvHeader> CsvHeader::with(std::string_view line, std::initializer_list<std::string_view> columns) {

@@ -26,16 +26,9 @@ class LogReader {
 
 using MakeLogReader = std::unique_ptr<LogReader> (*)(Importer&);
 
-std::unique_ptr<LogReader> fallback_reader(Importer& importer);
-std::unique_ptr<LogReader> llama_bench_reader(Importer& importer);
-std::unique_ptr<LogReader> timing_lines_reader(Importer& importer);
-std::unique_ptr<LogReader> diffusion_reader(Importer& importer);
-std::unique_ptr<LogReader> vulkan_perf_reader(Importer& importer);
-std::unique_ptr<LogReader> opencl_csv_reader(Importer& importer);
-std::unique_ptr<LogReader> adreno_reader(Importer& importer);
-std::unique_ptr<LogReader> hexagon_reader(Importer& importer);
-std::unique_ptr<LogReader> profiler_text_reader(Importer& importer);
-std::unique_ptr<LogReader> folded_reader(Importer& importer);
+#define LOG_READER(make) std::unique_ptr<LogReader> make(Importer& importer);
+#include "read/logs/log_list.inc"
+#undef LOG_READER
 
 // Feeds clean text to all the readers above, or to some. Finds no format if none of them knows it.
 void read_log(Input& input, Importer& importer);

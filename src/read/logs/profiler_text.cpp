@@ -83,7 +83,7 @@ class ProfilerTextReader : public LogReader {
     if (row.least_ns) tally.least_ns = std::min(tally.least_ns.value_or(INT64_MAX), *row.least_ns);
     tally.most_ns = std::max(tally.most_ns, row.most_ns);
     if (row.bytes_per_ns && row.calls > 0)
-      importer_.trace.imported.result_bytes[group] =
+      importer_.trace.groups[group].stated_result_bytes =
           *row.bytes_per_ns * static_cast<double>(row.total_ns) / static_cast<double>(row.calls);
   }
 

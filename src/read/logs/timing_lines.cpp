@@ -9,8 +9,8 @@
 namespace opscope::read {
 namespace {
 
-using model::LoggedStage;
-using model::StageRole;
+using model::PhaseRole;
+using model::PhaseTotal;
 
 // A label that ends another comes after it.
 constexpr std::array<std::string_view, 14> kLabels = {"prompt eval", "eval",        "load",   "sampling", "samplers",
@@ -19,15 +19,15 @@ constexpr std::array<std::string_view, 14> kLabels = {"prompt eval", "eval",    
 
 struct Program {
   std::string_view name;
-  std::vector<LoggedStage> block = {};  // since the last total
-  int64_t started_in_line = 0;          // 0 unless a run is under way
+  std::vector<PhaseTotal> block = {};  // since the last total
+  int64_t started_in_line = 0;         // 0 unless a run is under way
   bool timed = false;
 };
 
-std::optional<LoggedStage> parse_timing(std::string_view label, Cursor values, bool counts_tokens) {
+std::optional<PhaseTotal> parse_timing(std::string_view label, Cursor values, bool counts_tokens) {
   const std::optional<int64_t> total_ns = values.time_ns();
   if (!total_ns) return std::nullopt;
-  LoggedStage stage;
+  PhaseTotal stage;
   stage.name = label;
   stage.total_ns = *total_ns;
   stage.samples_ns = {*total_ns};
@@ -69,13 +69,13 @@ class TimingLinesReader : public LogReader {
     if (!is_whisper && !is_llama && !is_bare) return;
 
     Program& program = is_whisper ? whisper_ : llama_;
-    if (std::ranges::count(program.block, *label, &LoggedStage::name) > 0) {
+    if (std::ranges::count(program.block, *label, &PhaseTotal::name) > 0) {
       end_block(program);
       importer_.mark_unfinished(fmt::format("{} began work in line {} and printed no total time", program.name,
                                             std::exchange(program.started_in_line, 0)));
     }
     start(program);
-    std::optional<LoggedStage> stage = parse_timing(*label, values, !is_whisper);
+    std::optional<PhaseTotal> stage = parse_timing(*label, values, !is_whisper);
     if (!stage) return importer_.reject(line);
     stage->settings = program.name;
     program.timed = true;
@@ -96,7 +96,7 @@ class TimingLinesReader : public LogReader {
                                             program->started_in_line, in_block ? "total time" : "timings for it"));
     }
     if (llama_.timed && whisper_.timed) return;
-    for (LoggedStage& stage : importer_.trace.imported.stages) {
+    for (PhaseTotal& stage : importer_.trace.phase_totals) {
       if (stage.settings == llama_.name || stage.settings == whisper_.name) stage.settings.clear();
     }
   }
@@ -125,7 +125,7 @@ class TimingLinesReader : public LogReader {
     if (!contains(line, "[ Prompt:")) return;
     for (const char* name : {"Prompt", "Generation"}) {
       Cursor cursor(line);
-      LoggedStage stage;
+      PhaseTotal stage;
       stage.name = name;
       if (cursor.seek(stage.name + ":")) stage.tokens_per_second = cursor.number();
       if (!stage.tokens_per_second || !cursor.skip("t/s")) return importer_.reject(line);
@@ -136,17 +136,17 @@ class TimingLinesReader : public LogReader {
   }
 
   void end_block(Program& program) {
-    std::vector<LoggedStage>& block = program.block;
+    std::vector<PhaseTotal>& block = program.block;
     // llama.cpp's total leaves loading out, and whisper.cpp's does not.
-    const auto is_outside = [&](const LoggedStage& stage) { return stage.name == "load" && &program == &llama_; };
-    for (const LoggedStage& stage : block) {
+    const auto is_outside = [&](const PhaseTotal& stage) { return stage.name == "load" && &program == &llama_; };
+    for (const PhaseTotal& stage : block) {
       if (is_outside(stage)) importer_.add_stage(stage);
     }
     std::erase_if(block, is_outside);
     const bool follows_total = block.size() == 1 && block[0].name == "unaccounted";
     if (!follows_total) total_ = model::kNone;
     if (!block.empty() && block.back().name == "total") {
-      block.back().role = StageRole::kWhole;
+      block.back().role = PhaseRole::kWhole;
       block.back().tokens_per_second.reset();
       block.back().tokens.reset();
       total_ = importer_.add_stage(block.back());
@@ -155,10 +155,10 @@ class TimingLinesReader : public LogReader {
       program.started_in_line = 0;
     }
     uint32_t sampling = total_;
-    for (LoggedStage& stage : block) {
+    for (PhaseTotal& stage : block) {
       const bool is_part = stage.name == "samplers" && sampling != total_;
       stage.parent = is_part ? sampling : total_;
-      stage.role = is_part ? StageRole::kPart : StageRole::kPhase;
+      stage.role = is_part ? PhaseRole::kPart : PhaseRole::kPhase;
       const uint32_t index = importer_.add_stage(stage);
       if (stage.name == "sampling") sampling = index;
     }

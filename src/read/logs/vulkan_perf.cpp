@@ -106,7 +106,7 @@ class VulkanPerfReader : public LogReader {
     if (line.ends_with("Vulkan Timings:")) {
       end_block();
       importer_.add_format("vulkan-perf");
-      ++importer_.trace.imported.tallied_graphs;
+      ++importer_.trace.tallied_graphs;
       in_block_ = true;
       block_ns_ = 0;
       return;

@@ -108,7 +108,7 @@ bool onnx_node(const Context& c) {
   describe_onnx_op(c.args, facts);
   const uint32_t group = c.importer.group_of(facts);
   if (const auto bytes = count_of(c.args["output_size"]))
-    c.importer.trace.imported.result_bytes[group] = static_cast<double>(*bytes);
+    c.importer.trace.groups[group].stated_result_bytes = static_cast<double>(*bytes);
   return c.become(Role::kOp, group);
 }
 
@@ -121,8 +121,8 @@ bool exported_op(const Context& c) {
   facts.result.name = c.args["tensor"].text;
   facts.shape_label = c.args["shape"].text;
   for (const Json& name : c.args["kernels"].items) facts.kernels.push_back(c.importer.kernel_named(name.text));
-  facts.declared = {c.intern(c.args["dtype"].text), 0, c.args["flops"].integer(),
-                    c.args["bytes"].integer().value_or(0)};
+  facts.stated_work = {c.intern(c.args["dtype"].text), 0, c.args["flops"].integer(),
+                       c.args["bytes"].integer().value_or(0)};
   if (c.args["on_device"].text == "true") c.is_on_device();
   c.out.weight = weight_in(c.args);
   return c.become(Role::kExportedOp, c.importer.group_of(facts));

@@ -20,7 +20,7 @@ struct ChromeEvent {
   std::optional<int64_t> correlation = {};  // shared by a kernel and the call that launched it
   std::optional<int64_t> op_id = {};        // shared by a kernel and its op
   uint32_t tokens = 0;                      // of a graph
-  model::SplitWeight weight = {};
+  model::Weight weight = {};
 };
 
 // Fills in all but the times and the track. Returns false for an event that is not work.

@@ -40,7 +40,7 @@ class ChromeReader {
     for (const ChromeEvent& event : events_) importer_.admit(event.span.duration_ns);
     name_tracks();
     build_chrome_timeline(events_, importer_);
-    if (!trace_.imported) importer_.add_format("chrome");
+    if (importer_.formats().empty()) importer_.add_format("chrome");
     if (trace_.run.processes.empty()) trace_.run.processes.emplace_back();
     const auto is_unused = [&](const model::Device& device) {
       return std::ranges::none_of(trace_.splits,
@@ -118,7 +118,7 @@ class ChromeReader {
       if (is_memory)
         name = args["Device Type"].text == "0" ? "bytes on CPU" : fmt::format("bytes on GPU{}", args["Device Id"].text);
       const uint32_t process = process_of(std::string(event["pid"].text));
-      std::vector<model::Counter>& counters = trace_.declared.counters;
+      std::vector<model::Counter>& counters = trace_.counters;
       const auto [entry, is_new] = counters_.try_emplace({process, name}, counters.size());
       if (is_new) counters.push_back({trace_.strings.intern(name), process, {}});
       counters[entry->second].samples.push_back({*time_ns, is_negative ? -*value : *value});

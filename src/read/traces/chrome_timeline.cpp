@@ -27,7 +27,7 @@ class TimelineBuilder {
   struct Op {
     GraphRun::Op run;
     int64_t nested_ns = 0;
-    std::vector<uint32_t> kernels = {};  // as events
+    std::vector<model::KernelId> kernels = {};  // as events
   };
 
   std::vector<uint32_t> events_that_are(std::initializer_list<Role> roles) const {
@@ -40,7 +40,7 @@ class TimelineBuilder {
     return chosen;
   }
 
-  Op& add_op(const Span& span, model::SplitWeight weight = {}) {
+  Op& add_op(const Span& span, model::Weight weight = {}) {
     const auto id = static_cast<uint32_t>(ops_.size());
     return ops_.emplace_back(Op{{span, 0, trace_.tracks[span.track].on_device, id, weight}});
   }
@@ -96,7 +96,7 @@ class TimelineBuilder {
       op.run.span.duration_ns = std::max(op.run.span.duration_ns, kernel.end_ns() - op.run.span.start_ns);
     }
 
-    std::map<std::tuple<uint32_t, model::StringId, std::vector<uint32_t>>, uint32_t> groups;
+    std::map<std::tuple<uint32_t, model::StringId, std::vector<model::KernelId>>, uint32_t> groups;
     for (const auto& [launcher, id] : device_ops) {
       Op& op = ops_[id];
       const uint32_t stand_in = events_[op.kernels[0]].span.parent;
@@ -137,7 +137,8 @@ class TimelineBuilder {
       importer_.add_graph(run);
       for (const GraphRun::Op& added : run.ops) {
         const Op& op = ops_[added.id];
-        if (nests) trace_.imported.nested_ns.push_back(std::min(op.nested_ns, added.span.duration_ns));
+        trace_.ops_nest = nests;
+        if (nests) trace_.inner_times.push_back({std::min(op.nested_ns, added.span.duration_ns)});
         for (const uint32_t kernel : op.kernels) {
           Span& span = trace_.kernel_runs.emplace_back(events_[kernel].span);
           span.kind = model::SpanKind::kKernel;
@@ -160,7 +161,7 @@ class TimelineBuilder {
     }
     for (const uint32_t index : kernel_events_) {
       const auto found = launches.find(events_[index].correlation.value_or(-1));
-      trace_.imported.launches.push_back(found == launches.end() ? kNone : found->second);
+      trace_.launches.push_back(found == launches.end() ? kNone : found->second);
     }
   }
 

@@ -34,7 +34,7 @@ struct Record {
   bool may_lack_start = false;
   uint32_t tokens = 0;  // if it looks tokens up
   uint64_t mark = 0;    // by which it is known again as a graph's first op; 0 if others may look the same
-  model::SplitWeight weight = {};
+  model::Weight weight = {};
 };
 
 class GgmlJsonReader {
@@ -65,9 +65,10 @@ class GgmlJsonReader {
       importer_.mark_incomplete(fmt::format("it holds {} of its {} records", records_, declared.value_or(0)));
     importer_.add_nested(functions_);
     for (uint32_t group = 0; group < bytes_.size(); ++group) {
-      if (bytes_[group].second > 0) trace_.imported.result_bytes[group] = bytes_[group].first / bytes_[group].second;
+      if (bytes_[group].second > 0)
+        trace_.groups[group].stated_result_bytes = bytes_[group].first / bytes_[group].second;
     }
-    if (!trace_.imported.tallies.empty())
+    if (!trace_.tallies.empty())
       trace_.run.add_note("no-start",
                           "Some Vulkan records have no start. They count in the totals, and are in no graph.");
   }

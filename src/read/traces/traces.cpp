@@ -21,7 +21,7 @@ std::optional<model::Direction> direction_in(std::string_view copy_name) {
   return std::nullopt;
 }
 
-model::SplitWeight weight_in(const Json& object) {
+model::Weight weight_in(const Json& object) {
   const auto factor = [&](std::string_view key) {
     const double value = object[key] ? parse_number(object[key].text).value_or(0) : 0;
     return value > 0 && value < 1e9 ? value : 1;

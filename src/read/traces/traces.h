@@ -18,7 +18,7 @@ void finish_json(JsonStream& stream, Importer& importer);
 
 std::optional<model::Direction> direction_in(std::string_view copy_name);
 // The keys by which an export of a sampled capture scales its ops to the whole run.
-model::SplitWeight weight_in(const Json& object);
+model::Weight weight_in(const Json& object);
 // Within the limit of a count, and not negative.
 std::optional<int64_t> count_of(const Json& value);
 

@@ -72,13 +72,13 @@ int compute_node_by_node(Call<int>& call, const Library& library, Backend* backe
     split.lane.leader.add_barrier(now, now, step);
     ++split.end.leader_entries;
   };
-  log(capture::step::kStart);
+  log(capture::barrier_code::kStart);
   int next = 0;
   for (int i = 0; i < graph->node_count; ++i) {
     if (library.is_view_op(graph->nodes[i]->op)) continue;
     abi::Oversized<Graph> piece = library.view_of_node(*graph, i);
     if (const int status = call.proceed(backend, &piece.head); status != 0) return status;
-    log(capture::step::kNode + static_cast<uint64_t>(i - std::exchange(next, i + 1)));
+    log(capture::barrier_code::kNode + static_cast<uint64_t>(i - std::exchange(next, i + 1)));
   }
   return 0;
 }

@@ -22,7 +22,7 @@ class CpuLeader {
     int index = next_node_;
     while (index < graph.node_count && graph.nodes[index] != node) ++index;
     if (index == graph.node_count) return;
-    step_ = capture::step::kNode + static_cast<uint64_t>(index - next_node_);
+    step_ = capture::barrier_code::kNode + static_cast<uint64_t>(index - next_node_);
     next_node_ = index + 1;
     if (node->op == library_.mul_mat_id_op) log_experts(*node);
   }
@@ -31,7 +31,7 @@ class CpuLeader {
     if (!has_barriers_) return;
     if (!started_) start_at(created_);
     if (pool != pool_) split_.lane.leader.add_control(capture::Control::kPool, address_of(pool_ = pool));
-    log(arrived, left, op_done_ ? take_step() : capture::step::kInsideOp);
+    log(arrived, left, op_done_ ? take_step() : capture::barrier_code::kInsideOp);
   }
 
  private:
@@ -39,11 +39,11 @@ class CpuLeader {
   void start() { start_at(Clock::now()); }
   void start_at(Ticks time) {
     started_ = true;
-    log(time, time, capture::step::kStart);
+    log(time, time, capture::barrier_code::kStart);
   }
   uint64_t take_step() {
     op_done_ = false;
-    return std::exchange(step_, capture::step::kUnnamedOp);
+    return std::exchange(step_, capture::barrier_code::kUnnamedOp);
   }
   void close_op_without_barrier() {
     if (op_done_) log(done_at_, Clock::now(), take_step());
@@ -62,7 +62,7 @@ class CpuLeader {
   const void* pool_ = this;  // no pool's address, so that the first barrier names its own
   Ticks created_ = Clock::now();
   Ticks done_at_ = 0;
-  uint64_t step_ = capture::step::kUnnamedOp;
+  uint64_t step_ = capture::barrier_code::kUnnamedOp;
   int next_node_ = 0;
   bool has_barriers_;
   bool started_ = false;

@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyze/units.h"
 #include "base/error.h"
 #include "base/statistics.h"
+#include "table/units.h"
 #include "tune/compare/png.h"
 
 namespace opscope::tune {
 namespace {
 
-using analyze::Cell;
+using table::Cell;
 using Kind = Output::Kind;
 
 constexpr size_t kRgba = 4;
@@ -183,16 +183,16 @@ std::string difference_image(const Output& reference, const Output& output) {
   return to_png(rgb, width, height);
 }
 
-analyze::Report comparison_report(const Comparison& comparison, const Output& output) {
-  using analyze::Unit;
-  analyze::Report report;
+table::Report comparison_report(const Comparison& comparison, const Output& output) {
+  using table::Unit;
+  table::Report report;
   const std::optional<size_t>& line = comparison.first_different_line;
   report.heading = {line ? fmt::format("The texts differ in their words, from line {} of B on.", *line)
                     : comparison.is_identical()
                         ? fmt::format("They are the same: {}.", describe_shape(output))
                         : fmt::format("{} of {} values differ, in {}.",
-                                      analyze::format_count(static_cast<double>(comparison.differing)),
-                                      analyze::format_count(static_cast<double>(comparison.values)),
+                                      table::format_count(static_cast<double>(comparison.differing)),
+                                      table::format_count(static_cast<double>(comparison.values)),
                                       describe_shape(output))};
   if (!comparison.worst_place.empty()) {
     report.heading.back() +=
@@ -204,13 +204,13 @@ analyze::Report comparison_report(const Comparison& comparison, const Output& ou
                     {"identical", comparison.is_identical()},
                     {"values", line ? Cell() : Cell(comparison.values)},
                     {"differing", line ? Cell() : Cell(comparison.differing)},
-                    {"first_different_line", line ? analyze::whole(*line) : Cell()},
+                    {"first_different_line", line ? table::whole(*line) : Cell()},
                     {"peak", line ? Cell() : finite_or_unknown(comparison.peak)}};
-  analyze::Table errors{"errors",
-                        output.kind == Kind::kImage ? "Error of B against A, in levels of 255" : "Error of B against A",
-                        {},
-                        {{}},
-                        {}};
+  table::Table errors{"errors",
+                      output.kind == Kind::kImage ? "Error of B against A, in levels of 255" : "Error of B against A",
+                      {},
+                      {{}},
+                      {}};
   for (const auto& [key, header] :
        {std::pair{"mae", "MAE"}, {"rmse", "RMSE"}, {"p99", "p99"}, {"max", "max"}, {"psnr", "PSNR dB"}}) {
     errors.columns.push_back({key, header, Unit::kNumber});
@@ -220,7 +220,7 @@ analyze::Report comparison_report(const Comparison& comparison, const Output& ou
                                            {"a_inf", "inf in A", comparison.in_reference.infinities},
                                            {"b_nan", "NaN in B", comparison.in_output.nans},
                                            {"b_inf", "inf in B", comparison.in_output.infinities}}) {
-    errors.columns.push_back({key, header, Unit::kCount, output.kind == Kind::kImage ? analyze::Column::kDataOnly : 1});
+    errors.columns.push_back({key, header, Unit::kCount, output.kind == Kind::kImage ? table::Column::kDataOnly : 1});
     errors.rows[0].emplace_back(count);
   }
   for (size_t i = 0; i < errors.columns.size(); ++i)

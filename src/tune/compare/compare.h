@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "analyze/report.h"
 #include "flags/gate_spec.h"
+#include "table/report.h"
 #include "tune/compare/output.h"
 
 namespace opscope::tune {
@@ -52,6 +52,6 @@ std::vector<std::string> broken_limits(const Comparison& comparison, const std::
 // not finite. A tensor shows its last two dimensions.
 std::string difference_image(const Output& reference, const Output& output);
 
-analyze::Report comparison_report(const Comparison& comparison, const Output& output);
+table::Report comparison_report(const Comparison& comparison, const Output& output);
 
 }  // namespace opscope::tune

@@ -5,17 +5,17 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyze/units.h"
 #include "base/statistics.h"
 #include "base/text.h"
+#include "table/units.h"
 
 namespace opscope::tune {
 namespace {
 
-using analyze::Cell;
-using analyze::Column;
-using analyze::Unit;
 using flags::Quantity;
+using table::Cell;
+using table::Column;
+using table::Unit;
 
 // Fails by the first run that has a failure with one of these ids.
 Check absence_of(const std::string& name, std::initializer_list<std::string_view> ids,
@@ -74,22 +74,22 @@ std::optional<Check> check_limit(const flags::Limit& limit, const std::vector<Me
   return check;
 }
 
-analyze::Table checks_table(const Verdict& verdict) {
-  analyze::Table table{"checks",
-                       "Checks",
-                       {{"name", "check"},
-                        {"result", "result"},
-                        {"value_text", "measured"},
-                        {"interval_text", "95% interval", Unit::kText, 1},
-                        {"limit_text", "limit"}},
-                       {},
-                       {}};
+table::Table checks_table(const Verdict& verdict) {
+  table::Table table{"checks",
+                     "Checks",
+                     {{"name", "check"},
+                      {"result", "result"},
+                      {"value_text", "measured"},
+                      {"interval_text", "95% interval", Unit::kText, 1},
+                      {"limit_text", "limit"}},
+                     {},
+                     {}};
   for (const char* key : {"unit", "value", "low", "high", "limit", "id", "reason"})
     table.columns.push_back({key, "", Unit::kText, Column::kDataOnly});
   for (const Check& check : verdict.checks) {
     const Quantity quantity = check.limit ? check.limit->quantity() : Quantity::kError;
     const auto number = [&](std::optional<double> value) {
-      if (quantity == Quantity::kTime || quantity == Quantity::kBytes) return analyze::whole(value);
+      if (quantity == Quantity::kTime || quantity == Quantity::kBytes) return table::whole(value);
       return value && std::isfinite(*value) ? Cell(*value) : Cell();
     };
     constexpr std::array kUnits = {"ns", "tokens/s", "bytes", ""};
@@ -102,15 +102,15 @@ analyze::Table checks_table(const Verdict& verdict) {
          check.limit
              ? Cell((check.limit->is_maximum ? "at most " : "at least ") + format_amount(check.limit->value, quantity))
              : Cell(),
-         analyze::text_or_unknown(kUnits[static_cast<size_t>(quantity)]), number(check.value), number(check.low),
-         number(check.high), check.limit ? number(check.limit->value) : Cell(), analyze::text_or_unknown(check.id),
-         analyze::text_or_unknown(check.reason)});
+         table::text_or_unknown(kUnits[static_cast<size_t>(quantity)]), number(check.value), number(check.low),
+         number(check.high), check.limit ? number(check.limit->value) : Cell(), table::text_or_unknown(check.id),
+         table::text_or_unknown(check.reason)});
   }
   return table;
 }
 
-analyze::Table runs_table(const std::vector<Measurement>& runs, const Verdict& verdict) {
-  analyze::Table table{
+table::Table runs_table(const std::vector<Measurement>& runs, const Verdict& verdict) {
+  table::Table table{
       "runs",
       "Runs",
       {{"name", "run"}, {"wall_ns", "wall", Unit::kTime}, {"peak_resident_bytes", "peak memory", Unit::kBytes, 1}},
@@ -131,13 +131,13 @@ analyze::Table runs_table(const std::vector<Measurement>& runs, const Verdict& v
                                                   run.peak_resident_bytes ? Cell(*run.peak_resident_bytes) : Cell()});
     for (const flags::Limit& limit : limits) {
       const std::optional<double> value = run.value_for(limit);
-      row.push_back(limit.quantity() == Quantity::kTime ? analyze::whole(value)
+      row.push_back(limit.quantity() == Quantity::kTime ? table::whole(value)
                     : value && std::isfinite(*value)    ? Cell(*value)
                                                         : Cell());
     }
     flags::Words ids;
     for (const Failure& failure : run.failures) ids.push_back(failure.id);
-    row.push_back(analyze::text_or_unknown(fmt::format("{}", fmt::join(ids, ", "))));
+    row.push_back(table::text_or_unknown(fmt::format("{}", fmt::join(ids, ", "))));
   }
   return table;
 }
@@ -147,9 +147,9 @@ analyze::Table runs_table(const std::vector<Measurement>& runs, const Verdict& v
 std::string format_amount(double value, Quantity quantity) {
   // Three figures would hide the difference between 212.97 s and a limit of 213 s.
   if (quantity == Quantity::kTime)
-    return value >= 1e10 ? fmt::format("{:.5g} s", value / 1e9) : analyze::format_time(value);
-  if (quantity == Quantity::kBytes) return analyze::format_bytes(value);
-  return quantity == Quantity::kRate ? analyze::format_number(value) + " tokens/s" : fmt::format("{:.4g}", value);
+    return value >= 1e10 ? fmt::format("{:.5g} s", value / 1e9) : table::format_time(value);
+  if (quantity == Quantity::kBytes) return table::format_bytes(value);
+  return quantity == Quantity::kRate ? table::format_number(value) + " tokens/s" : fmt::format("{:.4g}", value);
 }
 
 Verdict judge(const std::vector<Measurement>& runs, const flags::GateSpec& gate) {
@@ -170,9 +170,9 @@ Verdict judge(const std::vector<Measurement>& runs, const flags::GateSpec& gate)
   return verdict;
 }
 
-analyze::Report gate_report(const std::string& name, const std::vector<Measurement>& runs, const Verdict& verdict) {
+table::Report gate_report(const std::string& name, const std::vector<Measurement>& runs, const Verdict& verdict) {
   constexpr std::array kHeadings = {"PASS", "TOO NOISY TO TELL", "FAIL"};
-  analyze::Report report;
+  table::Report report;
   report.heading = {fmt::format("{}{}{}, on {} run{}", name, name.empty() ? "" : ": ",
                                 kHeadings[static_cast<size_t>(verdict.result)], runs.size(),
                                 runs.size() == 1 ? "" : "s")};
@@ -195,10 +195,10 @@ analyze::Report gate_report(const std::string& name, const std::vector<Measureme
     report.notes.push_back(
         {"single-run",
          "One run gives no interval, so it is judged as it stands. A rerun may differ by several percent."});
-  report.summary = {{"preset", analyze::text_or_unknown(name)},
+  report.summary = {{"preset", table::text_or_unknown(name)},
                     {"verdict", Cell(std::string(kResultNames[static_cast<size_t>(verdict.result)]))},
                     {"passed", verdict.result == Result::kPass},
-                    {"runs", analyze::whole(runs.size())},
+                    {"runs", table::whole(runs.size())},
                     {"reasons", reasons}};
   report.tables = {checks_table(verdict), runs_table(runs, verdict)};
   report.main_table = "checks";

@@ -30,6 +30,6 @@ Verdict judge(const std::vector<Measurement>& runs, const flags::GateSpec& gate)
 // `213 s`, `30.5 tokens/s`.
 std::string format_amount(double value, flags::Quantity quantity);
 
-analyze::Report gate_report(const std::string& name, const std::vector<Measurement>& runs, const Verdict& verdict);
+table::Report gate_report(const std::string& name, const std::vector<Measurement>& runs, const Verdict& verdict);
 
 }  // namespace opscope::tune

@@ -7,36 +7,36 @@
 
 #include "analyze/findings/findings.h"
 #include "base/text.h"
-#include "read/reader.h"
+#include "library/open.h"
 
 namespace opscope::tune {
 namespace {
 
 // llama-bench's tests are `pp512`, `tg128 @ d4096` and, for both at once, `pp512+tg128`.
-bool is_bench_test(const std::string& stage) {
-  return (stage.starts_with("pp") || stage.starts_with("tg")) && stage.find_first_of("0123456789") <= 3;
+bool is_bench_test(const std::string& part) {
+  return (part.starts_with("pp") || part.starts_with("tg")) && part.find_first_of("0123456789") <= 3;
 }
 
-std::string common_name(const std::string& stage) {
-  const bool is_test = is_bench_test(stage) && stage.find('+') == std::string::npos;
-  if (stage == "prompt eval" || (is_test && stage.starts_with("pp"))) return "prefill";
-  return stage == "eval" || (is_test && stage.starts_with("tg")) ? "decode" : "";
+std::string common_name(const std::string& part) {
+  const bool is_test = is_bench_test(part) && part.find('+') == std::string::npos;
+  if (part == "prompt eval" || (is_test && part.starts_with("pp"))) return "prefill";
+  return part == "eval" || (is_test && part.starts_with("tg")) ? "decode" : "";
 }
 
-std::map<std::string, PhaseTime> logged_phases(const model::Imported& log) {
+std::map<std::string, PhaseTime> logged_phases(const std::vector<model::PhaseTotal>& parts) {
   std::map<std::string, PhaseTime> phases;
-  for (const model::LoggedStage& stage : log.stages) {
+  for (const model::PhaseTotal& part : parts) {
     // A total that stands several times is that of several runs, as is all within it.
-    const model::LoggedStage* whole = &stage;
-    while (whole->role != model::StageRole::kWhole && whole->parent != model::kNone) whole = &log.stages[whole->parent];
+    const model::PhaseTotal* whole = &part;
+    while (whole->role != model::PhaseRole::kWhole && whole->parent != model::kNone) whole = &parts[whole->parent];
     const double runs =
-        whole->role == model::StageRole::kWhole ? static_cast<double>(std::max<int64_t>(whole->runs, 1)) : 1;
-    const PhaseTime time{static_cast<double>(stage.total_ns) / runs,
-                         static_cast<double>(stage.tokens.value_or(0)) / runs};
-    for (const std::string& name : {stage.name, common_name(stage.name)}) {
+        whole->role == model::PhaseRole::kWhole ? static_cast<double>(std::max<int64_t>(whole->runs, 1)) : 1;
+    const PhaseTime time{static_cast<double>(part.total_ns) / runs,
+                         static_cast<double>(part.tokens.value_or(0)) / runs};
+    for (const std::string& name : {part.name, common_name(part.name)}) {
       if (name.empty()) continue;
       PhaseTime& kept = phases[name];
-      if (!is_bench_test(stage.name)) {
+      if (!is_bench_test(part.name)) {
         kept = {kept.total_ns + time.total_ns, kept.tokens + time.tokens};
       } else if (time.total_ns * kept.tokens >= kept.total_ns * time.tokens) {
         kept = time;  // each test must meet a limit, so the slowest stands for all
@@ -78,55 +78,52 @@ std::string Measurement::why_missing(const flags::Limit& limit) const {
                      names.empty() ? ", nor any other" : fmt::format(", only {}", fmt::join(names, ", ")));
 }
 
-void Measurement::take_from(const model::Trace& trace, const flags::GateSpec& gate) {
+void Measurement::take_from(const analyze::Profile& profile, const flags::GateSpec& gate) {
   const auto fail = [&](const std::string& id, std::string reason) {
     if (reason.ends_with('.')) reason.pop_back();
     if (std::ranges::count(failures, id, &Failure::id) == 0) failures.push_back({id, std::move(reason)});
   };
-  const model::Run& run = trace.run;
-  for (const model::Warning& warning : trace.imported.warnings) {
+  const model::Run& run = profile.catalog.run;
+  const std::vector<model::Caveat> warnings = run.caveats_of(model::Caveat::Kind::kWarning);
+  for (const model::Caveat& warning : warnings) {
     if (warning.id == model::warning::kUnfinishedRun) fail("unfinished", "unfinished: " + warning.text);
   }
   if (finished() && !run.why_incomplete.empty()) fail("unfinished", "unfinished: " + run.why_incomplete);
   if (finished() && run.exit_status.value_or(0) != 0)
     fail("exit-status", fmt::format("it ended with status {}", *run.exit_status));
-  for (const model::Warning& warning : trace.imported.warnings) {
+  for (const model::Caveat& warning : warnings) {
     if (warning.id == model::warning::kNotFinite && !gate.allow_non_finite) fail("not-finite", warning.text);
   }
-  for (const auto& [kind, fallback] : trace.imported.fallbacks) {
-    if (fallback.found_no_gpu && !gate.needs_gpu) continue;
-    fallbacks.insert(kind);
-    fell_back_from_device |= !fallback.found_no_gpu;
+  for (const model::Caveat& line : run.caveats) {
+    const bool found_no_gpu = line.kind == model::Caveat::Kind::kNoGpu;
+    if (!line.is_fallback_line() || (found_no_gpu && !gate.needs_gpu)) continue;
+    fallbacks.insert(line.id);
+    fell_back_from_device |= !found_no_gpu;
     if (!gate.allow_fallback)
-      fail("fallback", fmt::format("backend fallback: the program said `{}`, and carried on", fallback.line));
+      fail("fallback", fmt::format("backend fallback: the program said `{}`, and carried on", line.text));
   }
   saw_gpu = saw_gpu || std::ranges::any_of(run.devices, [](const model::Device& device) {
               return !base::is_among(device.backend, {"CPU", "BLAS", "ZenDNN"});
             });
   if (!wall_ns && run.wall_ns > 0) wall_ns = run.wall_ns;
-  int64_t peak_bytes = 0;
-  for (const model::Process& process : run.processes)
-    peak_bytes = std::max(peak_bytes, process.usage.empty() ? 0 : process.usage.back().peak_resident_bytes);
+  const int64_t peak_bytes = profile.survey.peak_resident_bytes();
   if (!peak_resident_bytes && peak_bytes > 0) peak_resident_bytes = peak_bytes;
-  phases.merge(logged_phases(trace.imported));
-  if (trace.spans.empty()) return;
+  phases.merge(logged_phases(profile.catalog.phase_totals));
+  if (!profile.survey.has_spans) return;
 
-  const analyze::Timeline timeline = analyze::build_timeline(trace);
-  const analyze::Profile profile(trace, timeline, {});
   std::map<std::string, PhaseTime> recorded;
   for (const analyze::Stage& stage : profile.stages) {
-    recorded[analyze::name_of(stage.phase)].total_ns += static_cast<double>(stage.total_ns);
-    recorded[analyze::name_of(stage.phase)].tokens += static_cast<double>(stage.tokens.value_or(0));
+    recorded[stage.phase.name()].total_ns += static_cast<double>(stage.total_ns);
+    recorded[stage.phase.name()].tokens += static_cast<double>(stage.tokens.value_or(0));
   }
   phases.merge(recorded);
   // A phase that the program marks need not hold a graph.
   std::map<std::string, PhaseTime> marked;
-  for (const model::Scope& scope : trace.declared.scopes) {
-    if (scope.kind == model::ScopeKind::kPhase)
-      marked[trace.strings[scope.name]].total_ns += static_cast<double>(trace.spans[scope.span].duration_ns);
+  for (const analyze::ScopeSum& scope : profile.scopes.scopes) {
+    if (scope.kind == model::ScopeKind::kPhase) marked[scope.name].total_ns += scope.all.total_ns;
   }
   phases.merge(marked);
-  for (const analyze::Finding& finding : analyze::find_findings(profile)) {
+  for (const table::Finding& finding : analyze::find_findings(profile)) {
     if (finding.id != "cpu-fallback") continue;
     fallbacks.insert("ops that its device does not support");
     fell_back_from_device = true;
@@ -154,12 +151,12 @@ Measurement measure_file(const std::string& path, const flags::GateSpec& gate) {
   Measurement measurement;
   measurement.name = path;
   try {
-    const model::Trace trace = read::read_file(path);
+    const analyze::Profile profile = library::open(path).sum_up();
     // A log does not hold its command, but llama.cpp says this only to one that asks for layers on a GPU.
     flags::GateSpec its_gate = gate;
-    for (const auto& [kind, fallback] : trace.imported.fallbacks)
-      its_gate.needs_gpu |= fallback.line.find("option will be ignored") != std::string::npos;
-    measurement.take_from(trace, its_gate);
+    for (const model::Caveat& line : profile.catalog.run.caveats)
+      its_gate.needs_gpu |= line.is_fallback_line() && base::contains(line.text, "option will be ignored");
+    measurement.take_from(profile, its_gate);
   } catch (const std::runtime_error& error) {
     measurement.failures.push_back({"unreadable", error.what()});
   }

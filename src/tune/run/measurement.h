@@ -1,7 +1,7 @@
 // What one run achieved, and what disqualifies it.
 #pragma once
 
-#include "model/trace.h"
+#include "analyze/profile/profile.h"
 #include "tune/compare/compare.h"
 
 namespace opscope::tune {
@@ -39,7 +39,7 @@ struct Measurement {
   std::string why_missing(const flags::Limit& limit) const;
 
   // A figure that it has already stays.
-  void take_from(const model::Trace& trace, const flags::GateSpec& gate);
+  void take_from(const analyze::Profile& profile, const flags::GateSpec& gate);
   // `reference` may be null.
   void check_output(const std::string& path, const Output* reference, const flags::GateSpec& gate);
 };

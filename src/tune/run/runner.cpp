@@ -6,15 +6,15 @@
 #include <filesystem>
 #include <utility>
 
-#include "analyze/timeline.h"
+#include "analyze/phases/timeline.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/whole_file.h"
 #include "flags/files.h"
 #include "launch/inspect.h"
+#include "library/open.h"
 #include "os/outputs.h"
 #include "privacy/quoting.h"
-#include "read/reader.h"
 
 namespace opscope::tune {
 namespace {
@@ -24,10 +24,12 @@ namespace fs = std::filesystem;
 // Longer than a tick of the clock that stamps files, so that a new output never has the old one's time.
 constexpr int64_t kFileClockTickNs = 20'000'000;
 
-std::optional<model::Trace> read_as_log(const std::string& text) {
+std::optional<analyze::Profile> read_as_log(const std::string& text) {
   try {
-    model::Trace trace = read::read_bytes({reinterpret_cast<const uint8_t*>(text.data()), text.size()});
-    if (!trace.imported.stages.empty() || !trace.imported.warnings.empty()) return trace;
+    const library::FilteredRun log{"", read::open_bytes({reinterpret_cast<const uint8_t*>(text.data()), text.size()})};
+    analyze::Profile profile = log.sum_up();
+    if (!profile.catalog.phase_totals.empty() || !profile.catalog.run.caveats_of(model::Caveat::Kind::kWarning).empty())
+      return profile;
   } catch (const base::Error& error) {
     // Most programs print no log that has a reader.
     if (error.kind() == base::ErrorKind::kBug) throw;
@@ -115,9 +117,9 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
         {execution.failure_id, execution.failure + (last.empty() ? "" : "; its last line was: " + last)});
     return measurement;
   }
-  std::optional<model::Trace> logged = read_as_log(log);
+  const std::optional<analyze::Profile> logged = read_as_log(log);
   // Messages on the other stream can hide a table or JSON.
-  if (!logged || logged->imported.stages.empty()) {
+  if (!logged || logged->catalog.phase_totals.empty()) {
     if (auto alone = read_as_log(execution.output)) measurement.take_from(*alone, gate_);
   }
   if (logged) measurement.take_from(*logged, gate_);
@@ -170,7 +172,7 @@ void Runner::read_products(const Job& job, const Execution& execution, Measureme
     if (!path.ends_with(".opscope")) continue;
     measurement.captures.push_back(path);
     try {
-      measurement.take_from(read::read_file(path), gate_);
+      measurement.take_from(library::open(path).sum_up(), gate_);
     } catch (const std::runtime_error& error) {
       measurement.failures.push_back({"unreadable", error.what()});
     }

@@ -3,6 +3,7 @@
 
 #include "flags/disclosure.h"
 #include "launch/recording.h"
+#include "os/files.h"
 #include "tune/run/measurement.h"
 #include "tune/run/target.h"
 
@@ -52,7 +53,7 @@ class Runner {
   std::set<std::string> other_names_told_;
   std::optional<Output> reference_;
   launch::StopRequests requests_;
-  launch::TemporaryDirectory scratch_;
+  os::TemporaryDirectory scratch_;
   std::unique_ptr<Target> target_;
   bool has_run_ = false;
 };

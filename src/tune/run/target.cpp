@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <fstream>
 
-#include "analyze/units.h"
 #include "os/process.h"
 #include "privacy/quoting.h"
+#include "table/units.h"
 
 namespace opscope::tune {
 namespace {
@@ -68,7 +68,7 @@ void set_ending(Execution& execution, const std::optional<launch::Ending>& endin
   if (!ending) {
     execution.failure_id = "timeout";
     execution.failure =
-        "it had not finished after " + analyze::format_time(static_cast<double>(timeout_ns)) + ", and was stopped";
+        "it had not finished after " + table::format_time(static_cast<double>(timeout_ns)) + ", and was stopped";
     return;
   }
   execution.wall_ns = ending->wall_ns;

@@ -1,6 +1,7 @@
 // The Chrome Trace Event format, an event to a line.
 #include <fmt/format.h>
 
+#include "write/export/counters.h"
 #include "write/export/export.h"
 #include "write/export/slices.h"
 
@@ -31,23 +32,13 @@ std::string members_of(const Label& label) {
   return text;
 }
 
-}  // namespace
-
-void to_chrome(const analyze::Profile& profile, Output& output) {
-  require_timeline(profile, output);
-  const model::Trace& trace = profile.trace;
-  const Slices run = slices_of(profile);
+// `places` has the process and thread of each lane so far.
+void add_slices(const model::Catalog& catalog, const Slices& piece, std::vector<std::string>& places, Output& output) {
   const auto out = std::back_inserter(output.text);
-  output.text = R"({"displayTimeUnit":"ns","traceEvents":[)";
-  for (uint32_t process = 0; process < std::max<size_t>(trace.run.processes.size(), 1); ++process) {
-    fmt::format_to(out, R"({}{{"ph":"M","pid":{},"name":"process_name","args":{{"name":{}}}}})", process ? ",\n" : "\n",
-                   pid_of(trace, process), json_string(process_name(trace, process)));
-  }
-  std::vector<std::string> places;
-  for (const Lane& lane : run.lanes) {
+  for (const NamedLane& lane : piece.new_lanes) {
     // A thread's number must not be that of another process.
     constexpr size_t kFirstTid = size_t{1} << 24;
-    places.push_back(fmt::format(R"("pid":{},"tid":{})", pid_of(trace, lane.process), kFirstTid + places.size()));
+    places.push_back(fmt::format(R"("pid":{},"tid":{})", pid_of(catalog, lane.process), kFirstTid + places.size()));
     fmt::format_to(out,
                    ",\n"
                    R"({{"ph":"M",{},"name":"thread_name","args":{{"name":{}}}}})",
@@ -55,33 +46,48 @@ void to_chrome(const analyze::Profile& profile, Output& output) {
   }
 
   std::vector<std::string> members;
-  for (const Label& label : run.labels) members.push_back(members_of(label));
-  auto launch = run.launches.begin();
-  for (uint32_t index = 0; index < run.slices.size(); ++index) {
-    const Slice& slice = run.slices[index];
+  for (const Label& label : piece.labels) members.push_back(members_of(label));
+  auto launch = piece.launches.begin();
+  for (uint32_t index = 0; index < piece.slices.size(); ++index) {
+    const Slice& slice = piece.slices[index];
     const std::string where = fmt::format(R"({},"ts":{})", places[slice.lane], microseconds(slice.start_ns));
     fmt::format_to(out,
                    ",\n"
                    R"({{"ph":"X",{},"dur":{},{})",
                    where, microseconds(slice.duration_ns), members[slice.label]);
-    if (slice.op != model::kNone)
+    if (slice.op != Slice::kNoId)
       fmt::format_to(out, R"({}"op_id":{})", output.text.back() == '{' ? "" : ",", slice.op);
     output.text += "}}";
-    for (; launch != run.launches.end() && launch->first == index; ++launch)
+    for (; launch != piece.launches.end() && launch->first == index; ++launch)
       fmt::format_to(out,
                      ",\n"
                      R"({{"ph":"s",{},"id":{},"name":"launch","cat":"flow"}})",
                      where, launch->second);
-    if (slice.flow != model::kNone)
+    if (slice.flow != Slice::kNoId)
       fmt::format_to(out,
                      ",\n"
                      R"({{"ph":"f","bp":"e",{},"id":{},"name":"launch","cat":"flow"}})",
                      where, slice.flow);
     output.flush_if_large();
   }
-  for (const Series& series : run.counters) {
+}
+
+}  // namespace
+
+void to_chrome(const Exported& exported, Output& output) {
+  require_timeline(exported.profile, output);
+  const model::Catalog& catalog = exported.profile.catalog;
+  const auto out = std::back_inserter(output.text);
+  output.text = R"({"displayTimeUnit":"ns","traceEvents":[)";
+  for (uint32_t process = 0; process < std::max<size_t>(catalog.run.processes.size(), 1); ++process) {
+    fmt::format_to(out, R"({}{{"ph":"M","pid":{},"name":"process_name","args":{{"name":{}}}}})", process ? ",\n" : "\n",
+                   pid_of(catalog, process), json_string(process_name(catalog, process)));
+  }
+  std::vector<std::string> places;
+  for_each_piece_of_slices(exported, [&](const Slices& piece) { add_slices(catalog, piece, places, output); });
+  for (const Series& series : counters_of(exported.profile)) {
     const std::string head =
-        fmt::format(R"("ph":"C","pid":{},"name":{})", pid_of(trace, series.process), json_string(series.name));
+        fmt::format(R"("ph":"C","pid":{},"name":{})", pid_of(catalog, series.process), json_string(series.name));
     for (const model::CounterSample& sample : series.samples) {
       fmt::format_to(out,
                      ",\n"

@@ -8,14 +8,13 @@
 namespace opscope::write {
 
 void require_timeline(const analyze::Profile& profile, Output& output) {
-  const model::Trace& trace = profile.trace;
-  if (trace.spans.empty()) {
-    throw base::usage_error(trace.imported
+  if (!profile.survey.has_spans) {
+    throw base::usage_error(!profile.catalog.run.covers_all_time
                                 ? "the file has totals and no timeline; it can be exported as folded or sqlite"
                                 : "nothing was recorded; `opscope report` says why");
   }
-  if (!trace.imported.tallies.empty()) output.remarks.emplace_back("Ops whose start is not known are left out.");
-  if (profile.weighting.estimated > 0) {
+  if (!profile.catalog.tallies.empty()) output.remarks.emplace_back("Ops whose start is not known are left out.");
+  if (profile.is_sampled()) {
     output.remarks.emplace_back(
         "Only the sampled graphs have device ops. opscope scales them to the whole run, and other "
         "tools do not; `run --gpu every` times them all.");

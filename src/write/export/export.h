@@ -3,13 +3,13 @@
 
 #include <functional>
 
-#include "analyze/profile.h"
+#include "analyze/summing/filtered_run.h"
 #include "base/output_kinds.h"
 #include "model/ggml_ids.h"
 
 namespace opscope::write {
 
-// Where an export goes, a piece at a time.
+// Where an export goes, a part at a time.
 class Output {
  public:
   explicit Output(std::function<void(std::string_view)> sink) : sink_(std::move(sink)) {}
@@ -32,22 +32,29 @@ class Output {
   std::function<void(std::string_view)> sink_;
 };
 
+// Formats that have a line for every op read the run a second time.
+struct Exported {
+  const analyze::FilteredRun& run;
+  const analyze::Profile& profile;
+};
+
 // Each throws, before it writes anything, if the run lacks what the format needs.
-void to_perfetto(const analyze::Profile& profile, Output& output);
-void to_chrome(const analyze::Profile& profile, Output& output);
-void to_folded_stacks(const analyze::Profile& profile, Output& output);
-void to_ggml_json(const analyze::Profile& profile, Output& output);
-void to_ggml_text(const analyze::Profile& profile, Output& output);
-void to_ggml_summary(const analyze::Profile& profile, Output& output);
-void to_op_list(const analyze::Profile& profile, Output& output);
-void to_sqlite(const analyze::Profile& profile, Output& output);
+void to_perfetto(const Exported& exported, Output& output);
+void to_chrome(const Exported& exported, Output& output);
+void to_folded_stacks(const Exported& exported, Output& output);
+void to_ggml_json(const Exported& exported, Output& output);
+void to_ggml_text(const Exported& exported, Output& output);
+void to_ggml_summary(const Exported& exported, Output& output);
+void to_op_list(const Exported& exported, Output& output);
+void to_sqlite(const Exported& exported, Output& output);
 
 struct ExportFormat {
   std::string_view name;
   std::string_view suffix;
-  void (*write)(const analyze::Profile&, Output&);
+  void (*write)(const Exported&, Output&);
   base::OutputKind kind;
   bool is_binary = false;
+  analyze::Wanted wanted = {};  // of its profile
 };
 
 inline constexpr std::array kExportFormats = {
@@ -56,7 +63,7 @@ inline constexpr std::array kExportFormats = {
                  ".trace.json",
                  to_chrome,
                  {"Chrome trace", "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":"}},
-    ExportFormat{"folded", ".folded", to_folded_stacks, {"export of folded stacks"}},
+    ExportFormat{"folded", ".folded", to_folded_stacks, {"export of folded stacks"}, false, {.nested_stacks = true}},
     ExportFormat{"ggml-json", ".ggml.json", to_ggml_json, {"JSON profile"}},
     ExportFormat{"ggml-text", ".ggml.txt", to_ggml_text, {"text profile"}},
     ExportFormat{"ggml-summary", ".summary.txt", to_ggml_summary, {"profile summary"}},

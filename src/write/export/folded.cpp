@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "analyze/flame.h"
+#include "analyze/tables/flame.h"
 #include "base/error.h"
 #include "write/cells.h"
 #include "write/export/export.h"
@@ -35,10 +35,11 @@ void add_stacks(const analyze::FlameNode& node, const std::string& above, bool r
 
 }  // namespace
 
-void to_folded_stacks(const analyze::Profile& profile, Output& output) {
+void to_folded_stacks(const Exported& exported, Output& output) {
+  const analyze::Profile& profile = exported.profile;
   const analyze::FlameNode root = analyze::flame_tree(profile);
   if (root.children.empty()) throw base::usage_error("there is no time to write; `opscope report` shows what there is");
-  add_stacks(root, "", profile.trace.imported.stacks.empty(), output);
+  add_stacks(root, "", profile.catalog.stacks.empty(), output);
 }
 
 }  // namespace opscope::write

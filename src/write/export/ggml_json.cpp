@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
-#include "analyze/names.h"
-#include "analyze/tables/rankings.h"
+#include "analyze/naming/names.h"
 #include "write/export/export.h"
 #include "write/export/ggml_profile.h"
 
@@ -54,14 +54,14 @@ Around around_op(const model::Trace& trace, uint32_t index, size_t backend) {
   const model::OpGroup& group = trace.groups[index];
   const model::Graph& graph = trace.graphs[group.graph];
   const model::Tensor& first = graph.tensors[group.nodes.front()];
-  const auto sub_op = group.declared ? std::nullopt : model::ggml::sub_op_named(trace.strings[first.op]);
+  const auto sub_op = group.stated_work ? std::nullopt : model::ggml::sub_op_named(trace.strings[first.op]);
   return {fmt::format(R"({{"type": 0, "name": {}, "backend_id": {})",
                       json_string(sub_op ? sub_op->op_class : trace.strings[first.op]), backend),
           fmt::format(R"("bytes": {:.0f}, "extra": {}, "tensor_name": {}, {})",
-                      analyze::result_bytes_of(trace, index).value_or(0),
+                      analyze::result_bytes_of(trace, group).value_or(0),
                       string_or_null(group.nodes.size() > 1 ? analyze::op_name(trace, group) : ""),
                       string_or_null(trace.strings[graph.tensors[group.nodes.back()].name]),
-                      tensor_members(trace, &graph, group.declared ? nullptr : &first))};
+                      tensor_members(trace, &graph, group.stated_work ? nullptr : &first))};
 }
 
 Around around_copy(const model::Trace& trace, const model::Copy& copy, size_t backend) {
@@ -77,12 +77,12 @@ struct Record {
   uint32_t backend = 0;
   uint32_t split = 0;
   const model::Span* span = nullptr;
-  analyze::Weight weight = {1, 1};
+  model::Weight weight = {1, 1};
 };
 
 // In the profiler's order, which is all that tells one graph from the next.
-std::vector<Record> records_of(const analyze::Profile& profile, const std::vector<ProfilerBackend>& backends) {
-  const model::Trace& trace = profile.trace;
+std::vector<Record> records_of(const analyze::WeighedPiece& piece, const std::vector<ProfilerBackend>& backends) {
+  const model::Trace& trace = piece.selection.trace;
   std::vector<std::pair<uint32_t, uint32_t>> places(trace.spans.size());  // graph, and split within it
   std::map<uint32_t, uint32_t> splits_so_far;
   // What is copied before the first graph goes with that.
@@ -97,68 +97,38 @@ std::vector<Record> records_of(const analyze::Profile& profile, const std::vecto
   }
   std::vector<Record> records;
   const auto add = [&](uint32_t placed_by, bool is_copy, model::StringId backend, const model::Span& span,
-                       analyze::Weight weight) {
-    records.push_back({places[placed_by].first, is_copy, static_cast<uint32_t>(id_of(backends, backend)),
+                       model::Weight weight) {
+    records.push_back({places[placed_by].first, is_copy, static_cast<uint32_t>(id_of(backends, trace.strings[backend])),
                        places[placed_by].second, &span, weight});
   };
-  profile.for_each_op(
-      [&](uint32_t /*total*/, const model::Span& op, analyze::Weight weight, const model::Split& split) {
-        add(split.span, false, trace.groups[op.subject].backend, op, weight);
-      });
-  for (const uint32_t index : profile.copy_spans)
-    add(index, true, trace.copies[trace.spans[index].subject].backend, trace.spans[index], {1, 1});
+  piece.selection.for_each_op([&](const model::Span& op, const model::Split& split) {
+    add(split.span, false, trace.groups[op.group()].backend, op, piece.weight_of(split));
+  });
+  for (const uint32_t index : piece.selection.copy_spans)
+    add(index, true, trace.copies[trace.spans[index].copy()].backend, trace.spans[index], {1, 1});
   std::ranges::stable_sort(
       records, {}, [](const Record& r) { return std::tuple(r.graph, r.is_copy, r.is_copy ? 0 : r.backend, r.split); });
   return records;
 }
 
-}  // namespace
-
-std::vector<ProfilerBackend> profiler_backends(const analyze::Profile& profile) {
-  std::vector<ProfilerBackend> backends;
-  const auto add = [&](model::StringId name, bool on_device) {
-    if (id_of(backends, name) == backends.size()) backends.push_back({name, on_device});
-  };
-  for (const analyze::OpTotal& total : profile.totals) add(profile.group_of(total).backend, total.on_device);
-  for (const uint32_t index : profile.copy_spans) {
-    const model::Copy& copy = profile.trace.copies[profile.trace.spans[index].subject];
-    add(copy.backend, copy.direction != model::Direction::kHostToHost && profile.trace.strings[copy.backend] != "CPU");
-  }
-  std::ranges::stable_sort(backends, {}, [&](const ProfilerBackend& b) {
-    return std::pair(!b.on_device, profile.trace.strings[b.name] == "CPU");
-  });
-  return backends;
-}
-
-size_t id_of(const std::vector<ProfilerBackend>& backends, model::StringId name) {
-  return static_cast<size_t>(std::ranges::find(backends, name, &ProfilerBackend::name) - backends.begin());
-}
-
-std::array<int64_t, 4> strides_of(const model::Tensor& tensor) {
-  std::array<int64_t, 4> strides = tensor.strides;
-  if (strides[0] == 0) strides[0] = tensor.block_bytes;
-  for (size_t axis = 1; axis < strides.size(); ++axis) {
-    const int64_t blocks = tensor.shape[axis - 1] / (axis == 1 ? tensor.block_elements : 1);
-    const double span = static_cast<double>(strides[axis - 1]) * static_cast<double>(blocks);
-    if (strides[axis] == 0) strides[axis] = static_cast<int64_t>(std::clamp(span, 0.0, 9e18));
-  }
-  return strides;
-}
-
-void to_ggml_json(const analyze::Profile& profile, Output& output) {
-  require_timeline(profile, output);
-  const model::Trace& trace = profile.trace;
-  const std::vector<ProfilerBackend> backends = profiler_backends(profile);
-  const std::vector<Record> records = records_of(profile, backends);
+void add_head(const analyze::Profile& profile, const std::vector<ProfilerBackend>& backends, Output& output) {
+  int64_t records = 0;
   int64_t total_ns = 0;
-  for (const Record& record : records) total_ns += record.span->duration_ns;
+  for (const analyze::OpTotal& total : profile.totals) {
+    records += total.samples;
+    total_ns += std::min(total.sampled_ns, INT64_MAX - total_ns);
+  }
+  for (const analyze::CopyTotal& total : profile.copies) {
+    records += std::llround(total.calls);
+    total_ns += std::min<int64_t>(std::llround(total.total_ns), INT64_MAX - total_ns);
+  }
   const auto out = std::back_inserter(output.text);
   fmt::format_to(out,
                  "{{\n  \"version\": 3,\n  \"profiler\": \"ggml\",\n  \"total_records\": {},\n  \"total_ns\": {},\n  "
                  "\"backends\": [",
-                 records.size(), total_ns);
+                 records, total_ns);
   for (size_t id = 0; id < backends.size(); ++id) {
-    const std::string& name = trace.strings[backends[id].name];
+    const std::string& name = backends[id].name;
     fmt::format_to(out, R"({}    {{"id": {}, "name": {}, "device": {}, "device_type": {}}})", id ? ",\n" : "\n", id,
                    json_string(name), json_string(name),
                    backends[id].on_device ? 1
@@ -166,23 +136,39 @@ void to_ggml_json(const analyze::Profile& profile, Output& output) {
                                           : 0);
   }
   output.text += "\n  ],\n  \"records\": [";
+}
 
+void add_records(const analyze::WeighedPiece& piece, const std::vector<ProfilerBackend>& backends, bool& is_first,
+                 Output& output) {
+  const model::Trace& trace = piece.selection.trace;
+  const auto out = std::back_inserter(output.text);
   std::vector<Around> of_group(trace.groups.size());
-  for (const Record& record : records) {
+  for (const Record& record : records_of(piece, backends)) {
     const model::Span& span = *record.span;
     Around of_copy;
     Around& around = record.is_copy ? of_copy : of_group[span.subject];
     if (around.head.empty())
-      around = record.is_copy ? around_copy(trace, trace.copies[span.subject], record.backend)
+      around = record.is_copy ? around_copy(trace, trace.copies[span.copy()], record.backend)
                               : around_op(trace, span.subject, record.backend);
     fmt::format_to(out, R"({}    {}, "split_id": {}, "start_ns": {}, "duration_ns": {}, {})",
-                   &record == records.data() ? "\n" : ",\n", around.head, record.split,
+                   std::exchange(is_first, false) ? "\n" : ",\n", around.head, record.split,
                    std::max<int64_t>(span.start_ns, 0), span.duration_ns, around.tail);
     if (record.weight.calls != 1 || record.weight.time != 1)
       fmt::format_to(out, R"(, "calls_scale": {}, "time_scale": {})", record.weight.calls, record.weight.time);
     output.text += '}';
     output.flush_if_large();
   }
+}
+
+}  // namespace
+
+void to_ggml_json(const Exported& exported, Output& output) {
+  require_timeline(exported.profile, output);
+  const std::vector<ProfilerBackend> backends = profiler_backends(exported.profile);
+  add_head(exported.profile, backends, output);
+  bool is_first = true;
+  exported.run.revisit(exported.profile,
+                       [&](const analyze::WeighedPiece& piece) { add_records(piece, backends, is_first, output); });
   output.text += "\n  ]\n}\n";
 }
 

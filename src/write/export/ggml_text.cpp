@@ -3,8 +3,7 @@
 
 #include <algorithm>
 
-#include "analyze/names.h"
-#include "analyze/tables/rankings.h"
+#include "analyze/naming/names.h"
 #include "base/error.h"
 #include "write/cells.h"
 #include "write/export/export.h"
@@ -29,9 +28,14 @@ struct Line {
     total_ns += other.total_ns;
     bytes += other.bytes;
   }
-  void add_run(int64_t ns) {
-    least_ns = std::min(least_ns, static_cast<double>(ns));
-    most_ns = std::max(most_ns, static_cast<double>(ns));
+  void add_run(double ns) {
+    least_ns = std::min(least_ns, ns);
+    most_ns = std::max(most_ns, ns);
+  }
+  void add_runs(const base::Distribution& durations_ns) {
+    if (durations_ns.empty()) return;
+    add_run(durations_ns.least());
+    add_run(durations_ns.most());
   }
   // Mean, least and most. The form has no way to say that one is unknown.
   std::array<double, 3> spread_us() const {
@@ -45,10 +49,10 @@ struct Line {
   }
 };
 
-std::vector<std::vector<int64_t>> source_shapes(const model::Trace& trace, const model::OpGroup& group) {
+std::vector<std::vector<int64_t>> source_shapes(const model::Catalog& catalog, const model::OpGroup& group) {
   std::vector<std::vector<int64_t>> shapes;
-  const model::Graph& graph = trace.graphs[group.graph];
-  for (size_t slot = 0; slot < 3 && !group.declared; ++slot) {
+  const model::Graph& graph = catalog.graphs[group.graph];
+  for (size_t slot = 0; slot < 3 && !group.stated_work; ++slot) {
     const model::Tensor* source = graph.source(graph.tensors[group.nodes.front()], slot);
     if (!source || source->shape_unknown) break;
     std::vector<int64_t>& shape = shapes.emplace_back(source->shape.begin(), source->shape.end());
@@ -58,36 +62,28 @@ std::vector<std::vector<int64_t>> source_shapes(const model::Trace& trace, const
 }
 
 std::vector<Line> lines_of(const analyze::Profile& profile, const std::vector<ProfilerBackend>& backends) {
-  const model::Trace& trace = profile.trace;
+  const model::Catalog& catalog = profile.catalog;
   std::map<std::pair<std::string, size_t>, Line> lines;
   const auto line_for = [&](std::string name, model::StringId backend, bool is_copy) {
     std::ranges::replace(name = printable(name), ' ', '_');
-    const size_t id = id_of(backends, backend);
+    const size_t id = id_of(backends, catalog.strings[backend]);
     return &lines.try_emplace({name, id}, Line{is_copy, id, name}).first->second;
   };
-  std::vector<Line*> line_of_total;
   for (const analyze::OpTotal& total : profile.totals) {
     const model::OpGroup& group = profile.group_of(total);
-    Line& line = *line_of_total.emplace_back(
-        line_for(analyze::op_name(trace, group), group.backend, total.tally && total.tally->is_copy));
-    if (line.calls == 0) line.shapes = source_shapes(trace, group);
-    line.add({false, 0, "", total.calls, total.total_ns,
-              total.calls * analyze::result_bytes_of(trace, total.group).value_or(0)});
+    Line& line = *line_for(analyze::op_name(catalog, group), group.backend, total.tally && total.tally->is_copy);
+    if (line.calls == 0) line.shapes = source_shapes(catalog, group);
+    line.add({false, 0, "", total.calls, total.total_ns, total.result_bytes});
+    line.add_runs(total.durations_ns);
     if (!total.tally) continue;
-    for (const int64_t ns : total.tally->each_ns) line.add_run(ns);
     for (const auto& ns : {total.tally->least_ns, total.tally->most_ns}) {
-      if (ns) line.add_run(*ns);
+      if (ns) line.add_run(static_cast<double>(*ns));
     }
   }
-  profile.for_each_op([&](uint32_t total, const model::Span& op, auto /*weight*/, auto& /*split*/) {
-    line_of_total[total]->add_run(op.duration_ns);
-  });
-  for (const uint32_t index : profile.copy_spans) {
-    const model::Span& span = trace.spans[index];
-    const model::Copy& copy = trace.copies[span.subject];
-    Line& line = *line_for(analyze::copy_name(copy.direction), copy.backend, true);
-    line.add({true, 0, "", 1, static_cast<double>(span.duration_ns), static_cast<double>(copy.bytes)});
-    line.add_run(span.duration_ns);
+  for (const analyze::CopyTotal& total : profile.copies) {
+    Line& line = *line_for(analyze::copy_name(total.copy.direction), total.copy.backend, true);
+    line.add({true, 0, "", total.calls, total.total_ns, total.bytes});
+    line.add_runs(total.durations_ns);
   }
   if (lines.empty()) throw base::usage_error("there are no ops to write; `opscope report` shows what there is");
   std::vector<Line> sorted;
@@ -117,7 +113,8 @@ std::string last_line(const Line& all, size_t lines) {
 
 }  // namespace
 
-void to_ggml_summary(const analyze::Profile& profile, Output& output) {
+void to_ggml_summary(const Exported& exported, Output& output) {
+  const analyze::Profile& profile = exported.profile;
   const std::vector<Line> lines = lines_of(profile, profiler_backends(profile));
   const Line all = sum_of(lines);
   output.text = "\n=== Profiling Summary ===\n";
@@ -134,7 +131,8 @@ void to_ggml_summary(const analyze::Profile& profile, Output& output) {
   output.text += "  ---\n  " + last_line(all, lines.size());
 }
 
-void to_ggml_text(const analyze::Profile& profile, Output& output) {
+void to_ggml_text(const Exported& exported, Output& output) {
+  const analyze::Profile& profile = exported.profile;
   const std::vector<ProfilerBackend> backends = profiler_backends(profile);
   const std::vector<Line> lines = lines_of(profile, backends);
   const Line all = sum_of(lines);
@@ -145,8 +143,8 @@ void to_ggml_text(const analyze::Profile& profile, Output& output) {
       all.total_ns / 1e6, all.calls, lines.size());
   for (size_t id = 0; id < backends.size(); ++id) {
     const Line its = sum_of(lines, [&](const Line& line) { return line.backend == id; });
-    text += fmt::format("  Backend {} ({}): {:.2f} ms ({:.1f}%)\n", id,
-                        printable(profile.trace.strings[backends[id].name]), its.total_ns / 1e6, percent(its, all));
+    text += fmt::format("  Backend {} ({}): {:.2f} ms ({:.1f}%)\n", id, printable(backends[id].name),
+                        its.total_ns / 1e6, percent(its, all));
     for (const bool copies : {false, true}) {
       const Line part = sum_of(lines, [&](const Line& line) { return line.backend == id && line.is_copy == copies; });
       if (part.calls > 0)

@@ -1,9 +1,9 @@
 // Perfetto's own trace: packets of track descriptors and track events. Field numbers are from perfetto_trace.proto.
 #include <fmt/format.h>
-
 #include <protozero/pbf_writer.hpp>
 
 #include "write/cells.h"
+#include "write/export/counters.h"
 #include "write/export/export.h"
 #include "write/export/slices.h"
 
@@ -37,27 +37,28 @@ constexpr uint32_t kId = 1, kText = 2;
 
 class PerfettoWriter {
  public:
-  PerfettoWriter(const analyze::Profile& profile, Output& output)
-      : trace_(profile.trace), run_(slices_of(profile)), output_(output) {}
+  explicit PerfettoWriter(Output& output) : output_(output) {}
 
-  void write() {
-    add_packet([](Message& fields) { fields.add_uint32(packet::kFlags, packet::kStateCleared); });
-    for (uint32_t process = 0; process < std::max<size_t>(trace_.run.processes.size(), 1); ++process) {
+  void write(const Exported& exported) {
+    const model::Catalog& catalog = exported.profile.catalog;
+    forget_interned();
+    for (uint32_t process = 0; process < std::max<size_t>(catalog.run.processes.size(), 1); ++process) {
       add_packet([&](Message& fields) {
         Message descriptor(fields, packet::kTrack);
         descriptor.add_uint64(track::kUuid, process + 1);
         Message described(descriptor, track::kProcess);
-        described.add_int32(track::kPid, pid_of(trace_, process));
-        described.add_string(track::kProcessName, printable(process_name(trace_, process), true));
+        described.add_int32(track::kPid, pid_of(catalog, process));
+        described.add_string(track::kProcessName, printable(process_name(catalog, process), true));
       });
     }
-    for (size_t lane = 0; lane < run_.lanes.size(); ++lane)
-      add_track(kFirstLane + lane, run_.lanes[lane].name, run_.lanes[lane].process, nullptr);
-    for (const Label& label : run_.labels) encoded_labels_.push_back(encode(label));
-    add_slices();
-    for (size_t index = 0; index < run_.counters.size(); ++index) {
-      const Series& series = run_.counters[index];
-      const uint64_t uuid = kFirstLane + run_.lanes.size() + index;
+    uint64_t next_uuid = kFirstLane;
+    for_each_piece_of_slices(exported, [&](const Slices& piece) {
+      for (const NamedLane& lane : piece.new_lanes) add_track(next_uuid++, lane.name, lane.process, nullptr);
+      if (interned_.size() > kMostInterned) forget_interned();
+      add_slices(piece);
+    });
+    for (const Series& series : counters_of(exported.profile)) {
+      const uint64_t uuid = next_uuid++;
       add_track(uuid, series.name, series.process, &series);
       for (const model::CounterSample& sample : series.samples)
         add_event(sample.time_ns, event::kCounter, uuid, "",
@@ -67,6 +68,13 @@ class PerfettoWriter {
 
  private:
   static constexpr uint64_t kFirstLane = uint64_t{1} << 20;
+  // A server's shapes never stop being new.
+  static constexpr size_t kMostInterned = 100'000;
+
+  void forget_interned() {
+    interned_.clear();
+    add_packet([](Message& fields) { fields.add_uint32(packet::kFlags, packet::kStateCleared); });
+  }
 
   template <class Fill>
   void add_packet(Fill fill) {
@@ -135,41 +143,39 @@ class PerfettoWriter {
     return encoded;
   }
 
-  void add_slices() {
+  void add_slices(const Slices& piece) {
+    std::vector<std::string> labels;
+    for (const Label& label : piece.labels) labels.push_back(encode(label));
     std::vector<const Slice*> open;
     const auto close_until = [&](const Slice* next) {
       for (; !open.empty() && (!next || next->lane != open.back()->lane || open.back()->end_ns() <= next->start_ns);
            open.pop_back())
         add_event(open.back()->end_ns(), event::kEnd, kFirstLane + open.back()->lane, "", [](Message& /*fields*/) {});
     };
-    auto launch = run_.launches.begin();
-    for (uint32_t index = 0; index < run_.slices.size(); ++index) {
-      const Slice& slice = run_.slices[index];
+    auto launch = piece.launches.begin();
+    for (uint32_t index = 0; index < piece.slices.size(); ++index) {
+      const Slice& slice = piece.slices[index];
       close_until(&slice);
-      add_event(slice.start_ns, event::kBegin, kFirstLane + slice.lane, encoded_labels_[slice.label],
-                [&](Message& fields) {
-                  for (; launch != run_.launches.end() && launch->first == index; ++launch)
-                    fields.add_fixed64(event::kFlow, launch->second + 1);
-                  if (slice.flow != model::kNone) fields.add_fixed64(event::kFlowEnd, slice.flow + 1);
-                });
+      add_event(slice.start_ns, event::kBegin, kFirstLane + slice.lane, labels[slice.label], [&](Message& fields) {
+        for (; launch != piece.launches.end() && launch->first == index; ++launch)
+          fields.add_fixed64(event::kFlow, launch->second + 1);
+        if (slice.flow != Slice::kNoId) fields.add_fixed64(event::kFlowEnd, slice.flow + 1);
+      });
       open.push_back(&slice);
     }
     close_until(nullptr);
   }
 
-  const model::Trace& trace_;
-  Slices run_;
   Output& output_;
   std::map<std::pair<uint32_t, std::string>, uint64_t> interned_;
-  std::vector<std::string> encoded_labels_;
   std::string scratch_;
 };
 
 }  // namespace
 
-void to_perfetto(const analyze::Profile& profile, Output& output) {
-  require_timeline(profile, output);
-  PerfettoWriter(profile, output).write();
+void to_perfetto(const Exported& exported, Output& output) {
+  require_timeline(exported.profile, output);
+  PerfettoWriter(output).write(exported);
 }
 
 }  // namespace opscope::write

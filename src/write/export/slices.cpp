@@ -2,83 +2,59 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <bit>
-#include <numeric>
-#include <queue>
-#include <utility>
 
-#include "analyze/declared/sums.h"
-#include "analyze/names.h"
+#include "analyze/layout/layout.h"
 #include "analyze/tables/row_set.h"
 
 namespace opscope::write {
 namespace {
 
+using analyze::Level;
+using analyze::ShownSpan;
 using model::kNone;
 using model::SpanKind;
 
-// Spreads one track's slices, which come in order, over as few lanes as keep them properly nested.
-class LanePacker {
+// Gives the spans of one piece their labels.
+class Labeller {
  public:
-  uint32_t place(const Slice& slice) {
-    for (uint32_t lane = 0; lane < kNestingLanes; ++lane) {
-      std::vector<int64_t>& ends = open_ends_[lane];
-      while (!ends.empty() && ends.back() <= slice.start_ns) ends.pop_back();
-      if (!ends.empty() && ends.back() < slice.end_ns()) continue;
-      ends.push_back(slice.end_ns());
-      return lane;
+  explicit Labeller(const analyze::WeighedPiece& piece)
+      : piece_(piece), trace_(piece.selection.trace), names_(trace_) {}
+
+  uint32_t label_of(const ShownSpan& shown) {
+    const model::Span& span = *shown.span;
+    const auto kind_and_method = static_cast<int64_t>(span.kind) << 8 | static_cast<int64_t>(span.method);
+    if (shown.level == Level::kKernels)
+      return label_for({kind_and_method, span.kernel()},
+                       [&] { return describe_kernel(trace_.kernels[span.kernel()]); });
+    if (shown.level == Level::kOps) {
+      const model::Weight weight = piece_.weight_of(*shown.split);
+      return label_for({kind_and_method | int64_t{span.experts} << 16, span.group(),
+                        std::bit_cast<int64_t>(weight.calls), std::bit_cast<int64_t>(weight.time)},
+                       [&] { return describe_op(span, shown.split->on_device, weight); });
     }
-    const bool reuses = !busy_.empty() && busy_.top().first <= slice.start_ns;
-    const uint32_t lane = reuses ? busy_.top().second : kNestingLanes + static_cast<uint32_t>(busy_.size());
-    if (reuses) busy_.pop();
-    busy_.emplace(slice.end_ns(), lane);
-    return lane;
+    const model::SpanId id = trace_.spans.id_of(span);
+    const uint32_t step = piece_.selection.timeline.step_of[id];
+    const bool counts_as_copy = span.kind == SpanKind::kCopy && piece_.selection.counts_copy(id);
+    int64_t about = span.kind == SpanKind::kCall || span.kind == SpanKind::kGraph ? step : span.subject;
+    if (span.kind == SpanKind::kSplit) about = static_cast<int64_t>(trace_.splits[span.split()].backend);
+    return label_for({kind_and_method, about, counts_as_copy}, [&] {
+      return describe_span(span, step == kNone ? nullptr : &piece_.selection.timeline.steps[step], counts_as_copy);
+    });
   }
 
- private:
-  // Further lanes hold one slice at a time, so that the search stays short.
-  static constexpr uint32_t kNestingLanes = 8;
-  using Busy = std::pair<int64_t, uint32_t>;
-
-  std::array<std::vector<int64_t>, kNestingLanes> open_ends_;
-  std::priority_queue<Busy, std::vector<Busy>, std::greater<>> busy_;
-};
-
-class Slicer {
- public:
-  explicit Slicer(const analyze::Profile& profile) : profile_(profile), trace_(profile.trace) {}
-
-  Slices run() {
-    add_spans();
-    add_ops();
-    link_submits();
-    spread_over_lanes();
-    out_.counters = counters_of(trace_);
-    return std::move(out_);
-  }
+  std::vector<Label> labels;
 
  private:
   template <class Make>
   uint32_t label_for(const std::array<int64_t, 4>& key, Make make) {
-    const auto [entry, is_new] = labels_.try_emplace(key, out_.labels.size());
-    if (is_new) out_.labels.push_back(make());
+    const auto [entry, is_new] = known_.try_emplace(key, labels.size());
+    if (is_new) labels.push_back(make());
     return entry->second;
   }
 
-  uint32_t add(const model::Span& span, uint32_t label, uint32_t op = kNone) {
-    out_.slices.push_back({span.start_ns, std::max<int64_t>(span.duration_ns, 0), label, span.track, op});
-    return static_cast<uint32_t>(out_.slices.size() - 1);
-  }
-
-  void add_flow(uint32_t from, uint32_t to) {
-    if (from == kNone || to == kNone) return;
-    out_.slices[to].flow = static_cast<uint32_t>(out_.launches.size());
-    out_.launches.emplace(from, out_.slices[to].flow);
-  }
-
   Label describe_span(const model::Span& span, const analyze::Step* step, bool counts_as_copy) const {
-    const std::string phase = step ? name_of(step->phase) : "graph";
+    const std::string phase = step ? step->phase.name() : "graph";
     std::vector<Argument> arguments;
     if (step && step->tokens && (span.kind == SpanKind::kCall || step->graphs == 1))
       arguments.push_back({"tokens", *step->tokens});
@@ -86,12 +62,12 @@ class Slicer {
       case SpanKind::kCall: return {phase, "opscope.call", arguments};
       case SpanKind::kGraph: return {"graph", "opscope.graph", arguments};
       case SpanKind::kSplit:
-        return {trace_.strings[trace_.splits[span.subject].backend] + " split",
+        return {trace_.strings[trace_.splits[span.split()].backend] + " split",
                 "opscope.split",
                 {{"method", analyze::method_name(span.method)}}};
       case SpanKind::kWait: return {"wait for " + trace_.name_of(span), "opscope.wait", {}};
       case SpanKind::kCopy: {
-        const model::Copy& copy = trace_.copies[span.subject];
+        const model::Copy& copy = trace_.copies[span.copy()];
         // Those of loading are in no report's rows unless asked for.
         return {analyze::copy_name(copy.direction),
                 counts_as_copy ? "opscope.copy" : "opscope.task",
@@ -103,55 +79,28 @@ class Slicer {
     }
   }
 
-  void add_spans() {
-    const analyze::Filter& filter = profile_.filter;
-    slice_of_span_.assign(trace_.spans.size(), kNone);
-    std::vector<bool> is_in_phase(trace_.spans.size());
-    const std::vector<bool> scopes = filter.phases.empty() ? std::vector<bool>() : analyze::admitted_scopes(profile_);
-    for (size_t i = 0; i < scopes.size(); ++i) is_in_phase[trace_.declared.scopes[i].span] = scopes[i];
-    for (uint32_t index = 0; index < trace_.spans.size(); ++index) {
-      const model::Span& span = trace_.spans[index];
-      const uint32_t step_index = profile_.timeline.step_of[index];
-      const analyze::Step* step = step_index == kNone ? nullptr : &profile_.timeline.steps[step_index];
-      const bool counts_as_copy = std::ranges::binary_search(profile_.copy_spans, index);
-      const bool admitted = step ? profile_.stage_of_span(index) != kNone
-                                 : (filter.phases.empty() || is_in_phase[index]) && filter.contexts.empty();
-      if (!admitted || span.start_ns >= filter.to_ns || span.end_ns() < filter.from_ns ||
-          (span.kind == SpanKind::kCopy && filter.picks_rows() && !counts_as_copy))
-        continue;
-      // Other formats mark no splits, and one that spans a whole thread says nothing.
-      if (span.kind == SpanKind::kSplit && trace_.imported && trace_.calls.empty()) continue;
-      const bool is_step = span.kind == SpanKind::kCall || span.kind == SpanKind::kGraph;
-      const int64_t subject = span.kind == SpanKind::kSplit ? static_cast<int64_t>(trace_.splits[span.subject].backend)
-                              : is_step                     ? step_index
-                                                            : span.subject;
-      const std::array<int64_t, 4> key = {static_cast<int64_t>(span.kind), subject, static_cast<int64_t>(span.method),
-                                          counts_as_copy};
-      slice_of_span_[index] = add(span, label_for(key, [&] { return describe_span(span, step, counts_as_copy); }));
-    }
-  }
-
-  Label describe_op(const analyze::OpTotal& total, analyze::Weight weight) const {
-    const model::OpGroup& group = profile_.group_of(total);
+  Label describe_op(const model::Span& op, bool on_device, model::Weight weight) const {
+    const model::OpGroup& group = trace_.groups[op.group()];
     Label label{analyze::op_name(trace_, group),
-                trace_.imported.nested_ns.empty() || total.on_device ? "opscope.op" : "opscope.nested_op",
-                {{"backend", trace_.strings[group.backend]}, {"method", analyze::method_name(total.method)}}};
+                trace_.ops_nest && !on_device ? "opscope.nested_op" : "opscope.op",
+                {{"backend", trace_.strings[group.backend]}, {"method", analyze::method_name(op.method)}}};
     const model::Tensor& result = trace_.graphs[group.graph].tensors[group.nodes.back()];
     std::vector<Argument>& arguments = label.arguments;
     if (result.name != model::StringId::kEmpty) arguments.push_back({"tensor", trace_.strings[result.name]});
-    if (const auto layer = profile_.layer_of(group)) arguments.push_back({"layer", int64_t{*layer}});
+    if (const auto layer = names_.layer_of(group)) arguments.push_back({"layer", int64_t{*layer}});
     arguments.push_back({"shape", analyze::shape_name(trace_, group)});
-    if (group.declared && group.declared->dtype != model::StringId::kEmpty)
-      arguments.push_back({"dtype", trace_.strings[group.declared->dtype]});
-    if (total.cost && total.cost->flops < 9e18 && total.cost->bytes() < 9e18) {
-      arguments.push_back({"flops", static_cast<int64_t>(std::llround(total.cost->flops / total.calls))});
-      arguments.push_back({"bytes", static_cast<int64_t>(std::llround(total.cost->bytes() / total.calls))});
+    if (group.stated_work && group.stated_work->dtype != model::StringId::kEmpty)
+      arguments.push_back({"dtype", trace_.strings[group.stated_work->dtype]});
+    if (const auto cost = analyze::cost_of(trace_, group, op.experts);
+        cost && cost->flops < 9e18 && cost->bytes() < 9e18) {
+      arguments.push_back({"flops", static_cast<int64_t>(std::llround(cost->flops))});
+      arguments.push_back({"bytes", static_cast<int64_t>(std::llround(cost->bytes()))});
     }
-    if (total.on_device) arguments.push_back({"on_device", true});
+    if (on_device) arguments.push_back({"on_device", true});
     std::vector<std::string> kernels;
-    for (const uint32_t kernel : group.kernels) kernels.push_back(trace_.strings[trace_.kernels[kernel].name]);
+    for (const model::KernelId kernel : group.kernels) kernels.push_back(trace_.strings[trace_.kernels[kernel].name]);
     if (!kernels.empty()) arguments.push_back({"kernels", kernels});
-    if (weight.calls != 1 || weight.time != 1) {
+    if (weight != model::Weight()) {
       arguments.push_back({"calls_scale", weight.calls});
       arguments.push_back({"time_scale", weight.time});
     }
@@ -168,93 +117,101 @@ class Slicer {
     return label;
   }
 
-  void add_ops() {
-    first_of_split_.assign(trace_.splits.size(), kNone);
-    profile_.for_each_op([&](uint32_t total, const model::Span& op, analyze::Weight weight, const model::Split& split) {
-      const auto index = static_cast<uint32_t>(&op - trace_.ops.data());
-      const auto kernels = std::ranges::equal_range(trace_.kernel_runs, index, {}, &model::Span::parent);
-      const std::array<int64_t, 4> key = {static_cast<int64_t>(SpanKind::kOp), total,
-                                          std::bit_cast<int64_t>(weight.calls), std::bit_cast<int64_t>(weight.time)};
-      const uint32_t slice = add(op, label_for(key, [&] { return describe_op(profile_.totals[total], weight); }),
-                                 kernels.empty() ? kNone : index);
-      uint32_t& first = first_of_split_[static_cast<size_t>(&split - trace_.splits.data())];
-      if (first == kNone) first = kernels.empty() ? slice : slice + 1;
-      for (const model::Span& kernel : kernels) {
-        const uint32_t label = label_for({static_cast<int64_t>(SpanKind::kKernel), kernel.subject},
-                                         [&] { return describe_kernel(trace_.kernels[kernel.subject]); });
-        const uint32_t added = add(kernel, label, index);
-        const auto run = static_cast<size_t>(&kernel - trace_.kernel_runs.data());
-        if (run < trace_.imported.launches.size() && trace_.imported.launches[run] != kNone)
-          add_flow(slice_of_span_[trace_.imported.launches[run]], added);
-      }
-    });
-  }
-
-  // A graph's nth submission starts its nth split on a device. The flow ends at the first kernel, or as near as is
-  // known.
-  void link_submits() {
-    std::map<uint32_t, std::vector<uint32_t>> submits;
-    for (uint32_t index = 0; index < trace_.spans.size() && !trace_.imported; ++index) {
-      const model::Span& span = trace_.spans[index];
-      if (span.kind == SpanKind::kTask && trace_.name_of(span) == model::task::kSubmit)
-        submits[span.parent].push_back(index);
-    }
-    for (auto& [graph, list] : submits)
-      std::ranges::sort(list, std::greater(), [&](uint32_t i) { return trace_.spans[i].start_ns; });
-    for (size_t index = 0; index < trace_.splits.size() && !submits.empty(); ++index) {
-      const model::Span& span = trace_.spans[trace_.splits[index].span];
-      std::vector<uint32_t>& waiting = submits[span.parent];
-      if (!trace_.tracks[span.track].on_device || waiting.empty()) continue;
-      add_flow(slice_of_span_[waiting.back()],
-               first_of_split_[index] == kNone ? slice_of_span_[trace_.splits[index].span] : first_of_split_[index]);
-      waiting.pop_back();
-    }
-  }
-
-  // Until now, a slice's lane is its track.
-  void spread_over_lanes() {
-    std::vector<Slice>& slices = out_.slices;
-    std::vector<uint32_t> order(slices.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(
-        order, {}, [&](uint32_t i) { return std::tuple(slices[i].lane, slices[i].start_ns, -slices[i].duration_ns); });
-    LanePacker packer;
-    uint32_t track = kNone;
-    size_t first_lane = 0;
-    for (const uint32_t index : order) {
-      if (std::exchange(track, slices[index].lane) != slices[index].lane) {
-        packer = {};
-        first_lane = out_.lanes.size();
-      }
-      const uint32_t lane = packer.place(slices[index]);
-      const std::string& name = trace_.strings[trace_.tracks[track].name];
-      if (first_lane + lane == out_.lanes.size())
-        out_.lanes.push_back({lane == 0 ? name : fmt::format("{} ({})", name, lane + 1), trace_.tracks[track].process});
-      slices[index].lane = static_cast<uint32_t>(first_lane + lane);
-    }
-    std::ranges::stable_sort(order, {}, [&](uint32_t i) { return slices[i].lane; });
-    std::vector<Slice> sorted;
-    sorted.reserve(slices.size());
-    std::multimap<uint32_t, uint32_t> launches;
-    for (const uint32_t index : order) {
-      for (auto [entry, last] = out_.launches.equal_range(index); entry != last; ++entry)
-        launches.emplace(sorted.size(), entry->second);
-      sorted.push_back(slices[index]);
-    }
-    slices = std::move(sorted);
-    out_.launches = std::move(launches);
-  }
-
-  const analyze::Profile& profile_;
+  const analyze::WeighedPiece& piece_;
   const model::Trace& trace_;
-  Slices out_;
-  std::map<std::array<int64_t, 4>, uint32_t> labels_;
-  std::vector<uint32_t> slice_of_span_;
-  std::vector<uint32_t> first_of_split_;
+  analyze::NamedOps names_;
+  std::map<std::array<int64_t, 4>, uint32_t> known_;
+};
+
+// From a place in the list of shown spans to another.
+using Flow = std::pair<uint32_t, uint32_t>;
+
+// A kernel's flow starts at its launch, where the file gives that. Otherwise a graph's nth submission starts its nth
+// split on a device, and the flow ends at the first kernel, or as near as is known.
+std::vector<Flow> flows_among(const model::Trace& trace, const std::vector<ShownSpan>& spans) {
+  std::vector<Flow> flows;
+  std::vector<uint32_t> place_of_span(trace.spans.size(), kNone);
+  std::vector<uint32_t> first_of_split(trace.splits.size(), kNone);
+  for (uint32_t place = 0; place < spans.size(); ++place) {
+    const ShownSpan& shown = spans[place];
+    if (shown.level == Level::kOutline) {
+      place_of_span[trace.spans.id_of(*shown.span)] = place;
+      continue;
+    }
+    uint32_t& first = first_of_split[trace.splits.id_of(*shown.split)];
+    if (first == kNone || shown.parent == first) first = place;
+    const uint32_t run = shown.level == Level::kKernels ? uint32_t{trace.kernel_runs.id_of(*shown.span)} : kNone;
+    if (run < trace.launches.size() && trace.launches[run] != kNone)
+      flows.emplace_back(place_of_span[trace.launches[run]], place);
+  }
+  std::map<uint32_t, std::vector<uint32_t>> submits;  // by graph
+  for (uint32_t index = 0; index < trace.spans.size(); ++index) {
+    const model::Span& span = trace.spans[index];
+    if (span.kind == SpanKind::kTask && trace.name_of(span) == model::task::kSubmit)
+      submits[span.parent].push_back(index);
+  }
+  for (auto& [graph, list] : submits)
+    std::ranges::sort(list, std::greater(), [&](uint32_t i) { return trace.spans[i].start_ns; });
+  for (size_t index = 0; index < trace.splits.size() && !submits.empty(); ++index) {
+    const model::Split& split = trace.splits[index];
+    std::vector<uint32_t>& waiting = submits[trace.spans[split.span].parent];
+    if (split.is_implied || !trace.tracks[trace.spans[split.span].track].on_device || waiting.empty()) continue;
+    flows.emplace_back(place_of_span[waiting.back()],
+                       first_of_split[index] == kNone ? place_of_span[split.span] : first_of_split[index]);
+    waiting.pop_back();
+  }
+  std::erase_if(flows, [](const Flow& flow) { return flow.first == kNone || flow.second == kNone; });
+  return flows;
+}
+
+class Slicer {
+ public:
+  Slices slice(const analyze::WeighedPiece& piece) {
+    const model::Trace& trace = piece.selection.trace;
+    std::vector<ShownSpan> spans = analyze::shown_spans_of(piece.selection);
+    const size_t known_lanes = layout_.lanes.size();
+    const std::vector<uint32_t> order = layout_.place(trace, spans);
+    std::vector<uint32_t> slice_of(spans.size());
+    for (uint32_t index = 0; index < order.size(); ++index) slice_of[order[index]] = index;
+
+    Slices out{{}, lanes_from(known_lanes), std::vector<Slice>(spans.size()), {}};
+    Labeller labeller(piece);
+    for (uint32_t place = 0; place < spans.size(); ++place) {
+      const ShownSpan& shown = spans[place];
+      Slice& slice = out.slices[slice_of[place]] = {shown.span->start_ns, shown.span->duration_ns,
+                                                    labeller.label_of(shown), shown.lane};
+      if (shown.level == Level::kKernels)
+        slice.op = out.slices[slice_of[shown.parent]].op = earlier_ops_ + shown.span->parent;
+    }
+    for (const auto& [from, to] : flows_among(trace, spans))
+      out.launches.emplace(slice_of[from], out.slices[slice_of[to]].flow = flows_++);
+    earlier_ops_ += trace.ops.size();
+    out.labels = std::move(labeller.labels);
+    return out;
+  }
+
+ private:
+  std::vector<NamedLane> lanes_from(size_t first) const {
+    std::vector<NamedLane> named;
+    for (auto index = static_cast<uint32_t>(first); index < layout_.lanes.size(); ++index) {
+      const analyze::Layout::Lane& lane = layout_.lanes[index];
+      const analyze::TrackList::Track& track = layout_.tracks.all()[lane.track];
+      named.push_back(
+          {index, lane.number == 0 ? track.name : fmt::format("{} ({})", track.name, lane.number + 1), track.process});
+    }
+    return named;
+  }
+
+  analyze::Layout layout_{false};
+  uint64_t earlier_ops_ = 0;
+  uint64_t flows_ = 0;
 };
 
 }  // namespace
 
-Slices slices_of(const analyze::Profile& profile) { return Slicer(profile).run(); }
+void for_each_piece_of_slices(const Exported& exported, const std::function<void(const Slices&)>& visit) {
+  Slicer slicer;
+  exported.run.revisit(exported.profile, [&](const analyze::WeighedPiece& piece) { visit(slicer.slice(piece)); });
+}
 
 }  // namespace opscope::write

@@ -1,8 +1,7 @@
 // A run as trace viewers want it: lanes on which slices nest and never partly overlap.
 #pragma once
 
-#include "analyze/profile.h"
-#include "analyze/table.h"
+#include "write/export/export.h"
 
 namespace opscope::write {
 
@@ -19,41 +18,33 @@ struct Label {
 };
 
 struct Slice {
+  static constexpr uint64_t kNoId = UINT64_MAX;
+
   int64_t start_ns = 0;
   int64_t duration_ns = 0;
   uint32_t label = 0;
   uint32_t lane = 0;
-  uint32_t op = model::kNone;    // for an op with timed kernels, and for those
-  uint32_t flow = model::kNone;  // that ends here
+  uint64_t op = kNoId;    // for an op with timed kernels, and for those
+  uint64_t flow = kNoId;  // that ends here
 
   int64_t end_ns() const { return start_ns + duration_ns; }
 };
 
-struct Lane {
+struct NamedLane {
+  uint32_t lane = 0;
   std::string name;
   uint32_t process = 0;
 };
 
-struct Series {
-  std::string name;
-  uint32_t process = 0;
-  bool in_bytes = false;
-  std::vector<model::CounterSample> samples;
-};
-
+// Of one piece. Lanes, ops and flows are numbered through the whole run.
 struct Slices {
   std::vector<Label> labels;
-  std::vector<Lane> lanes;
+  std::vector<NamedLane> new_lanes;
   std::vector<Slice> slices;                   // by lane, then with each before those within it
-  std::multimap<uint32_t, uint32_t> launches;  // from a slice to the flows that begin there
-  std::vector<Series> counters;
+  std::multimap<uint32_t, uint64_t> launches;  // from a slice to the flows that begin there
 };
 
-Slices slices_of(const analyze::Profile& profile);
-std::vector<Series> counters_of(const model::Trace& trace);
-
-// Positive, and unlike any other process's.
-int32_t pid_of(const model::Trace& trace, uint32_t process);
-std::string process_name(const model::Trace& trace, uint32_t process);
+// Pieces come in order.
+void for_each_piece_of_slices(const Exported& exported, const std::function<void(const Slices&)>& visit);
 
 }  // namespace opscope::write

@@ -51,21 +51,21 @@ std::string data_element(const std::string& id, const std::string& bytes) {
 
 }  // namespace
 
-// For each lane: its subjects, gaps and durations as zigzag varints, then a byte a span for each thread. Subjects are
-// stored as steps, and durations as changes since the subject's last span, which makes most of them small.
-std::string encode_lanes(const std::vector<analyze::Lane>& lanes) {
+// For each row of the timeline: its subjects, gaps and durations as zigzag varints, then a byte a span for each thread.
+// Subjects are stored as steps, and durations as changes since the subject's last span, which makes most of them small.
+std::string encode_rows(const std::vector<analyze::TimelineRow>& rows) {
   std::string bytes;
   std::unordered_map<uint32_t, int64_t> last_duration_ns;
-  for (const analyze::Lane& lane : lanes) {
+  for (const analyze::TimelineRow& row : rows) {
     int64_t previous = 0;
-    for (const analyze::LaneSpan& span : lane.spans)
+    for (const analyze::RowSpan& span : row.spans)
       put_signed(bytes, span.subject - std::exchange(previous, span.subject));
     int64_t end_ns = 0;
-    for (const analyze::LaneSpan& span : lane.spans)
+    for (const analyze::RowSpan& span : row.spans)
       put_signed(bytes, span.start_ns - std::exchange(end_ns, span.start_ns + span.duration_ns));
-    for (const analyze::LaneSpan& span : lane.spans)
+    for (const analyze::RowSpan& span : row.spans)
       put_signed(bytes, span.duration_ns - std::exchange(last_duration_ns[span.subject], span.duration_ns));
-    for (const std::vector<uint8_t>& work : lane.thread_work) bytes.append(work.begin(), work.end());
+    for (const std::vector<uint8_t>& work : row.thread_work) bytes.append(work.begin(), work.end());
   }
   return bytes;
 }
@@ -73,7 +73,7 @@ std::string encode_lanes(const std::vector<analyze::Lane>& lanes) {
 std::string to_html(const Page& page, const privacy::Identity& identity) {
   std::string data = data_element("page-data", page_json(page, identity));
   for (size_t i = 0; i < page.runs.size(); ++i)
-    data += data_element("lanes-" + std::to_string(i), encode_lanes(page.runs[i].lanes));
+    data += data_element("lanes-" + std::to_string(i), encode_rows(page.runs[i].rows));
   std::string html(page_template());
   return html.replace(html.rfind(kDataMarker), kDataMarker.size(), data);
 }

@@ -8,13 +8,13 @@ namespace opscope::write {
 
 struct Page {
   std::vector<analyze::RunView> runs;
-  std::vector<std::pair<std::string, analyze::Report>> diffs;  // of the two runs, under each key
+  std::vector<std::pair<std::string, table::Report>> diffs;  // of the two runs, under each key
 };
 
 std::string to_html(const Page& page, const privacy::Identity& identity);
 
 // The parts of the page's data. viewer/types.d.ts describes the first, and viewer/data/lanes.js reads the second.
 std::string page_json(const Page& page, const privacy::Identity& identity);
-std::string encode_lanes(const std::vector<analyze::Lane>& lanes);
+std::string encode_rows(const std::vector<analyze::TimelineRow>& rows);
 
 }  // namespace opscope::write

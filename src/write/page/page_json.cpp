@@ -7,7 +7,7 @@ namespace opscope::write {
 namespace {
 
 using Json = nlohmann::json;
-using analyze::Unit;
+using table::Unit;
 
 const char* name_of(Unit unit) {
   switch (unit) {
@@ -62,17 +62,17 @@ class Converter {
   }
 
   // Column by column, which compresses far better than row by row.
-  Json of(const analyze::Table& table) const {
+  Json of(const table::Table& table) const {
     Json columns = Json::array();
     for (size_t i = 0; i < table.columns.size(); ++i) {
-      const analyze::Column& column = table.columns[i];
+      const table::Column& column = table.columns[i];
       Json values = Json::array();
       for (const auto& row : table.rows) values.push_back(i < row.size() ? of(row[i]) : Json());
       // The ops in `steps` are columns, named after them.
       columns.push_back({{"key", column.key.starts_with("op:") ? of(column.key) : Json(column.key)},
                          {"header", of(column.header)},
                          {"unit", name_of(column.unit)},
-                         {"hidden", column.drop_order == analyze::Column::kDataOnly},
+                         {"hidden", column.drop_order == table::Column::kDataOnly},
                          {"values", std::move(values)}});
     }
     return {{"key", table.key},
@@ -82,7 +82,7 @@ class Converter {
             {"columns", std::move(columns)}};
   }
 
-  Json of(const analyze::Finding& finding) const {
+  Json of(const table::Finding& finding) const {
     return {{"id", finding.id},
             {"text", of(finding.text)},
             {"advice", of(finding.advice_with_paste())},
@@ -91,11 +91,11 @@ class Converter {
             {"layer", finding.layer ? Json(*finding.layer) : Json()}};
   }
 
-  Json of(const model::Note& note) const { return {{"id", note.id}, {"text", of(note.text)}}; }
+  Json of(const table::Note& note) const { return {{"id", note.id}, {"text", of(note.text)}}; }
 
-  Json of(const analyze::Report& report) const {
+  Json of(const table::Report& report) const {
     Json summary = Json::object();
-    for (const analyze::Fact& fact : report.summary) summary[fact.key] = of(fact.value);
+    for (const table::Fact& fact : report.summary) summary[fact.key] = of(fact.value);
     return {{"heading", of(report.heading)},
             {"summary", std::move(summary)},
             {"findings", of(report.findings)},
@@ -111,11 +111,11 @@ class Converter {
             {"tables", of(stage.tables)}};
   }
 
-  Json of(const analyze::Lane& lane) const {
-    return {{"track", of(lane.track)},
-            {"holds", lane.holds},
-            {"count", lane.spans.size()},
-            {"threads", lane.thread_work.size()}};
+  Json of(const analyze::TimelineRow& row) const {
+    return {{"track", of(row.track)},
+            {"holds", row.holds},
+            {"count", row.spans.size()},
+            {"threads", row.thread_work.size()}};
   }
 
   Json of(const analyze::RunView& run) const {
@@ -123,10 +123,10 @@ class Converter {
             {"report", of(run.report)},
             {"data", of(run.data)},
             {"stages", of(run.stages)},
-            {"lanes", of(run.lanes)}};
+            {"lanes", of(run.rows)}};
   }
 
-  Json of(const std::pair<std::string, analyze::Report>& diff) const {
+  Json of(const std::pair<std::string, table::Report>& diff) const {
     return {{"by", diff.first}, {"report", of(diff.second)}};
   }
 

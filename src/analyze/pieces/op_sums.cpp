@@ -1,0 +1,257 @@
+#include "analyze/pieces/op_sums.h"
+
+#include <fmt/format.h>
+
+#include "analyze/naming/names.h"
+
+namespace opscope::analyze {
+namespace {
+
+using model::kNone;
+
+KernelTotal& kernel_total_of(OpTotal& total, model::StringId name, model::Method method) {
+  const auto found = std::ranges::find(total.kernels, name, &KernelTotal::name);
+  return found == total.kernels.end() ? total.kernels.emplace_back(KernelTotal{name, method}) : *found;
+}
+
+class OpSummer {
+ public:
+  OpSummer(const Selection& selection, const Wanted& wanted)
+      : selection_(selection), trace_(selection.trace), wanted_(wanted) {
+    sums_.of_step.resize(selection.timeline.steps.size());
+  }
+
+  OpSums run() {
+    for (const model::Split& split : trace_.splits) ++splits_of_graph_[{split.graph, selection_.stage_of(split)}];
+    sums_.totals.reserve(trace_.groups.size());
+    for (const model::Split& split : trace_.splits) {
+      if (selection_.stage_of(split) != kNone && split.has_ops) add_split(split);
+    }
+    for (const model::Split& split : trace_.splits) {
+      const uint32_t step = selection_.timeline.step_of[split.span];
+      if (!split.has_ops && step != kNone) sums_.of_step[step].reset();
+    }
+    for (OpTotal& total : sums_.totals) {
+      const model::OpGroup& group = trace_.groups[total.group];
+      if (total.experts > 0) total.cost = cost_of(trace_, group, total.experts / total.calls);
+      if (total.cost) total.cost = total.cost->times(total.calls);
+      total.result_bytes = result_bytes_of(trace_, group).value_or(0) * total.calls;
+    }
+    return std::move(sums_);
+  }
+
+ private:
+  // What a step's sums need to know of a total.
+  struct Role {
+    bool multiplies_weights = false;
+    uint32_t name = 0;
+  };
+
+  void add_split(const model::Split& split) {
+    const uint32_t stage = selection_.stage_of(split);
+    const uint32_t cohort = selection_.cohort_of(split);
+    const uint32_t step = selection_.timeline.step_of[split.span];
+    const std::span<double> work_ns = work_of_threads(stage, split);
+    const std::vector<uint32_t> thread_totals = wanted_.threads ? thread_totals_of(split) : std::vector<uint32_t>();
+    OpsOfStep& of_step = sums_.of_step[step] ? *sums_.of_step[step] : sums_.of_step[step].emplace();
+    const size_t like_splits = splits_of_graph_[{split.graph, stage}];
+    double ops_ns = 0;
+    double weight_products_ns = 0;
+    const uint64_t key = uint64_t{stage} << 32 | cohort;
+    const bool is_filtered = selection_.filter.picks_rows() || selection_.filter.limits_time();
+    const bool is_plain = split.timed_threads == 0 && trace_.kernel_runs.empty() && trace_.inner_times.empty();
+    const model::Weight weight = split.weight;
+    for (const model::Span& op : trace_.ops_of(split)) {
+      if (is_filtered && !selection_.admits(op)) continue;
+      const uint32_t index = numbering_.number_of(op.group(), key);
+      if (index == roles_.size()) [[unlikely]]
+        start_total(op, split).durations_ns.reserve(split.graph == kNone ? 1 : like_splits);
+      OpTotal& total = sums_.totals[index];
+      add_op(op, weight, total);
+      if (!is_plain) add_parts_of_op(op, split, work_ns, total);
+      if (wanted_.threads) add_to_threads(op, split, thread_totals);
+      const auto duration_ns = static_cast<double>(op.duration_ns);
+      ops_ns += duration_ns;
+      weight_products_ns += roles_[index].multiplies_weights ? duration_ns : 0;
+      if (!wanted_.ops_of_steps) continue;
+      of_step.ns_by_name.resize(sums_.op_names.size());
+      of_step.ns_by_name[roles_[index].name] += duration_ns;
+    }
+    of_step.weight_products_ns += weight_products_ns;
+    if (const auto& marked = selection_.timeline.steps[step].marked)
+      sums_.marked_phase_ns[{*marked, cohort}] += split.weight.time * ops_ns;
+  }
+
+  // Its cost is that of one call until the end.
+  [[gnu::noinline]] OpTotal& start_total(const model::Span& op, const model::Split& split) {
+    const model::OpGroup& group = trace_.groups[op.group()];
+    const bool wait_known = split.timed_threads > 0 || split.threads == 1 || op.method == model::Method::kKernelTrace;
+    OpTotal& total =
+        sums_.totals.emplace_back(OpTotal{op.group(), selection_.stage_of(split), selection_.cohort_of(split),
+                                          split.threads, wait_known, split.on_device, op.method});
+    total.cost = cost_of(trace_, group, 0);
+    Role& role = roles_.emplace_back();
+    role.multiplies_weights =
+        total.cost && total.cost->weight_bytes > 0 && is_matrix_product(trace_, main_node(trace_, group));
+    if (!wanted_.ops_of_steps) return total;
+    const auto [entry, is_new] = names_.try_emplace(op_name(trace_, group), names_.size());
+    if (is_new) sums_.op_names.push_back(entry->first);
+    role.name = entry->second;
+    return total;
+  }
+
+  static void add_op(const model::Span& op, model::Weight weight, OpTotal& total) {
+    ++total.samples;
+    total.sampled_ns += std::min(op.duration_ns, INT64_MAX / 2 - total.sampled_ns);
+    total.calls += weight.calls;
+    total.total_ns += weight.time * static_cast<double>(op.duration_ns);
+    if (op.experts > 0) total.experts += weight.calls * op.experts;
+    total.least_ns = std::min(total.least_ns, op.duration_ns);
+    total.first_start_ns = std::min(total.first_start_ns, op.start_ns);
+    total.durations_ns.add(static_cast<float>(op.duration_ns), weight.calls);
+  }
+
+  // Its threads, its kernels, and what ran within it.
+  void add_parts_of_op(const model::Span& op, const model::Split& split, std::span<double> work_ns, OpTotal& total) {
+    float wait_ns = trace_.kernel_runs.empty() ? 0 : add_kernel_runs(op, split, total);
+    const std::span<const model::ThreadTime> threads = trace_.threads_of(split, op);
+    for (size_t thread = 0; thread < threads.size(); ++thread) {
+      wait_ns += threads[thread].wait_ns;
+      work_ns[thread] += threads[thread].work_ns;
+    }
+    const model::InnerTime inner = trace_.inner_time_of(op);
+    total.wait_ns +=
+        split.weight.time * std::min<double>(wait_ns / static_cast<float>(std::max(split.timed_threads, 1U)),
+                                             static_cast<double>(op.duration_ns));
+    total.compile_ns += static_cast<double>(inner.compile_ns);
+    total.nested_ns += static_cast<double>(inner.ops_ns);
+  }
+
+  // Returns for how long none of the op's kernels ran. Neighbouring kernels may overlap.
+  float add_kernel_runs(const model::Span& op, const model::Split& split, OpTotal& total) {
+    const std::span<const model::Span> runs = trace_.kernel_runs_of(op);
+    float gaps_ns = 0;
+    int64_t busy_until_ns = runs.empty() ? 0 : runs.front().start_ns;
+    for (const model::Span& run : runs) {
+      gaps_ns += static_cast<float>(std::max<int64_t>(run.start_ns - busy_until_ns, 0));
+      busy_until_ns = std::max(busy_until_ns, run.end_ns());
+      if (!wanted_.kernels) continue;
+      KernelTotal& kernel = kernel_total_of(total, trace_.kernels[run.kernel()].name, run.method);
+      const double ns = split.weight.time * static_cast<double>(run.duration_ns);
+      kernel.calls += split.weight.calls;
+      kernel.total_ns += ns;
+      kernel.ns_of_launch[run.kernel()] += ns;
+      kernel.durations_ns.add(static_cast<float>(run.duration_ns), split.weight.calls);
+      const uint32_t place = trace_.kernel_runs.id_of(run);
+      const auto queued = std::ranges::lower_bound(trace_.queueing, place, {}, &model::Queueing::kernel_run);
+      if (queued == trace_.queueing.end() || queued->kernel_run != place) continue;
+      ++kernel.queued_runs;
+      kernel.until_submitted_ns += static_cast<double>(queued->submitted_ns - queued->queued_ns);
+      kernel.until_start_ns += static_cast<double>(run.start_ns - queued->queued_ns);
+    }
+    return gaps_ns;
+  }
+
+  std::span<double> work_of_threads(uint32_t stage, const model::Split& split) {
+    if (split.timed_threads == 0) return {};
+    return sums_.thread_work_ns.try_emplace({stage, split.timed_threads}, split.timed_threads).first->second;
+  }
+
+  std::vector<uint32_t> thread_totals_of(const model::Split& split) {
+    std::vector<uint32_t> totals;
+    if (split.op_count == 0) return totals;
+    const model::Span& op = trace_.ops[split.first_op];
+    const model::Track& track = trace_.tracks[op.track];
+    // Only where ggml computed a known graph on the host does a team of threads share each op.
+    const bool has_team = !track.on_device && split.graph != kNone && !trace_.groups[op.group()].stated_work;
+    for (uint32_t thread = 0; thread < std::max(split.timed_threads, 1U); ++thread) {
+      std::string name = has_team ? fmt::format("thread {}", thread) : trace_.strings[track.name];
+      if (trace_.run.processes.size() > 1)
+        name += fmt::format(" of process {}", trace_.run.processes[track.process].pid);
+      const uint32_t cohort = selection_.cohort_of(split);
+      const auto [entry, is_new] = threads_.try_emplace({name, split.backend, cohort, op.method}, sums_.threads.size());
+      if (is_new) sums_.threads.push_back({name, trace_.strings[split.backend], cohort, op.method});
+      ThreadTotal& total = sums_.threads[totals.emplace_back(entry->second)];
+      if ((split.timed_threads > 0 || split.threads == 1) && !total.wait_ns) total.wait_ns = 0;
+    }
+    return totals;
+  }
+
+  void add_to_threads(const model::Span& op, const model::Split& split, const std::vector<uint32_t>& totals) {
+    const std::span<const model::ThreadTime> times = trace_.threads_of(split, op);
+    for (size_t thread = 0; thread < totals.size(); ++thread) {
+      ThreadTotal& total = sums_.threads[totals[thread]];
+      const float duration_ns = times.empty() ? static_cast<float>(op.duration_ns - trace_.inner_time_of(op).ops_ns)
+                                              : times[thread].work_ns + times[thread].wait_ns;
+      total.calls += split.weight.calls;
+      total.total_ns += split.weight.time * duration_ns;
+      if (!times.empty()) total.wait_ns = total.wait_ns.value_or(0) + times[thread].wait_ns;
+      total.durations_ns.add(duration_ns);
+    }
+  }
+
+  const Selection& selection_;
+  const model::Trace& trace_;
+  const Wanted& wanted_;
+  OpSums sums_;
+  GroupNumbering numbering_;
+  std::map<std::pair<uint32_t, uint32_t>, size_t> splits_of_graph_;  // and stage
+  std::vector<Role> roles_;                                          // for each total
+  std::map<std::string, uint32_t> names_;
+  std::map<std::tuple<std::string, model::StringId, uint32_t, model::Method>, uint32_t> threads_;
+};
+
+}  // namespace
+
+void OpTotal::add(const OpTotal& other, model::Weight weight) {
+  if (samples == 0) cost = Cost();
+  if (cost && other.cost) cost->add(other.cost->enlarged(weight.size).times(weight.calls));
+  if (!other.cost) cost.reset();
+  samples += other.samples;
+  sampled_ns += std::min(other.sampled_ns, INT64_MAX / 2 - sampled_ns);
+  calls += weight.calls * other.calls;
+  total_ns += weight.time * other.total_ns;
+  wait_ns += weight.time * other.wait_ns;
+  compile_ns += other.compile_ns;
+  nested_ns += other.nested_ns;
+  experts += weight.calls * other.experts;
+  result_bytes += weight.calls * weight.size * other.result_bytes;
+  least_ns = std::min(least_ns, other.least_ns);
+  first_start_ns = std::min(first_start_ns, other.first_start_ns);
+  durations_ns.merge(other.durations_ns, weight.calls);
+  for (const KernelTotal& added : other.kernels) {
+    KernelTotal& kernel = kernel_total_of(*this, added.name, added.method);
+    kernel.calls += weight.calls * added.calls;
+    kernel.total_ns += weight.time * added.total_ns;
+    kernel.durations_ns.merge(added.durations_ns, weight.calls);
+    for (const auto& [launch, ns] : added.ns_of_launch) kernel.ns_of_launch[launch] += weight.time * ns;
+    kernel.queued_runs += added.queued_runs;
+    kernel.until_submitted_ns += added.until_submitted_ns;
+    kernel.until_start_ns += added.until_start_ns;
+  }
+}
+
+void ThreadTotal::add(const ThreadTotal& other, model::Weight weight) {
+  calls += weight.calls * other.calls;
+  total_ns += weight.time * other.total_ns;
+  if (other.wait_ns) wait_ns = wait_ns.value_or(0) + *other.wait_ns;
+  durations_ns.merge(other.durations_ns);
+}
+
+void OpSums::condense() {
+  for (OpTotal& total : totals) {
+    total.durations_ns.condense();
+    for (KernelTotal& kernel : total.kernels) kernel.durations_ns.condense();
+  }
+  for (ThreadTotal& thread : threads) thread.durations_ns.condense();
+}
+
+OpSums sum_ops(const Selection& selection, const Wanted& wanted) { return OpSummer(selection, wanted).run(); }
+
+std::optional<double> result_bytes_of(const model::Catalog& catalog, const model::OpGroup& group) {
+  if (group.stated_result_bytes) return group.stated_result_bytes;
+  const model::Tensor& result = catalog.graphs[group.graph].tensors[group.nodes.back()];
+  return result.shape_unknown || result.bytes() == 0 ? std::nullopt : std::optional(result.bytes());
+}
+
+}  // namespace opscope::analyze

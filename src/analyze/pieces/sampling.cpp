@@ -1,0 +1,153 @@
+#include "analyze/pieces/sampling.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/statistics.h"
+
+namespace opscope::analyze {
+namespace {
+
+using model::kNone;
+
+// A sample that is this much slower than its twins was cold or disturbed. It counts for itself alone.
+constexpr double kOutlierFactor = 1.5;
+
+// The start of a graph that was not sampled is only estimated, so its duration may be this much too short.
+constexpr double kDurationSlack = 1.03;
+
+// Graphs whose sizes are more than four times apart divide their time among their ops too differently.
+constexpr int kMostSizeClassesApart = 4;
+
+double duration_of(const model::Trace& trace, uint32_t split) {
+  return static_cast<double>(trace.spans[trace.splits[split].span].duration_ns);
+}
+
+double op_time_of(const model::Trace& trace, uint32_t split) {
+  double total_ns = 0;
+  for (const model::Span& op : trace.ops_of(trace.splits[split])) total_ns += static_cast<double>(op.duration_ns);
+  return total_ns;
+}
+
+// Of the nodes that compute. There is at least one entry.
+std::vector<double> elements_of_nodes(const model::Graph& graph) {
+  std::vector<double> elements;
+  for (uint32_t node = 0; node < graph.node_count; ++node) {
+    if (graph.tensors[node].does_work()) elements.push_back(graph.tensors[node].elements());
+  }
+  return elements.empty() ? std::vector{1.0} : elements;
+}
+
+std::vector<uint32_t> without_outliers(const model::Trace& trace, std::vector<uint32_t> samples) {
+  std::ranges::sort(samples, {}, [&](uint32_t split) { return duration_of(trace, split); });
+  const double limit_ns = kOutlierFactor * duration_of(trace, samples[(samples.size() - 1) / 2]);
+  std::erase_if(samples, [&](uint32_t split) { return duration_of(trace, split) > limit_ns; });
+  return samples;
+}
+
+// Each split passed over is taken to have run the average sample's ops. They cannot have taken longer than it did;
+// and where its shapes differ from the samples', its own duration is the only guide.
+void spread(const Cohort& sampled, const Cohort& passed, bool same_shapes, model::Weight& weight) {
+  const double by_count = passed.passed_over / sampled.typical_samples;
+  weight.size =
+      (weight.size * weight.calls + passed.passed_elements / sampled.sampled_elements) / (weight.calls + by_count);
+  weight.calls += by_count;
+  weight.time += same_shapes
+                     ? std::min(by_count, kDurationSlack * passed.passed_ns / std::max(sampled.sampled_op_ns, 1.0))
+                     : passed.passed_ns / std::max(sampled.sampled_split_ns, 1.0);
+}
+
+}  // namespace
+
+void Cohort::add(const Cohort& later) {
+  typical_samples += later.typical_samples;
+  sampled_elements += later.sampled_elements;
+  passed_elements += later.passed_elements;
+  sampled_op_ns += later.sampled_op_ns;
+  sampled_split_ns += later.sampled_split_ns;
+  passed_over += later.passed_over;
+  passed_ns += later.passed_ns;
+  passed_in_window_ns += later.passed_in_window_ns;
+  if (later.typical_samples > 0) last_sample_ns = later.last_sample_ns;
+  if (later.passed_over > 0) last_passed_ns = later.last_passed_ns;
+}
+
+Cohorts find_cohorts(const model::Trace& trace, const std::vector<uint32_t>& stage_of, model::TimeRange window) {
+  Cohorts cohorts{{}, std::vector<uint32_t>(trace.splits.size(), kNone)};
+  std::map<decltype(Cohort().key()), uint32_t> known;
+  std::vector<std::vector<uint32_t>> samples;
+  std::vector<double> median_elements;
+  for (uint32_t index = 0; index < trace.splits.size(); ++index) {
+    const model::Split& split = trace.splits[index];
+    // Only devices are sampled. A host's split without ops was lost, and is shown as such.
+    if (stage_of[index] == kNone || !split.on_device || split.graph == kNone) continue;
+    const Cohort empty{stage_of[index], split.backend, split.graph, split.as_device_graph};
+    const auto [entry, is_new] = known.try_emplace(empty.key(), cohorts.all.size());
+    Cohort& cohort = is_new ? cohorts.all.emplace_back(empty) : cohorts.all[entry->second];
+    if (is_new) {
+      const std::vector<double> elements = elements_of_nodes(trace.graphs[split.graph]);
+      cohort.size_class = static_cast<int>(2 * std::log2(std::reduce(elements.begin(), elements.end())));
+      median_elements.push_back(base::median(elements));
+    }
+    samples.resize(cohorts.all.size());
+    if (split.has_ops) {
+      samples[entry->second].push_back(index);
+      cohort.last_sample_ns = duration_of(trace, index);
+      continue;
+    }
+    ++cohort.passed_over;
+    cohort.passed_elements += median_elements[entry->second];
+    cohort.passed_ns += cohort.last_passed_ns = duration_of(trace, index);
+    cohort.passed_in_window_ns += window.overlap_ns(trace.spans[split.span].start_ns, trace.spans[split.span].end_ns());
+  }
+  for (uint32_t index = 0; index < samples.size(); ++index) {
+    if (samples[index].empty()) continue;
+    Cohort& cohort = cohorts.all[index];
+    for (const uint32_t sample : without_outliers(trace, std::move(samples[index]))) {
+      cohorts.of_split[sample] = index;
+      ++cohort.typical_samples;
+      cohort.sampled_elements += median_elements[index];
+      const double op_ns = op_time_of(trace, sample);
+      cohort.sampled_op_ns += op_ns;
+      // The waits between steps are no part of a normal run.
+      const bool stepped = trace.spans[trace.splits[sample].span].method == model::Method::kStepped;
+      cohort.sampled_split_ns += stepped ? op_ns : duration_of(trace, sample);
+    }
+  }
+  return cohorts;
+}
+
+Weighting weigh(const model::Catalog& catalog, const std::vector<Cohort>& cohorts) {
+  Weighting weighting{std::vector<model::Weight>(cohorts.size()), std::vector<bool>(cohorts.size())};
+  const auto family_of = [&](const Cohort& it) {
+    return std::tuple(it.stage, it.backend, catalog.graphs[it.graph].family);
+  };
+  std::map<decltype(family_of(Cohort())), std::vector<uint32_t>> sampled_of_family;
+  for (uint32_t index = 0; index < cohorts.size(); ++index) {
+    const Cohort& cohort = cohorts[index];
+    if (cohort.typical_samples == 0) continue;
+    sampled_of_family[family_of(cohort)].push_back(index);
+    spread(cohort, cohort, !catalog.graphs[cohort.graph].has_varying_shapes, weighting.weights[index]);
+  }
+  // A graph that was never sampled borrows from the one of its family that is nearest in size, and then in
+  // duration. Duration alone would mislead where launches take the time, whatever the size of the batch.
+  for (uint32_t index = 0; index < cohorts.size(); ++index) {
+    const Cohort& cohort = cohorts[index];
+    if (cohort.typical_samples > 0) continue;
+    const auto relatives = sampled_of_family.find(family_of(cohort));
+    if (relatives == sampled_of_family.end()) {
+      weighting.is_untimed[index] = true;
+      continue;
+    }
+    const uint32_t nearest = std::ranges::min(relatives->second, {}, [&](uint32_t other) {
+      return std::pair(std::abs(cohorts[other].size_class - cohort.size_class),
+                       std::abs(cohorts[other].last_sample_ns - cohort.last_passed_ns));
+    });
+    weighting.is_untimed[index] = std::abs(cohorts[nearest].size_class - cohort.size_class) > kMostSizeClassesApart;
+    if (!weighting.is_untimed[index]) spread(cohorts[nearest], cohort, false, weighting.weights[nearest]);
+  }
+  return weighting;
+}
+
+}  // namespace opscope::analyze

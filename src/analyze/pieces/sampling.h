@@ -1,0 +1,51 @@
+// Lets the splits whose ops were timed stand in for those that sampling passed over.
+#pragma once
+
+#include "model/trace.h"
+
+namespace opscope::analyze {
+
+// A cohort is the device splits that ran one graph in one way in one stage. The ops of its typical samples are summed
+// as they were timed. Only when the whole run has been read is it known how many splits each stands for, and the sums
+// are then multiplied by the cohort's weight.
+struct Cohort {
+  uint32_t stage = 0;
+  model::StringId backend{};
+  model::GraphId graph = 0;
+  bool as_device_graph = false;
+  // Grows by one as the graph's results grow by a factor of 1.41. In a long run one graph may stand for many shapes,
+  // and this keeps a batch of 8 tokens from standing in for one of 300.
+  int size_class = 0;
+
+  double typical_samples = 0;
+  // These two add up the elements of each split's median node, which follow the tokens in its batch.
+  double sampled_elements = 0;
+  double passed_elements = 0;
+  double sampled_op_ns = 0;     // of the typical samples
+  double sampled_split_ns = 0;  // likewise
+  double last_sample_ns = 0;
+  double passed_over = 0;
+  double passed_ns = 0;
+  double last_passed_ns = 0;
+  int64_t passed_in_window_ns = 0;
+
+  auto key() const { return std::tuple(stage, backend, uint32_t{graph}, as_device_graph, size_class); }
+  void add(const Cohort& later);
+};
+
+struct Cohorts {
+  std::vector<Cohort> all;
+  std::vector<uint32_t> of_split;  // kNone unless it is a typical sample
+};
+
+// `stage_of` gives each split's stage, or kNone to leave it out.
+Cohorts find_cohorts(const model::Trace& trace, const std::vector<uint32_t>& stage_of, model::TimeRange window);
+
+struct Weighting {
+  std::vector<model::Weight> weights;  // for each cohort
+  std::vector<bool> is_untimed;        // for each cohort: it has no sample, and no other is nearly like it
+};
+
+Weighting weigh(const model::Catalog& catalog, const std::vector<Cohort>& cohorts);
+
+}  // namespace opscope::analyze

@@ -1,0 +1,57 @@
+#include "analyze/profile/context_facts.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analyze/profile/token_time.h"
+
+namespace opscope::analyze {
+namespace {
+
+void inspect(const model::Catalog& catalog, const model::Graph& graph, ContextFacts& facts) {
+  for (const model::Tensor& tensor : graph.tensors) {
+    facts.flash_attention = facts.flash_attention || catalog.strings[tensor.op] == "FLASH_ATTN_EXT";
+    if (facts.kv_type.empty() && catalog.strings[tensor.name].starts_with("cache_k"))
+      facts.kv_type = catalog.strings[tensor.type];
+  }
+}
+
+}  // namespace
+
+std::vector<ContextFacts> describe_contexts(const Profile& profile) {
+  const model::Catalog& catalog = profile.catalog;
+  std::map<uint32_t, ContextFacts> by_number;
+  std::map<uint32_t, std::set<std::string>> backends;
+  std::set<std::pair<uint32_t, uint32_t>> families_seen;
+  for (const SplitTotal& split : profile.splits) {
+    const model::ContextId context = profile.stages[split.stage].context;
+    if (context == model::kNone) continue;
+    ContextFacts& facts = by_number[profile.number_of(context)];
+    facts.context = context;
+    facts.threads = std::max(facts.threads, split.threads);
+    if (split.graph == model::kNone || !families_seen.emplace(context, catalog.graphs[split.graph].family).second)
+      continue;
+    backends[context].insert(catalog.strings[split.backend]);
+    inspect(catalog, catalog.graphs[split.graph], facts);
+  }
+  std::vector<ContextFacts> all;
+  for (auto& [number, facts] : by_number) {
+    facts.backends = fmt::format("{}", fmt::join(backends[facts.context], "+"));
+    facts.test = profile.survey.test_of(number);
+    all.push_back(std::move(facts));
+  }
+  return all;
+}
+
+size_t cold_steps_of(const Stage& stage) {
+  constexpr size_t kMostCold = StepSeries::kFirstKept;
+  if (stage.phase != Phase::kDecode || !uses_device(stage) || stage.steps.count() < 3 * kMostCold) return 0;
+  const double limit_ns = 2 * stage.steps.durations_ns.median();
+  size_t cold = kMostCold;
+  while (cold > 0 && static_cast<double>(stage.steps.first_durations_ns[cold - 1]) <= limit_ns) --cold;
+  return cold;
+}
+
+}  // namespace opscope::analyze

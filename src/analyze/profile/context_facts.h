@@ -1,0 +1,23 @@
+// How each context was set up, as far as its graphs show.
+#pragma once
+
+#include "analyze/profile/profile.h"
+
+namespace opscope::analyze {
+
+struct ContextFacts {
+  model::ContextId context;
+  std::string test;  // as llama-bench names it, such as `tg128 @ d4096`; empty for other programs
+  std::string kv_type;
+  std::string backends;
+  uint32_t threads = 0;
+  bool flash_attention = false;
+};
+
+// Of the contexts that the profile covers, in order of their numbers.
+std::vector<ContextFacts> describe_contexts(const Profile& profile);
+
+// How many of its first steps a device spent loading kernels and capturing graphs, which says nothing of the rest.
+size_t cold_steps_of(const Stage& stage);
+
+}  // namespace opscope::analyze

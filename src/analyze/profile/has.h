@@ -1,0 +1,25 @@
+// The questions by which a table or a finding states what data it needs.
+#pragma once
+
+#include "analyze/profile/profile.h"
+
+namespace opscope::analyze::has {
+
+inline bool anything(const Profile& /*profile*/) { return true; }
+// A runtime has told of its own kernels, scopes or memory.
+inline bool runtime_events(const Profile& profile) { return profile.catalog.events.count > 0; }
+// And that is all that is known of it, so that the tables about ggml have nothing to say.
+inline bool only_runtime_events(const Profile& profile) {
+  return runtime_events(profile) && profile.survey.kernel_calls == profile.survey.splits;
+}
+inline bool graphs(const Profile& profile) { return !only_runtime_events(profile); }
+inline bool graphs_and_runtime_events(const Profile& profile) { return graphs(profile) && runtime_events(profile); }
+inline bool runtime_kernels(const Profile& profile) { return !profile.scopes.kernels.empty(); }
+// Batches or graphs, one by one and with the time between them, rather than totals or bare ops.
+inline bool steps(const Profile& profile) { return profile.catalog.run.covers_all_time || profile.survey.has_calls; }
+inline bool steps_of_graphs(const Profile& profile) { return steps(profile) && graphs(profile); }
+inline bool phase_totals(const Profile& profile) { return !profile.catalog.phase_totals.empty(); }
+inline bool phases_of_steps(const Profile& profile) { return steps_of_graphs(profile) && !phase_totals(profile); }
+inline bool ops(const Profile& profile) { return profile.survey.has_ops || !profile.catalog.tallies.empty(); }
+
+}  // namespace opscope::analyze::has

@@ -1,0 +1,137 @@
+// A run, filtered and summed up once, for all tables and findings to share. Its size does not follow the run's length.
+#pragma once
+
+#include "analyze/naming/names.h"
+#include "analyze/phases/requests.h"
+#include "analyze/pieces/longest_runs.h"
+#include "analyze/pieces/scope_sums.h"
+#include "analyze/pieces/stacks.h"
+#include "analyze/profile/stage.h"
+#include "analyze/profile/survey.h"
+#include "table/report.h"
+#include "table/units.h"
+
+namespace opscope::analyze {
+
+using namespace table;
+
+// Like copies in one stage.
+struct CopyTotal {
+  static constexpr int64_t kVariousBytes = -1;
+
+  uint32_t stage = 0;
+  model::Copy copy;  // in a run with a great many sizes, its bytes may be kVariousBytes
+  model::Method method = model::Method::kHostClock;
+  // Of the split that they bring an input to, if any.
+  model::GraphId for_graph = {};
+  model::StringId for_backend{};
+
+  double calls = 0;
+  double total_ns = 0;
+  double bytes = 0;
+  base::Distribution durations_ns = {};
+};
+
+// Like splits in one stage. Only those that begin within the filter's time are counted.
+struct SplitTotal {
+  uint32_t stage = 0;
+  model::StringId backend{};
+  model::GraphId graph;
+  model::Method method = model::Method::kHostClock;
+  uint32_t threads = 0;
+  bool on_device = false;
+  bool as_device_graph = false;
+
+  double calls = 0;
+  double total_ns = 0;
+  double copies_around_ns = 0;  // for a split on the host: of the copies between it and its neighbours
+};
+
+struct TaskTotal {
+  double calls = 0;
+  double total_ns = 0;
+};
+
+// A graph as the program built it: the splits that ran together, in order, as far as their nodes are known.
+struct WholeGraph {
+  struct Part {
+    model::GraphId graph;
+    model::StringId backend{};
+  };
+
+  uint32_t stage = 0;
+  std::vector<Part> splits;
+};
+
+// One of stable-diffusion.cpp's sampling steps or VAE tiles.
+struct DiffusionStep {
+  Phase phase;
+  int64_t start_ns = 0;
+  int64_t total_ns = 0;
+  int64_t graphs = 0;
+};
+
+struct MarkedPhase {
+  int64_t graphs = 0;
+  double op_ns = 0;
+};
+
+// What a second pass over the run needs to know of a piece.
+struct PieceOutline {
+  // These three are only for the page, and are about the spans that it could show.
+  model::TimeRange time = {};
+  size_t outline_spans = 0;
+  size_t detail_spans = 0;             // ops, their threads' times and kernels
+  std::vector<uint32_t> cohorts = {};  // the profile's, for each of the piece's
+};
+
+struct Profile : NamedOps {
+  explicit Profile(std::shared_ptr<const model::Catalog> its_catalog)
+      : NamedOps(*its_catalog), owned_catalog(std::move(its_catalog)) {}
+
+  const model::OpGroup& group_of(const OpTotal& total) const { return catalog.groups[total.group]; }
+  // What users call a context: 1, 2, … in order of first use. 0 for one that never computed.
+  uint32_t number_of(model::ContextId context) const { return context == model::kNone ? 0 : context_numbers[context]; }
+  bool has_several_contexts() const { return used_contexts > 1; }
+  // `decode`, or `decode of context 2` if the run has several.
+  std::string stage_name(const Stage& stage) const;
+  bool counts_in_rows(const Stage& stage) const { return filter.counts_in_rows(stage.phase); }
+  bool is_sampled() const {
+    return std::ranges::any_of(stages, [](const Stage& stage) { return stage.estimated_splits > 0; });
+  }
+  // As if the filter had admitted no other stage, as far as ops, copies and graphs go.
+  Profile only(uint32_t stage) const;
+
+  std::shared_ptr<const model::Catalog> owned_catalog;
+  Filter filter;
+  Survey survey;
+  std::vector<uint32_t> context_numbers;
+  uint32_t used_contexts = 0;
+
+  std::vector<Stage> stages;  // in order of their first step
+  std::vector<OpTotal> totals;
+  std::vector<CopyTotal> copies;
+  std::vector<SplitTotal> splits;
+  std::map<std::pair<uint32_t, std::string>, TaskTotal> tasks;  // by stage, which may be kNone, and name
+  std::vector<WholeGraph> whole_graphs;                         // each distinct one of each stage, once
+  std::vector<ThreadTotal> threads;
+  std::vector<std::string> op_names;
+  std::vector<LongRun> longest_runs;
+  Requests requests;
+  std::vector<DiffusionStep> diffusion_steps;
+  bool has_progress_marks = false;
+  std::map<Phase, MarkedPhase> marked_phases;
+  ScopeSums scopes;
+  std::optional<FlameNode> nested_stacks;
+
+  double rows_ns = 0;            // what shares are shares of
+  int64_t graph_ns = 0;          // during which any admitted graph was being computed, on any thread
+  int64_t outside_steps_ns = 0;  // during which no step of any thread was under way
+  std::vector<model::Weight> cohort_weights;
+  bool has_exact_percentiles = true;
+
+  std::vector<PieceOutline> pieces;
+  TimelineBuilder timelines;  // as the last piece left it
+};
+
+}  // namespace opscope::analyze

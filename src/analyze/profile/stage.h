@@ -1,0 +1,78 @@
+// One phase of one context. Nothing is ever averaged across stages without saying so.
+#pragma once
+
+#include "analyze/pieces/op_sums.h"
+#include "analyze/pieces/time_budget.h"
+#include "base/statistics.h"
+#include "base/thinned.h"
+
+namespace opscope::analyze {
+
+struct StepSample {
+  size_t number = 0;  // in its stage, from 0
+  int64_t start_ns = 0;
+  int64_t duration_ns = 0;
+  std::optional<int64_t> tokens;
+  std::optional<int64_t> depth;
+  TimeBudget budget;
+  std::optional<OpsOfStep> ops;  // whose names are the profile's `op_names`
+
+  // What its times are divided by to be per token.
+  double units() const { return static_cast<double>(std::max<int64_t>(tokens.value_or(1), 1)); }
+};
+
+// What is known of a stage's steps one by one. Counts, extremes and means are of all of them.
+struct StepSeries {
+  // A run with no more steps in a stage keeps every one in each list.
+  static constexpr size_t kMostKept = 8192;
+  static constexpr size_t kFirstKept = 3;
+
+  void add(StepSample step, bool for_page);
+  size_t count() const { return spread.count(); }
+
+  base::Thinned<StepSample> spread;    // evenly over the stage, and without their ops
+  base::Thinned<StepSample> with_ops;  // likewise, among those whose ops were all timed
+  // Only for the page: the slowest among each few neighbours, and the times during which one step followed another.
+  base::Thinned<StepSample> slowest{
+      [](const StepSample& a, const StepSample& b) { return a.duration_ns > b.duration_ns; }};
+  std::vector<model::TimeRange> stretches;
+  int64_t shortest_pause_ns = 0;  // that parts two stretches
+
+  base::Distribution durations_ns;
+  std::vector<int64_t> first_durations_ns;
+  base::RunningMean ns_per_token;
+  std::optional<DepthRange> depths;
+  int64_t first_start_ns = 0;
+  int64_t last_end_ns = 0;
+  int64_t last_tokens = 0;
+};
+
+struct Stage {
+  model::ContextId context;
+  Phase phase;
+  model::ProcessId process = 0;
+  StepSeries steps = {};
+  int64_t graphs = 0;
+  std::optional<int64_t> tokens = {};
+  int64_t total_ns = 0;
+  TimeBudget budget = {};
+
+  std::vector<uint32_t> totals = {};  // its part of the profile's
+  std::vector<uint32_t> copies = {};  // likewise
+  double rows_ns = 0;                 // likewise
+  double op_ns = 0;
+  double device_op_ns = 0;
+  double op_count = 0;
+  double timed_device_splits = 0;
+  double estimated_splits = 0;  // that sampling passed over, and that the timed ones stand in for
+  double compile_between_kernels_ns = 0;
+  std::map<model::StringId, int64_t> untimed_ns = {};           // of splits whose ops are not known, by backend
+  std::map<uint32_t, std::vector<double>> thread_work_ns = {};  // each thread's, by how many a split had
+
+  // Whether it is the work that the user asked for, rather than getting ready for that.
+  bool is_work() const { return phase.kind() >= Phase::kPrefill; }
+  // Its tokens or, for want of those, its steps.
+  double units() const { return static_cast<double>(tokens.value_or(static_cast<int64_t>(steps.count()))); }
+};
+
+}  // namespace opscope::analyze

@@ -1,0 +1,31 @@
+// A stage's wall time in five parts that add up to it: what a device does, and what it waits for.
+#pragma once
+
+#include <algorithm>
+
+#include "analyze/profile/profile.h"
+
+namespace opscope::analyze {
+
+struct TokenTime {
+  double device_busy_ns = 0;
+  double launch_gaps_ns = 0;
+  double copies_ns = 0;
+  double host_splits_ns = 0;
+  double between_graphs_ns = 0;
+};
+
+inline TokenTime token_time_of(const Stage& stage) {
+  const auto spent = [&](Activity activity) { return static_cast<double>(stage.budget[activity]); };
+  // Within a split, the device idles wherever its ops were timed and none ran.
+  const bool all_timed = stage.untimed_ns.empty() && stage.device_op_ns > 0;
+  const double busy_ns =
+      all_timed ? std::min(stage.device_op_ns, spent(Activity::kDeviceSplit)) : spent(Activity::kDeviceSplit);
+  return {busy_ns, spent(Activity::kDeviceSplit) - busy_ns + spent(Activity::kInGraph), spent(Activity::kCopy),
+          spent(Activity::kHostSplit),
+          spent(Activity::kSampling) + spent(Activity::kInCall) + spent(Activity::kBetween)};
+}
+
+inline bool uses_device(const Stage& stage) { return stage.budget[Activity::kDeviceSplit] > 0; }
+
+}  // namespace opscope::analyze

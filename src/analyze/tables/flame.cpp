@@ -1,0 +1,92 @@
+#include "analyze/tables/flame.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyze/naming/names.h"
+#include "analyze/tables/remainders.h"
+#include "analyze/tables/tables.h"
+
+namespace opscope::analyze {
+namespace {
+
+using model::kNone;
+
+void add_ops(const Profile& profile, TreeBuilder& tree) {
+  const model::Catalog& catalog = profile.catalog;
+  std::vector<uint32_t> frame_of_stage;
+  for (const Stage& stage : profile.stages)
+    frame_of_stage.push_back(tree.child(TreeBuilder::kRoot, profile.stage_name(stage)));
+  for (const OpTotal& total : profile.totals) {
+    const model::OpGroup& group = profile.group_of(total);
+    const std::optional<int> layer = profile.layer_of(group);
+    const uint32_t stage = frame_of_stage[total.stage];
+    const uint32_t op =
+        tree.child(layer ? tree.child(stage, fmt::format("layer {}", *layer)) : stage, op_name(catalog, group));
+    tree.add(op, total.total_ns - total.compile_ns);
+    if (total.compile_ns > 0) tree.add(tree.child(op, "(compiling)"), total.compile_ns);
+  }
+  for (const CopyTotal& total : profile.copies)
+    tree.add(tree.child(frame_of_stage[total.stage], copy_name(total.copy.direction)), total.total_ns);
+  for (size_t stage = 0; stage < profile.stages.size() && !profile.filter.picks_rows(); ++stage) {
+    if (!profile.counts_in_rows(profile.stages[stage])) continue;
+    for (const Remainder& remainder : remainders_of(profile, profile.stages[stage]))
+      tree.add(tree.child(frame_of_stage[stage], remainder.name), remainder.ns);
+  }
+}
+
+void add_stated_stacks(const model::Catalog& catalog, TreeBuilder& tree) {
+  for (const model::Stack& stack : catalog.stacks) {
+    uint32_t frame = TreeBuilder::kRoot;
+    for (const model::StringId name : stack.frames) frame = tree.child(frame, catalog.strings[name]);
+    tree.add(frame, stack.weight * catalog.ns_per_weight.value_or(1));
+  }
+}
+
+void add_phase_totals(const model::Catalog& catalog, TreeBuilder& tree) {
+  std::vector<int64_t> self_ns;
+  std::vector<uint32_t> frames;
+  for (const model::PhaseTotal& phase : catalog.phase_totals) {
+    frames.push_back(tree.child(phase.parent == kNone ? TreeBuilder::kRoot : frames[phase.parent], phase.name));
+    self_ns.push_back(phase.total_ns);
+    if (phase.parent != kNone) self_ns[phase.parent] -= phase.total_ns;
+  }
+  for (size_t i = 0; i < frames.size(); ++i) tree.add(frames[i], static_cast<double>(std::max<int64_t>(self_ns[i], 0)));
+}
+
+void list_stacks(const FlameNode& node, const std::string& above, std::vector<std::pair<double, std::string>>& stacks) {
+  for (const FlameNode& child : node.children) {
+    std::string name = child.name;
+    std::ranges::replace(name, ';', ':');
+    if (child.self_ns > 0) stacks.emplace_back(child.self_ns, above + name);
+    list_stacks(child, above + name + ";", stacks);
+  }
+}
+
+}  // namespace
+
+FlameNode flame_tree(const Profile& profile) {
+  if (profile.nested_stacks) return *profile.nested_stacks;
+  TreeBuilder tree;
+  add_stated_stacks(profile.catalog, tree);
+  add_ops(profile, tree);
+  // A log's ops ran within its phases, and it does not say in which. So the tree has either the one or the other.
+  if (profile.stages.empty()) add_phase_totals(profile.catalog, tree);
+  return tree.build();
+}
+
+Table stacks_table(const FlameNode& root) {
+  Table table{"flame", "Heaviest stacks", {}, {}, {}, 10};
+  table.columns = {{"stack", "stack"}, {"self_ns", "self", Unit::kTime}, {"share", "share", Unit::kShareBar, 1}};
+  std::vector<std::pair<double, std::string>> stacks;
+  list_stacks(root, "", stacks);
+  std::sort(stacks.begin(), stacks.end(), std::greater());
+  for (const auto& [self_ns, stack] : stacks)
+    table.rows.push_back({stack, whole(self_ns), ratio(self_ns, root.total_ns)});
+  return table;
+}
+
+Table flame_table(const Profile& profile) { return stacks_table(flame_tree(profile)); }
+
+}  // namespace opscope::analyze

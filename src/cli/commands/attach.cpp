@@ -1,0 +1,62 @@
+#include "launch/attach.h"
+
+#include "cli/options/destinations.h"
+#include "cli/options/reporting.h"
+#include "cli/options/roofs.h"
+#include "cli/options/values.h"
+#include "cli/output/terminal.h"
+
+namespace opscope::cli {
+namespace {
+
+bool has_any_process_ended(const std::string& capture) {
+  const analyze::Profile outline = library::open(capture).sum_up({.ops = false});
+  return std::ranges::any_of(outline.catalog.run.processes, &model::Process::ended);
+}
+
+}  // namespace
+
+Command attach_command() {
+  static launch::AttachRequest request;
+  static Reporting reporting;
+  static std::string pid;
+  static std::string duration;
+  static std::string output;
+  static bool quiet = false;
+  Command command{"attach", "Record a running process, then leave it as it was", "PID [SECONDS] [OPTIONS]", {}, {}, {}};
+  command.options = {
+      {"PID", "", "The process", &pid, {}, true},
+      {"SECONDS", "", "How long to record, such as 10 or 500ms; by default until Ctrl-C", &duration},
+      output_option("-o,--output,--trace", "FILE",
+                    "Write the capture here; by default it gets a new name, PROGRAM.opscope", &output),
+      {"--step", "", "Time a GPU's ops by running some graphs a node at a time", &request.steps},
+      {"-q,--quiet", "", "Only record; print no report", &quiet},
+  };
+  for (Option& option : reporting.options()) command.options.push_back(std::move(option));
+  command.examples = {{"opscope attach $(pidof llama-server) 10", "Ten seconds of a server that cannot be restarted"}};
+  command.run = [] {
+    request.pid = static_cast<pid_t>(parse_count("PID", pid, INT32_MAX));
+    for (const std::string& file : launch::files_in_use_by(request.pid)) outputs().add_input(file);
+    reporting.check();
+    request.output =
+        side_output("-o", output, base::output::kCapture).value_or(os::Destination{"", base::output::kCapture});
+    if (!duration.empty()) request.duration_ns = parse_time_ns("SECONDS", duration);
+    request.roofs = as_lines(cached_roofs());
+    if (!quiet && duration.empty())
+      request.on_started = [] { tell("recording; Ctrl-C stops that, and the process runs on"); };
+    const auto [path, process_is_gone] = launch::attach(request);
+    if (quiet && !process_is_gone) return kSuccess;
+    const bool has_died = process_is_gone && !has_any_process_ended(path);
+    if (has_died)
+      tell("process " + pid + " died while it was being recorded; " + shell_word(path) +
+           " holds what it did until then");
+    const int status = has_died ? kThresholdFailed : kSuccess;
+    if (quiet) return status;
+    reporting.report(path, stdout);
+    if (reporting.is_for_people()) print(stdout, "\nFor more: opscope report " + shell_word(path) + " --all\n");
+    return status;
+  };
+  return command;
+}
+
+}  // namespace opscope::cli

@@ -1,0 +1,124 @@
+
+#include "base/error.h"
+#include "capture/profile_switch.h"
+#include "cli/options/destinations.h"
+#include "cli/options/experiment_flags.h"
+#include "cli/options/recording_flags.h"
+#include "cli/options/reporting.h"
+#include "cli/options/roofs.h"
+#include "cli/options/tuning.h"
+#include "cli/options/values.h"
+#include "cli/output/exporting.h"
+#include "cli/output/pages.h"
+#include "cli/output/terminal.h"
+#include "launch/recording.h"
+#include "os/process.h"
+
+namespace opscope::cli {
+namespace {
+
+struct RunFlags {
+  launch::RecordingRequest request;
+  Reporting reporting;
+  RecordingFlags recording;
+  ExperimentFlags experiments;
+  RunPreset preset;
+  bool quiet = false;
+  bool no_peak = false;
+  bool profile = false;
+  std::string output;
+  std::string profile_output;
+  std::optional<os::Destination> profile_destination;
+};
+
+// As llama.cpp's cross-backend profiler would. Only its variable, and not the flag, sends the summary to stdout.
+std::optional<os::Destination> profile_destination(const RunFlags& flags) {
+  const char* variable = std::getenv(capture::kProfileVariable);
+  const bool by_flag = flags.profile || !flags.profile_output.empty();
+  if (!by_flag && !variable) return std::nullopt;
+  const std::string target = by_flag ? flags.profile_output : variable;
+  const base::OutputKind kind = export_kind(capture::profile_format(target));
+  if (!capture::profiles_to_console(target)) return outputs().named(target, kind);
+  return os::Destination{flags.profile && target.empty() ? std::string(os::kStandardError) : "-", kind};
+}
+
+void write_profile(const os::Destination& destination, const std::string& capture_path) try {
+  library::FilteredRun run = library::open(capture_path, ReadingFlags().parse());
+  make_shareable(run);
+  export_to(run, destination);
+} catch (const std::exception& error) {
+  tell(error.what());
+}
+
+// Whatever goes wrong here, the program has run, and its status is what counts.
+void present(const RunFlags& flags, const launch::Recorded& recorded) {
+  os::survive_failed_writes();
+  if (!recorded.warning.empty()) tell(recorded.warning);
+  if (recorded.path.empty()) return;
+  if (flags.profile_destination) write_profile(*flags.profile_destination, recorded.path);
+  if (flags.quiet) return;
+  try {
+    const bool for_people = flags.reporting.is_for_people();
+    if (for_people) print(stderr, "\n");
+    flags.reporting.report(recorded.path, stderr, !flags.no_peak);
+    const char* more = flags.request.experiments.empty() ? " --all\n" : " --top 0\n";
+    if (for_people) print(stderr, "\nFor more: opscope report " + shell_word(recorded.path) + more);
+  } catch (const std::exception& error) {
+    tell(error.what());
+  }
+}
+
+}  // namespace
+
+Command run_command() {
+  static RunFlags flags;
+  Command command{
+      "run", "Record a program, report to stderr, and exit with its status", "[OPTIONS] -- PROGRAM [ARGUMENTS]", {}, {},
+      {}};
+  command.options = {
+      output_option("-o,--output,--trace", "FILE",
+                    "Write the capture here; by default it gets a new name, PROGRAM.opscope", &flags.output),
+      {"--no-peak", "", "Do not measure this machine's roofs, which the first run does once its program has ended",
+       &flags.no_peak},
+      {"-q,--quiet", "", "Only record; print no report", &flags.quiet},
+      {"--profile", "", "Also print the summary of llama.cpp's cross-backend profiler", &flags.profile},
+      output_option("--profile-output", "FILE",
+                    "Also save that profiler's report if FILE ends in .txt, or else its JSON", &flags.profile_output),
+  };
+  for (Option& option : flags.preset.options()) command.options.push_back(std::move(option));
+  for (Option& option : flags.recording.options()) command.options.push_back(std::move(option));
+  for (Option& option : flags.experiments.options()) command.options.push_back(std::move(option));
+  for (Option& option : flags.reporting.options()) command.options.push_back(std::move(option));
+  command.program = &flags.request.child.command;
+  command.examples = {
+      {"opscope run -- llama-cli -m model.gguf -p hello --single-turn", "Profile a program as it is"},
+      {"opscope run -o fa.opscope -- llama-bench -m model.gguf -fa 0,1", "Each test becomes a context of its own"},
+      {"opscope run --numerics -- llama-cli -m model.gguf -p hello --single-turn",
+       "Where does the first NaN come from?"},
+  };
+  command.run = []() -> int {
+    std::vector<std::string> read_by_opscope = flags.experiments.variable_prefixes();
+    read_by_opscope.emplace_back(capture::kProfileVariable);
+    if (!flags.preset.apply(flags.request.child.command, read_by_opscope)) return kSuccess;
+    if (flags.request.child.command.empty())
+      throw base::usage_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
+    flags.reporting.check();
+    flags.recording.apply(flags.request);
+    flags.request.variables = flags.preset.variables_in_effect();
+    flags.request.more_settings = flags.preset.more_settings();
+    flags.experiments.apply(flags.request);
+    const base::OutputKind kind =
+        flags.experiments.measures_values() ? base::output::kCaptureWithValues : base::output::kCapture;
+    flags.request.output = side_output("-o", flags.output, kind).value_or(os::Destination{"", kind});
+    flags.profile_destination = profile_destination(flags);
+    flags.experiments.tell_what_is_revealed();
+    flags.request.roofs = as_lines(cached_roofs());
+    const launch::Recorded recorded = launch::record(flags.request);
+    flags.experiments.clean_up();
+    present(flags, recorded);
+    launch::exit_like(recorded.end);
+  };
+  return command;
+}
+
+}  // namespace opscope::cli

@@ -1,0 +1,1 @@
+add_layer(library opscope_read opscope_analyze opscope_write)

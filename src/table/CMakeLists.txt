@@ -1,0 +1,1 @@
+add_layer(table opscope_base)
