@@ -49,9 +49,11 @@ class Importer {
  public:
   Importer();
 
+  // Says that the file holds this format, by the name that `summary.source` shows. It may be called for every line.
   void add_format(std::string_view name);
   // All that the file has turned out to hold so far.
   const std::vector<std::string>& formats() const { return formats_; }
+  // Equal facts give the same group. Only `ops` is required.
   uint32_t group_of(const OpFacts& facts);
   uint32_t kernel_of(const model::Kernel& kernel);
   uint32_t kernel_named(std::string_view name) { return kernel_of({trace.strings.intern(name)}); }
@@ -60,6 +62,7 @@ class Importer {
   // Every duration passes through here once. Throws before their sum could overflow.
   int64_t admit(int64_t duration_ns);
 
+  // These two are for ops without a start time: a total of several runs, or one run. They land in the phase `compute`.
   model::OpTally& add_tally(uint32_t group, bool on_device, int64_t calls, int64_t total_ns);
   void add_single_run(uint32_t group, int64_t duration_ns);
   // Leaves the ops in the order in which they were added to the trace.

@@ -49,7 +49,8 @@ using Verdict = std::optional<Finding>;
 // The questions by which a rule states what a stage must have.
 namespace stage_has {
 
-// Batches or graphs one by one, and enough of them to be more than start-up and noise.
+// Batches or graphs one by one, and enough of them to be more than start-up and noise: a phase other than loading and
+// warming up, of at least 50 ms and 2% of the rows' time. The shortest fixtures therefore have no finding.
 bool steps(const Profile& profile, const Stage& stage);
 // Those, with every moment accounted for, and so with buffers, threads and the driver's calls.
 bool all_its_time(const Profile& profile, const Stage& stage);

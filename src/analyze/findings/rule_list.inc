@@ -1,6 +1,9 @@
 // Every rule behind a finding, with the data that it needs. Each line also declares its function.
 // A stage rule is asked about each phase of each context; `stage_has` is in rule.h. A run rule is asked once; `has` is
 // in profile/has.h.
+//
+// No rule runs under --name, --backend or an experiment. Only the costliest finding of each id is kept, and `kExplains`
+// in findings.cpp drops one that another explains.
 STAGE_RULE(bandwidth_bound, stage_has::all_its_time)
 STAGE_RULE(below_roof, stage_has::all_its_time)
 STAGE_RULE(cpu_fallback, stage_has::telling_ops)

@@ -109,6 +109,9 @@ struct Profile : NamedOps {
   uint32_t used_contexts = 0;
 
   std::vector<Stage> stages;  // in order of their first step
+  // One for each op group in each stage, already filtered, and scaled where ops were sampled. Each graph has its own
+  // groups, so one node may have several. A share divides their `total_ns` by `rows_ns`, or by their stage's
+  // `total_ns`.
   std::vector<OpTotal> totals;
   std::vector<CopyTotal> copies;
   std::vector<SplitTotal> splits;

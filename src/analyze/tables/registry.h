@@ -7,7 +7,7 @@ namespace opscope::analyze {
 
 // Whether a report for which no section was named has the table.
 enum class Unasked : uint8_t {
-  kLeftOut,
+  kLeftOut,    // of the text and of the JSON
   kBesideOps,  // shown while the rows are by op, and otherwise only in the JSON
   kShown,
 };
@@ -16,7 +16,7 @@ struct TableEntry {
   using Question = bool (*)(const Profile&);
 
   Table (*make)(const Profile&);
-  std::string_view sections = {};     // that ask for it, with spaces between them; empty if every report has it
+  std::string_view sections = {};     // that ask for it, such as "compute roofline"; empty if every report has it
   Question needs = has::anything;     // without this it is not made
   Question is_shown = has::anything;  // without this it is only in the JSON
   Question is_main = nullptr;         // if so, it is what a CSV of its section holds

@@ -35,7 +35,9 @@ Table weights_table(const Profile& profile) {
     backends.insert(group.backend);
   }
 
-  Table table{"weights", "Matrix products by weight", {}, {}, {}, 6};
+  Table table{"weights", "Matrix products by weight", {}, {}, {}};
+  table.rows_on_screen = 6;
+  // The number after a unit says how soon a narrow screen drops the column.
   table.columns = {{"name", "weight"},
                    {"backend", "backend", Unit::kText, backends.size() > 1 ? 1 : Column::kDataOnly},
                    {"type", "type", Unit::kText, 2},

@@ -16,7 +16,9 @@ class LogReader {
   LogReader(const LogReader&) = delete;
   LogReader& operator=(const LogReader&) = delete;
 
-  // The line is clean, and may be empty.
+  // The line is clean, and may be empty. A reader ignores the lines that are not its own. For one that is, such as
+  // `[wren] op=ADD us=3`, it calls the importer's `add_format("wren")` and then
+  // `add_single_run(importer_.group_of({{"ADD"}}), 3000)`, or `reject(line)` if the line does not parse.
   virtual void take(std::string_view line) = 0;
   virtual void finish() {}
 
