@@ -1,8 +1,12 @@
 # The recorder runs inside other people's programs. It exports a few symbols and needs only the C library. It is built
 # without exceptions, so that the host's exceptions pass through its frames without calling its private C++ runtime.
 set(CMAKE_UNITY_BUILD OFF)
-set(recorder_options -fno-exceptions -fno-rtti -fvisibility=hidden -fvisibility-inlines-hidden -ftls-model=initial-exec
+set(recorder_options -fno-exceptions -fvisibility=hidden -fvisibility-inlines-hidden -ftls-model=initial-exec
     -ffunction-sections -fdata-sections $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+# UBSan checks objects by their type information, and the experiments share templates with layers that have it.
+if(NOT OPSCOPE_SANITIZE)
+  list(APPEND recorder_options -fno-rtti)
+endif()
 find_library(CAPSTONE_STATIC_LIBRARY libcapstone.a REQUIRED)
 find_path(CAPSTONE_INCLUDE_DIR capstone/capstone.h REQUIRED)
 set(recorder_archives ${ZSTD_STATIC_LIBRARY} ${CAPSTONE_STATIC_LIBRARY})

@@ -8,11 +8,13 @@ import pytest
 
 from scripts import assets
 from scripts.serving import serving
-from support import BUILD, FIXTURES, OPSCOPE, environment, execute, llama, opscope
+from support import BUILD, FIXTURES, OPSCOPE, SANITIZED, environment, execute, llama, opscope
 
 WHOLE = {"OPSCOPE_PIECE_KB": 4 << 20}
 PIECES = {"OPSCOPE_PIECE_KB": 256}
-REPEATED = ["cpu-moe", "cuda-every", "cuda-sampled", "cuda-cpu-moe"]
+# A sanitized build reads some thirty times more slowly, so it gets less of the same.
+REPEATED = ["cpu-moe", "cuda-sampled"] + ([] if SANITIZED else ["cuda-every", "cuda-cpu-moe"])
+TIMES, REQUESTS, LONG_ANSWER = (8, 24, 100) if SANITIZED else (40, 240, 1800)
 COUNTS = ("calls", "context", "graphs", "tokens", "bytes", "flops", "depth", "request", "generated_tokens")
 PERCENTILES = ("median_ns", "p99_ns")
 
@@ -26,7 +28,7 @@ def lengthened(fixture, times, folder=Path()):
 
 @pytest.fixture(scope="session")
 def served(tmp_path_factory):
-    """A real server with more clients than slots, and its replies. One request is as long as a hundred others."""
+    """A real server with more clients than slots, and its replies. One request is far longer than the others."""
     folder = tmp_path_factory.mktemp("served")
     prefix = [OPSCOPE, "run", "-q", "-o", "run.opscope", "--"]
     with pytest.MonkeyPatch.context() as patch:
@@ -37,10 +39,10 @@ def served(tmp_path_factory):
             ) as server,
             server.kept_busy(6, pause_s=0.1) as replies,
         ):
-            while len(replies) < 60:
+            while len(replies) < REQUESTS // 4:
                 time.sleep(0.05)
-            replies.append(server.complete(list(range(20, 40)), 1800))
-            while len(replies) < 240:
+            replies.append(server.complete(list(range(20, 40)), LONG_ANSWER))
+            while len(replies) < REQUESTS:
                 time.sleep(0.05)
     return folder / "run.opscope", replies
 
@@ -48,7 +50,7 @@ def served(tmp_path_factory):
 @pytest.fixture(scope="session")
 def long_runs(served, tmp_path_factory):
     folder = tmp_path_factory.mktemp("long")
-    return {name: lengthened(name, 40, folder) for name in REPEATED} | {"server": served[0]}
+    return {name: lengthened(name, TIMES, folder) for name in REPEATED} | {"server": served[0]}
 
 
 @pytest.fixture(params=[*REPEATED, "server"])

@@ -286,6 +286,7 @@ def test_work_that_moves_between_threads_is_not_counted_twice():
     assert sum(phase["total_ns"] for phase in result["phases"]) <= result["summary"]["wall_ns"]
 
 
+@pytest.mark.skipif(SANITIZED, reason="a sanitized recorder is linked in the usual way")
 def test_the_recorder_calls_no_function_whose_first_version_is_unchecked():
     """It asks for no versions, and so gets glibc's first of each function. These are known to behave as it needs."""
     checked = {"exp", "glob", "memcpy", "sched_getaffinity"}

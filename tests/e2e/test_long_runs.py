@@ -11,7 +11,7 @@ from long_runs import PIECES, WHOLE, as_json, assert_same_rows, lengthened
 
 from scripts.browser import data_in
 from scripts.gguf_models import SHAPES
-from support import FIXTURES, OPSCOPE, environment, note_ids, op_counts, opscope, query
+from support import FIXTURES, OPSCOPE, SANITIZED, environment, note_ids, op_counts, opscope, query
 
 
 @pytest.mark.parametrize("flags", ["--all", "--by phase", "--by thread", "--by kernel", "--by layer --phase decode"])
@@ -26,7 +26,7 @@ def test_report_in_pieces(long_run, flags):
         assert_same_rows(found[key], expected[key], key, is_sampled)
 
 
-@pytest.mark.parametrize(("name", "times"), [("cpu-moe", 3000), ("cuda-every", 700)])
+@pytest.mark.parametrize(("name", "times"), [("cuda-every", 700)] + ([] if SANITIZED else [("cpu-moe", 3000)]))
 def test_past_two_million_ops_counts_are_exact_and_percentiles_say_that_they_are_not(name, times):
     long_run = lengthened(name, times)
     once = as_json({}, "report", FIXTURES / f"{name}.opscope")
@@ -118,7 +118,7 @@ def test_batches_that_were_not_sampled_take_their_work_from_ones_of_like_size(en
 
 @pytest.mark.parametrize("form", ["chrome", "sqlite"])
 def test_an_export_that_is_killed_leaves_nothing_behind(form):
-    long_run = lengthened("cpu-moe", 2000)
+    long_run = lengthened("cpu-moe", 200 if SANITIZED else 2000)
     command = [OPSCOPE, "export", long_run, "--to", form, "-o", "out"]
     with subprocess.Popen(command, env=environment(TMPDIR=Path.cwd())) as export:
         while bytes_written_by(export.pid) < 1_000_000:
