@@ -14,7 +14,7 @@ WHOLE = {"OPSCOPE_PIECE_KB": 4 << 20}
 PIECES = {"OPSCOPE_PIECE_KB": 256}
 # A sanitized build reads some thirty times more slowly, so it gets less of the same.
 REPEATED = ["cpu-moe", "cuda-sampled"] + ([] if SANITIZED else ["cuda-every", "cuda-cpu-moe"])
-TIMES, REQUESTS, LONG_ANSWER = (8, 24, 100) if SANITIZED else (40, 240, 1800)
+REQUESTS, LONG_ANSWER = (24, 100) if SANITIZED else (240, 1800)
 COUNTS = ("calls", "context", "graphs", "tokens", "bytes", "flops", "depth", "request", "generated_tokens")
 PERCENTILES = ("median_ns", "p99_ns")
 
@@ -50,7 +50,7 @@ def served(tmp_path_factory):
 @pytest.fixture(scope="session")
 def long_runs(served, tmp_path_factory):
     folder = tmp_path_factory.mktemp("long")
-    return {name: lengthened(name, TIMES, folder) for name in REPEATED} | {"server": served[0]}
+    return {name: lengthened(name, 40, folder) for name in REPEATED} | {"server": served[0]}
 
 
 @pytest.fixture(params=[*REPEATED, "server"])
