@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fuzzes the parsers under ASan and UBSan: fuzz.sh [SECONDS [TARGET...]]. Needs clang 15 or later, with libFuzzer.
+# Fuzzes the parsers under ASan and UBSan: fuzz.sh [SECONDS [TARGET...]]. Needs clang-22 and libclang-rt-22-dev.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,7 +9,7 @@ targets=("${@:2}")
   tests/fuzz/fuzz.cpp src/read/logs/log_list.inc)
 build=${OPSCOPE_FUZZ_BUILD:-build-fuzz}
 
-cmake -S tests/fuzz -B "$build" -G Ninja -DCMAKE_CXX_COMPILER="${CXX:-clang++}" >/dev/null
+cmake -S tests/fuzz -B "$build" -G Ninja -DCMAKE_CXX_COMPILER="${CXX:-clang++-22}" >/dev/null
 cmake --build "$build"
 for target in "${targets[@]}"; do
   corpus=$build/corpus/$target
