@@ -1,12 +1,13 @@
 """Real Ollama, a stripped Go program whose runner processes load ggml's CPU backend, with each of its engines."""
 
+import re
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
-from stand_ins import as_json
+from stand_ins import as_json, wait_until
 from test_attach import pytestmark as needs_ptrace
 from test_attach import running
 
@@ -22,10 +23,26 @@ def serving(engine, *prefix, **options):
     return ollama.serving(assets.synthetic_model("tiny-words"), engine, prefix, environment(), **options)
 
 
+def is_idle(pid):
+    """Whether all threads slept at one moment: each is asleep at two looks, and was not switched to in between."""
+
+    def look():
+        texts = [status.read_text() for status in sorted(Path(f"/proc/{pid}/task").glob("*/status"))]
+        return [re.findall(r"(?:State|ctxt_switches):\s+(\w+)", text) for text in texts]
+
+    try:
+        first, second = look(), look()
+    except (FileNotFoundError, ProcessLookupError):  # a thread has just ended
+        return False
+    return first == second and all(state == "S" for state, *_ in first)
+
+
 def answer(server, prompt):
     """Random weights often choose the same word, so the probabilities are compared too."""
     reply = server.generate(prompt, TOKENS)
-    time.sleep(0.3)  # for a graph that was started in advance to end
+    # A graph that was started in advance may still be running.
+    runner = server.runner()
+    wait_until(lambda: is_idle(runner))
     return {key: reply[key] for key in ("response", "logprobs", "prompt_eval_count", "eval_count")}
 
 
@@ -98,7 +115,8 @@ def test_a_runner_is_attached_to_and_goes_on_answering_the_same(engine, alone):
         runner = server.runner()
         with running([OPSCOPE, "attach", runner, "-o", "run.opscope"], stderr=PIPE, text=True) as attached:
             assert "Ctrl-C" in attached.stderr.readline()
-            time.sleep(0.5)  # the recorder lets the process settle before it begins
+            # The recorder lets the process settle, and puts it in the capture when it begins.
+            wait_until(lambda: report()["summary"]["process_count"] == 1)
             assert answer(server, PROMPTS[1]) == alone[1]
             attached.send_signal(signal.SIGINT)
             assert attached.wait(60) == 0, attached.stderr.read()
