@@ -7,6 +7,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from stand_ins import wait_until
+from test_attach import running, thread_names
 
 from scripts import assets
 from scripts.hosts import SOURCES, compile_host, compile_library
@@ -159,13 +161,28 @@ def test_a_forked_child_records_on_its_own(host):
     assert result["summary"]["process_count"] == 2 and result["summary"]["complete"] and result["notes"] == []
 
 
+def fork_as_the_window_opens(host, capture, lead_s):
+    """False if the machine was too slow to start the recorder's thread before that."""
+    preload = f"{BUILD / 'libopscope.so'}:{compile_library('locking_allocator')}"
+    window_ns = time.monotonic_ns() + lead_s * 10**9
+    variables = [f"LD_PRELOAD={preload}", f"OPSCOPE_OUTPUT={capture}", f"OPSCOPE_WINDOW_NS={window_ns}"]
+    with running(["env", *variables, host, "fork"]) as process:
+        wait_until(lambda: process.poll() is not None or "opscope" in thread_names(process.pid))
+        if time.monotonic_ns() >= window_ns:
+            return False
+        assert process.wait(300) == 0
+    return True
+
+
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer brings its own allocator")
 def test_a_fork_waits_until_the_recorders_thread_holds_no_lock(host):
     # Only a recorder with no launcher has a thread. That allocates when it opens a window, and the fork comes then.
-    preload = f"{BUILD / 'libopscope.so'}:{compile_library('locking_allocator')}"
-    window = time.monotonic_ns() + 2 * 10**9
-    execute([host, "fork"], env={"LD_PRELOAD": preload, "OPSCOPE_OUTPUT": "run.opscope", "OPSCOPE_WINDOW_NS": window})
-    assert calls(report("run.opscope", "--all"))["child"] == 1
+    for lead_s in (1, 4, 16, 64):
+        if fork_as_the_window_opens(host, capture := f"{lead_s}.opscope", lead_s):
+            break
+    else:
+        pytest.fail("the recorder's thread never started before its window")
+    assert calls(report(capture, "--all"))["child"] == 1
 
 
 def test_device_spans_keep_the_callers_times(host):

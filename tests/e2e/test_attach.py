@@ -128,7 +128,7 @@ def test_what_cannot_be_attached_to_is_named():
         assert done.returncode == 2 and not list(Path().glob("*.opscope"))
         return done.stderr
 
-    with running(["sleep", 60]) as process:
+    with running(["sleep", "infinity"]) as process:
         wait_until(lambda: "State:\tS" in Path(f"/proc/{process.pid}/status").read_text())
         assert "has not loaded ggml" in refusal(process.pid) and process.poll() is None
         process.send_signal(signal.SIGSTOP)

@@ -41,7 +41,7 @@ def recorded(way, command, recorder="libopscope.so", capture="run.opscope"):
         list(map(str, command)), env=environment(**variables), start_new_session=True, **streams
     ) as process:
         try:
-            output, errors = process.communicate(timeout=15)
+            output, errors = process.communicate(timeout=120)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -227,7 +227,7 @@ def test_attach_refuses_a_host_whose_seccomp_filter_would_kill_it(scene, is_fata
         if process.stdout.readline() != "waiting\n":
             pytest.skip("this system forbids seccomp")
         done = execute([OPSCOPE, "attach", process.pid, "0.1", "-q", "-o", "run.opscope"], check=False)
-        assert (process.communicate("\n", timeout=15)[0], process.returncode) == ("200\n", 0)
+        assert (process.communicate("\n", timeout=120)[0], process.returncode) == ("200\n", 0)
     may_not_read_filter = "Use sudo" in done.stderr
     assert done.returncode == (2 if is_fatal or may_not_read_filter else 0), done.stderr
     assert ("seccomp" in done.stderr) == (done.returncode == 2)
@@ -242,7 +242,7 @@ def test_a_host_survives_when_attach_is_killed_while_it_borrows_a_thread():
             with running([OPSCOPE, "attach", process.pid, "-q", "-o", "run.opscope"]) as attached:
                 while attached.poll() is None and "libopscope" not in maps.read_text():
                     pass
-            assert (process.communicate("\n", timeout=15)[0], process.returncode) == ("200\n", 0)
+            assert (process.communicate("\n", timeout=120)[0], process.returncode) == ("200\n", 0)
 
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizers' runtime maps terabytes")

@@ -68,7 +68,7 @@ def test_diff_refuses_more_runs_than_it_can_count(bench, count):
 
 
 def test_attach_takes_no_empty_duration_for_an_endless_one(bench):
-    done = execute(["timeout", "-s", "INT", 5, OPSCOPE, "attach", bench.pid(), ""], check=False)
+    done = execute(["timeout", "-s", "INT", 120, OPSCOPE, "attach", bench.pid(), ""], check=False)
     assert done.returncode == 2 and not bench.new_files()
 
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from stand_ins import wait_until
 
 from scripts import assets
 from scripts.hosts import compile_host, compile_library
@@ -44,14 +45,21 @@ def test_arguments_reach_the_program_untouched():
         assert opscope("run", "-q", *separator, "printf", "%s|", *arguments).stdout == "|".join(arguments) + "|"
 
 
+def send_last_signal(pid):
+    """opscope passes signals on one at a time, so this SIGUSR1 reaches the program after any copy of an earlier one."""
+    wait_until(lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{pid}/status").read_text())
+    os.kill(pid, signal.SIGUSR1)
+
+
 def test_the_terminal_is_the_programs_and_ctrl_c_reaches_it_once():
     script = (
         "import os, signal, time\n"
         "got = []\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])\n"
         "signal.signal(signal.SIGINT, lambda *_: got.append(1))\n"
         "print('ready', os.isatty(0), os.tcgetpgrp(0) == os.getpgrp(), flush=True)\n"
         "while not got: time.sleep(0.01)\n"
-        "time.sleep(0.3); print('count', len(got))"
+        "print('interrupted', flush=True); signal.sigwait([signal.SIGUSR1]); print('count', len(got))"
     )
     pid, terminal = pty.fork()
     if pid == 0:
@@ -59,6 +67,8 @@ def test_the_terminal_is_the_programs_and_ctrl_c_reaches_it_once():
     with open(terminal, errors="replace") as screen:
         assert screen.readline().split() == ["ready", "True", "True"]
         os.write(terminal, b"\x03")
+        assert "interrupted" in screen.readline()
+        send_last_signal(pid)
         assert screen.readline().split()[-1] == "1"
         assert os.waitpid(pid, 0)[1] == 0
 
@@ -67,12 +77,14 @@ def test_the_terminal_is_the_programs_and_ctrl_c_reaches_it_once():
 def test_a_signal_to_opscope_or_to_its_group_arrives_once(send):
     script = (
         "import signal\n"
-        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]); print(flush=True)\n"
-        "signal.sigwait([signal.SIGTERM]); print(signal.sigtimedwait([signal.SIGTERM], 0.3))"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGUSR1]); print(flush=True)\n"
+        "signal.sigwait([signal.SIGTERM]); signal.sigwait([signal.SIGUSR1])\n"
+        "print(signal.sigtimedwait([signal.SIGTERM], 0))"
     )
     process = start_recording([sys.executable, "-c", script])
     process.stdout.readline()
     send(process.pid, signal.SIGTERM)
+    send_last_signal(process.pid)
     assert (process.communicate()[0], process.returncode) == ("None\n", 0)
 
 
