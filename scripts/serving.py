@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import random
@@ -33,18 +34,40 @@ class Server:
     def __init__(self, process: subprocess.Popen[bytes], path: str) -> None:
         self.process, self._path = process, path
 
-    def ask(self, route: str, body: Reply | None = None) -> Reply:
+    @contextlib.contextmanager
+    def _reply_to(self, route: str, body: Reply | None) -> Iterator[http.client.HTTPResponse]:
         connection = http.client.HTTPConnection("localhost")
         connection.sock = socket.socket(socket.AF_UNIX)
         with contextlib.closing(connection):
-            connection.sock.settimeout(120)
+            connection.sock.settimeout(300)
             connection.sock.connect(self._path)
             connection.request("POST" if body else "GET", route, json.dumps(body) if body else None)
             reply = connection.getresponse()
             if reply.status != 200:
-                raise OSError(f"{route}: status {reply.status}")
+                raise OSError(f"{route}: status {reply.status}: {reply.read()[:300]!r}")
+            yield reply
+
+    def ask(self, route: str, body: Reply | None = None) -> Reply:
+        with self._reply_to(route, body) as reply:
             parsed: Reply = json.loads(reply.read())
             return parsed
+
+    def timed(self, prompt: str | list[int], tokens: int, **options: Any) -> Reply:
+        """The reply to a completion, or its last event if it is streamed, with what the client's clock saw.
+
+        `sent_at` is in seconds since 1970, `client_ms` is the time until the reply's end, and `gaps_ms` are the times
+        between two events.
+        """
+        body = {"prompt": prompt, "n_predict": tokens, "ignore_eos": True, "temperature": 0} | options
+        sent_at, start, times = time.time(), time.monotonic(), []
+        with self._reply_to("/completion", body) as reply:
+            for line in reply:
+                if line.strip() and not line.startswith(b":"):
+                    last = line.removeprefix(b"data: ")
+                    times.append(time.monotonic())
+        gaps_ms = [1e3 * (later - earlier) for earlier, later in itertools.pairwise(times)]
+        parsed: Reply = json.loads(last)
+        return parsed | {"sent_at": sent_at, "client_ms": 1e3 * (times[-1] - start), "gaps_ms": gaps_ms}
 
     def complete(self, prompt: list[int], tokens: int) -> Reply:
         body = {"prompt": prompt, "n_predict": tokens, "ignore_eos": True, "temperature": 0, "return_tokens": True}
@@ -79,10 +102,17 @@ class Server:
 
 @contextlib.contextmanager
 def serving(
-    programs: Path, model: Path, prefix: Sequence[object] = (), env: dict[str, str] | None = None, context: int = 1024
+    programs: Path,
+    model: Path,
+    prefix: Sequence[object] = (),
+    env: dict[str, str] | None = None,
+    context: int = 1024,
+    flags: Sequence[object] | None = None,
 ) -> Iterator[Server]:
-    command = [*prefix, programs / "llama-server", "-m", model, "--host", "server.sock", "-np", SLOTS, "-c", context]
-    command += ["-t", 1, "--cache-ram", 0, "--threads-http", 2 * SLOTS]
+    """`flags` take the place of the usual ones, other than the model and the socket."""
+    command = [*prefix, programs / "llama-server", "-m", model, "--host", "server.sock"]
+    usual = ["-np", SLOTS, "-c", context, "-t", 1, "--cache-ram", 0, "--threads-http", 2 * SLOTS]
+    command += usual if flags is None else flags
     Path("server.sock").unlink(missing_ok=True)
     with open("server.log", "w") as log:
         process = subprocess.Popen(

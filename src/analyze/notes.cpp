@@ -73,6 +73,12 @@ std::vector<Note> notes_on_run(const Profile& profile) {
                      : steps      ? "each op ran alone and unfused, which may change how results round"
                                   : "each captured kernel ran alone")});
   }
+  if (std::ranges::any_of(profile.stages, &Stage::has_unknown_tokens)) {
+    notes.push_back({"tokens-unknown",
+                     "The program checked drafts, and the capture does not say how much of each it accepted. So the "
+                     "tokens that users "
+                     "got, and their rate, are not known. Record it again with this version of opscope."});
+  }
   const std::vector<model::Caveat> caveats = run.caveats_of(model::Caveat::Kind::kNote);
   for (const model::Caveat& caveat : caveats) notes.push_back({caveat.id, caveat.text});
   if (auto unused = note_on_given_roofs(profile)) notes.push_back(std::move(*unused));

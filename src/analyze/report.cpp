@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::array kSections = {
     Section{"time", "Time by phase, op and weight; splits, copies and what a device waits for"},
+    Section{"requests", "Each request's tokens and where its time went, and what speculation gains"},
     Section{"jit", "A runtime's cache lookups and compilations"},
     Section{"memory", "Weights, KV cache and compute buffers by backend, and over time"},
     Section{"graph", "The graph's nodes with their parents, time and fusion; also as --format dot"},
@@ -42,13 +43,14 @@ void add_table(const TableEntry& entry, const Profile& profile, const ReportOpti
   Table& table = report.tables.emplace_back(entry.make(profile));
   const bool is_asked = is_asked_for(entry, options);
   const bool is_shown_unasked =
-      entry.sections.empty() ||
-      (options.sections.empty() && (entry.unasked != Unasked::kBesideOps || options.by == "op"));
+      entry.sections.empty() || (options.sections.empty() && entry.unasked != Unasked::kOnlyInJson &&
+                                 (entry.unasked != Unasked::kBesideOps || options.by == "op"));
   table.data_only |= !entry.is_shown(profile) || !(is_asked || is_shown_unasked);
   if (!is_asked) return;
   if (table.rows_on_screen != SIZE_MAX) table.rows_on_screen = std::max(table.rows_on_screen, entry.rows_on_request);
   if (entry.is_main && entry.is_main(profile) && report.main_table == entry.sections) report.main_table = table.key;
-  if (table.rows.empty() && !entry.if_empty.empty() && options.sections.size() == 1) {
+  if (table.rows.empty() && !entry.if_empty.empty() && options.sections.size() == 1 &&
+      !options.sections.contains("time")) {
     table.notes = {std::string(entry.if_empty)};
     table.explains_absence = true;
   }
@@ -91,7 +93,8 @@ void add_rankings(const Profile& profile, const ReportOptions& options, Report& 
 std::span<const Section> sections() { return kSections; }
 
 Wanted wanted_for(const ReportOptions& options) {
-  Wanted wanted{.all_requests = options.top == 0U, .longest_runs = options.top_kernels};
+  Wanted wanted{.all_requests = options.top == 0U || options.sections.contains("requests"),
+                .longest_runs = options.top_kernels};
   wanted.add(grouping_named(options.by).wanted);
   for (const TableEntry& entry : table_entries()) {
     if (has_place(entry, options)) wanted.add(entry.wanted);

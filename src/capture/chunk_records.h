@@ -20,7 +20,10 @@ struct ChunkInfo {
   Ticks now_ticks = 0;
   int64_t now_ns = 0;
   uint64_t dropped_records = 0;  // so far, for want of buffer space
-  void fields(auto& io) { io(process_key, pid, segment, sequence, origin_ns, now_ticks, now_ns, dropped_records); }
+  int64_t now_unix_ms = 0;       // the calendar's time at `now_ns`; 0 if not known
+  void fields(auto& io) {
+    io(process_key, pid, segment, sequence, origin_ns, now_ticks, now_ns, dropped_records, now_unix_ms);
+  }
 };
 
 // A fact about the run. Keys may repeat; the known ones are in `property`.

@@ -52,14 +52,21 @@ struct CallBegin {
   void fields(auto& io) { io(time, kind, context, tokens); }
 };
 
-// A sequence that the open call advanced.
+// A sequence that the open call advanced, or else the latest GraphBatch.
 struct BatchSequence {
   static constexpr Tag kTag = Tag::kBatchSequence;
   int32_t sequence = 0;
   int32_t first_position = 0;
   int32_t tokens = 0;
   int32_t outputs = -1;  // tokens whose logits were asked for; negative if the batch does not say
-  void fields(auto& io) { io(sequence, first_position, tokens, outputs); }
+  // The place in the batch of the first of those. It is negative only if no OutputRead is recorded for this batch.
+  int32_t first_output = -1;
+  // These two are negative if the tokens could not be compared with those of earlier prompts and answers.
+  int32_t repeated_tokens = -1;   // that occurred there, at any position
+  int32_t unchanged_tokens = -1;  // from the first on, that occurred there at the same positions
+  void fields(auto& io) {
+    io(sequence, first_position, tokens, outputs, first_output, repeated_tokens, unchanged_tokens);
+  }
 };
 
 struct CallEnd {
@@ -81,8 +88,10 @@ struct ContextInfo {
   uint32_t context_tokens = 0;
   uint32_t batch_tokens = 0;
   uint32_t microbatch_tokens = 0;
+  uint32_t sequences = 0;  // that it has room for; 0 if not known
   void fields(auto& io) {
-    io(time, context, memory, created, model, model_bytes, layers, context_tokens, batch_tokens, microbatch_tokens);
+    io(time, context, memory, created, model, model_bytes, layers, context_tokens, batch_tokens, microbatch_tokens,
+       sequences);
   }
   // Every segment describes a context again.
   bool repeats(const ContextInfo& earlier) const {
@@ -117,6 +126,7 @@ enum class TaskKind : uint8_t {
   kDeviceWait = 6,
   kProgramBuild = 7,
   kOwnSetUp = 8,
+  kDrafting = 9,
 };
 
 struct Task {

@@ -40,6 +40,11 @@ enum class Tag : uint8_t {
   kLibraryInfo = 35,
   kHostOps = 36,
   kUnusedInstructions = 37,
+  kSequenceMark = 38,
+  kOutputRead = 39,
+  kTokenShown = 40,
+  kExchange = 41,
+  kGraphBatch = 42,
 
   kGraphDefinition = 48,
   kGraphBuffer = 49,

@@ -93,6 +93,9 @@ void ProcessWriter::open_chunk(uint32_t segment, bool is_last) {
   info_.segment = segment;
   info_.now_ticks = now.ticks;
   info_.now_ns = now.ns;
+  timespec calendar{};
+  clock_gettime(CLOCK_REALTIME, &calendar);
+  info_.now_unix_ms = int64_t{calendar.tv_sec} * 1000 + calendar.tv_nsec / 1'000'000;
   info_.dropped_records = slot_.dropped_records.load(std::memory_order_relaxed);
   sink_.chunk.add(info_);
   ++info_.sequence;

@@ -70,7 +70,8 @@ Answer query(const std::string& path, const OpenOptions& options, const std::str
   write::Database database = write::Database::create("");
   write::create_tables(database);
   const write::ChosenTables chosen(with_hint_on_errors([&] { return database.tables_read_by(sql); }));
-  const analyze::Profile profile = sum_up(run, {.ops = chosen.need_ops()});
+  const analyze::Profile profile =
+      sum_up(run, {.ops = chosen.need_ops(), .all_requests = chosen.has_any({"requests"})});
   write::fill_tables({run, profile}, chosen, database);
   Answer answer{with_hint_on_errors([&] { return database.query(sql); }), analyze::notes_on_run(profile)};
   std::erase_if(answer.notes, [](const table::Note& note) { return note.id != "incomplete" && note.id != "lost"; });

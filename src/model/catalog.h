@@ -20,6 +20,7 @@ struct Context {
   uint32_t batch_tokens = 0;
   uint32_t microbatch_tokens = 0;
   uint64_t serial = 0;  // the same in every piece of a run, and unlike any other context's
+  uint32_t slots = 0;   // the sequences that it has room for; 0 if not known
 };
 
 enum class BufferUsage : uint8_t { kOther, kWeights, kCompute };
@@ -46,6 +47,7 @@ struct Catalog {
   List<Kernel> kernels;
 
   std::vector<PhaseTotal> phase_totals;  // in order of their first line
+  std::vector<DraftTotal> draft_totals;
   std::vector<OpTally> tallies;
   int64_t tallied_graphs = 0;  // 0 if not known
   std::vector<Stack> stacks;

@@ -52,6 +52,7 @@ void check_catalog(const Catalog& catalog) {
 bool has_subject(const Trace& trace, const Span& span) {
   switch (span.kind) {
     case SpanKind::kCall: return is_in(span.call(), trace.calls);
+    case SpanKind::kGraph: return is_none_or_in(span.batch(), trace.calls);
     case SpanKind::kSplit: return is_in(span.split(), trace.splits);
     case SpanKind::kCopy: return is_in(span.copy(), trace.copies);
     case SpanKind::kOp:
@@ -91,6 +92,8 @@ void check(const Trace& trace) {
             "a split's thread times exist");
   }
   for (const Call& call : trace.calls) require(is_none_or_in(call.context, trace.contexts), "a call's context exists");
+  for (const Exchange& exchange : trace.exchanges)
+    require(is_in(exchange.process, trace.run.processes), "an exchange has a process");
   for (const Scope& scope : trace.scopes) require(is_in(scope.span, trace.spans), "a scope has a span");
   for (const KernelCall& call : trace.kernel_calls)
     require(is_in(call.split, trace.splits) && trace.splits[call.split].op_count == 1, "a kernel's call is one op");

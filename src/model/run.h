@@ -30,6 +30,15 @@ struct Process {
   std::vector<std::string> command;
   std::vector<std::string> variables;
   bool ended = false;
+
+  // Without its folder.
+  std::string program() const { return command.empty() ? "" : command[0].substr(command[0].rfind('/') + 1); }
+  // `ollama serve`, or the runner that it starts for a model.
+  bool is_ollama() const { return program().starts_with("ollama"); }
+  bool is_server() const {
+    return is_ollama() || program().find("server") != std::string::npos ||
+           (command.size() > 1 && command[1] == "serve");
+  }
 };
 
 struct Device {
@@ -89,6 +98,7 @@ struct Run {
   int64_t cores = 0;
   int64_t memory_bytes = 0;
   int64_t wall_ns = 0;
+  std::optional<int64_t> start_unix_ms;  // the calendar's time at 0 ns
   std::optional<int> exit_status;
   std::string why_incomplete;           // empty for a complete run
   std::map<std::string, int64_t> lost;  // by cause; no entry is 0

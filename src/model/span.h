@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "model/call.h"
 #include "model/graph.h"
 
 namespace opscope::model {
@@ -42,6 +43,8 @@ struct Span {
   int64_t end_ns() const { return start_ns + duration_ns; }
 
   CallId call() const { return subject; }
+  // Of a graph that is in no call: the batch that its inputs showed, or kNone.
+  CallId batch() const { return subject - 1; }
   SplitId split() const { return subject; }
   GroupId group() const { return subject; }  // of an op
   KernelId kernel() const { return subject; }
@@ -58,6 +61,7 @@ struct Track {
 
 namespace task {
 constexpr std::string_view kSampling = "sampling";
+constexpr std::string_view kDrafting = "drafting";             // without a model, as from n-grams
 constexpr std::string_view kSubmit = "submit";                 // the host's side of a split that runs on a device
 constexpr std::string_view kGraphBuilding = "graph building";  // just before a graph that is in no call
 constexpr std::string_view kGraphCapture = "CUDA graph capture";
@@ -117,24 +121,6 @@ struct Copy {
   StringId tensor{};
   StringId backend{};
   int64_t bytes = 0;
-};
-
-enum class CallKind : uint8_t { kLoadModel, kCreateContext, kDecode, kEncode, kMel };
-
-struct BatchSequence {
-  int32_t sequence = 0;
-  int32_t first_position = 0;
-  int32_t tokens = 0;
-  int32_t outputs = -1;  // tokens whose logits were asked for; negative if not known
-};
-
-// A call into the runtime, such as llama_decode.
-struct Call {
-  CallKind kind = CallKind::kDecode;
-  ContextId context;
-  uint32_t tokens = 0;  // 0 if not known
-  bool failed = false;
-  std::vector<BatchSequence> sequences;
 };
 
 enum class MarkKind : uint8_t { kClearMemory, kSetThreads, kFreeContext, kResetCounters, kProgress };

@@ -29,6 +29,23 @@ struct PhaseTotal {
   std::optional<double> tokens_per_second;
   std::optional<double> tokens_per_second_deviation;
   std::vector<int64_t> samples_ns;  // each run or repetition, where the file gives them
+  // A server times each request by itself, and counts an answer's first token although the prompt's batch gave it.
+  bool is_per_request = false;
+  bool overlaps_others = false;  // so that its rate is not the server's total
+  int64_t first_tokens = 0;
+
+  // Of one request, as a capture would give it.
+  std::optional<double> rate_per_request() const {
+    if (!is_per_request || !tokens || total_ns <= 0) return tokens_per_second;
+    return 1e9 * static_cast<double>(*tokens - first_tokens) / static_cast<double>(total_ns);
+  }
+};
+
+// What a log says of one model's speculation.
+struct DraftTotal {
+  std::string model;  // empty if the log has one
+  int64_t drafted_tokens = 0;
+  int64_t accepted_tokens = 0;
 };
 
 // Runs of one op whose starts the file does not give.

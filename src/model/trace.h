@@ -45,6 +45,7 @@ struct Trace : Catalog {
   List<Split> splits;
   List<Copy> copies;
   std::vector<Mark> marks;               // in order of time
+  std::vector<Exchange> exchanges;       // only this piece's own
   std::vector<Usage> usage;              // in order of time, and only this piece's own
   std::vector<Scope> scopes;             // in the order of their spans
   std::vector<KernelCall> kernel_calls;  // in the order of their splits

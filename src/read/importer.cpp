@@ -138,22 +138,24 @@ void Importer::add_single_run(uint32_t group, int64_t duration_ns) {
   add_tally(group, true, 1, duration_ns).each_ns.push_back(duration_ns);
 }
 
-uint32_t Importer::add_stage(model::PhaseTotal stage) {
-  admit(stage.total_ns);
+uint32_t Importer::add_phase_total(model::PhaseTotal timed) {
+  admit(timed.total_ns);
   const auto [entry, is_new] =
-      stages_.try_emplace({stage.name, stage.settings, stage.parent}, trace.phase_totals.size());
+      phase_totals_.try_emplace({timed.name, timed.settings, timed.parent}, trace.phase_totals.size());
   if (is_new) {
-    trace.phase_totals.push_back(std::move(stage));
+    trace.phase_totals.push_back(std::move(timed));
     return entry->second;
   }
   model::PhaseTotal& known = trace.phase_totals[entry->second];
-  known.tokens_per_second = joint_rate(known, stage);
-  known.total_ns += stage.total_ns;
-  known.runs = std::min(known.runs + stage.runs, limit::kCount);
-  if (stage.tokens) known.tokens = std::min(known.tokens.value_or(0) + *stage.tokens, limit::kCount);
+  known.tokens_per_second = joint_rate(known, timed);
+  known.total_ns += timed.total_ns;
+  known.runs = std::min(known.runs + timed.runs, limit::kCount);
+  if (timed.tokens) known.tokens = std::min(known.tokens.value_or(0) + *timed.tokens, limit::kCount);
   if (known.tokens && known.total_ns > 0)
     known.tokens_per_second = 1e9 * static_cast<double>(*known.tokens) / static_cast<double>(known.total_ns);
-  known.samples_ns.insert(known.samples_ns.end(), stage.samples_ns.begin(), stage.samples_ns.end());
+  known.first_tokens += timed.first_tokens;
+  known.is_per_request = known.is_per_request && timed.is_per_request;
+  known.samples_ns.insert(known.samples_ns.end(), timed.samples_ns.begin(), timed.samples_ns.end());
   return entry->second;
 }
 

@@ -70,7 +70,7 @@ class Importer {
   // Adds the spans of tasks and waits, each under the one that encloses it. Returns their indices.
   std::vector<uint32_t> add_nested(const std::vector<model::Span>& spans);
   // Adds to an earlier stage of the same name, settings and parent, if there is one.
-  uint32_t add_stage(model::PhaseTotal stage);
+  uint32_t add_phase_total(model::PhaseTotal timed);
 
   void warn(model::Caveat warning) { trace.run.add_caveat(std::move(warning)); }
   void mark_incomplete(std::string_view why);
@@ -91,7 +91,7 @@ class Importer {
   std::unordered_map<std::string, uint32_t> groups_;
   std::unordered_map<std::string, uint32_t> kernels_;
   std::unordered_map<uint32_t, size_t> tallies_;
-  std::map<std::tuple<std::string, std::string, uint32_t>, uint32_t> stages_;
+  std::map<std::tuple<std::string, std::string, uint32_t>, uint32_t> phase_totals_;
   std::vector<std::string> formats_;
   std::vector<std::string> rejected_;
   int64_t admitted_ns_ = 0;

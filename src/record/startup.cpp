@@ -18,6 +18,7 @@
 #include "record/hook/process_hooks.h"
 #include "record/opencl/opencl.h"
 #include "record/opencl/queues.h"
+#include "record/serving/serving.h"
 #include "record/vulkan/vulkan.h"
 
 namespace opscope::record {
@@ -50,7 +51,8 @@ void choose_hooks(bool steps) {
   set_trigger_symbols(kTriggers);
   set_gatekeeper("ggml_init", ggml::Library::accepts);
   add_hooks({process_hooks(), ggml::backend_hooks(), ggml::buffer_hooks(), ggml::cpu_hooks(), ggml::llama_hooks(),
-             ggml::program_hooks(), ggml::schedule_hooks()});
+             ggml::program_hooks(), ggml::schedule_hooks(), serving::answer_hooks(), serving::batch_hooks(),
+             serving::http_hooks()});
   if (runs_on_musl()) add_hooks({kMuslHooks});
   if (experiments) {
     add_hooks({experiments->ggml_hooks, experiments->opencl_hooks});

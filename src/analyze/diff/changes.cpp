@@ -66,7 +66,9 @@ std::optional<base::Interval> change_against_rest(RowValues row, const RowValues
 void add_run(const Profile& profile, const Stage& stage, Measures measures, Sample& sample) {
   double rows_ns = 0;
   for (const auto& [label, measure] : sample.runs.emplace_back(std::move(measures))) rows_ns += measure.ns_per_token;
-  sample.totals_ns.push_back(profile.filter.picks_rows() ? rows_ns : stage.rows_ns / std::max(stage.units(), 1.0));
+  sample.totals_ns.push_back(profile.filter.picks_rows() ? rows_ns
+                                                         : (stage.rows_ns + static_cast<double>(stage.drafting_ns)) /
+                                                               std::max(stage.units(), 1.0));
   sample.relative_noise = noise_of_one_run(stage);
 }
 
@@ -121,6 +123,34 @@ std::string Change::verdict() const {
   if (interval().excludes_zero()) return interval().value > 0 ? "slower" : "faster";
   if (stands_out()) return against_rest->value > 0 ? "slower than the rest" : "faster than the rest";
   return "within noise";
+}
+
+std::vector<Change> changes_per_request(const DiffSide& a, const DiffSide& b) {
+  std::map<size_t, RowValues> of_model;  // by its place among those that generated
+  bool shares_batches = false;
+  for (size_t side = 0; side < 2; ++side) {
+    for (const DiffInput& input : side == 0 ? a : b) {
+      const Filter& filter = input.outline.filter;
+      if (filter.picks_rows() ||
+          !(filter.phases.empty() || std::ranges::count(filter.phases, Phase(Phase::kDecode)) > 0))
+        return {};
+      size_t place = 0;
+      for (const auto& [context, totals] : input.outline.requests.totals) {
+        shares_batches = shares_batches || totals.shares_batches;
+        if (totals.later_tokens > 0 && !totals.has_unknown_tokens)
+          of_model[place++][side].push_back(static_cast<double>(totals.generation_ns) /
+                                            static_cast<double>(totals.later_tokens));
+      }
+    }
+  }
+  std::vector<Change> changes;
+  const Sample noise{{}, {}, kAssumedRunNoise};
+  for (const auto& [place, values] : of_model) {
+    if (!shares_batches || values[0].size() != a.size() || values[1].size() != b.size()) continue;
+    changes.push_back({"decode", noise.estimate(values[0]), noise.estimate(values[1]),
+                       of_model.size() > 1 ? fmt::format("per request, model {}", place + 1) : "per request"});
+  }
+  return changes;
 }
 
 std::vector<Change> changes_by_row(const Sample& a, const Sample& b) {

@@ -44,6 +44,10 @@ struct Change {
   std::string verdict() const;
 };
 
+// Where requests shared batches: the time per token of decoding as one of them saw it, stalls included. There is one
+// for each model that all the runs have.
+std::vector<Change> changes_per_request(const DiffSide& a, const DiffSide& b);
+
 // Largest first.
 std::vector<Change> changes_by_row(const Sample& a, const Sample& b);
 

@@ -138,6 +138,7 @@ class Differ {
       return side->front().outline.catalog.run.experiments.contains("numerics");
     };
     if (std::ranges::all_of(sides_, has_values)) return std::vector(options_.keys.size(), by_values());
+    refuse_unknown_tokens();
     const auto has_steps = [](const DiffInput* input) { return has::steps(input->outline); };
     std::vector<Diff> diffs = std::ranges::all_of(inputs_, has_steps) ? by_steps() : by_totals();
     for (Diff& diff : diffs) {
@@ -149,6 +150,16 @@ class Differ {
 
  private:
   using NotesOfSides = std::array<std::vector<Note>, 2>;
+
+  // Their phases are left out of a diff, but a threshold would then pass on what is not known.
+  void refuse_unknown_tokens() const {
+    for (const DiffInput* input : inputs_) {
+      if (options_.fail_above && std::ranges::any_of(input->outline.stages, &Stage::has_unknown_tokens))
+        throw base::usage_error(input->run.name +
+                                " does not say how much of each draft was accepted, so --fail-above cannot judge it. "
+                                "Record it again with this version of opscope");
+    }
+  }
 
   Report heading_with(const NotesOfSides& notes) const {
     Report report;
@@ -221,6 +232,12 @@ class Differ {
       }
       if (const auto found = sum_up(total, changes, unit)) diff.report.findings.push_back(*found);
       judge(total, options_, diff);
+    }
+    for (const Change& change : changes_per_request(*sides_[0], *sides_[1])) {
+      phases.rows.push_back(Cells{change.name, change.detail, {}} + change_cells(change));
+      const Change named{fmt::format("{} ({})", change.name, change.detail), change.a, change.b, ""};
+      if (const auto found = sum_up(named, {}, unit)) diff.report.findings.push_back(*found);
+      judge(named, options_, diff);
     }
     if (ranked.empty() && inputs_[0]->run.filter.picks_rows())
       throw base::usage_error("nothing in these captures matches the filters");

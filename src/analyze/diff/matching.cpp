@@ -111,6 +111,7 @@ Measures measure(const Profile& profile, const Stage& stage, std::string_view ke
   for (const uint32_t index : stage.copies)
     add({{copy_name(profile.copies[index].copy.direction), ""}}, profile.copies[index].total_ns);
   if (profile.filter.picks_rows()) return measures;
+  if (stage.drafting_ns > 0) add({{"(drafting)", ""}}, static_cast<double>(stage.drafting_ns));
   for (const Remainder& remainder : remainders_of(profile, stage)) add({{remainder.name, ""}}, remainder.ns);
   return measures;
 }

@@ -23,7 +23,10 @@ std::map<Phase, std::vector<Part>> parts_of(const Profile& profile) {
   std::map<Phase, std::vector<Part>> parts;
   std::map<std::pair<Phase, std::string>, int> repeats;
   for (const Stage& stage : profile.stages) {
-    if ((!stage.is_work() && profile.filter.phases.empty()) || stage.units() == 0) continue;
+    const bool is_asked = std::ranges::count(profile.filter.phases, stage.phase) > 0;
+    // A draft model's time counts in the phase that it works for.
+    const bool is_own_work = stage.is_work() && stage.phase != Phase::kDraft;
+    if (!(is_own_work || is_asked) || stage.units() == 0 || stage.has_unknown_tokens()) continue;
     std::string test = tests[stage.context];
     const int nth = ++repeats[{stage.phase, test}];
     test = test.empty() ? fmt::format("context {}", nth) : nth > 1 ? fmt::format("{} #{}", test, nth) : test;

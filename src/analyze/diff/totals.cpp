@@ -6,6 +6,7 @@
 
 #include "analyze/diff/changes.h"
 #include "analyze/profile/has.h"
+#include "analyze/profile/rates.h"
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/tables.h"
 #include "base/statistics.h"
@@ -26,7 +27,7 @@ using Totals = std::vector<std::pair<std::string, Total>>;
 
 Total total_of(const model::PhaseTotal& part) {
   const auto total_ns = static_cast<double>(part.total_ns);
-  const double rate = part.tokens_per_second.value_or(0);
+  const double rate = part.rate_per_request().value_or(0);
   if (rate <= 0) return {total_ns / static_cast<double>(std::max<int64_t>(part.runs, 1)), "run"};
   // llama-bench repeats a test five times unless told otherwise.
   const double repetitions = part.samples_ns.empty() ? 5 : static_cast<double>(part.samples_ns.size());
@@ -41,6 +42,20 @@ double tokens_per_run(const std::vector<model::PhaseTotal>& parts, uint32_t inde
   for (const model::PhaseTotal& part : parts)
     tokens += part.parent == whole ? static_cast<double>(part.tokens.value_or(0)) : 0;
   return tokens / static_cast<double>(std::max<int64_t>(parts[whole].runs, 1));
+}
+
+// A log times each request by itself, so a capture's are timed likewise. Of several models, the slowest stands for all.
+std::map<Phase, double> ns_per_token_by_phase(const Profile& profile) {
+  std::map<Phase, double> slowest;
+  for (const Stage& stage : profile.stages) {
+    const std::vector<Phase> phases =
+        stage.phase == Phase::kMixed ? std::vector<Phase>{Phase::kPrefill, Phase::kDecode} : std::vector{stage.phase};
+    for (const Phase& phase : phases) {
+      const std::optional<double> ns = ns_per_token_of_request(profile, stage.context, phase);
+      if (ns && stage.is_work() && phase != Phase::kDraft) slowest[phase] = std::max(slowest[phase], *ns);
+    }
+  }
+  return slowest;
 }
 
 Totals phases_of(const Profile& profile, bool beside_capture) {
@@ -61,11 +76,8 @@ Totals phases_of(const Profile& profile, bool beside_capture) {
       total.tokens = tokens_per_run(parts, static_cast<uint32_t>(&part - parts.data()));
   }
   double op_ns = 0;
-  for (const Stage& stage : profile.stages) {
-    op_ns += stage.op_ns;
-    if (stage.is_work() && stage.tokens > 0)
-      totals.emplace_back(stage.phase.name(), Total{static_cast<double>(stage.total_ns) / stage.units(), "token"});
-  }
+  for (const Stage& stage : profile.stages) op_ns += stage.op_ns;
+  for (const auto& [phase, ns] : ns_per_token_by_phase(profile)) totals.emplace_back(phase.name(), Total{ns, "token"});
   if (op_ns > 0) totals.emplace_back("all ops", Total{op_ns, "file"});
   return totals;
 }

@@ -51,6 +51,15 @@ std::vector<const OpTotal*> fallen_back(const Evidence& evidence) {
   return on_host;
 }
 
+std::string advice_on_own_work(const Evidence& evidence) {
+  const Program program = evidence.program();
+  if (program.is_llama_server() && !program.is_on({"-bs", "--backend-sampling"}, "LLAMA_ARG_BACKEND_SAMPLING"))
+    return "The server fetches each slot's logits and samples from them on one thread. Sample on the GPU, with "
+           "--backend-sampling.";
+  const std::optional<std::string> batching = evidence.advice_to_batch();
+  return "Look at the program with a CPU profiler" + (batching ? ", or serve " + *batching : "") + ".";
+}
+
 bool is_steady_on_device(const Evidence& evidence) {
   return uses_device(evidence.stage) && evidence.stage.steps.count() >= kSteadySteps;
 }
@@ -129,18 +138,17 @@ Verdict idle_gpu(const Evidence& evidence) {
   struct Cause {
     Activity activity;
     const char* name;
-    const char* advice;
+    std::string advice;
   };
-  constexpr std::array kCauses = {
+  const std::array causes = {
       Cause{
           Activity::kSampling, "sampling",
           "Cut the vocabulary down first, with --top-k 40, and leave out samplers and grammars that you do not need."},
       Cause{Activity::kInCall, "building graphs and their inputs",
             "Unset LLAMA_GRAPH_REUSE_DISABLE, or use a newer llama.cpp, which reuses graphs."},
-      Cause{Activity::kBetween, "the program's own work between graphs",
-            "Look at the program with a CPU profiler, or serve several sequences at once (-np)."},
+      Cause{Activity::kBetween, "the program's own work between graphs", advice_on_own_work(evidence)},
   };
-  const Cause cause = std::ranges::max(kCauses, {}, [&](const Cause& c) { return evidence.stage.budget[c.activity]; });
+  const Cause cause = std::ranges::max(causes, {}, [&](const Cause& c) { return evidence.stage.budget[c.activity]; });
   return finding("idle-gpu", parts.between_graphs_ns,
                  fmt::format("The GPU waits for the host during {}, mostly for {}.",
                              evidence.share_of_stage(parts.between_graphs_ns), cause.name),

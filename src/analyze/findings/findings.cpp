@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analyze/findings/rule.h"
-#include "analyze/phases/llama_phases.h"
+#include "analyze/profile/context_facts.h"
 
 namespace opscope::analyze {
 namespace {
@@ -43,6 +43,21 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kExplain
     {"cpu-fallback", "idle-gpu"},
 }};
 
+// The same for findings about the whole run.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kExplainsInRun = {{
+    {"slow-sampler", "idle-gpu"},
+    {"speculation-loses", "slow-sampler"},
+    {"prompt-reprocessed", "prefill-stalls-decode"},
+}};
+
+void drop_explained(std::span<const std::pair<std::string_view, std::string_view>> explains,
+                    std::vector<Finding>& found) {
+  for (const auto& pair : explains) {
+    if (std::ranges::count(found, pair.first, &Finding::id) > 0)
+      std::erase_if(found, [&](const Finding& f) { return f.id == pair.second; });
+  }
+}
+
 std::vector<Finding> judge(const Evidence& evidence) {
   std::vector<Finding> found;
   for (const auto& entry : kRules) {
@@ -50,10 +65,7 @@ std::vector<Finding> judge(const Evidence& evidence) {
     if (!rule || !rule->needs(evidence.profile, evidence.stage)) continue;
     if (Verdict verdict = rule->judge(evidence)) found.emplace_back(std::move(*verdict)).stage = evidence.stage_index;
   }
-  for (const auto& pair : kExplains) {
-    if (std::ranges::count(found, pair.first, &Finding::id) > 0)
-      std::erase_if(found, [&](const Finding& f) { return f.id == pair.second; });
-  }
+  drop_explained(kExplains, found);
   return found;
 }
 
@@ -70,6 +82,7 @@ std::vector<Finding> apply_rules(const Profile& profile) {
     if (Verdict verdict = rule && rule->needs(profile) ? rule->judge(profile) : std::nullopt)
       all.push_back(std::move(*verdict));
   }
+  drop_explained(kExplainsInRun, all);
   std::ranges::stable_sort(all, std::greater(), &Finding::cost_ns);
   return all;
 }
@@ -79,7 +92,7 @@ std::vector<Finding> apply_rules(const Profile& profile) {
 bool stage_has::steps(const Profile& profile, const Stage& stage) {
   // In another tool's file, steps are ggml's only where their tokens are known.
   return has::graphs(profile) && (profile.catalog.run.covers_all_time || stage.tokens) && stage.is_work() &&
-         stage.units() > 0 && stage.total_ns >= kLeastStageNs &&
+         !stage.has_unknown_tokens() && stage.units() > 0 && stage.total_ns >= kLeastStageNs &&
          static_cast<double>(stage.total_ns) >= kLeastShareOfWork * profile.rows_ns;
 }
 
@@ -93,7 +106,37 @@ bool stage_has::telling_ops(const Profile& profile, const Stage& stage) {
 }
 
 std::string Evidence::flag(std::string_view usual, std::string_view in_bench) const {
-  return std::string(is_llama_bench(process()) ? in_bench : usual);
+  return std::string(program().is_llama_bench() ? in_bench : usual);
+}
+
+std::optional<std::string> Evidence::advice_to_batch() const {
+  constexpr int64_t kUsualSlots = 4;
+  const auto served = profile.requests.totals.find(profile.number_of(stage.context));
+  const bool has_slots = stage.context != model::kNone && catalog.contexts[stage.context].slots > 1;
+  const Program its = program();
+  if (has_slots || (served != profile.requests.totals.end() && served->second.shares_batches) ||
+      its.number({"-np", "--parallel"}, its.is_ollama() ? "OLLAMA_NUM_PARALLEL" : "LLAMA_ARG_N_PARALLEL") > 1)
+    return std::nullopt;
+  return fmt::format("several sequences at once ({})",
+                     its.is_llama_bench() ? "llama-batched-bench" : its.spell(Knob::kSlots, kUsualSlots));
+}
+
+std::string Served::share_of_requests(int64_t ns) const {
+  return fmt::format("{} of the requests' time{}",
+                     format_share(static_cast<double>(ns) / static_cast<double>(totals.total_ns)),
+                     profile.requests.totals.size() > 1 ? fmt::format(" in context {}", number) : "");
+}
+
+bool Served::matters(int64_t ns) const { return ns >= kLeastStageNs && ns >= totals.total_ns / 5; }
+
+Verdict judge_contexts(const Profile& profile, Verdict (*judge)(const Served& served)) {
+  Verdict worst;
+  for (const auto& [number, totals] : profile.requests.totals) {
+    Verdict verdict = judge({profile, number, totals, context_numbered(profile, number),
+                             Program(profile.catalog.run.processes[totals.process])});
+    if (verdict && (!worst || verdict->cost_ns > worst->cost_ns)) worst = std::move(verdict);
+  }
+  return worst;
 }
 
 std::vector<Finding> find_findings(const Profile& profile) {

@@ -3,7 +3,6 @@
 
 #include "analyze/findings/rule.h"
 #include "analyze/findings/usage.h"
-#include "analyze/naming/command_line.h"
 
 namespace opscope::analyze {
 namespace {
@@ -14,9 +13,11 @@ std::vector<double> work_of_threads(const Evidence& evidence, uint32_t threads) 
   return found == evidence.stage.thread_work_ns.end() ? std::vector<double>(threads) : found->second;
 }
 
-const char* threads_flag(const Evidence& evidence) {
-  const bool batches_have_their_own = CommandLine(evidence.process().command).has({"-tb", "--threads-batch"});
-  return evidence.stage.phase == Phase::kPrefill && batches_have_their_own ? "-tb" : "-t";
+std::string spell_threads(const Evidence& evidence, int64_t threads) {
+  const Program program = evidence.program();
+  return evidence.stage.phase == Phase::kPrefill && program.command.has({"-tb", "--threads-batch"})
+             ? fmt::format("-tb {}", threads)
+             : program.spell(Knob::kThreads, threads);
 }
 
 }  // namespace
@@ -36,10 +37,9 @@ Verdict barrier_wait(const Evidence& evidence) {
   if (threads < 2 || threads > kMostThreads || wait_ns < (too_many ? 0.15 : 0.4) * evidence.total_ns())
     return std::nullopt;
   const std::string seen = "Threads wait at barriers for " + evidence.share_of_stage(wait_ns);
-  const char* flag = threads_flag(evidence);
   if (too_many) {
     return finding("barrier-wait", wait_ns, fmt::format("{}: there are {} of them on {} cores.", seen, threads, cores),
-                   fmt::format("Use {} {}.", flag, cores));
+                   fmt::format("Use {}.", spell_threads(evidence, cores)));
   }
   const std::vector<double> work_ns = work_of_threads(evidence, threads);
   const auto [least_ns, most_ns] = std::ranges::minmax(work_ns);
@@ -51,8 +51,10 @@ Verdict barrier_wait(const Evidence& evidence) {
                                                                      format_number(most_ns / std::max(least_ns, 1.0)))
                                                        : "the ops are too small to share among so many";
   return finding("barrier-wait", wait_ns, fmt::format("{}: {}.", seen, cause),
-                 fmt::format("Try {} {}{}", flag, std::max(preempted ? threads - 1 : threads / 2, 1U),
-                             preempted ? ", or stop the other programs." : ", on cores of one kind (taskset or -C)."));
+                 fmt::format("Try {}{}", spell_threads(evidence, std::max(preempted ? threads - 1 : threads / 2, 1U)),
+                             preempted                        ? ", or stop the other programs."
+                             : evidence.program().is_ollama() ? "."
+                                                              : ", on cores of one kind (taskset or -C)."));
 }
 
 Verdict busy_cores(const Evidence& evidence) {
@@ -69,7 +71,7 @@ Verdict busy_cores(const Evidence& evidence) {
                   format_count(static_cast<double>(shortage->preemptions)), evidence.profile.stage_name(evidence.stage),
                   format_share(shortage->share_received)),
       shortage->threads == 1 ? "Stop those programs, or move this one to an idle core (taskset)."
-                             : fmt::format("Stop those programs, or try {} {}.", threads_flag(evidence), cores_left));
+                             : fmt::format("Stop those programs, or try {}.", spell_threads(evidence, cores_left)));
 }
 
 Verdict page_faults(const Evidence& evidence) {

@@ -158,12 +158,14 @@ double step_ns_after(const Move& move, const Evidence& evidence) {
   return move.device_ops_ns + move.arriving_ns + part(Activity::kHostSplit) * host_share + warmth * overhead_ns;
 }
 
-std::string flag_for(const Move& move, const CommandLine& command) {
+std::string flag_for(const Move& move, const Program& program) {
+  constexpr int64_t kAllLayers = 999;
+  const CommandLine& command = program.command;
   const std::vector<int64_t> given = command.numbers({"-ngl", "--gpu-layers", "--n-gpu-layers"});
   const int64_t layers = (given.size() == 1 ? given[0] : move.on_device) + static_cast<int64_t>(move.moved);
   const std::string flag = move.is_of_experts    ? fmt::format("--n-cpu-moe {}", move.staying())
-                           : move.staying() == 0 ? "-ngl 999"
-                                                 : fmt::format("-ngl {}", layers);
+                           : move.staying() == 0 ? program.spell(Knob::kGpuLayers, kAllLayers)
+                                                 : program.spell(Knob::kGpuLayers, layers);
   return command.has({"-ot", "--override-tensor", "--cpu-moe", "-cmoe"}) ? flag + " instead of -ot or --cpu-moe" : flag;
 }
 
@@ -188,7 +190,7 @@ Verdict room_on_device(const Evidence& evidence) {
                  fmt::format("{}; {} of them would fit in the device's free memory.", seen,
                              move.staying() == 0 ? "all" : std::to_string(move.moved)),
                  fmt::format("Use {}, and expect about {} tokens/s in place of {}.",
-                             flag_for(move, CommandLine(evidence.process().command)),
+                             flag_for(move, evidence.program()),
                              format_number(1e9 * stage.units() / new_total_ns),
                              format_number(1e9 * stage.units() / evidence.total_ns())));
 }

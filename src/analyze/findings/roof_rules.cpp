@@ -89,6 +89,7 @@ Verdict bandwidth_bound(const Evidence& evidence) {
                    "Check --roof, or run `opscope peak` while the machine is idle and record again.");
   }
   const double tokens = evidence.stage.units();
+  const std::optional<std::string> batching = evidence.advice_to_batch();
   return finding(
       "bandwidth-bound", evidence.total_ns() - *limit.least_ns,
       fmt::format(
@@ -96,8 +97,8 @@ Verdict bandwidth_bound(const Evidence& evidence) {
           format_bytes(all.cost.weight_bytes / tokens), evidence.share_of_stage(all.total_ns),
           format_share(all.reached()), all.bandwidth_roof(), format_number(1e9 * tokens / evidence.total_ns()),
           format_number(1e9 * tokens / *limit.least_ns)),
-      "No flag will gain much. Only fewer bytes help: a smaller quantisation, or several sequences at once (" +
-          evidence.flag("-np", "llama-batched-bench") + ").");
+      "No flag will gain much. Only fewer bytes help: a smaller quantisation" + (batching ? ", or " + *batching : "") +
+          ".");
 }
 
 Verdict below_roof(const Evidence& evidence) {

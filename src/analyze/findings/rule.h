@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "analyze/naming/names.h"
+#include "analyze/naming/program.h"
 #include "analyze/profile/has.h"
 #include "analyze/profile/roofs.h"
 #include "table/table.h"
@@ -34,6 +35,9 @@ struct Evidence {
     return total.cost && total.cost->weight_bytes > 0 && is_matrix_product(catalog, node_of(total));
   }
   const model::Process& process() const { return catalog.run.processes[stage.process]; }
+  Program program() const { return Program(process()); }
+  // `several sequences at once (-np 4)`, unless the program does already.
+  std::optional<std::string> advice_to_batch() const;
   // llama-bench spells some switches differently from the other programs.
   std::string flag(std::string_view usual, std::string_view in_bench) const;
 };
@@ -58,6 +62,23 @@ bool all_its_time(const Profile& profile, const Stage& stage);
 bool telling_ops(const Profile& profile, const Stage& stage);
 
 }  // namespace stage_has
+
+// The requests of one context.
+struct Served {
+  const Profile& profile;
+  uint32_t number;
+  const RequestTotals& totals;
+  const model::Context& context;
+  Program program;
+
+  // `43.0% of the requests' time`.
+  std::string share_of_requests(int64_t ns) const;
+  // Whether a cost is worth a finding: a fifth of the requests' time, and more than start-up and noise.
+  bool matters(int64_t ns) const;
+};
+
+// The costliest verdict on any context.
+Verdict judge_contexts(const Profile& profile, Verdict (*judge)(const Served& served));
 
 // `cost_ns` is the time at stake, by which findings are ranked.
 inline Finding finding(std::string id, double cost_ns, std::string text, std::string advice) {

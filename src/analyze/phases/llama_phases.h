@@ -7,8 +7,6 @@ namespace opscope::analyze {
 
 void assign_llama_phases(const model::Trace& trace, Timeline& timeline);
 
-bool is_llama_bench(const model::Process& process);
-
 // How many tokens a llama.cpp graph takes, if this is the split that looks their embeddings up.
 std::optional<int64_t> tokens_in(const model::Trace& trace, const model::Graph& graph);
 

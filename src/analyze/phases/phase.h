@@ -9,13 +9,13 @@
 
 namespace opscope::analyze {
 
-constexpr std::array<std::string_view, 8> kPhaseNames = {"load",   "warmup", "depth-fill", "prefill",
-                                                         "decode", "mixed",  "encode",     "compute"};
+constexpr std::array<std::string_view, 9> kPhaseNames = {"load",  "warmup", "depth-fill", "prefill", "decode",
+                                                         "mixed", "draft",  "encode",     "compute"};
 
 // One of the kinds that llama.cpp has, or any other by its name. Phases of different runs compare by their names.
 class Phase {
  public:
-  enum Kind : uint8_t { kLoad, kWarmup, kDepthFill, kPrefill, kDecode, kMixed, kEncode, kCompute, kOther };
+  enum Kind : uint8_t { kLoad, kWarmup, kDepthFill, kPrefill, kDecode, kMixed, kDraft, kEncode, kCompute, kOther };
 
   Phase(Kind kind = kCompute) : kind_(kind) {}  // NOLINT(google-explicit-constructor): `phase == Phase::kLoad`
   explicit Phase(std::string_view name)

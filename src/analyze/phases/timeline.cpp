@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "analyze/phases/draft_steps.h"
 #include "analyze/phases/llama_phases.h"
 #include "analyze/phases/marked_phases.h"
 #include "analyze/phases/program_phases.h"
@@ -117,7 +118,8 @@ void find_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
       added.end_ns = span.end_ns();
       if (!preparing.empty()) added.start_ns = trace.spans[preparing.front()].start_ns;
       for (const uint32_t earlier : std::exchange(preparing, {})) timeline.step_of[earlier] = step;
-      if (span.kind == SpanKind::kCall) added.context = trace.calls[span.call()].context;
+      added.batch = span.kind == SpanKind::kCall ? span.call() : span.batch();
+      if (added.batch != kNone) added.context = trace.calls[added.batch].context;
     } else if (step != kNone && !is_interrupted(trace, timeline.steps[step], span.start_ns)) {
       timeline.steps[step].end_ns = std::max(timeline.steps[step].end_ns, span.end_ns());
     } else {
@@ -136,6 +138,13 @@ void find_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
   }
 }
 
+// Whether the program had nothing to do between the two, until a new request came.
+bool follows_rest(const Timeline& timeline, const Step& step, const Step& next) {
+  if (next.phase != Phase::kPrefill || step.context != next.context) return false;
+  const auto is_new = [](const BatchPart& part) { return part.sequence->is_restarted; };
+  return step.phase == Phase::kDecode || (next.part_count > 0 && std::ranges::all_of(timeline.parts_of(next), is_new));
+}
+
 // A step runs up to the next of its thread, which also ends it where the host ran ahead of a device.
 void join_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
                 const std::vector<bool>& ends_by_itself, Timeline& timeline) {
@@ -143,8 +152,7 @@ void join_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
   for (Step& next : timeline.steps) {
     Step* step = std::exchange(latest[threads[next.span]], &next);
     if (!step) continue;
-    const bool new_request =
-        step->phase == Phase::kDecode && next.phase == Phase::kPrefill && step->context == next.context;
+    const bool new_request = follows_rest(timeline, timeline.main_step_of(*step), next);
     const bool continues = step->phase != Phase::kLoad && next.phase != Phase::kLoad && !new_request &&
                            !ends_by_itself[static_cast<size_t>(step - timeline.steps.data())] &&
                            !is_interrupted(trace, *step, next.start_ns);
@@ -165,7 +173,11 @@ Timeline TimelineBuilder::build(const model::Trace& trace) {
   find_steps(trace, threads, timeline);
   for (Step& step : timeline.steps) step.is_own = trace.owns(step.span);
   assign_llama_phases(trace, timeline);
+  find_draft_steps(trace, timeline, main_contexts_);
   join_steps(trace, threads, assign_program_phases(trace, timeline, structure_phases_), timeline);
+  for (const Step& step : timeline.steps) {
+    if (step.serves != kNone) timeline.steps[step.serves].drafting_ns += step.duration_ns();
+  }
   assign_marked_phases(trace, timeline);
   number_contexts(trace, timeline);
   return timeline;

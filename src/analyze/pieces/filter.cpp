@@ -22,6 +22,7 @@ bool Filter::admits(const Step& step, const Timeline& timeline) const {
     if (chosen == stages.end() || depth < chosen->second.first || depth > chosen->second.last) return false;
   }
   return (phases.empty() || std::ranges::count(phases, step.phase) > 0 ||
+          std::ranges::count(phases, timeline.main_step_of(step).phase) > 0 ||
           (step.marked && std::ranges::count(phases, *step.marked) > 0)) &&
          (contexts.empty() || std::ranges::count(contexts, timeline.number_of(step.context)) > 0) &&
          step.start_ns < until_ns && step.end_ns >= from_ns;

@@ -45,6 +45,21 @@ std::vector<ContextFacts> describe_contexts(const Profile& profile) {
   return all;
 }
 
+std::string model_name(const model::Catalog& catalog, const model::Context& context) {
+  const std::vector<std::string>& command = catalog.run.processes[context.process].command;
+  const auto flag = std::ranges::find(command, "--model");
+  if (!context.model.empty() || command.end() - flag < 2) return context.model;
+  // Ollama's files are named by their hash, whose first digits tell them apart.
+  constexpr size_t kMostLetters = 19;
+  const std::string name = flag[1].substr(flag[1].rfind('/') + 1);
+  return name.starts_with("sha256-") ? name.substr(0, kMostLetters) : name;
+}
+
+const model::Context& context_numbered(const Profile& profile, uint32_t number) {
+  return profile.catalog.contexts.at(
+      static_cast<size_t>(std::ranges::find(profile.context_numbers, number) - profile.context_numbers.begin()));
+}
+
 size_t cold_steps_of(const Stage& stage) {
   constexpr size_t kMostCold = StepSeries::kFirstKept;
   if (stage.phase != Phase::kDecode || !uses_device(stage) || stage.steps.count() < 3 * kMostCold) return 0;

@@ -17,6 +17,11 @@ struct ContextFacts {
 // Of the contexts that the profile covers, in order of their numbers.
 std::vector<ContextFacts> describe_contexts(const Profile& profile);
 
+// As llama.cpp describes the model. Where it was not asked, the name of the file on the command line.
+std::string model_name(const model::Catalog& catalog, const model::Context& context);
+// The context that users call by this number, which must be in use.
+const model::Context& context_numbered(const Profile& profile, uint32_t number);
+
 // How many of its first steps a device spent loading kernels and capturing graphs, which says nothing of the rest.
 size_t cold_steps_of(const Stage& stage);
 

@@ -20,6 +20,8 @@ inline bool steps(const Profile& profile) { return profile.catalog.run.covers_al
 inline bool steps_of_graphs(const Profile& profile) { return steps(profile) && graphs(profile); }
 inline bool phase_totals(const Profile& profile) { return !profile.catalog.phase_totals.empty(); }
 inline bool phases_of_steps(const Profile& profile) { return steps_of_graphs(profile) && !phase_totals(profile); }
+inline bool requests(const Profile& profile) { return profile.requests.count > 0; }
+inline bool draft_totals(const Profile& profile) { return !profile.catalog.draft_totals.empty(); }
 inline bool ops(const Profile& profile) { return profile.survey.has_ops || !profile.catalog.tallies.empty(); }
 
 }  // namespace opscope::analyze::has

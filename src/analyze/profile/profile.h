@@ -2,12 +2,12 @@
 #pragma once
 
 #include "analyze/naming/names.h"
-#include "analyze/phases/requests.h"
 #include "analyze/pieces/longest_runs.h"
 #include "analyze/pieces/scope_sums.h"
 #include "analyze/pieces/stacks.h"
 #include "analyze/profile/stage.h"
 #include "analyze/profile/survey.h"
+#include "analyze/serving/request.h"
 #include "table/report.h"
 #include "table/units.h"
 
@@ -127,9 +127,10 @@ struct Profile : NamedOps {
   ScopeSums scopes;
   std::optional<FlameNode> nested_stacks;
 
-  double rows_ns = 0;            // what shares are shares of
-  int64_t graph_ns = 0;          // during which any admitted graph was being computed, on any thread
-  int64_t outside_steps_ns = 0;  // during which no step of any thread was under way
+  double rows_ns = 0;             // what shares are shares of
+  int64_t graph_ns = 0;           // during which any admitted graph was being computed, on any thread
+  int64_t context_set_up_ns = 0;  // the part of loading that went into making contexts
+  int64_t outside_steps_ns = 0;   // during which no step of any thread was under way
   std::vector<model::Weight> cohort_weights;
   bool has_exact_percentiles = true;
 

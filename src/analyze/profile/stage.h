@@ -53,8 +53,10 @@ struct Stage {
   model::ProcessId process = 0;
   StepSeries steps = {};
   int64_t graphs = 0;
-  std::optional<int64_t> tokens = {};
+  std::optional<int64_t> tokens = {};  // as in a step; unknown if any step's are
+  std::optional<int64_t> computed_tokens = {};
   int64_t total_ns = 0;
+  int64_t drafting_ns = 0;  // that a draft model worked for it, in a stage of its own
   TimeBudget budget = {};
 
   std::vector<uint32_t> totals = {};  // its part of the profile's
@@ -71,6 +73,9 @@ struct Stage {
 
   // Whether it is the work that the user asked for, rather than getting ready for that.
   bool is_work() const { return phase.kind() >= Phase::kPrefill; }
+  // The time that users waited for its tokens.
+  int64_t waited_ns() const { return total_ns + drafting_ns; }
+  bool has_unknown_tokens() const { return computed_tokens && !tokens; }
   // Its tokens or, for want of those, its steps.
   double units() const { return static_cast<double>(tokens.value_or(static_cast<int64_t>(steps.count()))); }
 };

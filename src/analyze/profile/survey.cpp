@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "analyze/phases/llama_phases.h"
+#include "analyze/naming/program.h"
 
 namespace opscope::analyze {
 namespace {
@@ -28,11 +28,11 @@ void Survey::add(const Selection& selection) {
   kernel_runs += trace.kernel_runs.size();
   for (const model::Span& run : trace.kernel_runs) kernel_ns += static_cast<double>(run.duration_ns);
   std::vector<bool> is_benchmark;
-  for (const model::Process& process : trace.run.processes) is_benchmark.push_back(is_llama_bench(process));
+  for (const model::Process& process : trace.run.processes) is_benchmark.push_back(Program(process).is_llama_bench());
   for (const Step& step : selection.timeline.steps) {
     if (!step.is_own) continue;
     has_steps = true;
-    has_tokens = has_tokens || step.tokens;
+    has_tokens = has_tokens || step.computed_tokens;
     has_depths = has_depths || step.depth;
     if (!step.marked && step.phase.kind() == Phase::kOther) add_once(other_phases, step.phase.name());
     if (step.context != model::kNone && is_benchmark[trace.contexts[step.context].process])

@@ -5,6 +5,7 @@
 #include "analyze/layout/shown_spans.h"
 #include "analyze/phases/program_phases.h"
 #include "analyze/pieces/pipeline.h"
+#include "analyze/serving/request_finder.h"
 #include "analyze/summing/op_merger.h"
 #include "analyze/summing/span_summer.h"
 
@@ -59,7 +60,7 @@ class ProfileBuilder {
     add_steps(selection, stages, sums, profile);
     spans_.add(selection, stages, profile);
     profile.pieces.emplace_back(sums.outline).cohorts = ops_.add(selection, stages, sums.ops, profile);
-    requests_.add(selection.trace, selection.timeline, selection.stage_of_step);
+    requests_.add(selection.trace, selection.timeline, selection.filter);
     std::ranges::move(sums.longest_runs, std::back_inserter(profile.longest_runs));
     keep_longest(profile.longest_runs, wanted_.longest_runs);
     if (selection.trace.is_last_piece) add_scopes(selection, stages, profile);
@@ -74,7 +75,7 @@ class ProfileBuilder {
     for (bool is_last = false; !is_last && requests_.awaits_more();) {
       const std::shared_ptr<const model::Trace> piece = next().decode(false);
       const Timeline timeline = timelines.build(*piece);
-      requests_.add(*piece, timeline, std::vector<uint32_t>(timeline.steps.size(), kNone));
+      requests_.add(*piece, timeline, profile_->filter);
       is_last = piece->is_last_piece;
     }
   }
@@ -148,9 +149,19 @@ class ProfileBuilder {
       // A step that the time range cuts counts on the side where most of it lies.
       if (!filter.admits_time(step.start_ns + step.duration_ns() / 2)) continue;
       stage.graphs += step.graphs;
-      if (step.tokens) stage.tokens = stage.tokens.value_or(0) + *step.tokens;
+      add_tokens(step, stage);
+      if (step.batch != kNone && trace.calls[step.batch].kind == model::CallKind::kCreateContext)
+        profile.context_set_up_ns += step.duration_ns();
     }
     steps_.end_batch();
+  }
+
+  static void add_tokens(const Step& step, Stage& stage) {
+    const bool is_known = !stage.has_unknown_tokens() && (step.tokens || !step.computed_tokens);
+    if (step.tokens) stage.tokens = stage.tokens.value_or(0) + *step.tokens;
+    if (step.computed_tokens) stage.computed_tokens = stage.computed_tokens.value_or(0) + *step.computed_tokens;
+    if (!is_known) stage.tokens.reset();
+    stage.drafting_ns += step.drafting_ns;
   }
 
   // With guidance a sampling step has several graphs, and ends where the program reports progress.

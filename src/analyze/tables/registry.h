@@ -7,7 +7,8 @@ namespace opscope::analyze {
 
 // Whether a report for which no section was named has the table.
 enum class Unasked : uint8_t {
-  kLeftOut,    // of the text and of the JSON
+  kLeftOut,  // of the text and of the JSON
+  kOnlyInJson,
   kBesideOps,  // shown while the rows are by op, and otherwise only in the JSON
   kShown,
 };

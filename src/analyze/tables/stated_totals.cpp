@@ -28,24 +28,31 @@ bool is_admitted(const Profile& profile, const PhaseTotal& phase) {
 
 Cell number_or_unknown(std::optional<double> value) { return value ? Cell(*value) : Cell(); }
 
+Cell total_rate_of(const PhaseTotal& phase) {
+  return phase.overlaps_others ? Cell() : number_or_unknown(phase.tokens_per_second);
+}
+
 Table table_of_totals(const Profile& profile, bool all) {
   const std::vector<PhaseTotal>& phases = profile.catalog.phase_totals;
   const bool has_runs = std::ranges::any_of(phases, [](const PhaseTotal& phase) { return phase.runs > 1; });
   const bool are_tests = std::ranges::any_of(phases, [](auto& s) { return s.tokens_per_second_deviation.has_value(); });
+  const bool overlap = std::ranges::any_of(phases, &PhaseTotal::overlaps_others);
   Table table{all ? "stages" : "phases", are_tests ? "Tests" : "Stages", {}, {}, {}};
-  table.columns = {{"label", are_tests ? "test" : "stage"},
-                   {"name", "", Unit::kText, Column::kDataOnly},
-                   {"settings", "settings", Unit::kText},
-                   {"runs", "runs", Unit::kCount, has_runs ? 3 : Column::kDataOnly},
-                   {"graphs", "", Unit::kCount, Column::kDataOnly},
-                   {"tokens", "tokens", Unit::kCount, 2},
-                   {"total_ns", "time", Unit::kTime},
-                   {"share", "share", Unit::kShareBar, are_tests ? Column::kDataOnly : 1},
-                   {"mean_ns", "mean", Unit::kTime, has_runs ? 4 : Column::kDataOnly},
-                   {"tokens_per_second", "tokens/s", Unit::kNumber},
-                   {"tokens_per_second_deviation", "±", Unit::kNumber, 2},
-                   {"role", "", Unit::kText, Column::kDataOnly},
-                   {"parent", "", Unit::kText, Column::kDataOnly}};
+  table.columns = {
+      {"label", are_tests ? "test" : "stage"},
+      {"name", "", Unit::kText, Column::kDataOnly},
+      {"settings", "settings", Unit::kText},
+      {"runs", "runs", Unit::kCount, has_runs ? 3 : Column::kDataOnly},
+      {"graphs", "", Unit::kCount, Column::kDataOnly},
+      {"tokens", "tokens", Unit::kCount, 2},
+      {"total_ns", "time", Unit::kTime},
+      {"share", "share", Unit::kShareBar, are_tests ? Column::kDataOnly : 1},
+      {"mean_ns", "mean", Unit::kTime, has_runs ? 4 : Column::kDataOnly},
+      {"tokens_per_second", "tokens/s", Unit::kNumber},
+      {"tokens_per_second_deviation", "±", Unit::kNumber, 2},
+      {"tokens_per_second_per_request", "per request", Unit::kNumber, overlap ? Column::kAlways : Column::kDataOnly},
+      {"role", "", Unit::kText, Column::kDataOnly},
+      {"parent", "", Unit::kText, Column::kDataOnly}};
   std::map<uint32_t, std::vector<uint32_t>> children;
   for (uint32_t i = 0; i < phases.size(); ++i) children[phases[i].parent].push_back(i);
   const double whole_ns = phases_ns(profile.catalog);
@@ -65,18 +72,22 @@ Table table_of_totals(const Profile& profile, bool all) {
       const auto total_ns = static_cast<double>(phase.total_ns);
       const bool is_timed = phase.total_ns > 0 || !phase.tokens_per_second;
       if ((all || phase.role == PhaseRole::kPhase) && is_admitted(profile, phase)) {
-        table.rows.push_back(
-            {std::string(all ? 2 * depth : 0, ' ') + phase.name, phase.name, text_or_unknown(phase.settings),
-             phase.runs, Cell(), phase.tokens ? Cell(*phase.tokens) : Cell(), is_timed ? Cell(phase.total_ns) : Cell(),
-             is_timed ? share_of(phase) : Cell(),
-             is_timed && phase.runs > 0 ? whole(total_ns / static_cast<double>(phase.runs)) : Cell(),
-             number_or_unknown(phase.tokens_per_second), number_or_unknown(phase.tokens_per_second_deviation),
-             kRoles[static_cast<size_t>(phase.role)], parent == kNone ? Cell() : phases[parent].name});
+        table.rows.push_back({std::string(all ? 2 * depth : 0, ' ') + phase.name, phase.name,
+                              text_or_unknown(phase.settings), phase.runs, Cell(),
+                              phase.tokens ? Cell(*phase.tokens) : Cell(), is_timed ? Cell(phase.total_ns) : Cell(),
+                              is_timed ? share_of(phase) : Cell(),
+                              is_timed && phase.runs > 0 ? whole(total_ns / static_cast<double>(phase.runs)) : Cell(),
+                              total_rate_of(phase), number_or_unknown(phase.tokens_per_second_deviation),
+                              number_or_unknown(phase.rate_per_request()), kRoles[static_cast<size_t>(phase.role)],
+                              parent == kNone ? Cell() : phases[parent].name});
       }
       list(index, depth + 1);
     }
   };
   list(kNone, 0);
+  if (overlap)
+    table.notes.emplace_back(
+        "Requests ran at the same time, so their times overlap, and the log does not give the rate of all together.");
   if (are_tests) table.notes.emplace_back("A test's time is that of one repetition.");
   return table;
 }
@@ -98,8 +109,7 @@ Table rows_by_phase_total(const Profile& profile) {
     row.calls = static_cast<double>(phase.runs);
     row.total_ns = phase.total_ns == 0 && phase.tokens_per_second ? NAN : static_cast<double>(phase.total_ns);
     for (const int64_t ns : phase.samples_ns) row.durations_ns.add(static_cast<float>(ns));
-    row.extra = {text_or_unknown(phase.settings), phase.tokens ? Cell(*phase.tokens) : Cell(),
-                 number_or_unknown(phase.tokens_per_second)};
+    row.extra = {text_or_unknown(phase.settings), phase.tokens ? Cell(*phase.tokens) : Cell(), total_rate_of(phase)};
   }
   Table table = rows.to_table("phase", phases_ns(profile.catalog),
                               {{"settings", "settings", Unit::kText, 1},

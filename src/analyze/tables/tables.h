@@ -14,6 +14,10 @@ namespace opscope::analyze {
 
 Table roofs_table(const std::vector<model::Roof>& roofs);
 
+// A row of the table of requests, and its columns.
+Cells request_cells(const Request& request);
+Columns request_columns(bool shows_context);
+
 // The cells that name a stage, and their columns.
 std::vector<Cell> stage_cells(const Profile& profile, const Stage& stage);
 std::vector<Column> stage_columns(const Profile& profile, std::string phase_key = "phase");

@@ -88,7 +88,7 @@ class AdrenoReader : public LogReader {
     summary_ns_[op] += importer_.admit(*total_ns);
   }
 
-  void add_stage(std::string name, std::string settings, std::optional<int64_t> total_ns, int64_t runs,
+  void add_phase_total(std::string name, std::string settings, std::optional<int64_t> total_ns, int64_t runs,
                  std::string_view line) {
     importer_.add_format(kAdrenoFormat);
     if (!total_ns) return importer_.reject(line);
@@ -97,7 +97,7 @@ class AdrenoReader : public LogReader {
     stage.settings = std::move(settings);
     stage.total_ns = *total_ns;
     stage.runs = runs;
-    importer_.add_stage(std::move(stage));
+    importer_.add_phase_total(std::move(stage));
   }
 
   // `[Perf] UNet loop_s=64.3368 s/step=3.21684`, `[Perf] iters=1 warmup=0 s/it=1.61393`, `[Out] … nan=0 inf=0`.
@@ -110,11 +110,11 @@ class AdrenoReader : public LogReader {
     } else if (const size_t end = line.find("_s="); end != std::string_view::npos && line.starts_with("[Perf]")) {
       const std::string_view name = trim(line.substr(0, end).substr(6));
       const bool is_loop = name.ends_with("loop");
-      add_stage(std::string(name), "", Cursor(line.substr(end + 3)).time_ns(kNsPerSecond), is_loop ? steps_ : 1, line);
+      add_phase_total(std::string(name), "", Cursor(line.substr(end + 3)).time_ns(kNsPerSecond), is_loop ? steps_ : 1, line);
       in_loop_ = in_loop_ && !is_loop;
     } else if (const auto iterations = parse_integer(field_value(line, "iters"))) {
       const std::optional<double> each = number("s/it");
-      add_stage("iteration", "", to_ns(each, kNsPerSecond * static_cast<double>(*iterations)), *iterations, line);
+      add_phase_total("iteration", "", to_ns(each, kNsPerSecond * static_cast<double>(*iterations)), *iterations, line);
     } else if (number("nan").value_or(0) + number("inf").value_or(0) > 0) {
       importer_.warn(
           {std::string(model::warning::kNotFinite),
@@ -131,7 +131,7 @@ class AdrenoReader : public LogReader {
       if (const size_t index = header.index_of(name); index < header.names.size())
         settings += fmt::format("{}{}={}", settings.empty() ? "" : " ", name, fields[index]);
     }
-    add_stage(fields[header.index_of("model")], settings,
+    add_phase_total(fields[header.index_of("model")], settings,
               to_ns(parse_number(fields[header.index_of("median_ms")]), kNsPerMs), 1, line);
   }
 

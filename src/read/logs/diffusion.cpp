@@ -96,7 +96,7 @@ class DiffusionReader : public LogReader {
       stage.parent = parent;
       if (children[index].empty() && stage.role == PhaseRole::kWhole) stage.role = PhaseRole::kPhase;
       if (in_phase) stage.role = PhaseRole::kPart;
-      const uint32_t added = importer_.add_stage(stage);
+      const uint32_t added = importer_.add_phase_total(stage);
       for (const uint32_t child : children[index]) list(child, added, stage.role != PhaseRole::kWhole);
     };
     for (const uint32_t root : roots_) list(root, kNone, false);

@@ -27,21 +27,21 @@ struct Program {
 std::optional<PhaseTotal> parse_timing(std::string_view label, Cursor values, bool counts_tokens) {
   const std::optional<int64_t> total_ns = values.time_ns();
   if (!total_ns) return std::nullopt;
-  PhaseTotal stage;
-  stage.name = label;
-  stage.total_ns = *total_ns;
-  stage.samples_ns = {*total_ns};
+  PhaseTotal timed;
+  timed.name = label;
+  timed.total_ns = *total_ns;
+  timed.samples_ns = {*total_ns};
   const std::optional<int64_t> count = values.skip("/") ? values.integer() : std::nullopt;
-  if (!count || !(values.skip("runs") || values.skip("tokens"))) return stage;
+  if (!count || !(values.skip("runs") || values.skip("tokens"))) return timed;
   if (counts_tokens) {
-    stage.tokens = count;
+    timed.tokens = count;
     if (*total_ns > 0)
-      stage.tokens_per_second = kNsPerSecond * static_cast<double>(*count) / static_cast<double>(*total_ns);
+      timed.tokens_per_second = kNsPerSecond * static_cast<double>(*count) / static_cast<double>(*total_ns);
   } else {
-    stage.runs = *count;
-    stage.samples_ns.clear();
+    timed.runs = *count;
+    timed.samples_ns.clear();
   }
-  return stage;
+  return timed;
 }
 
 class TimingLinesReader : public LogReader {
@@ -51,6 +51,7 @@ class TimingLinesReader : public LogReader {
   void take(std::string_view line) override {
     follow_runs(line);
     take_rates(line);
+    take_drafts(line);
     Cursor values(line);
     size_t at = 0;
     do {
@@ -75,13 +76,16 @@ class TimingLinesReader : public LogReader {
                                             std::exchange(program.started_in_line, 0)));
     }
     start(program);
-    std::optional<PhaseTotal> stage = parse_timing(*label, values, !is_whisper);
-    if (!stage) return importer_.reject(line);
-    stage->settings = program.name;
+    std::optional<PhaseTotal> timed = parse_timing(*label, values, !is_whisper);
+    if (!timed) return importer_.reject(line);
+    timed->settings = program.name;
+    timed->is_per_request = is_bare || contains(prefix, "slot");
+    if (timed->is_per_request && *label == "eval")
+      timed->first_tokens = std::min<int64_t>(timed->tokens.value_or(0), 1);
     program.timed = true;
     // This one comes after its total.
     if (*label == "unaccounted") program.started_in_line = 0;
-    program.block.push_back(std::move(*stage));
+    program.block.push_back(std::move(*timed));
     if (*label == "total" || *label == "unaccounted") end_block(program);
   }
 
@@ -95,9 +99,11 @@ class TimingLinesReader : public LogReader {
       importer_.mark_unfinished(fmt::format("{} began work in line {} and printed no {}", program->name,
                                             program->started_in_line, in_block ? "total time" : "timings for it"));
     }
+    for (PhaseTotal& timed : importer_.trace.phase_totals)
+      timed.overlaps_others = slots_overlap_ && timed.is_per_request;
     if (llama_.timed && whisper_.timed) return;
-    for (PhaseTotal& stage : importer_.trace.phase_totals) {
-      if (stage.settings == llama_.name || stage.settings == whisper_.name) stage.settings.clear();
+    for (PhaseTotal& timed : importer_.trace.phase_totals) {
+      if (timed.settings == llama_.name || timed.settings == whisper_.name) timed.settings.clear();
     }
   }
 
@@ -107,7 +113,35 @@ class TimingLinesReader : public LogReader {
     if (program.started_in_line == 0) program.started_in_line = importer_.line_number;
   }
 
+  // `slot launch_slot_: id  3 | task 12 | processing task`, and later `slot      release: id  3 | task 12 | stop
+  // processing`.
+  void follow_slots(std::string_view line) {
+    const bool begins = contains(line, "| processing task");
+    Cursor cursor(line);
+    const std::optional<int64_t> slot =
+        (begins || contains(line, "| stop processing")) && cursor.seek(": id") ? cursor.integer() : std::nullopt;
+    if (!slot) return;
+    busy_slots_.erase(*slot);
+    slots_overlap_ = slots_overlap_ || (begins && !busy_slots_.empty());
+    if (begins && !slots_overlap_) busy_slots_.insert(*slot);
+  }
+
+  // `draft acceptance rate = 0.05000 (   20 accepted /   400 generated)`; newer builds leave out `rate`.
+  void take_drafts(std::string_view line) {
+    Cursor cursor(line);
+    if (!cursor.seek("draft acceptance")) return;
+    const std::optional<int64_t> accepted = cursor.seek("(") ? cursor.integer() : std::nullopt;
+    const std::optional<int64_t> drafted =
+        cursor.skip("accepted") && cursor.skip("/") ? cursor.integer() : std::nullopt;
+    if (!accepted || !drafted || !cursor.skip("generated") || *accepted > *drafted) return importer_.reject(line);
+    std::vector<model::DraftTotal>& totals = importer_.trace.draft_totals;
+    totals.resize(1);
+    totals[0].accepted_tokens = std::min(totals[0].accepted_tokens + *accepted, limit::kCount);
+    totals[0].drafted_tokens = std::min(totals[0].drafted_tokens + *drafted, limit::kCount);
+  }
+
   void follow_runs(std::string_view line) {
+    follow_slots(line);
     if (line.starts_with("llama_model_loader: loaded meta") ||
         (line.starts_with("slot") && contains(line, "processing task")))
       start(llama_);
@@ -125,12 +159,12 @@ class TimingLinesReader : public LogReader {
     if (!contains(line, "[ Prompt:")) return;
     for (const char* name : {"Prompt", "Generation"}) {
       Cursor cursor(line);
-      PhaseTotal stage;
-      stage.name = name;
-      if (cursor.seek(stage.name + ":")) stage.tokens_per_second = cursor.number();
-      if (!stage.tokens_per_second || !cursor.skip("t/s")) return importer_.reject(line);
+      PhaseTotal timed;
+      timed.name = name;
+      if (cursor.seek(timed.name + ":")) timed.tokens_per_second = cursor.number();
+      if (!timed.tokens_per_second || !cursor.skip("t/s")) return importer_.reject(line);
       importer_.add_format(llama_.name);
-      importer_.add_stage(std::move(stage));
+      importer_.add_phase_total(std::move(timed));
       llama_.started_in_line = 0;
     }
   }
@@ -138,9 +172,9 @@ class TimingLinesReader : public LogReader {
   void end_block(Program& program) {
     std::vector<PhaseTotal>& block = program.block;
     // llama.cpp's total leaves loading out, and whisper.cpp's does not.
-    const auto is_outside = [&](const PhaseTotal& stage) { return stage.name == "load" && &program == &llama_; };
-    for (const PhaseTotal& stage : block) {
-      if (is_outside(stage)) importer_.add_stage(stage);
+    const auto is_outside = [&](const PhaseTotal& timed) { return timed.name == "load" && &program == &llama_; };
+    for (const PhaseTotal& timed : block) {
+      if (is_outside(timed)) importer_.add_phase_total(timed);
     }
     std::erase_if(block, is_outside);
     const bool follows_total = block.size() == 1 && block[0].name == "unaccounted";
@@ -149,18 +183,18 @@ class TimingLinesReader : public LogReader {
       block.back().role = PhaseRole::kWhole;
       block.back().tokens_per_second.reset();
       block.back().tokens.reset();
-      total_ = importer_.add_stage(block.back());
+      total_ = importer_.add_phase_total(block.back());
       importer_.trace.run.wall_ns += block.back().total_ns;
       block.pop_back();
       program.started_in_line = 0;
     }
     uint32_t sampling = total_;
-    for (PhaseTotal& stage : block) {
-      const bool is_part = stage.name == "samplers" && sampling != total_;
-      stage.parent = is_part ? sampling : total_;
-      stage.role = is_part ? PhaseRole::kPart : PhaseRole::kPhase;
-      const uint32_t index = importer_.add_stage(stage);
-      if (stage.name == "sampling") sampling = index;
+    for (PhaseTotal& timed : block) {
+      const bool is_part = timed.name == "samplers" && sampling != total_;
+      timed.parent = is_part ? sampling : total_;
+      timed.role = is_part ? PhaseRole::kPart : PhaseRole::kPhase;
+      const uint32_t index = importer_.add_phase_total(timed);
+      if (timed.name == "sampling") sampling = index;
     }
     block.clear();
   }
@@ -168,6 +202,8 @@ class TimingLinesReader : public LogReader {
   Program llama_{"llama.cpp"};
   Program whisper_{"whisper.cpp"};
   uint32_t total_ = model::kNone;
+  std::set<int64_t> busy_slots_;
+  bool slots_overlap_ = false;
 };
 
 }  // namespace

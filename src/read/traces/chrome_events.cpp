@@ -166,6 +166,7 @@ constexpr std::array kCategories = {
     Category{"opscope.graph", graph},
     Category{"opscope.split", ignored},
     Category{"opscope.call", ignored},
+    Category{"opscope.request", ignored},
     Category{"opscope.wait", task},
     Category{"opscope.task", task},
 };

@@ -213,6 +213,16 @@ Lane* begin_activity(bool outermost) {
   return began_outside_window ? nullptr : enter_lane(outermost);
 }
 
+BorrowedLane::BorrowedLane() : lane_(gate().accepting.load(std::memory_order_acquire) ? current_lane() : nullptr) {
+  if (!lane_ || had_lane_ || lane_->segment == current_segment()) return;
+  lane_->segment = current_segment();
+  lane_->events.move_to_segment(lane_->segment);
+}
+
+BorrowedLane::~BorrowedLane() {
+  if (!had_lane_) release_lane(nullptr);
+}
+
 void collect_at_end(void (*collect)()) { last_collector.store(collect); }
 
 void end_process(int status) {

@@ -42,6 +42,22 @@ inline Lane* current_lane() {
 // began outside the window is left out whole.
 Lane* begin_activity(bool outermost);
 
+// For a thread that writes one record now and then. A server has hundreds of those, which would use up the lanes.
+class BorrowedLane {
+ public:
+  BorrowedLane();
+  ~BorrowedLane();
+  BorrowedLane(const BorrowedLane&) = delete;
+  BorrowedLane& operator=(const BorrowedLane&) = delete;
+
+  // Null if nothing is being recorded.
+  Lane* get() const { return lane_; }
+
+ private:
+  bool had_lane_ = detail::this_lane != nullptr;
+  Lane* lane_ = nullptr;
+};
+
 // Held during a call or graph that is being recorded, so that the window closes between them.
 class OpenScope {
  public:

@@ -1,6 +1,7 @@
 // Buffers' lifetimes, and every way in which data gets into or out of them.
 #include "record/ggml/hooks.h"
 #include "record/ggml/scopes.h"
+#include "record/serving/serving.h"
 
 namespace opscope::record::ggml {
 namespace {
@@ -61,8 +62,9 @@ Backend* queue_of(Buffer* /*buffer*/) { return nullptr; }
 
 // The functions of buffers and those of backends differ only in their first argument.
 template <class Owner, bool kUpload>
-void on_range(Call<void>& call, Owner* owner, Tensor* tensor, void* /*data*/, size_t /*offset*/, size_t bytes) {
+void on_range(Call<void>& call, Owner* owner, Tensor* tensor, void* data, size_t offset, size_t bytes) {
   if (bytes == 0) return call.proceed();
+  if (kUpload && offset == 0 && !this_thread.call) serving::note_upload(*tensor, data, bytes);
   timed(call, owner, {kUpload ? nullptr : tensor, kUpload ? tensor : nullptr, bytes, queue_of(owner)});
 }
 

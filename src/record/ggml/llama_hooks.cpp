@@ -1,6 +1,8 @@
-// llama.cpp's calls, from which the reader works out contexts, phases, tokens and depths. No token's value is read.
+// llama.cpp's calls, from which the reader works out contexts, phases, tokens and depths.
 #include "record/ggml/calls.h"
 #include "record/ggml/hooks.h"
+#include "record/serving/batches.h"
+#include "record/serving/serving.h"
 
 namespace opscope::record::ggml {
 namespace {
@@ -25,7 +27,6 @@ struct Llama {
 };
 
 std::atomic<uint64_t> contexts_created = 0;
-constinit thread_local const void* sampling = nullptr;
 
 void announce_context(Lane& lane, const Llama& llama, void* context, bool created) {
   if (created) contexts_created.fetch_add(1, std::memory_order_relaxed);
@@ -34,16 +35,16 @@ void announce_context(Lane& lane, const Llama& llama, void* context, bool create
   void* model = ask(llama.model_of, context);
   std::array<char, 128> description{};
   if (model && llama.describe) llama.describe(model, description.data(), description.size() - 1);
-  lane.events.add(capture::ContextInfo{
-      Clock::now(), address_of(context), address_of(ask(llama.memory_of, context)), created, description.data(),
-      ask(llama.model_bytes, model), static_cast<uint32_t>(ask(llama.layers, model)),
-      ask(llama.context_tokens, context), ask(llama.batch_tokens, context), ask(llama.microbatch_tokens, context)});
+  lane.events.add(capture::ContextInfo{Clock::now(), address_of(context), address_of(ask(llama.memory_of, context)),
+                                       created, description.data(), ask(llama.model_bytes, model),
+                                       static_cast<uint32_t>(ask(llama.layers, model)),
+                                       ask(llama.context_tokens, context), ask(llama.batch_tokens, context),
+                                       ask(llama.microbatch_tokens, context), ask(llama.sequences, context)});
 }
 
-// How far each sequence has come. Asked before and after a batch, it tells the batch's contents in every version,
-// including those whose batches are opaque.
-capture::List<int32_t, 256> next_positions(const Llama& llama, void* context) {
-  capture::List<int32_t, 256> positions;
+// Asked before and after a batch, this tells which sequences it advanced, even if its tokens cannot be seen.
+serving::NextPositions next_positions(const Llama& llama, void* context) {
+  serving::NextPositions positions;
   void* memory = llama.memory_of && llama.last_position && llama.sequences ? llama.memory_of(context) : nullptr;
   const uint32_t count = memory ? llama.sequences(context) : 0;
   while (positions.size < count && !positions.full()) {
@@ -52,52 +53,31 @@ capture::List<int32_t, 256> next_positions(const Llama& llama, void* context) {
   return positions;
 }
 
-// The head of llama_batch, which has stayed the same since before ggml's backends.
-struct Batch {
-  int32_t tokens;
-  const void* ids;
-  const void* embeddings;
-  const void* positions;
-  const void* sequence_counts;
-  const int32_t* const* sequences;
-  const int8_t* wants_logits;
-};
-
-int32_t count_outputs(const Batch& batch, int32_t sequence) {
-  if (!batch.wants_logits || !batch.sequences) return -1;
-  int32_t outputs = 0;
-  for (int32_t i = 0; i < batch.tokens; ++i)
-    outputs += batch.wants_logits[i] && batch.sequences[i] && batch.sequences[i][0] == sequence ? 1 : 0;
-  return outputs;
-}
-
-__attribute__((always_inline)) inline int32_t run_batch(auto& call, void* context, CallKind kind, const Batch& batch) {
+__attribute__((always_inline)) inline int32_t run_batch(auto& call, void* context, CallKind kind,
+                                                        const serving::Batch& batch) {
   const CallScope scope;
   const Llama* llama = context && scope.lane() ? per_module<Llama>(call.module) : nullptr;
   if (!llama) return call.proceed();
   announce_context(*scope.lane(), *llama, context, false);
-  scope.begin(kind, context, static_cast<uint32_t>(batch.tokens));
+  scope.begin(kind, context, static_cast<uint32_t>(batch.size()));
+  serving::note_batch();
   const auto before = next_positions(*llama, context);
   const int32_t status = call.proceed();
-  const auto after = next_positions(*llama, context);
-  for (size_t i = 0; i < after.size; ++i) {
-    const auto sequence = static_cast<int32_t>(i);
-    const int32_t added = after.items[i] - before.items[i];
-    if (added > 0)
-      scope.lane()->events.add(
-          capture::BatchSequence{sequence, before.items[i], added, count_outputs(batch, sequence)});
-  }
+  // A batch's lists are read only once llama.cpp has accepted them, and only in versions whose layout is known.
+  const bool is_readable = status == 0 && llama->memory_of;
+  serving::record_sequences(*scope.lane(), context, is_readable ? batch : serving::Batch(), before,
+                            next_positions(*llama, context));
   scope.end(status);
   return status;
 }
 
 template <CallKind kKind>
 int32_t on_batch(Call<int32_t, kManyStackWords>& call, void* context) {
-  return run_batch(call, context, kKind, call.structure_at<Batch>(1));
+  return run_batch(call, context, kKind, serving::Batch(call.structure_at<serving::PlainBatch>(1)));
 }
 
-int32_t on_process(Call<int32_t>& call, void* context, int type) {
-  return run_batch(call, context, type == 0 ? CallKind::kEncode : CallKind::kDecode, {});
+int32_t on_process(Call<int32_t>& call, void* context, int type, const void* batch) {
+  return run_batch(call, context, type == 0 ? CallKind::kEncode : CallKind::kDecode, serving::Batch::filled_as(batch));
 }
 
 void* on_create_context(Call<void*, kManyStackWords>& call) {
@@ -115,13 +95,6 @@ void on_mark(const Module* /*module*/, void* handle) {
   if (Lane* lane = this_thread.call ? nullptr : event_lane()) {
     lane->events.add(capture::Mark{Clock::now(), kKind, address_of(handle)});
   }
-}
-
-void on_sample(Call<void>& call) {
-  const Outermost outermost(sampling);
-  const Ticks start = Clock::now();
-  call.proceed();
-  if (outermost) log_task(capture::TaskKind::kSampling, start);
 }
 
 // llama-bench saves the context between filling it to a depth and the test itself.
@@ -143,8 +116,6 @@ constexpr std::array kHooks = {
     Hook{"llama_set_n_threads", kWatch<on_mark<MarkKind::kSetThreads>>},
     Hook{"llama_perf_context_reset", kWatch<on_mark<MarkKind::kResetCounters>>},
     Hook{"llama_free", kWatch<on_mark<MarkKind::kFreeContext>>},
-    Hook{"llama_sampler_sample", kForward<on_sample>},
-    Hook{"llama_sampler_apply", kForward<on_sample>},
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 # Writes OUTPUT, the part of the static recorder that tells of the program around it: a weak reference to each function
 # of ggml and its runtimes that the sources in SOURCE_DIR name, and the ELF note through which that list is found.
-file(GLOB sources ${SOURCE_DIR}/ggml/* ${SOURCE_DIR}/device/* ${SOURCE_DIR}/cuda/* ${SOURCE_DIR}/vulkan/*.cpp)
+file(GLOB sources ${SOURCE_DIR}/ggml/* ${SOURCE_DIR}/serving/* ${SOURCE_DIR}/device/* ${SOURCE_DIR}/cuda/* ${SOURCE_DIR}/vulkan/*.cpp)
 set(names)
 foreach(source IN LISTS sources)
   file(READ ${source} text)

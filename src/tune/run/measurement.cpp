@@ -32,7 +32,7 @@ std::map<std::string, PhaseTime> logged_phases(const std::vector<model::PhaseTot
     const double runs =
         whole->role == model::PhaseRole::kWhole ? static_cast<double>(std::max<int64_t>(whole->runs, 1)) : 1;
     const PhaseTime time{static_cast<double>(part.total_ns) / runs,
-                         static_cast<double>(part.tokens.value_or(0)) / runs};
+                         static_cast<double>(part.tokens.value_or(0) - part.first_tokens) / runs};
     for (const std::string& name : {part.name, common_name(part.name)}) {
       if (name.empty()) continue;
       PhaseTime& kept = phases[name];
@@ -44,6 +44,20 @@ std::map<std::string, PhaseTime> logged_phases(const std::vector<model::PhaseTot
     }
   }
   return phases;
+}
+
+// A limit on a server's rate is about what one user saw, as in its log, and each of its models must meet it.
+void take_request_rates(const analyze::Profile& profile, std::map<std::string, PhaseTime>& phases) {
+  for (const auto& [context, totals] : profile.requests.totals) {
+    if (!profile.catalog.run.processes[totals.process].is_server()) continue;
+    for (const auto& [name, tokens, ns] : {std::tuple("prefill", totals.prompt_tokens, totals.prompts_ns),
+                                           std::tuple("decode", totals.later_tokens, totals.generation_ns)}) {
+      if (tokens <= 0 || ns <= 0) continue;
+      const double rate = 1e9 * static_cast<double>(tokens) / static_cast<double>(ns);
+      std::optional<double>& slowest = phases[name].rate_per_request;
+      slowest = std::min(slowest.value_or(rate), rate);
+    }
+  }
 }
 
 }  // namespace
@@ -61,8 +75,9 @@ std::optional<double> Measurement::value_for(const flags::Limit& limit) const {
     return comparison && comparison->errors ? std::optional(comparison->errors->named(limit.metric)) : std::nullopt;
   const auto phase = phases.find(limit.metric);
   if (phase == phases.end()) return std::nullopt;
-  const auto& [total_ns, tokens] = phase->second;
+  const auto& [total_ns, tokens, has_unknown_tokens, rate_per_request] = phase->second;
   if (limit.is_maximum) return total_ns;
+  if (has_unknown_tokens || rate_per_request) return has_unknown_tokens ? std::nullopt : rate_per_request;
   return tokens > 0 && total_ns > 0 ? std::optional(tokens * 1e9 / total_ns) : std::nullopt;
 }
 
@@ -70,6 +85,8 @@ std::string Measurement::why_missing(const flags::Limit& limit) const {
   if (limit.metric == "wall" || limit.quantity() == flags::Quantity::kBytes ||
       limit.quantity() == flags::Quantity::kError)
     return "it does not tell " + limit.metric;
+  if (phases.contains(limit.metric) && phases.at(limit.metric).has_unknown_tokens)
+    return "it does not say how much of each draft was accepted; record it again with this version of opscope";
   if (phases.contains(limit.metric))
     return fmt::format("it counts no tokens in {}; limit its time with a maximum", limit.metric);
   flags::Words names;
@@ -113,9 +130,12 @@ void Measurement::take_from(const analyze::Profile& profile, const flags::GateSp
 
   std::map<std::string, PhaseTime> recorded;
   for (const analyze::Stage& stage : profile.stages) {
-    recorded[stage.phase.name()].total_ns += static_cast<double>(stage.total_ns);
-    recorded[stage.phase.name()].tokens += static_cast<double>(stage.tokens.value_or(0));
+    PhaseTime& sum = recorded[stage.phase.name()];
+    sum.total_ns += static_cast<double>(stage.waited_ns());
+    sum.tokens += static_cast<double>(stage.tokens.value_or(0));
+    sum.has_unknown_tokens = sum.has_unknown_tokens || stage.has_unknown_tokens();
   }
+  take_request_rates(profile, recorded);
   phases.merge(recorded);
   // A phase that the program marks need not hold a graph.
   std::map<std::string, PhaseTime> marked;

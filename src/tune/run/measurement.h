@@ -14,6 +14,8 @@ struct Failure {
 struct PhaseTime {
   double total_ns = 0;
   double tokens = 0;
+  bool has_unknown_tokens = false;
+  std::optional<double> rate_per_request = {};
 };
 
 struct Measurement {

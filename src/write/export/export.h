@@ -58,17 +58,17 @@ struct ExportFormat {
 };
 
 inline constexpr std::array kExportFormats = {
-    ExportFormat{"perfetto", ".pftrace", to_perfetto, {"Perfetto trace"}, true},
+    ExportFormat{"perfetto", ".pftrace", to_perfetto, {"Perfetto trace"}, true, {.all_requests = true}},
     ExportFormat{"chrome",
                  ".trace.json",
                  to_chrome,
-                 {"Chrome trace", "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":"}},
+                 {"Chrome trace", "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":"}, false, {.all_requests = true}},
     ExportFormat{"folded", ".folded", to_folded_stacks, {"export of folded stacks"}, false, {.nested_stacks = true}},
     ExportFormat{"ggml-json", ".ggml.json", to_ggml_json, {"JSON profile"}},
     ExportFormat{"ggml-text", ".ggml.txt", to_ggml_text, {"text profile"}},
     ExportFormat{"ggml-summary", ".summary.txt", to_ggml_summary, {"profile summary"}},
     ExportFormat{"ops", ".ops.txt", to_op_list, {"op list"}},
-    ExportFormat{"sqlite", ".sqlite", to_sqlite, {"database"}, true},
+    ExportFormat{"sqlite", ".sqlite", to_sqlite, {"database"}, true, {.all_requests = true}},
 };
 
 // Throws if the run has only totals. Remarks on what a timeline of it leaves out.

@@ -6,6 +6,7 @@
 
 #include "analyze/layout/layout.h"
 #include "analyze/tables/row_set.h"
+#include "write/export/request_slices.h"
 
 namespace opscope::write {
 namespace {
@@ -190,6 +191,8 @@ class Slicer {
     return out;
   }
 
+  uint32_t lane_count() const { return static_cast<uint32_t>(layout_.lanes.size()); }
+
  private:
   std::vector<NamedLane> lanes_from(size_t first) const {
     std::vector<NamedLane> named;
@@ -212,6 +215,7 @@ class Slicer {
 void for_each_piece_of_slices(const Exported& exported, const std::function<void(const Slices&)>& visit) {
   Slicer slicer;
   exported.run.revisit(exported.profile, [&](const analyze::WeighedPiece& piece) { visit(slicer.slice(piece)); });
+  if (!exported.profile.requests.kept.empty()) visit(slices_of_requests(exported.profile, slicer.lane_count()));
 }
 
 }  // namespace opscope::write

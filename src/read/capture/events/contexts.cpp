@@ -17,9 +17,10 @@ Contexts::Contexts(const RecordedProcess& process, model::Trace& trace) {
   for (const ContextInfo& info : infos) {
     const ContextInfo*& earlier = latest[info.context];
     if (earlier && info.repeats(*earlier)) continue;
-    const model::ContextId index = trace.contexts.add(
-        {process.index, std::string(info.model), static_cast<int64_t>(info.model_bytes), info.layers,
-         info.context_tokens, info.batch_tokens, info.microbatch_tokens, process.serial_of(info.context, info.time)});
+    const model::ContextId index =
+        trace.contexts.add({process.index, std::string(info.model), static_cast<int64_t>(info.model_bytes), info.layers,
+                            info.context_tokens, info.batch_tokens, info.microbatch_tokens,
+                            process.serial_of(info.context, info.time), info.sequences});
     // One that was not seen being made was there before the recording began.
     const Ticks since = std::exchange(earlier, &info) || info.created ? info.time : 0;
     since_[{info.context, since}] = index;

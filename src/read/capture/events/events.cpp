@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "read/capture/events/answers.h"
 #include "read/capture/events/contexts.h"
 
 namespace opscope::read {
@@ -14,14 +15,14 @@ using namespace capture;
 using model::kNone;
 using model::SpanKind;
 
-using Events =
-    RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, DeviceSplit, SteppedOps, GraphBegin, GraphEnd, CallBegin,
-              CallEnd, BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo, DeviceInfo, UnusedInstructions>;
+using Events = RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, DeviceSplit, SteppedOps, GraphBegin, GraphEnd,
+                         CallBegin, CallEnd, BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo, DeviceInfo,
+                         UnusedInstructions, SequenceMark, OutputRead, TokenShown, Exchange, GraphBatch>;
 
 constexpr std::array kTaskNames = {
-    model::task::kSampling,    model::task::kGraphCapture, model::task::kGraphInstantiate,
-    model::task::kGraphUpdate, model::task::kGraphLaunch,  model::task::kQueueSubmit,
-    model::task::kDeviceWait,  model::task::kProgramBuild, model::task::kOwnSetUp};
+    model::task::kSampling,    model::task::kGraphCapture, model::task::kGraphInstantiate, model::task::kGraphUpdate,
+    model::task::kGraphLaunch, model::task::kQueueSubmit,  model::task::kDeviceWait,       model::task::kProgramBuild,
+    model::task::kOwnSetUp,    model::task::kDrafting};
 
 struct Backend {
   model::StringId name{};
@@ -31,8 +32,14 @@ struct Backend {
 class LaneReader {
  public:
   LaneReader(const RecordedProcess& process, uint32_t lane, const GraphIds& graphs, const Contexts& contexts,
-             model::Trace& trace, ProcessEvents& out)
-      : process_(process), lane_(lane), graphs_(graphs), contexts_(contexts), trace_(trace), out_(out) {
+             model::Trace& trace, ProcessEvents& out, Answers& answers)
+      : process_(process),
+        lane_(lane),
+        graphs_(graphs),
+        contexts_(contexts),
+        trace_(trace),
+        out_(out),
+        answers_(answers) {
     backends_[0] = {trace.strings.intern("CPU"), false};
   }
 
@@ -42,6 +49,7 @@ class LaneReader {
   void operator()(const Gap& /*gap*/) {
     close_from(kCallLevel);
     ended_graph_ = kNone;
+    batch_ = kNone;
   }
   void operator()(const Note& note) { trace_.run.add_note(note.id, note.text); }
   void operator()(const LibraryInfo& library) {
@@ -67,16 +75,33 @@ class LaneReader {
   void operator()(const CallBegin& begin) {
     if (begin.kind > CallKind::kMel) return;
     open(kCallLevel, SpanKind::kCall, begin.time, trace_.calls.size());
-    trace_.calls.push_back(
-        {static_cast<model::CallKind>(begin.kind), contexts_.find(begin.context, begin.time), begin.tokens, false, {}});
+    add_batch(static_cast<model::CallKind>(begin.kind), begin.context, begin.time, begin.tokens);
+  }
+  void operator()(const GraphBatch& batch) {
+    const uint32_t graph = open_[kGraphLevel] != kNone ? open_[kGraphLevel] : ended_graph_;
+    batch_ = kNone;
+    if (graph == kNone || trace_.spans[graph].parent != kNone) return;
+    add_batch(model::CallKind::kDecode, batch.context, batch.time, batch.tokens);
+    trace_.spans[graph].subject = batch_ + 1;
   }
   void operator()(const BatchSequence& batch) {
-    if (open_[kCallLevel] == kNone || batch.tokens <= 0) return;
-    open_call().sequences.push_back({batch.sequence, batch.first_position, batch.tokens, batch.outputs});
+    if (batch_ == kNone || batch.tokens <= 0) return;
+    trace_.calls[batch_].sequences.push_back({batch.sequence, batch.first_position, batch.tokens, batch.outputs,
+                                              batch.first_output, batch.repeated_tokens, batch.unchanged_tokens});
+  }
+  void operator()(const SequenceMark& mark) { answers_.add(mark); }
+  void operator()(const OutputRead& read) { answers_.add(read, lane_); }
+  void operator()(const TokenShown& shown) { answers_.add(shown, lane_); }
+  void operator()(const Exchange& exchange) {
+    const Ticks replied = exchange.arrived + exchange.duration;
+    if (replied < process_.own_from || replied >= process_.own_until) return;
+    trace_.exchanges.push_back(
+        {process_.index, process_.clock.ns(exchange.arrived), process_.clock.ns(replied), exchange.tokens});
   }
   void operator()(const CallEnd& end) {
     if (open_[kCallLevel] != kNone) open_call().failed = end.status != 0;
     close(kCallLevel, end.time);
+    batch_ = kNone;
   }
 
   void operator()(const GraphBegin& begin) {
@@ -177,6 +202,11 @@ class LaneReader {
   model::Call& open_call() { return trace_.calls[trace_.spans[open_[kCallLevel]].subject]; }
   model::Split& open_split() { return trace_.splits[trace_.spans[open_[kSplitLevel]].subject]; }
 
+  void add_batch(model::CallKind kind, uint64_t context, Ticks time, uint32_t tokens) {
+    batch_ = trace_.calls.add({kind, contexts_.find(context, time), tokens, false, {}});
+    answers_.add_batch(batch_, time);
+  }
+
   uint32_t graph_of(uint32_t id) const {
     const auto found = graphs_.find(id);
     return found == graphs_.end() ? kNone : found->second;
@@ -234,6 +264,8 @@ class LaneReader {
   const Contexts& contexts_;
   model::Trace& trace_;
   ProcessEvents& out_;
+  Answers& answers_;
+  model::CallId batch_;  // that BatchSequence records belong to
   std::unordered_map<uint64_t, Backend> backends_;
   std::array<uint32_t, 3> open_ = {kNone, kNone, kNone};
   uint32_t ended_graph_ = kNone;
@@ -259,8 +291,9 @@ uint16_t find_track(model::Trace& trace, uint32_t process, std::string_view name
 ProcessEvents read_events(const RecordedProcess& process, const GraphIds& graphs, model::Trace& trace) {
   const Contexts contexts(process, trace);
   ProcessEvents events;
+  Answers answers;
   for (const auto& [lane, stream] : process.events) {
-    LaneReader reader(process, lane, graphs, contexts, trace, events);
+    LaneReader reader(process, lane, graphs, contexts, trace, events, answers);
     for (const StreamPiece& piece : stream.pieces) {
       if (piece.after_gap) reader(Gap{});
       if (!for_each_record(Events(), piece.bytes, reader) && !piece.is_repeat)
@@ -268,6 +301,7 @@ ProcessEvents read_events(const RecordedProcess& process, const GraphIds& graphs
     }
     reader.finish();
   }
+  answers.join_to_batches(process, contexts, trace);
   return events;
 }
 

@@ -12,6 +12,7 @@ namespace {
 using namespace capture;
 
 constexpr int64_t kMaxClockNs = int64_t{1} << 60;
+constexpr int64_t kLatestUnixMs = int64_t{1} << 46;  // in the year 4199
 
 std::string signal_name(int number) {
   constexpr std::array kNames = {"",       "SIGHUP",  "SIGINT",  "SIGQUIT", "SIGILL",  "SIGTRAP", "SIGABRT", "SIGBUS",
@@ -75,6 +76,8 @@ Recording RunFacts::describe(int64_t until_ns, bool is_last) {
     process.gaps = progress.gaps;
     process.clock = TickClock::of(progress.last_chunk, zero_ns());
     process.last_seen_ns = std::min(progress.last_chunk.now_ns, last_ns()) - zero_ns();
+    if (const int64_t unix_ms = progress.last_chunk.now_unix_ms; unix_ms > 0 && unix_ms < kLatestUnixMs)
+      run.start_unix_ms = unix_ms - (progress.last_chunk.now_ns - zero_ns()) / 1'000'000;
     if (is_last) run.count_lost("dropped_records", to_count(progress.last_chunk.dropped_records));
   }
   std::erase_if(usage_, [&](model::Usage usage) {
@@ -204,9 +207,14 @@ std::string RunFacts::why_incomplete() const {
   for (uint32_t i = 0; i < processes_.size(); ++i) all_are_done = all_are_done && (closed_.contains(i) || has_ended(i));
   if (all_are_done) return otherwise;
   if (end_ && end_->killed_by != 0) return "the program was killed by " + signal_name(end_->killed_by);
-  if (end_ && end_->interrupted_by != 0) return "the program was interrupted by " + signal_name(end_->interrupted_by);
+  // That is how a server is stopped.
+  const bool obeyed = end_ && end_->status == 0 && std::ranges::any_of(run_.processes, &model::Process::is_server);
+  if (end_ && end_->interrupted_by != 0 && !obeyed)
+    return "the program was interrupted by " + signal_name(end_->interrupted_by);
   for (uint32_t i = 0; i < processes_.size(); ++i) {
-    if (!has_ended(i)) return fmt::format("the recording of process {} stops before its end", run_.processes[i].pid);
+    // Ollama unloads a model by killing its runner.
+    if (!has_ended(i) && !(obeyed && run_.processes[i].is_ollama()))
+      return fmt::format("the recording of process {} stops before its end", run_.processes[i].pid);
     // How llama.cpp leaves on Ctrl-C.
     if (processes_[i].exit_status == 130) return "the program was interrupted by SIGINT";
   }

@@ -1,0 +1,69 @@
+// Drafts that cost more than they save.
+#include "analyze/findings/rule.h"
+
+namespace opscope::analyze {
+namespace {
+
+// How many positions of a draft are accepted at least half of the time.
+size_t useful_length_of(const Speculation& drafts) {
+  const auto is_wasted = [&](const Speculation::Position& it) { return 2 * it.accepted < drafts.drafts; };
+  return static_cast<size_t>(std::ranges::find_if(drafts.positions, is_wasted) - drafts.positions.begin());
+}
+
+std::string advice_on_drafts(const Program& program, const Speculation& drafts) {
+  const bool has_model = program.is_on({"-md", "--model-draft", "--spec-draft-model", "-hfd", "--hf-repo-draft"},
+                                       "LLAMA_ARG_SPEC_DRAFT_MODEL");
+  const bool has_type = program.is_on({"--spec-type"}, "LLAMA_ARG_SPEC_TYPE");
+  const std::string off = fmt::format("leave out {}", has_model && has_type ? "-md and --spec-type"
+                                                      : has_model           ? "-md"
+                                                      : has_type            ? "--spec-type"
+                                                                            : "the drafting");
+  const size_t useful = useful_length_of(drafts);
+  if (!has_model || useful == 0 || 2 * useful > drafts.positions.size())
+    return fmt::format("For these requests, {}.", off);
+  // The flag got its present name when --spec-type became necessary.
+  return fmt::format("The first {} tokens of a draft are mostly accepted, so try {} {}. Otherwise {}.", useful,
+                     has_type ? "--spec-draft-n-max" : "--draft-max", useful, off);
+}
+
+Verdict judge_drafts(const Served& served) {
+  constexpr double kMostSpeedup = 0.9;
+  constexpr double kLeastLostNs = 50e6;
+  const auto found = served.profile.requests.speculation.find(served.number);
+  if (found == served.profile.requests.speculation.end()) return std::nullopt;
+  const Speculation& drafts = found->second;
+  const std::optional<Speculation::Gain> gain = drafts.gain();
+  if (!gain || gain->speedup > kMostSpeedup || gain->speedup <= 0 || gain->lost_ns < kLeastLostNs) return std::nullopt;
+  return finding("speculation-loses", gain->lost_ns,
+                 fmt::format("Decoding takes {} {} times as long as it would without drafts. {} of {} drafted tokens "
+                             "were accepted; drafting took {} and checking {}.",
+                             gain->is_upper_bound ? "at least" : "about", format_number(1 / gain->speedup),
+                             format_count(static_cast<double>(drafts.accepted_tokens)),
+                             format_count(static_cast<double>(drafts.drafted_tokens)),
+                             format_time(static_cast<double>(drafts.drafting_ns)),
+                             format_time(static_cast<double>(drafts.checking_ns))),
+                 advice_on_drafts(served.program, drafts));
+}
+
+}  // namespace
+
+Verdict speculation_loses(const Profile& profile) { return judge_contexts(profile, judge_drafts); }
+
+// A log has no times of drafts. With so few accepted, only one that is free could pay.
+Verdict drafts_rejected(const Profile& profile) {
+  constexpr int64_t kLeastDrafted = 100;
+  constexpr double kLeastAcceptance = 0.15;
+  for (const model::DraftTotal& total : profile.catalog.draft_totals) {
+    const double acceptance =
+        static_cast<double>(total.accepted_tokens) / static_cast<double>(std::max<int64_t>(total.drafted_tokens, 1));
+    if (total.drafted_tokens < kLeastDrafted || acceptance >= kLeastAcceptance) continue;
+    return finding(
+        "speculation-loses", 0,
+        fmt::format("Only {} of {} drafted tokens were accepted, so drafts most likely cost more than they save.",
+                    format_share(acceptance), format_count(static_cast<double>(total.drafted_tokens))),
+        "Try the server without -md and --spec-type. Under `opscope run`, the report says what they gain or lose.");
+  }
+  return std::nullopt;
+}
+
+}  // namespace opscope::analyze

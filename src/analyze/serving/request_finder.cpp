@@ -1,0 +1,197 @@
+#include "analyze/serving/request_finder.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace opscope::analyze {
+namespace {
+
+// Where a program does not mark new requests, a context that rests for this long has nothing to generate.
+constexpr int64_t kRestNs = 1'000'000'000;
+
+// A request has ended once it has missed this much. The prompts of others can keep it waiting for either alone.
+constexpr int64_t kLongestAbsenceNs = 10'000'000'000;
+constexpr int64_t kMostMissedRounds = 64;
+
+// The weight of each batch in the running mean of those without a prompt.
+constexpr double kLatestBatchWeight = 0.25;
+
+}  // namespace
+
+void RequestFinder::add(const model::Trace& trace, const Timeline& timeline, const Filter& filter) {
+  for (const model::Exchange& exchange : trace.exchanges) processes_[exchange.process].arrivals.add(exchange);
+  for (const Round& round : rounds_of(trace, timeline)) {
+    const uint32_t number = timeline.number_of(round.step->context);
+    latest_round_ns_ = std::max(latest_round_ns_, round.step->start_ns);
+    const bool counts = filter.admits_time(round.step->start_ns) &&
+                        (filter.contexts.empty() || std::ranges::count(filter.contexts, number) > 0);
+    add_round(trace, round, number, counts);
+  }
+  if (!trace.is_last_piece) release_settled();
+}
+
+bool RequestFinder::awaits_more() const {
+  for (const auto& [number, context] : contexts_) {
+    for (const auto& [sequence, open] : context.open) {
+      if (open.counts && latest_round_ns_ - open.request.end_ns < kLongestAbsenceNs) return true;
+    }
+  }
+  return false;
+}
+
+RoundTimes RequestFinder::divide(const Round& round, const Context& context) {
+  const int64_t start_ns = round.step->start_ns;
+  const int64_t since_ns = std::min(context.done_ns.value_or(start_ns), start_ns);
+  RoundTimes times{{}, start_ns - since_ns, context.usual_batch_ns, context.prompt_request};
+  int64_t left_ns = std::max<int64_t>(round.done_ns - since_ns, 0);
+  const auto take = [&](int64_t ns) {
+    const int64_t taken_ns = std::clamp<int64_t>(ns, 0, left_ns);
+    left_ns -= taken_ns;
+    return taken_ns;
+  };
+  times.whole.sampling_ns = take(round.sampling_ns.value_or(0));
+  times.whole.drafting_ns = take(round.drafting_before_ns + round.drafting_after_ns);
+  times.whole.shift_ns = take(round.step->shift_ns);
+  times.whole.decode_ns = left_ns;
+  return times;
+}
+
+void RequestFinder::add_round(const model::Trace& trace, const Round& round, uint32_t context_number, bool counts) {
+  const Step& step = *round.step;
+  Context& context = contexts_[context_number];
+  context.process = trace.contexts[step.context].process;
+  const auto is_restarted = [](const BatchPart& part) { return part.sequence->is_restarted; };
+  context.marks_restarts = context.marks_restarts || std::ranges::any_of(round.parts, is_restarted);
+  const bool has_rested = context.done_ns && step.start_ns - round.drafting_before_ns - *context.done_ns > kRestNs;
+  if (step.phase == Phase::kWarmup || (has_rested && !context.marks_restarts)) close_all(context);
+  RoundTimes times = divide(round, context);
+  const bool is_first_round = !std::exchange(context.done_ns, std::max(round.done_ns, context.done_ns.value_or(0)));
+  if (step.phase == Phase::kWarmup) return;
+
+  std::vector<std::pair<const BatchPart*, OpenRequest*>> members;
+  int32_t longest_prompt = 0;
+  for (const BatchPart& part : round.parts) {
+    if (part.role == PartRole::kDiscarded) continue;
+    const model::BatchSequence& it = *part.sequence;
+    auto entry = context.open.find(it.sequence);
+    if (entry != context.open.end() && entry->second.is_continued_by(part)) {
+      RequestTimes missed = context.absences;
+      missed.add(entry->second.absences_so_far, -1);
+      entry->second.add_absence(missed, context.prompt_request);
+    } else {
+      if (entry != context.open.end()) close(context, entry->second);
+      Request begun{++begun_, context_number, context.process};
+      if (trace.spans[step.span].kind == model::SpanKind::kCall) begun.slot = it.sequence;
+      begun.start_ns = step.start_ns;
+      begun.zero_unix_ms = trace.run.start_unix_ms;
+      begun.began_earlier = is_first_round && it.first_position > 0 && !(it.is_restarted && begun.slot);
+      begun.cached_tokens = it.first_position;
+      begun.slot_freed_ns = begun.slot ? context.freed_ns[it.sequence] : 0;
+      begun.latest_prompt_end_ns = context.prompt_done_ns;
+      begun.previous_batch_ns = context.batch_start_ns;
+      entry = context.open.insert_or_assign(it.sequence, OpenRequest(begun, counts)).first;
+    }
+    members.emplace_back(&part, &entry->second);
+    if (part.generates() || it.tokens <= longest_prompt) continue;
+    longest_prompt = it.tokens;
+    times.prompt_request = entry->second.request.number;
+  }
+
+  RequestTimes absence = times.whole;
+  if (round.prompt_tokens > 0) std::swap(absence.stalled_ns, absence.decode_ns);
+  context.absences.add(absence);
+  const int64_t rounds = ++processes_[context.process].rounds;
+  for (const auto& [part, open] : members) {
+    RoundTimes own = times;
+    // The longest prompt is itself held up by the next longest.
+    for (const auto& [other_part, other] : members) {
+      if (own.prompt_request == open->request.number && other != open && !other_part->generates())
+        own.prompt_request = other->request.number;
+      if (own.prompt_request != open->request.number) break;
+    }
+    open->add_round(round, *part, own, open->counts ? found_.speculation[context_number] : uncounted_);
+    open->absences_so_far = context.absences;
+    open->rounds_so_far = rounds;
+  }
+  const bool only_goes_on = std::ranges::all_of(members, [](auto& it) { return it.second->request.batches > 1; });
+  if (counts) found_.speculation[context_number].drafting_ns += times.whole.drafting_ns;
+  context.batch_start_ns = step.start_ns;
+  if (round.prompt_tokens > 0) {
+    context.prompt_done_ns = round.done_ns;
+    context.prompt_request = times.prompt_request;
+  } else if (only_goes_on && !members.empty()) {
+    const auto batch_ns = static_cast<double>(times.whole.decode_ns);
+    context.usual_batch_ns = std::lerp(context.usual_batch_ns.value_or(batch_ns), batch_ns, kLatestBatchWeight);
+    if (counts) add_to_speculation(round, times, context_number);
+  }
+}
+
+void RequestFinder::add_to_speculation(const Round& round, const RoundTimes& times, uint32_t context_number) {
+  Speculation::Round sum{round.parts.size(), false, 0, times.whole.drafting_ns,
+                         times.whole.decode_ns + times.whole.sampling_ns};
+  for (const BatchPart& part : round.parts) {
+    sum.checks_drafts = sum.checks_drafts || part.role == PartRole::kCheck;
+    sum.delivered_tokens += part.delivered.value_or(0);
+  }
+  found_.speculation[context_number].add_round(sum);
+}
+
+void RequestFinder::close(Context& context, OpenRequest& request) {
+  if (request.request.slot) context.freed_ns[*request.request.slot] = request.request.end_ns;
+  // One that does not count is passed on too, or another could be given its exchange.
+  Request closed = request.close();
+  if (!request.counts) closed.number = 0;
+  processes_[context.process].arrivals.add(closed);
+}
+
+void RequestFinder::close_all(Context& context) {
+  for (auto& [sequence, request] : context.open) close(context, request);
+  context.open.clear();
+}
+
+void RequestFinder::release_settled() {
+  std::map<uint32_t, int64_t> known_until_ns;
+  for (auto& entry : contexts_) {
+    Context& context = entry.second;
+    int64_t& until_ns = known_until_ns.try_emplace(context.process, latest_round_ns_).first->second;
+    for (auto open = context.open.begin(); open != context.open.end();) {
+      const bool has_ended = latest_round_ns_ - open->second.request.end_ns > kLongestAbsenceNs &&
+                             processes_[context.process].rounds - open->second.rounds_so_far > kMostMissedRounds;
+      if (has_ended) close(context, open->second);
+      if (!has_ended) until_ns = std::min(until_ns, open->second.request.end_ns);
+      open = has_ended ? context.open.erase(open) : std::next(open);
+    }
+  }
+  for (auto& [id, process] : processes_) {
+    process.arrivals.release(known_until_ns.try_emplace(id, latest_round_ns_).first->second,
+                             [&](const Request& request) { take(request); });
+  }
+}
+
+void RequestFinder::take(const Request& request) {
+  if (request.number == 0) return;
+  found_.totals[request.context].add(request);
+  found_.kept.push_back(request);
+  ++found_.count;
+  if (found_.kept.size() / 2 >= most_) keep_longest();
+}
+
+void RequestFinder::keep_longest() {
+  if (found_.kept.size() <= most_) return;
+  const auto end = found_.kept.begin() + static_cast<ptrdiff_t>(most_);
+  std::ranges::nth_element(found_.kept, end, std::greater(),
+                           [](const Request& it) { return std::pair(it.total_ns(), it.number); });
+  found_.kept.erase(end, found_.kept.end());
+}
+
+Requests RequestFinder::finish() {
+  for (auto& [number, context] : contexts_) close_all(context);
+  for (auto& [id, process] : processes_)
+    process.arrivals.release(INT64_MAX, [&](const Request& request) { take(request); });
+  std::erase_if(found_.speculation, [](const auto& entry) { return !entry.second.was_tried(); });
+  keep_longest();
+  std::ranges::sort(found_.kept, {}, &Request::number);
+  return std::move(found_);
+}
+
+}  // namespace opscope::analyze

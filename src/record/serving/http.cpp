@@ -1,0 +1,91 @@
+// When a request reaches llama-server, which llama.cpp's own functions cannot tell.
+//
+// One of the server's HTTP threads receives the request, tokenizes its text, waits for the answer and sends the reply.
+// The hooks look at the first bytes of each message to see where a request begins and where its reply ends, and keep
+// none of them. TLS goes through other functions, so such a server's waits stay unknown.
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "capture/serving_records.h"
+#include "record/core/session.h"
+#include "record/serving/serving.h"
+
+namespace opscope::record::serving {
+namespace {
+
+struct OpenExchange {
+  int socket = -1;
+  Ticks arrived = 0;
+  uint32_t tokens = 0;
+  bool is_streaming = false;
+};
+constinit thread_local OpenExchange open_exchange;
+
+void end_exchange() {
+  const OpenExchange ended = std::exchange(open_exchange, {});
+  const int host_errno = errno;
+  if (const BorrowedLane lane; lane.get())
+    lane.get()->events.add(capture::Exchange{ended.arrived, Clock::now() - ended.arrived, ended.tokens});
+  errno = host_errno;
+}
+
+std::string_view text_of(const void* bytes, ssize_t count) {
+  return {static_cast<const char*>(bytes), static_cast<size_t>(std::max<ssize_t>(count, 0))};
+}
+
+ssize_t on_receive(Original<ssize_t(int, void*, size_t, int)> original, int socket, void* bytes, size_t room,
+                   int flags) {
+  const ssize_t count = original.call(socket, bytes, room, flags);
+  if ((flags & (MSG_PEEK | MSG_TRUNC)) == 0 && socket != open_exchange.socket &&
+      text_of(bytes, count).starts_with("POST /"))
+    open_exchange = {socket, Clock::now()};
+  return count;
+}
+
+ssize_t on_send(Original<ssize_t(int, const void*, size_t, int)> original, int socket, const void* bytes, size_t size,
+                int flags) {
+  const ssize_t count = original.call(socket, bytes, size, flags);
+  if (socket != open_exchange.socket || count <= 0) return count;
+  const std::string_view text = text_of(bytes, count);
+  if (open_exchange.is_streaming) {
+    // A chunk of no bytes.
+    if (text.starts_with("0\r\n")) end_exchange();
+  } else if (text.starts_with("HTTP/") && !text.starts_with("HTTP/1.1 100")) {
+    const std::string_view head = text.substr(0, text.find("\r\n\r\n"));
+    open_exchange.is_streaming = head.find("Transfer-Encoding: chunked") != std::string_view::npos;
+    if (!open_exchange.is_streaming) end_exchange();
+  }
+  return count;
+}
+
+// The client has gone before its reply was complete.
+int on_shutdown(Original<int(int, int)> original, int socket, int how) {
+  if (socket >= 0 && socket == open_exchange.socket) end_exchange();
+  return original.call(socket, how);
+}
+
+// Short texts, such as stop words, are tokenized too, so the largest count is the prompt's.
+int32_t on_tokenize(Call<int32_t>& call) {
+  const int32_t count = call.proceed();
+  if (count > 0) open_exchange.tokens = std::max(open_exchange.tokens, static_cast<uint32_t>(count));
+  return count;
+}
+
+// The HTTP library is linked into whichever module needs it.
+bool is_llama_cpps(const Module& module) {
+  return module.imports("llama_get_model") || module.embedded("llama_get_model");
+}
+
+constexpr std::array kHooks = {
+    Hook{"recv", kWrap<on_receive>, is_llama_cpps},
+    Hook{"send", kWrap<on_send>, is_llama_cpps},
+    Hook{"shutdown", kWrap<on_shutdown>, is_llama_cpps},
+    Hook{"llama_tokenize", kForward<on_tokenize>},
+};
+
+}  // namespace
+
+std::span<const Hook> http_hooks() { return kHooks; }
+
+}  // namespace opscope::record::serving
