@@ -55,6 +55,8 @@ SHAPES = {
     "tiny-moe": Shape(4, 256, 512, 4, 2, 1024, experts=8),
     "tiny-words": Shape(4, 256, 512, 4, 2, 1024, only_words=True),
     "thin": Shape(32, 64, 64, 1, 1, 1024),  # as many ops a token as 8B, in far less time
+    "thin-words": Shape(32, 64, 64, 1, 1, 1024, only_words=True),
+    "wordy": Shape(2, 64, 64, 1, 1, 128256, only_words=True),  # the vocabulary of 8B, for sampling
     "135M": Shape(30, 576, 1536, 9, 3, 49152),
     "1B": Shape(16, 2048, 8192, 32, 8, 128256),
     "8B": Shape(32, 4096, 14336, 32, 8, 128256),

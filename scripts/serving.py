@@ -32,7 +32,7 @@ CHAT = Lengths(prompt=(20, 300), answer=(100, 500))
 
 class Server:
     def __init__(self, process: subprocess.Popen[bytes], path: str) -> None:
-        self.process, self._path = process, path
+        self.process, self._path, self._started = process, path, time.monotonic()
 
     @contextlib.contextmanager
     def _reply_to(self, route: str, body: Reply | None) -> Iterator[http.client.HTTPResponse]:
@@ -52,11 +52,16 @@ class Server:
             parsed: Reply = json.loads(reply.read())
             return parsed
 
+    def slots(self) -> list[Reply]:
+        with self._reply_to("/slots", None) as reply:
+            parsed: list[Reply] = json.loads(reply.read())
+            return parsed
+
     def timed(self, prompt: str | list[int], tokens: int, **options: Any) -> Reply:
         """The reply to a completion, or its last event if it is streamed, with what the client's clock saw.
 
-        `sent_at` is in seconds since 1970, `client_ms` is the time until the reply's end, and `gaps_ms` are the times
-        between two events.
+        `sent_at` is in seconds since 1970, and `gaps_ms` are the times between two events. The reply ended `client_ms`
+        after the request, and `server_age_ms` after the server's start.
         """
         body = {"prompt": prompt, "n_predict": tokens, "ignore_eos": True, "temperature": 0} | options
         sent_at, start, times = time.time(), time.monotonic(), []
@@ -67,7 +72,8 @@ class Server:
                     times.append(time.monotonic())
         gaps_ms = [1e3 * (later - earlier) for earlier, later in itertools.pairwise(times)]
         parsed: Reply = json.loads(last)
-        return parsed | {"sent_at": sent_at, "client_ms": 1e3 * (times[-1] - start), "gaps_ms": gaps_ms}
+        clocks = {"client_ms": 1e3 * (times[-1] - start), "server_age_ms": 1e3 * (times[-1] - self._started)}
+        return parsed | clocks | {"sent_at": sent_at, "gaps_ms": gaps_ms}
 
     def complete(self, prompt: list[int], tokens: int) -> Reply:
         body = {"prompt": prompt, "n_predict": tokens, "ignore_eos": True, "temperature": 0, "return_tokens": True}

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/error.h"
 
@@ -42,6 +43,60 @@ constexpr std::array<Unit, 19> kUnits = {{
 }  // namespace
 
 bool is_error_metric(std::string_view name) { return is_among(name, {"mae", "rmse", "p99", "max", "psnr"}); }
+
+std::optional<Latency> Latency::named(std::string_view name) {
+  const std::string_view head = name.substr(0, name.find('.'));
+  if (head != "first_token" && head != "token") return std::nullopt;
+  constexpr double kUsualPercent = 95;
+  const std::string statistic(name.substr(head.size()));
+  if (statistic == ".mean") return Latency{head == "first_token", std::nullopt};
+  const double percent = statistic.empty()             ? kUsualPercent
+                         : statistic == ".max"         ? 100
+                         : statistic.starts_with(".p") ? to_number(statistic.substr(2)).value_or(0)
+                                                       : 0;
+  if (!(percent > 0 && percent <= 100))
+    throw base::usage_error(fmt::format(
+        "there is no statistic {0}; there are {1}.p50, {1}.p99 and their like, {1}.mean and {1}.max", name, head));
+  return Latency{head == "first_token", percent / 100};
+}
+
+bool is_load_metric(std::string_view name) { return name == "throughput" || Latency::named(name); }
+
+void Load::set(std::string_view key, const std::string& value) {
+  const double number = to_number(value).value_or(0);
+  const auto count_up_to = [&](uint32_t most) {
+    if (number < 1 || number > most || number != std::floor(number))
+      throw base::usage_error(fmt::format("takes a whole number from 1 to {}, not '{}'", most, value));
+    return static_cast<uint32_t>(number);
+  };
+  constexpr uint32_t kMostClients = 1024;
+  constexpr uint32_t kMostTokens = 1 << 20;
+  constexpr uint32_t kMostRequests = 100'000;
+  constexpr double kLeastRate = 0.001;
+  constexpr double kMostRate = 10'000;
+  if (key == "rate" && !(number >= kLeastRate && number <= kMostRate))
+    throw base::usage_error(
+        fmt::format("takes requests a second, from {} to {}, not '{}'", kLeastRate, kMostRate, value));
+  // Each of these two replaces the other.
+  if (key == "clients") std::tie(clients, rate) = std::pair(count_up_to(kMostClients), 0.0);
+  if (key == "rate") std::tie(clients, rate) = std::pair(0U, number);
+  if (key == "requests") requests_file = value;
+  if (key == "prompt_tokens") prompt_tokens = count_up_to(kMostTokens);
+  if (key == "output_tokens") output_tokens = count_up_to(kMostTokens);
+  if (key == "request_count") request_count = count_up_to(kMostRequests);
+  if (key == "served_model") served_model = value;
+}
+
+std::vector<std::pair<std::string_view, std::string>> Load::entries() const {
+  const auto text_of = [](auto number) { return number > 0 ? fmt::format("{}", number) : ""; };
+  const std::array values = {text_of(clients),       text_of(rate),          requests_file, text_of(prompt_tokens),
+                             text_of(output_tokens), text_of(request_count), served_model};
+  std::vector<std::pair<std::string_view, std::string>> given;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!values[i].empty()) given.emplace_back(kLoadKeys[i], values[i]);
+  }
+  return given;
+}
 
 Quantity Limit::quantity() const {
   if (metric == "peak_memory") return Quantity::kBytes;

@@ -1,6 +1,7 @@
 #include "flags/launch.h"
 
 #include <algorithm>
+#include <filesystem>
 
 namespace opscope::flags {
 namespace {
@@ -109,6 +110,25 @@ size_t program_index(const Words& command, const Registry& registry) {
 
 std::string program_of(const Words& command, const Registry& registry) {
   return command.empty() ? "" : command[program_index(command, registry)];
+}
+
+Words head_of(const Words& command, const Registry& registry) {
+  const size_t program = program_index(command, registry);
+  const bool is_unified = program + 1 < command.size() && !is_switch(command[program + 1]) &&
+                          std::filesystem::path(command[program]).filename() == "llama";
+  return {command.begin(),
+          command.begin() + static_cast<ptrdiff_t>(std::min(program + (is_unified ? 2 : 1), command.size()))};
+}
+
+std::string tool_of(const Words& command, const Registry& registry) {
+  const std::string name = std::filesystem::path(program_of(command, registry)).filename();
+  const Words head = head_of(command, registry);
+  if (head.size() <= program_index(command, registry) + 1) return name;
+  const std::string& subcommand = head.back();
+  return "llama-" + (subcommand == "serve"      ? "server"
+                     : subcommand == "client"   ? "cli"
+                     : subcommand == "complete" ? "completion"
+                                                : subcommand);
 }
 
 std::optional<std::string> switch_value(const Words& command, const std::string& spelling, const Registry& registry) {

@@ -28,6 +28,12 @@ struct Launch {
 size_t program_index(const Words& command, const Registry& registry);
 std::string program_of(const Words& command, const Registry& registry);
 
+// The same program's name without its folder, where `llama serve` is `llama-server`, `llama bench` is `llama-bench`,
+// and so on.
+std::string tool_of(const Words& command, const Registry& registry);
+// The command up to its program, and the subcommand of `llama`.
+Words head_of(const Words& command, const Registry& registry);
+
 // The value that follows the switch's last use, which is empty if none does; nothing if it is not used.
 std::optional<std::string> switch_value(const Words& command, const std::string& spelling, const Registry& registry);
 

@@ -181,8 +181,20 @@ class Loader {
     preset_.places[name] = where.place;
   }
 
+  void set_load(const TomlValue& entry, const fs::path& folder) {
+    const std::string value = word_of(entry);
+    try {
+      preset_.gate.load.set(entry.key,
+                            entry.key == "requests" && value != kMissingValue ? (folder / value).string() : value);
+    } catch (const std::runtime_error& error) {
+      entry.fail(entry.key + " " + error.what());
+    }
+  }
+
   void set_gate(const TomlValue& table, const fs::path& folder) {
-    table.allow_only({"max", "min", "output", "reference", "needs_gpu", "allow_fallback", "allow_non_finite", "bench"});
+    Words keys = {"max", "min", "output", "reference", "needs_gpu", "allow_fallback", "allow_non_finite", "bench"};
+    keys.insert(keys.end(), kLoadKeys.begin(), kLoadKeys.end());
+    table.allow_only(keys);
     GateSpec& gate = preset_.gate;
     for (const TomlValue& entry : table.entries()) {
       if (entry.key == "output") gate.output = word_of(entry);
@@ -191,6 +203,7 @@ class Loader {
       if (entry.key == "allow_fallback") gate.allow_fallback = entry.boolean();
       if (entry.key == "allow_non_finite") gate.allow_non_finite = entry.boolean();
       if (entry.key == "bench") gate.bench = words_of(entry);
+      if (std::ranges::count(kLoadKeys, entry.key) > 0) set_load(entry, folder);
       if (entry.key != "max" && entry.key != "min") continue;
       for (const TomlValue& limit : entry.entries()) {
         const std::string& amount = limit.text();

@@ -58,6 +58,12 @@ std::string gate_table(const GateSpec& gate, const Disclosure& disclosure, WordW
   const bool hides_output = !gate.output.empty() && writer.is_private(gate.output);
   std::string text = "\n[gate]\n";
   text += entry("bench", writer.list(gate.bench, disclosure.arguments("llama-bench", gate.bench)));
+  for (const auto& [key, value] : gate.load.entries()) {
+    // A path is kept as a model's is. A served model's name is a word of the user's.
+    const std::string shown = key == "requests" ? disclosure.value("llama-server", "--lora", value) : "";
+    const bool is_text = key == "requests" || key == "served_model";
+    text += entry(key, is_text ? writer.word(value, shown, std::string(key)) : value);
+  }
   text += entry("output", writer.word(gate.output, hides_output ? "" : gate.output, "output"));
   text += entry("reference", toml_string(gate.reference));
   text += entry("needs_gpu", gate.needs_gpu ? "true" : "false");

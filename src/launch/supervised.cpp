@@ -18,7 +18,8 @@ namespace opscope::launch {
 namespace {
 
 constexpr int64_t kSecondNs = 1'000'000'000;
-constexpr int64_t kGraceNs = 2 * kSecondNs;
+// A killed process takes a while to give a GPU's memory back.
+constexpr int64_t kDyingNs = 30 * kSecondNs;
 
 void redirect(int stream, const std::string& path, int flags) {
   const int file = open(path.empty() ? "/dev/null" : path.c_str(), flags, 0600);
@@ -119,12 +120,12 @@ std::optional<Ending> Supervised::wait(int64_t at_most_ns, bool past_requests) {
   return ending_;
 }
 
-void Supervised::stop() {
+void Supervised::stop(int64_t grace_ns) {
   for (const int number : {SIGTERM, SIGKILL}) {
     if (ending_) return;
     // It may not have made its session yet.
     if (kill(-pid_, number) != 0) kill(pid_, number);
-    wait(number == SIGTERM ? kGraceNs : 15 * kGraceNs, true);
+    wait(number == SIGTERM ? grace_ns : kDyingNs, true);
   }
 }
 

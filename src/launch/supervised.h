@@ -63,7 +63,9 @@ class Supervised {
   // Nothing if it still runs after that time or, unless `past_requests`, when a request to stop comes.
   std::optional<Ending> wait(int64_t at_most_ns, bool past_requests = false);
   // Asks it to end, then kills what is left of its group.
-  void stop();
+  void stop(int64_t grace_ns = 2'000'000'000);
+  // Also the id of its session.
+  int64_t pid() const { return pid_; }
 
  private:
   StopRequests& requests_;

@@ -17,11 +17,10 @@ bool is_terminal(std::FILE* stream);
 // 0 if the stream is no terminal.
 size_t terminal_columns(std::FILE* stream);
 
-// A limit on files' sizes then makes a write fail, instead of ending the process. Programs that it starts are
-// unaffected.
+// A write that passes a limit on files' sizes, or goes to a closed pipe or socket, then fails instead of ending the
+// process. Programs that it starts are unaffected.
 void survive_file_size_limit();
-// A closed pipe or a limit on files' sizes then makes a write fail, instead of ending the process. Children inherit it.
-void survive_failed_writes();
+void survive_closed_pipes();
 // Has a crash print the message, which must outlive the process, and exit with the status.
 void explain_crashes(const char* message, int status);
 

@@ -96,6 +96,12 @@ table::Report tune_report(const Tuner& tuner, const SearchResult& result, const 
   report.heading = conclusion(tuner, result);
   if (gained && tuner.checks_fit())
     report.heading.emplace_back("It was measured through llama-bench, and it runs at the command's full context.");
+  if (tuner.load().is_given()) report.heading.push_back("The load was " + describe(tuner.load()) + ".");
+  if (const std::string excess = tuner.baseline_excess(); !excess.empty())
+    report.notes.push_back(
+        {"baseline-over-limit", fmt::format("The baseline breaks a limit: {}. {}", excess,
+                                            gained ? "The winner is the best of the candidates that meet it."
+                                                   : "No candidate was shown to meet it.")});
   if (!saved.path.empty())
     report.heading.push_back(
         fmt::format("Use it with `opscope run --preset {0}`, and hold it to its speed with `opscope gate {0}`.",

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/whole_file.h"
 #include "flags/check.h"
 #include "flags/gpu_request.h"
 #include "flags/preset_writer.h"
@@ -26,11 +27,21 @@ namespace fs = std::filesystem;
 constexpr double kDefaultPsnr = 35;
 constexpr double kTimeoutInBaselines = 3;
 constexpr double kTimeoutSlackSeconds = 5;
+// More than any two settings of one server differ by.
+constexpr double kHandicap = 1000;
 
 TuneRequest with_defaults(TuneRequest request, const flags::Registry& registry) {
   const auto given = [&](const char* name) { return flags::switch_value(request.launch.command, name, registry); };
-  const std::string program = fs::path(flags::program_of(request.launch.command, registry)).filename();
+  const std::string program = flags::tool_of(request.launch.command, registry);
   const bool is_diffusion = program == "sd" || program.starts_with("sd-");
+  complete_load(request.gate, request.objective, request.launch, !request.settings.prefix.empty(), registry);
+  const bool has_load = request.gate.load.is_given();
+  if (has_load && request.compares_text)
+    throw base::usage_error(
+        "--compare-text does not go with a load: a request's text depends on which others share its batches");
+  // At a given rate, the throughput is whatever the clients ask for.
+  if (has_load && request.objective.empty())
+    request.objective = request.gate.load.rate > 0 ? "first_token" : "throughput";
   if (request.objective.empty()) {
     const bool generates = waits_for_input(program) || base::is_among(program, {"llama-bench", "llama-completion"});
     request.objective = is_diffusion         ? "generate_image"
@@ -53,7 +64,7 @@ TuneRequest with_defaults(TuneRequest request, const flags::Registry& registry) 
   const bool is_measured = base::is_among(fs::path(gate.output).extension().string(), {".png", ".npy", ".tensor"});
   if (!gate.output.empty() && !gate.limits_error())
     gate.set(is_measured ? flags::Limit{"psnr", false, kDefaultPsnr} : flags::Limit{"max", true, 0});
-  if (waits_for_input(program) && gate.bench.empty()) {
+  if (waits_for_input(program) && gate.bench.empty() && !has_load) {
     gate.bench = {"-p", request.objective == "decode" ? "0" : "1024",
                   "-n", request.objective == "prefill" ? "0" : "64",
                   "-r", "1"};
@@ -78,13 +89,13 @@ Tuner::Tuner(TuneRequest request, const flags::Registry& registry)
       registry_(registry),
       disclosure_(registry),
       program_(flags::program_of(request_.launch.command, registry)),
-      runner_(request_.settings, needing_gpu(request_.gate), disclosure_, request_.tell),
-      bench_(waits_for_input(program_) ? std::optional(LlamaBench(request_.launch, runner_.target(), registry))
-                                       : std::nullopt),
+      runner_(request_.settings, needing_gpu(request_.gate), disclosure_, registry, request_.tell),
+      bench_(!request_.gate.bench.empty() ? std::optional(LlamaBench(request_.launch, runner_.target(), registry))
+                                          : std::nullopt),
       space_(request_.launch,
-             request_.tries.empty()
-                 ? propose(request_.launch, request_.objective, runner_.target(), bench_ ? &*bench_ : nullptr, registry)
-                 : request_.tries,
+             request_.tries.empty() ? propose(request_.launch, request_.objective, request_.gate.load, runner_.target(),
+                                              bench_ ? &*bench_ : nullptr, registry)
+                                    : request_.tries,
              runner_.target().is_local() ? os::environment() : flags::Variables(), registry),
       journal_(journal_folder(identity())) {
   for (const Dimension& dimension : space_.dimensions()) {
@@ -92,6 +103,7 @@ Tuner::Tuner(TuneRequest request, const flags::Registry& registry)
   }
   announce_candidates();
   if (request_.restarts) journal_.remove();
+  settle_load();
   open_kept_folder_once();
   if (journal_.size() > 0)
     request_.tell(fmt::format("resuming after {} runs; --restart would discard them", journal_.size()));
@@ -131,6 +143,23 @@ void Tuner::announce_candidates() {
     request_.tell(warning);
 }
 
+// Every candidate gets the same requests, so they must fit the smallest slot that any has.
+void Tuner::settle_load() {
+  if (!runner_.load()) return;
+  double most_slots = 0;
+  for (const auto& [name, values] : space_.dimensions()) {
+    for (const Value& value :
+         base::is_among(name, {"-np", "--parallel", "LLAMA_ARG_N_PARALLEL"}) ? values : std::vector<Value>())
+      most_slots = std::max(most_slots, flags::to_number(value.value_or("")).value_or(0));
+  }
+  const Execution probe = runner_.load()->settle({request_.launch, request_.settings.timeout_ns.value_or(timeout_ns())},
+                                                 static_cast<int64_t>(std::min(most_slots, 1e6)));
+  if (!probe.failure_id.empty())
+    throw base::system_failure(fmt::format("the baseline fails: {}; its last line was: {}", probe.failure,
+                                           runner_.quote_last_line(probe.errors, request_.launch)));
+  request_.gate.load = runner_.load()->load();
+}
+
 // A search that resumes goes on in the folder that it began in.
 void Tuner::open_kept_folder_once() {
   const std::string& folder = request_.settings.keep;
@@ -146,6 +175,8 @@ std::string Tuner::identity() {
       fmt::format("{} {} {} {} {} {} {}", texts.preset, texts.private_values, request_.objective,
                   request_.compares_text, flags::shell_words(request_.settings.prefix), request_.settings.directory,
                   fingerprint_of(start.launch, disclosure_, runner_.target()));
+  if (const std::string& file = request_.gate.load.requests_file; !file.empty())
+    text += short_digest(base::read_whole_file(file, kMostRequestFileBytes));
   if (bench_) text += fingerprint_of(measured_launch(space_.baseline()), disclosure_, runner_.target());
   for (const auto& [name, values] : space_.dimensions()) {
     for (const Value& value : values)
@@ -161,8 +192,9 @@ std::string Tuner::reference_path() const {
 bool Tuner::baseline_falls_back() const { return journal_.fact(Journal::kNeedsExcuse).has_value(); }
 
 flags::Limit Tuner::figure(double cost) const {
-  const bool is_rate = base::is_among(request_.objective, {"decode", "prefill"}) &&
-                       !fs::path(program_).filename().string().starts_with("whisper");
+  const bool is_rate = (base::is_among(request_.objective, {"decode", "prefill"}) &&
+                        !fs::path(program_).filename().string().starts_with("whisper")) ||
+                       (request_.objective == "throughput" && request_.gate.load.is_given());
   return {request_.objective, !is_rate, is_rate ? 1e9 / cost : cost};
 }
 
@@ -215,9 +247,37 @@ std::string Tuner::why_too_large(const Candidate& candidate, std::optional<int64
   return "";
 }
 
+// Under a load, limits on what the clients see rule a candidate out too, other than one on the objective itself.
+std::string Tuner::why_too_slow(const Measurement& run) const {
+  for (const flags::Limit& limit : run.load ? request_.gate.limits : std::vector<flags::Limit>()) {
+    const bool applies =
+        limit.metric != request_.objective && (flags::is_load_metric(limit.metric) || limit.metric == "decode");
+    const std::optional<double> value = applies ? run.value_for(limit) : std::nullopt;
+    if (value && !limit.admits(*value))
+      return fmt::format("its {} is {}, {} the limit of {}", limit.metric, format_amount(*value, limit.quantity()),
+                         limit.is_maximum ? "over" : "under", format_amount(limit.value, limit.quantity()));
+  }
+  return "";
+}
+
+// A baseline that breaks a limit must lose to any candidate that meets it, even to a slower one.
+Trial Tuner::weigh(const Candidate& candidate, Trial trial) const {
+  if (candidate == space_.baseline() && !baseline_excess().empty()) trial.cost *= kHandicap;
+  return trial;
+}
+
+void Tuner::take_back_handicap(SearchResult& result) const {
+  if (baseline_excess().empty()) return;
+  const double shift = std::log(kHandicap);
+  result.baseline_cost /= kHandicap;
+  for (double& log_cost : result.records.at(space_.baseline()).log_costs) log_cost -= shift;
+  if (auto& speedup = result.log_speedup)
+    speedup = {speedup->value - shift, speedup->low - shift, speedup->high - shift};
+}
+
 Trial Tuner::measure(const Candidate& candidate) {
   const flags::Launch launch = measured_launch(candidate);
-  const bool records = runner_.needs_recorder(request_.objective, bench_ ? "llama-bench" : program_);
+  const bool records = runner_.needs_recorder(request_.objective, launch.command);
   Measurement run = runner_.measure(launch, fmt::format("run {}", runs_), timeout_ns(), records);
   excuse_the_baselines_fallbacks(candidate, run);
   if (!run.failures.empty()) return {0, run.failures[0].text};
@@ -229,6 +289,9 @@ Trial Tuner::measure(const Candidate& candidate) {
   const std::string text_failure = request_.compares_text && !bench_ ? check_text(run.text) : "";
   if (!text_failure.empty()) return {0, text_failure};
   if (std::string excess = why_too_large(candidate, run.peak_resident_bytes); !excess.empty()) return {0, excess};
+  const std::string excess = why_too_slow(run);
+  if (candidate == space_.baseline() && !journal_.fact(Journal::kExcess)) journal_.set_fact(Journal::kExcess, excess);
+  if (candidate != space_.baseline() && !excess.empty()) return {0, excess};
   const flags::Limit objective = figure(1);
   const std::optional<double> value = run.value_for(objective);
   if (!value) return {0, run.why_missing(objective)};
@@ -283,7 +346,7 @@ SearchResult Tuner::run() {
   if (!request_.gate.output.empty() && fs::exists(reference_path())) runner_.set_reference(reference_path());
   SearchProblem problem{
       {}, space_.baseline(), request_.budget_seconds, [&](const Candidate& candidate, const std::string& turn) {
-        return recall_or(candidate, turn, [&] { return measure(candidate); });
+        return weigh(candidate, recall_or(candidate, turn, [&] { return measure(candidate); }));
       }};
   for (const Dimension& dimension : space_.dimensions()) problem.value_counts.push_back(dimension.values.size());
   problem.settle = [&](const Candidate& candidate, size_t changed) { return space_.settle(candidate, changed); };
@@ -292,7 +355,9 @@ SearchResult Tuner::run() {
       return recall_or(candidate, "full context", [&] { return verify(candidate); });
     };
   try {
-    return search(problem);
+    SearchResult result = search(problem);
+    take_back_handicap(result);
+    return result;
   } catch (const launch::StartError& error) {
     throw launch::StartError(fmt::format("{}; run the same command to resume from {}", error.what(), journal_.folder()),
                              error.status);

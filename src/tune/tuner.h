@@ -45,12 +45,19 @@ class Tuner {
   const Space& space() const { return space_; }
   const flags::Disclosure& disclosure() const { return disclosure_; }
   bool checks_output() const { return !request_.gate.output.empty() || request_.compares_text; }
+  // The limit on speed that the baseline breaks, in words; empty if it meets them all.
+  std::string baseline_excess() const { return journal_.fact(Journal::kExcess).value_or(""); }
+  const flags::Load& load() const { return request_.gate.load; }
   bool checks_fit() const { return bench_.has_value(); }
 
  private:
   flags::Launch measured_launch(const Candidate& candidate) const;
   void excuse_the_baselines_fallbacks(const Candidate& candidate, Measurement& run);
   std::string why_too_large(const Candidate& candidate, std::optional<int64_t> peak_bytes) const;
+  std::string why_too_slow(const Measurement& run) const;
+  Trial weigh(const Candidate& candidate, Trial trial) const;
+  void take_back_handicap(SearchResult& result) const;
+  void settle_load();
   Trial measure(const Candidate& candidate);
   Trial verify(const Candidate& candidate);
   Trial recall_or(const Candidate& candidate, const std::string& turn, const std::function<Trial()>& run);

@@ -59,6 +59,8 @@ SavedPreset Tuner::save_preset(const SearchResult& result, const os::Destination
   preset.description = fmt::format("Tuned for {}: {}, against {} before", request_.objective, shown(result.winner_cost),
                                    shown(result.baseline_cost));
   preset.gate = request_.gate;
+  if (std::string& file = preset.gate.load.requests_file; !file.empty() && !destination.is_stream())
+    file = fs::proximate(file, fs::absolute(destination.path).parent_path());
   preset.gate.allow_fallback |= baseline_falls_back();
   preset.gate.needs_gpu |=
       journal_.fact(Journal::kGpu) && flags::gpu_request_of(preset.launch) != flags::GpuRequest::kRefuses;

@@ -21,6 +21,12 @@ inline bool steps_of_graphs(const Profile& profile) { return steps(profile) && g
 inline bool phase_totals(const Profile& profile) { return !profile.catalog.phase_totals.empty(); }
 inline bool phases_of_steps(const Profile& profile) { return steps_of_graphs(profile) && !phase_totals(profile); }
 inline bool requests(const Profile& profile) { return profile.requests.count > 0; }
+// Rather than one person at a terminal.
+inline bool clients(const Profile& profile) {
+  return std::ranges::any_of(profile.requests.totals, [&](const auto& entry) {
+    return entry.second.shares_batches || profile.catalog.run.processes[entry.second.process].is_server();
+  });
+}
 inline bool draft_totals(const Profile& profile) { return !profile.catalog.draft_totals.empty(); }
 inline bool ops(const Profile& profile) { return profile.survey.has_ops || !profile.catalog.tallies.empty(); }
 

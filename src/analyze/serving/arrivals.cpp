@@ -12,7 +12,7 @@ constexpr int64_t kLongestReplyDelayNs = 10'000'000'000;
 
 }  // namespace
 
-std::optional<int64_t> ArrivalMatcher::arrival_of(const Request& request) {
+void ArrivalMatcher::match(Request& request) {
   Candidate* best = nullptr;
   const auto rank_of = [&](const Candidate& candidate) {
     const model::Exchange& it = candidate.exchange;
@@ -27,9 +27,10 @@ std::optional<int64_t> ArrivalMatcher::arrival_of(const Request& request) {
     if (candidate.exchange.arrived_ns <= request.start_ns && (!best || rank_of(candidate) < rank_of(*best)))
       best = &candidate;
   }
-  if (!best) return std::nullopt;
+  if (!best) return;
   best->is_taken = true;
-  return best->exchange.arrived_ns;
+  request.arrived_ns = best->exchange.arrived_ns;
+  request.reply_ns = best->exchange.replied_ns - request.end_ns;
 }
 
 void ArrivalMatcher::release(int64_t known_until_ns, const std::function<void(const Request&)>& take) {
@@ -38,7 +39,7 @@ void ArrivalMatcher::release(int64_t known_until_ns, const std::function<void(co
   // Of two that started together, the one that ended later chooses first: it cannot take the other's exchange.
   std::ranges::sort(ready, {}, [](const Request& it) { return std::tuple(it.start_ns, -it.end_ns, it.number); });
   for (Request& request : ready) {
-    if (!request.began_earlier) request.arrived_ns = arrival_of(request);
+    if (!request.began_earlier) match(request);
     take(request);
   }
   waiting_.erase(ready.begin(), ready.end());

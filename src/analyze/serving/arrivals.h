@@ -26,7 +26,7 @@ class ArrivalMatcher {
     bool is_taken = false;
   };
 
-  std::optional<int64_t> arrival_of(const Request& request);
+  void match(Request& request);
 
   std::multimap<int64_t, Candidate> exchanges_;  // by the time of their reply
   std::vector<Request> waiting_;

@@ -34,6 +34,7 @@ struct Request {
   std::optional<int32_t> slot = {};
   int64_t start_ns = 0;  // of its first batch
   std::optional<int64_t> arrived_ns = {};
+  std::optional<int64_t> reply_ns = {};      // from its last token to the last byte of its reply
   std::optional<int64_t> zero_unix_ms = {};  // the calendar's time at 0 ns
   bool began_earlier = false;                // than the recording, so its prompt is not known
 
@@ -71,7 +72,7 @@ struct Request {
   double own_ns = 0;        // their time, by that share
 
   std::optional<int64_t> queue_ns() const { return arrived_ns ? std::optional(start_ns - *arrived_ns) : std::nullopt; }
-  int64_t total_ns() const { return end_ns - arrived_ns.value_or(start_ns); }
+  int64_t total_ns() const { return end_ns + reply_ns.value_or(0) - arrived_ns.value_or(start_ns); }
   int64_t generation_ns() const { return end_ns - first_token_ns; }
   bool has_rate() const { return generated_tokens > 1 && !has_unknown_tokens; }
   // The part of its wait during which every slot was busy.

@@ -17,7 +17,7 @@ Cell count_or_zero_for_loading(const Stage& stage, std::optional<int64_t> count)
 
 Cell rate_per_request(const Profile& profile, const Stage& stage) {
   const std::optional<double> ns = ns_per_token_of_request(profile, stage.context, stage.phase);
-  return ns ? ratio(1e9, *ns) : Cell();
+  return ns && stage.is_work() ? ratio(1e9, *ns) : Cell();
 }
 
 }  // namespace

@@ -23,6 +23,7 @@ struct TableEntry {
   Question is_main = nullptr;         // if so, it is what a CSV of its section holds
   bool stands_before_rows = false;    // and is in the JSON of every report
   Unasked unasked = Unasked::kLeftOut;
+  Question gives_way = nullptr;    // if so, it is shown only on request, to leave room for other tables
   size_t rows_on_request = 20;     // of a ranked table, once its section is named
   std::string_view if_empty = {};  // what to say if it has no rows, and nothing else was asked for
   Wanted wanted = {};              // what the profile must gather for it

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "analyze/profile/has.h"
 #include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
@@ -34,14 +35,8 @@ Cells describe_parts(const Request& request) {
           times.decode_ns,
           times.drafting_ns,
           request.has_timed_sampling ? Cell(times.sampling_ns) : Cell(),
-          times.shift_ns};
-}
-
-// One person at a terminal has no use for these tables.
-bool is_serving(const Profile& profile) {
-  return std::ranges::any_of(profile.requests.totals, [&](const auto& entry) {
-    return entry.second.shares_batches || profile.catalog.run.processes[entry.second.process].is_server();
-  });
+          times.shift_ns,
+          known(request.reply_ns)};
 }
 
 bool serves_several_models(const Profile& profile) { return profile.requests.totals.size() > 1; }
@@ -79,6 +74,7 @@ Columns request_columns(bool shows_context) {
           {"drafting_ns", "", Unit::kTime, kHidden},
           {"sampling_ns", "", Unit::kTime, kHidden},
           {"shift_ns", "", Unit::kTime, kHidden},
+          {"reply_ns", "", Unit::kTime, kHidden},
           {"batch_share", "of batch", Unit::kShare, 6},
           {"own_ns", "own time", Unit::kTime, 8}};
 }
@@ -144,7 +140,8 @@ Table slowest_requests_table(const Profile& profile) {
                    {"decode_ns", "decode", Unit::kTime},
                    {"drafting_ns", "drafting", Unit::kTime, if_any(&RequestTimes::drafting_ns, 1)},
                    {"sampling_ns", "sampling", Unit::kTime, if_any(&RequestTimes::sampling_ns, 1)},
-                   {"shift_ns", "shifts", Unit::kTime, if_any(&RequestTimes::shift_ns, 1)}};
+                   {"shift_ns", "shifts", Unit::kTime, if_any(&RequestTimes::shift_ns, 1)},
+                   {"reply_ns", "reply", Unit::kTime, 6}};
   for (const Request* request : slowest) {
     table.rows.push_back(Cells{request->number, whole(request->context), calendar_time_of(*request),
                                request->began_earlier ? Cell() : Cell(request->prompt_tokens),
@@ -153,7 +150,7 @@ Table slowest_requests_table(const Profile& profile) {
                          describe_parts(*request));
   }
   table.rows_on_screen = 3;
-  table.data_only = !is_serving(profile);
+  table.data_only = !has::clients(profile);
   return table;
 }
 
@@ -187,7 +184,7 @@ Table request_times_table(const Profile& profile) {
   if (!knows_waits)
     table.notes.emplace_back(
         "Arrivals were not seen, so times start at a request's first batch, and leave out its wait for a slot.");
-  table.data_only = !is_serving(profile);
+  table.data_only = !has::clients(profile);
   return table;
 }
 

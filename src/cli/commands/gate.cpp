@@ -64,12 +64,13 @@ std::vector<tune::Measurement> run_repeatedly(flags::Launch launch, Repeats repe
   const auto [count, warmups] = repeats;
   if (!settings.keep.empty()) tune::open_kept_folder(settings.keep);
   const flags::Disclosure disclosure(registry);
-  tune::Runner runner(settings, gate, disclosure, tell);
+  tune::Runner runner(settings, gate, disclosure, registry, tell);
   const bool ends_by_itself = std::ranges::any_of(launch.command, [](const std::string& word) {
     return base::is_among(word, {"-st", "--single-turn", "-no-cnv", "--no-conversation"});
   });
   std::optional<flags::Launch> at_full_context;
-  if (tune::waits_for_input(flags::program_of(launch.command, registry)) && (!gate.bench.empty() || !ends_by_itself)) {
+  if (!gate.load.is_given() && tune::waits_for_input(flags::tool_of(launch.command, registry)) &&
+      (!gate.bench.empty() || !ends_by_itself)) {
     const bool for_prompts = std::ranges::count(gate.limits, "decode", &flags::Limit::metric) == 0;
     const tune::LlamaBench bench(launch, runner.target(), registry);
     if (const std::string warning = bench.warning_for(launch); !warning.empty()) tell(warning);
@@ -78,14 +79,14 @@ std::vector<tune::Measurement> run_repeatedly(flags::Launch launch, Repeats repe
     tell("measuring with " + flags::shell_words(disclosure.command(launch.command)));
   }
   // Only now, since llama-bench needs no server's key, and a repository's CI has none.
-  require_private_values(preset, launch);
+  require_private_values(preset, runner.load() ? runner.load()->on_private_port(launch) : launch);
   if (at_full_context) require_private_values(preset, *at_full_context);
   int64_t timeout_ns = kLeastTimeoutNs;
   bool records = false;
   for (const flags::Limit& limit : gate.limits) {
     if (limit.quantity() == flags::Quantity::kTime)
       timeout_ns = std::max(timeout_ns, static_cast<int64_t>(std::min(kTimeoutInLimits * limit.value, 9e18)));
-    records |= runner.needs_recorder(limit.metric, flags::program_of(launch.command, registry));
+    records |= runner.needs_recorder(limit.metric, launch.command);
   }
 
   std::vector<tune::Measurement> runs;
@@ -135,6 +136,9 @@ int run_gate(const GateFlags& options) {
   const tune::RunSettings settings = options.measuring.parse_settings();
   const flags::Launch launch =
       logs.empty() ? options.measuring.launch_of(preset, registry) : preset.launch_with({"program"}, registry);
+  if (logs.empty()) tune::complete_load(gate, "", launch, !settings.prefix.empty(), registry);
+  if (!logs.empty() && !std::ranges::all_of(options.measuring.load_values, &std::string::empty))
+    throw base::usage_error("a load needs a server to start, and does not go with logs");
   gate.needs_gpu |= flags::gpu_request_of(launch) == flags::GpuRequest::kAsks;
   const auto json = side_output("--json", options.json_path, base::output::kVerdict);
   const auto junit = side_output("--junit", options.junit_path, base::output::kJUnit);
@@ -178,6 +182,8 @@ Command gate_command() {
           options,
           {{"opscope gate tuned.toml --junit gate.xml", "In CI"},
            {"opscope gate step29 --prefix 'adb shell' --cooldown 2m -- ./sd-cli -p cat", "On a phone"},
+           {"opscope gate --clients 8 --max first_token=2s --min throughput=200 -- llama-server -m model.gguf",
+            "Drive a server"},
            {"opscope gate --max generate_image=220s run1.log run2.log", "Judge earlier runs"}},
           [] { return run_gate(gate); },
           &gate.measuring.command};

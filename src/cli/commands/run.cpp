@@ -52,7 +52,7 @@ void write_profile(const os::Destination& destination, const std::string& captur
 
 // Whatever goes wrong here, the program has run, and its status is what counts.
 void present(const RunFlags& flags, const launch::Recorded& recorded) {
-  os::survive_failed_writes();
+  os::survive_closed_pipes();
   if (!recorded.warning.empty()) tell(recorded.warning);
   if (recorded.path.empty()) return;
   if (flags.profile_destination) write_profile(*flags.profile_destination, recorded.path);

@@ -18,7 +18,8 @@ void add_inputs_of(const flags::Launch& launch) {
 
 void add_inputs_of(const flags::Preset& preset) {
   add_inputs_of(preset.launch);
-  for (const flags::Words& words : {preset.files, preset.arguments, {preset.gate.output, preset.gate.reference}}) {
+  for (const flags::Words& words :
+       {preset.files, preset.arguments, {preset.gate.output, preset.gate.reference, preset.gate.load.requests_file}}) {
     for (const std::string& word : words) outputs().add_input(word);
   }
 }

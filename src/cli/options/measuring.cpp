@@ -9,17 +9,48 @@
 #include "flags/shell_syntax.h"
 
 namespace opscope::cli {
+namespace {
+
+void add_load(std::span<const std::string> values, flags::Load& load) {
+  if (!values[0].empty() && !values[1].empty()) throw base::usage_error("give either --clients or --rate, not both");
+  for (size_t i = 0; i < values.size(); ++i) {
+    try {
+      if (!values[i].empty()) load.set(flags::kLoadKeys[i], values[i]);
+    } catch (const base::Error& error) {
+      std::string option = "--" + std::string(flags::kLoadKeys[i]);
+      std::ranges::replace(option, '_', '-');
+      throw base::usage_error(option + " " + error.what());
+    }
+  }
+}
+
+}  // namespace
 
 std::vector<Option> MeasuringFlags::options() {
+  const auto load_value = [&](std::string_view key) {
+    return &load_values.at(static_cast<size_t>(std::ranges::find(flags::kLoadKeys, key) - flags::kLoadKeys.begin()));
+  };
   return {
-      {"--max", "NAME=AMOUNT", "A limit such as wall=40s, sampling=30s, peak_memory=6GiB or mae=1", &limits.maxima},
-      {"--min", "NAME=AMOUNT", "A limit such as decode=30, in tokens a second, or psnr=35", &limits.minima},
+      {"--max", "NAME=AMOUNT", "A limit such as wall=40s, first_token=2s, peak_memory=6GiB or mae=1", &limits.maxima},
+      {"--min", "NAME=AMOUNT", "A limit such as decode=30 or throughput=200, in tokens a second, or psnr=35",
+       &limits.minima},
       {"--check", "FILE", "The image, tensor or text that the program writes", &output},
       {"--reference", "FILE", "What that file should hold", &reference},
       {"--allow-fallback", "", "Accept a run that fell back to another backend", &allow_fallback},
       {"--allow-non-finite", "", "Accept NaN and infinite values", &allow_non_finite},
       {"--bench", "ARGUMENTS", "Measure llama-cli or llama-server with these of llama-bench's, as in '-p 0 -n 64'",
        &bench},
+      {"--clients", "N", "Start the server, and drive it with this many clients at once", load_value("clients")},
+      {"--rate", "R", "Or with this many requests a second, however fast it answers", load_value("rate")},
+      {"--requests", "FILE", "Send these requests, one on each line, in place of synthetic ones",
+       load_value("requests")},
+      {"--prompt-tokens", "N", "The length of a synthetic prompt; 256 by default, or what fits a slot",
+       load_value("prompt_tokens")},
+      {"--output-tokens", "N", "The length of an answer; 128 by default, or what fits a slot",
+       load_value("output_tokens")},
+      {"--request-count", "N", "How many requests a run sends; by default 4 for each client, or the file's",
+       load_value("request_count")},
+      {"--served-model", "NAME", "The model to ask for, if the server has several", load_value("served_model")},
       {"--prefix", "COMMAND", "Run on another device, through a command such as 'adb shell' or 'ssh host'", &prefix},
       {"--directory", "FOLDER", "The folder to run in on that device", &settings.directory},
       output_option("--fetch", "FILE", "Bring this file back from that device after each run", &settings.fetches),
@@ -38,6 +69,10 @@ flags::Preset MeasuringFlags::load(const std::string& name, const flags::Registr
   if (!output.empty()) gate.output = output;
   if (!reference.empty()) gate.reference = reference;
   if (!bench.empty()) gate.bench = flags::split_words(bench);
+  add_load(load_values, gate.load);
+  // A load on the command line takes the place of a preset's llama-bench, and the reverse.
+  if (!bench.empty() && std::ranges::all_of(load_values, &std::string::empty)) gate.load = {};
+  if (bench.empty() && gate.load.is_given()) gate.bench.clear();
   gate.allow_fallback |= allow_fallback;
   gate.allow_non_finite |= allow_non_finite;
   std::error_code missing;

@@ -16,6 +16,7 @@ struct MeasuringFlags {
   std::string bench;
   bool allow_fallback = false;
   bool allow_non_finite = false;
+  std::array<std::string, flags::kLoadKeys.size()> load_values;  // in the order of kLoadKeys
   std::string prefix;
   std::string cooldown;
   std::string timeout;

@@ -9,6 +9,14 @@
 #include <cstring>
 
 namespace opscope::os {
+namespace {
+
+// Unlike ignoring the signal, a handler is not passed on by exec.
+void survive(int signal_number) {
+  if (std::signal(signal_number, [](int /*number*/) {}) == SIG_IGN) std::signal(signal_number, SIG_IGN);
+}
+
+}  // namespace
 
 std::map<std::string, std::string> environment() {
   std::map<std::string, std::string> variables;
@@ -33,15 +41,9 @@ size_t terminal_columns(std::FILE* stream) {
   return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
-void survive_file_size_limit() {
-  // Unlike ignoring the signal, a handler is not passed on by exec.
-  if (std::signal(SIGXFSZ, [](int /*number*/) {}) == SIG_IGN) std::signal(SIGXFSZ, SIG_IGN);
-}
+void survive_file_size_limit() { survive(SIGXFSZ); }
 
-void survive_failed_writes() {
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-}
+void survive_closed_pipes() { survive(SIGPIPE); }
 
 void explain_crashes(const char* message, int status) {
   static const char* last_words = nullptr;

@@ -142,6 +142,34 @@ table::Table runs_table(const std::vector<Measurement>& runs, const Verdict& ver
   return table;
 }
 
+table::Table clients_table(const std::vector<Measurement>& runs) {
+  table::Table table{"clients",
+                     "What the clients saw",
+                     {{"name", "run"},
+                      {"requests", "requests", Unit::kCount, 2},
+                      {"prompt_tokens", "", Unit::kCount, Column::kDataOnly},
+                      {"generated_tokens", "tokens", Unit::kCount, 3},
+                      {"tokens_per_second", "tokens/s in all", Unit::kNumber}},
+                     {},
+                     {}};
+  constexpr std::array kLatencies = {std::pair("first_token.p50", "first token: median"),
+                                     std::pair("first_token.p95", "p95"), std::pair("token.p50", "later token: median"),
+                                     std::pair("token.p95", "p95")};
+  for (const auto& [metric, header] : kLatencies) {
+    std::string key = std::string(metric) + "_ns";
+    std::ranges::replace(key, '.', '_');
+    table.columns.push_back({key, header, Unit::kTime});
+  }
+  for (const Measurement& run : runs) {
+    if (!run.load) continue;
+    table::Cells& row = table.rows.emplace_back(
+        table::Cells{run.name, table::whole(run.load->answers.size()), run.load->sum_of(&Answer::prompt_tokens),
+                     run.load->sum_of(&Answer::tokens), run.load->value_of("throughput").value_or(0)});
+    for (const auto& [metric, header] : kLatencies) row.push_back(table::whole(run.load->value_of(metric)));
+  }
+  return table;
+}
+
 }  // namespace
 
 std::string format_amount(double value, Quantity quantity) {
@@ -155,7 +183,8 @@ std::string format_amount(double value, Quantity quantity) {
 Verdict judge(const std::vector<Measurement>& runs, const flags::GateSpec& gate) {
   Verdict verdict;
   std::vector<Check>& checks = verdict.checks;
-  checks.push_back(absence_of("finished", {"timeout", "died", "exit-status", "unfinished", "unreadable"}, runs));
+  checks.push_back(absence_of(
+      "finished", {"timeout", "died", "exit-status", "unfinished", "unreadable", "unhealthy", "request"}, runs));
   const bool any_finished = std::ranges::any_of(runs, &Measurement::finished);
   const auto add = [&](const Check& check, bool applies) {
     if (check.result == Result::kFail || (applies && any_finished)) checks.push_back(check);
@@ -201,6 +230,7 @@ table::Report gate_report(const std::string& name, const std::vector<Measurement
                     {"runs", table::whole(runs.size())},
                     {"reasons", reasons}};
   report.tables = {checks_table(verdict), runs_table(runs, verdict)};
+  if (table::Table clients = clients_table(runs); !clients.rows.empty()) report.tables.push_back(std::move(clients));
   report.main_table = "checks";
   return report;
 }

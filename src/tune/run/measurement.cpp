@@ -64,12 +64,15 @@ void take_request_rates(const analyze::Profile& profile, std::map<std::string, P
 
 bool Measurement::finished() const {
   return std::ranges::none_of(failures, [](const Failure& failure) {
-    return base::is_among(failure.id, {"timeout", "died", "exit-status", "unfinished", "unreadable"});
+    return base::is_among(failure.id,
+                          {"timeout", "died", "exit-status", "unfinished", "unreadable", "unhealthy", "request"});
   });
 }
 
 std::optional<double> Measurement::value_for(const flags::Limit& limit) const {
   if (limit.metric == "wall") return wall_ns;
+  if (load && (flags::is_load_metric(limit.metric) || (limit.metric == "decode" && !limit.is_maximum)))
+    return load->value_of(limit.metric);
   if (limit.quantity() == flags::Quantity::kBytes) return peak_resident_bytes;
   if (limit.quantity() == flags::Quantity::kError)
     return comparison && comparison->errors ? std::optional(comparison->errors->named(limit.metric)) : std::nullopt;
@@ -85,6 +88,7 @@ std::string Measurement::why_missing(const flags::Limit& limit) const {
   if (limit.metric == "wall" || limit.quantity() == flags::Quantity::kBytes ||
       limit.quantity() == flags::Quantity::kError)
     return "it does not tell " + limit.metric;
+  if (load && flags::is_load_metric(limit.metric)) return "no answer had more than one token";
   if (phases.contains(limit.metric) && phases.at(limit.metric).has_unknown_tokens)
     return "it does not say how much of each draft was accepted; record it again with this version of opscope";
   if (phases.contains(limit.metric))

@@ -3,6 +3,7 @@
 
 #include "analyze/profile/profile.h"
 #include "tune/compare/compare.h"
+#include "tune/load/answers.h"
 
 namespace opscope::tune {
 
@@ -32,6 +33,7 @@ struct Measurement {
   std::set<std::string> fallbacks = {};  // each kind, as one line
   bool fell_back_from_device = false;    // rather than merely finding no GPU
   bool saw_gpu = false;
+  std::optional<LoadResult> load = {};  // what the clients of a server saw
 
   // Whether it ran to its end, so that its figures mean something.
   bool finished() const;

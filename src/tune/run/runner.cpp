@@ -46,20 +46,27 @@ bool may_mark_phases(const std::string& program) try {
 }  // namespace
 
 Runner::Runner(RunSettings settings, flags::GateSpec gate, const flags::Disclosure& disclosure,
-               std::function<void(const std::string&)> tell)
-    : settings_(std::move(settings)), gate_(std::move(gate)), disclosure_(disclosure), tell_(std::move(tell)) {
+               const flags::Registry& registry, std::function<void(const std::string&)> tell)
+    : settings_(std::move(settings)),
+      gate_(std::move(gate)),
+      disclosure_(disclosure),
+      registry_(registry),
+      tell_(std::move(tell)) {
   if (!gate_.reference.empty()) set_reference(gate_.reference);
   target_ = settings_.prefix.empty() ? local_target(scratch_.path(), requests_)
                                      : remote_target(settings_.prefix, settings_.directory, scratch_.path(), requests_);
+  if (gate_.load.is_given()) load_.emplace(gate_.load, registry_, scratch_.path(), requests_, tell_);
 }
 
-bool Runner::needs_recorder(const std::string& phase, const std::string& program) const {
-  const std::string name = fs::path(program).filename();
+bool Runner::needs_recorder(const std::string& phase, const flags::Words& command) const {
+  if (load_ && (flags::is_load_metric(phase) || phase == "decode")) return false;
+  const std::string name = flags::tool_of(command, registry_);
   const bool logs_it =
       name.starts_with("whisper") || (name == "llama-bench" && base::is_among(phase, {"prefill", "decode"}));
   if (!target_->is_local() || logs_it) return false;
   if (std::ranges::count(analyze::kPhaseNames, phase) > 0) return true;
-  return phase != "wall" && phase != "peak_memory" && !flags::is_error_metric(phase) && may_mark_phases(program);
+  return phase != "wall" && phase != "peak_memory" && !flags::is_error_metric(phase) &&
+         may_mark_phases(flags::program_of(command, registry_));
 }
 
 bool Runner::limits_memory() const {
@@ -94,6 +101,7 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
         fmt::format("{}/{}-{}-{}", scratch_.path(), stem, job.products.size(), fs::path(path).filename().string());
     job.products.push_back({path, copy});
   }
+  if (load_) job.launch = load_->on_private_port(job.launch);
   if (target_->is_local() && (record || settings_.record)) {
     const std::string capture = place_for(keeps ? name : stem, "capture.opscope");
     job.launch.command.insert(job.launch.command.begin(), {launch::own_program(), "run", "-q", "-o", capture, "--"});
@@ -102,8 +110,10 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
 
   requests_.sleep(
       std::max(std::exchange(has_run_, true) ? settings_.cooldown_ns : 0, job.products.empty() ? 0 : kFileClockTickNs));
-  const Execution execution = target_->execute(job);
+  std::optional<LoadResult> served;
+  const Execution execution = load_ ? load_->execute(job, served) : target_->execute(job);
   Measurement measurement{name, {}, execution.wall_ns, execution.peak_resident_bytes, {}, {}, execution.output, "", {}};
+  measurement.load = std::move(served);
   const std::string log =
       execution.errors + (execution.errors.empty() || execution.errors.ends_with('\n') ? "" : "\n") + execution.output;
   // So that the log fails a later gate too.
@@ -123,6 +133,8 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
     if (auto alone = read_as_log(execution.output)) measurement.take_from(*alone, gate_);
   }
   if (logged) measurement.take_from(*logged, gate_);
+  // Every request was answered, whatever a log that was cut off by the server's end suggests.
+  if (load_) std::erase_if(measurement.failures, [](const Failure& failure) { return failure.id == "unfinished"; });
   // Those from the log quote its lines.
   for (Failure& failure : measurement.failures) privacy::hide(failure.text, disclosure_.hidden_values(launch));
   read_products(job, execution, measurement);

@@ -4,6 +4,7 @@
 #include "flags/disclosure.h"
 #include "launch/recording.h"
 #include "os/files.h"
+#include "tune/load/load_runner.h"
 #include "tune/run/measurement.h"
 #include "tune/run/target.h"
 
@@ -21,16 +22,16 @@ struct RunSettings {
 
 class Runner {
  public:
-  // `disclosure` must outlive it. A folder for `keep` must have been opened before the first run.
+  // `disclosure` and `registry` must outlive it. A folder for `keep` must have been opened before the first run.
   Runner(RunSettings settings, flags::GateSpec gate, const flags::Disclosure& disclosure,
-         std::function<void(const std::string&)> tell);
+         const flags::Registry& registry, std::function<void(const std::string&)> tell);
 
   // `name` is also that of its files, where those are kept.
   Measurement measure(const flags::Launch& launch, const std::string& name, int64_t default_timeout_ns,
                       bool record = false);
   void set_reference(const std::string& path) { reference_ = read_output(path); }
   // Whether the phase is one that only the recorder can tell for this program.
-  bool needs_recorder(const std::string& phase, const std::string& program) const;
+  bool needs_recorder(const std::string& phase, const flags::Words& command) const;
   bool limits_memory() const;
   // Runs another launch for its peak memory alone, which counts as the measurement's if it is larger.
   void add_memory_of(const flags::Launch& launch, int64_t timeout_ns, Measurement& measurement);
@@ -38,6 +39,8 @@ class Runner {
   // Without what is private in the launch that printed it.
   std::string quote_last_line(std::string_view output, const flags::Launch& launch) const;
 
+  // Null unless the gate has a load.
+  LoadRunner* load() { return load_ ? &*load_ : nullptr; }
   Target& target() { return *target_; }
   const RunSettings& settings() const { return settings_; }
 
@@ -49,12 +52,14 @@ class Runner {
   RunSettings settings_;
   flags::GateSpec gate_;
   const flags::Disclosure& disclosure_;
+  const flags::Registry& registry_;
   std::function<void(const std::string&)> tell_;
   std::set<std::string> other_names_told_;
   std::optional<Output> reference_;
   launch::StopRequests requests_;
   os::TemporaryDirectory scratch_;
   std::unique_ptr<Target> target_;
+  std::optional<LoadRunner> load_;
   bool has_run_ = false;
 };
 

@@ -27,8 +27,7 @@ class LocalTarget : public Target {
       : output_path_(scratch + "/output"), error_path_(scratch + "/errors"), requests_(requests) {}
 
   Execution execute(const Job& job) override {
-    std::vector<std::optional<fs::file_time_type>> before;
-    for (const Product& product : job.products) before.push_back(written_at(product.path));
+    const WrittenFiles products(job.products);
     Execution execution;
     {
       launch::Supervised process(
@@ -38,10 +37,7 @@ class LocalTarget : public Target {
     requests_.throw_if_requested();
     execution.output = read_log(output_path_);
     execution.errors = read_log(error_path_);
-    for (size_t i = 0; i < job.products.size(); ++i) {
-      const auto now = written_at(job.products[i].path);
-      execution.products.push_back(now && now != before[i] ? job.products[i].path : "");
-    }
+    execution.products = products.paths();
     return execution;
   }
 
@@ -54,6 +50,19 @@ class LocalTarget : public Target {
 };
 
 }  // namespace
+
+WrittenFiles::WrittenFiles(const std::vector<Product>& products) {
+  for (const Product& product : products) before_.emplace_back(product.path, written_at(product.path));
+}
+
+flags::Words WrittenFiles::paths() const {
+  flags::Words written;
+  for (const auto& [path, before] : before_) {
+    const auto now = written_at(path);
+    written.push_back(now && now != before ? path : "");
+  }
+  return written;
+}
 
 std::string Target::ask(const flags::Launch& launch) {
   const Execution execution = execute({launch, 120 * kSecondNs});

@@ -1,6 +1,7 @@
 // Where programs run: here, or on a device behind a command prefix such as `adb shell`.
 #pragma once
 
+#include <filesystem>
 #include <memory>
 
 #include "flags/launch.h"
@@ -50,6 +51,17 @@ class Target {
 std::unique_ptr<Target> local_target(const std::string& scratch, launch::StopRequests& requests);
 std::unique_ptr<Target> remote_target(const flags::Words& prefix, const std::string& directory,
                                       const std::string& scratch, launch::StopRequests& requests);
+
+// Tells which of a job's products on this machine have been written since it was made.
+class WrittenFiles {
+ public:
+  explicit WrittenFiles(const std::vector<Product>& products);
+  // As in an `Execution`.
+  flags::Words paths() const;
+
+ private:
+  std::vector<std::pair<std::string, std::optional<std::filesystem::file_time_type>>> before_;
+};
 
 // For the targets. No ending means that the time ran out.
 void set_ending(Execution& execution, const std::optional<launch::Ending>& ending, int64_t timeout_ns);

@@ -69,7 +69,7 @@ void Journal::create() const {
 
 void Journal::remove() {
   std::error_code ignored;
-  for (const char* name : {kTrials, kReference, kText, kFallbacks, kNeedsExcuse, kGpu, kKeptFolder})
+  for (const char* name : {kTrials, kReference, kText, kFallbacks, kNeedsExcuse, kGpu, kKeptFolder, kExcess})
     fs::remove(path_of(name), ignored);
   fs::remove(folder_, ignored);
   trials_.clear();

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/error.h"
 
@@ -14,6 +13,14 @@ namespace {
 int logged_number(const std::string& log, const std::string& label) {
   const size_t equals = log.find('=', log.find(label));
   return equals == std::string::npos ? 0 : static_cast<int>(std::strtol(log.c_str() + equals + 1, nullptr, 10));
+}
+
+// A slot for every client, for half and for a quarter of them. At a rate, their number is not known.
+std::set<int> slot_counts_for(const flags::Load& load) {
+  constexpr int kMostSlots = 256;
+  constexpr int kUsualClients = 16;
+  const int clients = load.clients > 0 ? std::min(static_cast<int>(load.clients), kMostSlots) : kUsualClients;
+  return {std::max(clients / 4, 1), std::max(clients / 2, 1), clients};
 }
 
 class Proposer {
@@ -36,9 +43,19 @@ class Proposer {
       add("-ub", {64, 128, 256, 512, 1024});
       if (number("-b").value_or(2048) < 1024) add("-b", {2048});
     }
-    const size_t line = std::min(help_.find("--flash-attn"), help_.size());
-    const bool takes_words = help_.find("auto", line) < help_.find('\n', line);
-    add_as_is("-fa", takes_words ? "=on,off" : is_bench ? "=0,1" : "=,unset");
+    add_flash_attention(is_bench);
+  }
+
+  void add_llama_server(const flags::Load& load) {
+    const bool has_gpu = ask_program({"--list-devices"}).find(" MiB") != std::string::npos;
+    if (has_gpu && number("-ngl")) add("-ngl", {999});
+    if (load.clients != 1) add("-np", slot_counts_for(load));
+    if (has_gpu) add_as_is("--backend-sampling", "");
+    if (!has_gpu || number("-ngl")) add_threads("-t");
+    if (load.clients != 1) add_as_is("--kv-unified", "");
+    add("-ub", {128, 512, 1024});
+    add("-b", {128, 512, 2048});
+    add_flash_attention(false);
   }
 
   void add_stable_diffusion() {
@@ -58,9 +75,15 @@ class Proposer {
   flags::Words specs;
 
  private:
+  void add_flash_attention(bool is_bench) {
+    const size_t line = std::min(help_.find("--flash-attn"), help_.size());
+    const bool takes_words = help_.find("auto", line) < help_.find('\n', line);
+    add_as_is("-fa", takes_words ? "=on,off" : is_bench ? "=0,1" : "=,unset");
+  }
+
   std::string ask_program(const flags::Words& arguments) const {
     flags::Launch asking = launch_;
-    asking.command.resize(flags::program_index(launch_.command, registry_) + 1);
+    asking.command = flags::head_of(launch_.command, registry_);
     asking.command.insert(asking.command.end(), arguments.begin(), arguments.end());
     return target_.ask(asking);
   }
@@ -103,14 +126,18 @@ class Proposer {
 
 }  // namespace
 
-flags::Words propose(const flags::Launch& launch, const std::string& objective, Target& target, const LlamaBench* bench,
-                     const flags::Registry& registry) {
-  const std::string program = std::filesystem::path(flags::program_of(launch.command, registry)).filename();
+flags::Words propose(const flags::Launch& launch, const std::string& objective, const flags::Load& load, Target& target,
+                     const LlamaBench* bench, const flags::Registry& registry) {
+  const std::string program = flags::tool_of(launch.command, registry);
   const bool is_diffusion = program == "sd" || program.starts_with("sd-");
+  if (load.is_given() && program == "ollama")
+    return {fmt::format("OLLAMA_NUM_PARALLEL={}", fmt::join(slot_counts_for(load), ",")), "OLLAMA_FLASH_ATTENTION=0,1"};
   if (is_diffusion || program.starts_with("llama-") || program.starts_with("whisper-")) {
     Proposer proposer(launch, target, registry);
     if (is_diffusion) proposer.add_stable_diffusion();
-    if (program.starts_with("llama-")) proposer.add_llama(objective, bench, program == "llama-bench");
+    if (load.is_given()) proposer.add_llama_server(load);
+    if (program.starts_with("llama-") && !load.is_given())
+      proposer.add_llama(objective, bench, program == "llama-bench");
     if (program.starts_with("whisper-")) proposer.add_whisper();
     if (!proposer.specs.empty()) return proposer.specs;
   }

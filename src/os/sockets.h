@@ -1,0 +1,21 @@
+// Which ports a program that we started listens on.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace opscope::os {
+
+struct LoopbackAddress {
+  std::string host;  // 127.0.0.1 or ::1
+  int port = 0;
+};
+
+// Of the processes in the session that `leader` began, as far as they can be reached through the loopback interface.
+std::vector<LoopbackAddress> listeners_of_session(int64_t leader);
+
+// One that nothing listens on now. Throws if there is none.
+int free_loopback_port();
+
+}  // namespace opscope::os
