@@ -4,16 +4,18 @@ The gain is the client's own figure, without the recorder: the median ratio of a
 """
 
 import argparse
-import json
+import os
 import statistics
-import subprocess
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench.programs import OPSCOPE, in_scratch_folder
+from bench.interleave import recorded, report
 from scripts import assets
 from scripts.server_troubles import Traffic, Trouble, troubles
 from scripts.serving import Reply, serving
+
+CAPTURE = Path("run.opscope")
 
 
 def replies_of(
@@ -25,14 +27,18 @@ def replies_of(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("findings", nargs="*", help="all by default")
     parser.add_argument("--programs", type=Path, help="the folder of llama-server; build 9222 by default")
     parser.add_argument("--pairs", type=int, default=3)
     arguments = parser.parse_args()
     programs = arguments.programs.absolute() if arguments.programs else assets.stock_llama() / "bin"
-    with in_scratch_folder():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
         for trouble in troubles():
-            replies_of(programs, trouble, trouble.flags, trouble.traffic, [OPSCOPE, "run", "-q", "-o", "a.opscope", "--"])
-            report = json.loads(subprocess.check_output([OPSCOPE, "report", "a.opscope", "--format", "json"]))
+            if arguments.findings and trouble.finding not in arguments.findings:
+                continue
+            replies_of(programs, trouble, trouble.flags, trouble.traffic, recorded([], CAPTURE))
+            findings = report(CAPTURE)["findings"]
             ratios = [
                 trouble.cost_ms(replies_of(programs, trouble, trouble.flags, trouble.traffic))
                 / trouble.cost_ms(
@@ -40,9 +46,9 @@ def main() -> None:
                 )
                 for _ in range(arguments.pairs)
             ]
-            print(f"{trouble.finding}: found {[finding['id'] for finding in report['findings']]}")
-            for finding in report["findings"][:1]:
-                print(f"  {finding['text']}\n  {finding['advice']}")
+            print(f"{trouble.finding}: found {[finding['id'] for finding in findings]}")
+            for finding in findings[:1]:
+                print(f"  {finding['text']}")
             print(
                 f"  Its advice divides {trouble.measure} by {statistics.median(ratios):.2f}"
                 f" ({min(ratios):.2f} to {max(ratios):.2f})",

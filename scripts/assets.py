@@ -95,6 +95,10 @@ def synthetic_model(size: str, weight_type: str = "Q4_0") -> Path:
     )
 
 
+def synthetic_recurrent_model() -> Path:
+    return _cached_model("synthetic-recurrent.gguf", gguf_models.write_recurrent)
+
+
 def synthetic_diffusion_model() -> Path:
     return _cached_model("synthetic-sd15.safetensors", diffusion_model.write_synthetic)
 

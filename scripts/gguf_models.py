@@ -57,6 +57,7 @@ SHAPES = {
     "thin": Shape(32, 64, 64, 1, 1, 1024),  # as many ops a token as 8B, in far less time
     "thin-words": Shape(32, 64, 64, 1, 1, 1024, only_words=True),
     "wordy": Shape(2, 64, 64, 1, 1, 128256, only_words=True),  # the vocabulary of 8B, for sampling
+    "deep-words": Shape(30, 576, 1536, 9, 3, 1024, only_words=True),  # 135M's layers, with next to no sampling
     "135M": Shape(30, 576, 1536, 9, 3, 49152),
     "1B": Shape(16, 2048, 8192, 32, 8, 128256),
     "8B": Shape(32, 4096, 14336, 32, 8, 128256),
@@ -91,15 +92,21 @@ def _finish(writer: Any) -> None:
     writer.close()
 
 
+def _add_synthetic_vocabulary(writer: Any, size: int) -> int:
+    """Returns the number of its words, which come after the bytes."""
+    kinds = gguf.TokenType
+    words = [f"▁w{i}" for i in range(size - 259)]
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *words])
+    writer.add_token_scores([0.0] * size)
+    writer.add_token_types([kinds.UNKNOWN, *[kinds.CONTROL] * 2, *[kinds.BYTE] * 256, *[kinds.NORMAL] * len(words)])
+    return len(words)
+
+
 def write_synthetic(path: Path, shape: Shape, weight_type: str) -> None:
     """Seeded random weights, and a vocabulary of bytes and made-up words. Its text is nonsense, but repeatable."""
     writer = _start(path, "synthetic", shape, weight_type, 10000.0)
-    kinds = gguf.TokenType
-    words = [f"▁w{i}" for i in range(shape.vocabulary - 259)]
-    writer.add_tokenizer_model("llama")
-    writer.add_token_list(["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *words])
-    writer.add_token_scores([0.0] * shape.vocabulary)
-    writer.add_token_types([kinds.UNKNOWN, *[kinds.CONTROL] * 2, *[kinds.BYTE] * 256, *[kinds.NORMAL] * len(words)])
+    words = _add_synthetic_vocabulary(writer, shape.vocabulary)
 
     random = np.random.default_rng(1)
     stored_type = gguf.GGMLQuantizationType[weight_type]
@@ -114,8 +121,46 @@ def write_synthetic(path: Path, shape: Shape, weight_type: str) -> None:
             blocks = np.resize(rotated, (math.prod(extents) // 32, pool.shape[1]))
             rows = blocks.reshape(*extents[:-1], -1)
             if shape.only_words and name == "output":
-                rows[: -len(words)] = 0
+                rows[:-words] = 0
             writer.add_tensor(f"{name}.weight", rows, raw_dtype=stored_type)
+    _finish(writer)
+
+
+def write_recurrent(path: Path) -> None:
+    """A synthetic Mamba with the vocabulary of `tiny-words`. Its state cannot go back by a token, as a KV cache can."""
+    width, inner, state, rank, kernel, layers, vocabulary = 64, 128, 16, 4, 4, 2, SHAPES["tiny-words"].vocabulary
+    writer = gguf.GGUFWriter(path, "mamba")
+    writer.add_context_length(8192)
+    writer.add_block_count(layers)
+    writer.add_embedding_length(width)
+    writer.add_feed_forward_length(0)
+    writer.add_head_count(0)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_ssm_conv_kernel(kernel)
+    writer.add_ssm_inner_size(inner)
+    writer.add_ssm_state_size(state)
+    writer.add_ssm_time_step_rank(rank)
+    words = _add_synthetic_vocabulary(writer, vocabulary)
+    in_layer = {
+        "attn_norm.weight": (width,),
+        "ssm_in.weight": (2 * inner, width),
+        "ssm_conv1d.weight": (inner, kernel),
+        "ssm_conv1d.bias": (inner,),
+        "ssm_x.weight": (rank + 2 * state, inner),
+        "ssm_dt.weight": (inner, rank),
+        "ssm_dt.bias": (inner,),
+        "ssm_a": (inner, state),
+        "ssm_d": (inner,),
+        "ssm_out.weight": (width, inner),
+    }
+    shapes = {f"blk.{layer}.{name}": extents for layer in range(layers) for name, extents in in_layer.items()}
+    shapes |= {f"{name}.weight": (vocabulary, width) for name in ("token_embd", "output")}
+    random = np.random.default_rng(1)
+    for name, extents in (shapes | {"output_norm.weight": (width,)}).items():
+        values = random.normal(1 if "norm" in name else -1 if name.endswith("ssm_a") else 0, 0.1, extents)
+        if name == "output.weight":
+            values[:-words] = 0
+        writer.add_tensor(name, values.astype(np.float32))
     _finish(writer)
 
 

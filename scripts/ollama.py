@@ -34,9 +34,16 @@ class Ollama:
         parsed: Reply = json.loads(text)
         return parsed
 
-    def generate(self, prompt: str, tokens: int) -> Reply:
+    def generate(self, prompt: str, tokens: int, **more_options: object) -> Reply:
         """The reply has the text as `response`, and `logprobs`, `prompt_eval_count` and `eval_count`."""
-        options = {"temperature": 0, "seed": 1, "num_predict": tokens, "num_ctx": 512, "num_thread": 1}
+        options: dict[str, object] = {
+            "temperature": 0,
+            "seed": 1,
+            "num_predict": tokens,
+            "num_ctx": 512,
+            "num_thread": 1,
+        }
+        options |= more_options
         body = {"model": MODEL, "prompt": prompt, "raw": True, "stream": False, "logprobs": True, "options": options}
         return self.ask("/api/generate", body)
 

@@ -87,6 +87,8 @@ FIRST_TOKEN = "the time to the first token", mean_of(lambda r: r["client_ms"] - 
 LONGEST_PAUSE = "an answer's longest pause", mean_of(lambda reply: max(reply["gaps_ms"]))
 FIRST_ANSWER = "from the start to the first answer", lambda replies: replies[0]["server_age_ms"]
 
+# Lone bytes make text that is no UTF-8, which the server takes for its own error.
+_NO_BYTES = [[token, False] for token in range(259)]
 _DOCUMENT = tokens(0, 900)
 _CHATS = [tokens(seed, 900) for seed in (1, 2)]
 
@@ -95,23 +97,80 @@ def troubles() -> list[Trouble]:
     draft = ("-md", assets.synthetic_model("tiny"), "--spec-type", "draft-simple", "--spec-draft-p-min", 0)
     one_slot, four_slots = ("-np", 1, "-c", 2048), ("-np", 4, "-c", 2048)
     return [
-        Trouble("slots-full", "tiny-words", ("-np", 1, "-c", 256), "-np 8 with -c 2048", ("-np", 8, "-c", 2048),
-                clients(8, 24), *FIRST_TOKEN),
-        Trouble("prompt-reprocessed", "tiny-words", one_slot, "to its end", one_slot,
-                in_turn([_DOCUMENT[:40] + tokens(turn, 5) + _DOCUMENT[40:] for turn in range(1, 7)]), *FIRST_TOKEN,
-                in_turn([_DOCUMENT + tokens(turn, 5) for turn in range(1, 7)])),
-        Trouble("prompt-reprocessed", "tiny-words", (*one_slot, "--cache-ram", 0), "--cache-ram 8192",
-                (*one_slot, "--cache-ram", 8192),
-                in_turn([_CHATS[turn % 2] + tokens(turn, 20) for turn in range(10, 18)]), *FIRST_TOKEN),
-        Trouble("prefill-stalls-decode", "tiny-words", ("-np", 4, "-c", 8192), "smaller pieces, with -b ",
-                ("-np", 4, "-c", 8192, "-b", 128), readers_beside_long_prompts, *LONGEST_PAUSE),
-        Trouble("speculation-loses", "thin-words", (*one_slot, *draft, "--spec-draft-n-max", 8),
-                "leave out -md and --spec-type", one_slot, clients(1, 4, answer=24), *WHOLE),
-        Trouble("slow-sampler", "wordy", (*one_slot, "--top-k", 0, "--top-p", 0.999), "--top-k 40",
-                (*one_slot, "--top-k", 40, "--top-p", 0.999), clients(1, 2, temperature=1), *WHOLE),
-        Trouble("slow-load", "tiny-words", ("-np", 1, "-c", 1 << 20), "-c 2048", one_slot, clients(1, 2), *FIRST_ANSWER),
-        Trouble("unbatched", "tiny-words", (*four_slots, "-nocb"), "Leave out --no-cont-batching", four_slots,
-                one_long_answer_beside_short_ones, *FIRST_TOKEN),
-        Trouble("unbatched", "tiny-words", ("-np", 8, "-c", 2048), "--kv-unified", ("-np", 8, "-c", 2048, "-kvu"),
-                in_every_other_slot, *WHOLE),
-    ]  # fmt: skip
+        Trouble(
+            "slots-full",
+            "tiny-words",
+            ("-np", 1, "-c", 256),
+            "-np 8 with -c 2048",
+            ("-np", 8, "-c", 2048),
+            clients(8, 24),
+            *FIRST_TOKEN,
+        ),
+        Trouble(
+            "prompt-reprocessed",
+            "tiny-words",
+            one_slot,
+            "to its end",
+            one_slot,
+            in_turn([_DOCUMENT[:40] + tokens(turn, 5) + _DOCUMENT[40:] for turn in range(1, 7)]),
+            *FIRST_TOKEN,
+            in_turn([_DOCUMENT + tokens(turn, 5) for turn in range(1, 7)]),
+        ),
+        Trouble(
+            "prompt-reprocessed",
+            "tiny-words",
+            (*one_slot, "--cache-ram", 0),
+            "--cache-ram 8192",
+            (*one_slot, "--cache-ram", 8192),
+            in_turn([_CHATS[turn % 2] + tokens(turn, 20) for turn in range(10, 18)]),
+            *FIRST_TOKEN,
+        ),
+        Trouble(
+            "prefill-stalls-decode",
+            "tiny-words",
+            ("-np", 4, "-c", 8192),
+            "smaller pieces, with -b ",
+            ("-np", 4, "-c", 8192, "-b", 512),
+            readers_beside_long_prompts,
+            *LONGEST_PAUSE,
+        ),
+        Trouble(
+            "speculation-loses",
+            "thin-words",
+            (*one_slot, *draft, "--spec-draft-n-max", 8),
+            "leave out -md and --spec-type",
+            one_slot,
+            clients(1, 4, answer=24),
+            *WHOLE,
+        ),
+        Trouble(
+            "slow-sampler",
+            "wordy",
+            (*one_slot, "--top-k", 0, "--top-p", 0.999),
+            "--top-k 40",
+            (*one_slot, "--top-k", 40, "--top-p", 0.999),
+            clients(1, 2, temperature=1, logit_bias=_NO_BYTES),
+            *WHOLE,
+        ),
+        Trouble(
+            "slow-load", "tiny-words", ("-np", 1, "-c", 1 << 20), "-c 2048", one_slot, clients(1, 2), *FIRST_ANSWER
+        ),
+        Trouble(
+            "unbatched",
+            "tiny-words",
+            (*four_slots, "-nocb"),
+            "Leave out --no-cont-batching",
+            four_slots,
+            one_long_answer_beside_short_ones,
+            *FIRST_TOKEN,
+        ),
+        Trouble(
+            "unbatched",
+            "tiny-words",
+            ("-np", 8, "-c", 2048),
+            "--kv-unified",
+            ("-np", 8, "-c", 2048, "-kvu"),
+            in_every_other_slot,
+            *WHOLE,
+        ),
+    ]

@@ -109,14 +109,14 @@ class Server:
 @contextlib.contextmanager
 def serving(
     programs: Path,
-    model: Path,
+    model: Path | None,
     prefix: Sequence[object] = (),
     env: dict[str, str] | None = None,
     context: int = 1024,
     flags: Sequence[object] | None = None,
 ) -> Iterator[Server]:
-    """`flags` take the place of the usual ones, other than the model and the socket."""
-    command = [*prefix, programs / "llama-server", "-m", model, "--host", "server.sock"]
+    """`flags` take the place of the usual ones, other than the model and the socket. A router has no model."""
+    command = [*prefix, programs / "llama-server", *(["-m", model] if model else []), "--host", "server.sock"]
     usual = ["-np", SLOTS, "-c", context, "-t", 1, "--cache-ram", 0, "--threads-http", 2 * SLOTS]
     command += usual if flags is None else flags
     Path("server.sock").unlink(missing_ok=True)

@@ -234,6 +234,6 @@ def test_a_servers_memory_is_that_of_its_whole_context():
     # Its KV cache takes 2 KiB a token, and llama-bench allocates only what its test needs.
     command = [llama().programs / "llama-server", "-m", assets.synthetic_model("tiny"), "-c", 500_000, "-t", 1]
     flags = ("-n", 1, "--allow-fallback", "--max", "peak_memory=900MiB", "--bench", "-p 0 -n 2 -r 1")
-    done = opscope("gate", *flags, "--format", "json", "--", *command, "--no-repack", check=False)
+    done = opscope("gate", *flags, "--format", "json", "--", *command, "--check-tensors", check=False)
     assert json.loads(done.stdout)["summary"]["reasons"] == ["limit"]
-    assert "llama-bench measures without --no-repack\n" in done.stderr
+    assert "llama-bench measures without --check-tensors; with --clients N" in done.stderr

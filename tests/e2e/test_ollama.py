@@ -1,5 +1,6 @@
 """Real Ollama, a stripped Go program whose runner processes load ggml's CPU backend, with each of its engines."""
 
+import random
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -92,20 +93,61 @@ def test_a_server_answers_the_same_and_ends_with_a_report_of_ops_and_weights(eng
         )
 
 
-def test_several_clients_at_once_are_decoding_and_no_time_counts_twice(engine):
-    prompts = [f"{number} {prompt}" for number in range(4) for prompt in PROMPTS]
-    with serving(engine, OPSCOPE, "run", "-o", "run.opscope", "--", "env", "OLLAMA_NUM_PARALLEL=3") as server:
-        with ThreadPoolExecutor(3) as clients:
-            replies = list(clients.map(lambda prompt: server.generate(prompt, 2 * TOKENS), prompts))
+def serve_eight_clients(engine, model, asks, **options):
+    """Returns the replies and the report's rows, in the order of their counts of tokens, and the report."""
+    prefix = (OPSCOPE, "run", "-o", "run.opscope", "--", "env", "OLLAMA_NUM_PARALLEL=4")
+    with ollama.serving(assets.synthetic_model(model), engine, prefix, environment()) as server:
+        # Ollama gives up on an answer that repeats one word, as random weights like to.
+        options |= {"temperature": 1, "top_k": 40}
+        with ThreadPoolExecutor(8) as clients:
+            replies = list(clients.map(lambda ask: server.generate(*ask, **options), asks))
+        assert server.engine() == engine and server.interrupt() == 0
+    result = report()
+    replies.sort(key=lambda reply: (reply["prompt_eval_count"], reply["eval_count"]))
+    rows = sorted(
+        result["requests"], key=lambda row: (row["cached_tokens"] + row["prompt_tokens"], row["generated_tokens"])
+    )
+    assert [(row["cached_tokens"] + row["prompt_tokens"], row["generated_tokens"]) for row in rows] == [
+        (reply["prompt_eval_count"], reply["eval_count"]) for reply in replies
+    ]
+    return replies, rows, result
+
+
+def test_requests_of_eight_clients_on_four_slots_match_their_replies(engine):
+    asks = [(chr(65 + number) + "x" * (number * 5 % 12), 24 + number * 7 % 16) for number in range(10)]
+    replies, rows, result = serve_eight_clients(engine, "deep-words", asks)
+    for row, reply in zip(rows, replies, strict=True):
+        # Ollama's count includes the token that the prompt gave, and its time does not.
+        assert row["tokens_per_second"] == pytest.approx(
+            1e9 * (reply["eval_count"] - 1) / reply["eval_duration"], rel=0.03
+        )
+        assert row["queue_ns"] is None
+        parts_ns = sum(row[part] for part in ("prefill_ns", "stalled_ns", "decode_ns", "shift_ns"))
+        assert parts_ns == pytest.approx(row["first_token_ns"] + row["generation_ns"], rel=0.02)
+    phases = by_name(result["phases"])
+    assert phases["decode"]["tokens"] > 2 * phases["decode"]["graphs"]
+    delivered = sum(row["prompt_tokens"] + row["generated_tokens"] - 1 for row in rows)
+    assert sum(phase["tokens"] for phase in result["phases"]) == delivered
+    assert sum(phase["total_ns"] for phase in result["phases"]) <= 1.001 * result["summary"]["wall_ns"]
+    assert result["summary"]["complete"]
+
+
+def test_a_request_survives_context_shifts(engine):
+    _, rows, _ = serve_eight_clients(engine, "deep-words", [("A", 80), ("Bxxxx", 70)], num_ctx=64)
+    assert all(row["context_shifts"] >= 1 and row["shift_ns"] > 0 for row in rows)
+
+
+def test_a_prompt_that_changes_early_is_found_to_be_read_again(engine):
+    document = "".join(random.Random(1).choices("abcdefghij", k=900))
+    with serving(engine, OPSCOPE, "run", "-o", "run.opscope", "--") as server:
+        for turn in "KLMNOP":
+            server.generate(document[:30] + turn * 3 + document[30:], 2, num_ctx=2048)
         assert server.interrupt() == 0
     result = report()
-    phases = by_name(result["phases"])
-    assert phases["decode"]["tokens"] > phases["decode"]["graphs"]
-    assert phases["prefill"]["tokens"] <= sum(reply["prompt_eval_count"] for reply in replies) + len(prompts)
-    # A client's first token comes from its prompt's graph, and the two others may each generate one in that graph.
-    generated = sum(reply["eval_count"] for reply in replies)
-    assert generated - 3 * len(prompts) <= phases["decode"]["tokens"] <= generated
-    assert sum(phase["total_ns"] for phase in result["phases"]) <= result["summary"]["wall_ns"]
+    before = result["requests"][0]["prompt_tokens"] - 873
+    assert [row["first_new_position"] for row in result["requests"][1:]] == [before] * 5
+    assert result["findings"][0]["id"] == "prompt-reprocessed"
+    assert f"began to differ at position {before}," in result["findings"][0]["text"]
 
 
 @needs_ptrace

@@ -34,7 +34,7 @@ PartRole role_of(const BatchSequence& part, const BatchPart* earlier, bool all_a
   if (part.tokens > kMaxDraftTokens || (earlier && awaits_more_prompt(*earlier))) return PartRole::kPrompt;
   if (part.outputs >= 0) return part.outputs == part.tokens ? PartRole::kCheck : PartRole::kPrompt;
   // The batch was opaque. If it holds a prompt too, its drafts are told by the lengths of earlier ones.
-  const bool is_like_others = earlier && earlier->generates() && part.tokens <= longest_check;
+  const bool is_like_others = earlier && part.tokens <= longest_check;
   return all_are_outputs || is_like_others ? PartRole::kCheck : PartRole::kPrompt;
 }
 

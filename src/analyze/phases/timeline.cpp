@@ -149,10 +149,17 @@ bool follows_rest(const Timeline& timeline, const Step& step, const Step& next) 
 void join_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
                 const std::vector<bool>& ends_by_itself, Timeline& timeline) {
   std::vector<Step*> latest(trace.tracks.size());
+  std::vector<bool> is_cut(timeline.steps.size());
   for (Step& next : timeline.steps) {
     Step* step = std::exchange(latest[threads[next.span]], &next);
     if (!step) continue;
     const bool new_request = follows_rest(timeline, timeline.main_step_of(*step), next);
+    // What a server copies to and from its cache of prompts, once the next request has come, is no part of this answer.
+    if (const model::CallId batch = timeline.main_step_of(*step).batch;
+        new_request && batch != kNone && trace.calls[batch].sampling_until_ns > 0) {
+      step->end_ns = std::max(trace.calls[batch].sampling_until_ns, trace.spans[step->span].end_ns());
+      is_cut[static_cast<size_t>(step - timeline.steps.data())] = true;
+    }
     const bool continues = step->phase != Phase::kLoad && next.phase != Phase::kLoad && !new_request &&
                            !ends_by_itself[static_cast<size_t>(step - timeline.steps.data())] &&
                            !is_interrupted(trace, *step, next.start_ns);
@@ -161,6 +168,12 @@ void join_steps(const model::Trace& trace, const std::vector<uint16_t>& threads,
     } else if (continues || step->end_ns > next.start_ns) {
       step->end_ns = std::max(next.start_ns, step->start_ns);
     }
+  }
+  for (size_t i = 0; i < trace.spans.size(); ++i) {
+    uint32_t& step = timeline.step_of[i];
+    if (step != kNone && is_cut[step] && trace.spans[i].parent == kNone &&
+        trace.spans[i].start_ns > timeline.steps[step].end_ns)
+      step = kNone;
   }
 }
 

@@ -88,7 +88,7 @@ void OpenRequest::add_draft(const BatchPart& part, Speculation& speculation) {
 void OpenRequest::add_round(const Round& round, const BatchPart& part, const RoundTimes& times,
                             Speculation& speculation) {
   const model::BatchSequence& it = *part.sequence;
-  const int64_t token_ns = it.shown_tokens > 0 ? it.shown_ns : round.done_ns;
+  const int64_t token_ns = it.shown_tokens > 0 ? it.shown_ns : round.answered_ns;
   // A lone token that begins a request is a prompt whose other tokens were cached, unless the sequence is a copy.
   const bool is_first = request.batches == 0;
   const BatchPart as_prompt{&it};
@@ -119,6 +119,7 @@ void OpenRequest::add_round(const Round& round, const BatchPart& part, const Rou
 
 Request OpenRequest::close() {
   request.times.sampling_ns -= std::clamp<int64_t>(after_last_token_ns_, 0, request.times.sampling_ns);
+  request.times.stalled_ns += std::max<int64_t>(-after_last_token_ns_, 0);
   if (!gaps_ns_.empty()) {
     request.median_gap_ns = gaps_ns_.percentile(0.5);
     request.p99_gap_ns = gaps_ns_.percentile(0.99);

@@ -44,7 +44,7 @@ class OpenRequest {
   bool is_generating_ = false;
   bool has_changed_ = false;  // against earlier prompts
   base::Distribution gaps_ns_;
-  int64_t after_last_token_ns_ = 0;  // the sampling for other requests that followed
+  int64_t after_last_token_ns_ = 0;  // in its latest round; negative if the token came after that
   int64_t stall_since_token_ns_ = 0;
   std::pair<int64_t, int64_t> latest_stall_;  // its length so far, and the request that causes it
   int64_t worst_stall_ns_ = 0;

@@ -36,6 +36,34 @@ std::vector<Round> time_rounds(const model::Trace& trace, const Timeline& timeli
   return rounds;
 }
 
+// llama.cpp may divide a batch into several graphs, and nothing is sampled before the last. Where the call is not seen,
+// a graph belongs to the one before it unless it has a new sequence, or one that has had its output already.
+void join_graphs_of_unseen_calls(const model::Trace& trace, std::vector<Round>& rounds) {
+  struct OpenCall {
+    std::vector<Round*> rounds;
+    std::set<int32_t> answered;
+  };
+  std::map<uint32_t, OpenCall> calls;  // by context
+  for (Round& round : rounds) {
+    round.answered_ns = round.done_ns;
+    const Step& step = *round.step;
+    if (step.context == kNone || trace.spans[step.span].kind == SpanKind::kCall) continue;
+    OpenCall& call = calls[step.context];
+    const auto begins_call = [&](const BatchPart& part) {
+      return part.sequence->is_restarted || call.answered.contains(part.sequence->sequence);
+    };
+    if (std::ranges::any_of(round.parts, begins_call) ||
+        Program(trace.run.processes[trace.contexts[step.context].process]).computes_ahead())
+      call = {};
+    for (Round* earlier : call.rounds) earlier->answered_ns = round.done_ns;
+    const size_t answered = call.answered.size();
+    for (const BatchPart& part : round.parts) {
+      if (part.sequence->outputs > 0) call.answered.insert(part.sequence->sequence);
+    }
+    if (call.answered.size() > answered) call.rounds.push_back(&round);
+  }
+}
+
 }  // namespace
 
 std::vector<Round> rounds_of(const model::Trace& trace, const Timeline& timeline) {
@@ -66,6 +94,7 @@ std::vector<Round> rounds_of(const model::Trace& trace, const Timeline& timeline
       round.drafting_after_ns += std::max<int64_t>(until_ns - step.start_ns, 0);
     }
   }
+  join_graphs_of_unseen_calls(trace, rounds);
   std::vector<bool> is_benchmark;
   for (const model::Process& process : trace.run.processes) is_benchmark.push_back(Program(process).is_llama_bench());
   std::erase_if(rounds, [&](const Round& round) {

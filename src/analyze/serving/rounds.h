@@ -11,6 +11,7 @@ struct Round {
   const Step* step = nullptr;
   std::span<const BatchPart> parts;
   int64_t done_ns = 0;
+  int64_t answered_ns = 0;  // later than that if its tokens had to wait for further graphs of a call that was not seen
   int64_t drafting_before_ns = 0;  // the batch
   int64_t drafting_after_ns = 0;
   std::optional<int64_t> sampling_ns = {};

@@ -7,7 +7,6 @@
 #include "record/ggml/device_backend.h"
 #include "record/ggml/hooks.h"
 #include "record/ggml/scopes.h"
-#include "record/serving/serving.h"
 
 namespace opscope::record::ggml {
 namespace {
@@ -106,7 +105,6 @@ int on_compute_split(Call<int>& call, Backend* backend, Graph* graph) {
   if (!library) return call.proceed();
 
   if (library->is_ollamas) describe_device(*lane, *library, backend);
-  if (!this_thread.call) serving::read_graph_inputs(*lane, *library, *graph);
   const std::string_view name = library->backend_name(backend);
   const auto when = is_asynchronous(*library, backend) ? SplitScope::Nodes::kLast : SplitScope::Nodes::kFirst;
   SplitScope split(*lane, *library, announce_backend(*lane, *library, backend), *graph, when);

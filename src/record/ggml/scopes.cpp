@@ -1,6 +1,7 @@
 #include "record/ggml/scopes.h"
 
 #include "record/ggml/graph_cache.h"
+#include "record/serving/serving.h"
 
 namespace opscope::record::ggml {
 
@@ -30,6 +31,7 @@ SplitScope::SplitScope(Lane& lane, const Library& library, uint64_t backend, con
   if (library.version && library.commit && lane.needs_definition(address_of(&library)) && *library.version()) {
     lane.events.add(capture::LibraryInfo{"ggml", library.version(), library.commit()});
   }
+  if (!this_thread.call) serving::read_graph_inputs(lane, library, graph);
   if (when == Nodes::kFirst) end.graph = record_graph(lane, library, graph, this_thread.layout_serial);
   lane.events.add(capture::SplitBegin{Clock::now(), backend, end.graph});
   this_thread.open_split = this;

@@ -61,11 +61,11 @@ int32_t on_token_to_text(Call<int32_t>& call) {
 }
 
 // A draft model's batches are timed as any others are. This is for drafts from n-grams, which have none.
-void on_draft(Call<void>& call) {
+void on_draft(Call<void>& call, const void* drafter) {
   const uint32_t batches = answering.batches;
   const Ticks start = Clock::now();
   call.proceed();
-  if (answering.batches == batches) ggml::log_task(capture::TaskKind::kDrafting, start);
+  if (drafter && answering.batches == batches) ggml::log_task(capture::TaskKind::kDrafting, start);
 }
 
 void mark(SequenceMarkKind kind, const void* handle, int32_t sequence, int32_t positions = 0) {
