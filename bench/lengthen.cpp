@@ -14,6 +14,7 @@
 #include "capture/device_records.h"
 #include "capture/event_records.h"
 #include "capture/graph_records.h"
+#include "capture/serving_records.h"
 
 namespace opscope::capture {
 namespace {
@@ -89,15 +90,15 @@ class Repeat {
     if ((is_set_up && number_ > 0) || (is_clean_up && (has_computed_ ? !is_last_ : number_ > 0))) return;
 
     const size_t start = events.size();
-    for_each_record(
-        RecordSet<CallBegin, CallEnd, ContextInfo, Mark, Task, GraphBegin, GraphEnd, SplitBegin, SplitEnd, Copy, Wait,
-                  BufferAlloc, BufferFree, GraphDefinition, DeviceSplit, LaunchTimes, DeviceStamps>(),
-        raw.whole, [&](auto record) {
-          move_on(record);
-          events.resize(start + raw.whole.size() + 4 * kMaxVarintBytes);
-          events.resize(static_cast<size_t>(encode_record(record, &events[start], events.data() + events.size()) -
-                                            events.data()));
-        });
+    for_each_record(RecordSet<CallBegin, CallEnd, ContextInfo, Mark, Task, GraphBegin, GraphEnd, SplitBegin, SplitEnd,
+                              Copy, Wait, BufferAlloc, BufferFree, GraphDefinition, DeviceSplit, LaunchTimes,
+                              DeviceStamps, SequenceMark, OutputRead, TokenShown, Exchange, GraphBatch>(),
+                    raw.whole, [&](auto record) {
+                      move_on(record);
+                      events.resize(start + raw.whole.size() + 4 * kMaxVarintBytes);
+                      events.resize(static_cast<size_t>(
+                          encode_record(record, &events[start], events.data() + events.size()) - events.data()));
+                    });
     if (events.size() == start) events.insert(events.end(), raw.whole.begin(), raw.whole.end());
   }
 
@@ -105,6 +106,7 @@ class Repeat {
   void move_on(Record& record) const {
     if constexpr (requires { record.time; }) record.time += ticks_;
     if constexpr (requires { record.start; }) record.start += ticks_;
+    if constexpr (requires { record.arrived; }) record.arrived += ticks_;
     if constexpr (requires { record.submitted; }) record.submitted += ticks_;
     if constexpr (requires { record.ticket; }) record.ticket += record.ticket == 0 ? 0 : kTicketsPerRepeat * number_;
     if constexpr (requires { record.created; }) record.created = record.created && number_ == 0;

@@ -1,11 +1,14 @@
 """llama-server under concurrent requests: their times, attaching again and again, and a long run with --keep-last."""
 
 import argparse
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench.interleave import OPSCOPE, recorded, report, verdict
@@ -16,29 +19,36 @@ CAPTURE = Path("run.opscope")
 
 
 def requests(options: argparse.Namespace, programs: Path) -> bool:
+    """8 clients on 4 slots, half of them streaming. Each prompt has another length, by which its row is found."""
+    flags = ["-np", 4, "-c", 4096, *options.flags.split()]
     with (
-        serving(programs, assets.synthetic_model("135M"), recorded([], CAPTURE)) as server,
-        server.kept_busy(6) as replies,
+        serving(programs, assets.synthetic_model(options.model), recorded([], CAPTURE), flags=flags) as server,
+        ThreadPoolExecutor(8) as clients,
     ):
-        while len(replies) < options.requests:
-            time.sleep(0.1)
-    rows = report(CAPTURE)["requests"]
-    errors = []
-    for slot in range(4):
-        told = [reply["timings"] for reply in replies if reply["id_slot"] == slot]
-        found = [row for row in rows if row["sequence"] == slot]
-        for timings, row in zip(told, found, strict=True):
-            if (timings["prompt_n"], timings["predicted_n"]) != (row["prompt_tokens"], row["generated_tokens"]):
-                raise RuntimeError(f"{row} does not match {timings}")
-            errors.append(
-                (
-                    row["first_token_ns"] / 1e6 / timings["prompt_ms"] - 1,
-                    row["generation_ns"] / 1e6 / timings["predicted_ms"] - 1,
-                )
-            )
-    worst = [max(column, key=abs) for column in zip(*errors, strict=True)]
-    print(f"  {len(errors)} requests match; at worst, first token {worst[0]:+.2%} and generation {worst[1]:+.2%}")
-    return bool(max(map(abs, worst)) <= 0.05)
+        asks = [(chr(65 + n % 26) * (5 + n), 20 + n * 7 % 30, n % 2 == 0) for n in range(options.requests)]
+        replies = list(clients.map(lambda ask: server.timed(ask[0], ask[1], stream=ask[2]), asks))
+    rows = sorted(report(CAPTURE)["requests"], key=lambda row: row["cached_tokens"] + row["prompt_tokens"])
+    rates, waits_ms, waits, parts = [], [], [], []
+    for reply, row in zip(replies, rows, strict=True):
+        told = reply["timings"]
+        counts = [told.get(key, 0) for key in ("cache_n", "prompt_n", "predicted_n", "draft_n", "draft_n_accepted")]
+        if counts != [row[f"{key}_tokens"] for key in ("cached", "prompt", "generated", "drafted", "accepted")]:
+            raise RuntimeError(f"{row} does not match {told}")
+        rates.append(abs(row["generation_ns"] / 1e6 / told["predicted_ms"] - 1))
+        waited_ms = reply["client_ms"] - told["prompt_ms"] - told["predicted_ms"]
+        waits_ms.append(abs(row["queue_ns"] / 1e6 - waited_ms))
+        waits.append(waits_ms[-1] / max(0.05 * waited_ms, 10))
+        keys = ("queue", "prefill", "stalled", "decode", "drafting", "sampling", "shift", "reply")
+        parts.append(abs(sum(row[f"{key}_ns"] for key in keys) / 1e6 / reply["client_ms"] - 1))
+    print(
+        f"  The counts of {len(rows)} requests match. At worst a rate is {max(rates):.2%} off, a wait"
+        f" {max(waits_ms):.1f} ms, and the sum of the parts {max(parts):.2%} off the client's time"
+    )
+    if options.keep:
+        shutil.copy(CAPTURE, options.keep)
+        timings = [{"slot": reply["id_slot"], "client_ms": reply["client_ms"], **reply["timings"]} for reply in replies]
+        options.keep.with_suffix(".json").write_text("[\n" + ",\n".join(map(json.dumps, timings)) + "\n]\n")
+    return bool(max(rates) <= 0.03 and max(waits) <= 1 and max(parts) <= 0.02)
 
 
 def attach(options: argparse.Namespace, programs: Path) -> bool:
@@ -96,12 +106,16 @@ def main() -> int:
     parts = {part.__name__.replace("_", "-"): part for part in (requests, attach, keep_last)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--requests", type=int, default=16)
+    parser.add_argument("--requests", type=int, default=32)
+    parser.add_argument("--programs", type=Path, help="the folder of llama-server; build 9222 by default")
+    parser.add_argument("--model", default="deep-words", help="for requests, as are --flags and --keep")
+    parser.add_argument("--flags", default="-t 1")
+    parser.add_argument("--keep", type=lambda path: Path(path).absolute(), help="where to save the capture and replies")
     parser.add_argument("--times", type=int, default=100, help="to attach")
     parser.add_argument("--minutes", type=int, default=20)
     parser.add_argument("--pause", type=float, default=0, help="seconds between a client's requests")
     options = parser.parse_args()
-    programs = assets.stock_llama() / "bin"
+    programs = options.programs.absolute() if options.programs else assets.stock_llama() / "bin"
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         met = parts[options.part](options, programs)

@@ -60,6 +60,7 @@ SHAPES = {
     "deep-words": Shape(30, 576, 1536, 9, 3, 1024, only_words=True),  # 135M's layers, with next to no sampling
     "135M": Shape(30, 576, 1536, 9, 3, 49152),
     "1B": Shape(16, 2048, 8192, 32, 8, 128256),
+    "1B-words": Shape(16, 2048, 8192, 32, 8, 128256, only_words=True),
     "8B": Shape(32, 4096, 14336, 32, 8, 128256),
     "moe": Shape(24, 2048, 256, 16, 4, 32000, experts=32, experts_used=4),
 }

@@ -46,7 +46,8 @@ void add_table(const TableEntry& entry, const Profile& profile, const ReportOpti
       entry.sections.empty() || (options.sections.empty() && entry.unasked != Unasked::kOnlyInJson &&
                                  (entry.unasked != Unasked::kBesideOps || options.by == "op"));
   const bool gives_way = entry.gives_way && entry.gives_way(profile);
-  table.data_only |= !entry.is_shown(profile) || !(is_asked || (is_shown_unasked && !gives_way));
+  table.data_only |=
+      !(entry.is_shown(profile) || report.main_table == table.key) || !(is_asked || (is_shown_unasked && !gives_way));
   if (!is_asked) return;
   if (table.rows_on_screen != SIZE_MAX) table.rows_on_screen = std::max(table.rows_on_screen, entry.rows_on_request);
   if (entry.is_main && entry.is_main(profile) && report.main_table == entry.sections) report.main_table = table.key;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/plural.h"
 #include "base/statistics.h"
 #include "table/units.h"
 #include "tune/gate/verdict.h"
@@ -81,7 +82,8 @@ std::vector<std::string> conclusion(const Tuner& tuner, const SearchResult& resu
   } else if (result.winner != tuner.space().baseline()) {
     lines.push_back(winner + " led, but there was no time to confirm it.");
   }
-  lines.push_back(fmt::format("{} runs of {} candidates took {}.", result.runs, result.records.size(),
+  lines.push_back(fmt::format("{} of {} took {}.", base::count_with_noun(result.runs, "run"),
+                              base::count_with_noun(result.records.size(), "candidate"),
                               table::format_time(result.seconds * 1e9)));
   return lines;
 }
@@ -110,8 +112,9 @@ table::Report tune_report(const Tuner& tuner, const SearchResult& result, const 
     report.heading.push_back(fmt::format(
         "Its prompts, keys and other private words are in {}; keep that out of a repository.", saved.private_path));
   if (result.was_cut_short || result.outcome == Outcome::kUndecided)
-    report.notes.push_back(
-        {"budget", "The budget ran out. The same command with a larger --budget goes on from here."});
+    report.notes.push_back({"budget",
+                            "The budget is too short for another round and for confirming a winner. The same command "
+                            "with a larger --budget goes on from here."});
   if (gained && !tuner.checks_output() && tuner.space().may_change_results(result.winner))
     report.notes.push_back(
         {"unchecked",

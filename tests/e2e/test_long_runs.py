@@ -22,7 +22,10 @@ def test_report_in_pieces(long_run, flags):
     assert found.keys() == expected.keys()
     is_sampled = expected["summary"]["sampled"]
     assert_same_rows([found["summary"]], [expected["summary"]], "summary", is_sampled)
-    for key in expected.keys() - {"schema", "summary", "notes", "findings"}:
+    # A lengthened run has each request many times, and any of those copies may be among the slowest.
+    slowest = [[row["total_ns"] for row in result["slowest_requests"]] for result in (found, expected)]
+    assert slowest[0] == pytest.approx(slowest[1], rel=0.02 if is_sampled else 0.001)
+    for key in expected.keys() - {"schema", "summary", "notes", "findings", "slowest_requests"}:
         assert_same_rows(found[key], expected[key], key, is_sampled)
 
 
@@ -111,7 +114,7 @@ def test_diff_in_pieces(long_run):
 @pytest.mark.parametrize(("context", "shape"), [(1, SHAPES["thin"]), (2, SHAPES["tiny"])])
 def test_batches_that_were_not_sampled_take_their_work_from_ones_of_like_size(env, context, shape):
     result = as_json(env, "report", FIXTURES / "cuda-server-draft.opscope", "--context", context, "--by", "weight")
-    tokens = sum(phase["tokens"] or 0 for phase in result["phases"])
+    tokens = sum(phase["computed_tokens"] or 0 for phase in result["phases"])
     flops = sum(row["flops"] for row in result["rows"] if row["name"] == "blk.*.attn_q")
     assert flops == pytest.approx(2 * shape.width**2 * shape.layers * tokens, rel=0.1)
 

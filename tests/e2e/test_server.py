@@ -209,6 +209,18 @@ def test_a_useless_draft_is_slower_by_the_servers_own_ratio(build):
 
 
 @pytest.mark.parametrize("build", BUILDS)
+def test_a_draft_model_that_is_never_sure_enough_has_no_requests_of_its_own(build):
+    flags = (*drafts_from(assets.synthetic_model("thin-words")), "--spec-draft-p-min", 0.99)
+    with recorded_server(build, "-np", 2, "-c", 1024, *flags) as server:
+        replies = ask_at_once(server, 4, (20, 30), 2)
+    assert not any("draft_n" in reply["timings"] for reply in replies)
+    result = report()
+    paired(replies, result["requests"])
+    (drafts,) = result["speculation"]
+    assert drafts["drafted_tokens"] == 0 and drafts["drafting_ns"] > 0 and drafts["speedup"] < 1
+
+
+@pytest.mark.parametrize("build", BUILDS)
 def test_a_log_and_its_own_capture_agree(build):
     with recorded_server(build, "-np", 4, "-c", 1024, *good_drafts()) as server:
         replies = ask_at_once(server, 8, (8, 16))

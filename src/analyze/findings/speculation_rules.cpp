@@ -26,6 +26,15 @@ std::string advice_on_drafts(const Program& program, const Speculation& drafts) 
                      has_type ? "--spec-draft-n-max" : "--draft-max", useful, off);
 }
 
+std::string describe_drafts(const Speculation& drafts) {
+  const std::string drafting = format_time(static_cast<double>(drafts.drafting_ns));
+  if (drafts.drafted_tokens == 0) return fmt::format("Drafting took {}, and gave no draft to check.", drafting);
+  return fmt::format("{} of {} drafted tokens were accepted; drafting took {} and checking {}.",
+                     format_count(static_cast<double>(drafts.accepted_tokens)),
+                     format_count(static_cast<double>(drafts.drafted_tokens)), drafting,
+                     format_time(static_cast<double>(drafts.checking_ns)));
+}
+
 Verdict judge_drafts(const Served& served) {
   constexpr double kMostSpeedup = 0.9;
   constexpr double kLeastLostNs = 50e6;
@@ -35,13 +44,9 @@ Verdict judge_drafts(const Served& served) {
   const std::optional<Speculation::Gain> gain = drafts.gain();
   if (!gain || gain->speedup > kMostSpeedup || gain->speedup <= 0 || gain->lost_ns < kLeastLostNs) return std::nullopt;
   return finding("speculation-loses", gain->lost_ns,
-                 fmt::format("Decoding takes {} {} times as long as it would without drafts. {} of {} drafted tokens "
-                             "were accepted; drafting took {} and checking {}.",
+                 fmt::format("Decoding takes {} {} times as long as it would without drafts. {}",
                              gain->is_upper_bound ? "at least" : "about", format_number(1 / gain->speedup),
-                             format_count(static_cast<double>(drafts.accepted_tokens)),
-                             format_count(static_cast<double>(drafts.drafted_tokens)),
-                             format_time(static_cast<double>(drafts.drafting_ns)),
-                             format_time(static_cast<double>(drafts.checking_ns))),
+                             describe_drafts(drafts)),
                  advice_on_drafts(served.program, drafts));
 }
 

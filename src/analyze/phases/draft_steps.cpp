@@ -10,9 +10,13 @@ using model::kNone;
 
 bool repeats_batch(const model::Call& copy, const model::Call& original) {
   const auto is_same = [](const model::BatchSequence& a, const model::BatchSequence& b) {
-    return a.sequence == b.sequence && a.first_position == b.first_position && a.tokens == b.tokens && a.outputs <= 0;
+    return a.sequence == b.sequence && a.first_position == b.first_position && a.tokens == b.tokens;
   };
   return !copy.sequences.empty() && std::ranges::equal(copy.sequences, original.sequences, is_same);
+}
+
+bool has_outputs(const model::Call& call) {
+  return std::ranges::any_of(call.sequences, [](const model::BatchSequence& it) { return it.outputs > 0; });
 }
 
 // `steps` are one thread's batches.
@@ -35,8 +39,12 @@ void find_draft_contexts(const model::Trace& trace, const Timeline& timeline, co
       // Where no token is seen being shown, the main context is the one that was made first.
       const bool may_draft =
           !showing.contains(other.context) && (showing.contains(step.context) || other.context > step.context);
-      if (may_draft &&
-          (is_check || repeats_batch(trace.calls[other.batch], trace.calls[timeline.steps[steps[previous]].batch])))
+      // A draft model that is never sure enough has no draft checked, but still follows every batch. So would a second
+      // model that is given the same text, unless only the first one's tokens are shown or only it has outputs.
+      const model::Call& copy = trace.calls[other.batch];
+      const bool follows = repeats_batch(copy, trace.calls[timeline.steps[steps[previous]].batch]) &&
+                           (showing.contains(step.context) || !has_outputs(copy));
+      if (may_draft && (is_check || follows))
         main_contexts.emplace(trace.contexts[other.context].serial, trace.contexts[step.context].serial);
     }
   }
@@ -60,7 +68,8 @@ void link_draft_steps(const model::Trace& trace, Timeline& timeline, const std::
     const auto latest = latest_steps.find(main->second);
     if (latest != latest_steps.end()) step.serves = latest->second;
     const model::Call* before = step.serves == kNone ? nullptr : &trace.calls[timeline.steps[step.serves].batch];
-    if (!before || (step.start_ns >= before->sampling_from_ns && !repeats_batch(trace.calls[step.batch], *before)))
+    const model::Call& call = trace.calls[step.batch];
+    if (!before || (step.start_ns >= before->sampling_from_ns && (has_outputs(call) || !repeats_batch(call, *before))))
       preparing[main->second].push_back(index);
   }
 }

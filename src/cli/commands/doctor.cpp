@@ -77,10 +77,10 @@ Table examine_program(const launch::ProgramFacts& program) {
       add_row(table, "ggml", "static and stripped: not recorded", std::string("keep its symbols, ") + kLinkIt);
       break;
     case Linkage::kOllama:
-      add_row(
-          table, "ggml", "Ollama: ops and weights are recorded through its backends' libraries",
-          "its own llama.cpp and scheduler are stripped, so their calls and requests are not seen. Run `opscope run "
-          "-- ollama serve`, or attach to the process `ollama runner`");
+      add_row(table, "ggml", "Ollama: ops and weights are recorded through its backends' libraries",
+              "its own llama.cpp and scheduler are stripped, so requests come from its graphs, without their wait for "
+              "a slot. Run `opscope run "
+              "-- ollama serve`, or attach to the process `ollama runner`");
       break;
     case Linkage::kSymbols:
       add_row(table, "ggml",

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/plural.h"
 #include "base/text.h"
 #include "os/process.h"
 
@@ -20,10 +21,6 @@ constexpr uint32_t kFewestRequestsAtRate = 16;
 constexpr double kSecondsAtRate = 10;
 // Above the seeds of the measured requests, so that none of those is in the cache.
 constexpr uint32_t kWarmUpSeed = 1U << 30;
-
-std::string counted(double count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 }  // namespace
 
@@ -49,12 +46,13 @@ void complete_load(flags::GateSpec& gate, const std::string& objective, const fl
 }
 
 std::string describe(const flags::Load& load) {
-  const std::string pace =
-      load.rate > 0 ? counted(load.rate, "request") + " a second" : counted(load.clients, "client");
+  const std::string pace = load.rate > 0 ? base::count_with_noun(load.rate, "request") + " a second"
+                                         : base::count_with_noun(load.clients, "client");
   if (!load.requests_file.empty())
-    return fmt::format("{}, with {} from a file", pace, counted(load.request_count, "request"));
+    return fmt::format("{}, with {} from a file", pace, base::count_with_noun(load.request_count, "request"));
   return fmt::format("{}, with {} of {} tokens and answers of {}", pace,
-                     counted(load.request_count, "synthetic prompt"), load.prompt_tokens, load.output_tokens);
+                     base::count_with_noun(load.request_count, "synthetic prompt"), load.prompt_tokens,
+                     load.output_tokens);
 }
 
 LoadRunner::LoadRunner(flags::Load load, const flags::Registry& registry, const std::string& scratch,
@@ -160,9 +158,11 @@ std::string LoadRunner::model_for(const ApiClient& api) const {
   return names.empty() ? "" : names[0];
 }
 
-// Returns how many words make a prompt of the load's length. Two short prompts tell what a word costs in this model's
-// tokens, and what a template adds. Then all the clients ask at once, so that batches of every size have been seen.
-int64_t LoadRunner::warm_up(RunningServer& server, const ApiClient& api, const std::string& model) const {
+// Returns how many words make a prompt of `prompt_tokens`. Two short prompts tell what a word costs in this model's
+// tokens, and what a template adds. Then all the clients ask at once, one of them at full length, so that a GPU has
+// loaded its kernels for batches of every size.
+int64_t LoadRunner::warm_up(RunningServer& server, const ApiClient& api, const std::string& model,
+                            int64_t prompt_tokens) const {
   constexpr int64_t kFewWords = 2;
   constexpr int64_t kMoreWords = 10;
   constexpr uint32_t kMostClients = 64;
@@ -173,15 +173,14 @@ int64_t LoadRunner::warm_up(RunningServer& server, const ApiClient& api, const s
     return ready_to_send(synthetic_question(words, seed), {model, kShortAnswerTokens}, seed);
   };
   const std::vector<Answer> samples = server.drive(api, {question(kFewWords), question(kMoreWords)}, 1, 0, "warm-up ");
-  std::vector<Question> together;
-  while (together.size() < std::clamp(load_.clients, 1U, kMostClients)) together.push_back(question(kMoreWords));
+  const auto added_tokens = static_cast<double>(samples[1].prompt_tokens - samples[0].prompt_tokens);
+  const int64_t word_tokens = std::max<int64_t>(std::llround(added_tokens / (kMoreWords - kFewWords)), 1);
+  const int64_t words =
+      std::max<int64_t>(kFewWords + (prompt_tokens - std::max(samples[0].prompt_tokens, kFewWords)) / word_tokens, 1);
+  std::vector<Question> together = {question(words)};
+  while (together.size() < std::min(load_.clients, kMostClients)) together.push_back(question(kMoreWords));
   server.drive(api, together, kMostClients, 0, "warm-up ");
-  const double word_tokens = std::max(
-      std::round(static_cast<double>(samples[1].prompt_tokens - samples[0].prompt_tokens) / (kMoreWords - kFewWords)),
-      1.0);
-  const int64_t short_tokens = std::max(samples[0].prompt_tokens, kFewWords);
-  return std::max<int64_t>(
-      kFewWords + std::llround(std::floor(static_cast<double>(load_.prompt_tokens - short_tokens) / word_tokens)), 1);
+  return words;
 }
 
 LoadResult LoadRunner::measure(RunningServer& server, const ApiClient& api) {
@@ -194,7 +193,10 @@ LoadResult LoadRunner::measure(RunningServer& server, const ApiClient& api) {
   }
   const Asking asking{model_for(api), load_.output_tokens > 0 ? load_.output_tokens : kUsualOutputTokens,
                       load_.output_tokens > 0};
-  const int64_t words = warm_up(server, api, asking.model);
+  const int64_t words =
+      warm_up(server, api, asking.model,
+              own_questions_.empty() ? load_.prompt_tokens
+                                     : std::min<int64_t>(kUsualPromptTokens, slots ? slots->tokens / 2 : INT32_MAX));
   std::vector<Question> questions;
   for (uint32_t i = 0; i < load_.request_count; ++i)
     questions.push_back(ready_to_send(

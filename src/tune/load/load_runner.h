@@ -36,7 +36,7 @@ class LoadRunner {
   Execution with_server(const Job& job, const std::function<void(RunningServer&, const ApiClient&)>& work);
   void choose_lengths(const std::optional<ApiClient::Slots>& slots, int64_t most_slots);
   std::string model_for(const ApiClient& api) const;
-  int64_t warm_up(RunningServer& server, const ApiClient& api, const std::string& model) const;
+  int64_t warm_up(RunningServer& server, const ApiClient& api, const std::string& model, int64_t prompt_tokens) const;
   LoadResult measure(RunningServer& server, const ApiClient& api);
 
   flags::Load load_;
