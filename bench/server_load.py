@@ -106,7 +106,9 @@ def load_flags(options: argparse.Namespace) -> list[object]:
 
 
 def clients(options: argparse.Namespace, server: list[str], benchy: "functools.partial[Figures]") -> bool:
-    command = [*server, "-np", "4"]
+    # A batch holds at most one prompt. Otherwise microseconds decide whether the first request is read alone and then
+    # stalled by the others, and two runs of one client differ by a third.
+    command = [*server, "-np", "4", "-b", str(6 * options.prompt_words)]
     pairs = [
         (opscope("gate", "-n", 1, *load_flags(options), "--", *command)["clients"][0], benchy(command))
         for _ in range(options.pairs)

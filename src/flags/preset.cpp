@@ -205,14 +205,21 @@ class Loader {
       if (entry.key == "bench") gate.bench = words_of(entry);
       if (std::ranges::count(kLoadKeys, entry.key) > 0) set_load(entry, folder);
       if (entry.key != "max" && entry.key != "min") continue;
-      for (const TomlValue& limit : entry.entries()) {
-        const std::string& amount = limit.text();
-        try {
-          gate.set(Limit::parse(limit.key, amount, entry.key == "max"));
-        } catch (const std::runtime_error& error) {
-          limit.fail(error.what());
-        }
-      }
+      for (const TomlValue& limit : entry.entries()) set_limit(limit, limit.key, entry.key == "max");
+    }
+  }
+
+  // To TOML, a name with a dot, as in `max.first_token.p50`, is a table.
+  void set_limit(const TomlValue& limit, const std::string& metric, bool is_maximum) {
+    if (limit.kind == TomlValue::Kind::kTable && !limit.children.empty()) {
+      for (const TomlValue& part : limit.children) set_limit(part, metric + "." + part.key, is_maximum);
+      return;
+    }
+    const std::string& amount = limit.text();
+    try {
+      preset_.gate.set(Limit::parse(metric, amount, is_maximum));
+    } catch (const std::runtime_error& error) {
+      limit.fail(error.what());
     }
   }
 

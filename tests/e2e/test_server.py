@@ -266,6 +266,17 @@ def test_requests_are_in_sql_csv_and_perfetto_and_their_tokens_are_nowhere():
         assert slices[f"request {row['request']} waits"] == row["queue_ns"]
 
 
+def test_a_gpu_servers_requests_and_waits_are_those_of_its_clients():
+    timings = json.loads((FIXTURES / "cuda-server-waits.json").read_text())
+    replies = [{"id_slot": it["slot"], "timings": it} for it in timings]
+    for reply, row in paired(replies, report(FIXTURES / "cuda-server-waits.opscope")["requests"]):
+        told = reply["timings"]
+        waited_ms = told["client_ms"] - told["prompt_ms"] - told["predicted_ms"]
+        assert row["tokens_per_second"] == pytest.approx(rate_of([reply]), rel=0.03)
+        assert row["queue_ns"] / 1e6 == pytest.approx(waited_ms, rel=0.05, abs=10)
+        assert sum(row[part] for part in PARTS) / 1e6 == pytest.approx(told["client_ms"], rel=0.02)
+
+
 def test_an_older_captures_drafts_are_counted_from_its_positions():
     capture = FIXTURES / "cuda-server-draft.opscope"
     told = json.loads(capture.with_suffix(".json").read_text())

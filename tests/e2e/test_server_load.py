@@ -233,6 +233,13 @@ def test_tune_gives_the_most_throughput_within_a_latency_limit_and_a_preset_that
     assert_nothing_is_left()
 
 
+@pytest.mark.parametrize("key", ["max.first_token.p50", 'max."first_token.p50"'])
+def test_a_presets_limit_may_name_a_percentile(key):
+    Path("limits.toml").write_text(f'[gate]\nrequest_count = 2\noutput_tokens = 2\n{key} = "1h"\n')
+    result = as_json("gate", "limits.toml", "-n", 1, *mock())
+    assert by_name(result["checks"])["first_token.p50"]["limit"] == 3600e9
+
+
 def test_a_candidate_within_the_limit_beats_a_faster_baseline_that_is_not():
     # The baseline makes many more tokens a second, but is late with each answer's first.
     server = script(

@@ -1,4 +1,4 @@
-// The answer first: totals, findings, phases, the time of each token, and the largest ops.
+// The answer first: totals, findings, requests, phases, the time of each token, and the largest ops.
 import * as state from '../state.js';
 import { column, h } from '../ui/dom.js';
 import * as format from '../ui/format.js';
@@ -67,6 +67,9 @@ export const overview = {
       tiles(run),
       notesOf(run.report),
       findingsCard(run.report, run),
+      ['request_times', 'slowest_requests', 'speculation']
+        .map((key) => run.wholeTable(key))
+        .map((table) => !table.hidden && tableCard(table, { rows: 8 })),
       stepsCard(run),
       h(
         'div',

@@ -28,16 +28,17 @@ Verdict judge_slots(const Served& served) {
   if (more > slots) {
     advice = "Try " + served.program.spell(Knob::kSlots, more);
     if (served.program.number({"-c", "--ctx-size"}, "LLAMA_ARG_CTX_SIZE") > 0)
-      advice +=
-          fmt::format(" with {}, which keeps each slot's room",
-                      served.program.spell(Knob::kContextTokens, served.context.context_tokens / slots * more));
+      advice += fmt::format(" with {}, which keeps each slot's room",
+                            served.program.spell(Knob::kContextTokens, served.context.context_tokens / slots * more));
     advice += ". Answers then start sooner, and each is slower; `opscope tune --clients N` weighs the two.";
   }
   return finding("slots-full", static_cast<double>(waits.total_ns),
                  fmt::format("{} of {} requests waited because {} busy, for up to {}. That is {}.",
                              format_count(static_cast<double>(waits.requests)),
                              format_count(static_cast<double>(served.totals.count)),
-                             slots == 1 ? "the only slot was" : fmt::format("all {} slots were", slots),
+                             slots == 1   ? "the only slot was"
+                             : slots == 2 ? "both slots were"
+                                          : fmt::format("all {} slots were", slots),
                              time_text(waits.most_ns), served.share_of_requests(waits.total_ns)),
                  advice);
 }

@@ -4,9 +4,9 @@
 namespace opscope::analyze {
 namespace {
 
-// How many positions of a draft are accepted at least half of the time.
+// How many positions of a draft are accepted at least half of the times that they are drafted.
 size_t useful_length_of(const Speculation& drafts) {
-  const auto is_wasted = [&](const Speculation::Position& it) { return 2 * it.accepted < drafts.drafts; };
+  const auto is_wasted = [](const Speculation::Position& it) { return 2 * it.accepted < it.drafted; };
   return static_cast<size_t>(std::ranges::find_if(drafts.positions, is_wasted) - drafts.positions.begin());
 }
 
@@ -19,6 +19,8 @@ std::string advice_on_drafts(const Program& program, const Speculation& drafts) 
                                                       : has_type            ? "--spec-type"
                                                                             : "the drafting");
   const size_t useful = useful_length_of(drafts);
+  if (has_model && useful > 0 && useful == drafts.positions.size())
+    return fmt::format("The drafts are good, but too slow to make. Try a smaller draft model, or {}.", off);
   if (!has_model || useful == 0 || 2 * useful > drafts.positions.size())
     return fmt::format("For these requests, {}.", off);
   // The flag got its present name when --spec-type became necessary.
@@ -64,8 +66,9 @@ Verdict drafts_rejected(const Profile& profile) {
     if (total.drafted_tokens < kLeastDrafted || acceptance >= kLeastAcceptance) continue;
     return finding(
         "speculation-loses", 0,
-        fmt::format("Only {} of {} drafted tokens were accepted, so drafts most likely cost more than they save.",
-                    format_share(acceptance), format_count(static_cast<double>(total.drafted_tokens))),
+        fmt::format("{} of {} drafted tokens were accepted, so drafts most likely cost more than they save.",
+                    format_count(static_cast<double>(total.accepted_tokens)),
+                    format_count(static_cast<double>(total.drafted_tokens))),
         "Try the server without -md and --spec-type. Under `opscope run`, the report says what they gain or lose.");
   }
   return std::nullopt;

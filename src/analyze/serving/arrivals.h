@@ -9,11 +9,19 @@
 namespace opscope::analyze {
 
 // The two are recorded on different threads, and share no id. A request's exchange arrived before its first batch, and
-// was replied to just after its last token. That rules out health checks, refused requests and the like. If several
-// fit, one whose text had as many tokens as the prompt is preferred, and then the oldest, since the queue is served in
-// order.
+// was replied to after its last token. That rules out health checks, refused requests and the like.
+//
+// In the order of their ends, requests take the first reply that fits. The surest matches are made first: those with a
+// prompt reply, and a text of as many tokens as the prompt. Where two requests would fit each other's exchange, the one
+// that started first gets the one that arrived first, since the queue is served in about that order.
 class ArrivalMatcher {
  public:
+  struct Candidate {
+    model::Exchange exchange;
+    bool is_taken = false;
+  };
+  using Candidates = std::multimap<int64_t, Candidate>;  // by the time of their reply
+
   void add(const model::Exchange& exchange) { exchanges_.emplace(exchange.replied_ns, Candidate{exchange}); }
   void add(const Request& ended) { waiting_.push_back(ended); }
 
@@ -21,14 +29,7 @@ class ArrivalMatcher {
   void release(int64_t known_until_ns, const std::function<void(const Request&)>& take);
 
  private:
-  struct Candidate {
-    model::Exchange exchange;
-    bool is_taken = false;
-  };
-
-  void match(Request& request);
-
-  std::multimap<int64_t, Candidate> exchanges_;  // by the time of their reply
+  Candidates exchanges_;
   std::vector<Request> waiting_;
 };
 
