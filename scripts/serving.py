@@ -75,6 +75,11 @@ class Server:
         clocks = {"client_ms": 1e3 * (times[-1] - start), "server_age_ms": 1e3 * (times[-1] - self._started)}
         return parsed | clocks | {"sent_at": sent_at, "gaps_ms": gaps_ms}
 
+    def leave_early(self, prompt: str | list[int]) -> None:
+        """Hangs up at the first event of a long answer."""
+        with self._reply_to("/completion", {"prompt": prompt, "ignore_eos": True, "stream": True}) as reply:
+            reply.readline()
+
     def complete(self, prompt: list[int], tokens: int) -> Reply:
         body = {"prompt": prompt, "n_predict": tokens, "ignore_eos": True, "temperature": 0, "return_tokens": True}
         # Random weights would also produce bytes that are no UTF-8, which the server takes for its own error.

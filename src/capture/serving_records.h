@@ -40,13 +40,20 @@ struct TokenShown {
   void fields(auto& io) { io(time); }
 };
 
+enum class ExchangeState : uint8_t {
+  kReplied = 0,
+  kCutOff = 1,  // the connection was closed before the reply's end
+  kOpen = 2,    // it has just arrived; a second record follows, unless the recording ends first
+};
+
 // An HTTP POST, and the server's reply.
 struct Exchange {
   static constexpr Tag kTag = Tag::kExchange;
   Ticks arrived = 0;
   Ticks duration = 0;   // until the reply's last byte, or until the connection was closed
   uint32_t tokens = 0;  // that its text was made into; 0 if it had none
-  void fields(auto& io) { io(arrived, duration, tokens); }
+  ExchangeState state = ExchangeState::kReplied;
+  void fields(auto& io) { io(arrived, duration, tokens, state); }
 };
 
 // The thread's latest graph is a batch of a language model, although no call of llama.cpp is around it. Its inputs gave

@@ -52,10 +52,14 @@ struct Call {
 
 // An HTTP request to a server, up to the end of its reply.
 struct Exchange {
+  // An open one has only arrived. It comes again with its reply, unless the recording ends first.
+  enum class State : uint8_t { kReplied, kCutOff, kOpen };
+
   ProcessId process = 0;
   int64_t arrived_ns = 0;
   int64_t replied_ns = 0;
   int64_t tokens = 0;  // that its text was made into; 0 if it had none
+  State state = State::kReplied;
 };
 
 }  // namespace opscope::model

@@ -3,15 +3,17 @@
 import csv
 import io
 import json
+import os
 import random
 import signal
 import statistics
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 
 import pytest
-from stand_ins import as_json, refusal
+from stand_ins import as_json, refusal, wait_until
 from test_export import export, perfetto_slices
 
 from scripts import assets
@@ -168,13 +170,56 @@ def test_embeddings_generate_nothing(build):
     with recorded_server(build, "-np", 2, "-c", 1024, "--embeddings", "--pooling", "mean") as server:
         counts = [server.ask("/v1/embeddings", {"input": text})["usage"]["prompt_tokens"] for text in texts]
         both = server.ask("/v1/embeddings", {"input": ["hh" * 4, "gg" * 9]})["usage"]["prompt_tokens"]
+        server.ask("/v1/embeddings", {"input": [400]})
     result = report()
     lengths = [row["cached_tokens"] + row["prompt_tokens"] for row in result["requests"]]
-    assert lengths[:4] == counts and len(lengths) == 6 and sum(lengths[4:]) == both
+    assert lengths[:4] == counts and len(lengths) == 7 and sum(lengths[4:6]) == both and lengths[6] == 1
     assert {row["generated_tokens"] for row in result["requests"]} == {0} and result["speculation"] == []
     assert all(row["queue_ns"] is not None for row in result["requests"]) and "decode" not in by_name(
         result["phases"][3:]
     )
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_a_client_that_leaves_keeps_its_own_arrival(build):
+    # Prompts of token ids have no text by whose length they could be told apart. Every other client leaves.
+    def ask(number):
+        prompt, sent_at = list(range(300 + 20 * number, 305 + 21 * number)), time.time()
+        (server.leave_early if number % 2 else lambda tokens: server.timed(tokens, 30))(prompt)
+        return sent_at
+
+    with recorded_server(build, "-np", 1, "-c", 4096, "--threads-http", 16) as server:
+        with ThreadPoolExecutor(3) as clients:
+            sent_at = list(clients.map(ask, range(9)))
+        server.timed(list(range(900, 950)), 1)
+    rows = sorted(report()["requests"], key=lambda row: row["prompt_tokens"])[:9]
+    assert [row["outcome"] for row in rows] == ["answered", "cut off"] * 4 + ["answered"]
+    arrived_at = [datetime.fromisoformat(row["started_at"].replace("Z", "+00:00")).timestamp() for row in rows]
+    assert all(arrived > sent - 0.003 for arrived, sent in zip(arrived_at, sent_at, strict=True))
+    assert all(row["queue_ns"] >= 0 for row in rows)
+
+
+def test_the_further_choices_of_a_prompt_wait_for_it_too():
+    with recorded_server("9222", "-np", 2, "-c", 1024) as server:
+        server.ask("/v1/completions", {"prompt": "abc" * 60, "n": 2, "max_tokens": 5, "ignore_eos": True})
+    first, second = report()["requests"]
+    assert (second["queue_ns"], second["generated_tokens"]) == (first["queue_ns"], 5)
+    assert second["first_token_ns"] >= first["first_token_ns"] > 0
+    assert sum(second[part] for part in PARTS) == pytest.approx(second["total_ns"], rel=0.02)
+
+
+def test_a_request_that_outlasts_the_recording_has_its_wait_and_is_unfinished():
+    with recorded_server("9222", "-np", 1, "-c", 65536) as server, ThreadPoolExecutor(1) as client:
+        server.timed("abc", 5)
+        endless = client.submit(server.timed, "defgh", 60_000)
+        wait_until(lambda: any(slot["is_processing"] and slot["next_token"][0]["n_decoded"] for slot in server.slots()))
+        wait_until(lambda: len(report()["requests"]) == 2)
+        result = report()
+        os.killpg(server.process.pid, signal.SIGKILL)
+        assert endless.exception()
+    answered, unfinished = result["requests"]
+    assert (answered["outcome"], unfinished["outcome"]) == ("answered", "unfinished") and unfinished["queue_ns"] >= 0
+    assert by_name(result["request_times"])["total"]["max_ns"] == pytest.approx(answered["total_ns"], rel=1e-6)
 
 
 def test_a_routers_models_are_kept_apart():

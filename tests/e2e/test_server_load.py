@@ -202,11 +202,15 @@ def test_the_users_requests_are_sent_as_they_are(encoding):
         (("--requests", "missing.jsonl"), "missing.jsonl"),
         (("--requests", "broken.jsonl"), "broken.jsonl:2 begins like JSON"),
         (("--requests", "other.jsonl"), "other.jsonl has neither"),
+        (("--requests", "choices.jsonl"), "choices.jsonl:2 asks for several answers"),
+        (("--requests", "prompts.jsonl"), "prompts.jsonl:2 asks for several answers"),
     ],
 )
 def test_a_bad_load_is_refused_before_a_server_starts(flags, cause):
     Path("broken.jsonl").write_text('{"prompt": "a"}\n{"prompt": "b')
     Path("other.jsonl").write_text('{"input": "a"}\n')
+    Path("choices.jsonl").write_text('{"prompt": "a", "n": 1}\n{"prompt": "a", "n": 2}\n')
+    Path("prompts.jsonl").write_text('{"prompt": [5, 6]}\n{"prompt": ["a", "b"]}\n')
     assert cause in refusal("gate", *flags, *mock()) and not Path("pids").exists()
 
 
@@ -224,7 +228,7 @@ def test_tune_gives_the_most_throughput_within_a_latency_limit_and_a_preset_that
     server = mock("-np", 1, "-c", 512, "--first-ms", 60, "-m", "model.gguf")
     load = ("--clients", 8, "--request-count", 8, "--output-tokens", 2)
     result = as_json("tune", *load, "--try", "-np=2,8", "--no-diff", "-o", "tuned.toml", *server)
-    assert (result["summary"]["objective"], result["summary"]["winner"]) == ("throughput", "-np 8")
+    assert (result["summary"]["objective"], result["summary"]["winner"]) == ("throughput", "-np 8 -c 4096")
     # Every candidate got prompts that fit the smallest slot.
     assert len({len(request["prompt"]) for request in asked() if request["max_tokens"] == 2}) == 1
     preset = Path("tuned.toml").read_text()

@@ -79,6 +79,24 @@ TEST(Arrivals, AReplyThatOvertakesAnotherIsNotGivenToTheWrongRequest) {
   EXPECT_EQ(matched_arrivals_ns({served_at(1, {1, 10, 55, 56}), served_at(2, {20, 21, 50, 60})}), expected);
 }
 
+TEST(Arrivals, AClientThatLeftDoesNotGetTheNextReply) {
+  // The server computes one more batch after a client has left. If that one does not stream, it is sent an error.
+  for (const auto state : {model::Exchange::State::kCutOff, model::Exchange::State::kReplied}) {
+    std::vector<ServedRequest> served = {served_at(1, {1, 10, 50, 45}), served_at(2, {2, 51, 70, 71})};
+    served[0].exchange.state = state;
+    const std::map<int64_t, int64_t> expected = {{1, 1 * kNsPerMs}, {2, 2 * kNsPerMs}};
+    EXPECT_EQ(matched_arrivals_ns(served), expected);
+  }
+}
+
+TEST(Arrivals, ARequestThatArrivedBeforeTheRecordingGetsNone) {
+  std::vector<ServedRequest> served = {served_at(1, {0, 0, 50, 0}), served_at(2, {0, 51, 70, 0}),
+                                       served_at(3, {3, 71, 90, 91})};
+  served[0].request.began_earlier = true;
+  const std::map<int64_t, int64_t> expected = {{1, -1}, {2, -1}, {3, 3 * kNsPerMs}};
+  EXPECT_EQ(matched_arrivals_ns(served), expected);
+}
+
 TEST(AnswerStream, ReadsTheSameWhereverTheBytesAreCut) {
   expect_for_all([](bool uses_crlf) {
     const int tokens = *rc::gen::inRange(1, 20);

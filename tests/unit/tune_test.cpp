@@ -100,6 +100,17 @@ TEST(Space, ChangesASwitchInPlaceUnderAnySpelling) {
   EXPECT_EQ(space.launch_of({0, 2}).variables.at("A"), "unset");
 }
 
+TEST(Space, GivesMoreSlotsTheRoomThatEachHad) {
+  const Space divided = space_of({"llama-server", "-np", "2", "--ctx-size", "1024"}, {"-np=1,4"});
+  EXPECT_EQ(divided.describe({1}), "-np 1");
+  EXPECT_THAT(divided.launch_of({2}).command, ElementsAre("llama-server", "-np", "4", "-c", "2048"));
+  EXPECT_THAT(divided.preset_of({2}).arguments, ElementsAre("-np", "4", "-c", "2048"));
+  EXPECT_EQ(space_of({"llama-server", "-c", "1024"}, {"-np=2"}).describe({1}), "-np 2 --kv-unified");
+  EXPECT_EQ(space_of({"llama-server", "-np", "1"}, {"-np=2"}).describe({1}), "-np 2 --kv-unified");
+  EXPECT_EQ(space_of({"llama-server", "-np", "1", "-c", "64", "-kvu"}, {"-np=2"}).describe({1}), "-np 2");
+  EXPECT_EQ(space_of({"llama-server", "-np", "1", "-c", "64"}, {"-np=2", "-c=96"}).describe({1, 0}), "-np 2");
+}
+
 TEST(Space, LeavesTheWordAfterASwitchThatStandsAlone) {
   EXPECT_THAT(space_of({"opscope", "replay", "--fast", "bundle"}, {"--fast"}).launch_of({1}).command,
               ElementsAre("opscope", "replay", "bundle"));

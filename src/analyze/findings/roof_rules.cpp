@@ -57,7 +57,12 @@ std::string advice_for(const Evidence& evidence, const std::string& backend, con
     return "BLAS unpacks each weight to f32 for every batch. Try a larger -ub, or a build without BLAS.";
   if (evidence.stage.phase == Phase::kPrefill &&
       evidence.stage.units() < 64 * static_cast<double>(evidence.stage.graphs) && evidence.stage.graphs > 2) {
-    return "The batches are small. Try -b 2048 -ub 512.";
+    const auto is_limited = [](const model::Context& it) {
+      return it.microbatch_tokens > 0 && it.microbatch_tokens <= 64;
+    };
+    return std::ranges::any_of(evidence.catalog.contexts, is_limited)
+               ? "The batches are small. Try -b 2048 -ub 512."
+               : "The prompts are short, and few tokens share each pass over the weights. Longer ones are read faster.";
   }
   if (type == "q4_0" && products.is_bandwidth_bound()) {
     return "Other types have more to read or to unpack. Look for throttling by heat or power, or try a newer build.";

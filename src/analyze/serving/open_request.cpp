@@ -67,7 +67,7 @@ void OpenRequest::add_prompt(const model::BatchSequence& part) {
   has_changed_ = has_changed_ || part.unchanged_tokens < part.tokens;
   is_generating_ = ends_with_token(part);
   // A program may sample in a way that is not recorded.
-  const bool wants_token = part.outputs != 0 && (part.outputs < part.tokens || part.tokens == 1);
+  const bool wants_token = part.outputs != 0 && (part.outputs < part.tokens || part.shown_tokens > 0);
   request.generated_tokens = is_generating_ || wants_token ? 1 : 0;
 }
 
@@ -101,7 +101,7 @@ void OpenRequest::add_round(const Round& round, const BatchPart& part, const Rou
     add_prompt(it);
     request.first_token_ns = token_ns;
   } else {
-    if (is_first) request.first_token_ns = request.end_ns = request.start_ns;
+    if (is_first) request.first_token_ns = request.end_ns = request.start_ns + request.times.prefill_ns;
     request.generated_tokens = std::max<int64_t>(request.generated_tokens, 1) + own.delivered.value_or(1);
     request.context_shifts += it.shift < 0 ? 1 : 0;
     if (own.role == PartRole::kCheck) add_draft(own, speculation);

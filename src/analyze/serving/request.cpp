@@ -51,10 +51,11 @@ void RequestTotals::add(const Request& request) {
   }
   if (request.began_earlier) return;
   prompt_tokens += request.prompt_tokens;
-  prompts_ns += request.first_token_ns - request.start_ns;
+  // The further choices of one prompt have none of their own.
+  if (request.prompt_tokens > 0) prompts_ns += request.first_token_ns - request.start_ns;
   if (const auto queue_ns = request.queue_ns()) note(queues_ns, *queue_ns);
   note(first_tokens_ns, request.first_token_ns - request.start_ns);
-  note(totals_ns, request.total_ns());
+  if (request.outcome != Outcome::kUnfinished) note(totals_ns, request.total_ns());
 }
 
 }  // namespace opscope::analyze

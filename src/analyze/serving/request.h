@@ -27,6 +27,9 @@ struct RequestTimes {
   }
 };
 
+// Cut off means that its client left first, and unfinished that the recording ended first.
+enum class Outcome : uint8_t { kAnswered, kCutOff, kUnfinished };
+
 struct Request {
   int64_t number = 0;    // from 1, in order of their start
   uint32_t context = 0;  // its number
@@ -37,6 +40,9 @@ struct Request {
   std::optional<int64_t> reply_ns = {};      // from its last token to the last byte of its reply
   std::optional<int64_t> zero_unix_ms = {};  // the calendar's time at 0 ns
   bool began_earlier = false;                // than the recording, so its prompt is not known
+
+  bool is_last_in_slot = false;
+  std::optional<Outcome> outcome = {};  // known only with its arrival
 
   int64_t cached_tokens = 0;
   int64_t prompt_tokens = 0;

@@ -16,10 +16,32 @@ constexpr int64_t kMostMissedRounds = 64;
 // The weight of each batch in the running mean of those without a prompt.
 constexpr double kLatestBatchWeight = 0.25;
 
+// With `n` above 1, the further choices start from a copy of the first one's prompt, and have waited while that was
+// read.
+void share_prompt(Request& choice, const std::map<int32_t, OpenRequest>& open) {
+  for (const auto& [sequence, other] : open) {
+    const Request& first = other.request;
+    if (first.prompt_tokens == 0 || first.generated_tokens > 2 ||
+        first.cached_tokens + first.prompt_tokens != choice.cached_tokens)
+      continue;
+    choice.times.prefill_ns = choice.start_ns - first.start_ns;
+    choice.start_ns = first.start_ns;
+    choice.previous_batch_ns = first.previous_batch_ns;
+    choice.slot_freed_ns = std::min(choice.slot_freed_ns, first.start_ns);
+    return;
+  }
+}
+
 }  // namespace
 
 void RequestFinder::add(const model::Trace& trace, const Timeline& timeline, const Filter& filter) {
-  for (const model::Exchange& exchange : trace.exchanges) processes_[exchange.process].arrivals.add(exchange);
+  // Within a piece, an exchange's end may be listed before its beginning.
+  for (const bool open_ones : {true, false}) {
+    for (const model::Exchange& exchange : trace.exchanges) {
+      if ((exchange.state == model::Exchange::State::kOpen) == open_ones)
+        processes_[exchange.process].arrivals.add(exchange);
+    }
+  }
   for (const Round& round : rounds_of(trace, timeline)) {
     const uint32_t number = timeline.number_of(round.step->context);
     latest_round_ns_ = std::max(latest_round_ns_, round.step->start_ns);
@@ -89,6 +111,7 @@ void RequestFinder::add_round(const model::Trace& trace, const Round& round, uin
       begun.slot_freed_ns = begun.slot ? context.freed_ns[it.sequence] : 0;
       begun.latest_prompt_end_ns = context.prompt_done_ns;
       begun.previous_batch_ns = context.batch_start_ns;
+      if (it.is_copy && part.generates()) share_prompt(begun, context.open);
       entry = context.open.insert_or_assign(it.sequence, OpenRequest(begun, counts)).first;
     }
     members.emplace_back(&part, &entry->second);
@@ -185,7 +208,10 @@ void RequestFinder::keep_longest() {
 }
 
 Requests RequestFinder::finish() {
-  for (auto& [number, context] : contexts_) close_all(context);
+  for (auto& [number, context] : contexts_) {
+    for (auto& [sequence, open] : context.open) open.request.is_last_in_slot = true;
+    close_all(context);
+  }
   for (auto& [id, process] : processes_)
     process.arrivals.release(INT64_MAX, [&](const Request& request) { take(request); });
   std::erase_if(found_.speculation, [](const auto& entry) { return !entry.second.was_tried(); });

@@ -2,6 +2,7 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
+#include <array>
 
 #include "analyze/profile/has.h"
 #include "analyze/tables/tables.h"
@@ -37,6 +38,20 @@ Cells describe_parts(const Request& request) {
           request.has_timed_sampling ? Cell(times.sampling_ns) : Cell(),
           times.shift_ns,
           known(request.reply_ns)};
+}
+
+Cell outcome_of(const Request& request) {
+  constexpr std::array kNames = {"answered", "cut off", "unfinished"};
+  return request.outcome ? Cell(kNames.at(static_cast<size_t>(*request.outcome))) : Cell();
+}
+
+// It is worth a column only if some request was not answered.
+Column outcome_column(const Profile& profile) {
+  const auto is_answered = [](const Request& it) {
+    return it.outcome.value_or(Outcome::kAnswered) == Outcome::kAnswered;
+  };
+  return {"outcome", "outcome", Unit::kText,
+          std::ranges::all_of(profile.requests.kept, is_answered) ? Column::kDataOnly : 1};
 }
 
 bool serves_several_models(const Profile& profile) { return profile.requests.totals.size() > 1; }
@@ -76,7 +91,8 @@ Columns request_columns(bool shows_context) {
           {"shift_ns", "", Unit::kTime, kHidden},
           {"reply_ns", "", Unit::kTime, kHidden},
           {"batch_share", "of batch", Unit::kShare, 6},
-          {"own_ns", "own time", Unit::kTime, 8}};
+          {"own_ns", "own time", Unit::kTime, 8},
+          {"outcome", "", Unit::kText, kHidden}};
 }
 
 Cells request_cells(const Request& request) {
@@ -99,11 +115,13 @@ Cells request_cells(const Request& request) {
                request.total_ns(),
                of_prompt(request.first_token_ns - request.start_ns)} +
          describe_generation(request) + describe_parts(request) +
-         Cells{ratio(request.summed_share, static_cast<double>(request.batches)), whole(request.own_ns)};
+         Cells{ratio(request.summed_share, static_cast<double>(request.batches)), whole(request.own_ns),
+               outcome_of(request)};
 }
 
 Table requests_table(const Profile& profile) {
   Table table{"requests", "Requests, in order", request_columns(serves_several_models(profile)), {}, {}};
+  table.columns.back() = outcome_column(profile);
   for (const Request& request : profile.requests.kept) table.rows.push_back(request_cells(request));
   table.rows_on_screen = 8;
   if (profile.requests.count > std::ssize(table.rows)) {
@@ -141,13 +159,14 @@ Table slowest_requests_table(const Profile& profile) {
                    {"drafting_ns", "drafting", Unit::kTime, if_any(&RequestTimes::drafting_ns, 1)},
                    {"sampling_ns", "sampling", Unit::kTime, if_any(&RequestTimes::sampling_ns, 1)},
                    {"shift_ns", "shifts", Unit::kTime, if_any(&RequestTimes::shift_ns, 1)},
-                   {"reply_ns", "reply", Unit::kTime, 6}};
+                   {"reply_ns", "reply", Unit::kTime, 6},
+                   outcome_column(profile)};
   for (const Request* request : slowest) {
     table.rows.push_back(Cells{request->number, whole(request->context), calendar_time_of(*request),
                                request->began_earlier ? Cell() : Cell(request->prompt_tokens),
                                request->has_unknown_tokens ? Cell() : Cell(request->generated_tokens),
                                request->total_ns()} +
-                         describe_parts(*request));
+                         describe_parts(*request) + Cells{outcome_of(*request)});
   }
   table.rows_on_screen = 3;
   table.data_only = !has::clients(profile);

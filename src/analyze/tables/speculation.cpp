@@ -27,8 +27,11 @@ Table speculation_table(const Profile& profile) {
          gain && gain->is_upper_bound ? Cell(gain->speedup) : Cell()});
     if (gain && table.notes.empty())
       table.notes.emplace_back(
-          "The speed-up is of decoding, against this run's batches without a draft. Below 1, drafts cost more than "
-          "they save.");
+          gain->is_upper_bound && gain->speedup > 1
+              ? "This run has too few batches without a draft to tell whether drafts pay; they may still lose. To find "
+                "out, compare it with a run without drafts, by `opscope diff`."
+              : "The speed-up is of decoding, against this run's batches without a draft. Below 1, drafts cost more "
+                "than they save.");
   }
   for (const model::DraftTotal& total : profile.catalog.draft_totals) {
     table.rows.push_back(

@@ -8,7 +8,7 @@ TABLE(request_times_table, .sections = "time requests", .is_shown = has::graphs,
 TABLE(slowest_requests_table, .sections = "time requests", .is_shown = has::graphs, .stands_before_rows = true, .unasked = Unasked::kBesideOps)
 TABLE(speculation_table, .sections = "time requests", .stands_before_rows = true, .unasked = Unasked::kBesideOps)
 TABLE(weights_table, .sections = "time", .is_shown = has::graphs, .unasked = Unasked::kBesideOps, .gives_way = has::clients)
-TABLE(requests_table, .sections = "time requests", .is_shown = has::clients, .unasked = Unasked::kOnlyInJson, .if_empty = "No request was seen. docs/servers.md says which programs show theirs.")
+TABLE(requests_table, .sections = "time requests", .is_shown = has::clients, .unasked = Unasked::kOnlyInJson, .if_empty = "No request was computed, or this program does not show its requests. docs/servers.md says which do.")
 TABLE(draft_positions_table, .sections = "time requests", .unasked = Unasked::kOnlyInJson)
 TABLE(diffusion_steps_table, .sections = "time", .is_shown = has::graphs)
 TABLE(token_time_table, .sections = "time", .is_shown = has::steps_of_graphs, .unasked = Unasked::kBesideOps)

@@ -22,12 +22,15 @@ struct OpenExchange {
 };
 constinit thread_local OpenExchange open_exchange;
 
-void end_exchange() {
-  const OpenExchange ended = std::exchange(open_exchange, {});
+void add_record(const capture::Exchange& exchange) {
   const int host_errno = errno;
-  if (const BorrowedLane lane; lane.get())
-    lane.get()->events.add(capture::Exchange{ended.arrived, Clock::now() - ended.arrived, ended.tokens});
+  if (const BorrowedLane lane; lane.get()) lane.get()->events.add(exchange);
   errno = host_errno;
+}
+
+void end_exchange(capture::ExchangeState state = capture::ExchangeState::kReplied) {
+  const OpenExchange ended = std::exchange(open_exchange, {});
+  add_record({ended.arrived, Clock::now() - ended.arrived, ended.tokens, state});
 }
 
 std::string_view text_of(const void* bytes, ssize_t count) {
@@ -38,8 +41,10 @@ ssize_t on_receive(Original<ssize_t(int, void*, size_t, int)> original, int sock
                    int flags) {
   const ssize_t count = original.call(socket, bytes, room, flags);
   if ((flags & (MSG_PEEK | MSG_TRUNC)) == 0 && socket != open_exchange.socket &&
-      text_of(bytes, count).starts_with("POST /"))
+      text_of(bytes, count).starts_with("POST /")) {
     open_exchange = {socket, Clock::now()};
+    add_record({open_exchange.arrived, 0, 0, capture::ExchangeState::kOpen});
+  }
   return count;
 }
 
@@ -61,7 +66,7 @@ ssize_t on_send(Original<ssize_t(int, const void*, size_t, int)> original, int s
 
 // The client has gone before its reply was complete.
 int on_shutdown(Original<int(int, int)> original, int socket, int how) {
-  if (socket >= 0 && socket == open_exchange.socket) end_exchange();
+  if (socket >= 0 && socket == open_exchange.socket) end_exchange(capture::ExchangeState::kCutOff);
   return original.call(socket, how);
 }
 

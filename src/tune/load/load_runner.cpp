@@ -82,8 +82,9 @@ flags::Launch LoadRunner::on_private_port(flags::Launch launch) {
   api_ = {{}, given("--api-prefix", "LLAMA_ARG_API_PREFIX"), keys.substr(0, keys.find(','))};
   has_one_model_ =
       tool == "llama-server" && !(given("-m", "LLAMA_ARG_MODEL") + given("-hf", "LLAMA_ARG_HF_REPO")).empty();
+  is_ollama_ = tool == "ollama";
   port_ = base::is_among(tool, {"llama-server", "ollama"}) ? os::free_loopback_port() : 0;
-  if (tool == "ollama") launch.set_variable("OLLAMA_HOST", fmt::format("127.0.0.1:{}", port_));
+  if (is_ollama_) launch.set_variable("OLLAMA_HOST", fmt::format("127.0.0.1:{}", port_));
   if (tool != "llama-server") return launch;
   const bool has_key = !(keys + given("--api-key-file", "LLAMA_ARG_API_KEY_FILE")).empty();
   for (const auto& [flag, variable] : {std::pair("--host", "LLAMA_ARG_HOST"),
@@ -155,6 +156,8 @@ std::string LoadRunner::model_for(const ApiClient& api) const {
   if (names.size() > 1)
     throw base::usage_error(
         fmt::format("the server has several models; choose one with --served-model: {}", fmt::join(names, ", ")));
+  if (names.empty() && is_ollama_)
+    throw base::usage_error("Ollama has no model; get one with `ollama pull`, or set OLLAMA_MODELS");
   return names.empty() ? "" : names[0];
 }
 

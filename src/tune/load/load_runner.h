@@ -50,6 +50,7 @@ class LoadRunner {
   // Of the next run.
   ApiClient api_;
   int port_ = 0;
+  bool is_ollama_ = false;
   bool has_one_model_ = false;
 };
 

@@ -37,12 +37,23 @@ Body parse_body(std::string_view text) {
   return is_too_deep ? Body(Body::value_t::discarded) : body;
 }
 
+// A list that holds a number is one prompt, made of token ids.
+bool asks_several_answers(const Body& body) {
+  const auto is_several = [&](const char* key) { return body.contains(key) && body[key].is_number() && body[key] > 1; };
+  const Body prompt = body.value("prompt", Body());
+  return is_several("n") || is_several("n_cmpl") ||
+         (prompt.is_array() && prompt.size() > 1 && std::ranges::none_of(prompt, &Body::is_number));
+}
+
 Question question_of(Body entry, const std::string& place) {
   if (entry.is_discarded()) throw base::broken_input(place + " begins like JSON, but is not valid JSON");
   if (entry.is_object() && entry.contains("body")) entry = Body(entry["body"]);
   if (entry.is_string()) entry = {{"prompt", entry}};
   if (!entry.is_object() || !(entry.contains("messages") || entry.contains("prompt")))
     throw base::broken_input(place + " has neither `messages` nor `prompt`");
+  if (asks_several_answers(entry))
+    throw base::broken_input(
+        place + " asks for several answers, whose tokens cannot be timed apart; give each a request of its own");
   return {entry.contains("messages"), text_of(entry)};
 }
 

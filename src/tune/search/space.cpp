@@ -97,7 +97,48 @@ flags::Words Space::words_for(const Dimension& dimension, const Value& value) co
                                                            : flags::Words{dimension.name, *value};
 }
 
+// llama-server divides its context among the slots, unless they have one KV cache, as they do without -np. So more
+// slots alone would win by refusing prompts that the baseline takes.
+flags::Words Space::words_that_keep_room(const Candidate& candidate) const {
+  struct Slots {
+    int64_t count;
+    int64_t context_tokens;  // 0 if it is left to the server
+    bool is_unified;
+  };
+  const auto slots_of = [&](const flags::Launch& launch) {
+    const flags::Variables variables = launch.applied_to(inherited_);
+    const auto given = [&](const char* flag, const char* variable) {
+      const Value value = flags::switch_value(launch.command, flag, registry_);
+      return value || !variables.contains(variable) ? value : variables.at(variable);
+    };
+    const auto number = [&](const char* flag, const char* variable) {
+      return static_cast<int64_t>(
+          std::clamp(flags::to_number(given(flag, variable).value_or("")).value_or(0), 0.0, 1e9));
+    };
+    const int64_t count = number("-np", "LLAMA_ARG_N_PARALLEL");
+    const Value unified = given("--kv-unified", "LLAMA_ARG_KV_UNIFIED");
+    return Slots{count, number("-c", "LLAMA_ARG_CTX_SIZE"),
+                 count == 0 || (unified && (unified->empty() || flags::meant_as_on(*unified) == true))};
+  };
+  if (flags::tool_of(baseline_.command, registry_) != "llama-server" || index_of("-c") ||
+      index_of("LLAMA_ARG_CTX_SIZE"))
+    return {};
+  const Slots before = slots_of(baseline_);
+  const Slots after = slots_of(with_values(candidate));
+  const int64_t shares = before.is_unified ? 1 : before.count;
+  if (after.is_unified || after.count <= shares) return {};
+  if (before.context_tokens == 0 || before.count == 0) return {"--kv-unified"};
+  return {"-c", std::to_string(before.context_tokens / shares * after.count)};
+}
+
 flags::Launch Space::launch_of(const Candidate& candidate) const {
+  flags::Launch launch = with_values(candidate);
+  if (const flags::Words words = words_that_keep_room(candidate); !words.empty())
+    flags::replace_switch(launch.command, words[0], words, registry_);
+  return launch;
+}
+
+flags::Launch Space::with_values(const Candidate& candidate) const {
   flags::Launch launch = baseline_;
   for (size_t i = 0; i < dimensions_.size(); ++i) {
     const Dimension& dimension = dimensions_[i];
@@ -125,6 +166,7 @@ flags::Preset Space::preset_of(const Candidate& candidate) const {
     std::ranges::copy(words_for(dimensions_[i], dimensions_[i].values[candidate[i]]),
                       std::back_inserter(preset.arguments));
   }
+  std::ranges::copy(words_that_keep_room(candidate), std::back_inserter(preset.arguments));
   return preset;
 }
 
@@ -139,6 +181,7 @@ std::string Space::describe(const Candidate& candidate) const {
             : flags::is_switch(name) ? flags::shell_words(words_for(dimensions_[i], value))
                                      : name + "=" + flags::shell_word(*value);
   }
+  for (const std::string& word : words_that_keep_room(candidate)) text += " " + word;
   return text.empty() ? "baseline" : text;
 }
 

@@ -37,6 +37,8 @@ class Space {
   const flags::Flag* flag_of(const Dimension& dimension) const { return registry_.find(program_, dimension.name); }
   std::optional<size_t> index_of(const std::string& name) const;
   flags::Words words_for(const Dimension& dimension, const Value& value) const;
+  flags::Launch with_values(const Candidate& candidate) const;
+  flags::Words words_that_keep_room(const Candidate& candidate) const;
   bool meets(const std::string& condition, size_t dimension, size_t value) const;
 
   flags::Launch baseline_;

@@ -95,8 +95,12 @@ class LaneReader {
   void operator()(const Exchange& exchange) {
     const Ticks replied = exchange.arrived + exchange.duration;
     if (replied < process_.own_from || replied >= process_.own_until) return;
+    using State = model::Exchange::State;
+    const State state = exchange.state == ExchangeState::kOpen     ? State::kOpen
+                        : exchange.state == ExchangeState::kCutOff ? State::kCutOff
+                                                                   : State::kReplied;
     trace_.exchanges.push_back(
-        {process_.index, process_.clock.ns(exchange.arrived), process_.clock.ns(replied), exchange.tokens});
+        {process_.index, process_.clock.ns(exchange.arrived), process_.clock.ns(replied), exchange.tokens, state});
   }
   void operator()(const CallEnd& end) {
     if (open_[kCallLevel] != kNone) open_call().failed = end.status != 0;
