@@ -119,7 +119,7 @@ def clients(options: argparse.Namespace, server: list[str], benchy: "functools.p
         errors.append(statistics.median(ratios))
         middle = statistics.median(theirs[key] for _, theirs in pairs)
         print(f"  {key:20} {middle:14.1f}; ours {errors[-1]:+.1%} ({min(ratios):+.1%} to {max(ratios):+.1%})")
-    return max(map(abs, errors)) <= LIMIT
+    return all(abs(error) <= LIMIT for error in errors)
 
 
 def tune(options: argparse.Namespace, server: list[str], benchy: "functools.partial[Figures]") -> bool:

@@ -189,8 +189,7 @@ Verdict room_on_device(const Evidence& evidence) {
   return finding("partial-offload", evidence.total_ns() - new_total_ns,
                  fmt::format("{}; {} of them would fit in the device's free memory.", seen,
                              move.staying() == 0 ? "all" : std::to_string(move.moved)),
-                 fmt::format("Use {}, and expect about {} tokens/s in place of {}.",
-                             flag_for(move, evidence.program()),
+                 fmt::format("Use {}, and expect about {} tokens/s in place of {}.", flag_for(move, evidence.program()),
                              format_number(1e9 * stage.units() / new_total_ns),
                              format_number(1e9 * stage.units() / evidence.total_ns())));
 }

@@ -89,7 +89,7 @@ class AdrenoReader : public LogReader {
   }
 
   void add_phase_total(std::string name, std::string settings, std::optional<int64_t> total_ns, int64_t runs,
-                 std::string_view line) {
+                       std::string_view line) {
     importer_.add_format(kAdrenoFormat);
     if (!total_ns) return importer_.reject(line);
     model::PhaseTotal stage;
@@ -110,7 +110,8 @@ class AdrenoReader : public LogReader {
     } else if (const size_t end = line.find("_s="); end != std::string_view::npos && line.starts_with("[Perf]")) {
       const std::string_view name = trim(line.substr(0, end).substr(6));
       const bool is_loop = name.ends_with("loop");
-      add_phase_total(std::string(name), "", Cursor(line.substr(end + 3)).time_ns(kNsPerSecond), is_loop ? steps_ : 1, line);
+      add_phase_total(std::string(name), "", Cursor(line.substr(end + 3)).time_ns(kNsPerSecond), is_loop ? steps_ : 1,
+                      line);
       in_loop_ = in_loop_ && !is_loop;
     } else if (const auto iterations = parse_integer(field_value(line, "iters"))) {
       const std::optional<double> each = number("s/it");
@@ -132,7 +133,7 @@ class AdrenoReader : public LogReader {
         settings += fmt::format("{}{}={}", settings.empty() ? "" : " ", name, fields[index]);
     }
     add_phase_total(fields[header.index_of("model")], settings,
-              to_ns(parse_number(fields[header.index_of("median_ms")]), kNsPerMs), 1, line);
+                    to_ns(parse_number(fields[header.index_of("median_ms")]), kNsPerMs), 1, line);
   }
 
   std::map<std::string, Detailed> details_;
