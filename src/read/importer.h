@@ -82,6 +82,7 @@ class Importer {
 
   model::Trace trace;
   int64_t line_number = 0;    // 0 in JSON, which is counted in records
+  std::string line_origin;    // the port or the service that the line was marked with, if any
   bool in_last_line = false;  // which has no line end, and so may be cut
 
  private:

@@ -94,6 +94,7 @@ model::Trace read_text(Input input) {
   if (!is_bare_json) input = cleaned(std::move(input));
   for (const Format& format : kFormats) {
     if (const std::optional<size_t> start = format.start(head_of(input))) {
+      input.line_origins.reset();
       input.skip(*start);
       return format.read(input);
     }

@@ -130,7 +130,7 @@ def test_a_fallback_and_slowing_steps_are_findings_but_a_models_words_are_not():
         ("server.log", 6),
         ("whisper.log", 5),
         ("diffusion.log", 6),
-        ("bench.md", 3),
+        ("bench.md", 2),
         ("bench.csv", 1),
     ],
 )

@@ -71,7 +71,7 @@ DIFFUSION = (IMPORTS / "diffusion.log").read_text()
         (DIFFUSION[: DIFFUSION.index("[INFO ] stable-diffusion.cpp:800")], DIFFUSION),
         (timings(100, 10, total=False), timings(200, 8)),
         ("llama_model_loader: loaded meta data\nKilled\n", timings(200, 8)),
-        (table(100).split("build")[0], table(100)),
+        (HEADER, table(100)),
     ],
     ids=["diffusion", "llama", "killed", "llama-bench"],
 )

@@ -60,7 +60,9 @@ def test_kineto():
 def test_llama_bench():
     for path, facts in notes("llama-bench"):
         result = report(path)
-        tests = result["phases"]
+        # Each row of llama-batched-bench is two tests, which the notes do not count.
+        tests = [test for test in result["phases"] if "B=" not in (test["settings"] or "")]
+        assert len(result["phases"]) - len(tests) == 2 * len(re.findall(r"^(\| +\d+ ){4}", path.read_text(), re.M))
         assert len(tests) == number(facts, "^#") and result["summary"]["complete"] == bool(tests)
         if "avg_ns" in facts:
             assert sum(test["total_ns"] for test in tests) == number(facts, "adds to #")

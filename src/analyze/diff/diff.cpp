@@ -9,6 +9,7 @@
 #include "analyze/diff/pairing.h"
 #include "analyze/diff/totals.h"
 #include "analyze/experiments/experiments.h"
+#include "analyze/lost_timings.h"
 #include "analyze/notes.h"
 #include "analyze/profile/has.h"
 #include "analyze/tables/grouping.h"
@@ -138,7 +139,7 @@ class Differ {
       return side->front().outline.catalog.run.experiments.contains("numerics");
     };
     if (std::ranges::all_of(sides_, has_values)) return std::vector(options_.keys.size(), by_values());
-    refuse_unknown_tokens();
+    refuse_to_judge_gaps();
     const auto has_steps = [](const DiffInput* input) { return has::steps(input->outline); };
     std::vector<Diff> diffs = std::ranges::all_of(inputs_, has_steps) ? by_steps() : by_totals();
     for (Diff& diff : diffs) {
@@ -151,13 +152,15 @@ class Differ {
  private:
   using NotesOfSides = std::array<std::vector<Note>, 2>;
 
-  // Their phases are left out of a diff, but a threshold would then pass on what is not known.
-  void refuse_unknown_tokens() const {
+  // A diff leaves out what is unknown or lost, but a threshold would then pass on it.
+  void refuse_to_judge_gaps() const {
     for (const DiffInput* input : inputs_) {
       if (options_.fail_above && std::ranges::any_of(input->outline.stages, &Stage::has_unknown_tokens))
         throw base::usage_error(input->run.name +
                                 " does not say how much of each draft was accepted, so --fail-above cannot judge it. "
                                 "Record it again with this version of opscope");
+      if (const std::string loss = lost_timings(input->outline.catalog.run); options_.fail_above && !loss.empty())
+        throw base::usage_error(fmt::format("--fail-above cannot judge {}: {}", input->run.name, loss));
     }
   }
 

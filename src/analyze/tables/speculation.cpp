@@ -6,9 +6,11 @@ namespace opscope::analyze {
 
 Table speculation_table(const Profile& profile) {
   const bool has_several = profile.requests.speculation.size() + profile.catalog.draft_totals.size() > 1;
+  const bool names_model =
+      std::ranges::any_of(profile.catalog.draft_totals, [](auto& it) { return !it.model.empty(); });
   Table table{"speculation", "Speculation", {}, {}, {}};
   table.columns = {{"context", "context", Unit::kCount, has_several ? 3 : Column::kDataOnly},
-                   {"model", "model", Unit::kText, has_several ? 2 : Column::kDataOnly},
+                   {"model", "model", Unit::kText, has_several || names_model ? 2 : Column::kDataOnly},
                    {"drafted_tokens", "drafted", Unit::kCount},
                    {"accepted_tokens", "accepted", Unit::kCount},
                    {"acceptance", "acceptance", Unit::kShare},

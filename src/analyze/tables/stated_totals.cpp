@@ -4,6 +4,7 @@
 
 #include "analyze/tables/row_set.h"
 #include "analyze/tables/tables.h"
+#include "model/bench_test.h"
 
 namespace opscope::analyze {
 namespace {
@@ -35,7 +36,8 @@ Cell total_rate_of(const PhaseTotal& phase) {
 Table table_of_totals(const Profile& profile, bool all) {
   const std::vector<PhaseTotal>& phases = profile.catalog.phase_totals;
   const bool has_runs = std::ranges::any_of(phases, [](const PhaseTotal& phase) { return phase.runs > 1; });
-  const bool are_tests = std::ranges::any_of(phases, [](auto& s) { return s.tokens_per_second_deviation.has_value(); });
+  const bool are_tests =
+      std::ranges::any_of(phases, [](const PhaseTotal& phase) { return model::is_bench_test(phase.name); });
   const bool overlap = std::ranges::any_of(phases, &PhaseTotal::overlaps_others);
   Table table{all ? "stages" : "phases", are_tests ? "Tests" : "Stages", {}, {}, {}};
   table.columns = {

@@ -11,15 +11,16 @@ Command report_command() {
                   reporting.options(),
                   {},
                   {}};
-  command.options.insert(command.options.begin(),
-                         {"FILE",
-                          "",
-                          "A capture; a log of llama.cpp, whisper.cpp, stable-diffusion.cpp, llama-bench, Vulkan, "
-                          "Adreno or Hexagon; ggml's profiler output; cl_profiling.csv; a Chrome, PyTorch or ONNX "
-                          "Runtime trace; folded stacks; or - for standard input",
-                          &path,
-                          {},
-                          true});
+  command.options.insert(
+      command.options.begin(),
+      {"FILE",
+       "",
+       "A capture; a log of llama.cpp, Ollama, KoboldCpp, whisper.cpp, stable-diffusion.cpp, llama-bench, Vulkan, "
+       "Adreno or Hexagon; ggml's profiler output; cl_profiling.csv; a Chrome, PyTorch or ONNX "
+       "Runtime trace; folded stacks; or - for standard input",
+       &path,
+       {},
+       true});
   for (Option& option : reporting.profiler_options()) command.options.push_back(std::move(option));
   command.examples = {
       {"opscope report llama-cli.opscope --by layer --phase decode", "Which layer is slow when generating?"},

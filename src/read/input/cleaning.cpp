@@ -109,15 +109,23 @@ bool skip_port(Cursor& line) {
   return true;
 }
 
-bool skip_tag(Cursor& line) { return skip_logcat_tag(line) || skip_service(line) || skip_port(line); }
+bool skip_tag(Cursor& line, std::string& origin) {
+  const std::string_view text = line.rest();
+  if (skip_logcat_tag(line)) return true;
+  if (!skip_service(line) && !skip_port(line)) return false;
+  const std::string_view tag = text.substr(0, text.size() - line.rest().size());
+  origin += origin.empty() ? "" : " ";
+  origin += trim(tag.substr(0, tag.find('|')));
+  return true;
+}
 
-std::string_view without_prefixes(std::string_view text) {
+std::string_view without_prefixes(std::string_view text, std::string& origin) {
   constexpr int kMostPrefixes = 4;
   for (int i = 0; i < kMostPrefixes && !(text = trim(text)).empty(); ++i) {
     Cursor line(text);
     if (skip_time(line)) {
       skip_origin(line);
-    } else if (!((text == ">" || text.starts_with("> ")) && line.skip(">")) && !skip_tag(line)) {
+    } else if (!((text == ">" || text.starts_with("> ")) && line.skip(">")) && !skip_tag(line, origin)) {
       break;
     }
     text = line.rest();
@@ -134,9 +142,14 @@ Input cleaned(Input input) {
     std::string visible;
     std::string clean;
     size_t given = 0;
+    size_t bytes_before = 0;  // before `clean`
+    std::string origin = {};
   };
-  return Input([state = std::make_shared<State>(State{std::move(input), "", ""})](char* buffer, size_t size) {
+  const auto origins = std::make_shared<LineOrigins>();
+  Input result([state = std::make_shared<State>(State{std::move(input), "", ""}), noted = std::weak_ptr(origins)](
+                   char* buffer, size_t size) {
     if (state->given == state->clean.size()) {
+      state->bytes_before += state->clean.size();
       state->clean.clear();
       state->given = 0;
     }
@@ -145,13 +158,19 @@ Input cleaned(Input input) {
       const char end = line.back();
       state->visible.clear();
       append_visible(state->visible, line);
-      state->clean += without_prefixes(state->visible);
+      std::string origin;
+      const std::string_view text = without_prefixes(state->visible, origin);
+      if (const auto list = noted.lock(); list && origin != state->origin)
+        list->emplace_back(state->bytes_before + state->clean.size(), state->origin = origin);
+      state->clean += text;
       if (end == '\n' || end == '\r') state->clean += end;
     }
     const size_t count = state->clean.copy(buffer, size, state->given);
     state->given += count;
     return count;
   });
+  result.line_origins = origins;
+  return result;
 }
 
 }  // namespace opscope::read

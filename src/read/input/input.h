@@ -1,12 +1,16 @@
 // A window on a stream of bytes, and the layers that turn a file as it was saved into clean text.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 
 namespace opscope::read {
+
+// Where in a text each run of lines with one origin begins.
+using LineOrigins = std::deque<std::pair<size_t, std::string>>;
 
 class Input {
  public:
@@ -29,6 +33,9 @@ class Input {
   // Takes the next line with its end, which is LF, CRLF or CR. Empty at the end. Throws past the limit of a line.
   std::string_view read_line();
 
+  // Filled by `cleaned` as the text is read, for as long as this is kept.
+  std::shared_ptr<LineOrigins> line_origins;
+
  private:
   void fill(size_t at_least);
 
@@ -45,6 +52,7 @@ Input unpacked(Input input, std::string& damage);
 // As UTF-8 without a byte order mark.
 Input decoded(Input input);
 // Each line without colour codes, log prefixes, Markdown fences and the spaces around it.
+// It notes the router's port or the Compose service that the prefixes name.
 Input cleaned(Input input);
 
 }  // namespace opscope::read

@@ -41,6 +41,9 @@ constexpr std::array kNestings = {
 
 bool matches(const char* pattern, const std::string& name) { return os::matches_glob(name, pattern); }
 
+// Newer builds end a message with ` --- image.cpp:820`.
+std::string_view without_position(std::string_view message) { return trim(message.substr(0, message.rfind(" --- "))); }
+
 // Without the level and the source position, of which a line must have one.
 std::optional<std::string_view> message_of(std::string_view line) {
   for (const std::string_view position : {".cpp:", ".hpp:", ".h:"}) {
@@ -48,7 +51,12 @@ std::optional<std::string_view> message_of(std::string_view line) {
   }
   for (const std::string_view level :
        {"[INFO ]", "[DEBUG ]", "[WARN ]", "[ERROR ]", "[I]", "[D]", "[V]", "[W]", "[E]"}) {
-    if (Cursor cursor(line); cursor.skip(level)) return trim(cursor.rest());
+    if (Cursor cursor(line); cursor.skip(level)) return without_position(cursor.rest());
+  }
+  // A program that hosts the library may put any prefix of its own before the level.
+  for (const std::string_view level : {"[INFO ]", "[INFO]", "[I]"}) {
+    const size_t at = line.rfind(level);
+    if (at != std::string_view::npos) return without_position(line.substr(at + level.size()));
   }
   return std::nullopt;
 }

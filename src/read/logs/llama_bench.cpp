@@ -6,6 +6,7 @@
 
 #include "read/input/json.h"
 #include "read/logs/log_reader.h"
+#include "read/logs/stated_rates.h"
 
 namespace opscope::read {
 namespace {
@@ -51,29 +52,6 @@ std::optional<model::PhaseTotal> test_of_record(const Fields& fields) {
   test.tokens = *prompt + *generated;
   test.total_ns = *mean_ns;
   return test;
-}
-
-// `pp512+tg128 @ d4096` and `361.24 ± 1.76`, whatever has become of the sign between those.
-std::optional<model::PhaseTotal> test_of_table_row(std::string_view name, std::string_view rate) {
-  model::PhaseTotal test;
-  Cursor parts(name);
-  for (const char* kind : {"pp", "tg"}) {
-    if (!parts.skip(kind)) continue;
-    const std::optional<int64_t> tokens = parts.integer();
-    if (!tokens) return std::nullopt;
-    test.name += fmt::format("{}{}{}", test.name.empty() ? "" : "+", kind, *tokens);
-    test.tokens = test.tokens.value_or(0) + *tokens;
-    parts.skip("+");
-  }
-  if (parts.skip("@ d")) test.name += fmt::format(" @ d{}", parts.integer().value_or(0));
-  Cursor rates(rate);
-  test.tokens_per_second = rates.number();
-  if (!test.tokens || !parts.at_end() || test.tokens_per_second.value_or(0) == 0) return std::nullopt;
-  if (const size_t digit = rates.rest().find_first_of("0123456789"); digit != std::string_view::npos)
-    test.tokens_per_second_deviation = parse_number(rates.rest().substr(digit));
-  const auto total_ns = to_ns(static_cast<double>(*test.tokens) / test.tokens_per_second.value_or(1), kNsPerSecond);
-  test.total_ns = total_ns.value_or(0);
-  return total_ns ? std::optional(test) : std::nullopt;
 }
 
 using Test = std::pair<model::PhaseTotal, Fields>;
@@ -136,7 +114,7 @@ class LlamaBenchReader : public LogReader {
   }
 
   void finish() override {
-    if (in_table_) miss_footer();
+    if (in_table_) miss_rows();
     if (csv_ && tests_.empty()) importer_.mark_unfinished("llama-bench printed its header and no test");
     if (contains(json_, "\"build_commit\"") || (!tests_.empty() && (!json_.empty() || in_array_))) {
       importer_.add_format(kBenchFormat);
@@ -166,7 +144,10 @@ class LlamaBenchReader : public LogReader {
     return test.has_value();
   }
 
-  void miss_footer() { importer_.mark_unfinished("llama-bench's table has no `build:` line, which it prints last"); }
+  // People mostly paste a table without the `build:` line that follows it, so only one without rows tells of a failure.
+  void miss_rows() {
+    if (tests_.size() == first_of_table_) importer_.mark_unfinished("llama-bench printed its header and no test");
+  }
 
   void end_table(std::optional<int64_t> build) {
     in_table_ = false;
@@ -189,16 +170,13 @@ class LlamaBenchReader : public LogReader {
     if (closed) cells.pop_back();
     if (cells.size() >= 2 && cells.back() == "t/s" && cells[cells.size() - 2] == "test") {
       importer_.add_format(kBenchFormat);
-      if (in_table_ && tests_.size() > first_of_table_) miss_footer();
+      if (in_table_) miss_rows();
       first_of_table_ = tests_.size();
       columns_.assign(cells.begin(), cells.end());
       in_table_ = true;
       return;
     }
-    if (std::ranges::count(cells, "S_PP t/s") > 0) {
-      importer_.trace.run.add_note("batched-bench", "The tables of llama-batched-bench in this file are not read.");
-      columns_.clear();
-    }
+    if (std::ranges::count(cells, "S_PP t/s") > 0 || std::ranges::count(cells, "Speedup") > 0) columns_.clear();
     if (cells.size() < 2 || line.find_first_not_of("|-: ") == std::string_view::npos) return;
     const auto test = closed ? test_of_table_row(cells[cells.size() - 2], cells.back()) : std::nullopt;
     const bool fits = in_table_ && (cells.size() == columns_.size() || importer_.in_last_line);

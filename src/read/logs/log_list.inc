@@ -4,6 +4,10 @@
 // of their own, count only if nothing else was found.
 LOG_READER(fallback_reader)
 LOG_READER(llama_bench_reader)
+LOG_READER(rate_tables_reader)
+LOG_READER(backend_ops_reader)
+LOG_READER(ollama_verbose_reader)
+LOG_READER(kobold_reader)
 LOG_READER(timing_lines_reader)
 LOG_READER(diffusion_reader)
 LOG_READER(vulkan_perf_reader)

@@ -24,6 +24,9 @@ void read_log_with(Input& input, Importer& importer, std::span<const MakeLogRead
   importer.line_number = 1;
   for (std::string_view line; !(line = input.read_line()).empty(); importer.line_number += line.back() == '\n') {
     importer.in_last_line = !is_space(line.back());
+    for (LineOrigins* origins = input.line_origins.get();
+         origins && !origins->empty() && origins->front().first <= bytes; origins->pop_front())
+      importer.line_origin = origins->front().second;
     for (const auto& reader : readers) reader->take(trim(line));
     bytes += line.size();
     if (bytes > limit::kLogPreambleBytes && importer.formats().empty() && !importer.has_data()) return;

@@ -4,7 +4,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "read/input/limits.h"
 #include "read/logs/log_reader.h"
+#include "read/logs/server_messages.h"
+#include "read/logs/stated_rates.h"
 
 namespace opscope::read {
 namespace {
@@ -12,36 +15,43 @@ namespace {
 using model::PhaseRole;
 using model::PhaseTotal;
 
-// A label that ends another comes after it.
-constexpr std::array<std::string_view, 14> kLabels = {"prompt eval", "eval",        "load",   "sampling", "samplers",
-                                                      "sample",      "unaccounted", "total",  "mel",      "encode",
-                                                      "decode",      "batchd",      "prompt", "predict"};
+constexpr std::string_view kLlama = "llama.cpp";
+constexpr std::string_view kWhisper = "whisper.cpp";
 
-struct Program {
-  std::string_view name;
+// A label that ends another comes after it.
+constexpr std::array<std::string_view, 15> kLabels = {
+    "prompt eval", "generation eval", "eval",   "load",   "sampling", "samplers", "sample", "unaccounted", "total",
+    "mel",         "encode",          "decode", "batchd", "prompt",   "predict"};
+
+// One program's share of a log, in which several may take turns.
+struct Writer {
+  std::string_view program;
+  std::string label;                   // its model's name, or else what its lines are marked with
   std::vector<PhaseTotal> block = {};  // since the last total
-  int64_t started_in_line = 0;         // 0 unless a run is under way
-  bool timed = false;
+  int64_t block_line = 0;
+  int64_t started_in_line = 0;  // 0 unless a run was seen to begin, and is under way
+  uint32_t total = model::kNone;
+  std::optional<int64_t> load_ns = {};
+  bool has_summed_up = false;  // as llama-speculative does before its contexts' own timings
+  ServerMessages server = {};
 };
 
 std::optional<PhaseTotal> parse_timing(std::string_view label, Cursor values, bool counts_tokens) {
   const std::optional<int64_t> total_ns = values.time_ns();
   if (!total_ns) return std::nullopt;
-  PhaseTotal timed;
-  timed.name = label;
-  timed.total_ns = *total_ns;
-  timed.samples_ns = {*total_ns};
+  PhaseTotal timed = timed_once(std::string(label == "generation eval" ? "eval" : label), *total_ns);
   const std::optional<int64_t> count = values.skip("/") ? values.integer() : std::nullopt;
   if (!count || !(values.skip("runs") || values.skip("tokens"))) return timed;
-  if (counts_tokens) {
-    timed.tokens = count;
-    if (*total_ns > 0)
-      timed.tokens_per_second = kNsPerSecond * static_cast<double>(*count) / static_cast<double>(*total_ns);
-  } else {
-    timed.runs = *count;
-    timed.samples_ns.clear();
-  }
+  if (counts_tokens) return timed_tokens(timed.name, *count, *total_ns);
+  timed.runs = *count;
+  timed.samples_ns.clear();
   return timed;
+}
+
+// A logger's prefix ends in a mark or a number. A word, as in `vision eval time`, would belong to the label.
+bool may_be_prefix(std::string_view text) {
+  return text.empty() || !(base::is_lower(text.back()) || base::is_upper(text.back())) ||
+         base::is_among(text.substr(text.find_last_of(" \t") + 1), {"I", "D", "INF", "INFO", "DEBUG", "info", "debug"});
 }
 
 class TimingLinesReader : public LogReader {
@@ -49,113 +59,150 @@ class TimingLinesReader : public LogReader {
   using LogReader::LogReader;
 
   void take(std::string_view line) override {
-    follow_runs(line);
-    take_rates(line);
-    take_drafts(line);
-    Cursor values(line);
-    size_t at = 0;
-    do {
-      if (!values.seek(" time")) return;
-      at = line.size() - values.rest().size() - std::string_view(" time").size();
-    } while (!values.skip("="));
-    const std::string_view head = line.substr(0, at);
-    const auto* label = std::ranges::find_if(kLabels, [&](auto known) { return head.ends_with(known); });
-    if (label == kLabels.end()) return;
-    // The server prints its lines bare or behind a slot; the libraries, behind their function's name.
-    const std::string_view prefix = trim(head.substr(0, head.size() - label->size()));
-    const bool is_whisper = contains(prefix, "whisper_print_timings");
-    const bool is_llama =
-        contains(prefix, "print_timing") || (contains(prefix, "_perf_") && prefix.ends_with("print:"));
-    const bool is_bare = prefix.empty() && (label->ends_with("eval") || (*label == "total" && !llama_.block.empty()));
-    if (!is_whisper && !is_llama && !is_bare) return;
-
-    Program& program = is_whisper ? whisper_ : llama_;
-    if (std::ranges::count(program.block, *label, &PhaseTotal::name) > 0) {
-      end_block(program);
-      importer_.mark_unfinished(fmt::format("{} began work in line {} and printed no total time", program.name,
-                                            std::exchange(program.started_in_line, 0)));
+    Writer& llama = writer_of(kLlama);
+    follow_runs(line, llama);
+    take_rates(line, llama);
+    take_drafts(line, llama);
+    if (llama.server.take(line)) return importer_.add_format(kLlama);
+    if (take_summary(line, llama) || take_timing(line, llama)) return;
+    if (contains(line, "ms per token,") || contains(line, "| n_decoded =") || contains(line, "| n_gen =")) {
+      importer_.add_format(kLlama);
+      importer_.reject(line);
     }
-    start(program);
-    std::optional<PhaseTotal> timed = parse_timing(*label, values, !is_whisper);
-    if (!timed) return importer_.reject(line);
-    timed->settings = program.name;
-    timed->is_per_request = is_bare || contains(prefix, "slot");
-    if (timed->is_per_request && *label == "eval")
-      timed->first_tokens = std::min<int64_t>(timed->tokens.value_or(0), 1);
-    program.timed = true;
-    // This one comes after its total.
-    if (*label == "unaccounted") program.started_in_line = 0;
-    program.block.push_back(std::move(*timed));
-    if (*label == "total" || *label == "unaccounted") end_block(program);
   }
 
   void finish() override {
-    // Such tools load a model as the others do, but print no total.
-    const bool has_other_data = importer_.has_data();
-    for (Program* program : {&llama_, &whisper_}) {
-      const bool in_block = !program->block.empty();
-      end_block(*program);
-      if (program->started_in_line == 0 || (has_other_data && !program->timed)) continue;
-      importer_.mark_unfinished(fmt::format("{} began work in line {} and printed no {}", program->name,
-                                            program->started_in_line, in_block ? "total time" : "timings for it"));
+    // Such tools as llama-bench load a model as the others do, but print no total.
+    const bool has_other_data = importer_.has_data() && rows_.empty();
+    for (auto& [key, writer] : writers_) {
+      if (!writer.block.empty()) miss_total(writer);
+      add_requests_under_way(writer);
+      if (writer.started_in_line == 0 || has_other_data) continue;
+      importer_.mark_unfinished(fmt::format("{} began work in line {} and printed no timings for it", writer.program,
+                                            writer.started_in_line));
     }
-    for (PhaseTotal& timed : importer_.trace.phase_totals)
-      timed.overlaps_others = slots_overlap_ && timed.is_per_request;
-    if (llama_.timed && whisper_.timed) return;
-    for (PhaseTotal& timed : importer_.trace.phase_totals) {
-      if (timed.settings == llama_.name || timed.settings == whisper_.name) timed.settings.clear();
-    }
+    // A paste may leave the totals out, but a log that has some would have all.
+    if (first_block_without_total_ && has_totals_) importer_.mark_unfinished(*first_block_without_total_);
+    add_rereading();
+    name_rows();
   }
 
  private:
-  void start(Program& program) {
-    importer_.add_format(program.name);
-    if (program.started_in_line == 0) program.started_in_line = importer_.line_number;
+  Writer& writer_of(std::string_view program) {
+    return writers_.try_emplace({program, importer_.line_origin}, Writer{program, importer_.line_origin}).first->second;
   }
 
-  // `slot launch_slot_: id  3 | task 12 | processing task`, and later `slot      release: id  3 | task 12 | stop
-  // processing`.
-  void follow_slots(std::string_view line) {
-    const bool begins = contains(line, "| processing task");
-    Cursor cursor(line);
-    const std::optional<int64_t> slot =
-        (begins || contains(line, "| stop processing")) && cursor.seek(": id") ? cursor.integer() : std::nullopt;
-    if (!slot) return;
-    busy_slots_.erase(*slot);
-    slots_overlap_ = slots_overlap_ || (begins && !busy_slots_.empty());
-    if (begins && !slots_overlap_) busy_slots_.insert(*slot);
+  void start(Writer& writer) {
+    importer_.add_format(writer.program);
+    if (writer.started_in_line == 0) writer.started_in_line = importer_.line_number;
   }
 
-  // `draft acceptance rate = 0.05000 (   20 accepted /   400 generated)`; newer builds leave out `rate`.
-  void take_drafts(std::string_view line) {
-    Cursor cursor(line);
-    if (!cursor.seek("draft acceptance")) return;
-    const std::optional<int64_t> accepted = cursor.seek("(") ? cursor.integer() : std::nullopt;
-    const std::optional<int64_t> drafted =
-        cursor.skip("accepted") && cursor.skip("/") ? cursor.integer() : std::nullopt;
-    if (!accepted || !drafted || !cursor.skip("generated") || *accepted > *drafted) return importer_.reject(line);
-    std::vector<model::DraftTotal>& totals = importer_.trace.draft_totals;
-    totals.resize(1);
-    totals[0].accepted_tokens = std::min(totals[0].accepted_tokens + *accepted, limit::kCount);
-    totals[0].drafted_tokens = std::min(totals[0].drafted_tokens + *drafted, limit::kCount);
-  }
-
-  void follow_runs(std::string_view line) {
-    follow_slots(line);
-    if (line.starts_with("llama_model_loader: loaded meta") ||
-        (line.starts_with("slot") && contains(line, "processing task")))
-      start(llama_);
-    if (line.starts_with("whisper_init_from_file") || line.starts_with("whisper_model_load: loading")) start(whisper_);
+  void follow_runs(std::string_view line, Writer& llama) {
+    if (line.starts_with("llama_model_loader: loaded meta")) {
+      llama.load_ns.reset();
+      llama.has_summed_up = false;
+      start(llama);
+    }
+    if (line.starts_with("slot") && contains(line, "processing task")) start(llama);
+    if (line.starts_with("whisper_init_from_file") || line.starts_with("whisper_model_load: loading"))
+      start(writer_of(kWhisper));
     if (contains(line, "all slots are idle") || contains(line, "stop processing") || contains(line, "is listening on"))
-      llama_.started_in_line = 0;
+      llama.started_in_line = 0;
+    if (Cursor load(line); load.seek("load_model: loading model '")) {
+      if (!llama.block.empty()) miss_total(llama);
+      add_requests_under_way(llama);
+      std::string_view name = load.rest().substr(0, load.rest().rfind('\''));
+      name.remove_prefix(name.find_last_of("/\\") + 1);
+      llama.label = name.substr(0, name.rfind(".gguf"));
+    }
     if (Cursor build(line); build.skip("build:") || build.skip("main: build =")) {
       if (const auto number = build.integer(); number && build.skip("("))
         importer_.trace.run.versions["llama.cpp"] = fmt::format("b{}", *number);
     }
   }
 
+  bool take_timing(std::string_view line, Writer& llama) {
+    Cursor values(line);
+    size_t at = 0;
+    do {
+      if (!values.seek(" time")) return false;
+      at = line.size() - values.rest().size() - std::string_view(" time").size();
+    } while (!values.skip("="));
+    const std::string_view head = line.substr(0, at);
+    const auto* label = std::ranges::find_if(kLabels, [&](auto known) { return head.ends_with(known); });
+    if (label == kLabels.end()) return false;
+    // The libraries print their lines behind their function's name; the server, bare or behind a slot.
+    const std::string_view prefix = trim(head.substr(0, head.size() - label->size()));
+    const bool is_whisper = contains(prefix, "whisper_print_timings");
+    const bool is_library = is_whisper || contains(prefix, "llama_print_timings") ||
+                            (contains(prefix, "_perf_") && prefix.ends_with("print:"));
+    const bool is_server = *label == "total"
+                               ? !llama.block.empty()
+                               : label->ends_with("eval") && (prefix.empty() || contains(line, "ms per token"));
+    if (!is_library && !contains(prefix, "print_timing") && !(is_server && may_be_prefix(prefix))) return false;
+
+    Writer& writer = is_whisper ? writer_of(kWhisper) : llama;
+    importer_.add_format(writer.program);
+    std::optional<PhaseTotal> timed = parse_timing(*label, values, !is_whisper);
+    if (timed) timed->is_per_request = !is_library;
+    timed ? add_to_block(writer, std::move(*timed)) : importer_.reject(line);
+    return true;
+  }
+
+  void add_to_block(Writer& writer, PhaseTotal timed) {
+    if (std::ranges::count(writer.block, timed.name, &PhaseTotal::name) > 0) miss_total(writer);
+    // A program that goes on prints the time of its one load again after each answer.
+    if (timed.name == "load" && writer.program == kLlama) {
+      if (std::exchange(writer.load_ns, timed.total_ns) != timed.total_ns) add_row(writer, timed);
+      return;
+    }
+    // A context that checks drafts takes them for a prompt.
+    if (writer.has_summed_up) return;
+    if (timed.is_per_request && timed.name == "eval")
+      timed.first_tokens = std::min<int64_t>(timed.tokens.value_or(0), 1);
+    if (timed.name == "prompt eval") writer.server.add_prompt_time(importer_.admit(timed.total_ns));
+    if (writer.block.empty()) writer.block_line = importer_.line_number;
+    const bool ends_block = timed.name == "total" || timed.name == "unaccounted";
+    writer.block.push_back(std::move(timed));
+    if (ends_block) end_block(writer);
+  }
+
+  // `encoded 20 tokens in 0.200 seconds, speed: 100.000 t/s`, and the same with `decoded`.
+  bool take_summary(std::string_view line, Writer& llama) {
+    Cursor cursor(line);
+    const bool is_prompt = contains(line, "seconds, speed:") && cursor.seek("encoded");
+    if (!is_prompt && !(contains(line, "seconds, speed:") && cursor.seek("decoded"))) return false;
+    importer_.add_format(kLlama);
+    const std::optional<int64_t> tokens = cursor.integer();
+    const std::optional<int64_t> total_ns = cursor.skip("tokens in") ? cursor.time_ns(kNsPerSecond) : std::nullopt;
+    if (!tokens || !total_ns) return importer_.reject(line), true;
+    add_row(llama, timed_tokens(is_prompt ? "prompt eval" : "eval", *tokens, *total_ns));
+    llama.has_summed_up = !is_prompt;
+    if (!is_prompt) llama.started_in_line = 0;
+    return true;
+  }
+
+  // `draft acceptance rate = 0.05000 (   20 accepted /   400 generated)`; newer builds leave out `rate`. After a
+  // summary, `n_drafted = 600` and then `n_accept  = 100`.
+  void take_drafts(std::string_view line, const Writer& llama) {
+    Cursor cursor(line);
+    std::optional<int64_t> drafted;
+    if (llama.has_summed_up && cursor.skip("n_drafted =")) stated_drafts_ = cursor.integer();
+    if (stated_drafts_ && cursor.skip("n_accept =")) drafted = std::exchange(stated_drafts_, std::nullopt);
+    if (!drafted && !cursor.seek("draft acceptance")) return;
+    const std::optional<int64_t> accepted = drafted || cursor.seek("(") ? cursor.integer() : std::nullopt;
+    if (!drafted && cursor.skip("accepted /")) {
+      drafted = cursor.integer();
+      if (!cursor.skip("generated")) drafted.reset();
+    }
+    if (!accepted || !drafted || *accepted > *drafted) return importer_.reject(line);
+    model::DraftTotal& total = drafts_[llama.label];
+    total.accepted_tokens = std::min(total.accepted_tokens + *accepted, limit::kCount);
+    total.drafted_tokens = std::min(total.drafted_tokens + *drafted, limit::kCount);
+  }
+
   // llama-cli's chat gives rates and no times.
-  void take_rates(std::string_view line) {
+  void take_rates(std::string_view line, Writer& llama) {
     if (!contains(line, "[ Prompt:")) return;
     for (const char* name : {"Prompt", "Generation"}) {
       Cursor cursor(line);
@@ -163,47 +210,125 @@ class TimingLinesReader : public LogReader {
       timed.name = name;
       if (cursor.seek(timed.name + ":")) timed.tokens_per_second = cursor.number();
       if (!timed.tokens_per_second || !cursor.skip("t/s")) return importer_.reject(line);
-      importer_.add_format(llama_.name);
-      importer_.add_phase_total(std::move(timed));
-      llama_.started_in_line = 0;
+      importer_.add_format(kLlama);
+      add_row(llama, std::move(timed));
+      llama.started_in_line = 0;
     }
   }
 
-  void end_block(Program& program) {
-    std::vector<PhaseTotal>& block = program.block;
-    // llama.cpp's total leaves loading out, and whisper.cpp's does not.
-    const auto is_outside = [&](const PhaseTotal& timed) { return timed.name == "load" && &program == &llama_; };
-    for (const PhaseTotal& timed : block) {
-      if (is_outside(timed)) importer_.add_phase_total(timed);
-    }
-    std::erase_if(block, is_outside);
+  void miss_total(Writer& writer) {
+    const int64_t started_in_line = std::exchange(writer.started_in_line, 0);
+    const std::string evidence = fmt::format("{} began work in line {} and printed no total time", writer.program,
+                                             started_in_line ? started_in_line : writer.block_line);
+    if (started_in_line) importer_.mark_unfinished(evidence);
+    if (!first_block_without_total_) first_block_without_total_ = evidence;
+    end_block(writer);
+  }
+
+  void end_block(Writer& writer) {
+    std::vector<PhaseTotal>& block = writer.block;
     const bool follows_total = block.size() == 1 && block[0].name == "unaccounted";
-    if (!follows_total) total_ = model::kNone;
+    if (!follows_total) writer.total = model::kNone;
     if (!block.empty() && block.back().name == "total") {
       block.back().role = PhaseRole::kWhole;
       block.back().tokens_per_second.reset();
       block.back().tokens.reset();
-      total_ = importer_.add_phase_total(block.back());
+      writer.total = add_row(writer, block.back());
       importer_.trace.run.wall_ns += block.back().total_ns;
       block.pop_back();
-      program.started_in_line = 0;
+      writer.started_in_line = 0;
+      has_totals_ = true;
     }
-    uint32_t sampling = total_;
+    uint32_t sampling = writer.total;
     for (PhaseTotal& timed : block) {
-      const bool is_part = timed.name == "samplers" && sampling != total_;
-      timed.parent = is_part ? sampling : total_;
+      const bool is_part = timed.name == "samplers" && sampling != writer.total;
+      timed.parent = is_part ? sampling : writer.total;
       timed.role = is_part ? PhaseRole::kPart : PhaseRole::kPhase;
-      const uint32_t index = importer_.add_phase_total(timed);
+      const uint32_t index = add_row(writer, timed);
       if (timed.name == "sampling") sampling = index;
     }
     block.clear();
   }
 
-  Program llama_{"llama.cpp"};
-  Program whisper_{"whisper.cpp"};
-  uint32_t total_ = model::kNone;
-  std::set<int64_t> busy_slots_;
-  bool slots_overlap_ = false;
+  // Until `name_rows`, the settings only keep the writers apart.
+  uint32_t add_row(const Writer& writer, PhaseTotal timed) {
+    timed.settings = fmt::format("{} {}", writer.program, writer.label);
+    const uint32_t index = importer_.add_phase_total(std::move(timed));
+    Row& row = rows_.try_emplace(index, Row{writer.program, writer.label}).first->second;
+    row.writers.insert(&writer);
+    return index;
+  }
+
+  void add_requests_under_way(Writer& writer) {
+    for (const auto& [task, progress] : std::exchange(writer.server.under_way, {})) {
+      for (std::optional<PhaseTotal> timed : {progress.prompt, progress.answer}) {
+        if (timed) timed->is_per_request = true;
+        if (timed) add_row(writer, *timed);
+      }
+      importer_.mark_unfinished(
+          fmt::format("task {} was still {}", task, progress.answer ? "generating" : "reading its prompt"));
+    }
+  }
+
+  void add_rereading() {
+    int64_t prompts = 0;
+    int64_t reread_ns = 0;
+    for (const auto& [key, writer] : writers_) {
+      prompts += writer.server.reread_prompts;
+      reread_ns += writer.server.reread_ns;
+    }
+    int64_t all_ns = 0;
+    for (const auto& [index, row] : rows_) {
+      const PhaseTotal& timed = importer_.trace.phase_totals[index];
+      all_ns += timed.is_per_request && timed.role == PhaseRole::kPhase ? timed.total_ns : 0;
+    }
+    // As in a capture, a cost matters from a fifth of the requests' time.
+    if (reread_ns == 0 || reread_ns < all_ns / 5) return;
+    importer_.warn(
+        {"prompt-reprocessed",
+         fmt::format("{} read again in full, since the cache could not be wound back. That took {:.1f} s of "
+                     "the requests' {:.1f} s.",
+                     prompts == 1 ? "One prompt was" : fmt::format("{} prompts were", prompts),
+                     static_cast<double>(reread_ns) / kNsPerSecond, static_cast<double>(all_ns) / kNsPerSecond),
+         "Keep the beginning of each prompt unchanged. A model with a sliding window or recurrent layers can "
+         "go back only to a checkpoint: try more of them with --ctx-checkpoints, or --swa-full for the former.",
+         reread_ns});
+  }
+
+  // A row's settings are whatever tells it from the others: its program, its model, or both.
+  void name_rows() {
+    std::set<std::string_view> programs;
+    std::map<std::string_view, std::set<std::string_view>> labels;
+    for (const auto& [index, row] : rows_) {
+      programs.insert(row.program);
+      labels[row.program].insert(row.label);
+    }
+    for (const auto& [index, row] : rows_) {
+      PhaseTotal& timed = importer_.trace.phase_totals[index];
+      timed.settings = trim(fmt::format("{} {}", programs.size() > 1 ? row.program : "",
+                                        labels[row.program].size() > 1 ? row.label : ""));
+      timed.overlaps_others = timed.is_per_request && std::ranges::any_of(row.writers, [](const Writer* it) {
+                                return it->server.slots_overlap;
+                              });
+    }
+    for (auto& [label, total] : drafts_) {
+      total.model = drafts_.size() > 1 || labels[kLlama].size() > 1 ? label : "";
+      importer_.trace.draft_totals.push_back(total);
+    }
+  }
+
+  struct Row {
+    std::string_view program;
+    std::string label;
+    std::set<const Writer*> writers = {};
+  };
+
+  std::map<std::pair<std::string_view, std::string>, Writer> writers_;  // by program and by the mark on their lines
+  std::map<uint32_t, Row> rows_;                                        // by their place among the phases
+  std::map<std::string, model::DraftTotal> drafts_;                     // by label
+  std::optional<int64_t> stated_drafts_;
+  std::optional<std::string> first_block_without_total_;
+  bool has_totals_ = false;
 };
 
 }  // namespace

@@ -183,8 +183,9 @@ std::string format_amount(double value, Quantity quantity) {
 Verdict judge(const std::vector<Measurement>& runs, const flags::GateSpec& gate) {
   Verdict verdict;
   std::vector<Check>& checks = verdict.checks;
-  checks.push_back(absence_of(
-      "finished", {"timeout", "died", "exit-status", "unfinished", "unreadable", "unhealthy", "request"}, runs));
+  checks.push_back(
+      absence_of("finished",
+                 {"timeout", "died", "exit-status", "unfinished", "unreadable", "lost", "unhealthy", "request"}, runs));
   const bool any_finished = std::ranges::any_of(runs, &Measurement::finished);
   const auto add = [&](const Check& check, bool applies) {
     if (check.result == Result::kFail || (applies && any_finished)) checks.push_back(check);

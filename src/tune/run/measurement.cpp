@@ -6,21 +6,24 @@
 #include <cmath>
 
 #include "analyze/findings/findings.h"
+#include "analyze/lost_timings.h"
 #include "base/text.h"
 #include "library/open.h"
+#include "model/bench_test.h"
 
 namespace opscope::tune {
 namespace {
 
-// llama-bench's tests are `pp512`, `tg128 @ d4096` and, for both at once, `pp512+tg128`.
-bool is_bench_test(const std::string& part) {
-  return (part.starts_with("pp") || part.starts_with("tg")) && part.find_first_of("0123456789") <= 3;
-}
+using model::is_bench_test;
 
 std::string common_name(const std::string& part) {
   const bool is_test = is_bench_test(part) && part.find('+') == std::string::npos;
   if (part == "prompt eval" || (is_test && part.starts_with("pp"))) return "prefill";
   return part == "eval" || (is_test && part.starts_with("tg")) ? "decode" : "";
+}
+
+void keep_slowest(PhaseTime& phase, double rate) {
+  phase.rate_per_request = std::min(phase.rate_per_request.value_or(rate), rate);
 }
 
 std::map<std::string, PhaseTime> logged_phases(const std::vector<model::PhaseTotal>& parts) {
@@ -43,6 +46,20 @@ std::map<std::string, PhaseTime> logged_phases(const std::vector<model::PhaseTot
       }
     }
   }
+  // Each of a router's models must meet a limit, too.
+  std::map<std::pair<std::string, std::string>, PhaseTime> by_model;
+  for (const model::PhaseTotal& part : parts) {
+    if (part.settings.empty() || is_bench_test(part.name) || !part.tokens) continue;
+    for (const std::string& name : {part.name, common_name(part.name)}) {
+      PhaseTime& sum = by_model[{name, part.settings}];
+      sum.total_ns += static_cast<double>(part.total_ns);
+      sum.tokens += static_cast<double>(*part.tokens - part.first_tokens);
+    }
+  }
+  for (const auto& [key, sum] : by_model) {
+    if (!key.first.empty() && sum.tokens > 0 && sum.total_ns > 0)
+      keep_slowest(phases[key.first], 1e9 * sum.tokens / sum.total_ns);
+  }
   return phases;
 }
 
@@ -53,9 +70,7 @@ void take_request_rates(const analyze::Profile& profile, std::map<std::string, P
     for (const auto& [name, tokens, ns] : {std::tuple("prefill", totals.prompt_tokens, totals.prompts_ns),
                                            std::tuple("decode", totals.later_tokens, totals.generation_ns)}) {
       if (tokens <= 0 || ns <= 0) continue;
-      const double rate = 1e9 * static_cast<double>(tokens) / static_cast<double>(ns);
-      std::optional<double>& slowest = phases[name].rate_per_request;
-      slowest = std::min(slowest.value_or(rate), rate);
+      keep_slowest(phases[name], 1e9 * static_cast<double>(tokens) / static_cast<double>(ns));
     }
   }
 }
@@ -64,8 +79,8 @@ void take_request_rates(const analyze::Profile& profile, std::map<std::string, P
 
 bool Measurement::finished() const {
   return std::ranges::none_of(failures, [](const Failure& failure) {
-    return base::is_among(failure.id,
-                          {"timeout", "died", "exit-status", "unfinished", "unreadable", "unhealthy", "request"});
+    return base::is_among(
+        failure.id, {"timeout", "died", "exit-status", "unfinished", "unreadable", "lost", "unhealthy", "request"});
   });
 }
 
@@ -110,6 +125,7 @@ void Measurement::take_from(const analyze::Profile& profile, const flags::GateSp
     if (warning.id == model::warning::kUnfinishedRun) fail("unfinished", "unfinished: " + warning.text);
   }
   if (finished() && !run.why_incomplete.empty()) fail("unfinished", "unfinished: " + run.why_incomplete);
+  if (const std::string loss = analyze::lost_timings(run); finished() && !loss.empty()) fail("lost", loss);
   if (finished() && run.exit_status.value_or(0) != 0)
     fail("exit-status", fmt::format("it ended with status {}", *run.exit_status));
   for (const model::Caveat& warning : warnings) {

@@ -134,7 +134,9 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
   }
   if (logged) measurement.take_from(*logged, gate_);
   // Every request was answered, whatever a log that was cut off by the server's end suggests.
-  if (load_) std::erase_if(measurement.failures, [](const Failure& failure) { return failure.id == "unfinished"; });
+  if (load_)
+    std::erase_if(measurement.failures,
+                  [](const Failure& failure) { return failure.id == "unfinished" || failure.id == "lost"; });
   // Those from the log quote its lines.
   for (Failure& failure : measurement.failures) privacy::hide(failure.text, disclosure_.hidden_values(launch));
   read_products(job, execution, measurement);

@@ -1,0 +1,58 @@
+// The line that KoboldCpp prints after each answer:
+// `CtxLimit:4096/4096, Amt:96/96, Init:0.05s, Process:8.00s (2.0ms/T = 500.00T/s), Generate:12.00s (8.00T/s),
+// Total:20.00s`.
+#include <cmath>
+#include <utility>
+
+#include "read/input/limits.h"
+#include "read/logs/log_reader.h"
+#include "read/logs/stated_rates.h"
+
+namespace opscope::read {
+namespace {
+
+// A time has only hundredths of a second, so the rate is the more exact. `stated_tokens` count if they agree with both.
+std::optional<model::PhaseTotal> phase_in(std::string_view line, std::string_view key, const char* name,
+                                          std::optional<int64_t> stated_tokens) {
+  Cursor cursor(line);
+  const std::optional<double> seconds = cursor.seek(key) ? cursor.number() : std::nullopt;
+  std::optional<double> rate = cursor.skip("s (") ? cursor.number() : std::nullopt;
+  if (cursor.skip("ms/T =")) rate = cursor.number();
+  if (!seconds || !rate || !cursor.skip("T/s") || *seconds * *rate > static_cast<double>(limit::kCount))
+    return std::nullopt;
+  constexpr double kRounding = 0.005;
+  const double error = kRounding * (*seconds + *rate) + 0.5;
+  const bool agrees = stated_tokens && std::abs(static_cast<double>(*stated_tokens) - *seconds * *rate) <= error;
+  const int64_t tokens = agrees ? *stated_tokens : std::llround(*seconds * *rate);
+  const std::optional<int64_t> total_ns = to_ns(seconds, kNsPerSecond);
+  return agrees && *rate > *seconds ? at_rate(name, tokens, *rate)
+         : total_ns                 ? std::optional(timed_tokens(name, tokens, *total_ns))
+                                    : std::nullopt;
+}
+
+class KoboldReader : public LogReader {
+ public:
+  using LogReader::LogReader;
+
+  void take(std::string_view line) override {
+    // `Processing Prompt [BLAS] (4000 / 4000 tokens)`.
+    if (Cursor cursor(line); cursor.seek("Processing Prompt") && cursor.seek("(")) prompt_tokens_ = cursor.integer();
+    if (!contains(line, "CtxLimit:") && !contains(line, "ContextLimit:")) return;
+    importer_.add_format("koboldcpp");
+    Cursor amount(line);
+    auto prompt = phase_in(line, "Process:", "prompt eval", std::exchange(prompt_tokens_, std::nullopt));
+    auto answer = phase_in(line, "Generate:", "eval", amount.seek("Amt:") ? amount.integer() : std::nullopt);
+    if (!prompt || !answer) return importer_.reject(line);
+    importer_.add_phase_total(std::move(*prompt));
+    importer_.add_phase_total(std::move(*answer));
+  }
+
+ private:
+  std::optional<int64_t> prompt_tokens_;
+};
+
+}  // namespace
+
+std::unique_ptr<LogReader> kobold_reader(Importer& importer) { return std::make_unique<KoboldReader>(importer); }
+
+}  // namespace opscope::read

@@ -1,0 +1,55 @@
+#include "read/logs/server_messages.h"
+
+#include "read/logs/stated_rates.h"
+
+namespace opscope::read {
+
+// `slot launch_slot_: id  3 | task 12 | processing task`, and later `slot      release: id  3 | task 12 | stop
+// processing`.
+void ServerMessages::follow_slots(std::string_view line) {
+  const bool begins = contains(line, "| processing task");
+  Cursor cursor(line);
+  const std::optional<int64_t> slot =
+      (begins || contains(line, "| stop processing")) && cursor.seek(": id") ? cursor.integer() : std::nullopt;
+  if (!slot) return;
+  busy_slots_.erase(*slot);
+  slots_overlap = slots_overlap || (begins && !busy_slots_.empty());
+  if (begins && !slots_overlap) busy_slots_.insert(*slot);
+}
+
+// `n_decoded = 247, tg = 19.00 t/s`, with `n_gen` in newer builds, and
+// `prompt processing, n_tokens = 4096, progress = 0.50, t = 8.00 s / 512.00 tokens per second`.
+bool ServerMessages::take_progress(std::string_view line) {
+  if (Cursor cursor(line); cursor.seek("| n_decoded =") || cursor.seek("| n_gen =")) {
+    const std::optional<int64_t> tokens = cursor.integer();
+    const std::optional<double> rate = cursor.skip(", tg =") ? cursor.number() : std::nullopt;
+    const auto answer = tokens && rate && cursor.skip("t/s") ? at_rate("eval so far", *tokens, *rate) : std::nullopt;
+    if (answer) under_way[task_].answer = answer;
+    return answer.has_value();
+  }
+  Cursor cursor(line);
+  const auto tokens = cursor.seek("| prompt processing, n_tokens =") ? cursor.integer() : std::nullopt;
+  const auto total_ns = tokens && cursor.seek(" t =") ? cursor.time_ns() : std::nullopt;
+  if (tokens && total_ns) under_way[task_].prompt = timed_tokens("prompt eval so far", *tokens, *total_ns);
+  return total_ns.has_value();
+}
+
+bool ServerMessages::take(std::string_view line) {
+  Cursor cursor(line);
+  const std::optional<int64_t> task = cursor.seek("| task") ? cursor.integer() : std::nullopt;
+  if (!task) return false;
+  task_ = *task;
+  follow_slots(line);
+  if (contains(line, "forcing full prompt re-processing")) rereading_tasks_.insert(task_);
+  if (contains(line, "| stop processing")) under_way.erase(task_);
+  return take_progress(line);
+}
+
+void ServerMessages::add_prompt_time(int64_t prompt_ns) {
+  under_way.erase(task_);
+  if (rereading_tasks_.erase(task_) == 0) return;
+  ++reread_prompts;
+  reread_ns += prompt_ns;
+}
+
+}  // namespace opscope::read
