@@ -8,7 +8,7 @@ level=${1:?usage: setup.sh build|demo|test|lint|cross}
 venv=${OPSCOPE_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opscope-dev}/venv
 
 packages=(g++ cmake ninja-build pkgconf libcli11-dev libfmt-dev libzstd-dev nlohmann-json3-dev libsimdjson-dev zlib1g-dev
-  libicu-dev libutf8proc-dev libsqlite3-dev libprotozero-dev libtomlplusplus-dev libpng-dev libcpp-httplib-dev libcapstone-dev libvulkan-dev opencl-c-headers glslang-tools
+  libicu-dev libutf8proc-dev libsqlite3-dev libprotozero-dev libtomlplusplus-dev libyaml-cpp-dev libpng-dev libcpp-httplib-dev libcapstone-dev libvulkan-dev opencl-c-headers glslang-tools
   esbuild python3-xstatic-dagre)
 requirements=(-r scripts/requirements.txt)
 if [[ $level != build ]]; then

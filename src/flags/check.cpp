@@ -123,6 +123,11 @@ class Checker {
       return;
     } else if (meant == true && !flag.is_on(value)) {
       report("still-off", name, fmt::format("{} means off: it is on {}. Set it to 1", setting, flag.when_on()));
+    } else if (value.empty() && invocation_.is_script && is_switch(name) && !flag.values.empty()) {
+      // Only a script outlives the build that it was written for.
+      report("missing-value", name,
+             fmt::format("{} takes a value in current builds, and would swallow the next word; write {} {}", name, name,
+                         flag.values[0]));
     } else if (!allows(flag, value)) {
       report("bad-value", name,
              fmt::format("{} is not valid: it takes {}{}", setting, flag.allowed_values(),
@@ -222,6 +227,18 @@ class Checker {
 }  // namespace
 
 Problems check(const Invocation& invocation, const Registry& registry) { return Checker(invocation, registry).run(); }
+
+Words known_settings(const Invocation& invocation, const Registry& registry) {
+  Words names;
+  for (const auto& [name, value] : invocation.variables) {
+    if (registry.variable(name) || registry.renamed_from(name)) names.push_back(name);
+  }
+  const std::string program = program_of(invocation.command, registry);
+  for (const std::string& word : invocation.command) {
+    if (is_switch(word) && registry.switch_of(program, word.substr(0, word.find('=')))) names.push_back(word);
+  }
+  return names;
+}
 
 Problems check_launch(const Launch& launch, const std::map<std::string, std::string>& places, bool is_local,
                       const Registry& registry) {

@@ -29,6 +29,9 @@ struct Invocation {
 
 Problems check(const Invocation& invocation, const Registry& registry);
 
+// The names of its variables and switches that a registry knows.
+Words known_settings(const Invocation& invocation, const Registry& registry);
+
 // With what the launch inherits, which is nothing of this machine's if it is not local.
 Problems check_launch(const Launch& launch, const std::map<std::string, std::string>& places, bool is_local,
                       const Registry& registry);

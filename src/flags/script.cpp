@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "flags/services.h"
 #include "flags/shell_syntax.h"
 #include "os/process.h"
 
@@ -77,6 +78,24 @@ class Interpreter {
     for (const auto& [name, word] : shell.unexported) set(shell.exported, name, word.text, word);
     if (shell.has_unused_exports) invocations.pop_back();
     invocations.push_back(shell.exported);
+  }
+
+  void run_file(std::string_view text) {
+    const std::optional<std::vector<Service>> services = services_in(text, file_);
+    if (!services) {
+      const std::string name = lower_case(file_);
+      return run(text, name.ends_with(".bat") || name.ends_with(".cmd") ? Dialect::kCmd : dialect_of(text), 1, {});
+    }
+    for (const Service& service : *services) {
+      Shell shell;
+      shell.exported.is_local = !service.is_in_container;
+      for (const ShellWord& word : service.assignments) {
+        if (const auto assignment = as_assignment(word.text))
+          export_variable(shell, assignment->first, assignment->second, word);
+      }
+      run_posix(service.command, shell);
+      if (service.command.empty()) invocations.push_back(shell.exported);
+    }
   }
 
   std::vector<Invocation> invocations;
@@ -155,7 +174,7 @@ class Interpreter {
       } else if (is_among(word, {"env", "/usr/bin/env"})) {
         after_env = true;
       } else if (!is_among(word, {"if", "then", "else", "elif", "while", "until", "do", "{", "!", "exec", "time",
-                                  "nohup", "sudo"})) {
+                                  "nohup", "sudo", "call", "start"})) {
         break;
       }
     }
@@ -219,15 +238,15 @@ class Interpreter {
 
 std::vector<Invocation> invocations_in(std::string_view script, const std::string& file, const Registry& registry) {
   Interpreter interpreter(file, registry);
-  interpreter.run(script, dialect_of(script), 1, {});
+  interpreter.run_file(script);
   return std::move(interpreter.invocations);
 }
 
-Problems check_script(std::string_view script, const std::string& file, const Words& command,
-                      const Registry& registry) {
+Checked check_script(std::string_view script, const std::string& file, const Words& command, const Registry& registry) {
   Interpreter interpreter(file, registry);
-  interpreter.run(script, dialect_of(script), 1, {});
+  interpreter.run_file(script);
   Problems problems = interpreter.problems;
+  std::set<std::string> settings;
   const Variables environment = os::environment();
   std::set<std::string> seen;
   for (Invocation& invocation : interpreter.invocations) {
@@ -239,13 +258,15 @@ Problems check_script(std::string_view script, const std::string& file, const Wo
       if (invocation.command.empty()) invocation.command = command;
       invocation.command[program_index(invocation.command, registry)] = program_of(command, registry);
     }
+    for (const std::string& name : known_settings(invocation, registry))
+      settings.insert(name + "@" + (invocation.places.contains(name) ? invocation.places.at(name) : ""));
     for (Problem& problem : check(invocation, registry)) {
       if (seen.insert(problem.line()).second) problems.push_back(std::move(problem));
     }
   }
   std::ranges::stable_sort(problems, {},
                            [](const Problem& problem) { return std::pair(problem.place.size(), problem.place); });
-  return problems;
+  return {problems, settings.size()};
 }
 
 }  // namespace opscope::flags

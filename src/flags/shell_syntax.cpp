@@ -9,13 +9,17 @@ namespace {
 class Splitter {
  public:
   Splitter(std::string_view script, Dialect dialect, size_t first_line)
-      : rest_(script), escape_(dialect == Dialect::kPosix ? '\\' : '`'), line_(first_line) {}
+      : rest_(script),
+        escape_(dialect == Dialect::kPosix ? '\\'
+                : dialect == Dialect::kCmd ? '^'
+                                           : '`'),
+        line_(first_line) {}
 
   std::vector<ShellCommand> run() {
     while (!rest_.empty()) {
       const char c = rest_[0];
       if (skip_continuation()) continue;
-      if (c == '#' && !in_word_) {
+      if (!in_word_ && begins_comment()) {
         rest_.remove_prefix(std::min(rest_.find_first_of("\r\n"), rest_.size()));
       } else if (c == ' ' || c == '\t' || c == '\x1A' || (c == ',' && escape_ == '`' && !in_word_)) {
         take();
@@ -39,6 +43,11 @@ class Splitter {
     rest_.remove_prefix(1);
     line_ += c == '\n' || (c == '\r' && !rest_.starts_with('\n')) ? 1 : 0;
     return c;
+  }
+
+  bool begins_comment() const {
+    if (escape_ != '^') return rest_[0] == '#';
+    return commands_.back().empty() && (rest_.starts_with("::") || lower_case(rest_.substr(0, 4)) == "rem ");
   }
 
   bool skip_continuation() {
@@ -87,6 +96,7 @@ class Splitter {
 Dialect dialect_of(std::string_view script) {
   const std::string lower = lower_case(script);
   const auto has = [&](std::string_view sign) { return lower.find(sign) != std::string::npos; };
+  if (has("@echo off") || has(" ^\n") || has(" ^\r")) return Dialect::kCmd;
   return has("$env:") || has("${env:") || has("-item env:") || has("[environment]::") ? Dialect::kPowerShell
                                                                                       : Dialect::kPosix;
 }

@@ -7,7 +7,7 @@
 
 namespace opscope::flags {
 
-enum class Dialect : uint8_t { kPosix, kPowerShell };
+enum class Dialect : uint8_t { kPosix, kPowerShell, kCmd };
 
 struct ShellWord {
   std::string text;  // without its quotes

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/plural.h"
 #include "base/unicode/encoding.h"
 #include "base/whole_file.h"
 #include "cli/options/reporting.h"
@@ -33,19 +34,38 @@ struct FlagsOptions {
 
 int check(const FlagsOptions& options, const flags::Registry& registry) {
   flags::Problems problems;
-  if (options.subjects.empty()) problems = flags::check_launch(flags::Launch::of(options.command), {}, true, registry);
+  size_t settings = 0;
+  const auto add = [&](const flags::Checked& found) {
+    problems.insert(problems.end(), found.problems.begin(), found.problems.end());
+    settings += found.settings;
+  };
+  const auto settings_of = [&](const flags::Launch& launch, const flags::Variables& inherited) {
+    return flags::known_settings({launch.applied_to(inherited), launch.command, {}}, registry).size();
+  };
+  if (const flags::Launch launch = flags::Launch::of(options.command); options.subjects.empty())
+    add({flags::check_launch(launch, {}, true, registry), settings_of(launch, os::environment())});
   for (const std::string& subject : options.subjects) {
-    const flags::Problems found =
-        flags::names_a_preset(subject)
-            ? flags::check_preset(flags::load_preset(subject, registry), options.command, os::environment(), registry)
-            : flags::check_script(flags::text_of(subject), subject, options.command, registry);
-    problems.insert(problems.end(), found.begin(), found.end());
+    if (!flags::names_a_preset(subject)) {
+      add(flags::check_script(flags::text_of(subject), subject, options.command, registry));
+      continue;
+    }
+    const flags::Preset preset = flags::load_preset(subject, registry);
+    add({flags::check_preset(preset, options.command, os::environment(), registry),
+         settings_of(preset.launch_with(options.command, registry), {})});
   }
   if (options.format == "text") {
     for (const flags::Problem& problem : problems) print(stdout, write::printable(problem.line()) + "\n");
-    if (problems.empty()) print(stdout, "No problems found.\n");
+    const std::string checked = base::count_with_noun(settings, "setting");
+    if (!problems.empty()) {
+      tell(fmt::format("checked {}", checked));
+    } else {
+      print(stdout, settings > 0 ? fmt::format("No problems found in {}.\n", checked)
+                                 : "Nothing was checked: there is no variable or switch that opscope knows.\n");
+    }
   } else {
-    print(stdout, render(tune::problems_report(problems), options.format, stdout));
+    table::Report report = tune::problems_report(problems);
+    report.summary.emplace_back("settings", table::whole(settings));
+    print(stdout, render(report, options.format, stdout));
   }
   return problems.empty() ? kSuccess : kThresholdFailed;
 }
