@@ -163,6 +163,8 @@ class Checker {
     const Flag* renamed = registry_.renamed_from(name);
     if (renamed && registry_.applies_to(*renamed, program_))
       return report("old-name", name, fmt::format("{} is an old name; the new one is {}", name, renamed->name));
+    if (name.starts_with("--") && registry_.switch_of(program_, name.substr(1)))
+      return report("typo", name, fmt::format("{} is not a known switch; did you mean {}?", name, name.substr(1)));
     // llama.cpp reads `_` as `-`.
     if (name.size() < 7 || name.find('_') != std::string::npos) return;
     Words known;

@@ -121,7 +121,7 @@ Words head_of(const Words& command, const Registry& registry) {
 }
 
 std::string tool_of(const Words& command, const Registry& registry) {
-  const std::string name = std::filesystem::path(program_of(command, registry)).filename();
+  std::string name = std::filesystem::path(program_of(command, registry)).filename();
   const Words head = head_of(command, registry);
   if (head.size() <= program_index(command, registry) + 1) return name;
   const std::string& subcommand = head.back();

@@ -2,6 +2,7 @@
 
 import json
 import time
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -70,10 +71,17 @@ def assert_same_rows(found, expected, where, is_sampled=False):
     """
 
     def identity(row):
-        return [str(value) for key, value in row.items() if isinstance(value, str) or key in COUNTS]
+        return [
+            str(value)
+            for key, value in row.items()
+            if (isinstance(value, str) or key in COUNTS) and key != "started_at"
+        ]
 
     assert sorted(map(identity, found)) == sorted(map(identity, expected)), where
     for ours, theirs in zip(sorted(found, key=identity), sorted(expected, key=identity), strict=True):
+        if theirs.get("started_at"):
+            apart = datetime.fromisoformat(ours["started_at"]) - datetime.fromisoformat(theirs["started_at"])
+            assert abs(apart) <= timedelta(milliseconds=2), (where, ours)  # each rounds two clocks
         for key in (key for key in theirs if key.endswith("_ns") and ours[key] != theirs[key]):
             is_of_one_call = key in ("min_ns", "max_ns", "mean_ns", *PERCENTILES)
             if is_sampled and is_of_one_call:

@@ -64,6 +64,10 @@ def test_a_switch_that_would_swallow_the_next():
     assert [(it["id"], it["place"]) for it in problems("run.sh")] == [("missing-value", "run.sh:1")]
 
 
+def test_a_short_switch_with_two_dashes_is_a_typo():
+    assert [it["id"] for it in problems("--", "llama-server", "--ngl", "99")] == ["typo"]
+
+
 def test_broken_yaml_is_refused_with_its_line():
     Path("compose.yml").write_text("services:\n  chat: [\n")
     assert "compose.yml" in (message := refusal("flags", "check", "compose.yml")) and "not valid YAML" in message

@@ -1,4 +1,4 @@
-"""What people paste into bug reports. The fixtures are synthetic, and the expected values follow from their round numbers."""
+"""What people paste into bug reports. The inputs are synthetic, and the expected values follow from their numbers."""
 
 from pathlib import Path
 
@@ -38,6 +38,29 @@ def test_tokens_and_times(name, expected):
     assert [(stage, tokens, ms) for stage, _, tokens, ms in stages(result)] == expected
     assert result["summary"]["complete"] and result["summary"]["lost"] == {}
     assert len({stage[:2] for stage in stages(result)}) == len(expected)
+
+
+@pytest.mark.parametrize(
+    "figures",
+    [
+        "CtxLimit:650/4096, Init:0.03s, Processed:600 in 0.30s (2000.00T/s), Generated:50/900 in 2.00s (25.00T/s)",
+        "ContextLimit: 650/2048, Processing:0.30s (0.5ms/T), Generation:2.00s (40.0ms/T), Total:2.30s (21.74T/s)",
+    ],
+)
+def test_kobolds_other_layouts(figures):
+    assert stages(report(saved(figures + "\n"))) == [("prompt eval", None, 600, 300), ("eval", None, 50, 2000)]
+
+
+@pytest.mark.parametrize("printed", [25, 24.5])
+def test_a_servers_rate_is_the_one_that_its_build_prints(printed):
+    (row,) = report(saved(EVAL.replace("25.00", f"{printed:.2f}")))["phases"]
+    assert (row["tokens_per_second"], row["tokens_per_second_per_request"]) == (printed, 24.5)
+
+
+def test_diffusion_steps_are_parts_of_sampling():
+    names = ("step 1 sampling", "step 2 sampling", "sampling")
+    lines = [f"[INFO]  sd.cpp:1 - {name} completed, taking {n}.00s\n" for n, name in enumerate(names, 1)]
+    assert [(row["name"], row["share"]) for row in report(saved("".join(lines)))["phases"]] == [("sampling", 1)]
 
 
 def test_two_tables_of_one_paste_are_not_averaged():
@@ -83,6 +106,7 @@ def test_an_excerpt_is_complete_behind_any_prefix(prefix):
         "thinking took 5 ms ( 1.00 ms per token, 1000.00 tokens per second)\n",
         "CtxLimit:1/2, in some new layout\n",
         "eval duration: soon\n",
+        "pondered 5 tokens in 1.000 seconds, speed: 5.000 t/s\n",
         "slot print_timing: id 0 | task 1 | n_gen = many\n",
         HEADER + "| llama | 99 | tg128 | 5.00 |\n| llama | 99 | xy128 | 5.00 |\n",
     ],
@@ -102,9 +126,10 @@ def test_a_load_that_is_printed_after_each_answer_counts_once():
     assert stages(report(saved(run(700) * 3 + run(300))))[0] == ("load", None, None, 1000)
 
 
-def test_a_speculative_programs_checks_are_no_prompt():
+@pytest.mark.parametrize("verb", ["decoded", "generated"])
+def test_a_speculative_programs_checks_are_no_prompt(verb):
     summary = "encoded 10 tokens in 0.100 seconds, speed: 100.000 t/s\n"
-    summary += "decoded 60 tokens in 3.000 seconds, speed: 20.000 t/s\nn_drafted = 80\nn_accept  = 40\n"
+    summary += f"{verb} 60 tokens in 3.000 seconds, speed: 20.000 t/s\nn_drafted = 80\nn_accept  = 40\n"
     context = "common_perf_print: prompt eval time = 2000.00 ms / 110 tokens\ncommon_perf_print: total time = 3200 ms\n"
     result = report(saved(summary + context))
     assert stages(result) == [("prompt eval", None, 10, 100), ("eval", None, 60, 3000)]

@@ -29,6 +29,7 @@ struct Nesting {
 };
 constexpr std::array kNestings = {
     Nesting{"generating *", "sampling*", true},
+    Nesting{"sampling", "step * sampling"},
     Nesting{"hires fix", "hires sampling*", true},
     Nesting{"decode_first_stage", "latent * decoded"},
     Nesting{"decode_first_stage", "computing vae decode*"},

@@ -1,6 +1,7 @@
 // The line that KoboldCpp prints after each answer:
 // `CtxLimit:4096/4096, Amt:96/96, Init:0.05s, Process:8.00s (2.0ms/T = 500.00T/s), Generate:12.00s (8.00T/s),
 // Total:20.00s`.
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -12,13 +13,20 @@ namespace opscope::read {
 namespace {
 
 // A time has only hundredths of a second, so the rate is the more exact. `stated_tokens` count if they agree with both.
-std::optional<model::PhaseTotal> phase_in(std::string_view line, std::string_view key, const char* name,
-                                          std::optional<int64_t> stated_tokens) {
+std::optional<model::PhaseTotal> phase_in(std::string_view line, std::initializer_list<std::string_view> keys,
+                                          const char* name, std::optional<int64_t> stated_tokens) {
   Cursor cursor(line);
-  const std::optional<double> seconds = cursor.seek(key) ? cursor.number() : std::nullopt;
+  if (std::ranges::none_of(keys, [&](std::string_view key) { return cursor.seek(key); })) return std::nullopt;
+  // Newer versions have `Processed:598 in 0.30s` and `Generated:27/1000 in 0.54s`.
+  if (Cursor count = cursor; cursor.skip("# in") || cursor.skip("#/# in")) stated_tokens = count.integer();
+  const std::optional<double> seconds = cursor.number();
   std::optional<double> rate = cursor.skip("s (") ? cursor.number() : std::nullopt;
   if (cursor.skip("ms/T =")) rate = cursor.number();
-  if (!seconds || !rate || !cursor.skip("T/s") || *seconds * *rate > static_cast<double>(limit::kCount))
+  // The oldest have only `(5.5ms/T)`.
+  const bool is_time_per_token = cursor.skip("ms/T)");
+  if (is_time_per_token) rate = rate > 0 ? std::optional(1000 / rate.value_or(1)) : std::nullopt;
+  if (!seconds || !rate || !(is_time_per_token || cursor.skip("T/s")) ||
+      *seconds * *rate > static_cast<double>(limit::kCount))
     return std::nullopt;
   constexpr double kRounding = 0.005;
   const double error = kRounding * (*seconds + *rate) + 0.5;
@@ -40,8 +48,10 @@ class KoboldReader : public LogReader {
     if (!contains(line, "CtxLimit:") && !contains(line, "ContextLimit:")) return;
     importer_.add_format("koboldcpp");
     Cursor amount(line);
-    auto prompt = phase_in(line, "Process:", "prompt eval", std::exchange(prompt_tokens_, std::nullopt));
-    auto answer = phase_in(line, "Generate:", "eval", amount.seek("Amt:") ? amount.integer() : std::nullopt);
+    auto prompt = phase_in(line, {"Process:", "Processed:", "Processing:"}, "prompt eval",
+                           std::exchange(prompt_tokens_, std::nullopt));
+    auto answer = phase_in(line, {"Generate:", "Generated:", "Generation:"}, "eval",
+                           amount.seek("Amt:") ? amount.integer() : std::nullopt);
     if (!prompt || !answer) return importer_.reject(line);
     importer_.add_phase_total(std::move(*prompt));
     importer_.add_phase_total(std::move(*answer));

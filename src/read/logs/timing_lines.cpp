@@ -33,6 +33,7 @@ struct Writer {
   uint32_t total = model::kNone;
   std::optional<int64_t> load_ns = {};
   bool has_summed_up = false;  // as llama-speculative does before its contexts' own timings
+  bool rates_later_tokens = false;
   ServerMessages server = {};
 };
 
@@ -46,6 +47,16 @@ std::optional<PhaseTotal> parse_timing(std::string_view label, Cursor values, bo
   timed.runs = *count;
   timed.samples_ns.clear();
   return timed;
+}
+
+// Newer servers divide by the tokens after an answer's first.
+bool leaves_out_first_token(const PhaseTotal& timed, Cursor values) {
+  const std::optional<double> printed = values.seek("ms per token,") ? values.number() : std::nullopt;
+  const auto tokens = static_cast<double>(timed.tokens.value_or(0));
+  const double seconds = static_cast<double>(timed.total_ns) / kNsPerSecond;
+  // The rate has two decimals, which cannot tell the two apart in a long answer.
+  constexpr double kMostSeconds = 50;
+  return printed && tokens > 1 && seconds > 0 && seconds < kMostSeconds && *printed * seconds < tokens - 0.5;
 }
 
 // A logger's prefix ends in a mark or a number. A word, as in `vision eval time`, would belong to the label.
@@ -145,19 +156,21 @@ class TimingLinesReader : public LogReader {
     importer_.add_format(writer.program);
     std::optional<PhaseTotal> timed = parse_timing(*label, values, !is_whisper);
     if (timed) timed->is_per_request = !is_library;
+    if (timed && !is_library && timed->name == "eval" && leaves_out_first_token(*timed, values))
+      writer.rates_later_tokens = true;
     timed ? add_to_block(writer, std::move(*timed)) : importer_.reject(line);
     return true;
   }
 
   void add_to_block(Writer& writer, PhaseTotal timed) {
+    // These are the draft model's, or those of a context that takes the drafts that it checks for a prompt.
+    if (writer.has_summed_up) return;
     if (std::ranges::count(writer.block, timed.name, &PhaseTotal::name) > 0) miss_total(writer);
     // A program that goes on prints the time of its one load again after each answer.
     if (timed.name == "load" && writer.program == kLlama) {
       if (std::exchange(writer.load_ns, timed.total_ns) != timed.total_ns) add_row(writer, timed);
       return;
     }
-    // A context that checks drafts takes them for a prompt.
-    if (writer.has_summed_up) return;
     if (timed.is_per_request && timed.name == "eval")
       timed.first_tokens = std::min<int64_t>(timed.tokens.value_or(0), 1);
     if (timed.name == "prompt eval") writer.server.add_prompt_time(importer_.admit(timed.total_ns));
@@ -167,11 +180,12 @@ class TimingLinesReader : public LogReader {
     if (ends_block) end_block(writer);
   }
 
-  // `encoded 20 tokens in 0.200 seconds, speed: 100.000 t/s`, and the same with `decoded`.
+  // `encoded 20 tokens in 0.200 seconds, speed: 100.000 t/s`, and the same with `decoded` or `generated`.
   bool take_summary(std::string_view line, Writer& llama) {
+    if (!contains(line, "seconds, speed:")) return false;
     Cursor cursor(line);
-    const bool is_prompt = contains(line, "seconds, speed:") && cursor.seek("encoded");
-    if (!is_prompt && !(contains(line, "seconds, speed:") && cursor.seek("decoded"))) return false;
+    const bool is_prompt = cursor.seek("encoded");
+    if (!is_prompt && !cursor.seek("decoded") && !cursor.seek("generated")) cursor = Cursor("");
     importer_.add_format(kLlama);
     const std::optional<int64_t> tokens = cursor.integer();
     const std::optional<int64_t> total_ns = cursor.skip("tokens in") ? cursor.time_ns(kNsPerSecond) : std::nullopt;
@@ -307,6 +321,8 @@ class TimingLinesReader : public LogReader {
       PhaseTotal& timed = importer_.trace.phase_totals[index];
       timed.settings = trim(fmt::format("{} {}", programs.size() > 1 ? row.program : "",
                                         labels[row.program].size() > 1 ? row.label : ""));
+      if (timed.first_tokens > 0 && std::ranges::any_of(row.writers, &Writer::rates_later_tokens))
+        timed.tokens_per_second = timed.rate_per_request();
       timed.overlaps_others = timed.is_per_request && std::ranges::any_of(row.writers, [](const Writer* it) {
                                 return it->server.slots_overlap;
                               });
