@@ -7,6 +7,7 @@
 #include "analyze/naming/command_line.h"
 #include "analyze/notes.h"
 #include "analyze/profile/has.h"
+#include "base/plural.h"
 #include "table/units.h"
 
 namespace opscope::analyze {
@@ -21,8 +22,8 @@ std::string describe_hardware(const Profile& profile) {
   }
   const std::string cpu = catalog.run.cpu.empty() ? "CPU" : catalog.run.cpu;
   if (threads > 0)
-    parts.push_back(fmt::format("{} thread{} on {} core{} of {}", threads, threads == 1 ? "" : "s", catalog.run.cores,
-                                catalog.run.cores == 1 ? "" : "s", cpu));
+    parts.push_back(fmt::format("{} on {} of {}", base::count_with_noun(threads, "thread"),
+                                base::count_with_noun(catalog.run.cores, "core"), cpu));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/plural.h"
 #include "base/statistics.h"
 #include "base/text.h"
 #include "table/units.h"
@@ -17,15 +18,19 @@ using table::Cell;
 using table::Column;
 using table::Unit;
 
-// Fails by the first run that has a failure with one of these ids.
-Check absence_of(const std::string& name, std::initializer_list<std::string_view> ids,
+// Fails by the first run that has such a failure.
+Check absence_of(const std::string& name, const std::function<bool(const Failure&)>& is_such,
                  const std::vector<Measurement>& runs) {
   for (const Measurement& run : runs) {
     for (const Failure& failure : run.failures) {
-      if (base::is_among(failure.id, ids)) return {name, Result::kFail, failure.id, run.name + ": " + failure.text};
+      if (is_such(failure)) return {name, Result::kFail, failure.id, run.name + ": " + failure.text};
     }
   }
   return {name, Result::kPass, "", ""};
+}
+
+auto has_id(std::string_view id) {
+  return [id](const Failure& failure) { return failure.id == id; };
 }
 
 // Nothing if no run can tell, for a reason that another check gives.
@@ -183,16 +188,14 @@ std::string format_amount(double value, Quantity quantity) {
 Verdict judge(const std::vector<Measurement>& runs, const flags::GateSpec& gate) {
   Verdict verdict;
   std::vector<Check>& checks = verdict.checks;
-  checks.push_back(
-      absence_of("finished",
-                 {"timeout", "died", "exit-status", "unfinished", "unreadable", "lost", "unhealthy", "request"}, runs));
+  checks.push_back(absence_of("finished", &Failure::ends_run, runs));
   const bool any_finished = std::ranges::any_of(runs, &Measurement::finished);
   const auto add = [&](const Check& check, bool applies) {
     if (check.result == Result::kFail || (applies && any_finished)) checks.push_back(check);
   };
-  add(absence_of("no fallback", {"fallback"}, runs), !gate.allow_fallback);
-  add(absence_of("finite", {"not-finite"}, runs), !gate.allow_non_finite);
-  add(absence_of("output", {"output"}, runs), !gate.output.empty());
+  add(absence_of("no fallback", has_id("fallback"), runs), !gate.allow_fallback);
+  add(absence_of("finite", has_id("not-finite"), runs), !gate.allow_non_finite);
+  add(absence_of("output", has_id("output"), runs), !gate.output.empty());
   for (const flags::Limit& limit : gate.limits) {
     if (const std::optional<Check> check = check_limit(limit, runs)) checks.push_back(*check);
   }
@@ -203,9 +206,9 @@ Verdict judge(const std::vector<Measurement>& runs, const flags::GateSpec& gate)
 table::Report gate_report(const std::string& name, const std::vector<Measurement>& runs, const Verdict& verdict) {
   constexpr std::array kHeadings = {"PASS", "TOO NOISY TO TELL", "FAIL"};
   table::Report report;
-  report.heading = {fmt::format("{}{}{}, on {} run{}", name, name.empty() ? "" : ": ",
-                                kHeadings[static_cast<size_t>(verdict.result)], runs.size(),
-                                runs.size() == 1 ? "" : "s")};
+  report.heading = {fmt::format("{}{}{}, on {}", name, name.empty() ? "" : ": ",
+                                kHeadings[static_cast<size_t>(verdict.result)],
+                                base::count_with_noun(runs.size(), "run"))};
   flags::Words reasons;
   const bool output_failed = std::ranges::count(verdict.checks, "output", &Check::id) > 0;
   for (const Check& check : verdict.checks) {

@@ -77,12 +77,12 @@ void take_request_rates(const analyze::Profile& profile, std::map<std::string, P
 
 }  // namespace
 
-bool Measurement::finished() const {
-  return std::ranges::none_of(failures, [](const Failure& failure) {
-    return base::is_among(
-        failure.id, {"timeout", "died", "exit-status", "unfinished", "unreadable", "lost", "unhealthy", "request"});
-  });
+bool Failure::ends_run() const {
+  return base::is_among(id,
+                        {"timeout", "died", "exit-status", "unfinished", "unreadable", "lost", "unhealthy", "request"});
 }
+
+bool Measurement::finished() const { return std::ranges::none_of(failures, &Failure::ends_run); }
 
 std::optional<double> Measurement::value_for(const flags::Limit& limit) const {
   if (limit.metric == "wall") return wall_ns;

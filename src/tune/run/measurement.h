@@ -10,6 +10,9 @@ namespace opscope::tune {
 struct Failure {
   std::string id;
   std::string text;
+
+  // Whether it keeps a run from counting as finished.
+  bool ends_run() const;
 };
 
 struct PhaseTime {
