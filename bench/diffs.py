@@ -34,6 +34,27 @@ def names(title: str, result: dict[str, Any], expected: str) -> bool:
     return any(expected in row["name"] for row in rows[:2])
 
 
+def count_false_alarms(command: str, pairs: int, is_busy: bool) -> int:
+    """Of single runs of one command: the diffs that call any phase, op or weight changed."""
+    with subprocess.Popen(["yes" if is_busy else "true"], stdout=subprocess.DEVNULL) as rival:
+        results = [diff(1, command, command) for _ in range(pairs)]
+        rival.kill()
+    alarms = sum(
+        any(row["verdict"] != "within noise" for key in ("phases", "rows", "weights") for row in result[key])
+        for result in results
+    )
+    disturbed = sum(any(note["id"] == "disturbed" for note in result["notes"]) for result in results)
+    print(f"{'busy' if is_busy else 'idle'}: {alarms} of {pairs} pairs changed, {disturbed} disturbed", flush=True)
+    return alarms
+
+
+def share_found(runs: int, trials: int, a: str, b: str) -> float:
+    results = [diff(runs, a, b) for _ in range(trials)]
+    found = sum(any(row["name"] == "MUL_MAT output" and "slower" in row["verdict"] for row in r["weights"]) for r in results)
+    print(f"output 10% slower, {runs} runs a side: found in {found} of {trials}", flush=True)
+    return found / trials
+
+
 def main() -> int:
     """The argument is the prefix or build folder of a native build."""
     native, stock = Path(sys.argv[1]), assets.stock_llama()
@@ -48,7 +69,9 @@ def main() -> int:
             diff(5, bench(assets.stock_llama(7700), test=PROMPT), bench(stock, test=PROMPT)),
             "FLASH_ATTN_EXT",
         ),
-        names("output 10% slower", diff(24, f"{slowed}0 {plain}", f"{slowed}10 {plain}", "--by", "weight"), "output"),
+        sum(count_false_alarms(bench(native, test="-p 32 -n 16"), 20, is_busy) for is_busy in (False, True)) <= 2,
+        share_found(24, 10, f"{slowed}0 {plain}", f"{slowed}10 {plain}") >= 0.9,
+        share_found(8, 16, f"{slowed}0 {plain}", f"{slowed}10 {plain}") >= 9 / 16,
     ]
     failures = sum(diff(3, plain, plain)["summary"]["failed"] for _ in range(20))
     print(f"--fail-above 3% failed {failures} of 20 comparisons of a command with itself")

@@ -56,7 +56,7 @@ def whisper(program: str | None, capture: Path) -> bool:
     return compare(capture, {name: value / 1e3 for name, value in logged.items()}, identical)
 
 
-def diffusion(program: str | None, capture: Path) -> bool:
+def diffusion(program: str | None, capture: Path, *flags: str) -> bool:
     # By these names, the capture holds no path of the machine's, and can serve as a fixture.
     image = Path("image.png")
     Path("sd-cli").symlink_to(program or shutil.which("sd-cli") or "sd-cli")
@@ -74,14 +74,19 @@ def diffusion(program: str | None, capture: Path) -> bool:
         "-o",
         image,
     ]
-    command += ["--steps", 2, "-t", 2, "--vae-tiling", "--vae-tile-size", "8x8"]
+    command += ["--steps", 2, "-t", 2, *(flags or ("--vae-tiling", "--vae-tile-size", "8x8"))]
     log, identical = run_both([*map(str, command)], capture, image)
     stages = {"conditioning": "get_learned_condition", "sampling": "sampling", "vae": "decode_first_stage"}
     seconds = dict(re.findall(r"(\w+) completed, taking ([\d.]+)s", log))
     logged = {name: float(seconds[stage]) for name, stage in stages.items()}
-    tiles = int(re.findall(r"\| \d+/(\d+) - [\d.]+(?:s/it|it/s)", log)[-1])
+    tiles = 1 if flags else int(re.findall(r"\| \d+/(\d+) - [\d.]+(?:s/it|it/s)", log)[-1])
     capture.with_suffix(".json").write_text(json.dumps({"seconds": logged, "steps": 2, "tiles": tiles}) + "\n")
     return compare(capture, logged, identical)
+
+
+def diffusion_cut(program: str | None, capture: Path) -> bool:
+    """stable-diffusion.cpp cuts its networks only for a GPU, so this needs a build with one."""
+    return diffusion(program, capture, "-W", "64", "--offload-to-cpu", "--max-vram", "0.1")
 
 
 def python(program: str | None, capture: Path) -> bool:
@@ -94,7 +99,7 @@ def python(program: str | None, capture: Path) -> bool:
 
 
 def main() -> int:
-    cases = {case.__name__: case for case in (whisper, diffusion, python)}
+    cases = {case.__name__: case for case in (whisper, diffusion, diffusion_cut, python)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
     parser.add_argument("--program", type=os.path.abspath, help="your own whisper-cli, sd-cli or Python")

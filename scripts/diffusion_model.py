@@ -113,15 +113,17 @@ def _vae_decoder(prefix: str) -> Tensors:
     yield from _layer(f"{decoder}.conv_out", 3, 128, 3, 3)
 
 
+def tensors() -> Tensors:
+    """There is no VAE encoder."""
+    yield from _text_encoder("cond_stage_model.transformer.text_model")
+    yield from _unet("model.diffusion_model")
+    yield from _vae_decoder("first_stage_model")
+
+
 def write_synthetic(path: Path) -> None:
-    """As safetensors, in f16, with no VAE encoder: 2 GB."""
-    tensors = [
-        *_text_encoder("cond_stage_model.transformer.text_model"),
-        *_unet("model.diffusion_model"),
-        *_vae_decoder("first_stage_model"),
-    ]
+    """As safetensors, in f16: 2 GB."""
     header, offset = {}, 0
-    for name, shape in tensors:
+    for name, shape in tensors():
         header[name] = {
             "dtype": "F16",
             "shape": shape,
@@ -131,7 +133,7 @@ def write_synthetic(path: Path) -> None:
     noise = np.random.default_rng(1).standard_normal(100_003)
     with path.open("wb") as file:
         file.write(struct.pack("<Q", len(text)) + text)
-        for name, shape in tensors:
+        for name, shape in tensors():
             # Scaled so that activations keep their size from layer to layer.
             pattern = noise / math.sqrt(math.prod(shape[1:])) if len(shape) > 1 else np.full(1, float("weight" in name))
             np.resize(pattern.astype(np.float16), math.prod(shape)).tofile(file)

@@ -28,7 +28,7 @@ class LlamaBuild:
 
 
 def _compile(name: str, flags: list[str], output_name: str, compiler: str = "cc") -> Path:
-    source = SOURCES / f"{name}.c"
+    source = SOURCES / f"{name}.{'cpp' if compiler == 'c++' else 'c'}"
     command = [compiler, "-O2", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations", str(source), *flags]
     text = b"".join(path.read_bytes() for path in (source, *sorted(SOURCES.glob("*.h"))))
     key = hashlib.sha256(text + " ".join(command).encode()).hexdigest()[:12]

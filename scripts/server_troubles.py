@@ -51,12 +51,12 @@ def in_turn(prompts: Sequence[list[int]]) -> Traffic:
 
 
 def readers_beside_long_prompts(server: Server) -> list[Reply]:
-    """Returns the readers' replies."""
+    """Returns the readers' replies. The prompt takes most of their time, and over a second even on a fast CPU."""
     with ThreadPoolExecutor(3) as pool:
-        readers = [pool.submit(server.timed, tokens(seed, 8), 300, stream=True) for seed in range(3)]
+        readers = [pool.submit(server.timed, tokens(seed, 8), 120, stream=True) for seed in range(3)]
         while sum(slot["is_processing"] for slot in server.slots()) < len(readers) and not readers[0].done():
             time.sleep(0.002)
-        server.timed(tokens(9, 2000), 2)
+        server.timed(tokens(9, 4000), 2)
         return [reader.result() for reader in readers]
 
 
@@ -128,9 +128,9 @@ def troubles() -> list[Trouble]:
         Trouble(
             "prefill-stalls-decode",
             "tiny-words",
-            ("-np", 4, "-c", 8192),
+            ("-np", 4, "-c", 16384, "-b", 4096),
             "smaller pieces, with -b ",
-            ("-np", 4, "-c", 8192, "-b", 512),
+            ("-np", 4, "-c", 16384, "-b", 512),
             readers_beside_long_prompts,
             *LONGEST_PAUSE,
         ),

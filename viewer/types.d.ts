@@ -45,7 +45,7 @@ interface Finding {
   advice: string;
   cost_ns: number;
   stage: number | null;
-  layer: number | null;
+  layer: string | null;
 }
 interface Report {
   heading: string[];

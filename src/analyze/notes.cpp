@@ -39,6 +39,25 @@ std::optional<Note> note_on_missing_samples(const Profile& profile) {
                   format_time(untimed_ns))};
 }
 
+Note note_on_frameworks(const std::set<std::string>& names) {
+  std::vector<std::string_view> ways;
+  if (names.contains("PyTorch"))
+    ways.emplace_back(
+        "For PyTorch, put the work within `with torch.profiler.profile(record_shapes=True) as p:`, and then call "
+        "`p.export_chrome_trace(\"trace.json\")`.");
+  if (names.contains("ONNX Runtime"))
+    ways.emplace_back(
+        "For ONNX Runtime, set `enable_profiling = True` in the session's `SessionOptions`; `session.end_profiling()` "
+        "then names the trace.");
+  if (names.contains("JAX"))
+    ways.emplace_back(
+        "For JAX, put the work within `with jax.profiler.trace(\"traces\", create_perfetto_trace=True):`.");
+  return {"no-ggml",
+          fmt::format("The program uses {} and no ggml, so opscope has not timed it. It can read the framework's own "
+                      "trace, with `opscope report FILE`. {}",
+                      fmt::join(names, " and "), fmt::join(ways, " "))};
+}
+
 std::optional<Note> note_on_misuse(const model::EventLog& events) {
   std::vector<std::string> counts;
   for (const auto& [kind, count] : events.misuse) {
@@ -95,7 +114,8 @@ std::vector<Note> notes_on_run(const Profile& profile) {
   if (profile.survey.splits == 0 && run.covers_all_time && !has::runtime_events(profile) &&
       run.why_incomplete.empty() && caveats.empty() && !run.experiments.contains("capture-kernels")) {
     notes.push_back(
-        run.processes.empty()
+        run.processes.empty() && !run.frameworks.empty() ? note_on_frameworks(run.frameworks)
+        : run.processes.empty()
             ? Note{"no-ggml",
                    "No ggml was seen in use. If it is linked statically and stripped, opscope cannot find it; "
                    "`opscope doctor -- PROGRAM` says whether that is so, and what to do. A command that clears "

@@ -8,6 +8,7 @@
 #include "analyze/tables/grouping.h"
 #include "analyze/tables/rankings.h"
 #include "analyze/tables/registry.h"
+#include "analyze/tables/row_set.h"
 #include "base/text.h"
 
 namespace opscope::analyze {
@@ -58,6 +59,23 @@ void add_table(const TableEntry& entry, const Profile& profile, const ReportOpti
   }
 }
 
+// Programs get the GPU's rows and the host's in one table, and people in two.
+void show_sides_apart(const Profile& profile, Report& report) {
+  const Table all = report.tables.back();
+  report.tables.back().data_only = true;
+  for (const bool on_device : {true, false}) {
+    Table& side = report.tables.emplace_back(all);
+    side.key = on_device ? "device_rows" : "host_rows";
+    side.title += on_device ? ", on the GPU" : ", on the host";
+    *std::ranges::find(side.columns, "share", &Column::key) = share_column(profile.whole_of(on_device));
+    std::erase_if(side.rows, [&](const Cells& row) {
+      const std::string backend = all.get<std::string>(row, "backend").value_or("");
+      return on_device != (all.get<std::string>(row, "kind") == "copy" ||
+                           std::ranges::count(profile.survey.device_backends, backend) > 0);
+    });
+  }
+}
+
 void add_rows(const Profile& profile, const ReportOptions& options, Report& report) {
   Table& rows = report.tables.emplace_back(rows_table(profile, grouping_named(options.by)));
   const bool by_default = options.sections.empty();
@@ -65,6 +83,8 @@ void add_rows(const Profile& profile, const ReportOptions& options, Report& repo
   // With no ops to group, the rows would be the phases again.
   rows.data_only |= has::phase_totals(profile) && !has::ops(profile) && options.by != "phase";
   rows.rows_on_screen = by_default && !options.chose_grouping ? kRowsOnFirstScreen : kRowsOnRequest;
+  if (profile.device_rows_ns && !rows.data_only && options.by != "kernel" && options.by != "phase")
+    show_sides_apart(profile, report);
 }
 
 // Says where the file cannot give what was asked for.

@@ -6,6 +6,7 @@
 
 #include "analyze/naming/command_line.h"
 #include "analyze/notes.h"
+#include "analyze/profile/context_facts.h"
 #include "analyze/profile/has.h"
 #include "base/plural.h"
 #include "table/units.h"
@@ -27,12 +28,14 @@ std::string describe_hardware(const Profile& profile) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
+}  // namespace
+
 std::string describe_setup(const Profile& profile) {
+  if (const auto& description = profile.catalog.run.description) return description->setup;
   const model::Catalog& catalog = profile.catalog;
   std::vector<std::string> parts;
-  for (size_t i = 0; i < catalog.contexts.size(); ++i) {
-    const std::string& model = catalog.contexts[i].model;
-    if (profile.context_numbers[i] != 0 && std::ranges::count(parts, model) == 0) parts.push_back(model);
+  for (const ContextFacts& facts : describe_contexts(profile)) {
+    if (std::ranges::count(parts, facts.model_title) == 0) parts.push_back(facts.model_title);
   }
   parts.push_back(describe_hardware(profile));
   if (const auto ggml = catalog.run.versions.find("ggml"); ggml != catalog.run.versions.end())
@@ -40,6 +43,8 @@ std::string describe_setup(const Profile& profile) {
   std::erase(parts, "");
   return fmt::format("{}", fmt::join(parts, " · "));
 }
+
+namespace {
 
 // What is not known stays unset.
 struct Totals {
@@ -62,6 +67,7 @@ Totals totals_of(const Profile& profile) {
     op_count += stage.op_count;
     graphs += stage.graphs;
   }
+  for (const OpTotal& total : profile.totals) op_ns -= profile.device_rows_ns && total.on_device ? total.total_ns : 0;
   const bool has_timeline = catalog.run.covers_all_time || profile.survey.has_spans;
   const bool knows_ops = catalog.run.covers_all_time || has::ops(profile);
   Totals totals;
@@ -122,8 +128,9 @@ std::vector<std::string> sum_up_what_was_timed(const Profile& profile, const Tot
     parts.push_back(describe_window(profile) + format_time(static_cast<double>(catalog.run.wall_ns)) +
                     (survey.has_spans ? " wall" : " in all"));
   if (totals.op_ns)
-    parts.push_back(fmt::format("{} in {}ops", format_time(*totals.op_ns),
-                                totals.op_count ? format_count(*totals.op_count) + " " : ""));
+    parts.push_back(fmt::format("{} in {}ops{}", format_time(*totals.op_ns),
+                                totals.op_count ? format_count(*totals.op_count) + " " : "",
+                                profile.device_rows_ns ? " on the host" : ""));
   if (!survey.has_spans) parts.emplace_back("totals only, with no timeline");
   if (survey.kernel_runs > 0)
     parts.push_back(format_time(survey.kernel_ns) + " in " +
@@ -168,6 +175,7 @@ std::vector<Fact> facts_of(const Profile& profile, const Totals& totals) {
     facts.insert(facts.end(),
                  {{"kernel_ns", whole(profile.survey.kernel_ns)}, {"kernel_count", whole(profile.survey.kernel_runs)}});
   if (!catalog.stacks.empty()) facts.push_back({"weight", Cell(totals.stack_weight)});
+  if (!run.builds.empty()) facts.insert(facts.end(), {{"builds", run.builds}, {"preloads", run.preloads}});
   if (run.description) facts.push_back({"settings", run.description->settings});
   if (has::runtime_events(profile)) {
     facts.insert(facts.end(), {{"event_count", Cell(catalog.events.count)},
@@ -185,7 +193,7 @@ void add_summary(const Profile& profile, Report& report) {
   report.summary = facts_of(profile, totals);
   report.heading = {run.description ? run.description->title : CommandLine(run.command).abridged()};
   for (const std::string& line :
-       {run.description ? run.description->setup : describe_setup(profile),
+       {describe_setup(profile),
         fmt::format("{}", fmt::join((run.covers_all_time ? sum_up_all_time : sum_up_what_was_timed)(profile, totals),
                                     " · "))}) {
     if (!line.empty()) report.heading.push_back(line);

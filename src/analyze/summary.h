@@ -5,6 +5,9 @@
 
 namespace opscope::analyze {
 
+// The models, hardware and version, in one line.
+std::string describe_setup(const Profile& profile);
+
 void add_summary(const Profile& profile, Report& report);
 
 }  // namespace opscope::analyze

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 namespace opscope::base {
@@ -44,12 +45,34 @@ double variance(std::span<const double> values) {
   return values.size() < 2 ? 0 : sum / static_cast<double>(values.size() - 1);
 }
 
-double student_t_95(double degrees_of_freedom) {
-  // The Cornish-Fisher series (Abramowitz and Stegun 26.7.5) is good from 4 on. Below that, rounding down errs safely.
-  constexpr std::array kFewest = {12.706, 4.303, 3.182};
-  const double n = std::max(degrees_of_freedom, 1.0) + 1e-9;
-  if (n < 4) return kFewest[static_cast<size_t>(n) - 1];
-  return 1.95996 + 2.37227 / n + 2.82250 / (n * n) + 2.55585 / (n * n * n) + 1.58953 / (n * n * n * n);
+namespace {
+
+// The chance that |t| is below sqrt(n) tan(angle), for a whole number of degrees of freedom (Abramowitz and
+// Stegun 26.7.3 and 26.7.4).
+double t_probability(int degrees, double angle) {
+  const double cosine = std::cos(angle);
+  double sum = 0;
+  double term = degrees % 2 == 0 ? 1 : cosine;
+  for (int power = degrees % 2; power <= degrees - 2; power += 2) {
+    sum += term;
+    term *= cosine * cosine * (power + 1) / (power + 2);
+  }
+  return degrees % 2 == 0 ? std::sin(angle) * sum : (angle + std::sin(angle) * sum) * 2 / std::numbers::pi;
+}
+
+}  // namespace
+
+double student_t(double degrees_of_freedom, double error_rate) {
+  // Rounding down errs safely, and more than this change the factor by under 1%.
+  constexpr double kMostDegrees = 400;
+  const auto degrees = static_cast<int>(std::clamp(degrees_of_freedom + 1e-9, 1.0, kMostDegrees));
+  double low = 0;
+  double high = std::numbers::pi / 2;
+  for (int halving = 0; halving < 36; ++halving) {
+    const double middle = (low + high) / 2;
+    (t_probability(degrees, middle) < 1 - error_rate ? low : high) = middle;
+  }
+  return std::sqrt(degrees) * std::tan(low);
 }
 
 Estimate estimate_mean(std::span<const double> values) {
@@ -57,11 +80,21 @@ Estimate estimate_mean(std::span<const double> values) {
   return {mean(values), variance(values) / count, count - 1};
 }
 
-Interval difference(const Estimate& a, const Estimate& b) {
+Estimate estimate_trimmed_mean(std::vector<double> values) {
+  const size_t count = values.size();
+  const size_t trimmed = (count + 2) / 10;
+  const auto kept = static_cast<double>(count - 2 * trimmed);
+  std::ranges::sort(values);
+  const double centre = mean(std::span(values).subspan(trimmed, count - 2 * trimmed));
+  for (double& value : values) value = std::clamp(value, values[trimmed], values[count - 1 - trimmed]);
+  return {centre, variance(values) * static_cast<double>(count - 1) / (kept * std::max(kept - 1, 1.0)), kept - 1};
+}
+
+Interval difference(const Estimate& a, const Estimate& b, double error_rate) {
   const double combined = a.variance + b.variance;
   const double spread = a.variance * a.variance / std::max(a.degrees_of_freedom, 1.0) +
                         b.variance * b.variance / std::max(b.degrees_of_freedom, 1.0);
-  const double margin = spread > 0 ? student_t_95(combined * combined / spread) * std::sqrt(combined) : 0;
+  const double margin = spread > 0 ? student_t(combined * combined / spread, error_rate) * std::sqrt(combined) : 0;
   return {b.value - a.value, b.value - a.value - margin, b.value - a.value + margin};
 }
 

@@ -26,8 +26,8 @@ double weighted_percentile(const std::vector<float>& values, const std::vector<f
 // Of a sample; 0 for a single value.
 double variance(std::span<const double> values);
 
-// The factor that turns a standard error into half of a 95% interval.
-double student_t_95(double degrees_of_freedom);
+// The factor that turns a standard error into half of an interval that misses this often.
+double student_t(double degrees_of_freedom, double error_rate = 0.05);
 
 // An estimate of a mean.
 struct Estimate {
@@ -37,21 +37,8 @@ struct Estimate {
 };
 Estimate estimate_mean(std::span<const double> values);
 
-// The same for values that come one at a time, by Welford's method, which loses no precision over a long series.
-class RunningMean {
- public:
-  void add(double value) {
-    const double step = value - mean_;
-    mean_ += step / ++count_;
-    squares_ += step * (value - mean_);
-  }
-  Estimate estimate() const { return {mean_, count_ < 2 ? 0 : squares_ / (count_ - 1) / count_, count_ - 1}; }
-
- private:
-  double count_ = 0;
-  double mean_ = 0;
-  double squares_ = 0;
-};
+// Without the tenth of the values at each end, from 8 values on, and with Yuen's (1974) variance.
+Estimate estimate_trimmed_mean(std::vector<double> values);
 
 struct Interval {
   double value = 0;
@@ -59,7 +46,7 @@ struct Interval {
   double high = 0;
   bool excludes_zero() const { return low > 0 || high < 0; }
 };
-// b − a with Welch's 95% interval, which does not assume that the two are equally noisy.
-Interval difference(const Estimate& a, const Estimate& b);
+// b − a with Welch's interval, which does not assume that the two are equally noisy.
+Interval difference(const Estimate& a, const Estimate& b, double error_rate = 0.05);
 
 }  // namespace opscope::base

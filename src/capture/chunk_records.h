@@ -43,6 +43,10 @@ constexpr std::string_view kCores = "cores";
 constexpr std::string_view kMemoryBytes = "memory_bytes";
 constexpr std::string_view kRoof = "roof";
 constexpr std::string_view kExperiment = "experiment";  // its flag, without the dashes
+// `NAME=BUILD ID`, of the program or a library that computes, and of a library that the user preloaded.
+constexpr std::string_view kBuild = "build";
+constexpr std::string_view kPreload = "preload";
+constexpr std::string_view kFramework = "framework";  // that a process without ggml loaded
 // Comes before arguments and variables that hold only what may be stored. A reader redacts those that lack it.
 constexpr std::string_view kRedaction = "redaction";
 constexpr std::string_view kRedactedByList = "list";
@@ -56,7 +60,11 @@ struct Usage {
   uint64_t major_faults = 0;
   uint64_t preemptions = 0;
   uint64_t peak_resident_kib = 0;
-  void fields(auto& io) { io(cpu_us, minor_faults, major_faults, preemptions, peak_resident_kib); }
+  bool knows_others = false;
+  uint64_t others_cpu_us = 0;  // of other programs, on the cores that this one may use
+  void fields(auto& io) {
+    io(cpu_us, minor_faults, major_faults, preemptions, peak_resident_kib, knows_others, others_cpu_us);
+  }
 };
 
 enum class StreamKind : uint8_t {

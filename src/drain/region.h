@@ -76,6 +76,7 @@ struct Region {
   std::atomic<uint32_t> wakeups;
   std::atomic<int64_t> writer_seen_ns;  // 0 once the writer takes no more processes
   std::atomic<bool> command_has_ended;
+  std::atomic<uint32_t> loaded_frameworks;  // a bit for each of `capture::kFrameworks`
   Mailbox<PATH_MAX> capture_path;
   Mailbox<256 << 10> more_settings;  // a table for privacy::Settings, from the user's own registries
   BlockClaims claims;

@@ -1,6 +1,7 @@
 #include "drain/usage_meter.h"
 
 #include <dirent.h>
+#include <sched.h>
 #include <sys/resource.h>
 
 #include <cstdlib>
@@ -35,6 +36,25 @@ uint64_t stat_field(const std::string& stat, int number) {
   return at == std::string::npos ? 0 : std::strtoull(stat.c_str() + at, nullptr, 10);
 }
 
+// Since the machine started, with the time that a hypervisor gave to others. 0 where the system does not say.
+int64_t busy_us_of_cores(const cpu_set_t& cores) {
+  constexpr size_t kMaxCoreLinesBytes = 128 << 10;
+  constexpr int kTimeFields = 8;
+  constexpr int kIdleField = 3;
+  constexpr int kDiskWaitField = 4;
+  const std::string stat = read_small_file("/proc/stat", kMaxCoreLinesBytes);
+  int64_t ticks = 0;
+  for (size_t line = stat.find("\ncpu"); line != std::string::npos; line = stat.find("\ncpu", line + 1)) {
+    char* rest = nullptr;
+    const unsigned long core = std::strtoul(stat.c_str() + line + 4, &rest, 10);
+    for (int field = 0; field < kTimeFields && core < CPU_SETSIZE && CPU_ISSET(core, &cores); ++field) {
+      const int64_t spent = std::strtol(rest, &rest, 10);
+      ticks += field == kIdleField || field == kDiskWaitField ? 0 : spent;
+    }
+  }
+  return ticks * (1'000'000 / sysconf(_SC_CLK_TCK));
+}
+
 }  // namespace
 
 UsageMeter::UsageMeter(pid_t pid) : pid_(pid), folder_("/proc/" + std::to_string(pid)) {}
@@ -47,16 +67,29 @@ std::optional<capture::Usage> UsageMeter::read(bool is_last) {
   const std::string stat = read_small_file(folder_ + "/stat", kMaxStatusBytes);
   const uint64_t peak_resident_kib = number_after(read_small_file(folder_ + "/status", kMaxStatusBytes), "VmHWM:");
   if (stat.empty() || peak_resident_kib == 0) return std::nullopt;
-  if (is_last || monotonic_ns() >= next_count_ns_) count_preemptions();
+  const auto cpu_us = static_cast<uint64_t>(cpu.tv_sec * 1'000'000 + cpu.tv_nsec / 1000);
+  const int64_t start_ns = monotonic_ns();
+  const bool counts = is_last || start_ns >= next_count_ns_;
+  if (counts) {
+    count_preemptions();
+    count_others(cpu_us);
+    // A server has dozens of threads, so this is held to a five-hundredth of one core.
+    constexpr int64_t kLongestPauseNs = 1'000'000'000;
+    const int64_t end_ns = monotonic_ns();
+    next_count_ns_ = end_ns + std::min(500 * (end_ns - start_ns), kLongestPauseNs);
+  }
   constexpr int kMinorFaultsField = 10;
   constexpr int kMajorFaultsField = 12;
-  return capture::Usage{static_cast<uint64_t>(cpu.tv_sec * 1'000'000 + cpu.tv_nsec / 1000),
-                        stat_field(stat, kMinorFaultsField), stat_field(stat, kMajorFaultsField), preemptions_,
-                        peak_resident_kib};
+  return capture::Usage{cpu_us,
+                        stat_field(stat, kMinorFaultsField),
+                        stat_field(stat, kMajorFaultsField),
+                        preemptions_,
+                        peak_resident_kib,
+                        counts && first_others_us_,
+                        others_us_};
 }
 
 void UsageMeter::count_preemptions() {
-  const int64_t start_ns = monotonic_ns();
   DIR* threads = opendir((folder_ + "/task").c_str());
   if (!threads) return;
   std::map<std::string, uint64_t> counts;
@@ -70,10 +103,15 @@ void UsageMeter::count_preemptions() {
   }
   closedir(threads);
   preemptions_by_thread_ = std::move(counts);
-  // A server has dozens of threads, so this is held to a thousandth of one core.
-  constexpr int64_t kLongestPauseNs = 1'000'000'000;
-  const int64_t end_ns = monotonic_ns();
-  next_count_ns_ = end_ns + std::min(1000 * (end_ns - start_ns), kLongestPauseNs);
+}
+
+void UsageMeter::count_others(uint64_t own_cpu_us) {
+  cpu_set_t cores;
+  const int64_t busy_us = sched_getaffinity(pid_, sizeof cores, &cores) == 0 ? busy_us_of_cores(cores) : 0;
+  if (busy_us == 0) return;
+  const int64_t others_us = busy_us - static_cast<int64_t>(own_cpu_us);
+  first_others_us_ = first_others_us_.value_or(others_us);
+  others_us_ = std::max(others_us_, static_cast<uint64_t>(std::max<int64_t>(others_us - *first_others_us_, 0)));
 }
 
 }  // namespace opscope::drain

@@ -73,8 +73,8 @@ class Loader {
   void apply(const PresetFile& file) {
     const TomlValue document =
         parse_toml(file.shipped_text ? std::string(*file.shipped_text) : text_of(file.path), file.path);
-    document.allow_only(
-        {"description", "private_file", "inherits", "command", "arguments", "unset", "variables", "gate"});
+    document.allow_only({"description", "private_file", "inherits", "built_with", "command", "arguments", "unset",
+                         "variables", "gate"});
     const fs::path folder = file.shipped_text ? fs::path("/dev/null") : fs::path(file.path).parent_path();
     chain_.push_back(file);
     if (const TomlValue* parents = document.find("inherits")) inherit(*parents, folder);
@@ -83,6 +83,9 @@ class Loader {
     if (!file.shipped_text) preset_.files.push_back(file.path);
     private_path_ = document.find("private_file") ? (folder / document.text_at("private_file")).string() : "";
     preset_.description = document.text_at("description");
+    for (const std::string& option : document.list_at("built_with")) {
+      if (std::ranges::count(preset_.built_with, option) == 0) preset_.built_with.push_back(option);
+    }
     if (const TomlValue* command = document.find("command")) preset_.launch.command = words_of(*command);
     if (const TomlValue* arguments = document.find("arguments")) add_arguments(words_of(*arguments));
     if (const TomlValue* variables = document.find("variables")) {

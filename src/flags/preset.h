@@ -12,6 +12,7 @@ constexpr std::string_view kMissingValue = "<private>";
 struct Preset {
   std::string name;
   std::string description;
+  Words built_with;  // options that the program must have been compiled with
   Launch launch;
   Words arguments;
   GateSpec gate;

@@ -87,6 +87,7 @@ PresetTexts to_toml(const Preset& preset, const Disclosure& disclosure, const Re
   std::string body = entry("command", writer.list(launch.command, shown.command));
   body += entry("arguments", writer.list(preset.arguments,
                                          disclosure.arguments(program_of(launch.command, registry), preset.arguments)));
+  body += entry("built_with", toml_list(preset.built_with));
   body += entry("unset", toml_list({launch.unset.begin(), launch.unset.end()}));
   if (!launch.variables.empty()) body += "\n[variables]\n";
   for (const auto& [name, value] : launch.variables)

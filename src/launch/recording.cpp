@@ -122,7 +122,11 @@ Recorded record(RecordingRequest request) {
   const bool is_whole = writer.finish();
   trimmer.reset();
   if (request.keep_ns) file.reopen();
-  file.append([&](capture::ChunkBuilder& chunk) { chunk.add(end); });
+  file.append([&](capture::ChunkBuilder& chunk) {
+    for (const std::string_view name : writer.loaded_frameworks())
+      chunk.add(capture::Property{capture::property::kFramework, name});
+    chunk.add(end);
+  });
   return {file.path(), is_whole ? "" : "the process capture-writer was killed, so nothing after that was recorded",
           end};
 }

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "capture/frameworks.h"
 #include "drain/region_file.h"
 #include "drain/writer.h"
 #include "launch/helper_process.h"
@@ -113,6 +114,14 @@ WriterProcess::WriterProcess(const WriterSetup& setup, drain::CaptureOutput& out
   }
   output.close();
   close(region_file);
+}
+
+std::vector<std::string_view> WriterProcess::loaded_frameworks() const {
+  std::vector<std::string_view> names;
+  for (size_t index = 0; region_ && index < capture::kFrameworks.size(); ++index) {
+    if (region_->loaded_frameworks.load() >> index & 1) names.push_back(capture::kFrameworks[index].name);
+  }
+  return names;
 }
 
 bool WriterProcess::finish() {

@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "drain/capture_output.h"
 #include "drain/region.h"
@@ -29,6 +30,8 @@ class WriterProcess {
 
   // For `kRegionVariable`. Empty if the system would not allow it, so that each recorder must write by itself.
   const std::string& region_address() const { return region_address_; }
+  // That processes without ggml have loaded so far.
+  std::vector<std::string_view> loaded_frameworks() const;
   // Returns once all that has been recorded so far is in the capture, or false if the writer has been killed.
   bool finish();
 

@@ -5,6 +5,7 @@
 #include "model/graph.h"
 #include "model/run.h"
 #include "model/scopes.h"
+#include "model/server_log.h"
 #include "model/span.h"
 #include "model/totals.h"
 
@@ -48,6 +49,7 @@ struct Catalog {
 
   std::vector<PhaseTotal> phase_totals;  // in order of their first line
   std::vector<DraftTotal> draft_totals;
+  std::vector<ServerLog> server_logs;
   std::vector<OpTally> tallies;
   int64_t tallied_graphs = 0;  // 0 if not known
   std::vector<Stack> stacks;

@@ -23,6 +23,7 @@ struct Usage {
   int64_t preemptions = 0;
   int64_t peak_resident_bytes = 0;
   ProcessId process = 0;
+  std::optional<int64_t> others_cpu_ns = {};  // of other programs, on the cores that this one may use
 };
 
 struct Process {
@@ -89,6 +90,10 @@ struct Run {
   bool covers_all_time = true;
   std::vector<std::string> command;
   std::map<std::string, std::string> versions;
+  // Build ids by name: of the program and the libraries that compute, and of those that the user preloaded.
+  std::map<std::string, std::string> builds;
+  std::map<std::string, std::string> preloads;
+  std::set<std::string> frameworks;  // such as PyTorch, where no ggml was loaded
   List<Process> processes;
   std::vector<Device> devices;
   std::vector<Roof> roofs;

@@ -33,6 +33,7 @@ struct PhaseTotal {
   bool is_per_request = false;
   bool overlaps_others = false;  // so that its rate is not the server's total
   int64_t first_tokens = 0;
+  bool is_of_graphs = false;  // each of its runs is a graph of the timeline
 
   // Of one request, as a capture would give it.
   std::optional<double> rate_per_request() const {

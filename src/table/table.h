@@ -71,7 +71,7 @@ struct Finding {
   int64_t cost_ns = 0;  // the time at stake
   // Where its evidence lies, if it is about one stage of the profile, or one layer.
   std::optional<uint32_t> stage = {};
-  std::optional<int> layer = {};
+  std::optional<std::string> layer = {};
   std::string paste = {};  // for a shell, and so never wrapped or cut
 
   std::string advice_with_paste() const { return paste.empty() ? advice : advice + " " + paste; }
@@ -83,6 +83,12 @@ inline Cell whole(double value) {
 }
 inline Cell whole(std::optional<double> value) { return value ? whole(*value) : Cell(); }
 inline Cell whole(std::integral auto value) { return static_cast<int64_t>(value); }
+
+template <std::integral Number>
+Cell cell_of(std::optional<Number> value) {
+  return value ? whole(*value) : Cell();
+}
+inline Cell cell_of(std::optional<double> value) { return value ? Cell(*value) : Cell(); }
 
 inline Cell ratio(double numerator, double denominator) {
   return denominator > 0 && std::isfinite(numerator / denominator) ? Cell(numerator / denominator) : Cell();

@@ -95,6 +95,7 @@ Report explain_preset(const flags::Preset& preset, const flags::Registry& regist
   };
   const flags::Words unset(launch.unset.begin(), launch.unset.end());
   add("", preset.description);
+  add("needs a build with: ", listed(preset.built_with));
   add("command: ", flags::shell_words(launch.command));
   add("arguments: ", flags::shell_words(arguments));
   for (const auto& [name, value] : launch.variables)
@@ -106,6 +107,7 @@ Report explain_preset(const flags::Preset& preset, const flags::Registry& regist
   for (const flags::Limit& limit : preset.gate.limits)
     (limit.is_maximum ? maxima : minima)[limit.metric] = limit.amount();
   report.summary = {{"preset", Cell(preset.name)},
+                    {"built_with", preset.built_with},
                     {"command", launch.command},
                     {"arguments", arguments},
                     {"variables", launch.variables},

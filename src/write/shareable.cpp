@@ -68,6 +68,8 @@ void make_shareable(model::Trace& trace, const privacy::Identity& identity) {
   }
   for (model::Caveat& caveat : run.caveats) caveat.text = cleaned_text(caveat.text);
   for (model::PhaseTotal& phase : trace.phase_totals) phase.settings = cleaned_text(phase.settings);
+  for (model::ServerLog& log : trace.server_logs) log.model = cleaned_text(log.model);
+  for (model::DraftTotal& drafts : trace.draft_totals) drafts.model = cleaned_text(drafts.model);
   if (run.description) {
     run.description->title = cleaned_text(run.description->title);
     run.description->setup = cleaned_text(run.description->setup);

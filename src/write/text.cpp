@@ -33,6 +33,7 @@ struct LaidOutColumn {
   std::vector<std::string> texts;  // the header first
   size_t width = 0;
   size_t bar_width = 0;
+  std::string over_bar = {};  // the rest of a header such as `share of 961 ms`
 
   bool is_text() const { return column->unit == Unit::kText; }
   size_t full_width() const { return kGap + width + (bar_width ? 1 + bar_width : 0); }
@@ -47,7 +48,8 @@ size_t total_width(const std::vector<LaidOutColumn>& columns, size_t widest_text
 
 void fit(std::vector<LaidOutColumn>& columns, size_t width) {
   if (width < 100) {
-    for (LaidOutColumn& column : columns) column.bar_width = column.bar_width * 3 / 5;
+    for (LaidOutColumn& column : columns)
+      column.bar_width = std::max(column.bar_width * 3 / 5, width_of(column.over_bar));
   }
   const size_t comfortable = std::max(kComfortableText * std::min<size_t>(width, 100) / 100, width * 2 / 5 - 10);
   while (total_width(columns, comfortable) > width) {
@@ -111,8 +113,10 @@ class Screen {
         const std::string text = display(table.rows[row][index], column.unit);
         laid.texts.push_back(text.empty() && !laid.is_text() ? "-" : text);
       }
+      if (column.unit == Unit::kShareBar && column.header.starts_with("share "))
+        std::tie(laid.texts[0], laid.over_bar) = std::pair(std::string("share"), column.header.substr(sizeof "share"));
       for (const std::string& text : laid.texts) laid.width = std::max(laid.width, width_of(text));
-      laid.bar_width = column.unit == Unit::kShareBar ? kBarWidth : 0;
+      laid.bar_width = column.unit == Unit::kShareBar ? std::max(kBarWidth, width_of(laid.over_bar)) : 0;
     }
     std::vector<std::string> dropped;
     if (!columns.empty()) {
@@ -162,8 +166,9 @@ class Screen {
       const std::string cell = shorten(column.texts[row], column.width);
       const std::string padding(column.width - width_of(cell), ' ');
       text += std::string(text.empty() ? kIndent : kGap, ' ') + (column.is_text() ? cell + padding : padding + cell);
-      if (column.bar_width)
-        text += " " + bar(row == 0 ? table::Cell() : table.rows[row - 1][column.index], column.bar_width);
+      if (column.bar_width == 0) continue;
+      text += " " + (row == 0 ? column.over_bar + std::string(column.bar_width - width_of(column.over_bar), ' ')
+                              : bar(table.rows[row - 1][column.index], column.bar_width));
     }
     text.erase(text.find_last_not_of(' ') + 1);
     line(row == 0 ? paint(text, kDim) : text);

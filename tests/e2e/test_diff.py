@@ -1,13 +1,14 @@
 """`opscope diff` on real runs. The changes are large, so that no noise can hide them."""
 
 import json
+import re
 import shlex
 
 import pytest
 
 from scripts import assets
 from scripts.hosts import compile_library
-from support import FIXTURES, by_name, driver, host, llama, note_ids, opscope, record
+from support import FIXTURES, by_name, driver, execute, host, llama, note_ids, opscope, record
 
 
 def diff(*arguments, status=0):
@@ -50,7 +51,16 @@ def test_flash_attention_is_set_against_the_ops_it_replaces():
     result = diff("a", "b")
     rows = by_name(result["rows"])
     assert rows["FLASH_ATTN_EXT"]["a_ns"] == rows["MUL_MAT (attention)"]["b_ns"] == rows["SOFT_MAX"]["b_ns"] == 0
+    assert (rows["SOFT_MAX"]["verdict"], rows["FLASH_ATTN_EXT"]["verdict"]) == ("faster", "slower")
+    assert [line.rsplit(" ", 2)[1:] for line in opscope("diff", "a", "b").stdout.splitlines()[1:3]] == [["-fa", "0"], ["-fa", "1"]]
     assert [by_name(result["differences"])["-fa"][side] for side in "ab"] == ["0", "1"]
+
+
+def test_a_librarys_build_id_is_the_one_that_readelf_shows():
+    record(driver(build="newest"), "a", stdin="d 2\n")
+    record(driver(), "b", stdin="d 2\n")
+    notes = execute(["readelf", "-n", llama("newest").libraries / "libggml-cpu.so"]).stdout
+    assert by_name(diff("a", "b")["differences"])["build of libggml-cpu"]["a"] == re.search(r"Build ID: (\w{12})", notes)[1]
 
 
 def test_llama_benchs_tests_pair_by_name():
@@ -67,10 +77,13 @@ def test_it_runs_two_commands_and_fails_on_a_planted_slowdown():
     slowed = f'export SLOW_TENSOR=ffn_up SLOW_US=5000 LD_PRELOAD="$LD_PRELOAD:{slow}"; {plain}'
     result = diff("--run", "4", plain, slowed, "--keep", "kept", "--by", "weight", "--fail-above", "3%", status=1)
     assert (result["rows"][0]["name"], result["rows"][0]["verdict"]) == ("MUL_MAT blk.*.ffn_up", "slower")
-    assert "single-run" not in note_ids(result)
+    assert "single-run" not in note_ids(result) and "preload libslow_op" in by_name(result["differences"])
     sides = [[f"kept/{side}{run}.opscope" for run in range(1, 5)] for side in "ba"]
     assert diff(*sides[0], "--vs", *sides[1], "--fail-above", "3%")["phases"][0]["verdict"] == "faster"
-    assert "| decode |" in opscope("diff", sides[0][0], sides[1][0], "--format", "md").stdout
+    by_op = diff(*sides[1], "--vs", *sides[0])
+    assert "blk.*.ffn_up" in by_op["findings"][0]["text"] and by_op["weights"][0]["name"] == "MUL_MAT blk.*.ffn_up"
+    markdown = opscope("diff", sides[0][0], sides[1][0], "--format", "md").stdout.replace("\\", "")
+    assert "| decode |" in markdown and "no preload libslow_op" in markdown and "1 thread on" in markdown
 
 
 def test_a_cpu_run_compares_with_a_gpu_run_and_names_the_kernels():

@@ -39,8 +39,9 @@ def test_flops_follow_from_the_models_shape(phase, tokens):
     products = TINY.layers * tokens * projections + routed * TINY.width * TINY.experts + TINY.width * TINY.vocabulary
     assert rows["MUL_MAT"]["flops"] == 2 * products
     assert rows["MUL_MAT_ID"]["flops"] == 2 * routed * TINY.experts_used * 3 * TINY.width * TINY.hidden
-    # llama.cpp pads its view of the KV cache to 256 positions.
-    assert rows["FLASH_ATTN_EXT"]["flops"] == TINY.layers * tokens * 256 * 4 * TINY.width
+    # Each token attends to itself and those before it, although llama.cpp pads its view of the KV cache to 256.
+    keys = sum(range(1, 21)) if phase == "prefill" else 21
+    assert rows["FLASH_ATTN_EXT"]["flops"] == TINY.layers * keys * 4 * TINY.width
 
 
 def test_a_convolutions_flops_equal_the_products_it_made_and_unknown_ops_have_none():
@@ -164,4 +165,6 @@ def test_a_rival_for_the_core_is_found_on_a_real_program():
     (finding,) = [finding for finding in report()["findings"] if finding["id"] == "busy-cores"]
     # The scheduler halves a core between equals, and anything else on the machine can only take more.
     assert float(re.search(r"got ([\d.]+)% of the CPU time", finding["text"])[1]) < 60
-    assert "taskset" in finding["advice"]
+    assert "taskset" in finding["advice"] and "slow-layer" not in {finding["id"] for finding in report()["findings"]}
+    notes = json.loads(opscope("diff", "run.opscope", "run.opscope", "--format", "json").stdout)["notes"]
+    assert any(note["id"] == "disturbed" and "other programs" in note["text"] for note in notes)

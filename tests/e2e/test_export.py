@@ -101,8 +101,8 @@ def perfetto_slices(path):
 def test_perfettos_schema_reads_equal_totals(name):
     slices, flows, counted = perfetto_slices(export(FIXTURES / name, "perfetto"))
     expected = Counter()
-    for (op, _), (_, total_ns) in totals(FIXTURES / name).items():
-        expected[op] += total_ns
+    for row in report(FIXTURES / name)["rows"]:
+        expected[row["name"]] += row["total_ns"] + row["cold_ns"] if row["kind"] != "other" else 0
     actual = Counter()
     for op, category, duration_ns in slices:
         actual[op] += duration_ns if category.endswith(("op", "copy")) else 0
@@ -142,6 +142,21 @@ def test_an_op_lists_row_numbers_have_no_gaps():
     ]
     indices = [line[-8:] for line in lines if line[0] == 40 and line[-7] > 1]
     assert indices and all(index[5] == 4 * index[0] for index in indices)
+
+
+def test_an_op_list_has_no_op_with_a_source_left_out():
+    profile = json.loads((FIXTURES / "import" / "profiler.json").read_text())
+    product = next(record for record in profile["records"] if record["name"] == "MUL_MAT")
+    keys = ("ne_src", "nb_src", "type_src")
+    short = product | {key: product[key][:1] for key in keys} | {"tensor_name": "short"}
+    # As in attention with a list of rows and no sinks.
+    none = {"ne_src": [0] * 4, "nb_src": [0] * 4, "type_src": -1}
+    gapped = product | {key: [*product[key][:2], none[key], product[key][1]] for key in keys}
+    gapped |= {"tensor_name": "gapped", "ne": [7, 7, 1, 1]}
+    fp8 = product | {"type_src": [43, *product["type_src"][1:]], "tensor_name": "fp8"}
+    Path("p.json").write_text(json.dumps(profile | {"records": [short, gapped, fp8]}))
+    assert [line.split()[-1] for line in export("p.json", "ops").read_text().splitlines()] == ["fp8"]
+    assert any("f8_e4m3[" in row["name"] for row in report("p.json", "--by", "shape")["rows"])
 
 
 def test_odd_names_stay_text_in_every_writer():

@@ -47,7 +47,8 @@ def test_the_adreno_document_resolves_as_it_says():
         variables |= dict(re.findall(r"• (\w+)=(\S+)", body))
         arguments += " ".join(re.findall(r"• (--.*)", body)).split()
         preset = as_json("flags", "explain", name)["summary"]
-        assert (preset["variables"], preset["arguments"], preset["command"]) == (variables, arguments, [])
+        assert preset["variables"] | dict.fromkeys(preset["built_with"], "1") == variables
+        assert (preset["arguments"], preset["command"]) == (arguments, [])
         assert preset["max"] == {"generate_image": f"{seconds}s"}
 
 
@@ -107,7 +108,7 @@ def test_check_looks_in_the_programs_libraries():
 def test_check_of_a_preset_follows_inheritance_and_unset():
     Path("mine.toml").write_text('inherits = "Step29"\nunset = ["SD_QCOM_ML_VAE_HOST_ATTN"]\n')
     found = problems("mine.toml", SD_QCOM_ML_VAE_HOST_ATTN=1)
-    assert sorted(p["id"] for p in found) == ["build-time"] * 2 + ["hard-coded"] * 2 + ["must-be-unset"]
+    assert sorted(p["id"] for p in found) == ["must-be-unset"]
     assert found[-1]["place"] == "mine.toml:2"
 
 
@@ -250,7 +251,6 @@ def test_a_preset_overrides_its_parent_and_removes_old_names():
         "-p cat --diffusion-fa --disable-auto-resize-ref-image --cond-crossattn mine",
         "GGML_OPENCL_REPLAY_DYNAMIC_4352=1",
         f"{NEW}=0",
-        "GGML_OPENCL_USE_ADRENO_KERNELS=1",
     ]
     assert f"{OLD} is removed" in done.stderr
 
@@ -281,3 +281,14 @@ def test_a_presets_old_name_wins_over_an_inherited_new_one():
     Path("p.toml").write_text(f'[variables]\n{OLD} = "0"\n')
     done = record(["sh", "-c", f'echo "${OLD} ${{{NEW}-unset}}"'], "run.opscope", "--preset", "p.toml", env={NEW: 1})
     assert done.stdout == "0 unset\n"
+
+
+@pytest.mark.parametrize("name", ["step27", "step28", "step29"])
+def test_a_shipped_preset_passes_the_check_and_states_the_build_that_it_needs(name):
+    assert opscope("flags", "check", name).returncode == 0
+    assert "built with GGML_OPENCL_USE_ADRENO_KERNELS" in opscope("run", "--preset", name, "--print", "--", "sd-cli").stderr
+
+
+def test_flags_that_are_fixed_in_the_build_do_nothing_as_variables():
+    Path("mine.toml").write_text("[variables]\nGGML_OPENCL_SOA_Q = 1\nSD_QCOM_ML_VAE_DISABLE_MNN_ATTN = 1\n")
+    assert sorted(problem["id"] for problem in problems("mine.toml")) == ["build-time", "hard-coded"]

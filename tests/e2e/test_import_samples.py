@@ -52,7 +52,9 @@ def test_kineto():
         assert sum(row["calls"] for row in kernels) == number(facts, "# kernels")
         assert sum(row["total_ns"] for row in kernels) == round(1000 * number(facts, "totalling # us"))
         host = report(path, "--backend", "CPU")
-        assert host["summary"]["op_count"] == number(facts, "# host ops") and host["summary"]["lost"] == {}
+        # In 2021 a ProfilerStep passed for an op, and the notes count it as one.
+        steps = len(host["steps"]) if "2021" in path.name else 0
+        assert host["summary"]["op_count"] + steps == number(facts, "# host ops") and host["summary"]["lost"] == {}
         assert host["rows"][0]["name"] == quoted(facts)
         assert host["rows"][0]["total_ns"] == round(1000 * number(facts, "` # us"))
 

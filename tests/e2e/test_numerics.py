@@ -145,6 +145,8 @@ def test_diff_finds_where_two_runs_part_and_by_how_much():
     assert first["difference"] == pytest.approx(error_of(dumped("a")[0], dumped("b")[0]), rel=0.3)
     assert "before it is the same" in findings(result)["diverges"]["text"]
     assert diff("--tolerance", "300%")["findings"] == []
+    for limit, status in (("10%", 1), ("300%", 0)):
+        assert opscope("diff", "a.opscope", "b.opscope", "--fail-above", limit, check=False).returncode == status
     assert "all are the same" in opscope("diff", "a.opscope", "a.opscope").stdout
 
 

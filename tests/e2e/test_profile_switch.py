@@ -1,11 +1,13 @@
 """GGML_PROFILE and --profile, on stock builds that have no profiler of their own."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
 
-from support import BUILD, by_name, driver, execute, op_counts, opscope, record, report
+from scripts import assets
+from support import BUILD, by_name, driver, execute, llama, op_counts, opscope, record, report
 
 TOKENS = "d 3\n"
 
@@ -47,3 +49,14 @@ def test_run_takes_the_profilers_flags_and_its_variable():
     assert by_name(report("p.json")["rows"])["MUL_MAT"]["total_ns"] == by_name(report()["rows"])["MUL_MAT"]["total_ns"]
     done = opscope("run", "-q", "--", *driver(), stdin=TOKENS, env={"GGML_PROFILE": "1"})
     assert done.stdout.count("=== Profiling Summary ===") == 1
+
+
+@pytest.mark.parametrize("switches", [["--profile"], ["--profile", "--profile-output", "my profile.json"]])
+def test_a_stock_build_that_refuses_the_switches_gets_the_command_that_works(switches):
+    bench = [llama().programs / "llama-bench", "-m", assets.synthetic_model("tiny"), "-p", 0, "-n", 2, "-r", 1]
+    done = record([*bench, *switches], check=False)
+    words = shlex.split(done.stderr.splitlines()[-1])
+    assert done.returncode == 1 and words == ["opscope", "run", "-q", "-o", "run.opscope", *switches, "--", *map(str, bench)]
+    done = opscope(*words[1:])
+    assert "Profiling Summary" in done.stderr or op_counts(report("my profile.json"))
+    assert "opscope run" not in record(["sh", "-c", "exit 1", "--profile"], check=False).stderr

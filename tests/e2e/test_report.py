@@ -54,7 +54,7 @@ def test_names_follow_the_model(llama_capture):
     assert layers["0"]["calls"] == layers["1"]["calls"] == layers["2"]["calls"]
     assert names("tensor")["ffn_out-2"]["calls"] == 40
     assert names("shape")["MUL_MAT q4_0[512,256] × f32[512]"]["calls"] == 4 * 40
-    assert by_name(report(llama_capture)["weights"])["blk.*.ffn_down"]["calls"] == 4 * 41
+    assert by_name(report(llama_capture, "--phase", "decode")["weights"])["blk.*.ffn_down"]["calls"] == 4 * 40
     assert by_name(report(llama_capture, "--by", "phase")["rows"])["decode"]["calls"] == 40
 
 

@@ -13,14 +13,24 @@
 namespace opscope::analyze {
 namespace {
 
+std::string layer_named_in(std::string_view name) { return layer_in_name(name).value_or(Layer()).name(); }
+
 TEST(Names, LayersAreFoundInEveryNamingOfLlamaCpp) {
-  EXPECT_EQ(layer_in_name("ffn_out-12"), 12);
-  EXPECT_EQ(layer_in_name("Kcur-3 (reshaped) (permuted)"), 3);
-  EXPECT_EQ(layer_in_name("cache_k_l7 (view)"), 7);
-  EXPECT_EQ(layer_in_name("CUDA0#blk.21.ffn_up_exps.weight#0"), 21);
-  EXPECT_EQ(layer_in_name("node_45"), std::nullopt);
-  EXPECT_EQ(layer_in_name("x-99999999999999"), std::nullopt);
+  EXPECT_EQ(layer_named_in("ffn_out-12"), "12");
+  EXPECT_EQ(layer_named_in("Kcur-3 (reshaped) (permuted)"), "3");
+  EXPECT_EQ(layer_named_in("cache_k_l7 (view)"), "7");
+  EXPECT_EQ(layer_named_in("CUDA0#blk.21.ffn_up_exps.weight#0"), "21");
+  EXPECT_EQ(layer_named_in("node_45"), "");
+  EXPECT_EQ(layer_named_in("x-99999999999999"), "");
   EXPECT_EQ(fold_layers("blk.21.attn_q.weight"), "blk.*.attn_q.weight");
+}
+
+TEST(Names, TheLayersOfOtherNetworksKeepTheirStacksName) {
+  EXPECT_EQ(layer_named_in("v.blk.3.attn_q.weight"), "v.blk.3");
+  EXPECT_EQ(layer_named_in("cond_stage_model.1.encoder.layers.5.mlp.fc1.bias"), "cond_stage_model.1.encoder.layers.5");
+  EXPECT_EQ(layer_named_in("unet.middle_block.1.transformer_blocks.0.attn1.to_q.weight"), "unet.middle_block.1");
+  EXPECT_EQ(layer_named_in("vae.decoder.mid.attn_1.q.weight"), "vae.decoder.mid.attn_1");
+  EXPECT_EQ(layer_named_in("/model/layers.3/attn/MatMul"), "3");
 }
 
 TEST(CommandLine, ExpandsLlamaBenchsRanges) {
@@ -105,7 +115,7 @@ TEST(Sampling, AColdSampleCountsOnlyForItself) {
   }
   const OpTotal& total = b.profile().totals.at(0);
   EXPECT_DOUBLE_EQ(total.calls, 100);
-  EXPECT_DOUBLE_EQ(total.total_ns, 1'000'000 + 99 * 1'000);
+  EXPECT_DOUBLE_EQ(total.total_ns + total.cold_ns, 1'000'000 + 99 * 1'000);
 }
 
 TEST(Sampling, EstimatesAreHeldToWhatTheDeviceTook) {

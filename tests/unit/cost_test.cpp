@@ -13,7 +13,7 @@ namespace {
 
 Cost cost(TraceBuilder& b, std::vector<uint32_t> nodes, double experts = 0) {
   const uint32_t group = b.group(std::move(nodes));
-  return cost_of(b.trace, b.trace.groups[group], experts).value();
+  return cost_of(b.trace, b.trace.groups[group], {experts}).value();
 }
 
 TEST(Cost, AMatrixProductCountsOneMultiplyAndAddForEachTriple) {
@@ -59,6 +59,55 @@ TEST(Cost, GroupedAttentionReadsKAndVOnce) {
   EXPECT_EQ(attention.flops, 8 * 2 * (2 * 64 * 100));
 }
 
+// Four slots of one token each, with 32 heads of 64 on a cache of 512 positions.
+struct AttentionCost : testing::Test, TraceBuilder {
+  Cost with(const Occupancy& used = {}) { return cost_of(trace, trace.groups[group({attention})], used).value(); }
+
+  uint32_t keys = input("cache_k_l0", {64, 512, 1, 1}, "f16");
+  uint32_t values = input("cache_v_l0", {64, 512, 1, 1}, "f16");
+  uint32_t attention = node("FLASH_ATTN_EXT", "", {64, 32, 1, 4}, {input("q", {64, 1, 32, 4}), keys, values});
+  static constexpr double kFlopsPerKey = 4 * 32 * 2 * (64 + 64);
+  static constexpr double kQueryBytes = 64 * 32 * 4 * 4;
+  static constexpr double kRowBytes = 64 * 2;
+};
+
+TEST_F(AttentionCost, CountsLiveKeysAndNotPadding) {
+  EXPECT_EQ(with().flops, 512 * kFlopsPerKey);
+  EXPECT_EQ(with({0, {10, 40}}).flops, 10 * kFlopsPerKey);
+  EXPECT_EQ(with({0, {10, 40}}).bytes_read, kQueryBytes + 2 * 40 * kRowBytes);
+  // As under a sliding window.
+  EXPECT_EQ(with({0, {9000, 36000}}).flops, 512 * kFlopsPerKey);
+}
+
+TEST_F(AttentionCost, EachSlotReadsOnlyItsListedRows) {
+  const uint32_t rows = input("kv_rows", {128, 4, 1, 1});
+  tensor(attention).sources[5] = rows;
+  EXPECT_EQ(with().flops, 128 * kFlopsPerKey);
+}
+
+TEST_F(AttentionCost, SparseAttentionHasItsBound) {
+  tensor(attention).parameters[4] = 16;
+  EXPECT_EQ(with().flops, 16 * kFlopsPerKey);
+  EXPECT_EQ(with().bytes_read, kQueryBytes + 2 * 4 * 16 * kRowBytes);
+}
+
+TEST_F(AttentionCost, ValuesThatAreTheKeysAreReadOnce) {
+  tensor(values).view_source = keys;
+  EXPECT_EQ(with().bytes_read, kQueryBytes + 512 * kRowBytes);
+  // As in a fused projection, where they lie side by side.
+  tensor(values).view_offset = 128;
+  EXPECT_EQ(with().bytes_read, kQueryBytes + 2 * 512 * kRowBytes);
+}
+
+TEST(Cost, AHadamardProductIsAFastTransform) {
+  TraceBuilder b;
+  const uint32_t product =
+      b.node("MUL_MAT", "", {128, 512, 1, 1}, {b.input("rot", {128, 128, 1, 1}), b.input("x", {128, 512, 1, 1})});
+  b.tensor(product).parameters[1] = 1;
+  EXPECT_EQ(cost(b, {product}).flops, 7 * 128 * 512);
+  EXPECT_EQ(cost(b, {product}).bytes(), 2 * 4 * 128 * 512);
+}
+
 TEST(Cost, AFusedGroupLeavesItsIntermediatesOut) {
   TraceBuilder b;
   const uint32_t norm = b.node("RMS_NORM", "", {100, 1, 1, 1}, {b.input("x", {100, 1, 1, 1})});
@@ -81,7 +130,7 @@ TEST(Roofs, GoByThreadsAndByWhatFitsInACache) {
 
 TEST(Statistics, StudentsTMatchesThePrintedTable) {
   for (const auto& [n, t] : std::map<double, double>{{1, 12.706}, {4, 2.776}, {8, 2.306}, {30, 2.042}})
-    EXPECT_NEAR(base::student_t_95(n), t, 0.002);
+    EXPECT_NEAR(base::student_t(n), t, 0.002);
 }
 
 TEST(Statistics, NineteenIntervalsInTwentyHoldTheTruth) {

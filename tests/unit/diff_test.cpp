@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <functional>
+#include <random>
 
 #include "analyze/diff/changes.h"
 #include "trace_builder.h"
@@ -33,8 +34,9 @@ Sample runs_of(const Timing& timing) {
       b.batch(1, token);
       b.split("CPU", ops);
     }
-    sample.runs.push_back(measure_stages(b.profile(), "weight").at(0));
-    sample.totals_ns.push_back(b.profile().rows_ns / 9);
+    const Profile& profile = b.profile();
+    sample.runs.push_back(sample_of(profile, profile.stages.at(0), measure_stages(profile, "weight").at(0)));
+    sample.runs.back().number = sample.runs.size();
   }
   return sample;
 }
@@ -75,6 +77,36 @@ TEST(AgainstRest, ManySmallRowsThatWanderDoNotOutvoteTheLargeOnes) {
     };
   };
   EXPECT_THAT(percents_standing_out(with_first(100), with_first(110)), ElementsAre(Pair("MUL_MAT w0", 10)));
+}
+
+TEST(Noise, ARunThatIsFarSlowerThanTheOthersIsDisturbed) {
+  const Sample sample = runs_of([](int run, int /*token*/) { return std::vector<double>{run == 1 ? 400.0 : 40.0}; });
+  EXPECT_THAT(sample.disturbed_runs(), ElementsAre(2));
+  EXPECT_THAT(runs_of(steady({40})).disturbed_runs(), IsEmpty());
+}
+
+TEST(Noise, ManyRowsThatVaryByChanceAreSeldomCalledChanged) {
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same runs each time
+  std::lognormal_distribution<double> chance(0, 0.1);
+  const auto sample = [&] {
+    Sample side;
+    for (int run = 0; run < 5; ++run) {
+      RunSample& added = side.runs.emplace_back();
+      for (int row = 0; row < 78; ++row) {
+        const double ns = 1000 * chance(random);
+        added.rows[{{"ADD", std::to_string(row)}}] = {ns, ns, ns, true, {"CPU"}};
+        added.total_ns += ns;
+      }
+    }
+    return side;
+  };
+  int false_alarms = 0;
+  for (int diff = 0; diff < 40; ++diff) {
+    const Sample a = sample();
+    false_alarms += std::ranges::any_of(changes_by_row(a, sample()), &Change::is_beyond_noise) ? 1 : 0;
+  }
+  // Without the correction it would be 39 of the 40, and the rows' common error rate allows 4.
+  EXPECT_LE(false_alarms, 6);
 }
 
 }  // namespace

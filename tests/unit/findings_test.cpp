@@ -41,9 +41,10 @@ struct Findings : testing::Test, TraceBuilder {
     }
   }
   void gpu_token() { split("CUDA0", each(on_gpu, kMs / 8)); }
-  // The text and advice of the only finding, which must have this id.
+  // The text and advice of the only finding, which must have this id. A fault need not be the largest cost.
   std::string only(const std::string& id) {
-    const std::vector<Finding> found = find_findings(profile());
+    std::vector<Finding> found = find_findings(profile());
+    if (found.size() == 2 && found[1].id == "largest-cost") found.pop_back();
     EXPECT_THAT(found, testing::ElementsAre(testing::Field(&Finding::id, id)));
     return found.empty() ? "" : found[0].text + " " + found[0].advice;
   }
@@ -52,22 +53,23 @@ struct Findings : testing::Test, TraceBuilder {
   uint32_t attention = 0;
 };
 
-TEST_F(Findings, NoneOnAHealthyCpu) {
+TEST_F(Findings, AHealthyCpuGetsOnlyItsVerdict) {
   decode([&](int i) { split("CPU", each(on_cpu, i == 7 ? 9 * kMs : kMs)); });
-  EXPECT_TRUE(find_findings(profile()).empty());
+  EXPECT_THAT(only("largest-cost"), HasSubstr("9.28 GB/s, which is 46.4% of the memory roof of 20.0 GB/s"));
 }
 
-TEST_F(Findings, NoneOnAHealthyGpu) {
+TEST_F(Findings, AHealthyGpuGetsOnlyItsVerdict) {
   decode([&](int) {
     copy(model::Direction::kHostToDevice, "x", 4'000, kMs / 10);
     gpu_token();
   });
-  EXPECT_TRUE(find_findings(profile()).empty());
+  EXPECT_THAT(only("largest-cost"), HasSubstr("no roof"));
 }
 
 TEST_F(Findings, BandwidthBound) {
   decode([&](int) { split("CPU", each(on_cpu, kMs * 5 / 8)); });
-  EXPECT_THAT(only("bandwidth-bound"), HasSubstr("200 tokens/s, where bandwidth allows 249"));
+  EXPECT_THAT(only("bandwidth-bound"),
+              testing::AllOf(HasSubstr("200 tokens/s, where bandwidth allows 249"), HasSubstr("speculation")));
 }
 
 TEST_F(Findings, BelowRoof) {
@@ -79,7 +81,7 @@ TEST_F(Findings, BelowRoof) {
 TEST_F(Findings, KernelsAreNotBlamedForACacheThatMayNotBeTheirs) {
   trace.run.roofs.push_back({"CPU", "cache", 100e9, 0, 60'000'000});
   decode([&](int) { split("CPU", each(on_cpu, 3 * kMs / 2)); });
-  EXPECT_TRUE(find_findings(profile()).empty());
+  only("largest-cost");
 }
 
 TEST_F(Findings, SlowReadingIsNotAnsweredWithALargerType) {
@@ -96,6 +98,50 @@ TEST_F(Findings, BarrierWait) {
 TEST_F(Findings, UnevenThreads) {
   decode([&](int) { split("CPU", {{on_cpu[0], kMs, {{1e6, 0}, {1e5, 9e5}}}}, 2); });
   EXPECT_THAT(only("barrier-wait"), HasSubstr("10.0 times as long"));
+}
+
+TEST_F(Findings, ThreadsThatYieldToEachOtherHaveNoRival) {
+  decode([&](int) { split("CPU", {{on_cpu[0], 9 * kMs, std::vector<model::ThreadTime>(4, {1e6, 8e6})}}, 4); });
+  const int64_t wall_ns = trace.run.wall_ns;
+  trace.usage = {{.others_cpu_ns = 0},
+                 {.time_ns = wall_ns, .cpu_ns = 2 * wall_ns, .preemptions = 9000, .others_cpu_ns = wall_ns / 50}};
+  EXPECT_THAT(only("barrier-wait"),
+              testing::AllOf(HasSubstr("too small to share"), testing::Not(HasSubstr("other programs"))));
+  trace.usage.back().others_cpu_ns = wall_ns;
+  only("busy-cores");
+}
+
+TEST_F(Findings, TimeBetweenGraphsOnACpuGetsAVerdict) {
+  decode([&](int) {
+    split("CPU", each(on_cpu, kMs));
+    pause(24 * kMs);
+  });
+  EXPECT_THAT(only("largest-cost"), HasSubstr("between graphs"));
+}
+
+TEST_F(Findings, AFirstCallIsColdUnlessItsNodeStaysSlow) {
+  decode([&](int i) {
+    std::vector<Op> ops = each(on_cpu, kMs);
+    ops[2].duration_ns = 6 * kMs;
+    if (i == 0 || i == 50) ops[5].duration_ns = 11 * kMs;
+    split("CPU", ops);
+  });
+  EXPECT_EQ(profile().stages.at(0).cold_ns, 10 * kMs);
+}
+
+TEST_F(Findings, AdviceOnPageFaultsIsTheRunningProgramsAndVersions) {
+  decode([&](int i) { split("CPU", each(on_cpu, i % 2 == 0 ? kMs : 3 * kMs)); });
+  trace.usage = {{0}, {trace.run.wall_ns, 0, 0, 9'000}};
+  for (const auto& [program, version, advice] :
+       std::vector<std::array<std::string, 3>>{{"llama-server", "1.0.0", "with --load-mode mlock or --load-mode none."},
+                                               {"llama-server", "0.12.0", "with --mlock or --no-mmap."},
+                                               {"llama-bench", "0.12.0", "with -mmp 0."},
+                                               {"ollama", "0.9.4", "with the option use_mmap false."},
+                                               {"whisper-cli", "1.0.0", "Free some memory"}}) {
+    trace.run.processes[0].command = {program};
+    trace.run.versions["ggml"] = version;
+    EXPECT_THAT(only("page-faults"), HasSubstr(advice));
+  }
 }
 
 // Each product takes eight times as long as its roof allows, which alone would be blamed on its kernel.
@@ -123,6 +169,12 @@ TEST_F(SharedCores, KernelsThatAreSlowInTheirOwnTimeAreStillNamed) {
   run_with(1, 8'000, 2'000, 0, 20);
   EXPECT_THAT(find_findings(profile()), testing::UnorderedElementsAre(testing::Field(&Finding::id, "busy-cores"),
                                                                       testing::Field(&Finding::id, "below-roof")));
+}
+
+TEST_F(SharedCores, ALayerThatARivalSlowedIsNoFindingOfItsOwn) {
+  run_with(1, 800, 200);
+  for (model::Span& op : trace.ops) op.duration_ns /= op.group() == on_cpu[5] ? 1 : 2;
+  only("busy-cores");
 }
 
 TEST_F(SharedCores, ThreadsThatSleepOfTheirOwnAccordHaveNoRival) {

@@ -89,16 +89,18 @@ TEST(Thinned, KeepsAnEvenSampleOrEachGroupsBest) {
   });
 }
 
-TEST(RunningMean, AgreesWithTwoPassesEvenFarFromZero) {
-  expect_for_all([](const std::vector<uint16_t>& offsets) {
-    RC_PRE(offsets.size() > 1);
-    RunningMean running;
-    std::vector<double> values;
-    for (const uint16_t offset : offsets) running.add(values.emplace_back(1e9 + offset));
-    RC_ASSERT(std::abs(running.estimate().value - mean(values)) < 1e-3);
-    const double expected = variance(values) / static_cast<double>(values.size());
-    RC_ASSERT(std::abs(running.estimate().variance - expected) <= 1e-6 * expected + 1e-6);
-  });
+TEST(TrimmedMean, IsYuensEstimate) {
+  // By hand: the middle eight add up to 177, and the winsorised values' squared deviations to 1420.1, over 8 * 7.
+  const Estimate estimate = estimate_trimmed_mean({12, 14, 18, 25, 32, 44, 12, 14, 18, 250});
+  EXPECT_NEAR(estimate.value, 22.125, 1e-9);
+  EXPECT_NEAR(estimate.variance, 25.3589, 1e-3);
+  EXPECT_EQ(estimate.degrees_of_freedom, 7);
+}
+
+TEST(StudentT, AgreesWithPublishedTables) {
+  for (const auto& [degrees, error_rate, t] : std::vector<std::array<double, 3>>{
+           {1, 0.01, 63.657}, {2, 0.001, 31.599}, {3, 0.01, 5.841}, {14, 0.002, 3.787}, {30, 0.001, 3.646}})
+    EXPECT_NEAR(student_t(degrees, error_rate), t, 0.002);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // What is known of a span, and the sums over a range.
+import { isLayer, layerTitle } from '../data/layers.js';
 import { countUpTo } from '../data/lanes.js';
 import { groupBy } from '../data/run.js';
 import * as state from '../state.js';
@@ -58,7 +59,7 @@ function spanDetails(scene, span) {
         { class: 'tools' },
         op && select('Select this op', { op }),
         op && tensor !== '(unnamed)' && tensor && select('this tensor', { op, tensor }),
-        /^\d+$/.test(layer ?? '') && select(`layer ${layer}`, { layer }),
+        isLayer(subject) && select(layerTitle(layer ?? ''), { layer }),
       ),
     ),
     h(

@@ -41,6 +41,8 @@ function evidenceOf(run, finding) {
     case 'bandwidth-bound':
     case 'below-roof':
       return table('roofline') && ['Roofline', { view: 'roofline', ...largestOp(run, finding, /MUL_MAT/) }];
+    case 'unfolded-convolutions':
+      return table('weights');
     case 'slow-layer':
       return ['Layers', { view: 'layers', layer: finding.layer, scale: 'relative', rows: 'weight' }];
     case 'attention-at-depth':

@@ -1,5 +1,6 @@
 // The flame graph, drawn downwards.
 import * as state from '../state.js';
+import { isLayer, layerTitle } from '../data/layers.js';
 import { inkOn, opColour, themed } from '../ui/colours.js';
 import { card, classes, column, h, pressable, sized, withArrowKeys } from '../ui/dom.js';
 import * as format from '../ui/format.js';
@@ -15,12 +16,13 @@ const NARROWEST = 1.5;
  * @param {Run} run */
 function framesOf(run) {
   const ops = new Set(run.subjects.map((subject) => subject.op));
+  const layerOfTitle = new Map(run.subjects.filter(isLayer).map(({ layer }) => [layerTitle(layer ?? ''), layer]));
   const phases = new Set(run.stages.map((stage) => stage.name));
   /** @type {Frame[]} */
   const path = [];
   return run.data('frames').rows.map(({ depth, name, total, self }, id) => {
     const parent = path[depth - 1] ?? null;
-    const layer = name.match(/^layer (\d+)$/)?.[1];
+    const layer = layerOfTitle.get(name) ?? name.match(/^layer (\d+)$/)?.[1];
     /** @type {Frame} */
     const frame = (path[depth] = {
       id,

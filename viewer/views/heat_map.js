@@ -1,4 +1,5 @@
 // Time by layer and op.
+import { isLayer, layerTitle } from '../data/layers.js';
 import { groupBy, largest, quantile, sumOf } from '../data/run.js';
 import * as state from '../state.js';
 import { heatScale, mix, opColour, rampLegend, swatch, themed } from '../ui/colours.js';
@@ -13,7 +14,7 @@ const NARROWEST_CELL = 13;
 const FULL_RATIO = 2;
 
 /** @param {Run} run @param {Part} part */
-const hasLayer = (run, part) => /^\d+$/.test(run.subjects[part.subject].layer ?? '');
+const hasLayer = (run, part) => isLayer(run.subjects[part.subject]);
 
 /** @param {Run} run @param {Part[]} parts @param {'op' | 'weight'} key @param {string[]} layers */
 function rowsOf(run, parts, key, layers) {
@@ -91,7 +92,7 @@ export const heatMap = {
     const parts = run.selectedParts().filter((part) => hasLayer(run, part));
     if (parts.length === 0) return column(empty('No op of this phase belongs to a layer.'));
     const byLayer = groupBy(parts, (part) => run.subjects[part.subject].layer ?? '');
-    const layers = [...byLayer.keys()].sort((a, b) => Number(a) - Number(b));
+    const layers = [...byLayer.keys()].sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
     const totals = layers.map((layer) => sumOf(byLayer.get(layer) ?? []));
     const allRows = rowsOf(run, parts, key, layers);
     const rows = allRows.slice(0, MAX_ROWS);
@@ -125,12 +126,12 @@ export const heatMap = {
           {
             class: classes({ layer: true, dim: !state.fits({ layer }) }),
             role: 'button',
-            'aria-label': `layer ${layer}`,
-            ...pressable(`layer ${layer}`, () => state.toggle({ layer })),
-            ...tipped(() => [`layer ${layer}`, about(totals[i])]),
+            'aria-label': layerTitle(layer),
+            ...pressable(layerTitle(layer), () => state.toggle({ layer })),
+            ...tipped(() => [layerTitle(layer), about(totals[i])]),
           },
           h('i', { style: `height:${(48 * totals[i].total_ns) / longest}px` }),
-          h('span', {}, i % labelEvery === 0 && layer),
+          h('span', {}, i % labelEvery === 0 && layer.match(/\d+$/)?.[0]),
         ),
       );
       const body = rows.map((row) => [
@@ -152,11 +153,11 @@ export const heatMap = {
             }),
             style: cell.total_ns > 0 && row.median > 0 ? `background:${colourOf(amount)}` : null,
             role: 'button',
-            'aria-label': `${row.name}, layer ${layers[i]}`,
+            'aria-label': `${row.name}, ${layerTitle(layers[i])}`,
             'data-value': cell.total_ns,
             ...pressable(`cell ${row.name} ${i}`, () => state.toggle(names)),
             ...tipped(() => [
-              `${row.name}, layer ${layers[i]}`,
+              `${row.name}, ${layerTitle(layers[i])}`,
               cell.calls === 0
                 ? [['calls', 'none']]
                 : [

@@ -124,6 +124,7 @@ function chart(run, steps, ops, width) {
     'svg',
     {
       class: 'steps',
+      'data-steps': steps.length,
       width,
       height: HEIGHT,
       tabindex: 0,

@@ -51,7 +51,11 @@ bool is_weight(const model::Catalog& catalog, const model::Graph& graph, const m
   return name.find(".weight") != std::string::npos && plain_name(name).ends_with(".weight");
 }
 
-std::optional<Cost> cost_of(const model::Catalog& catalog, const model::OpGroup& group, double experts) {
+bool attends_to_cache(const model::Catalog& catalog, const model::OpGroup& group) {
+  return is_flash_attention_on_cache(catalog, catalog.graphs[group.graph], main_node(catalog, group));
+}
+
+std::optional<Cost> cost_of(const model::Catalog& catalog, const model::OpGroup& group, const Occupancy& used) {
   if (group.only_launches) return std::nullopt;
   if (const auto& work = group.stated_work) {
     if (!work->ops) return std::nullopt;
@@ -63,7 +67,7 @@ std::optional<Cost> cost_of(const model::Catalog& catalog, const model::OpGroup&
   already_read.clear();
   for (const uint32_t index : group.nodes) {
     const model::Tensor& node = graph.tensors[index];
-    const std::optional<NodeCost> cost = node_cost(catalog, graph, node, experts);
+    const std::optional<NodeCost> cost = node_cost(catalog, graph, node, used);
     if (!cost) return std::nullopt;
     total.flops += cost->flops;
     if (!is_intermediate(graph, group, index)) total.bytes_written += cost->bytes_written;

@@ -25,9 +25,23 @@ struct Cost {
   }
 };
 
-// Of one run. Nothing if the group has an op that the model does not know. `experts` is how many a mixture used, or 0
-// to assume as many as its tokens could have chosen.
-std::optional<Cost> cost_of(const model::Catalog& catalog, const model::OpGroup& group, double experts);
+// The positions of the KV cache that attention's mask leaves open. Both are 0 if that is not known.
+struct LiveKeys {
+  double per_query = 0;  // on average
+  double in_all = 0;     // over the batch's sequences
+};
+
+// How much of its operands a call used, where its shapes allow for more.
+struct Occupancy {
+  double experts = 0;  // 0 to assume as many as its tokens could have chosen
+  LiveKeys keys = {};
+};
+
+// Of one run. Nothing if the group has an op that the model does not know.
+std::optional<Cost> cost_of(const model::Catalog& catalog, const model::OpGroup& group, const Occupancy& used = {});
+
+// Whether its cost depends on `LiveKeys`, and so changes from one token to the next.
+bool attends_to_cache(const model::Catalog& catalog, const model::OpGroup& group);
 
 bool is_weight(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& tensor);
 

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "analyze/naming/names.h"
+
 namespace opscope::analyze {
 namespace {
 
@@ -11,7 +13,7 @@ namespace {
 struct Op : NodeCost {
   const model::Graph* graph = nullptr;
   const model::Tensor* node = nullptr;
-  double experts = 0;
+  Occupancy used;
 
   const model::Tensor& in(size_t slot) const { return *graph->source(*node, slot); }
   bool has(size_t slot) const { return node->sources[slot] != model::kNone; }
@@ -40,10 +42,16 @@ constexpr Rule kRecurrence = {1, [](Op& op) { op.flops = kFlops * op.in(0).eleme
 
 void matrix_product(Op& op) { op.flops = 2 * op.extent(0, 0) * op.out(); }
 
+// Each of the transform's log2(n) passes adds or subtracts once for each element.
+void hadamard_transform(Op& op) {
+  op.flops = op.out() * std::log2(std::max(op.extent(0, 0), 1.0));
+  op.bytes_read[0] = 0;
+}
+
 void expert_product(Op& op) {
   matrix_product(op);
   const double available = std::max(op.extent(0, 2), 1.0);
-  op.bytes_read[0] *= std::min(op.experts > 0 ? op.experts : op.in(2).elements(), available) / available;
+  op.bytes_read[0] *= std::min(op.used.experts > 0 ? op.used.experts : op.in(2).elements(), available) / available;
 }
 
 void get_rows(Op& op) { op.bytes_read[0] = std::min(op.in(0).bytes_of(op.out()), op.bytes_read[0]); }
@@ -54,16 +62,37 @@ void set_rows(Op& op) {
   op.bytes_written = op.node->bytes_of(op.in(0).elements());
 }
 
-// Both products, over every position in the KV view. Masked positions count, though some kernels skip them.
+// With latent attention, V is K itself or the first part of each of its rows.
+bool values_lie_in_keys(const Op& op) {
+  const model::Tensor& keys = op.in(1);
+  const model::Tensor& values = op.in(2);
+  const auto offset_bytes = static_cast<double>(values.view_offset) - static_cast<double>(keys.view_offset);
+  return &op.graph->root(values) == &op.graph->root(keys) && offset_bytes >= 0 &&
+         offset_bytes + values.bytes_of(op.extent(2, 0)) <= keys.bytes_of(op.extent(1, 0));
+}
+
+// Both products, over the keys that each query attends to. The kernels skip what the mask hides.
 void flash_attention(Op& op) {
-  const double queries = op.extent(0, 1) * op.extent(0, 2) * op.extent(0, 3);
-  op.flops = 2 * queries * op.extent(1, 1) * (op.extent(1, 0) + op.extent(2, 0));
-  // A mask's rows may be padded, and with latent attention V is a view of K.
+  constexpr size_t kRowListSlot = 5;        // of ggml_flash_attn_ext_rows
+  constexpr size_t kMostKeysParameter = 4;  // n_kv_max, of sparse attention
+  const double queries = op.extent(0, 1) * op.extent(0, 3);
+  const double stored_keys = op.extent(1, 1) * op.extent(1, 3);
+  double keys_per_query = op.extent(1, 1);
+  double read_keys = stored_keys;
+  const auto limit_to = [&](double per_query, double in_all) {
+    if (per_query <= 0) return;
+    keys_per_query = std::min(keys_per_query, per_query);
+    read_keys = std::min(read_keys, in_all);
+  };
+  limit_to(op.used.keys.per_query, op.used.keys.in_all);
+  limit_to(op.parameter(kMostKeysParameter), op.parameter(kMostKeysParameter) * queries);
+  if (op.has(kRowListSlot)) limit_to(op.extent(kRowListSlot, 0), op.in(kRowListSlot).elements());
+
+  op.flops = 2 * queries * op.extent(0, 2) * keys_per_query * (op.extent(1, 0) + op.extent(2, 0));
+  for (const size_t slot : {1, 2}) op.bytes_read[slot] *= read_keys / std::max(stored_keys, 1.0);
+  if (values_lie_in_keys(op)) op.bytes_read[2] = 0;
+  // A mask's rows may be padded.
   if (op.has(3)) op.bytes_read[3] *= std::min(op.extent(0, 1) / std::max(op.extent(3, 1), 1.0), 1.0);
-  const bool v_is_k = op.in(2).view_source != model::kNone && op.in(2).view_source == op.in(1).view_source &&
-                      op.in(2).view_offset - op.in(1).view_offset < op.in(1).strides[1] &&
-                      op.in(2).view_offset >= op.in(1).view_offset && op.extent(2, 0) < op.extent(1, 0);
-  if (v_is_k) op.bytes_read[2] = 0;
 }
 
 void soft_max(Op& op) {
@@ -208,7 +237,7 @@ const std::unordered_map<std::string_view, Rule> kRules = {
 }  // namespace
 
 std::optional<NodeCost> node_cost(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& node,
-                                  double experts) {
+                                  const Occupancy& used) {
   if (node.shape_unknown) return std::nullopt;
   if (!node.does_work()) return NodeCost{};
   auto rule = kRules.find(catalog.strings[node.op]);
@@ -217,7 +246,7 @@ std::optional<NodeCost> node_cost(const model::Catalog& catalog, const model::Gr
   Op op;
   op.graph = &graph;
   op.node = &node;
-  op.experts = experts;
+  op.used = used;
   op.bytes_written = node.bytes();
   bool knows_types = node.block_bytes > 0 && op.has(0);
   for (size_t slot = 0; slot < node.sources.size(); ++slot) {
@@ -227,7 +256,7 @@ std::optional<NodeCost> node_cost(const model::Catalog& catalog, const model::Gr
     op.bytes_read[slot] = op.in(slot).bytes();
     knows_types = knows_types && op.in(slot).block_bytes > 0;
   }
-  rule->second.apply(op);
+  is_hadamard_transform(catalog, node) ? hadamard_transform(op) : rule->second.apply(op);
   if (!knows_types) op.bytes_written = NAN;
   return static_cast<NodeCost>(op);
 }

@@ -1,7 +1,7 @@
 // The cost of each ggml op on its own.
 #pragma once
 
-#include "model/catalog.h"
+#include "analyze/cost/cost.h"
 
 namespace opscope::analyze {
 
@@ -13,6 +13,6 @@ struct NodeCost {
 
 // Nothing for an op that has no rule, or that lacks a source which its rule needs.
 std::optional<NodeCost> node_cost(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& node,
-                                  double experts);
+                                  const Occupancy& used);
 
 }  // namespace opscope::analyze

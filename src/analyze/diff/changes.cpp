@@ -12,15 +12,7 @@
 namespace opscope::analyze {
 namespace {
 
-constexpr double kAssumedLoneStepNoise = 0.1;
-constexpr double kAssumedDegreesOfFreedom = 30;
 constexpr double kLeastStandingOut = 0.04;
-
-double noise_of_one_run(const Stage& stage) {
-  if (stage.steps.count() < 2) return kAssumedLoneStepNoise;
-  const base::Estimate own = stage.steps.ns_per_token.estimate();
-  return std::hypot(kAssumedRunNoise, std::sqrt(own.variance) / std::max(own.value, 1.0));
-}
 
 using RowValues = std::array<std::vector<double>, 2>;  // by side, then run
 
@@ -52,40 +44,42 @@ RowValues speeds_of_runs(const std::vector<RowValues>& rows, double total_ns) {
   return speeds;
 }
 
-std::optional<base::Interval> change_against_rest(RowValues row, const RowValues& speeds) {
+std::optional<base::Interval> change_against_rest(RowValues row, const RowValues& speeds, double error_rate) {
   if (speeds[0].empty()) return std::nullopt;
   for (size_t side = 0; side < 2; ++side)
     std::ranges::transform(row[side], speeds[side], row[side].begin(), std::divides());
-  const base::Estimate a = base::estimate_mean(row[0]);
-  const base::Interval change = base::difference(a, base::estimate_mean(row[1]));
+  const base::Estimate a = base::estimate_trimmed_mean(row[0]);
+  const base::Interval change = base::difference(a, base::estimate_trimmed_mean(row[1]), error_rate);
   return a.value > 0
              ? std::optional(base::Interval{change.value / a.value, change.low / a.value, change.high / a.value})
              : std::nullopt;
 }
 
-void add_run(const Profile& profile, const Stage& stage, Measures measures, Sample& sample) {
-  double rows_ns = 0;
-  for (const auto& [label, measure] : sample.runs.emplace_back(std::move(measures))) rows_ns += measure.ns_per_token;
-  sample.totals_ns.push_back(profile.filter.picks_rows() ? rows_ns
-                                                         : (stage.rows_ns + static_cast<double>(stage.drafting_ns)) /
-                                                               std::max(stage.units(), 1.0));
-  sample.relative_noise = noise_of_one_run(stage);
-}
-
 std::set<Label> labels_of(const Sample& sample) {
   std::set<Label> all;
-  for (const Measures& run : sample.runs) {
-    for (const auto& [label, measure] : run) all.insert(label);
+  for (const RunSample& run : sample.runs) {
+    for (const auto& [label, measure] : run.rows) all.insert(label);
   }
   return all;
 }
 
-}  // namespace
-
-base::Estimate Sample::estimate(const std::vector<double>& values) const {
-  if (values.size() > 1) return base::estimate_mean(values);
-  return {values[0], std::pow(values[0] * relative_noise, 2), kAssumedDegreesOfFreedom};
+void set_disturbed_runs_aside(size_t pairing, const std::string& name, SideSamples& samples) {
+  const Sample& any = samples.by_key.begin()->second[pairing];
+  const std::vector<size_t> numbers = any.disturbed_runs();
+  if (numbers.empty()) return;
+  const bool had_rivals = std::ranges::any_of(any.runs, &RunSample::had_rivals);
+  const std::string which = any.runs.size() == 1
+                                ? "the run was"
+                                : fmt::format("run{} {} {}", numbers.size() == 1 ? "" : "s", fmt::join(numbers, ", "),
+                                              numbers.size() == 1 ? "was" : "were");
+  bool is_left_out = false;
+  for (auto& [key, of_key] : samples.by_key) is_left_out = of_key[pairing].leave_out(numbers);
+  samples.notes.push_back(
+      {"disturbed", fmt::format("In {}, {} disturbed{}, and {}.", name, which, had_rivals ? " by other programs" : "",
+                                is_left_out ? "left out" : "so the intervals are wide. Repeat it on an idle machine")});
 }
+
+}  // namespace
 
 SideSamples take_samples(const DiffSide& side, size_t first_capture, const std::vector<Pairing>& pairings,
                          const std::vector<std::string>& keys) {
@@ -104,14 +98,15 @@ SideSamples take_samples(const DiffSide& side, size_t first_capture, const std::
       for (size_t i = 0; i < pairings.size(); ++i) {
         // The depths that all runs have in common may lie between two steps of this one.
         const auto found = index_of.find(pairings[i].stages[first_capture + run].first);
-        if (found == index_of.end()) {
-          add_run(profile, {}, {}, of_key[i]);
-        } else {
-          add_run(profile, profile.stages[found->second], std::move(measures[found->second]), of_key[i]);
-        }
+        RunSample sample = found == index_of.end()
+                               ? RunSample()
+                               : sample_of(profile, profile.stages[found->second], std::move(measures[found->second]));
+        sample.number = run + 1;
+        of_key[i].runs.push_back(std::move(sample));
       }
     }
   }
+  for (size_t i = 0; i < pairings.size(); ++i) set_disturbed_runs_aside(i, pairings[i].name(), samples);
   return samples;
 }
 
@@ -120,7 +115,7 @@ bool Change::stands_out() const {
 }
 
 std::string Change::verdict() const {
-  if (interval().excludes_zero()) return interval().value > 0 ? "slower" : "faster";
+  if (is_beyond_noise()) return by_ns() > 0 ? "slower" : "faster";
   if (stands_out()) return against_rest->value > 0 ? "slower than the rest" : "faster than the rest";
   return "within noise";
 }
@@ -144,50 +139,68 @@ std::vector<Change> changes_per_request(const DiffSide& a, const DiffSide& b) {
     }
   }
   std::vector<Change> changes;
-  const Sample noise{{}, {}, kAssumedRunNoise};
   for (const auto& [place, values] : of_model) {
     if (!shares_batches || values[0].size() != a.size() || values[1].size() != b.size()) continue;
-    changes.push_back({"decode", noise.estimate(values[0]), noise.estimate(values[1]),
+    changes.push_back({"decode", estimate_from_runs(values[0], kAssumedRunNoise),
+                       estimate_from_runs(values[1], kAssumedRunNoise),
                        of_model.size() > 1 ? fmt::format("per request, model {}", place + 1) : "per request"});
   }
   return changes;
 }
 
+void share_error_rate(std::vector<Change>& rows) {
+  constexpr double kRateOfAllRows = 0.1;
+  constexpr double kLeastRate = 1e-5;
+  double whole_ns = 0;
+  for (const Change& row : rows) whole_ns += row.a.value + row.b.value;
+  for (Change& row : rows)
+    row.error_rate =
+        std::clamp(kRateOfAllRows * (row.a.value + row.b.value) / std::max(whole_ns, 1.0), kLeastRate, row.error_rate);
+  std::ranges::stable_sort(rows, std::greater(), [](const Change& row) { return std::abs(row.by_ns()); });
+}
+
 std::vector<Change> changes_by_row(const Sample& a, const Sample& b) {
   const std::map<Label, std::string> names = match_labels(labels_of(a), labels_of(b));
   struct Side {
-    std::vector<double> values;
-    std::vector<double> undisturbed;
-    std::set<std::string> details;
+    std::vector<Measure> of_runs;
+    std::set<std::string> details;  // empty unless it ran an op
   };
   std::map<std::string, std::array<Side, 2>> rows;
-  const auto zeros = [](const Sample& sample) { return std::vector<double>(sample.runs.size()); };
-  for (const auto& [label, name] : names) rows[name] = {Side{zeros(a), zeros(a), {}}, Side{zeros(b), zeros(b), {}}};
+  for (const auto& [label, name] : names)
+    rows[name] = {Side{std::vector<Measure>(a.runs.size()), {}}, Side{std::vector<Measure>(b.runs.size()), {}}};
   for (size_t side = 0; side < 2; ++side) {
-    const std::vector<Measures>& runs = (side == 0 ? a : b).runs;
+    const std::vector<RunSample>& runs = (side == 0 ? a : b).runs;
     for (size_t run = 0; run < runs.size(); ++run) {
-      for (const auto& [label, measure] : runs[run]) {
+      for (const auto& [label, measure] : runs[run].rows) {
         Side& row = rows[names.at(label)][side];
-        row.values[run] += measure.ns_per_token;
-        row.undisturbed[run] += measure.undisturbed_ns_per_token;
+        row.of_runs[run].ns_per_token += measure.ns_per_token;
+        row.of_runs[run].undisturbed_ns_per_token += measure.undisturbed_ns_per_token;
+        row.of_runs[run].fastest_ns_per_token += measure.fastest_ns_per_token;
+        row.of_runs[run].is_op = measure.is_op;
         row.details.insert(measure.details.begin(), measure.details.end());
       }
     }
   }
-  std::vector<RowValues> values;
-  for (const auto& [name, sides] : rows) values.push_back({sides[0].undisturbed, sides[1].undisturbed});
-  const RowValues speeds = speeds_of_runs(values, base::mean(a.totals_ns));
   std::vector<Change> changes;
+  std::vector<RowValues> undisturbed;
+  std::map<std::string, size_t> place_of;
   for (const auto& [name, sides] : rows) {
     const auto show = [](const Side& side) {
       return side.details.empty() ? "none" : fmt::format("{}", fmt::join(side.details, ", "));
     };
     const std::string detail = sides[0].details == sides[1].details ? "" : show(sides[0]) + " → " + show(sides[1]);
-    changes.push_back({name, a.estimate(sides[0].values), b.estimate(sides[1].values), detail,
-                       change_against_rest(values[changes.size()], speeds)});
+    place_of[name] = changes.size();
+    changes.push_back({name, a.estimate_row(sides[0].of_runs), b.estimate_row(sides[1].of_runs), detail,
+                       sides[0].details.empty() != sides[1].details.empty()});
+    RowValues& values = undisturbed.emplace_back();
+    for (size_t side = 0; side < 2; ++side) {
+      for (const Measure& run : sides[side].of_runs) values[side].push_back(run.undisturbed_ns_per_token);
+    }
   }
-  std::ranges::stable_sort(changes, std::greater(),
-                           [](const Change& change) { return std::abs(change.interval().value); });
+  share_error_rate(changes);
+  const RowValues speeds = speeds_of_runs(undisturbed, a.estimate_total().value);
+  for (Change& change : changes)
+    change.against_rest = change_against_rest(undisturbed[place_of[change.name]], speeds, change.error_rate);
   return changes;
 }
 

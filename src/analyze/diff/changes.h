@@ -2,25 +2,10 @@
 #pragma once
 
 #include "analyze/diff/diff.h"
-#include "analyze/diff/matching.h"
+#include "analyze/diff/noise.h"
 #include "analyze/diff/pairing.h"
-#include "base/statistics.h"
 
 namespace opscope::analyze {
-
-// Fresh processes differ by about this much, through where their memory and threads happen to lie. One run cannot
-// show it, since all its tokens share those accidents.
-constexpr double kAssumedRunNoise = 0.03;
-
-// One side of one pairing.
-struct Sample {
-  std::vector<Measures> runs;
-  std::vector<double> totals_ns;  // per token
-  double relative_noise = 0;      // for a single run
-
-  // Of one value for each run.
-  base::Estimate estimate(const std::vector<double>& values) const;
-};
 
 // What one side's ops say.
 struct SideSamples {
@@ -37,12 +22,21 @@ struct Change {
   base::Estimate a;
   base::Estimate b;
   std::string detail;
+  bool is_on_one_side = false;                      // an op that the other side never ran
+  double error_rate = 0.05;                         // how often its intervals may miss
   std::optional<base::Interval> against_rest = {};  // as a fraction, with each run's overall speed divided out
 
-  base::Interval interval() const { return base::difference(a, b); }
+  double by_ns() const { return b.value - a.value; }
+  base::Interval interval() const { return base::difference(a, b, error_rate); }
+  bool is_beyond_noise() const { return is_on_one_side || interval().excludes_zero(); }
   bool stands_out() const;
   std::string verdict() const;
 };
+
+// Of 78 rows that are each tested at 5%, four would be called changed by chance. So the rows share one error rate, each
+// by its part of the time (a weighted Bonferroni correction), which leaves the large ops nearly all their sensitivity.
+// This also puts the largest change first.
+void share_error_rate(std::vector<Change>& rows);
 
 // Where requests shared batches: the time per token of decoding as one of them saw it, stalls included. There is one
 // for each model that all the runs have.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyze/diff/changes.h"
+#include "analyze/diff/headline.h"
 #include "analyze/diff/pairing.h"
 #include "analyze/diff/totals.h"
 #include "analyze/experiments/experiments.h"
@@ -21,12 +21,12 @@
 namespace opscope::analyze {
 namespace {
 
-Columns change_columns() {
+Columns change_columns(const char* header_of_interval = "95% from") {
   return {{"a_ns", "A", Unit::kTime, 3},
           {"b_ns", "B", Unit::kTime, 3},
           {"change_ns", "by", Unit::kTimeChange, 1},
           {"change", "change", Unit::kChange},
-          {"change_low", "95% from", Unit::kChange, 2},
+          {"change_low", header_of_interval, Unit::kChange, 2},
           {"change_high", "to", Unit::kChange, 2},
           {"change_low_ns", "", Unit::kTimeChange, Column::kDataOnly},
           {"change_high_ns", "", Unit::kTimeChange, Column::kDataOnly},
@@ -35,6 +35,8 @@ Columns change_columns() {
 
 Cells change_cells(const Change& change) {
   base::Interval interval = change.interval();
+  // The other side's time is exactly none, so the sign is certain.
+  if (change.is_on_one_side && !interval.excludes_zero()) (interval.value > 0 ? interval.low : interval.high) = 0;
   interval.low = std::max(interval.low, -change.a.value);
   return {whole(change.a.value),
           whole(change.b.value),
@@ -47,38 +49,7 @@ Cells change_cells(const Change& change) {
           change.verdict()};
 }
 
-// Names the rows that moved the same way as their phase, or else any that clearly moved.
-std::optional<Finding> sum_up(const Change& phase, const std::vector<Change>& rows, const std::string& unit) {
-  const base::Interval total = phase.interval();
-  std::vector<std::string> causes;
-  for (const Change& row : rows) {
-    const base::Interval moved = row.interval();
-    const bool matters = (!total.excludes_zero() && row.stands_out() && row.a.value >= 0.02 * phase.a.value) ||
-                         std::abs(moved.value) >= std::max(0.15 * std::abs(total.value), 0.005 * phase.a.value);
-    if (causes.size() == 3 || !(moved.excludes_zero() || row.stands_out()) || !matters ||
-        (total.excludes_zero() && moved.value * total.value < 0))
-      continue;
-    causes.push_back(moved.excludes_zero()
-                         ? fmt::format("{} ({}{})", row.name, moved.value > 0 ? "+" : "", format_time(moved.value))
-                         : fmt::format("{} ({:+.1f}% against the rest)", row.name, 100 * row.against_rest->value));
-  }
-  if ((!total.excludes_zero() && causes.empty()) || phase.a.value <= 0) return std::nullopt;
-  const std::string listed = fmt::format("{}", fmt::join(causes, ", "));
-  if (!total.excludes_zero())
-    return Finding{
-        "op-changed",
-        fmt::format("As a whole, {} is within noise, but these changed per {}: {}.", phase.name, unit, listed), "", 0};
-  return Finding{
-      phase.verdict(),
-      fmt::format("In B, {} takes {} {} per {}{}.", phase.name, format_share(std::abs(total.value) / phase.a.value),
-                  total.value > 0 ? "more time" : "less time", unit,
-                  causes.empty() ? "" : ", mainly through " + listed),
-      "", std::llround(std::abs(total.value))};
-}
-
-void describe_side(const char* letter, const DiffSide& side, std::vector<Note> notes, Report& report) {
-  const std::string more = side.size() > 1 ? fmt::format(" ({} runs)", side.size()) : "";
-  report.heading.push_back(fmt::format("{}: {}{}", letter, side.front().run.name, more));
+void add_notes_on_side(const char* letter, const DiffSide& side, std::vector<Note> notes, Report& report) {
   for (const DiffInput& input : side) {
     for (const model::Caveat& warning : input.outline.catalog.run.caveats_of(model::Caveat::Kind::kWarning))
       notes.push_back({warning.id, warning.text});
@@ -117,13 +88,44 @@ DiffTables empty_tables(const std::string& unit, const std::string& key) {
            {}},
           {"rows",
            fmt::format("Changes per {} by {}, largest first", unit, key),
-           Columns{{"phase", "phase"}, {"test", "test"}, {"name", key}} + change_columns() +
+           Columns{{"phase", "phase"}, {"test", "test"}, {"name", key}} + change_columns("from") +
                Columns{{"contribution", "", Unit::kChange, Column::kDataOnly},
                        {"against_rest", "vs rest", Unit::kChange, 3},
                        {"detail", "A → B", Unit::kText, key == "kernel" || key == "shape" ? 1 : 4}},
            {},
            {},
            kRowsOnScreen}};
+}
+
+constexpr size_t kWeightsOnScreen = 6;
+
+// Each with its change as a share of its phase.
+using RankedRows = std::vector<std::pair<double, Cells>>;
+
+void add_ranked(const Cells& which, const Change& phase, const std::vector<Change>& changes, RankedRows& ranked) {
+  for (const Change& change : changes) {
+    const double contribution = change.by_ns() / std::max(phase.a.value, 1.0);
+    ranked.emplace_back(std::abs(contribution),
+                        which + Cells{change.name} + change_cells(change) +
+                            Cells{contribution, change.against_rest ? Cell(change.against_rest->value) : Cell(),
+                                  text_or_unknown(change.detail)});
+  }
+}
+
+void fill(RankedRows ranked, Table& table) {
+  std::ranges::stable_sort(ranked, std::greater(), &RankedRows::value_type::first);
+  for (auto& [contribution, cells] : ranked) table.rows.push_back(std::move(cells));
+}
+
+// A row by weight is named after its op and then its weight. The other rows are the same as by op.
+std::vector<Change> changed_weights(const Sample& a, const Sample& b) {
+  std::vector<Change> changes = changes_by_row(a, b);
+  std::erase_if(changes, [](const Change& it) {
+    const size_t space = it.name.find(' ');
+    return space == std::string::npos || it.name.starts_with('(') || it.name[space + 1] == '(' ||
+           !(it.is_beyond_noise() || it.stands_out());
+  });
+  return changes;
 }
 
 class Differ {
@@ -138,8 +140,8 @@ class Differ {
     const auto has_values = [](const DiffSide* side) {
       return side->front().outline.catalog.run.experiments.contains("numerics");
     };
-    if (std::ranges::all_of(sides_, has_values)) return std::vector(options_.keys.size(), by_values());
     refuse_to_judge_gaps();
+    if (std::ranges::all_of(sides_, has_values)) return std::vector(options_.keys.size(), by_values());
     const auto has_steps = [](const DiffInput* input) { return has::steps(input->outline); };
     std::vector<Diff> diffs = std::ranges::all_of(inputs_, has_steps) ? by_steps() : by_totals();
     for (Diff& diff : diffs) {
@@ -166,9 +168,9 @@ class Differ {
 
   Report heading_with(const NotesOfSides& notes) const {
     Report report;
-    report.heading = {"opscope diff"};
-    describe_side("A", *sides_[0], notes[0], report);
-    describe_side("B", *sides_[1], notes[1], report);
+    report.heading = std::vector<std::string>{"opscope diff"} + describe_sides(*sides_[0], *sides_[1]);
+    add_notes_on_side("A", *sides_[0], notes[0], report);
+    add_notes_on_side("B", *sides_[1], notes[1], report);
     return report;
   }
 
@@ -176,77 +178,86 @@ class Differ {
     if (sides_[0]->size() > 1 && sides_[1]->size() > 1) return;
     report.notes.push_back(
         {"single-run",
-         "One run a side cannot show how much runs differ by chance, so the intervals assume 3% for that. To "
+         "One run a side cannot show how much runs differ by chance, so the intervals are a cautious guess. To "
          "measure it, give several captures with --vs, or use --run 5."});
   }
 
   // Times mean little in runs with --numerics, so only their values are compared.
   Diff by_values() const {
-    if (inputs_.size() > 2 || options_.fail_above)
-      throw base::usage_error(
-          "captures with --numerics are compared by their values: give one a side, and no --fail-above");
+    if (inputs_.size() > 2)
+      throw base::usage_error("captures with --numerics are compared by their values: give one a side");
     const Profile& a = inputs_[0]->outline;
     const Profile& b = inputs_[1]->outline;
     Report head = heading_with({notes_on_run(a), notes_on_run(b)});
     std::erase_if(head.notes, [](const Note& note) { return note.id == "experiment"; });
-    Report values = divergence_report(a.catalog, b.catalog, options_.tolerance);
+    auto [values, largest_difference] =
+        divergence_report(a.catalog, b.catalog, std::min(options_.tolerance, options_.fail_above.value_or(INFINITY)));
+    const bool failed = options_.fail_above && largest_difference > *options_.fail_above;
+    if (failed)
+      values.notes.push_back(
+          {"threshold", fmt::format("Failed: a tensor differs by more than {}.", format_share(*options_.fail_above))});
+    values.summary.insert(values.summary.end(), {{"fail_above", cell_of(options_.fail_above)}, {"failed", failed}});
     values.heading = head.heading + values.heading;
     values.notes = head.notes + values.notes;
     values.tables.push_back(setup_differences(a, b));
     if (options_.top) keep_top(values, *options_.top);
-    return {values};
+    return {values, failed};
   }
 
   std::vector<Diff> by_steps() const {
     std::vector<Note> pairing_notes;
     const std::vector<Pairing> pairings = pair_stages(inputs_, pairing_notes);
     if (pairings.empty()) throw nothing_in_common(pairing_notes);
-    const SideSamples a = take_samples(*sides_[0], 0, pairings, options_.keys);
-    const SideSamples b = take_samples(*sides_[1], sides_[0]->size(), pairings, options_.keys);
+    std::vector<std::string> keys = options_.keys;
+    if (std::ranges::count(keys, "op") > 0 && std::ranges::count(keys, "weight") == 0) keys.emplace_back("weight");
+    const SideSamples a = take_samples(*sides_[0], 0, pairings, keys);
+    const SideSamples b = take_samples(*sides_[1], sides_[0]->size(), pairings, keys);
     Report head = heading_with({a.notes, b.notes});
     head.notes = head.notes + pairing_notes;
     add_note_on_single_runs(head);
     std::vector<Diff> diffs(options_.keys.size(), {head});
-    for (size_t i = 0; i < diffs.size(); ++i) {
-      const std::string& key = options_.keys[i];
-      add_pairings(pairings, a.by_key.at(key), b.by_key.at(key), key, diffs[i]);
-    }
+    for (size_t i = 0; i < diffs.size(); ++i) add_pairings(pairings, a, b, options_.keys[i], diffs[i]);
     return diffs;
   }
 
-  void add_pairings(const std::vector<Pairing>& pairings, const std::vector<Sample>& a, const std::vector<Sample>& b,
+  void add_pairings(const std::vector<Pairing>& pairings, const SideSamples& side_a, const SideSamples& side_b,
                     const std::string& key, Diff& diff) const {
+    const std::vector<Sample>& a = side_a.by_key.at(key);
+    const std::vector<Sample>& b = side_b.by_key.at(key);
     const std::string unit = unit_of(inputs_[0]->outline);
     auto [phases, rows] = empty_tables(unit, key);
-    std::vector<std::pair<double, Cells>> ranked;
+    RankedRows ranked;
+    RankedRows ranked_weights;
     for (size_t index = 0; index < pairings.size(); ++index) {
       const Pairing& pairing = pairings[index];
-      const Change total{pairing.name(), a[index].estimate(a[index].totals_ns), b[index].estimate(b[index].totals_ns),
-                         ""};
+      const Change total{pairing.name(), a[index].estimate_total(), b[index].estimate_total(), ""};
       const Cells which = {pairing.phase.name(), text_or_unknown(pairing.test)};
       phases.rows.push_back(which + Cells{text_or_unknown(pairing.depths)} + change_cells(total));
       const std::vector<Change> changes = changes_by_row(a[index], b[index]);
-      for (const Change& change : changes) {
-        const double contribution = change.interval().value / std::max(total.a.value, 1.0);
-        ranked.emplace_back(std::abs(contribution),
-                            which + Cells{change.name} + change_cells(change) +
-                                Cells{contribution, change.against_rest ? Cell(change.against_rest->value) : Cell(),
-                                      text_or_unknown(change.detail)});
-      }
-      if (const auto found = sum_up(total, changes, unit)) diff.report.findings.push_back(*found);
+      const std::vector<Change> weights =
+          key == "op" ? changed_weights(side_a.by_key.at("weight")[index], side_b.by_key.at("weight")[index])
+                      : std::vector<Change>();
+      add_ranked(which, total, changes, ranked);
+      add_ranked(which, total, weights, ranked_weights);
+      if (const auto found = sum_up(total, changes, weights, unit)) diff.report.findings.push_back(*found);
       judge(total, options_, diff);
     }
     for (const Change& change : changes_per_request(*sides_[0], *sides_[1])) {
+      phases.columns[1].header = "counted";
       phases.rows.push_back(Cells{change.name, change.detail, {}} + change_cells(change));
       const Change named{fmt::format("{} ({})", change.name, change.detail), change.a, change.b, ""};
-      if (const auto found = sum_up(named, {}, unit)) diff.report.findings.push_back(*found);
+      if (const auto found = sum_up(named, {}, {}, unit)) diff.report.findings.push_back(*found);
       judge(named, options_, diff);
     }
     if (ranked.empty() && inputs_[0]->run.filter.picks_rows())
       throw base::usage_error("nothing in these captures matches the filters");
-    std::ranges::stable_sort(ranked, std::greater(), &std::pair<double, Cells>::first);
-    for (auto& [contribution, cells] : ranked) rows.rows.push_back(std::move(cells));
-    diff.report.tables = {phases, rows};
+    Table weights = empty_tables(unit, "weight").rows;
+    weights.key = "weights";
+    weights.title = "Weights whose time changed";
+    weights.rows_on_screen = kWeightsOnScreen;
+    fill(std::move(ranked), rows);
+    fill(std::move(ranked_weights), weights);
+    diff.report.tables = {phases, rows, weights};
     diff.report.main_table = "rows";
   }
 
@@ -285,7 +296,8 @@ class Differ {
     }
     for (const Change& phase : changes.phases) {
       phases.rows.push_back(Cells{phase.name, phase.detail, {}} + change_cells(phase));
-      if (const auto found = sum_up(phase, phase.detail == "file" ? changes.rows : std::vector<Change>(), phase.detail))
+      if (const auto found =
+              sum_up(phase, phase.detail == "file" ? changes.rows : std::vector<Change>(), {}, phase.detail))
         diff.report.findings.push_back(*found);
       judge(phase, options_, diff);
     }

@@ -48,8 +48,8 @@ Role role_of(const Profile& profile, const model::OpGroup& group, uint32_t index
   const model::OpGroup alone{group.graph, group.backend, {index}, {}};
   const std::string& op = catalog.strings[node.op];
   if (key == "layer") {
-    const std::optional<int> layer = profile.layer_of(group);
-    return {layer ? fmt::format("layer {}", *layer) : "(no layer)", ""};
+    const Layer* layer = profile.layer_of(group);
+    return {layer ? layer->title() : "(no layer)", ""};
   }
   if (key == "shape") return {op, without_types(shape_name(catalog, alone))};
   if (is_attention(catalog, graph, node) && key != "tensor") return {op, op == "MUL_MAT" ? "(attention)" : ""};
@@ -61,8 +61,8 @@ std::string detail_of(const model::Catalog& catalog, const model::OpGroup& group
   std::string detail = catalog.strings[group.backend];
   if ((key == "shape" || key == "kernel") && !group.kernels.empty()) return kernel_names(catalog, group);
   const model::Tensor& node = main_node(catalog, group);
-  const model::Tensor* matrix = catalog.graphs[group.graph].source(node, 0);
-  if (matrix && is_matrix_product(catalog, node)) detail += " " + catalog.strings[matrix->type];
+  if (const model::Tensor* matrix = stored_operand(catalog, catalog.graphs[group.graph], node))
+    detail += " " + catalog.strings[matrix->type];
   if (group.nodes.size() > 1 && key != "layer") detail += " fused";
   return detail;
 }
@@ -78,14 +78,26 @@ std::string name_of(const Label& roles) {
   return fmt::format("{}{}{}", fmt::join(ops, "+"), places.empty() ? "" : " ", fmt::join(places, "+"));
 }
 
-// Its median call against its mean one. It is 1 where calls were not timed one by one, and where they have no shape or
-// several: those may differ in size, so their median says nothing of their sum.
-double median_over_mean(const Profile& profile, const OpTotal& total) {
-  const model::OpGroup& group = profile.group_of(total);
-  if (!total.cost || total.sampled_ns == 0 || group.stated_work ||
-      profile.catalog.graphs[group.graph].has_varying_shapes)
-    return 1;
-  return total.durations_ns.median() * static_cast<double>(total.samples) / static_cast<double>(total.sampled_ns);
+// For each of the stage's totals, the fastest call of its twins, or 0 if all of those may have been interrupted.
+std::vector<double> fastest_calls_ns(const Profile& profile, const Stage& stage) {
+  constexpr int64_t kLeastCalls = 4;
+  struct Twins {
+    int64_t calls = 0;
+    int64_t least_ns = INT64_MAX;
+  };
+  std::map<std::string, Twins> of_work;
+  std::vector<const Twins*> of_total;
+  for (const uint32_t index : stage.totals) {
+    const OpTotal& total = profile.totals[index];
+    const model::OpGroup& group = profile.group_of(total);
+    Twins& twins = of_work[op_name(profile.catalog, group) + shape_name(profile.catalog, group)];
+    twins = {twins.calls + total.samples, std::min(twins.least_ns, total.least_ns)};
+    of_total.push_back(&twins);
+  }
+  std::vector<double> fastest_ns;
+  for (const Twins* twins : of_total)
+    fastest_ns.push_back(twins->calls < kLeastCalls ? 0 : static_cast<double>(twins->least_ns));
+  return fastest_ns;
 }
 
 Measures measure(const Profile& profile, const Stage& stage, std::string_view key) {
@@ -98,20 +110,31 @@ Measures measure(const Profile& profile, const Stage& stage, std::string_view ke
     sum.ns_per_token += ns / tokens;
     sum.undisturbed_ns_per_token += undisturbed_share * ns / tokens;
   };
-  for (const uint32_t index : stage.totals) {
-    const OpTotal& total = profile.totals[index];
+  const std::vector<double> fastest_ns = fastest_calls_ns(profile, stage);
+  double all_fastest_ns = 0;
+  for (size_t place = 0; place < stage.totals.size(); ++place) {
+    const OpTotal& total = profile.totals[stage.totals[place]];
     const model::OpGroup& group = profile.group_of(total);
     Label label;
     for (const uint32_t node : group.nodes) label.push_back(role_of(profile, group, node, key));
     if (key == "layer") label.resize(1);
-    add(label, total.total_ns - total.compile_ns, median_over_mean(profile, total));
+    add(label, total.total_ns - total.compile_ns, profile.median_over_mean(total));
     if (total.compile_ns > 0) add({{"(compiling)", ""}}, total.compile_ns);
+    measures[label].is_op = true;
+    measures[label].fastest_ns_per_token += fastest_ns[place] * total.calls / tokens;
+    all_fastest_ns += fastest_ns[place] * total.calls;
     measures[label].details.insert(detail_of(catalog, group, key));
   }
   for (const uint32_t index : stage.copies)
     add({{copy_name(profile.copies[index].copy.direction), ""}}, profile.copies[index].total_ns);
   if (profile.filter.picks_rows()) return measures;
-  if (stage.drafting_ns > 0) add({{"(drafting)", ""}}, static_cast<double>(stage.drafting_ns));
+  if (stage.drafting_ns > 0) {
+    // The draft model's ops are taken to have been disturbed as much as the main model's.
+    const Label drafting = {{"(drafting)", ""}};
+    add(drafting, static_cast<double>(stage.drafting_ns));
+    measures[drafting].fastest_ns_per_token =
+        measures[drafting].ns_per_token * all_fastest_ns / std::max(stage.op_ns, 1.0);
+  }
   for (const Remainder& remainder : remainders_of(profile, stage)) add({{remainder.name, ""}}, remainder.ns);
   return measures;
 }

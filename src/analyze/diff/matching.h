@@ -20,7 +20,11 @@ using Label = std::vector<Role>;
 struct Measure {
   double ns_per_token = 0;
   double undisturbed_ns_per_token = 0;  // had each op's calls all taken its median
-  std::set<std::string> details;        // backend, types and kernels
+  // Had they all been as fast as the fastest with the same op and shapes, in any layer. 0 if there were too few to
+  // tell.
+  double fastest_ns_per_token = 0;
+  bool is_op = false;
+  std::set<std::string> details;  // backend, types and kernels
 };
 using Measures = std::map<Label, Measure>;
 

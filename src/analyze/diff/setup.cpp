@@ -43,6 +43,8 @@ Setup setup_of(const Profile& profile) {
     }
   }
   for (const auto& [library, version] : catalog.run.versions) add(setup, library + " version", version);
+  for (const auto& [name, build] : catalog.run.builds) add(setup, "build of " + name, build);
+  for (const auto& [name, build] : catalog.run.preloads) add(setup, "preload " + name, build);
   if (catalog.run.description) {
     for (const auto& [name, value] : catalog.run.description->settings) add(setup, name, value);
   }
@@ -52,7 +54,7 @@ Setup setup_of(const Profile& profile) {
   for (const model::Device& device : catalog.run.devices) add(setup, "device " + device.backend, device.description);
 
   for (const ContextFacts& facts : describe_contexts(profile)) {
-    add(setup, "model", catalog.contexts[facts.context].model);
+    add(setup, "model", facts.model_title);
     add(setup, "threads", std::to_string(facts.threads));
     add(setup, "flash attention", facts.flash_attention ? "on" : "off");
     add(setup, "KV type", facts.kv_type);
@@ -70,6 +72,12 @@ Setup setup_of(const Profile& profile) {
 Table setup_differences(const Profile& a, const Profile& b) {
   Setup of_a = setup_of(a);
   Setup of_b = setup_of(b);
+  // An older capture has no build ids, which is no difference.
+  if (a.catalog.run.builds.empty() || b.catalog.run.builds.empty()) {
+    for (Setup* setup : {&of_a, &of_b})
+      std::erase_if(
+          *setup, [](const auto& it) { return it.first.starts_with("build of ") || it.first.starts_with("preload "); });
+  }
   for (const auto& [name, values] : of_b) of_a[name];
   Table table{"differences", "What differs", {{"name", "setting"}, {"a", "A"}, {"b", "B"}}, {}, {}};
   const auto show = [](const std::vector<std::string>& values) {
@@ -91,7 +99,7 @@ Table setup_differences(const Profile& a, const Profile& b) {
                                       table.rows.empty() ? "Nothing that is stored. " : "",
                                       fmt::join(not_compared, ", ")));
   } else if (table.rows.empty()) {
-    table.notes.emplace_back("Nothing in the commands, variables, versions, hardware or placement.");
+    table.notes.emplace_back("Nothing in the commands, variables, versions, builds, preloads, hardware or placement.");
   }
   return table;
 }

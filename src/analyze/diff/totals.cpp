@@ -67,7 +67,8 @@ Totals phases_of(const Profile& profile, bool beside_capture) {
   for (const model::PhaseTotal& part : parts) {
     const auto is_named = [&](const Phase& phase) { return phase.name() == part.name; };
     // As in a capture, loading depends on the disk's cache, and is compared only on request.
-    const bool is_work = part.role != model::PhaseRole::kPart && !part.name.starts_with("load");
+    const bool is_work =
+        part.role != model::PhaseRole::kPart && !part.name.starts_with("load") && part.name != "session set-up";
     if (profile.filter.phases.empty() ? !is_work : std::ranges::none_of(profile.filter.phases, is_named)) continue;
     std::string name = uses[part.name] > 1 && !part.settings.empty() ? part.name + " " + part.settings : part.name;
     if (beside_capture) name = name == "prompt eval" ? "prefill" : name == "eval" ? "decode" : name;
@@ -78,7 +79,12 @@ Totals phases_of(const Profile& profile, bool beside_capture) {
   double op_ns = 0;
   for (const Stage& stage : profile.stages) op_ns += stage.op_ns;
   for (const auto& [phase, ns] : ns_per_token_by_phase(profile)) totals.emplace_back(phase.name(), Total{ns, "token"});
-  if (op_ns > 0) totals.emplace_back("all ops", Total{op_ns, "file"});
+  if (profile.device_rows_ns) {
+    totals.emplace_back("GPU ops and copies", Total{profile.whole_of(true), "file"});
+    totals.emplace_back("host ops", Total{profile.whole_of(false), "file"});
+  } else if (op_ns > 0) {
+    totals.emplace_back("all ops", Total{op_ns, "file"});
+  }
   return totals;
 }
 
@@ -88,7 +94,10 @@ Totals rows_of(const Profile& profile, std::string_view key) {
   for (const Cells& row : table.rows) {
     const std::optional<std::string> kind = table.get<std::string>(row, "kind");
     if (kind == "other" || kind == "phase") continue;
-    Total& sum = sums[table.get<std::string>(row, "name").value_or("")];
+    const std::string backend = table.get<std::string>(row, "backend").value_or("");
+    const bool is_launched =
+        profile.device_rows_ns && kind == "op" && std::ranges::count(profile.survey.device_backends, backend) > 0;
+    Total& sum = sums[table.get<std::string>(row, "name").value_or("") + (is_launched ? " on the GPU" : "")];
     const bool nests = kind == "frame" || profile.survey.ops_nest;
     sum.ns += static_cast<double>(table.get<int64_t>(row, nests ? "self_ns" : "total_ns").value_or(0));
     sum.calls += static_cast<double>(table.get<int64_t>(row, "calls").value_or(0));
@@ -123,7 +132,7 @@ bool tokens_differ(const Runs& runs) {
 base::Estimate estimate_of(const std::vector<Total>& runs) {
   std::vector<double> values;
   for (const Total& run : runs) values.push_back(run.ns);
-  return Sample{{}, {}, std::hypot(kAssumedRunNoise, runs[0].relative_error)}.estimate(values);
+  return estimate_from_runs(values, std::hypot(kAssumedRunNoise, runs[0].relative_error));
 }
 
 }  // namespace
@@ -163,17 +172,17 @@ TotalChanges compare_totals(const ProfilesOfSides& sides, std::string_view key) 
 
   std::array<double, 2> calls{};
   for (auto& [name, runs] : gather(rows)) {
+    const bool is_on_one_side = runs[0].empty() || runs[1].empty();
     for (size_t side = 0; side < 2; ++side) {
       runs[side].resize(rows[side].size());
       calls[side] += runs[side][0].calls;
     }
     const std::string detail =
         fmt::format("{} → {} calls", format_count(runs[0][0].calls), format_count(runs[1][0].calls));
-    changes.rows.push_back(
-        {name, estimate_of(runs[0]), estimate_of(runs[1]), runs[0][0].calls == runs[1][0].calls ? "" : detail});
+    changes.rows.push_back({name, estimate_of(runs[0]), estimate_of(runs[1]),
+                            runs[0][0].calls == runs[1][0].calls ? "" : detail, is_on_one_side});
   }
-  std::ranges::stable_sort(changes.rows, std::greater(),
-                           [](const Change& row) { return std::abs(row.interval().value); });
+  share_error_rate(changes.rows);
   if (std::ranges::max(calls) > 1.25 * std::ranges::min(calls)) {
     changes.notes.push_back(
         {"work-differs", fmt::format("A has {} calls and B has {}, so their totals may not be for the same work.",

@@ -38,7 +38,7 @@ std::vector<Pair> pair_results(const model::Experiments& a, const model::Experim
 
 }  // namespace
 
-Report divergence_report(const model::Catalog& a, const model::Catalog& b, double tolerance) {
+Divergence divergence_report(const model::Catalog& a, const model::Catalog& b, double tolerance) {
   const std::vector<Pair> pairs = pair_results(a.experiments, b.experiments);
   if (pairs.empty())
     throw base::usage_error("the captures have no tensor in common; record both with the same model and input");
@@ -102,7 +102,7 @@ Report divergence_report(const model::Catalog& a, const model::Catalog& b, doubl
       {"compared_results", whole(pairs.size())}, {"tolerance", Cell(tolerance)}, {"diverges", parting != nullptr}};
   report.tables = {table};
   report.main_table = table.key;
-  return report;
+  return {report, largest};
 }
 
 }  // namespace opscope::analyze

@@ -13,8 +13,12 @@ void add_experiments(const Profile& profile, const ReportOptions& options, Repor
 void add_numerics(const Profile& profile, Report& report);
 void add_routes(const Profile& profile, Report& report);
 
+struct Divergence {
+  Report report;
+  double largest_difference = 0;  // relative; infinite where only one side is finite
+};
 // Where two runs with `--numerics` first part ways.
-Report divergence_report(const model::Catalog& a, const model::Catalog& b, double tolerance);
+Divergence divergence_report(const model::Catalog& a, const model::Catalog& b, double tolerance);
 
 // Adds a note if an item of the list in this variable has selected nothing.
 void note_unmatched(const model::Run& run, const std::string& variable, Report& report,

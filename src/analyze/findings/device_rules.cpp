@@ -1,7 +1,7 @@
 // Why a device is not busy.
 #include <algorithm>
 
-#include "analyze/findings/rule.h"
+#include "analyze/findings/advice.h"
 #include "analyze/profile/token_time.h"
 #include "analyze/tables/tables.h"
 
@@ -51,13 +51,18 @@ std::vector<const OpTotal*> fallen_back(const Evidence& evidence) {
   return on_host;
 }
 
-std::string advice_on_own_work(const Evidence& evidence) {
-  const Program program = evidence.program();
-  if (program.is_llama_server() && !program.is_on({"-bs", "--backend-sampling"}, "LLAMA_ARG_BACKEND_SAMPLING"))
-    return "The server fetches each slot's logits and samples from them on one thread. Sample on the GPU, with "
-           "--backend-sampling.";
-  const std::optional<std::string> batching = evidence.advice_to_batch();
-  return "Look at the program with a CPU profiler" + (batching ? ", or serve " + *batching : "") + ".";
+std::string advice_on_attention_fallback(const Program& program) {
+  const std::string settings =
+      program.spell_any({{Knob::kKvCacheF16, 0}, {Knob::kKvCacheQ8, 0}, {Knob::kFlashAttentionOff, 0}});
+  return fmt::format("The device has no kernel for this KV type or head size. Try {}.",
+                     settings.empty() ? "it without flash attention" : settings);
+}
+
+std::string advice_on_uploads(const Program& program) {
+  constexpr int64_t kLargeMicrobatchTokens = 2048;
+  if (!program.has(Knob::kMicrobatchTokens)) return "Keep the weights on the device, if they fit.";
+  return fmt::format("Spread each upload over more tokens with {}, or speed it up with pinned memory: {}.",
+                     program.spell(Knob::kMicrobatchTokens, kLargeMicrobatchTokens), program.spell(Knob::kNoMapping));
 }
 
 bool is_steady_on_device(const Evidence& evidence) {
@@ -93,9 +98,7 @@ Verdict cpu_fallback(const Evidence& evidence) {
       fmt::format("{} fell back to the CPU{}, though its data is on the device. {} takes {} of {}.", op, how_often,
                   splits == 0 ? "That" : "With the copies, that", format_share(cost_ns / evidence.stage.rows_ns),
                   evidence.profile.stage_name(evidence.stage)),
-      op == "FLASH_ATTN_EXT" ? fmt::format("The device has no kernel for this KV type or head size. Try "
-                                           "-ctk f16 -ctv f16, or q8_0 for both, or {}.",
-                                           evidence.flag("-fa off", "-fa 0"))
+      op == "FLASH_ATTN_EXT" ? advice_on_attention_fallback(evidence.program())
                              : fmt::format("The device has no kernel for its types or shapes, which `--by "
                                            "shape --name {}` shows. Try a newer build.",
                                            op));
@@ -126,33 +129,20 @@ Verdict copy_bound(const Evidence& evidence) {
                   format_bytes(bytes / std::max(static_cast<double>(evidence.stage.graphs), 1.0)),
                   format_number(bytes / copy_ns), of_link,
                   of_weights ? "weights that are uploaded again for every batch" : "activations and the KV cache"),
-      of_weights
-          ? fmt::format("Spread each upload over more tokens with -ub 2048, or speed it up with pinned memory: {}.",
-                        evidence.flag("--no-mmap", "-mmp 0"))
-          : "`--time` lists them. Keep the KV cache on the device (no -nkvo), and each layer on one backend.");
+      of_weights ? advice_on_uploads(evidence.program())
+      : evidence.program().command.has({"-nkvo", "--no-kv-offload"})
+          ? "Keep the KV cache on the device: leave out -nkvo."
+          : "`--time` lists them. Keep the KV cache on the device, and each layer on one backend.");
 }
 
 Verdict idle_gpu(const Evidence& evidence) {
   const TokenTime parts = token_time_of(evidence.stage);
   if (!is_steady_on_device(evidence) || parts.between_graphs_ns < 0.2 * evidence.total_ns()) return std::nullopt;
-  struct Cause {
-    Activity activity;
-    const char* name;
-    std::string advice;
-  };
-  const std::array causes = {
-      Cause{
-          Activity::kSampling, "sampling",
-          "Cut the vocabulary down first, with --top-k 40, and leave out samplers and grammars that you do not need."},
-      Cause{Activity::kInCall, "building graphs and their inputs",
-            "Unset LLAMA_GRAPH_REUSE_DISABLE, or use a newer llama.cpp, which reuses graphs."},
-      Cause{Activity::kBetween, "the program's own work between graphs", advice_on_own_work(evidence)},
-  };
-  const Cause cause = std::ranges::max(causes, {}, [&](const Cause& c) { return evidence.stage.budget[c.activity]; });
+  const Activity cause = largest_host_work(evidence.stage);
   return finding("idle-gpu", parts.between_graphs_ns,
                  fmt::format("The GPU waits for the host during {}, mostly for {}.",
-                             evidence.share_of_stage(parts.between_graphs_ns), cause.name),
-                 cause.advice);
+                             evidence.share_of_stage(parts.between_graphs_ns), name_of_host_work(cause)),
+                 advice_on_host_work(evidence, cause));
 }
 
 Verdict cuda_graphs_off(const Evidence& evidence) {

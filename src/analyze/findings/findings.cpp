@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyze/findings/rule.h"
+#include "analyze/findings/largest_cost.h"
 #include "analyze/profile/context_facts.h"
 
 namespace opscope::analyze {
@@ -43,8 +43,14 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kExplain
     {"cpu-fallback", "idle-gpu"},
 }};
 
-// The same for findings about the whole run.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kExplainsInRun = {{
+// The same across the whole run. What disturbs one phase has disturbed the others too, if not by enough for a finding.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kExplainsInRun = {{
+    {"busy-cores", "slow-layer"},
+    {"busy-cores", "slowing-down"},
+    {"busy-cores", "cold-start"},
+    {"barrier-wait", "slow-layer"},
+    {"page-faults", "slow-layer"},
+    {"page-faults", "cold-start"},
     {"slow-sampler", "idle-gpu"},
     {"speculation-loses", "slow-sampler"},
     {"prompt-reprocessed", "prefill-stalls-decode"},
@@ -72,8 +78,10 @@ std::vector<Finding> judge(const Evidence& evidence) {
 std::vector<Finding> apply_rules(const Profile& profile) {
   const std::vector<std::optional<Floor>> floors = floors_of(profile);
   std::vector<Finding> all;
+  std::vector<Evidence> stages;
   for (uint32_t index = 0; index < profile.stages.size(); ++index) {
-    Evidence evidence{profile, profile.catalog, index, profile.stages[index], {}, floors};
+    Evidence& evidence =
+        stages.emplace_back(Evidence{profile, profile.catalog, index, profile.stages[index], {}, floors});
     for (const uint32_t total : evidence.stage.totals) evidence.totals.push_back(&profile.totals[total]);
     std::ranges::move(judge(evidence), std::back_inserter(all));
   }
@@ -84,6 +92,8 @@ std::vector<Finding> apply_rules(const Profile& profile) {
   }
   drop_explained(kExplainsInRun, all);
   std::ranges::stable_sort(all, std::greater(), &Finding::cost_ns);
+  if (Verdict verdict = has::all_time_of_graphs(profile) ? judge_largest_cost(stages, all) : std::nullopt)
+    all.push_back(std::move(*verdict));
   return all;
 }
 
@@ -105,22 +115,6 @@ bool stage_has::telling_ops(const Profile& profile, const Stage& stage) {
                                              : stage.rows_ns >= kLeastShareOfWork * profile.rows_ns;
 }
 
-std::string Evidence::flag(std::string_view usual, std::string_view in_bench) const {
-  return std::string(program().is_llama_bench() ? in_bench : usual);
-}
-
-std::optional<std::string> Evidence::advice_to_batch() const {
-  constexpr int64_t kUsualSlots = 4;
-  const auto served = profile.requests.totals.find(profile.number_of(stage.context));
-  const bool has_slots = stage.context != model::kNone && catalog.contexts[stage.context].slots > 1;
-  const Program its = program();
-  if (has_slots || (served != profile.requests.totals.end() && served->second.shares_batches) ||
-      its.number({"-np", "--parallel"}, its.is_ollama() ? "OLLAMA_NUM_PARALLEL" : "LLAMA_ARG_N_PARALLEL") > 1)
-    return std::nullopt;
-  return fmt::format("several sequences at once ({})",
-                     its.is_llama_bench() ? "llama-batched-bench" : its.spell(Knob::kSlots, kUsualSlots));
-}
-
 std::string Served::share_of_requests(int64_t ns) const {
   return fmt::format("{} of the requests' time{}",
                      format_share(static_cast<double>(ns) / static_cast<double>(totals.total_ns)),
@@ -133,7 +127,7 @@ Verdict judge_contexts(const Profile& profile, Verdict (*judge)(const Served& se
   Verdict worst;
   for (const auto& [number, totals] : profile.requests.totals) {
     Verdict verdict = judge({profile, number, totals, context_numbered(profile, number),
-                             Program(profile.catalog.run.processes[totals.process])});
+                             Program(profile.catalog.run.processes[totals.process], &profile.catalog.run)});
     if (verdict && (!worst || verdict->cost_ns > worst->cost_ns)) worst = std::move(verdict);
   }
   return worst;

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "analyze/findings/rule.h"
-#include "analyze/findings/usage.h"
+#include "analyze/profile/usage.h"
 
 namespace opscope::analyze {
 namespace {
@@ -43,22 +43,25 @@ Verdict barrier_wait(const Evidence& evidence) {
   }
   const std::vector<double> work_ns = work_of_threads(evidence, threads);
   const auto [least_ns, most_ns] = std::ranges::minmax(work_ns);
-  const model::Usage usage = usage_during(evidence);
-  const bool preempted = usage.time_ns > 0 && usage.preemptions > usage.time_ns / 20'000'000;
-  const std::string cause = preempted                  ? fmt::format("other programs took their cores {} times",
-                                                                     format_count(static_cast<double>(usage.preemptions)))
-                            : most_ns > 1.5 * least_ns ? fmt::format("one works {} times as long as another",
-                                                                     format_number(most_ns / std::max(least_ns, 1.0)))
-                                                       : "the ops are too small to share among so many";
+  const bool is_uneven = most_ns > 1.5 * least_ns;
+  const model::Usage usage = usage_during(evidence.profile, evidence.stage);
+  // Threads that spin at a barrier also yield their cores, to each other and to the program's other threads.
+  const bool preempted =
+      has_rivals(evidence.profile, evidence.stage).value_or(false) && usage.preemptions > usage.time_ns / 20'000'000;
+  const std::string cause = preempted   ? fmt::format("other programs took their cores {} times",
+                                                      format_count(static_cast<double>(usage.preemptions)))
+                            : is_uneven ? fmt::format("one works {} times as long as another",
+                                                      format_number(most_ns / std::max(least_ns, 1.0)))
+                                        : "the ops are too small to share among so many";
   return finding("barrier-wait", wait_ns, fmt::format("{}: {}.", seen, cause),
                  fmt::format("Try {}{}", spell_threads(evidence, std::max(preempted ? threads - 1 : threads / 2, 1U)),
-                             preempted                        ? ", or stop the other programs."
-                             : evidence.program().is_ollama() ? "."
-                                                              : ", on cores of one kind (taskset or -C)."));
+                             preempted   ? ", or stop the other programs."
+                             : is_uneven ? ", on cores of one kind (taskset)."
+                                         : "."));
 }
 
 Verdict busy_cores(const Evidence& evidence) {
-  const std::optional<CoreShortage> shortage = core_shortage_of(evidence);
+  const std::optional<CoreShortage> shortage = core_shortage_of(evidence.profile, evidence.stage);
   if (!shortage) return std::nullopt;
   double cpu_ops_ns = 0;
   for (const OpTotal* total : evidence.totals) cpu_ops_ns += total->on_device ? 0 : total->total_ns;
@@ -76,7 +79,7 @@ Verdict busy_cores(const Evidence& evidence) {
 
 Verdict page_faults(const Evidence& evidence) {
   constexpr int64_t kLeastFaults = 50;
-  const model::Usage usage = usage_during(evidence);
+  const model::Usage usage = usage_during(evidence.profile, evidence.stage);
   if (usage.major_faults < kLeastFaults || usage.time_ns <= 0) return std::nullopt;
   // The time at stake is what the steps took beyond the fastest run of each op.
   double excess_ns = 0;
@@ -99,12 +102,12 @@ Verdict page_faults(const Evidence& evidence) {
     return finding("page-faults", excess_ns,
                    fmt::format("{}: each graph reads {} of weights, and there are {} of memory.", seen,
                                format_bytes(weight_bytes), format_bytes(memory_bytes)),
-                   "Use a smaller quantisation, offload layers with -ngl, or allow more memory.");
+                   "Use a smaller quantisation, move layers to a GPU, or allow more memory.");
   }
-  return finding(
-      "page-faults", excess_ns, fmt::format("{}, and cost up to {}.", seen, format_time(excess_ns)),
-      fmt::format("Read the weights in at the start and keep them, with {}; newer builds call that --load-mode none.",
-                  evidence.flag("--no-mmap or --mlock", "-mmp 0")));
+  const std::string flags = evidence.program().spell_any({{Knob::kLockWeights, 0}, {Knob::kNoMapping, 0}});
+  return finding("page-faults", excess_ns, fmt::format("{}, and cost up to {}.", seen, format_time(excess_ns)),
+                 flags.empty() ? "Free some memory, so that the weights can stay in it."
+                               : fmt::format("Read the weights in at the start and keep them, with {}.", flags));
 }
 
 }  // namespace opscope::analyze

@@ -15,7 +15,7 @@ namespace {
 constexpr double kSpareBytes = 512 << 20;
 
 // Times are per step.
-struct Layer {
+struct LayerLoad {
   double host_ns = 0;
   double device_ns = 0;
   double host_read_bytes = 0;
@@ -31,7 +31,7 @@ struct Layer {
   }
 };
 
-void add_resident_tensors(const Evidence& evidence, const OpTotal& total, Layer& layer) {
+void add_resident_tensors(const Evidence& evidence, const OpTotal& total, LayerLoad& layer) {
   const model::Graph& graph = evidence.graph_of(total);
   for (const uint32_t node : evidence.profile.group_of(total).nodes) {
     for (const uint32_t source : graph.tensors[node].sources) {
@@ -45,14 +45,15 @@ void add_resident_tensors(const Evidence& evidence, const OpTotal& total, Layer&
 }
 
 // The output's product counts as one more layer, after the others.
-std::map<int, Layer> layers_of(const Evidence& evidence) {
+std::map<int, LayerLoad> loads_of_layers(const Evidence& evidence) {
   const auto steps = static_cast<double>(evidence.stage.steps.count());
-  std::map<int, Layer> layers;
+  std::map<int, LayerLoad> layers;
   for (const OpTotal* total : evidence.totals) {
     const bool product = evidence.multiplies_weights(*total);
-    const std::optional<int> number = evidence.profile.layer_of(evidence.profile.group_of(*total));
+    const Layer* place = evidence.profile.layer_of(evidence.profile.group_of(*total));
+    const std::optional<int> number = place ? place->number : std::nullopt;
     if (!number && !product) continue;
-    Layer& layer = layers[number.value_or(INT32_MAX)];
+    LayerLoad& layer = layers[number.value_or(INT32_MAX)];
     // On a device the fastest run stands for all, since the first ones load kernels.
     const double ns =
         (total->on_device ? static_cast<double>(total->least_ns) * total->calls : total->total_ns) / steps;
@@ -69,7 +70,7 @@ std::map<int, Layer> layers_of(const Evidence& evidence) {
 
 // What the host's part of a layer would take on the device: as long as a twin that is there, or else its weights at
 // the rate that the device's products reach.
-double ns_on_device(const Layer& layer, const std::map<int, Layer>& layers) {
+double ns_on_device(const LayerLoad& layer, const std::map<int, LayerLoad>& layers) {
   std::vector<double> twins_ns;
   double bytes = 0;
   double ns = 0;
@@ -121,11 +122,11 @@ struct Move {
 
 // llama.cpp moves layers from the last.
 Move plan_move(const Evidence& evidence) {
-  const std::map<int, Layer> layers = layers_of(evidence);
+  const std::map<int, LayerLoad> layers = loads_of_layers(evidence);
   double free_bytes = free_device_bytes(evidence.profile);
   Move move;
   for (auto entry = layers.rbegin(); entry != layers.rend(); ++entry) {
-    const Layer& layer = entry->second;
+    const LayerLoad& layer = entry->second;
     move.device_ops_ns += layer.device_ns;
     move.host_ops_ns += layer.host_ns;
     if (layer.host_read_bytes == 0) {
@@ -163,7 +164,8 @@ std::string flag_for(const Move& move, const Program& program) {
   const CommandLine& command = program.command;
   const std::vector<int64_t> given = command.numbers({"-ngl", "--gpu-layers", "--n-gpu-layers"});
   const int64_t layers = (given.size() == 1 ? given[0] : move.on_device) + static_cast<int64_t>(move.moved);
-  const std::string flag = move.is_of_experts    ? fmt::format("--n-cpu-moe {}", move.staying())
+  const std::string flag = move.is_of_experts
+                               ? program.spell(Knob::kCpuExpertLayers, static_cast<int64_t>(move.staying()))
                            : move.staying() == 0 ? program.spell(Knob::kGpuLayers, kAllLayers)
                                                  : program.spell(Knob::kGpuLayers, layers);
   return command.has({"-ot", "--override-tensor", "--cpu-moe", "-cmoe"}) ? flag + " instead of -ot or --cpu-moe" : flag;
@@ -173,7 +175,8 @@ std::string flag_for(const Move& move, const Program& program) {
 
 Verdict room_on_device(const Evidence& evidence) {
   const Stage& stage = evidence.stage;
-  if (stage.phase != Phase::kDecode || !uses_device(stage)) return std::nullopt;
+  if (stage.phase != Phase::kDecode || !uses_device(stage) || !evidence.program().has(Knob::kGpuLayers))
+    return std::nullopt;
   const double host_ns = token_time_of(stage).host_splits_ns;
   if (host_ns < 0.1 * evidence.total_ns()) return std::nullopt;
   const Move move = plan_move(evidence);
@@ -183,7 +186,8 @@ Verdict room_on_device(const Evidence& evidence) {
                   evidence.share_of_stage(host_ns));
   if (move.moved == 0) {
     return finding("partial-offload", 0, seen + ", and no more would fit on the device.",
-                   "Make room with a smaller context (-c), -ctk q8_0 -ctv q8_0, or a smaller quantisation.");
+                   fmt::format("Make room with a smaller context, {}, or a smaller quantisation.",
+                               evidence.program().spell(Knob::kKvCacheQ8)));
   }
   const double new_total_ns = step_ns_after(move, evidence) * static_cast<double>(stage.steps.count());
   return finding("partial-offload", evidence.total_ns() - new_total_ns,

@@ -53,10 +53,12 @@ std::string advice_on_separate_graphs(const Served& served) {
   }
   constexpr uint32_t kUsualMicrobatchTokens = 512;
   if (context.microbatch_tokens < std::min(context.slots * 2, kUsualMicrobatchTokens))
-    return "A graph has too little room for all the slots. Try -b 2048 -ub 512.";
+    return fmt::format("A graph has too little room for all the slots. Try {} and {}.",
+                       program.spell(Knob::kBatchTokens, 2048),
+                       program.spell(Knob::kMicrobatchTokens, kUsualMicrobatchTokens));
   if (!has_one_kv_cache(program))
-    return "Slots with a KV cache each share a graph only if they are neighbours with equally many tokens. Try "
-           "--kv-unified.";
+    return "Slots with a KV cache each share a graph only if they are neighbours with equally many tokens. Try " +
+           std::string(program.is_llama_cpp() ? "--kv-unified." : "one cache for all of them.");
   return "Requests share a batch only if they have the same LoRA adapters, and none is for embeddings. Give each kind "
          "a server of its own.";
 }

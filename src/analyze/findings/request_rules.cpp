@@ -57,7 +57,7 @@ Verdict judge_sampling(const Served& served) {
   constexpr int64_t kMostUsualTopK = 1000;
   const std::optional<int64_t> top_k = program.number({"--top-k"}, "LLAMA_ARG_TOP_K");
   std::vector<std::string> steps;
-  if (program.command.has({"--top-k"}) && (top_k <= 0 || top_k > kMostUsualTopK))
+  if (program.is_llama_cpp() && program.command.has({"--top-k"}) && (top_k <= 0 || top_k > kMostUsualTopK))
     steps.emplace_back("Cut the vocabulary down first, with --top-k 40.");
   if (program.command.has({"--samplers", "--sampler-seq", "--sampling-seq"}))
     steps.emplace_back("Put top_k first among the samplers.");

@@ -35,11 +35,7 @@ struct Evidence {
     return total.cost && total.cost->weight_bytes > 0 && is_matrix_product(catalog, node_of(total));
   }
   const model::Process& process() const { return catalog.run.processes[stage.process]; }
-  Program program() const { return Program(process()); }
-  // `several sequences at once (-np 4)`, unless the program does already.
-  std::optional<std::string> advice_to_batch() const;
-  // llama-bench spells some switches differently from the other programs.
-  std::string flag(std::string_view usual, std::string_view in_bench) const;
+  Program program() const { return Program(process(), &catalog.run); }
 };
 
 using Verdict = std::optional<Finding>;

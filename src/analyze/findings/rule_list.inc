@@ -3,7 +3,7 @@
 // in profile/has.h.
 //
 // No rule runs under --name, --backend or an experiment. Only the costliest finding of each id is kept, and `kExplains`
-// in findings.cpp drops one that another explains.
+// in findings.cpp drops one that another explains. If none is about the largest cost, largest_cost.cpp adds one.
 STAGE_RULE(bandwidth_bound, stage_has::all_its_time)
 STAGE_RULE(below_roof, stage_has::all_its_time)
 STAGE_RULE(cpu_fallback, stage_has::telling_ops)
@@ -17,6 +17,8 @@ STAGE_RULE(busy_cores, stage_has::all_its_time)
 STAGE_RULE(attention_at_depth, stage_has::all_its_time)
 STAGE_RULE(page_faults, stage_has::all_its_time)
 STAGE_RULE(slow_layer, stage_has::steps)
+RUN_RULE(cold_start, has::all_time_of_graphs)
+RUN_RULE(unfolded_convolutions, has::graphs)
 RUN_RULE(slots_full, has::requests)
 RUN_RULE(unbatched, has::requests)
 RUN_RULE(prompt_reprocessed, has::requests)
@@ -24,6 +26,10 @@ RUN_RULE(prefill_stalls_decode, has::requests)
 RUN_RULE(slow_sampler, has::requests)
 RUN_RULE(slow_load, has::requests)
 RUN_RULE(speculation_loses, has::requests)
+RUN_RULE(logged_rereading, has::server_logs)
+RUN_RULE(logged_stalls, has::server_logs)
+RUN_RULE(logged_deferrals, has::server_logs)
+RUN_RULE(logged_loads, has::server_logs)
 RUN_RULE(drafts_rejected, has::draft_totals)
 RUN_RULE(slowing_down, has::graphs)
 RUN_RULE(compile_in_kernels, has::runtime_events)

@@ -40,7 +40,7 @@ std::optional<Repetitions> products_of_decode(const Profile& profile, uint32_t i
                      most->second,
                      stage.units(),
                      "Depth does not explain that. Look for throttling by heat or power, or another program that "
-                     "started; fewer threads (-t) run cooler.",
+                     "started; fewer threads run cooler.",
                      index};
 }
 

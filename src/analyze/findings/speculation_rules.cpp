@@ -56,22 +56,4 @@ Verdict judge_drafts(const Served& served) {
 
 Verdict speculation_loses(const Profile& profile) { return judge_contexts(profile, judge_drafts); }
 
-// A log has no times of drafts. With so few accepted, only one that is free could pay.
-Verdict drafts_rejected(const Profile& profile) {
-  constexpr int64_t kLeastDrafted = 100;
-  constexpr double kLeastAcceptance = 0.15;
-  for (const model::DraftTotal& total : profile.catalog.draft_totals) {
-    const double acceptance =
-        static_cast<double>(total.accepted_tokens) / static_cast<double>(std::max<int64_t>(total.drafted_tokens, 1));
-    if (total.drafted_tokens < kLeastDrafted || acceptance >= kLeastAcceptance) continue;
-    return finding(
-        "speculation-loses", 0,
-        fmt::format("{} of {} drafted tokens were accepted, so drafts most likely cost more than they save.",
-                    format_count(static_cast<double>(total.accepted_tokens)),
-                    format_count(static_cast<double>(total.drafted_tokens))),
-        "Try the server without -md and --spec-type. Under `opscope run`, the report says what they gain or lose.");
-  }
-  return std::nullopt;
-}
-
 }  // namespace opscope::analyze

@@ -3,29 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
 namespace opscope::analyze {
 namespace {
-
-constexpr std::string_view kDigits = "0123456789";
-constexpr size_t kMaxLayerDigits = 4;
-
-// Where the layer's number stands in a plain name, and its length.
-std::optional<std::pair<size_t, size_t>> find_layer(std::string_view name) {
-  for (const std::string_view prefix : {"blk.", "blocks.", "layers.", "block."}) {
-    const size_t found = name.find(prefix);
-    if (found == std::string_view::npos) continue;
-    const size_t start = found + prefix.size();
-    const size_t length = std::min(name.find_first_not_of(kDigits, start), name.size()) - start;
-    if (length > 0 && length <= kMaxLayerDigits) return std::pair(start, length);
-  }
-  const size_t start = name.find_last_not_of(kDigits) + 1;
-  const std::string_view stem = name.substr(0, start);
-  const size_t length = name.size() - start;
-  if (length > 0 && length <= kMaxLayerDigits && (stem.ends_with('-') || stem.ends_with("_l")))
-    return std::pair(start, length);
-  return std::nullopt;
-}
 
 void append(std::string& list, std::string_view separator, std::string_view item) {
   if (!list.empty()) list += separator;
@@ -40,50 +21,6 @@ const model::Tensor& main_node(const model::Catalog& catalog, const model::OpGro
     if (is_matrix_product(catalog, graph.tensors[node])) return graph.tensors[node];
   }
   return graph.tensors[group.nodes.front()];
-}
-
-std::string plain_name(std::string_view name) {
-  if (const size_t first = name.find('#'), last = name.rfind('#'); first != last)
-    name = name.substr(first + 1, last - first - 1);
-  return std::string(name.substr(0, name.find(" (")));
-}
-
-std::optional<int> layer_in_name(std::string_view name) {
-  const std::string plain = plain_name(name);
-  const auto place = find_layer(plain);
-  return place ? std::optional(std::stoi(plain.substr(place->first, place->second))) : std::nullopt;
-}
-
-std::string fold_layers(std::string_view name) {
-  std::string plain = plain_name(name);
-  if (const auto place = find_layer(plain)) plain.replace(place->first, place->second, "*");
-  return plain;
-}
-
-std::vector<std::optional<int>> layers_of(const model::Catalog& catalog, const model::Graph& graph) {
-  std::vector<std::optional<int>> layers;
-  for (const model::Tensor& tensor : graph.tensors) layers.push_back(layer_in_name(catalog.strings[tensor.name]));
-  for (uint32_t i = 0; i < graph.node_count; ++i) {
-    const std::string name = plain_name(catalog.strings[graph.tensors[i].name]);
-    if (layers[i] || !(name.empty() || name.starts_with("node_"))) continue;
-    // A residual from the layer before may be among the sources.
-    for (const uint32_t source : graph.tensors[i].sources) {
-      if (source != model::kNone) layers[i] = std::max(layers[i], layers[source]);
-    }
-    if (layers[i] && i > 0) layers[i] = std::max(layers[i], layers[i - 1]);
-  }
-  layers.resize(graph.node_count);
-  return layers;
-}
-
-std::optional<int> LayerFinder::layer_of(const model::Catalog& catalog, const model::OpGroup& group) {
-  const model::Graph& graph = catalog.graphs[group.graph];
-  const auto [entry, is_new] = of_family_.try_emplace(graph.family);
-  if (is_new) entry->second = layers_of(catalog, graph);
-  for (const uint32_t node : group.nodes) {
-    if (entry->second[node]) return entry->second[node];
-  }
-  return std::nullopt;
 }
 
 std::string op_name(const model::Catalog& catalog, const model::OpGroup& group) {
@@ -123,12 +60,11 @@ std::string weight_name(const model::Catalog& catalog, const model::OpGroup& gro
   const model::Graph& graph = catalog.graphs[group.graph];
   std::vector<std::string> weights;
   for (const uint32_t index : group.nodes) {
-    const model::Tensor* matrix = graph.source(graph.tensors[index], 0);
-    if (!matrix || !is_matrix_product(catalog, graph.tensors[index])) continue;
+    const model::Tensor* matrix = stored_operand(catalog, graph, graph.tensors[index]);
+    if (!matrix) continue;
     std::string name = fold_layers(catalog.strings[graph.root(*matrix).name]);
     if (name.ends_with(".weight")) name.resize(name.size() - 7);
-    const bool unnamed = name.empty() || name.starts_with("node_") || name.starts_with("leaf_");
-    weights.push_back(unnamed ? shape_name(catalog, *matrix) : name);
+    weights.push_back(is_unnamed(name) ? shape_name(catalog, graph.root(*matrix)) : name);
   }
   std::ranges::sort(weights);
   std::string joined;
@@ -151,6 +87,42 @@ bool is_matrix_product(const model::Catalog& catalog, const model::Tensor& node)
   return catalog.strings[node.op].starts_with("MUL_MAT");
 }
 
+bool is_hadamard_transform(const model::Catalog& catalog, const model::Tensor& node) {
+  constexpr size_t kHintParameter = 1;
+  constexpr int32_t kHadamardHint = 1;  // GGML_HINT_SRC0_IS_HADAMARD
+  return node.parameters[kHintParameter] == kHadamardHint && catalog.strings[node.op] == "MUL_MAT";
+}
+
+bool unfolds_image(const model::Catalog& catalog, const model::Tensor& node) {
+  return catalog.strings[node.op] == "IM2COL" || catalog.strings[node.op] == "IM2COL_3D";
+}
+
+bool is_convolution(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& node) {
+  if (!is_matrix_product(catalog, node))
+    return unfolds_image(catalog, node) || catalog.strings[node.op].starts_with("CONV_");
+  return std::ranges::any_of(std::span(node.sources).first(2), [&](uint32_t source) {
+    return source != model::kNone && unfolds_image(catalog, graph.tensors[graph.producer_of(source)]);
+  });
+}
+
+const model::Tensor* stored_operand(const model::Catalog& catalog, const model::Graph& graph,
+                                    const model::Tensor& node) {
+  const bool convolves = is_convolution(catalog, graph, node);
+  if (!convolves && (!is_matrix_product(catalog, node) || is_hadamard_transform(catalog, node))) return nullptr;
+  // In a convolution's product, the unfolded image may be the first operand.
+  for (size_t slot = 0; slot < (convolves && is_matrix_product(catalog, node) ? 2U : 1U); ++slot) {
+    const model::Tensor* operand = graph.source(node, slot);
+    if (!operand) continue;
+    const model::Tensor& root = graph.root(*operand);
+    if (&root >= graph.tensors.data() + graph.node_count || catalog.strings[root.op] == "NONE") return operand;
+  }
+  return nullptr;
+}
+
+bool is_unnamed(std::string_view name) {
+  return name.empty() || name.starts_with("node_") || name.starts_with("leaf_");
+}
+
 bool is_kv_cache(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& tensor) {
   return plain_name(catalog.strings[graph.root(tensor).name]).starts_with("cache_");
 }
@@ -160,6 +132,11 @@ bool is_attention(const model::Catalog& catalog, const model::Graph& graph, cons
   const model::Tensor* first = graph.source(node, 0);
   return op == "FLASH_ATTN_EXT" || (op == "SOFT_MAX" && graph.source(node, 1)) ||
          (op == "MUL_MAT" && first && is_kv_cache(catalog, graph, *first));
+}
+
+bool is_flash_attention_on_cache(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& node) {
+  const model::Tensor* keys = graph.source(node, 1);
+  return keys && catalog.strings[node.op] == "FLASH_ATTN_EXT" && is_kv_cache(catalog, graph, *keys);
 }
 
 std::string copy_name(model::Direction direction) {

@@ -19,6 +19,8 @@ struct Signs {
   int convolutions = 0;
   bool embeds_timestep = false;
   bool is_diffusion_runner = false;
+  bool ends_network = false;
+  std::string cut_network;  // the start of the name of a block at which the graph may be cut, such as `unet`
   bool reads_mel = false;
   bool detects_voice = false;
   bool has_mask = false;
@@ -29,6 +31,8 @@ struct Signs {
     convolutions += other.convolutions;
     embeds_timestep |= other.embeds_timestep;
     is_diffusion_runner |= other.is_diffusion_runner;
+    ends_network |= other.ends_network;
+    if (cut_network.empty()) cut_network = other.cut_network;
     reads_mel |= other.reads_mel;
     detects_voice |= other.detects_voice;
     has_mask |= other.has_mask;
@@ -48,6 +52,9 @@ Signs read_signs(const model::Trace& trace, const model::Graph& graph) {
     }
     signs.embeds_timestep |= op == "TIMESTEP_EMBEDDING";
     signs.is_diffusion_runner |= name.starts_with("ggml_runner_");
+    signs.ends_network |= name == "ggml_runner_final_result_tensor";
+    if (const std::string_view block = block_cut_at(name); !block.empty())
+      signs.cut_network = block.substr(0, block.find('.'));
     signs.reads_mel |= name == "mel";
     signs.detects_voice |= name == "frame";
     signs.has_mask |= name == "KQ_mask";
@@ -72,12 +79,21 @@ void assign_whisper(std::vector<GraphStep>& steps) {
   }
 }
 
+// With --max-vram a network runs as several graphs, whose ops no longer tell which it is. The names of its cuts do.
+std::string_view phase_of_cut_network(std::string_view network) {
+  if (network.starts_with("clip") || network == "t5" || network == "llm") return kConditioningPhase;
+  return network.ends_with("vae") || network.ends_with("upsampler") || network == "esrgan" ? kVaePhase : kSamplingPhase;
+}
+
 // Only the denoiser knows of time. A vision encoder has one convolution, for its patches.
 void assign_diffusion(std::vector<GraphStep>& steps) {
-  for (auto& [step, signs] : steps)
-    step->phase = Phase(signs.embeds_timestep    ? kSamplingPhase
-                        : signs.convolutions > 2 ? kVaePhase
-                                                 : kConditioningPhase);
+  for (auto& [step, signs] : steps) {
+    step->phase = Phase(signs.embeds_timestep        ? kSamplingPhase
+                        : !signs.cut_network.empty() ? phase_of_cut_network(signs.cut_network)
+                        : signs.convolutions > 2     ? kVaePhase
+                                                     : kConditioningPhase);
+    step->is_partial = !signs.cut_network.empty() && !signs.ends_network;
+  }
 }
 
 // Graphs with the same ops in the same order are one phase. Beyond the costliest few, they stay together, as do those

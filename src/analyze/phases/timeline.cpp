@@ -193,7 +193,22 @@ Timeline TimelineBuilder::build(const model::Trace& trace) {
   }
   assign_marked_phases(trace, timeline);
   number_contexts(trace, timeline);
+  find_early_steps(trace, timeline);
   return timeline;
+}
+
+// A second pass finds the same steps again, by their starts.
+void TimelineBuilder::find_early_steps(const model::Trace& trace, Timeline& timeline) {
+  for (Step& step : timeline.steps) {
+    const model::ProcessId process = trace.tracks[trace.spans[step.span].track].process;
+    if (!step.is_own || !saw_start_.try_emplace(process, trace.own_time_of(process).from_ns <= 0).first->second)
+      continue;
+    std::vector<int64_t>& starts_ns = early_starts_ns_[{process, timeline.number_of(step.context), step.phase}];
+    step.is_early = std::ranges::count(starts_ns, step.start_ns) > 0;
+    if (step.is_early || starts_ns.size() == kEarlySteps) continue;
+    starts_ns.push_back(step.start_ns);
+    step.is_early = true;
+  }
 }
 
 void TimelineBuilder::number_contexts(const model::Trace& trace, Timeline& timeline) {

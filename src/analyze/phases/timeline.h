@@ -9,6 +9,9 @@ namespace opscope::analyze {
 // A longer silence than this is the program waiting for its user, not work between two graphs.
 constexpr int64_t kIdleNs = 100'000'000;
 
+// A GPU loads kernels in a phase's first step, and captures its CUDA graphs in the next two.
+constexpr size_t kEarlySteps = 3;
+
 // What a sequence's tokens are in a batch for.
 enum class PartRole : uint8_t {
   kPrompt,
@@ -38,6 +41,8 @@ struct Step {
   std::optional<int64_t> tokens;
   std::optional<int64_t> computed_tokens;  // with rejected drafts
   std::optional<int64_t> depth;            // tokens already in the context; the deepest sequence's, if several
+  bool is_early = false;                   // among the first few of its phase and context, which may be cold
+  bool is_partial = false;                 // one of the graphs that a network was cut into, and not its last
   bool is_own = true;                      // rather than in the margin of a piece
 
   model::CallId batch;
@@ -72,10 +77,13 @@ class TimelineBuilder {
 
  private:
   void number_contexts(const model::Trace& trace, Timeline& timeline);
+  void find_early_steps(const model::Trace& trace, Timeline& timeline);
 
-  std::map<uint64_t, uint32_t> context_numbers_;  // by serial
-  std::map<uint64_t, uint64_t> main_contexts_;    // see `find_draft_steps`
-  std::map<uint64_t, Phase> structure_phases_;    // see `assign_program_phases`
+  std::map<uint32_t, bool> saw_start_;  // of each process; a window may begin later
+  std::map<std::tuple<uint32_t, uint32_t, Phase>, std::vector<int64_t>> early_starts_ns_;  // by process and context
+  std::map<uint64_t, uint32_t> context_numbers_;                                           // by serial
+  std::map<uint64_t, uint64_t> main_contexts_;                                             // see `find_draft_steps`
+  std::map<uint64_t, Phase> structure_phases_;  // see `assign_program_phases`
 };
 
 }  // namespace opscope::analyze

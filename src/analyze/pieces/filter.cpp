@@ -37,7 +37,7 @@ bool Filter::admits(const model::Catalog& catalog, const model::OpGroup& group) 
   const model::Graph& graph = catalog.graphs[group.graph];
   return std::ranges::any_of(group.nodes, [&](uint32_t index) {
     const model::Tensor& node = graph.tensors[index];
-    const model::Tensor* matrix = is_matrix_product(catalog, node) ? graph.source(node, 0) : nullptr;
+    const model::Tensor* matrix = stored_operand(catalog, graph, node);
     return matches_pattern(catalog.strings[node.name], name) ||
            (matrix && matches_pattern(plain_name(catalog.strings[matrix->name]), name));
   });

@@ -33,7 +33,11 @@ class OpSummer {
     }
     for (OpTotal& total : sums_.totals) {
       const model::OpGroup& group = trace_.groups[total.group];
-      if (total.experts > 0) total.cost = cost_of(trace_, group, total.experts / total.calls);
+      const auto [experts, keys] = roles_[static_cast<size_t>(&total - sums_.totals.data())].used;
+      if (experts > 0 || keys.in_all > 0) {
+        total.cost =
+            cost_of(trace_, group, {experts / total.calls, {keys.per_query / total.calls, keys.in_all / total.calls}});
+      }
       if (total.cost) total.cost = total.cost->times(total.calls);
       total.result_bytes = result_bytes_of(trace_, group).value_or(0) * total.calls;
     }
@@ -44,7 +48,9 @@ class OpSummer {
   // What a step's sums need to know of a total.
   struct Role {
     bool multiplies_weights = false;
+    bool attends_to_cache = false;
     uint32_t name = 0;
+    Occupancy used;  // summed over the calls
   };
 
   void add_split(const model::Split& split) {
@@ -61,22 +67,32 @@ class OpSummer {
     const bool is_filtered = selection_.filter.picks_rows() || selection_.filter.limits_time();
     const bool is_plain = split.timed_threads == 0 && trace_.kernel_runs.empty() && trace_.inner_times.empty();
     const model::Weight weight = split.weight;
+    const bool has_cold_calls = selection_.cold_calls.ns_of(split) > 0;
     for (const model::Span& op : trace_.ops_of(split)) {
       if (is_filtered && !selection_.admits(op)) continue;
       const uint32_t index = numbering_.number_of(op.group(), key);
       if (index == roles_.size()) [[unlikely]]
         start_total(op, split).durations_ns.reserve(split.graph == kNone ? 1 : like_splits);
       OpTotal& total = sums_.totals[index];
-      add_op(op, weight, total);
-      if (!is_plain) add_parts_of_op(op, split, work_ns, total);
+      int64_t warm_ns = op.duration_ns;
+      if (has_cold_calls) [[unlikely]] {
+        const int64_t cold_ns = selection_.cold_calls.ns_of(op);
+        warm_ns -= cold_ns;
+        total.cold_ns += static_cast<double>(cold_ns);
+        of_step.total_ns += static_cast<double>(cold_ns);
+      }
+      add_op(op.start_ns, warm_ns, weight, total);
+      if (op.experts > 0 || roles_[index].attends_to_cache) add_occupancy(op, split, roles_[index].used);
+      if (!is_plain) add_parts_of_op(op, warm_ns, split, work_ns, total);
       if (wanted_.threads) add_to_threads(op, split, thread_totals);
-      const auto duration_ns = static_cast<double>(op.duration_ns);
+      const auto duration_ns = static_cast<double>(warm_ns);
       ops_ns += duration_ns;
       weight_products_ns += roles_[index].multiplies_weights ? duration_ns : 0;
       if (!wanted_.ops_of_steps) continue;
       of_step.ns_by_name.resize(sums_.op_names.size());
       of_step.ns_by_name[roles_[index].name] += duration_ns;
     }
+    of_step.total_ns += ops_ns;
     of_step.weight_products_ns += weight_products_ns;
     if (const auto& marked = selection_.timeline.steps[step].marked)
       sums_.marked_phase_ns[{*marked, cohort}] += split.weight.time * ops_ns;
@@ -89,10 +105,11 @@ class OpSummer {
     OpTotal& total =
         sums_.totals.emplace_back(OpTotal{op.group(), selection_.stage_of(split), selection_.cohort_of(split),
                                           split.threads, wait_known, split.on_device, op.method});
-    total.cost = cost_of(trace_, group, 0);
+    total.cost = cost_of(trace_, group);
     Role& role = roles_.emplace_back();
     role.multiplies_weights =
         total.cost && total.cost->weight_bytes > 0 && is_matrix_product(trace_, main_node(trace_, group));
+    role.attends_to_cache = selection_.attends_to_cache(op.group());
     if (!wanted_.ops_of_steps) return total;
     const auto [entry, is_new] = names_.try_emplace(op_name(trace_, group), names_.size());
     if (is_new) sums_.op_names.push_back(entry->first);
@@ -100,35 +117,44 @@ class OpSummer {
     return total;
   }
 
-  static void add_op(const model::Span& op, model::Weight weight, OpTotal& total) {
+  static void add_op(int64_t start_ns, int64_t duration_ns, model::Weight weight, OpTotal& total) {
     ++total.samples;
-    total.sampled_ns += std::min(op.duration_ns, INT64_MAX / 2 - total.sampled_ns);
+    total.sampled_ns += std::min(duration_ns, INT64_MAX / 2 - total.sampled_ns);
     total.calls += weight.calls;
-    total.total_ns += weight.time * static_cast<double>(op.duration_ns);
-    if (op.experts > 0) total.experts += weight.calls * op.experts;
-    total.least_ns = std::min(total.least_ns, op.duration_ns);
-    total.first_start_ns = std::min(total.first_start_ns, op.start_ns);
-    total.durations_ns.add(static_cast<float>(op.duration_ns), weight.calls);
+    total.total_ns += weight.time * static_cast<double>(duration_ns);
+    total.least_ns = std::min(total.least_ns, duration_ns);
+    total.first_start_ns = std::min(total.first_start_ns, start_ns);
+    total.durations_ns.add(static_cast<float>(duration_ns), weight.calls);
   }
 
-  // Its threads, its kernels, and what ran within it.
-  void add_parts_of_op(const model::Span& op, const model::Split& split, std::span<double> work_ns, OpTotal& total) {
-    float wait_ns = trace_.kernel_runs.empty() ? 0 : add_kernel_runs(op, split, total);
+  void add_occupancy(const model::Span& op, const model::Split& split, Occupancy& sum) const {
+    const Occupancy used = selection_.occupancy_of(op, split);
+    sum.experts += split.weight.calls * used.experts;
+    sum.keys.per_query += split.weight.calls * used.keys.per_query;
+    sum.keys.in_all += split.weight.calls * used.keys.in_all;
+  }
+
+  // Its threads, its kernels, and what ran within it. Those of a cold call shrink with it.
+  void add_parts_of_op(const model::Span& op, int64_t warm_ns, const model::Split& split, std::span<double> work_ns,
+                       OpTotal& total) {
+    const double warm_share =
+        warm_ns == op.duration_ns ? 1 : static_cast<double>(warm_ns) / static_cast<double>(op.duration_ns);
+    float wait_ns = trace_.kernel_runs.empty() ? 0 : add_kernel_runs(op, warm_share, split, total);
     const std::span<const model::ThreadTime> threads = trace_.threads_of(split, op);
     for (size_t thread = 0; thread < threads.size(); ++thread) {
       wait_ns += threads[thread].wait_ns;
-      work_ns[thread] += threads[thread].work_ns;
+      work_ns[thread] += warm_share * threads[thread].work_ns;
     }
     const model::InnerTime inner = trace_.inner_time_of(op);
-    total.wait_ns +=
-        split.weight.time * std::min<double>(wait_ns / static_cast<float>(std::max(split.timed_threads, 1U)),
-                                             static_cast<double>(op.duration_ns));
+    total.wait_ns += warm_share * split.weight.time *
+                     std::min<double>(wait_ns / static_cast<float>(std::max(split.timed_threads, 1U)),
+                                      static_cast<double>(op.duration_ns));
     total.compile_ns += static_cast<double>(inner.compile_ns);
     total.nested_ns += static_cast<double>(inner.ops_ns);
   }
 
   // Returns for how long none of the op's kernels ran. Neighbouring kernels may overlap.
-  float add_kernel_runs(const model::Span& op, const model::Split& split, OpTotal& total) {
+  float add_kernel_runs(const model::Span& op, double warm_share, const model::Split& split, OpTotal& total) {
     const std::span<const model::Span> runs = trace_.kernel_runs_of(op);
     float gaps_ns = 0;
     int64_t busy_until_ns = runs.empty() ? 0 : runs.front().start_ns;
@@ -137,11 +163,12 @@ class OpSummer {
       busy_until_ns = std::max(busy_until_ns, run.end_ns());
       if (!wanted_.kernels) continue;
       KernelTotal& kernel = kernel_total_of(total, trace_.kernels[run.kernel()].name, run.method);
-      const double ns = split.weight.time * static_cast<double>(run.duration_ns);
+      const double warm_ns = warm_share * static_cast<double>(run.duration_ns);
+      const double ns = split.weight.time * warm_ns;
       kernel.calls += split.weight.calls;
       kernel.total_ns += ns;
       kernel.ns_of_launch[run.kernel()] += ns;
-      kernel.durations_ns.add(static_cast<float>(run.duration_ns), split.weight.calls);
+      kernel.durations_ns.add(static_cast<float>(warm_ns), split.weight.calls);
       const uint32_t place = trace_.kernel_runs.id_of(run);
       const auto queued = std::ranges::lower_bound(trace_.queueing, place, {}, &model::Queueing::kernel_run);
       if (queued == trace_.queueing.end() || queued->kernel_run != place) continue;
@@ -214,7 +241,7 @@ void OpTotal::add(const OpTotal& other, model::Weight weight) {
   wait_ns += weight.time * other.wait_ns;
   compile_ns += other.compile_ns;
   nested_ns += other.nested_ns;
-  experts += weight.calls * other.experts;
+  cold_ns += other.cold_ns;
   result_bytes += weight.calls * weight.size * other.result_bytes;
   least_ns = std::min(least_ns, other.least_ns);
   first_start_ns = std::min(first_start_ns, other.first_start_ns);

@@ -63,8 +63,8 @@ struct OpTotal {
 
   double wait_ns = 0;  // at barriers, on average over the threads; or between an op's kernels
   double compile_ns = 0;
+  double cold_ns = 0;                     // that cold calls took beyond the usual. It is in none of the other times
   double nested_ns = 0;                   // in the ops within it
-  double experts = 0;                     // summed over the calls
   std::optional<Cost> cost = {};          // of all the calls; its bytes are NaN where a file gives shapes and no types
   double result_bytes = 0;                // likewise; 0 if not known
   std::vector<KernelTotal> kernels = {};  // if they are wanted, and were timed one by one
@@ -92,6 +92,7 @@ struct ThreadTotal {
 
 // Of a step all of whose ops were timed.
 struct OpsOfStep {
+  double total_ns = 0;  // cold calls included
   double weight_products_ns = 0;
   std::vector<double> ns_by_name;  // if they are wanted
 };

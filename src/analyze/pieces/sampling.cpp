@@ -73,7 +73,8 @@ void Cohort::add(const Cohort& later) {
   if (later.passed_over > 0) last_passed_ns = later.last_passed_ns;
 }
 
-Cohorts find_cohorts(const model::Trace& trace, const std::vector<uint32_t>& stage_of, model::TimeRange window) {
+Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, const std::vector<uint32_t>& stage_of,
+                     model::TimeRange window) {
   Cohorts cohorts{{}, std::vector<uint32_t>(trace.splits.size(), kNone)};
   std::map<decltype(Cohort().key()), uint32_t> known;
   std::vector<std::vector<uint32_t>> samples;
@@ -108,11 +109,12 @@ Cohorts find_cohorts(const model::Trace& trace, const std::vector<uint32_t>& sta
       cohorts.of_split[sample] = index;
       ++cohort.typical_samples;
       cohort.sampled_elements += median_elements[index];
-      const double op_ns = op_time_of(trace, sample);
+      const auto cold_ns = static_cast<double>(cold_calls.ns_of(trace.splits[sample]));
+      const double op_ns = op_time_of(trace, sample) - cold_ns;
       cohort.sampled_op_ns += op_ns;
       // The waits between steps are no part of a normal run.
       const bool stepped = trace.spans[trace.splits[sample].span].method == model::Method::kStepped;
-      cohort.sampled_split_ns += stepped ? op_ns : duration_of(trace, sample);
+      cohort.sampled_split_ns += stepped ? op_ns : duration_of(trace, sample) - cold_ns;
     }
   }
   return cohorts;

@@ -1,7 +1,7 @@
 // Lets the splits whose ops were timed stand in for those that sampling passed over.
 #pragma once
 
-#include "model/trace.h"
+#include "analyze/pieces/cold_calls.h"
 
 namespace opscope::analyze {
 
@@ -39,7 +39,8 @@ struct Cohorts {
 };
 
 // `stage_of` gives each split's stage, or kNone to leave it out.
-Cohorts find_cohorts(const model::Trace& trace, const std::vector<uint32_t>& stage_of, model::TimeRange window);
+Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, const std::vector<uint32_t>& stage_of,
+                     model::TimeRange window);
 
 struct Weighting {
   std::vector<model::Weight> weights;  // for each cohort

@@ -1,5 +1,7 @@
 #include "analyze/pieces/selection.h"
 
+#include "analyze/pieces/live_keys.h"
+
 namespace opscope::analyze {
 
 using model::kNone;
@@ -19,8 +21,11 @@ Selection::Selection(std::shared_ptr<const model::Trace> its_piece, Timeline its
     stage_of_split_.push_back(filter.window().touches(span.start_ns, span.end_ns()) ? stage_of_span(split.span)
                                                                                     : kNone);
   }
-  for (const model::OpGroup& group : trace.groups)
+  for (const model::OpGroup& group : trace.groups) {
     admitted_groups_.push_back(!filter.picks_rows() || filter.admits(trace, group) ? 1 : 0);
+    attending_groups_.push_back(analyze::attends_to_cache(trace, group) ? 1 : 0);
+  }
+  if (!trace.ops.empty()) live_keys_ = live_keys_of_splits(trace, timeline);
   for (uint32_t index = 0; index < trace.spans.size(); ++index) {
     const model::Span& span = trace.spans[index];
     if (span.kind != model::SpanKind::kCopy || stage_of_span(index) == kNone) continue;
@@ -28,7 +33,7 @@ Selection::Selection(std::shared_ptr<const model::Trace> its_piece, Timeline its
         (!filter.picks_rows() || filter.admits(trace, trace.copies[span.copy()])))
       copy_spans.push_back(index);
   }
-  cohorts = find_cohorts(trace, stage_of_split_, filter.window());
+  cohorts = find_cohorts(trace, cold_calls, stage_of_split_, filter.window());
 }
 
 }  // namespace opscope::analyze

@@ -1,6 +1,7 @@
 // The part of one piece of a run that a filter admits.
 #pragma once
 
+#include "analyze/cost/cost.h"
 #include "analyze/pieces/filter.h"
 #include "analyze/pieces/sampling.h"
 #include "base/chains.h"
@@ -33,6 +34,12 @@ class Selection {
     return stage_of(split) != model::kNone && admits(trace.ops[split.first_op]);
   }
 
+  bool attends_to_cache(model::GroupId group) const { return attending_groups_[group] != 0; }
+  Occupancy occupancy_of(const model::Span& op, const model::Split& split) const {
+    return {static_cast<double>(op.experts),
+            attends_to_cache(op.group()) ? live_keys_[trace.splits.id_of(split)] : LiveKeys()};
+  }
+
   // Calls `visit(op, split)`.
   template <class Visitor>
   void for_each_op(Visitor&& visit) const {
@@ -48,6 +55,7 @@ class Selection {
   const model::Trace& trace;
   const Timeline timeline;
   const Filter& filter;
+  const ColdCalls cold_calls{trace, timeline};
   std::vector<std::pair<model::ContextId, Phase>> stages;  // in order of their first step
   std::vector<uint32_t> stage_of_step;
   std::vector<model::SpanId> copy_spans;  // in order
@@ -56,6 +64,8 @@ class Selection {
  private:
   std::vector<uint32_t> stage_of_split_;
   std::vector<uint8_t> admitted_groups_;
+  std::vector<uint8_t> attending_groups_;
+  std::vector<LiveKeys> live_keys_;  // for each split
 };
 
 // Numbers pairs of an op's group and some other key, quickly enough to be asked for every op.

@@ -7,7 +7,9 @@ namespace opscope::analyze {
 
 struct ContextFacts {
   model::ContextId context;
-  std::string test;  // as llama-bench names it, such as `tg128 @ d4096`; empty for other programs
+  std::string test;         // as llama-bench names it, such as `tg128 @ d4096`; empty for other programs
+  double parameters = 0;    // in the weights that its graphs use
+  std::string model_title;  // such as `llama 135M Q8_0`
   std::string kv_type;
   std::string backends;
   uint32_t threads = 0;

@@ -13,20 +13,29 @@ inline bool only_runtime_events(const Profile& profile) {
   return runtime_events(profile) && profile.survey.kernel_calls == profile.survey.splits;
 }
 inline bool graphs(const Profile& profile) { return !only_runtime_events(profile); }
+inline bool all_time_of_graphs(const Profile& profile) {
+  return graphs(profile) && profile.catalog.run.covers_all_time;
+}
 inline bool graphs_and_runtime_events(const Profile& profile) { return graphs(profile) && runtime_events(profile); }
 inline bool runtime_kernels(const Profile& profile) { return !profile.scopes.kernels.empty(); }
 // Batches or graphs, one by one and with the time between them, rather than totals or bare ops.
 inline bool steps(const Profile& profile) { return profile.catalog.run.covers_all_time || profile.survey.has_calls; }
 inline bool steps_of_graphs(const Profile& profile) { return steps(profile) && graphs(profile); }
 inline bool phase_totals(const Profile& profile) { return !profile.catalog.phase_totals.empty(); }
+// A framework's trace that marks each step or run of the model, and so has their total too.
+inline bool stated_runs(const Profile& profile) {
+  return std::ranges::any_of(profile.catalog.phase_totals, &model::PhaseTotal::is_of_graphs);
+}
+inline bool no_stated_runs(const Profile& profile) { return !stated_runs(profile); }
 inline bool phases_of_steps(const Profile& profile) { return steps_of_graphs(profile) && !phase_totals(profile); }
 inline bool requests(const Profile& profile) { return profile.requests.count > 0; }
 // Rather than one person at a terminal.
 inline bool clients(const Profile& profile) {
-  return std::ranges::any_of(profile.requests.totals, [&](const auto& entry) {
-    return entry.second.shares_batches || profile.catalog.run.processes[entry.second.process].is_server();
-  });
+  return profile.logged_requests.count > 1 || std::ranges::any_of(profile.requests.totals, [&](const auto& entry) {
+           return entry.second.shares_batches || profile.catalog.run.processes[entry.second.process].is_server();
+         });
 }
+inline bool server_logs(const Profile& profile) { return !profile.catalog.server_logs.empty(); }
 inline bool draft_totals(const Profile& profile) { return !profile.catalog.draft_totals.empty(); }
 inline bool ops(const Profile& profile) { return profile.survey.has_ops || !profile.catalog.tallies.empty(); }
 

@@ -10,6 +10,13 @@ std::string Profile::stage_name(const Stage& stage) const {
                                           : stage.phase.name();
 }
 
+double Profile::median_over_mean(const OpTotal& total) const {
+  const model::OpGroup& group = group_of(total);
+  if (!total.cost || total.sampled_ns == 0 || group.stated_work || catalog.graphs[group.graph].has_varying_shapes)
+    return 1;
+  return total.durations_ns.median() * static_cast<double>(total.samples) / static_cast<double>(total.sampled_ns);
+}
+
 Profile Profile::only(uint32_t stage) const {
   Profile alone(owned_catalog);
   alone.filter = filter;

@@ -63,8 +63,8 @@ struct WholeGraph {
   std::vector<Part> splits;
 };
 
-// One of stable-diffusion.cpp's sampling steps or VAE tiles.
-struct DiffusionStep {
+// One of stable-diffusion.cpp's sampling steps or VAE tiles, or a step or run that a framework's trace marks.
+struct ListedStep {
   Phase phase;
   int64_t start_ns = 0;
   int64_t total_ns = 0;
@@ -96,9 +96,17 @@ struct Profile : NamedOps {
   // `decode`, or `decode of context 2` if the run has several.
   std::string stage_name(const Stage& stage) const;
   bool counts_in_rows(const Stage& stage) const { return filter.counts_in_rows(stage.phase); }
+  // A warm-up's rates say nothing, unless it is all that there is.
+  bool has_rates(const Stage& stage) const { return stage.is_work() || std::ranges::none_of(stages, &Stage::is_work); }
+  double whole_of(bool on_device) const {
+    return !device_rows_ns ? rows_ns : on_device ? *device_rows_ns : rows_ns - *device_rows_ns;
+  }
   bool is_sampled() const {
     return std::ranges::any_of(stages, [](const Stage& stage) { return stage.estimated_splits > 0; });
   }
+  // An op's median call against its mean one. It is 1 where calls were not timed one by one, and where they have no
+  // shape or several: those may differ in size, so their median says nothing of their sum.
+  double median_over_mean(const OpTotal& total) const;
   // As if the filter had admitted no other stage, as far as ops, copies and graphs go.
   Profile only(uint32_t stage) const;
 
@@ -121,13 +129,18 @@ struct Profile : NamedOps {
   std::vector<std::string> op_names;
   std::vector<LongRun> longest_runs;
   Requests requests;
-  std::vector<DiffusionStep> diffusion_steps;
+  Requests logged_requests;
+  std::vector<ListedStep> listed_steps;
   bool has_progress_marks = false;
   std::map<Phase, MarkedPhase> marked_phases;
   ScopeSums scopes;
   std::optional<FlameNode> nested_stacks;
 
-  double rows_ns = 0;             // what shares are shares of
+  double rows_ns = 0;  // what shares are shares of
+  // A framework's ops on the host only queue work for a GPU, which does it at the same time as the host goes on. Their
+  // times must not be added up, so there the GPU's ops and copies are shares of this part of `rows_ns`, and the host's
+  // of the rest.
+  std::optional<double> device_rows_ns;
   int64_t graph_ns = 0;           // during which any admitted graph was being computed, on any thread
   int64_t context_set_up_ns = 0;  // the part of loading that went into making contexts
   int64_t outside_steps_ns = 0;   // during which no step of any thread was under way

@@ -25,10 +25,12 @@ std::string_view arithmetic_of(const model::Catalog& catalog, const model::OpGro
   const model::Tensor& node = main_node(catalog, group);
   const std::string& op = catalog.strings[node.op];
   const model::Tensor* matrix = catalog.graphs[group.graph].source(node, 0);
+  if (is_hadamard_transform(catalog, node)) return roof::kF32;
   const bool multiplies_matrices = op.starts_with("MUL_MAT") || op.starts_with("CONV_") || op == "OUT_PROD";
   if (op == "FLASH_ATTN_EXT") return roof::kF16;
   if (!multiplies_matrices || !matrix || catalog.strings[group.backend] == "BLAS") return roof::kF32;
-  if (matrix->block_elements > 1) return roof::kInt8;
+  // Tensor cores multiply 8-bit floats as fast as 8-bit integers.
+  if (matrix->block_elements > 1 || matrix->block_bytes == 1) return roof::kInt8;
   return matrix->block_bytes == 2 ? roof::kF16 : roofs.rate(roof::kTf32) ? roof::kTf32 : roof::kF32;
 }
 

@@ -15,8 +15,11 @@ struct StepSample {
   std::optional<int64_t> tokens;
   std::optional<int64_t> depth;
   TimeBudget budget;
+  bool is_early = false;
   std::optional<OpsOfStep> ops;  // whose names are the profile's `op_names`
 
+  // Takes in a later graph of the same step.
+  void extend(const StepSample& later);
   // What its times are divided by to be per token.
   double units() const { return static_cast<double>(std::max<int64_t>(tokens.value_or(1), 1)); }
 };
@@ -25,7 +28,6 @@ struct StepSample {
 struct StepSeries {
   // A run with no more steps in a stage keeps every one in each list.
   static constexpr size_t kMostKept = 8192;
-  static constexpr size_t kFirstKept = 3;
 
   void add(StepSample step, bool for_page);
   size_t count() const { return spread.count(); }
@@ -40,7 +42,6 @@ struct StepSeries {
 
   base::Distribution durations_ns;
   std::vector<int64_t> first_durations_ns;
-  base::RunningMean ns_per_token;
   std::optional<DepthRange> depths;
   int64_t first_start_ns = 0;
   int64_t last_end_ns = 0;
@@ -62,7 +63,8 @@ struct Stage {
   std::vector<uint32_t> totals = {};  // its part of the profile's
   std::vector<uint32_t> copies = {};  // likewise
   double rows_ns = 0;                 // likewise
-  double op_ns = 0;
+  double op_ns = 0;                   // without the next
+  double cold_ns = 0;                 // that cold calls took beyond the usual
   double device_op_ns = 0;
   double op_count = 0;
   double timed_device_splits = 0;
@@ -76,6 +78,8 @@ struct Stage {
   // The time that users waited for its tokens.
   int64_t waited_ns() const { return total_ns + drafting_ns; }
   bool has_unknown_tokens() const { return computed_tokens && !tokens; }
+  // At its median step, which a cold start or a pause does not move. Nothing if there are too few steps to tell.
+  std::optional<double> median_tokens_per_second() const;
   // Its tokens or, for want of those, its steps.
   double units() const { return static_cast<double>(tokens.value_or(static_cast<int64_t>(steps.count()))); }
 };

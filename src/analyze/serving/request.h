@@ -41,6 +41,7 @@ struct Request {
   std::optional<int64_t> zero_unix_ms = {};  // the calendar's time at 0 ns
   bool began_earlier = false;                // than the recording, so its prompt is not known
 
+  int64_t log_line = 0;  // of its timings, if it is from a log. It then has no start, and only two parts
   bool is_last_in_slot = false;
   std::optional<Outcome> outcome = {};  // known only with its arrival
 

@@ -4,11 +4,14 @@
 
 namespace opscope::analyze {
 
-model::Weight WeighedPiece::weight_of(const model::Split& split) const {
+model::Weight WeighedPiece::weight_of(const model::Span& op, const model::Split& split) const {
+  model::Weight weight = split.weight;
+  if (const int64_t cold_ns = selection.cold_calls.ns_of(op); cold_ns > 0)
+    weight.time *= 1 - static_cast<double>(cold_ns) / static_cast<double>(op.duration_ns);
   const uint32_t cohort = selection.cohort_of(split);
-  if (cohort == model::kNone) return split.weight;
+  if (cohort == model::kNone) return weight;
   const model::Weight of_cohort = profile.cohort_weights[profile.pieces[number].cohorts[cohort]];
-  return {split.weight.calls * of_cohort.calls, split.weight.time * of_cohort.time, of_cohort.size};
+  return {weight.calls * of_cohort.calls, weight.time * of_cohort.time, of_cohort.size};
 }
 
 Profile FilteredRun::sum_up(const Wanted& wanted) const { return make_profile(source, filter, wanted); }

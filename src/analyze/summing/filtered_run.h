@@ -13,7 +13,8 @@ struct WeighedPiece {
   size_t number = 0;
   bool has_ops = true;  // without them, no split says whether its ops were timed
 
-  model::Weight weight_of(const model::Split& split) const;
+  // Its time leaves out what a cold call took beyond the usual.
+  model::Weight weight_of(const model::Span& op, const model::Split& split) const;
 };
 
 struct FilteredRun {

@@ -1,10 +1,13 @@
 #include "analyze/summing/make_profile.h"
 
 #include <atomic>
+#include <utility>
 
 #include "analyze/layout/shown_spans.h"
 #include "analyze/phases/program_phases.h"
 #include "analyze/pieces/pipeline.h"
+#include "analyze/profile/has.h"
+#include "analyze/serving/logged_requests.h"
 #include "analyze/serving/request_finder.h"
 #include "analyze/summing/op_merger.h"
 #include "analyze/summing/span_summer.h"
@@ -82,9 +85,11 @@ class ProfileBuilder {
 
   Profile finish() {
     Profile& profile = profile_.value();
+    close_step(profile);
     spans_.finish(profile);
     ops_.finish(profile);
     profile.requests = requests_.finish();
+    profile.logged_requests = requests_in_logs(profile.catalog.server_logs);
     const int64_t end_ns = std::max(profile.catalog.run.wall_ns, last_step_end_ns_);
     profile.outside_steps_ns = profile.filter.clipped_ns(0, end_ns) - steps_.length();
     add_up_rows(profile);
@@ -131,21 +136,30 @@ class ProfileBuilder {
       last_step_end_ns_ = std::max(last_step_end_ns_, step.end_ns);
       if (selection.stage_of_step[index] == kNone) continue;
       Stage& stage = profile.stages[stages[selection.stage_of_step[index]]];
-      if (stage.steps.count() == 0) stage.process = trace.tracks[trace.spans[step.span].track].process;
+      if (stage.total_ns == 0) stage.process = trace.tracks[trace.spans[step.span].track].process;
       std::optional<OpsOfStep>& ops = sums.ops.of_step[index];
       if (ops && !names.empty()) {
         std::vector<double> renamed(profile.op_names.size());
         for (size_t name = 0; name < ops->ns_by_name.size(); ++name) renamed[names[name]] = ops->ns_by_name[name];
         ops->ns_by_name = std::move(renamed);
       }
-      stage.steps.add(
-          {0, step.start_ns, step.duration_ns(), step.tokens, step.depth, sums.step_budgets[index], std::move(ops)},
-          wanted_.page_series);
-      if (!profile.has_exact_percentiles) stage.steps.durations_ns.condense();
+      const StepSample sample{0,
+                              step.start_ns,
+                              step.duration_ns(),
+                              step.tokens,
+                              step.depth,
+                              sums.step_budgets[index],
+                              step.is_early,
+                              std::move(ops)};
+      if (add_to_listed_steps(step, trace.spans[step.span].duration_ns, progress_ns, profile) && open_step_) {
+        open_step_->second.extend(sample);
+      } else {
+        close_step(profile);
+        open_step_.emplace(stages[selection.stage_of_step[index]], sample);
+      }
       stage.total_ns += filter.clipped_ns(step.start_ns, step.end_ns);
       stage.budget.add(sums.step_budgets[index]);
       if (step.marked) profile.marked_phases[*step.marked].graphs += step.graphs;
-      add_diffusion_step(step, progress_ns, profile);
       // A step that the time range cuts counts on the side where most of it lies.
       if (!filter.admits_time(step.start_ns + step.duration_ns() / 2)) continue;
       stage.graphs += step.graphs;
@@ -164,17 +178,32 @@ class ProfileBuilder {
     stage.drafting_ns += step.drafting_ns;
   }
 
-  // With guidance a sampling step has several graphs, and ends where the program reports progress.
-  void add_diffusion_step(const Step& step, const std::vector<int64_t>& progress_ns, Profile& profile) const {
-    if (step.marked || (step.phase != sampling_ && step.phase != vae_)) return;
-    std::vector<DiffusionStep>& steps = profile.diffusion_steps;
+  void close_step(Profile& profile) {
+    if (!open_step_) return;
+    StepSeries& series = profile.stages[open_step_->first].steps;
+    series.add(std::move(open_step_->second), wanted_.page_series);
+    if (!profile.has_exact_percentiles) series.durations_ns.condense();
+    open_step_.reset();
+  }
+
+  // With guidance a sampling step has several graphs, and ends where the program reports progress. A network that was
+  // cut has several too. Returns whether the graph belongs to the step or tile before it.
+  bool add_to_listed_steps(const Step& step, int64_t own_ns, const std::vector<int64_t>& progress_ns,
+                           Profile& profile) {
+    const bool was_cut = std::exchange(follows_partial_graph_, step.is_partial);
+    const bool has_same_phase = open_step_ && profile.stages[open_step_->first].phase == step.phase;
+    if (has::stated_runs(profile) && step.graphs > 0)
+      profile.listed_steps.push_back({step.phase, step.start_ns, own_ns, step.graphs});
+    if (step.marked || (step.phase != sampling_ && step.phase != vae_)) return was_cut && has_same_phase;
+    std::vector<ListedStep>& steps = profile.listed_steps;
     const auto reports_before = [&](int64_t ns) { return std::ranges::lower_bound(progress_ns, ns); };
-    const bool continues = step.phase == sampling_ && !steps.empty() && steps.back().phase == sampling_ &&
-                           profile.has_progress_marks &&
-                           reports_before(steps.back().start_ns) == reports_before(step.start_ns);
+    const bool continues = has_same_phase && !steps.empty() &&
+                           (was_cut || (step.phase == sampling_ && profile.has_progress_marks &&
+                                        reports_before(steps.back().start_ns) == reports_before(step.start_ns)));
     if (!continues) steps.push_back({step.phase, step.start_ns});
     steps.back().total_ns += step.duration_ns();
     steps.back().graphs += step.graphs;
+    return continues;
   }
 
   void add_scopes(const Selection& selection, const std::vector<uint32_t>& stages, Profile& profile) const {
@@ -198,6 +227,12 @@ class ProfileBuilder {
       }
       profile.rows_ns += stage.rows_ns;
     }
+    const bool launches = std::ranges::any_of(profile.catalog.groups, &model::OpGroup::is_launched);
+    if (profile.survey.device_backends.empty() || !(launches || profile.survey.ops_nest)) return;
+    double device_ns = 0;
+    for (const OpTotal& total : profile.totals) device_ns += total.on_device ? total.total_ns : 0;
+    for (const CopyTotal& total : profile.copies) device_ns += total.total_ns;
+    profile.device_rows_ns = device_ns;
   }
 
   const Wanted& wanted_;
@@ -210,6 +245,8 @@ class ProfileBuilder {
   std::optional<Profile> profile_;
   std::map<std::pair<uint32_t, Phase>, uint32_t> stages_;  // by context and phase
   std::map<std::string, size_t> op_names_;
+  std::optional<std::pair<uint32_t, StepSample>> open_step_;  // with its stage; the next graph may belong to it
+  bool follows_partial_graph_ = false;
   base::Coverage steps_;
   int64_t last_step_end_ns_ = 0;
   size_t durations_ = 0;

@@ -27,8 +27,7 @@ void add_tallies(Profile& profile) {
                                                          .calls = static_cast<double>(tally.calls),
                                                          .total_ns = static_cast<double>(tally.total_ns)});
     total.result_bytes = result_bytes_of(catalog, group).value_or(0) * total.calls;
-    if (const auto cost = tally.is_copy ? std::nullopt : cost_of(catalog, group, 0))
-      total.cost = cost->times(total.calls);
+    if (const auto cost = tally.is_copy ? std::nullopt : cost_of(catalog, group)) total.cost = cost->times(total.calls);
     for (const int64_t ns : tally.each_ns) total.durations_ns.add(static_cast<float>(ns));
   }
 }
@@ -40,6 +39,7 @@ void add_to_stages(Profile& profile) {
     stage.totals.push_back(index);
     if (total.tally && total.tally->is_copy) continue;
     stage.op_ns += total.total_ns - total.nested_ns;
+    stage.cold_ns += total.cold_ns;
     stage.device_op_ns += total.on_device ? total.total_ns - total.wait_ns : 0;
     stage.op_count += profile.group_of(total).is_launched ? 0 : total.calls;
   }

@@ -14,6 +14,10 @@ struct Lifetime {
   size_t last = 0;
 
   double end_offset() const { return static_cast<double>(tensor->buffer_offset) + tensor->bytes(); }
+  bool overlaps(const model::Tensor& other) const {
+    const auto other_start = static_cast<double>(other.buffer_offset);
+    return other_start < end_offset() && static_cast<double>(tensor->buffer_offset) < other_start + other.bytes();
+  }
 };
 
 struct HighWater {
@@ -22,9 +26,10 @@ struct HighWater {
   std::vector<const model::Tensor*> alive;
 };
 
-// A tensor is known from split to split by its name and place.
+// A tensor is known from split to split by its name and place. A node may reuse both of those, and is another tensor.
 std::vector<Lifetime> lifetimes_in(const model::Catalog& catalog, const WholeGraph& whole) {
-  std::map<std::tuple<uint32_t, int64_t, model::StringId>, Lifetime> lifetimes;
+  std::vector<Lifetime> all;
+  std::map<std::tuple<uint32_t, int64_t, model::StringId>, size_t> latest;
   size_t now = 0;
   for (const WholeGraph::Part& split : whole.splits) {
     const model::Graph& graph = catalog.graphs[split.graph];
@@ -33,9 +38,12 @@ std::vector<Lifetime> lifetimes_in(const model::Catalog& catalog, const WholeGra
       const model::Tensor& root = graph.root(graph.tensors[index]);
       if (root.buffer == model::kNone || catalog.buffers[root.buffer].usage != model::BufferUsage::kCompute) return;
       const size_t born = root.is_input ? 0 : &root >= graph.tensors.data() + graph.node_count ? split_start : now;
-      Lifetime& life =
-          lifetimes.try_emplace({root.buffer, root.buffer_offset, root.name}, Lifetime{&root, born, now}).first->second;
-      life.last = root.is_output ? SIZE_MAX : now;
+      const auto [entry, is_new] = latest.try_emplace({root.buffer, root.buffer_offset, root.name});
+      if (is_new || &root == &graph.tensors[now - split_start]) {
+        entry->second = all.size();
+        all.push_back({&root, born, now});
+      }
+      all[entry->second].last = root.is_output ? SIZE_MAX : now;
     };
     for (uint32_t node = 0; node < graph.node_count; ++node, ++now) {
       touch(node);
@@ -44,9 +52,6 @@ std::vector<Lifetime> lifetimes_in(const model::Catalog& catalog, const WholeGra
       }
     }
   }
-  std::vector<Lifetime> all;
-  all.reserve(lifetimes.size());
-  for (const auto& [key, life] : lifetimes) all.push_back(life);
   std::ranges::stable_sort(all, {}, &Lifetime::first);
   return all;
 }
@@ -64,8 +69,10 @@ std::map<uint32_t, HighWater> high_water_marks(const Profile& profile) {
       if (top->end_offset() <= marks[buffer].bytes) continue;
       HighWater& mark = marks[buffer] = {top->end_offset(), top->tensor, {}};
       for (const Lifetime& life : lifetimes) {
-        if (life.tensor->buffer == buffer && life.first <= top->first && life.last >= top->first)
-          mark.alive.push_back(life.tensor);
+        if (life.tensor->buffer != buffer || life.first > top->first || life.last < top->first) continue;
+        // An op that works in place takes over its source's memory.
+        std::erase_if(mark.alive, [&](const model::Tensor* older) { return life.overlaps(*older); });
+        mark.alive.push_back(life.tensor);
       }
       std::ranges::stable_sort(mark.alive, std::greater(), &model::Tensor::bytes);
     }

@@ -6,6 +6,7 @@
 
 #include "analyze/naming/names.h"
 #include "analyze/tables/remainders.h"
+#include "analyze/tables/row_set.h"
 #include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
@@ -20,10 +21,9 @@ void add_ops(const Profile& profile, TreeBuilder& tree) {
     frame_of_stage.push_back(tree.child(TreeBuilder::kRoot, profile.stage_name(stage)));
   for (const OpTotal& total : profile.totals) {
     const model::OpGroup& group = profile.group_of(total);
-    const std::optional<int> layer = profile.layer_of(group);
+    const Layer* layer = profile.layer_of(group);
     const uint32_t stage = frame_of_stage[total.stage];
-    const uint32_t op =
-        tree.child(layer ? tree.child(stage, fmt::format("layer {}", *layer)) : stage, op_name(catalog, group));
+    const uint32_t op = tree.child(layer ? tree.child(stage, layer->title()) : stage, op_name(catalog, group));
     tree.add(op, total.total_ns - total.compile_ns);
     if (total.compile_ns > 0) tree.add(tree.child(op, "(compiling)"), total.compile_ns);
   }
@@ -78,7 +78,7 @@ FlameNode flame_tree(const Profile& profile) {
 
 Table stacks_table(const FlameNode& root) {
   Table table{"flame", "Heaviest stacks", {}, {}, {}, 10};
-  table.columns = {{"stack", "stack"}, {"self_ns", "self", Unit::kTime}, {"share", "share", Unit::kShareBar, 1}};
+  table.columns = {{"stack", "stack"}, {"self_ns", "self", Unit::kTime}, share_column(root.total_ns, 1)};
   std::vector<std::pair<double, std::string>> stacks;
   list_stacks(root, "", stacks);
   std::sort(stacks.begin(), stacks.end(), std::greater());

@@ -1,10 +1,11 @@
-// The graph of the stage that took longest, with its repeated layers folded into one.
+// The graphs of the stage that took longest, with their repeated layers folded into one.
 #include <fmt/format.h>
 
 #include <set>
 
 #include "analyze/naming/names.h"
 #include "analyze/tables/tables.h"
+#include "base/digest.h"
 
 namespace opscope::analyze {
 namespace {
@@ -19,7 +20,7 @@ struct FoldedNode {
   std::set<std::string> backends;
   std::set<size_t> parents;
   std::optional<size_t> fused_into;
-  int64_t repeats = 0;
+  std::set<std::optional<Layer>> layers = {};
   double runs = 0;
   double total_ns = 0;
 };
@@ -28,15 +29,45 @@ class Folder {
  public:
   explicit Folder(const model::Catalog& catalog) : catalog_(catalog) {}
 
+  // A phase may have several kinds of graph: for a prompt's last batch, for each part of a network that was cut, or
+  // merely because the first run gave names to tensors that had none.
+  void add_graph(const WholeGraph& whole) {
+    const auto is_known = [&](const WholeGraph::Part& it) {
+      return folded_of_family.contains(catalog_.graphs[it.graph].family);
+    };
+    if (std::ranges::all_of(whole.splits, is_known)) return;
+    occurrences_.clear();
+    for (const WholeGraph::Part& split : whole.splits) add_split(split);
+  }
+
+  std::vector<FoldedNode> nodes;
+  std::map<uint32_t, std::vector<size_t>> folded_of_family;
+
+ private:
+  // The blocks of a named stack, and what is in no layer, are alike only if they have the same ops and shapes.
+  std::map<std::optional<Layer>, uint64_t> structures_of(const model::Graph& graph,
+                                                         const std::vector<std::optional<Layer>>& layers) const {
+    std::map<std::optional<Layer>, uint64_t> structures;
+    for (uint32_t i = 0; i < graph.node_count; ++i) {
+      uint64_t& structure = structures[layers[i]];
+      if (layers[i] && layers[i]->stack.empty()) continue;
+      structure = base::mixed(structure, static_cast<uint64_t>(graph.tensors[i].op));
+      if (layers[i])
+        structure = base::mixed(structure, base::digest_of(layers[i]->stack + shape_name(catalog_, graph.tensors[i])));
+    }
+    return structures;
+  }
+
   void add_split(const WholeGraph::Part& split) {
     const model::Graph& graph = catalog_.graphs[split.graph];
-    const std::vector<std::optional<int>> layers = layers_of(catalog_, graph);
+    const std::vector<std::optional<Layer>> layers = layers_of(catalog_, graph);
+    const auto structures = structures_of(graph, layers);
     std::vector<size_t>& folded = folded_of_family[graph.family];
     folded.assign(graph.node_count, SIZE_MAX);
     for (uint32_t i = 0; i < graph.node_count; ++i) {
       const model::Tensor& node = graph.tensors[i];
       if (!node.does_work()) continue;
-      const size_t index = folded[i] = fold(node, layers[i]);
+      const size_t index = folded[i] = fold(node, layers[i], structures.at(layers[i]));
       nodes[index].backends.insert(catalog_.strings[split.backend]);
       for (const uint32_t source : node.sources) {
         if (source != kNone) link(graph, folded, graph.producer_of(source), index);
@@ -47,26 +78,23 @@ class Folder {
     }
   }
 
-  std::vector<FoldedNode> nodes;
-  std::map<uint32_t, std::vector<size_t>> folded_of_family;
-
- private:
   // Nodes are twins if they are, each in its layer, the nth with that op and name.
-  size_t fold(const model::Tensor& node, std::optional<int> layer) {
+  size_t fold(const model::Tensor& node, const std::optional<Layer>& layer, uint64_t structure) {
     std::string name = fold_layers(catalog_.strings[node.name]);
-    if (name.starts_with("node_")) name.clear();
+    if (is_unnamed(name)) name.clear();
     const std::string& op = catalog_.strings[node.op];
     const int nth = occurrences_[{layer, op, name}]++;
-    const auto [entry, is_new] = known_.try_emplace({layer.has_value(), op, name, nth}, nodes.size());
+    const auto [entry, is_new] =
+        known_.try_emplace({layer.has_value(), layer || name.empty() ? structure : 0, op, name, nth}, nodes.size());
     if (is_new) nodes.push_back({op, name, shape_name(catalog_, node), "", {}, {}, std::nullopt});
-    ++nodes[entry->second].repeats;
+    nodes[entry->second].layers.insert(layer);
     return entry->second;
   }
 
   void link(const model::Graph& graph, const std::vector<size_t>& folded, uint32_t source, size_t child) {
     const std::string name = plain_name(catalog_.strings[graph.tensors[source].name]);
     if (is_weight(catalog_, graph, graph.tensors[source])) {
-      nodes[child].weight = fold_layers(name);
+      nodes[child].weight = is_unnamed(name) ? shape_name(catalog_, graph.tensors[source]) : fold_layers(name);
     } else if (source < graph.node_count && folded[source] != SIZE_MAX) {
       nodes[child].parents.insert(folded[source]);
     } else if (const auto writer = latest_of_name_.find(name);
@@ -76,8 +104,8 @@ class Folder {
   }
 
   const model::Catalog& catalog_;
-  std::map<std::tuple<std::optional<int>, std::string, std::string>, int> occurrences_;
-  std::map<std::tuple<bool, std::string, std::string, int>, size_t> known_;
+  std::map<std::tuple<std::optional<Layer>, std::string, std::string>, int> occurrences_;
+  std::map<std::tuple<bool, uint64_t, std::string, std::string, int>, size_t> known_;
   std::map<std::string, size_t> latest_of_name_;
 };
 
@@ -115,17 +143,17 @@ Table graph_table(const Profile& profile) {
                    {"backend", "backend", Unit::kText, 7},
                    {"runs", "runs", Unit::kCount, 4},
                    {"total_ns", "total", Unit::kTime},
-                   {"share", "share", Unit::kShare, 2},
+                   {"share", "of phase", Unit::kShare, 2},
                    {"fused_into", "fused", Unit::kText, 2}};
   const std::vector<WholeGraph>& graphs = profile.whole_graphs;
   if (graphs.empty()) return table;
-  // Of equals the last, because a prompt's earlier graphs stop short of the output.
-  const auto longest = std::max_element(graphs.rbegin(), graphs.rend(), [&](const WholeGraph& a, const WholeGraph& b) {
-    return profile.stages[a.stage].total_ns < profile.stages[b.stage].total_ns;
-  });
+  const auto longest =
+      std::ranges::max_element(graphs, {}, [&](const WholeGraph& it) { return profile.stages[it.stage].total_ns; });
   const Stage& stage = profile.stages[longest->stage];
   Folder folder(profile.catalog);
-  for (const WholeGraph::Part& split : longest->splits) folder.add_split(split);
+  for (const WholeGraph& graph : graphs) {
+    if (graph.stage == longest->stage) folder.add_graph(graph);
+  }
   add_times(profile, longest->stage, folder);
 
   table.title = "Graph of " + profile.stage_name(stage) + ", layers folded";
@@ -135,7 +163,7 @@ Table graph_table(const Profile& profile) {
     std::vector<std::string> parents;
     for (const size_t parent : node.parents) parents.push_back(id_of(parent));
     const bool timed = node.total_ns > 0;
-    table.rows.push_back({id_of(i), node.op, text_or_unknown(node.name), node.repeats,
+    table.rows.push_back({id_of(i), node.op, text_or_unknown(node.name), whole(node.layers.size()),
                           fmt::format("{}", fmt::join(parents, " ")), text_or_unknown(node.weight), node.shape,
                           fmt::format("{}", fmt::join(node.backends, "+")), node.runs > 0 ? whole(node.runs) : Cell(),
                           timed ? whole(node.total_ns) : Cell(),

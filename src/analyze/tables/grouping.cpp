@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyze/naming/names.h"
+#include "analyze/profile/has.h"
 #include "analyze/tables/remainders.h"
 #include "analyze/tables/row_set.h"
 #include "analyze/tables/stated_totals.h"
@@ -17,7 +18,7 @@ namespace {
 using model::Copy;
 using model::OpGroup;
 
-std::string layer_name(std::optional<int> layer) { return layer ? std::to_string(*layer) : "(no layer)"; }
+std::string layer_name(const Layer* layer) { return layer ? layer->name() : "(no layer)"; }
 
 std::string by_direction(const NamedOps& /*ops*/, const Copy& copy) { return copy_name(copy.direction); }
 
@@ -38,7 +39,7 @@ constexpr std::array<Grouping, 9> kGroupings = {{
         const std::string weight = weight_name(p.catalog, g);
         return weight.empty() ? op_name(p.catalog, g) : weight;
       },
-      by_direction},
+      by_direction, false, false, true},
      nullptr},
     {"layer",
      {[](const NamedOps& p, const OpGroup& g) { return layer_name(p.layer_of(g)); }, by_direction, true, true},
@@ -87,6 +88,19 @@ std::string note_on_sampling(const Profile& profile) {
                      format_count(timed + estimated));
 }
 
+std::string note_on_cold_calls(const Profile& profile) {
+  constexpr double kLeastShare = 0.01;
+  double cold_ns = 0;
+  double op_ns = 0;
+  for (const Stage& stage : profile.stages) {
+    cold_ns += stage.cold_ns;
+    op_ns += stage.op_ns;
+  }
+  if (cold_ns <= kLeastShare * op_ns) return "";
+  return fmt::format("First calls took {} longer than later ones. That is in (cold calls), and not in their ops' rows.",
+                     format_time(cold_ns));
+}
+
 void add_ops(const Profile& profile, const Naming& naming, const std::function<bool(const OpTotal&)>& wanted,
              RowSet& rows) {
   const bool is_sampled = profile.is_sampled();
@@ -94,10 +108,16 @@ void add_ops(const Profile& profile, const Naming& naming, const std::function<b
     if (!wanted(total)) continue;
     const OpGroup& group = profile.group_of(total);
     const std::string& backend = profile.catalog.strings[group.backend];
-    Row& row = rows.find(naming.of_op(profile, group), naming.merges_backends ? "" : backend, "op");
+    Row& row =
+        rows.find(naming.of_op(profile, group), naming.merges_backends && !profile.device_rows_ns ? "" : backend, "op");
+    if (total.on_device) row.own_whole_ns = profile.device_rows_ns;
     row.backends.insert(backend);
     row.methods.insert(method_name(total.method, total.on_device && is_sampled));
-    row.calls += total.calls;
+    const bool is_half_a_call =
+        naming.merges_convolutions && unfolds_image(profile.catalog, main_node(profile.catalog, group));
+    row.calls += is_half_a_call ? 0 : total.calls;
+    row.has_untimed_calls = row.has_untimed_calls || is_half_a_call;
+    row.cold_ns += total.cold_ns;
     row.total_ns += total.total_ns - (naming.merges_nested_ops ? total.nested_ns : 0);
     if (total.wait_known) row.wait_ns = row.wait_ns.value_or(0) + total.wait_ns;
     row.self_ns = row.self_ns.value_or(0) + total.self_ns();
@@ -111,6 +131,7 @@ void add_copies(const Profile& profile, const Naming& naming, RowSet& rows) {
   for (const CopyTotal& total : profile.copies) {
     const std::string& backend = profile.catalog.strings[total.copy.backend];
     Row& row = rows.find(naming.of_copy(profile, total.copy), backend, "copy");
+    row.own_whole_ns = profile.device_rows_ns;
     row.backends.insert(backend);
     row.methods.insert(method_name(total.method));
     row.calls += total.calls;
@@ -148,7 +169,7 @@ const Grouping& grouping_named(std::string_view key) {
 Table rows_table(const Profile& profile, const Grouping& grouping) {
   const model::Catalog& catalog = profile.catalog;
   if (!catalog.stacks.empty()) return rows_by_frame(profile);
-  if (!catalog.phase_totals.empty() && (grouping.key == "phase" || catalog.tallies.empty()))
+  if (!catalog.phase_totals.empty() && (grouping.key == "phase" || !has::ops(profile)))
     return rows_by_phase_total(profile);
   Table table;
   if (grouping.own_table) {
@@ -157,7 +178,7 @@ Table rows_table(const Profile& profile, const Grouping& grouping) {
     RowSet rows;
     add_named_rows(
         profile, grouping.naming, [](const OpTotal& /*total*/) { return true; }, rows);
-    table = rows.to_table(std::string(grouping.key), profile.rows_ns);
+    table = rows.to_table(std::string(grouping.key), profile.whole_of(false));
   }
   table.title = fmt::format("Time by {}", grouping.key);
 
@@ -169,6 +190,9 @@ Table rows_table(const Profile& profile, const Grouping& grouping) {
     table.notes.push_back(fmt::format("These rows add up {} contexts. Pick one with --context N.", contexts.size()));
   }
   if (profile.is_sampled() && grouping.key != "phase") table.notes.push_back(note_on_sampling(profile));
+  if (const std::string note = note_on_cold_calls(profile);
+      !note.empty() && grouping.key != "phase" && grouping.key != "thread")
+    table.notes.push_back(note);
   // Where ops call ops, the total counts some time twice, so the self time must stay on any screen.
   if (profile.survey.ops_nest && grouping.key != "kernel")
     std::ranges::find(table.columns, "self_ns", &Column::key)->drop_order = Column::kAlways;

@@ -13,7 +13,8 @@ struct Naming {
   std::string (*of_op)(const NamedOps&, const model::OpGroup&);
   std::string (*of_copy)(const NamedOps&, const model::Copy&);
   bool merges_backends = false;
-  bool merges_nested_ops = false;  // an op and those within it get the same name
+  bool merges_nested_ops = false;    // an op and those within it get the same name
+  bool merges_convolutions = false;  // IM2COL and its matrix product count as one call
 };
 
 struct Grouping {

@@ -5,6 +5,7 @@
 
 #include "analyze/profile/context_facts.h"
 #include "analyze/profile/rates.h"
+#include "analyze/tables/row_set.h"
 #include "analyze/tables/stated_totals.h"
 #include "analyze/tables/tables.h"
 
@@ -37,13 +38,15 @@ Table phases_table(const Profile& profile) {
   Table table{"phases", "Phases", {}, {}, {}};
   const bool shares_batches =
       std::ranges::any_of(profile.requests.totals, [](auto& it) { return it.second.shares_batches; });
+  const auto wall_ns = static_cast<double>(profile.filter.clipped_ns(0, profile.catalog.run.wall_ns));
   table.columns = stage_columns(profile, "name") +
                   Columns{{"graphs", "graphs", Unit::kCount, 3},
                           {"tokens", "tokens", Unit::kCount},
                           {"depth", "depth", Unit::kText, 2},
                           {"total_ns", "time", Unit::kTime},
-                          {"share", "share", Unit::kShareBar, 1},
+                          share_column(wall_ns, 1),
                           {"tokens_per_second", shares_batches ? "tokens/s in all" : "tokens/s", Unit::kNumber},
+                          {"median_tokens_per_second", "median", Unit::kNumber, 3},
                           {"tokens_per_second_per_request", "per request", Unit::kNumber,
                            shares_batches ? Column::kAlways : Column::kDataOnly},
                           {"between_graphs_ns", "between graphs", Unit::kTime, 4},
@@ -58,7 +61,6 @@ Table phases_table(const Profile& profile) {
       std::ranges::any_of(profile.stages, [](const Stage& it) { return it.drafting_ns > 0; });
   if (includes_drafting)
     table.notes.emplace_back("Times include the draft model's, and rejected drafts are not among the tokens.");
-  const auto wall_ns = static_cast<double>(profile.filter.clipped_ns(0, profile.catalog.run.wall_ns));
   for (const Stage& stage : profile.stages) {
     if (stage.phase == Phase::kDraft && includes_drafting) continue;
     const auto total_ns = static_cast<double>(stage.waited_ns());
@@ -69,7 +71,8 @@ Table phases_table(const Profile& profile) {
     table.rows.push_back(stage_cells(profile, stage) +
                          Cells{stage.graphs, count_or_zero_for_loading(stage, stage.tokens), text_or_unknown(depth),
                                stage.waited_ns(), ratio(total_ns, wall_ns),
-                               stage.tokens ? ratio(tokens * 1e9, total_ns) : Cell(), rate_per_request(profile, stage),
+                               stage.tokens ? ratio(tokens * 1e9, total_ns) : Cell(),
+                               cell_of(stage.median_tokens_per_second()), rate_per_request(profile, stage),
                                loads ? Cell() : Cell(stage.total_ns - stage.budget.graph_ns), stage.budget.graph_ns,
                                stage.tokens ? ratio(tokens, static_cast<double>(stage.graphs)) : Cell(),
                                depths ? Cell(depths->first) : Cell(), depths ? Cell(depths->last) : Cell(),
@@ -84,6 +87,7 @@ Table phases_table(const Profile& profile) {
                           {},
                           other_ns,
                           ratio(static_cast<double>(other_ns), wall_ns),
+                          {},
                           {},
                           {},
                           {},
@@ -102,7 +106,9 @@ Table contexts_table(const Profile& profile) {
   const bool several_processes = profile.catalog.run.processes.size() > 1;
   table.columns = {{"context", "context", Unit::kCount},
                    {"test", "test", Unit::kText},
-                   {"model", "model", Unit::kText, 1},
+                   {"model", "", Unit::kText, Column::kDataOnly},
+                   {"parameters", "", Unit::kCount, Column::kDataOnly},
+                   {"model_title", "model", Unit::kText, 1},
                    {"pid", "pid", Unit::kText, several_processes ? 2 : Column::kDataOnly},
                    {"context_tokens", "size", Unit::kCount, 5},
                    {"batch_tokens", "batch", Unit::kCount, 6},
@@ -114,13 +120,14 @@ Table contexts_table(const Profile& profile) {
                    {"slots", "", Unit::kCount, Column::kDataOnly}};
   for (const ContextFacts& facts : describe_contexts(profile)) {
     const model::Context& context = profile.catalog.contexts[facts.context];
-    table.rows.push_back(
-        {whole(profile.number_of(facts.context)), text_or_unknown(facts.test), model_name(profile.catalog, context),
-         whole(profile.catalog.run.processes[context.process].pid), whole(context.context_tokens),
-         context.batch_tokens ? whole(context.batch_tokens) : Cell(),
-         context.microbatch_tokens ? whole(context.microbatch_tokens) : Cell(),
-         facts.threads ? whole(facts.threads) : Cell(), facts.flash_attention ? "on" : "off",
-         text_or_unknown(facts.kv_type), facts.backends, context.slots ? whole(context.slots) : Cell()});
+    table.rows.push_back({whole(profile.number_of(facts.context)), text_or_unknown(facts.test),
+                          model_name(profile.catalog, context), facts.parameters > 0 ? whole(facts.parameters) : Cell(),
+                          facts.model_title, whole(profile.catalog.run.processes[context.process].pid),
+                          whole(context.context_tokens), context.batch_tokens ? whole(context.batch_tokens) : Cell(),
+                          context.microbatch_tokens ? whole(context.microbatch_tokens) : Cell(),
+                          facts.threads ? whole(facts.threads) : Cell(), facts.flash_attention ? "on" : "off",
+                          text_or_unknown(facts.kv_type), facts.backends,
+                          context.slots ? whole(context.slots) : Cell()});
   }
   table.data_only = !profile.has_several_contexts();
   return table;

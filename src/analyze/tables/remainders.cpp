@@ -2,19 +2,22 @@
 
 namespace opscope::analyze {
 
+double between_ops_ns(const Stage& stage) {
+  int64_t timed_ns =
+      stage.budget[Activity::kDeviceSplit] + stage.budget[Activity::kHostSplit] + stage.budget[Activity::kInGraph];
+  for (const auto& [backend, ns] : stage.untimed_ns) timed_ns -= ns;
+  return static_cast<double>(timed_ns) - stage.op_ns - stage.cold_ns - stage.compile_between_kernels_ns;
+}
+
 std::vector<Remainder> remainders_of(const Profile& profile, const Stage& stage) {
   if (!profile.catalog.run.covers_all_time) return {};
   const auto spent = [&](Activity activity) { return static_cast<double>(stage.budget[activity]); };
   std::vector<Remainder> remainders;
-  double in_graph_ns =
-      spent(Activity::kDeviceSplit) + spent(Activity::kHostSplit) + spent(Activity::kInGraph) - stage.op_ns;
-  for (const auto& [backend, ns] : stage.untimed_ns) {
+  for (const auto& [backend, ns] : stage.untimed_ns)
     remainders.push_back({"(ops not timed)", profile.catalog.strings[backend], static_cast<double>(ns)});
-    in_graph_ns -= static_cast<double>(ns);
-  }
-  const double compile_ns = stage.compile_between_kernels_ns;
-  remainders.push_back({"(compiling)", "", compile_ns});
-  remainders.push_back({"(in graph, between ops)", "", in_graph_ns - compile_ns});
+  remainders.push_back({"(cold calls)", "", stage.cold_ns});
+  remainders.push_back({"(compiling)", "", stage.compile_between_kernels_ns});
+  remainders.push_back({"(in graph, between ops)", "", between_ops_ns(stage)});
   remainders.push_back({stage.phase == Phase::kLoad ? "(loading)" : "(graph building)", "", spent(Activity::kInCall)});
   remainders.push_back({"(sampling)", "", spent(Activity::kSampling)});
   remainders.push_back({"(between graphs)", "", spent(Activity::kBetween)});

@@ -11,6 +11,9 @@ struct Remainder {
   double ns = 0;
 };
 
+// Within its graphs, but in no op and no copy.
+double between_ops_ns(const Stage& stage);
+
 std::vector<Remainder> remainders_of(const Profile& profile, const Stage& stage);
 
 }  // namespace opscope::analyze

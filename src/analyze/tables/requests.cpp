@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "analyze/profile/has.h"
 #include "analyze/tables/tables.h"
@@ -10,7 +11,26 @@
 namespace opscope::analyze {
 namespace {
 
-Cell known(std::optional<int64_t> value) { return value ? Cell(*value) : Cell(); }
+const Requests& requests_of(const Profile& profile) {
+  return profile.requests.count > 0 ? profile.requests : profile.logged_requests;
+}
+
+// What a log does not say.
+Cell unless_logged(const Request& request, Cell value) { return request.log_line > 0 ? Cell() : std::move(value); }
+
+// A log's models go by their names, since it has no table of contexts.
+void name_logged_models(const Profile& profile, Table& table) {
+  if (profile.logged_requests.count == 0) return;
+  const auto context = std::ranges::find(table.columns, "context", &Column::key);
+  const auto place = context - table.columns.begin();
+  const int drop_order = std::exchange(context->drop_order, Column::kDataOnly);
+  table.columns.insert(context,
+                       {"model", "model", Unit::kText, drop_order == Column::kDataOnly ? drop_order : Column::kAlways});
+  for (Cells& row : table.rows) {
+    const auto number = static_cast<size_t>(std::get<int64_t>(row[static_cast<size_t>(place)]));
+    row.insert(row.begin() + place, text_or_unknown(profile.catalog.server_logs[number - 1].model));
+  }
+}
 
 // When it arrived or, if that is not known, when its first batch began.
 Cell calendar_time_of(const Request& request) {
@@ -23,21 +43,25 @@ Cells describe_generation(const Request& request) {
   if (request.generated_tokens < 2) return Cells(6);
   const auto total_ns = static_cast<double>(request.generation_ns());
   const double tokens = request.has_rate() ? static_cast<double>(request.generated_tokens - 1) : NAN;
-  return {request.generation_ns(),      whole(total_ns / tokens),  ratio(1e9 * tokens, total_ns),
-          whole(request.median_gap_ns), whole(request.p99_gap_ns), whole(request.longest_gap_ns)};
+  return {request.generation_ns(),
+          whole(total_ns / tokens),
+          ratio(1e9 * tokens, total_ns),
+          unless_logged(request, whole(request.median_gap_ns)),
+          unless_logged(request, whole(request.p99_gap_ns)),
+          unless_logged(request, whole(request.longest_gap_ns))};
 }
 
 Cells describe_parts(const Request& request) {
   const RequestTimes& times = request.times;
-  return {known(request.queue_ns()),
+  return {cell_of(request.queue_ns()),
           times.prefill_ns,
-          times.stalled_ns,
+          unless_logged(request, times.stalled_ns),
           request.stalled_by ? Cell(request.stalled_by) : Cell(),
           times.decode_ns,
-          times.drafting_ns,
+          unless_logged(request, times.drafting_ns),
           request.has_timed_sampling ? Cell(times.sampling_ns) : Cell(),
-          times.shift_ns,
-          known(request.reply_ns)};
+          unless_logged(request, times.shift_ns),
+          cell_of(request.reply_ns)};
 }
 
 Cell outcome_of(const Request& request) {
@@ -51,10 +75,10 @@ Column outcome_column(const Profile& profile) {
     return it.outcome.value_or(Outcome::kAnswered) == Outcome::kAnswered;
   };
   return {"outcome", "outcome", Unit::kText,
-          std::ranges::all_of(profile.requests.kept, is_answered) ? Column::kDataOnly : 1};
+          std::ranges::all_of(requests_of(profile).kept, is_answered) ? Column::kDataOnly : 1};
 }
 
-bool serves_several_models(const Profile& profile) { return profile.requests.totals.size() > 1; }
+bool serves_several_models(const Profile& profile) { return requests_of(profile).totals.size() > 1; }
 
 }  // namespace
 
@@ -65,6 +89,7 @@ Columns request_columns(bool shows_context) {
           {"sequence", "slot", Unit::kCount, 4},
           {"started_at", "", Unit::kText, kHidden},
           {"start_ns", "start", Unit::kTime, 5},
+          {"log_line", "line", Unit::kCount, 5},
           {"cached_tokens", "cached", Unit::kCount, 3},
           {"prompt_tokens", "prompt", Unit::kCount},
           {"generated_tokens", "generated", Unit::kCount},
@@ -101,10 +126,11 @@ Cells request_cells(const Request& request) {
   const bool was_compared = request.repeated_tokens.has_value();
   return Cells{request.number,
                whole(request.context),
-               known(request.slot),
+               cell_of(request.slot),
                calendar_time_of(request),
-               request.start_ns,
-               of_prompt(request.cached_tokens),
+               unless_logged(request, request.start_ns),
+               request.log_line > 0 ? Cell(request.log_line) : Cell(),
+               unless_logged(request, of_prompt(request.cached_tokens)),
                of_prompt(request.prompt_tokens),
                of_answer(request.generated_tokens),
                request.drafted_tokens,
@@ -115,26 +141,27 @@ Cells request_cells(const Request& request) {
                request.total_ns(),
                of_prompt(request.first_token_ns - request.start_ns)} +
          describe_generation(request) + describe_parts(request) +
-         Cells{ratio(request.summed_share, static_cast<double>(request.batches)), whole(request.own_ns),
-               outcome_of(request)};
+         Cells{ratio(request.summed_share, static_cast<double>(request.batches)),
+               unless_logged(request, whole(request.own_ns)), outcome_of(request)};
 }
 
 Table requests_table(const Profile& profile) {
   Table table{"requests", "Requests, in order", request_columns(serves_several_models(profile)), {}, {}};
   table.columns.back() = outcome_column(profile);
-  for (const Request& request : profile.requests.kept) table.rows.push_back(request_cells(request));
+  for (const Request& request : requests_of(profile).kept) table.rows.push_back(request_cells(request));
   table.rows_on_screen = 8;
-  if (profile.requests.count > std::ssize(table.rows)) {
+  if (requests_of(profile).count > std::ssize(table.rows)) {
     table.notes.push_back(fmt::format("These are the {} longest of {} requests; --requests lists them all.",
                                       format_count(static_cast<double>(table.rows.size())),
-                                      format_count(static_cast<double>(profile.requests.count))));
+                                      format_count(static_cast<double>(requests_of(profile).count))));
   }
+  name_logged_models(profile, table);
   return table;
 }
 
 Table slowest_requests_table(const Profile& profile) {
   constexpr size_t kMostRows = 100;
-  const std::vector<Request>& all = profile.requests.kept;
+  const std::vector<Request>& all = requests_of(profile).kept;
   std::vector<const Request*> slowest;
   for (const Request& request : all) slowest.push_back(&request);
   std::ranges::stable_sort(slowest, std::greater(), &Request::total_ns);
@@ -148,6 +175,7 @@ Table slowest_requests_table(const Profile& profile) {
   table.columns = {{"request", "request", Unit::kCount},
                    {"context", "context", Unit::kCount, serves_several_models(profile) ? 3 : Column::kDataOnly},
                    {"started_at", "started at", Unit::kText, 5},
+                   {"log_line", "line", Unit::kCount, 5},
                    {"prompt_tokens", "prompt", Unit::kCount, 4},
                    {"generated_tokens", "generated", Unit::kCount, 4},
                    {"total_ns", "total", Unit::kTime},
@@ -163,11 +191,13 @@ Table slowest_requests_table(const Profile& profile) {
                    outcome_column(profile)};
   for (const Request* request : slowest) {
     table.rows.push_back(Cells{request->number, whole(request->context), calendar_time_of(*request),
+                               request->log_line > 0 ? Cell(request->log_line) : Cell(),
                                request->began_earlier ? Cell() : Cell(request->prompt_tokens),
                                request->has_unknown_tokens ? Cell() : Cell(request->generated_tokens),
                                request->total_ns()} +
                          describe_parts(*request) + Cells{outcome_of(*request)});
   }
+  name_logged_models(profile, table);
   table.rows_on_screen = 3;
   table.data_only = !has::clients(profile);
   return table;
@@ -176,7 +206,7 @@ Table slowest_requests_table(const Profile& profile) {
 Table request_times_table(const Profile& profile) {
   const bool has_several = serves_several_models(profile);
   Table table{"request_times",
-              fmt::format("Requests: {}", format_count(static_cast<double>(profile.requests.count))),
+              fmt::format("Requests: {}", format_count(static_cast<double>(requests_of(profile).count))),
               {},
               {},
               {}};
@@ -188,7 +218,7 @@ Table request_times_table(const Profile& profile) {
                    {"p99_ns", "p99", Unit::kTime, 1},
                    {"max_ns", "max", Unit::kTime}};
   bool knows_waits = false;
-  for (const auto& [context, totals] : profile.requests.totals) {
+  for (const auto& [context, totals] : requests_of(profile).totals) {
     knows_waits = knows_waits || !totals.queues_ns.empty();
     for (const auto& [name, label, times] :
          {std::tuple("queue", "in the queue", &totals.queues_ns),
@@ -200,9 +230,12 @@ Table request_times_table(const Profile& profile) {
                             whole(times->percentile(0.99)), whole(times->most())});
     }
   }
+  name_logged_models(profile, table);
   if (!knows_waits)
     table.notes.emplace_back(
-        "Arrivals were not seen, so times start at a request's first batch, and leave out its wait for a slot.");
+        profile.logged_requests.count > 0
+            ? "A log leaves out each request's wait for a slot, and counts stalls as its own time."
+            : "Arrivals were not seen, so times start at a request's first batch, and leave out its wait for a slot.");
   table.data_only = !has::clients(profile);
   return table;
 }

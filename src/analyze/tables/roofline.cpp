@@ -1,41 +1,32 @@
 // Rates and roofs.
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "analyze/naming/names.h"
-#include "analyze/profile/roofs.h"
+#include "analyze/profile/rate_sum.h"
 #include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
 namespace {
 
-struct RateSum {
+struct TypedRateSum : RateSum {
   std::string type;
-  double calls = 0;
-  double total_ns = 0;
-  std::optional<Cost> cost = Cost();
-  bool floor_known = true;
-  std::map<std::string, double> floor_ns_by_bound;
 };
 
 Table rates_table(const Profile& profile, bool by_shape) {
   const model::Catalog& catalog = profile.catalog;
   const std::vector<std::optional<Floor>> floors = floors_of(profile);
-  std::map<std::tuple<uint32_t, std::string, std::string, std::string>, RateSum> sums;
-  const bool any_work = std::ranges::any_of(profile.stages, &Stage::is_work);
+  std::map<std::tuple<uint32_t, std::string, std::string, std::string>, TypedRateSum> sums;
   for (size_t i = 0; i < floors.size(); ++i) {
     const OpTotal& total = profile.totals[i];
-    if (any_work && !profile.stages[total.stage].is_work()) continue;
+    if (!profile.has_rates(profile.stages[total.stage])) continue;
     const model::OpGroup& group = profile.group_of(total);
-    RateSum& sum = sums[{total.stage, op_name(catalog, group), by_shape ? shape_name(catalog, group) : "",
-                         catalog.strings[group.backend]}];
+    TypedRateSum& sum = sums[{total.stage, op_name(catalog, group), by_shape ? shape_name(catalog, group) : "",
+                              catalog.strings[group.backend]}];
     const model::Tensor* first_input = catalog.graphs[group.graph].source(main_node(catalog, group), 0);
     sum.type = catalog.strings[(first_input ? *first_input : main_node(catalog, group)).type];
-    sum.calls += total.calls;
-    sum.total_ns += total.total_ns - total.compile_ns;
-    if (sum.cost && total.cost) sum.cost->add(*total.cost);
-    if (!total.cost) sum.cost.reset();
-    sum.floor_known = sum.floor_known && floors[i];
-    if (floors[i]) sum.floor_ns_by_bound[floors[i]->bound] += floors[i]->ns;
+    sum.add(profile, total, floors[i]);
   }
 
   Table table{
@@ -43,21 +34,25 @@ Table rates_table(const Profile& profile, bool by_shape) {
   const int per_shape = by_shape ? Column::kAlways : Column::kDataOnly;
   table.columns = stage_columns(profile) + Columns{{"name", "op"},
                                                    {"shape", "shape", Unit::kText, per_shape},
-                                                   {"backend", "backend", Unit::kText, 5},
+                                                   {"backend", "backend", Unit::kText, 7},
                                                    {"type", "", Unit::kText, Column::kDataOnly},
-                                                   {"calls", "calls", Unit::kCount, 6},
-                                                   {"total_ns", "total", Unit::kTime, 1},
+                                                   {"calls", "calls", Unit::kCount, 8},
+                                                   {"total_ns", "total", Unit::kTime, 3},
                                                    {"bytes", "", Unit::kBytes, Column::kDataOnly},
                                                    {"flops", "", Unit::kFlops, Column::kDataOnly},
-                                                   {"intensity", "FLOP/B", Unit::kNumber, 4},
-                                                   {"gflops_per_second", "GFLOP/s", Unit::kNumber, 3},
-                                                   {"gb_per_second", "GB/s", Unit::kNumber, 3},
-                                                   {"bound", "roof", Unit::kText, 2},
+                                                   {"intensity", "FLOP/B", Unit::kNumber, 6},
+                                                   {"gflops_per_second", "GFLOP/s", Unit::kNumber, 2},
+                                                   {"median_gflops_per_second", "median", Unit::kNumber, 5},
+                                                   {"gb_per_second", "GB/s", Unit::kNumber, 2},
+                                                   {"median_gb_per_second", "median", Unit::kNumber, 5},
+                                                   {"bound", "", Unit::kText, Column::kDataOnly},
+                                                   {"roof_rate", "", Unit::kNumber, Column::kDataOnly},
+                                                   {"roof", "roof", Unit::kText, 1},
                                                    {"roof_share", "reached", Unit::kShare}};
-  table.columns[0].drop_order = 2;
+  table.columns[0].drop_order = 4;
   for (const auto* entry : largest_first(sums, [](const RateSum& sum) { return sum.total_ns; })) {
     const auto& [stage, op, shape, backend] = entry->first;
-    const RateSum& sum = entry->second;
+    const TypedRateSum& sum = entry->second;
     Cells row = stage_cells(profile, profile.stages[stage]) + Cells{op,
                                                                     text_or_unknown(shape),
                                                                     backend,
@@ -65,14 +60,20 @@ Table rates_table(const Profile& profile, bool by_shape) {
                                                                     whole(sum.calls),
                                                                     whole(sum.total_ns)};
     if (const auto& cost = sum.cost) {
-      row = row + Cells{whole(cost->bytes()), whole(cost->flops), ratio(cost->flops, cost->bytes()),
-                        ratio(cost->flops, sum.total_ns), ratio(cost->bytes(), sum.total_ns)};
+      row = row + Cells{whole(cost->bytes()),
+                        whole(cost->flops),
+                        ratio(cost->flops, cost->bytes()),
+                        ratio(cost->flops, sum.total_ns),
+                        ratio(cost->flops, sum.median_ns()),
+                        ratio(cost->bytes(), sum.total_ns),
+                        ratio(cost->bytes(), sum.median_ns())};
     }
-    if (sum.cost && sum.floor_known) {
-      double floor_ns = 0;
-      for (const auto& [bound, ns] : sum.floor_ns_by_bound) floor_ns += ns;
-      row = row +
-            Cells{largest_first(sum.floor_ns_by_bound, std::identity()).front()->first, ratio(floor_ns, sum.total_ns)};
+    if (const std::optional<double> floor_ns = sum.floor_ns(); sum.cost && floor_ns) {
+      row = row + Cells{sum.bound(), *floor_ns > 0 ? Cell(sum.roof_rate()) : Cell(),
+                        *floor_ns > 0
+                            ? fmt::format("{}, {} {}", sum.roof_name(), format_number(sum.roof_rate()), sum.rate_unit())
+                            : sum.bound(),
+                        ratio(*floor_ns, sum.total_ns)};
     }
     row.resize(table.columns.size());
     table.rows.push_back(row);
@@ -95,8 +96,9 @@ Table decode_limit_table(const Profile& profile) {
   Table table{"decode_limit", "What bandwidth allows, per token", {}, {}, {}};
   table.columns = stage_columns(profile) + Columns{{"model_bytes_per_token", "weights read", Unit::kBytes},
                                                    {"bytes_per_token", "all traffic", Unit::kBytes, 2},
-                                                   {"flops_per_token", "FLOPs", Unit::kFlops, 3},
+                                                   {"flops_per_token", "FLOPs", Unit::kFlops, 4},
                                                    {"tokens_per_second", "tokens/s", Unit::kNumber},
+                                                   {"roof_gb_per_second", "roof in GB/s", Unit::kNumber, 2},
                                                    {"allowed_tokens_per_second", "allowed", Unit::kNumber},
                                                    {"roof_share", "reached", Unit::kShareBar, 1}};
   for (uint32_t index = 0; index < profile.stages.size(); ++index) {
@@ -109,6 +111,7 @@ Table decode_limit_table(const Profile& profile) {
     table.rows.push_back(stage_cells(profile, stage) +
                          Cells{whole(per_token.weight_bytes), whole(per_token.bytes()), whole(per_token.flops),
                                ratio(1e9 * stage.units(), total_ns),
+                               ratio(limit.cost.bytes(), limit.least_ns.value_or(0)),
                                ratio(1e9 * stage.units(), limit.least_ns.value_or(0)),
                                limit.least_ns ? ratio(*limit.least_ns, total_ns) : Cell()});
   }

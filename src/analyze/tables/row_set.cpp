@@ -46,7 +46,7 @@ Table RowSet::to_table(const std::string& name_header, double whole_ns, const st
       {"calls", "calls", Unit::kCount, 2},
       {"total_ns", "total", Unit::kTime},
       {"self_ns", "self", Unit::kTime, 6},
-      {"share", "share", Unit::kShareBar},
+      share_column(whole_ns),
       {"mean_ns", "mean", Unit::kTime, 3},
       {"min_ns", "min", Unit::kTime, 8},
       {"median_ns", "median", Unit::kTime, 5},
@@ -57,22 +57,29 @@ Table RowSet::to_table(const std::string& name_header, double whole_ns, const st
       {"flops", "FLOPs", Unit::kFlops, Column::kDataOnly},
       {"kind", "kind", Unit::kText, Column::kDataOnly},
       {"method", "method", Unit::kText, Column::kDataOnly},
+      {"cold_ns", "cold", Unit::kTime, Column::kDataOnly},
   };
   table.columns.insert(table.columns.end(), extra_columns.begin(), extra_columns.end());
 
   std::ranges::stable_sort(rows_, std::greater(),
                            [](const Row& row) { return std::isnan(row.total_ns) ? 0 : row.total_ns; });
+  std::ranges::stable_partition(rows_, [](const Row& row) { return row.own_whole_ns.has_value(); });
   for (Row& row : rows_) {
     const auto [least, median, p99, most] = spread_of(row);
     table.rows.push_back({row.name, joined(row.backends), whole(row.calls), whole(row.total_ns),
                           whole(row.self_ns.value_or(row.total_ns - row.wait_ns.value_or(0))),
-                          ratio(row.total_ns, whole_ns), row.calls > 0 ? whole(row.total_ns / row.calls) : Cell(),
-                          least, median, p99, most, whole(row.wait_ns), whole(row.bytes), whole(row.flops), row.kind,
-                          joined(row.methods)});
+                          ratio(row.total_ns, row.own_whole_ns.value_or(whole_ns)),
+                          row.calls > 0 ? whole(row.total_ns / row.calls) : Cell(), least, median, p99, most,
+                          whole(row.wait_ns), whole(row.bytes), whole(row.flops), row.kind, joined(row.methods),
+                          whole(row.cold_ns)});
     row.extra.resize(extra_columns.size());
     table.rows.back().insert(table.rows.back().end(), row.extra.begin(), row.extra.end());
   }
   return table;
+}
+
+Column share_column(double whole_ns, int drop_order) {
+  return {"share", whole_ns > 0 ? "share of " + format_time(whole_ns) : "share", Unit::kShareBar, drop_order};
 }
 
 std::string method_name(model::Method method, bool sampled) {

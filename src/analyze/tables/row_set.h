@@ -15,6 +15,8 @@ struct Row {
   std::set<std::string> methods;
   double calls = 0;
   double total_ns = 0;
+  double cold_ns = 0;                  // beside the total
+  std::optional<double> own_whole_ns;  // if its share is not of the table's whole
   std::optional<double> wait_ns;
   std::optional<double> self_ns;  // where it is not simply the total less the wait
   std::optional<double> bytes;
@@ -38,13 +40,21 @@ class RowSet {
     return rows_[index_of(name, variant, kind)];
   }
 
-  // Largest total first. Rows without `extra` cells get unknowns in the extra columns.
+  void share_one_whole() {
+    for (Row& row : rows_) row.own_whole_ns.reset();
+  }
+
+  // Largest total first, and before all others those with a whole of their own. Rows without `extra` cells get unknowns
+  // in the extra columns.
   Table to_table(const std::string& name_header, double whole_ns, const std::vector<Column>& extra_columns = {});
 
  private:
   std::vector<Row> rows_;
   std::map<std::pair<std::string, std::string>, size_t> index_;
 };
+
+// A column of shares that names their whole, as in `share of 961 ms`.
+Column share_column(double whole_ns, int drop_order = Column::kAlways);
 
 std::string method_name(model::Method method, bool sampled = false);
 

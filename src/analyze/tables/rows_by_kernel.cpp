@@ -65,7 +65,7 @@ Table rows_by_kernel(const Profile& profile) {
   const model::Catalog& catalog = profile.catalog;
   const Naming& naming = grouping_named("kernel").naming;
   // A framework's host ops only launch its kernels, and do not stand in for any.
-  const bool only_kernels = profile.survey.ops_nest && profile.survey.kernel_runs > 0;
+  const bool only_kernels = profile.device_rows_ns && profile.survey.kernel_runs > 0;
   RowSet rows;
   add_named_rows(
       profile, naming, [&](const OpTotal& total) { return total.kernels.empty() && !only_kernels; }, rows);
@@ -96,6 +96,7 @@ Table rows_by_kernel(const Profile& profile) {
   double whole_ns = profile.rows_ns;
   for (const OpTotal& total : profile.totals)
     whole_ns -= !only_kernels ? 0 : !total.kernels.empty() ? total.wait_ns : total.total_ns - total.nested_ns;
+  rows.share_one_whole();
   Table table = rows.to_table(
       "kernel", whole_ns,
       {{"ops", "ops", Unit::kText, usage.empty() ? Column::kDataOnly : 2},

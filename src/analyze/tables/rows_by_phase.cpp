@@ -15,7 +15,7 @@ Table rows_by_phase(const Profile& profile) {
     row.methods.insert(method_name(model::Method::kHostClock));
     row.calls = static_cast<double>(stage.steps.count());
     row.total_ns = profile.filter.picks_rows() ? stage.op_ns : static_cast<double>(stage.total_ns);
-    row.self_ns = std::max(row.total_ns - stage.op_ns, 0.0);
+    row.self_ns = std::max(row.total_ns - stage.op_ns - stage.cold_ns, 0.0);
     row.extra = {context ? whole(context) : Cell()};
     if (!profile.filter.picks_rows()) row.durations_ns.merge(stage.steps.durations_ns);
     whole_ns += static_cast<double>(stage.total_ns);

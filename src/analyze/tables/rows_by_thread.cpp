@@ -12,6 +12,8 @@ Table rows_by_thread(const Profile& profile) {
   RowSet rows;
   for (const ThreadTotal& thread : profile.threads) {
     Row& row = rows.find(thread.name, thread.backend, "thread");
+    if (std::ranges::count(profile.survey.device_backends, thread.backend) > 0)
+      row.own_whole_ns = profile.device_rows_ns;
     row.backends.insert(thread.backend);
     row.methods.insert(method_name(thread.method));
     row.calls += thread.calls;
@@ -19,7 +21,7 @@ Table rows_by_thread(const Profile& profile) {
     if (thread.wait_ns) row.wait_ns = row.wait_ns.value_or(0) + *thread.wait_ns;
     row.durations_ns.merge(thread.durations_ns);
   }
-  Table table = rows.to_table("thread", profile.rows_ns);
+  Table table = rows.to_table("thread", profile.whole_of(false));
   for (Column& column : table.columns) {
     if (column.key == "self_ns" || column.key == "wait_ns") column.drop_order = Column::kAlways;
   }

@@ -10,7 +10,7 @@ TABLE(speculation_table, .sections = "time requests", .stands_before_rows = true
 TABLE(weights_table, .sections = "time", .is_shown = has::graphs, .unasked = Unasked::kBesideOps, .gives_way = has::clients)
 TABLE(requests_table, .sections = "time requests", .is_shown = has::clients, .unasked = Unasked::kOnlyInJson, .if_empty = "No request was computed, or this program does not show its requests. docs/servers.md says which do.")
 TABLE(draft_positions_table, .sections = "time requests", .unasked = Unasked::kOnlyInJson)
-TABLE(diffusion_steps_table, .sections = "time", .is_shown = has::graphs)
+TABLE(listed_steps_table, .sections = "time", .is_shown = has::graphs, .unasked = Unasked::kBesideOps, .gives_way = has::no_stated_runs, .rows_on_request = 60)
 TABLE(token_time_table, .sections = "time", .is_shown = has::steps_of_graphs, .unasked = Unasked::kBesideOps)
 TABLE(splits_table, .sections = "time", .is_shown = has::graphs)
 TABLE(host_ops_table, .sections = "time", .is_shown = has::graphs)

@@ -119,7 +119,8 @@ Subjects::Facts SpanSubjects::describe_op(model::GroupId id, uint32_t experts) c
     if (grouping.naming.of_op) facts[grouping.key] = grouping.naming.of_op(names_, group);
   }
   if (experts > 0) facts["detail"] = fmt::format("{} experts in use", experts);
-  if (const auto cost = graph.has_varying_shapes ? std::nullopt : cost_of(catalog, group, experts)) {
+  const bool cost_varies = graph.has_varying_shapes || attends_to_cache(catalog, group);
+  if (const auto cost = cost_varies ? std::nullopt : cost_of(catalog, group, {static_cast<double>(experts)})) {
     facts["bytes"] = whole(cost->bytes());
     facts["flops"] = whole(cost->flops);
   }
@@ -178,12 +179,14 @@ Table breakdown_table(const Profile& profile, Subjects& subjects) {
     sum.total_ns += total.total_ns;
     sum.self_ns = sum.self_ns.value_or(0) + total.total_ns - total.wait_ns - total.compile_ns - total.nested_ns;
     sum.add_cost(total.cost);
+    sum.own_whole_ns = profile.whole_of(total.on_device);
   }
   for (const CopyTotal& total : profile.copies) {
     Row& sum = sums[{total.stage, of_profile.of_copy(total.copy, total.method)}];
     sum.calls += total.calls;
     sum.total_ns += total.total_ns;
     sum.add_cost(Cost{.bytes_read = total.bytes});
+    sum.own_whole_ns = profile.whole_of(true);
   }
   for (uint32_t stage = 0; stage < profile.stages.size() && !profile.filter.picks_rows(); ++stage) {
     if (!profile.counts_in_rows(profile.stages[stage])) continue;
@@ -199,9 +202,9 @@ Table breakdown_table(const Profile& profile, Subjects& subjects) {
     table.columns.push_back({key, ""});
   // Not rounded, so that sums of them round as the report's do.
   for (const auto& [key, sum] : sums) {
-    table.rows.push_back({whole(key.first), whole(key.second), ratio(sum.calls, 1), sum.total_ns,
-                          sum.self_ns.value_or(sum.total_ns), ratio(sum.total_ns, profile.rows_ns), whole(sum.bytes),
-                          whole(sum.flops)});
+    table.rows.push_back(
+        {whole(key.first), whole(key.second), ratio(sum.calls, 1), sum.total_ns, sum.self_ns.value_or(sum.total_ns),
+         ratio(sum.total_ns, sum.own_whole_ns.value_or(profile.rows_ns)), whole(sum.bytes), whole(sum.flops)});
   }
   return table;
 }

@@ -1,4 +1,5 @@
 
+#include "analyze/naming/program.h"
 #include "base/error.h"
 #include "capture/profile_switch.h"
 #include "cli/options/destinations.h"
@@ -11,8 +12,10 @@
 #include "cli/output/exporting.h"
 #include "cli/output/pages.h"
 #include "cli/output/terminal.h"
+#include "flags/words.h"
 #include "launch/recording.h"
 #include "os/process.h"
+#include "privacy/redact.h"
 
 namespace opscope::cli {
 namespace {
@@ -26,6 +29,7 @@ struct RunFlags {
   bool quiet = false;
   bool no_peak = false;
   bool profile = false;
+  std::vector<std::string> typed_options;
   std::string output;
   std::string profile_output;
   std::optional<os::Destination> profile_destination;
@@ -68,6 +72,32 @@ void present(const RunFlags& flags, const launch::Recorded& recorded) {
   }
 }
 
+// Only a llama.cpp with the proposed profiler (pull request 21160) has these switches. Any other refuses them at once.
+void suggest_moving_profile_switches(const RunFlags& flags, const launch::Recorded& recorded) try {
+  const std::vector<std::string>& command = flags.request.child.command;
+  std::vector<std::string> own = flags.typed_options;
+  std::vector<std::string> left;
+  for (size_t at = 0; at < command.size(); ++at) {
+    const bool takes_file = command[at] == "--profile-output" && at + 1 < command.size();
+    const bool is_key =
+        at > 0 && (command[at - 1].ends_with("-key") || command[at - 1] == "--hf-token" || command[at - 1] == "-hft");
+    (takes_file || command[at] == "--profile" ? own : left)
+        .push_back(is_key ? std::string(privacy::kRedacted) : command[at]);
+    if (takes_file) own.push_back(command[++at]);
+  }
+  if (own == flags.typed_options || recorded.end.status == 0 || recorded.end.killed_by != 0 || recorded.path.empty())
+    return;
+  const analyze::Profile profile = library::open(recorded.path, ReadingFlags().parse()).sum_up({.ops = false});
+  const bool is_llama_cpp =
+      analyze::Program(model::Process{0, command, {}}).is_llama_cpp() || !profile.catalog.run.processes.empty();
+  if (!is_llama_cpp || !profile.stages.empty()) return;
+  print(stderr, fmt::format("\nA stock llama.cpp has no --profile or --profile-output, but opscope does. Put them "
+                            "before --:\n  opscope {} -- {}\n",
+                            flags::shell_words(own), flags::shell_words(left)));
+} catch (const std::exception& error) {
+  tell(error.what());
+}
+
 }  // namespace
 
 Command run_command() {
@@ -90,6 +120,7 @@ Command run_command() {
   for (Option& option : flags.experiments.options()) command.options.push_back(std::move(option));
   for (Option& option : flags.reporting.options()) command.options.push_back(std::move(option));
   command.program = &flags.request.child.command;
+  command.typed_options = &flags.typed_options;
   command.examples = {
       {"opscope run -- llama-cli -m model.gguf -p hello --single-turn", "Profile a program as it is"},
       {"opscope run -o fa.opscope -- llama-bench -m model.gguf -fa 0,1", "Each test becomes a context of its own"},
@@ -116,6 +147,7 @@ Command run_command() {
     const launch::Recorded recorded = launch::record(flags.request);
     flags.experiments.clean_up();
     present(flags, recorded);
+    suggest_moving_profile_switches(flags, recorded);
     launch::exit_like(recorded.end);
   };
   return command;

@@ -48,7 +48,8 @@ struct Command {
   std::vector<Option> options;
   std::vector<Example> examples;
   std::function<int()> run;
-  std::vector<std::string>* program = nullptr;  // receives the command line that follows the options
+  std::vector<std::string>* program = nullptr;        // receives the command line that follows the options
+  std::vector<std::string>* typed_options = nullptr;  // receives the words before that, from the command's name on
 };
 
 // Each keeps its options' values for the life of the process.

@@ -66,6 +66,7 @@ void take_program(const Command& command, std::vector<std::string>& arguments) {
   const auto first = arguments.begin() + static_cast<ptrdiff_t>(at);
   command.program->assign(first + (*first == "--" ? 1 : 0), arguments.end());
   arguments.erase(first, arguments.end());
+  if (command.typed_options) *command.typed_options = arguments;
 }
 
 // An empty value comes from a shell variable that is not set. To take it for no option would turn a check off.

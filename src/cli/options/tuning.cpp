@@ -56,6 +56,9 @@ flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std:
                                 : fmt::format("the preset {} holds no command; give one after `--`", preset.name));
   }
   add_inputs_of(preset);
+  if (!preset.built_with.empty())
+    tell(fmt::format("the preset {} needs a program that was built with {}", preset.name,
+                     flags::shell_words(preset.built_with)));
   for (const std::string& words : overridden) tell(fmt::format("the command overrides the preset's {}", words));
   const flags::Variables inherited = is_local ? os::environment() : flags::Variables();
   launch.unset_old_names(registry, inherited);

@@ -12,20 +12,32 @@
 
 namespace opscope::elf {
 
-const uint8_t* find_note(Bytes notes, size_t alignment, NoteKind kind) {
-  struct Head {
-    Elf64_Nhdr header;
-    std::array<char, 8> owner;
-  };
-  const Head wanted = {{8, 4, static_cast<uint32_t>(kind)}, {"opscope"}};
+namespace {
+
+// The contents of the first note of this owner and type, if it is whole. The owner's name ends with its null.
+Bytes find_contents(Bytes notes, size_t alignment, std::string_view owner, uint32_t type) {
   const size_t mask = alignment == 8 ? 7 : 3;
-  for (size_t offset = 0; offset + sizeof wanted + 4 <= notes.size();) {
-    if (std::memcmp(&notes[offset], &wanted, sizeof wanted) == 0) return &notes[offset + sizeof wanted];
-    Elf64_Nhdr header{};
-    std::memcpy(&header, &notes[offset], sizeof header);
-    offset += (((sizeof header + header.n_namesz + mask) & ~mask) + header.n_descsz + mask) & ~mask;
+  for (Elf64_Nhdr header{}; notes.size() >= sizeof header;) {
+    std::memcpy(&header, notes.data(), sizeof header);
+    const size_t start = (sizeof header + header.n_namesz + mask) & ~mask;
+    if (start + header.n_descsz > notes.size()) break;
+    if (header.n_type == type && header.n_namesz == owner.size() &&
+        std::memcmp(&notes[sizeof header], owner.data(), owner.size()) == 0)
+      return notes.subspan(start, header.n_descsz);
+    notes = notes.subspan(std::min((start + header.n_descsz + mask) & ~mask, notes.size()));
   }
-  return nullptr;
+  return {};
+}
+
+}  // namespace
+
+const uint8_t* find_note(Bytes notes, size_t alignment, NoteKind kind) {
+  const Bytes offset = find_contents(notes, alignment, {"opscope", sizeof "opscope"}, static_cast<uint32_t>(kind));
+  return offset.size() == sizeof(int32_t) ? offset.data() : nullptr;
+}
+
+Bytes find_build_id(Bytes notes, size_t alignment) {
+  return find_contents(notes, alignment, {"GNU", sizeof "GNU"}, NT_GNU_BUILD_ID);
 }
 
 File::File(const char* path) {

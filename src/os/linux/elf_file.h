@@ -17,6 +17,9 @@ enum class NoteKind : uint32_t { kApi = 1, kLinkedRecorder = 2 };
 // The place of that offset among these notes, or null.
 const uint8_t* find_note(Bytes notes, size_t alignment, NoteKind kind);
 
+// The linker's build id among these notes, or nothing.
+Bytes find_build_id(Bytes notes, size_t alignment);
+
 class File {
  public:
   explicit File(const char* path);

@@ -53,11 +53,20 @@ class KoboldReader : public LogReader {
     auto answer = phase_in(line, {"Generate:", "Generated:", "Generation:"}, "eval",
                            amount.seek("Amt:") ? amount.integer() : std::nullopt);
     if (!prompt || !answer) return importer_.reject(line);
+    model::LoggedRequest& request = log_.requests.emplace_back();
+    request.last_line = importer_.line_number;
+    take_part_of_request(*prompt, request);
+    take_part_of_request(*answer, request);
     importer_.add_phase_total(std::move(*prompt));
     importer_.add_phase_total(std::move(*answer));
   }
 
+  void finish() override {
+    if (!log_.requests.empty()) importer_.trace.server_logs.push_back(std::move(log_));
+  }
+
  private:
+  model::ServerLog log_;
   std::optional<int64_t> prompt_tokens_;
 };
 

@@ -41,6 +41,10 @@ class OllamaVerboseReader : public LogReader {
     }
   }
 
+  void finish() override {
+    if (!log_.requests.empty()) importer_.trace.server_logs.push_back(std::move(log_));
+  }
+
  private:
   void take_count(std::string_view line, const std::string& name, Cursor value) {
     importer_.add_format(kFormat);
@@ -67,8 +71,12 @@ class OllamaVerboseReader : public LogReader {
     timed.parent = total_;
     timed.is_per_request = true;
     if (name == "eval") timed.first_tokens = std::min<int64_t>(timed.tokens.value_or(0), 1);
+    take_part_of_request(timed, request_);
     importer_.add_phase_total(std::move(timed));
-    if (name == "eval") total_ = model::kNone;
+    if (name != "eval") return;
+    total_ = model::kNone;
+    request_.last_line = importer_.line_number;
+    log_.requests.push_back(std::exchange(request_, {}));
   }
 
   void add_total() {
@@ -80,6 +88,7 @@ class OllamaVerboseReader : public LogReader {
       importer_.trace.run.wall_ns += *total_ns;
     }
     if (!load_ns) return;
+    request_.load_ns = *load_ns;
     model::PhaseTotal load = timed_once("load", *load_ns);
     load.parent = total_;
     importer_.add_phase_total(load);
@@ -92,6 +101,8 @@ class OllamaVerboseReader : public LogReader {
     std::optional<int64_t> load_ns;
   };
   Pending pending_;
+  model::LoggedRequest request_;
+  model::ServerLog log_;
   std::map<std::string, int64_t> tokens_;
   uint32_t total_ = model::kNone;
 };

@@ -6,12 +6,13 @@ namespace opscope::read {
 
 // `slot launch_slot_: id  3 | task 12 | processing task`, and later `slot      release: id  3 | task 12 | stop
 // processing`.
-void ServerMessages::follow_slots(std::string_view line) {
-  const bool begins = contains(line, "| processing task");
+void ServerMessages::follow_slots(std::string_view line, int64_t line_number) {
   Cursor cursor(line);
-  const std::optional<int64_t> slot =
-      (begins || contains(line, "| stop processing")) && cursor.seek(": id") ? cursor.integer() : std::nullopt;
-  if (!slot) return;
+  const std::optional<int64_t> slot = cursor.seek(": id") ? cursor.integer() : std::nullopt;
+  slot_ = slot && *slot <= INT32_MAX ? std::optional(static_cast<int32_t>(*slot)) : std::nullopt;
+  const bool begins = contains(line, "| processing task");
+  if (!slot || !(begins || contains(line, "| stop processing"))) return;
+  if (begins) open_requests_[task_] = {.first_line = line_number};
   busy_slots_.erase(*slot);
   slots_overlap = slots_overlap || (begins && !busy_slots_.empty());
   if (begins && !slots_overlap) busy_slots_.insert(*slot);
@@ -34,22 +35,26 @@ bool ServerMessages::take_progress(std::string_view line) {
   return total_ns.has_value();
 }
 
-bool ServerMessages::take(std::string_view line) {
+bool ServerMessages::take(std::string_view line, int64_t line_number) {
+  if (Cursor deferral(line); deferral.seek("no slot is available, defer task, id_task ="))
+    deferred_tasks.insert(deferral.integer().value_or(-1));
   Cursor cursor(line);
   const std::optional<int64_t> task = cursor.seek("| task") ? cursor.integer() : std::nullopt;
   if (!task) return false;
   task_ = *task;
-  follow_slots(line);
-  if (contains(line, "forcing full prompt re-processing")) rereading_tasks_.insert(task_);
+  follow_slots(line, line_number);
+  if (contains(line, "forcing full prompt re-processing")) open_requests_[task_].was_read_again = true;
+  if (contains(line, "| slot context shift")) ++open_requests_[task_].context_shifts;
   if (contains(line, "| stop processing")) under_way.erase(task_);
   return take_progress(line);
 }
 
-void ServerMessages::add_prompt_time(int64_t prompt_ns) {
+model::LoggedRequest ServerMessages::end_request() {
   under_way.erase(task_);
-  if (rereading_tasks_.erase(task_) == 0) return;
-  ++reread_prompts;
-  reread_ns += prompt_ns;
+  const auto open = open_requests_.extract(task_);
+  model::LoggedRequest request = open ? open.mapped() : model::LoggedRequest();
+  request.slot = slot_;
+  return request;
 }
 
 }  // namespace opscope::read

@@ -1,5 +1,4 @@
-// What llama-server's log says beside its timings: of slots, drafts, requests under way, and prompts that are read
-// again.
+// What llama-server's log says beside its timings: of slots, requests under way, and prompts that are read again.
 #pragma once
 
 #include <set>
@@ -18,22 +17,22 @@ class ServerMessages {
   };
 
   // Returns whether the line holds figures, and is understood.
-  bool take(std::string_view line);
-  // Says that the latest line that named a task was followed by the time of its prompt.
-  void add_prompt_time(int64_t prompt_ns);
+  bool take(std::string_view line, int64_t line_number);
+  // Says that the latest line that named a task was followed by its timings. Gives what the other lines said of it.
+  model::LoggedRequest end_request();
 
   bool slots_overlap = false;
   std::map<int64_t, Progress> under_way;  // by task
-  int64_t reread_prompts = 0;
-  int64_t reread_ns = 0;
+  std::set<int64_t> deferred_tasks;
 
  private:
-  void follow_slots(std::string_view line);
+  void follow_slots(std::string_view line, int64_t line_number);
   bool take_progress(std::string_view line);
 
   int64_t task_ = -1;
+  std::optional<int32_t> slot_;
   std::set<int64_t> busy_slots_;
-  std::set<int64_t> rereading_tasks_;
+  std::map<int64_t, model::LoggedRequest> open_requests_;  // by task
 };
 
 }  // namespace opscope::read

@@ -54,4 +54,10 @@ std::optional<model::PhaseTotal> test_of_table_row(std::string_view name, std::s
   return test;
 }
 
+void take_part_of_request(const model::PhaseTotal& part, model::LoggedRequest& request) {
+  if (part.name != "prompt eval" && part.name != "eval") return;
+  (part.name == "eval" ? request.generated_tokens : request.prompt_tokens) = part.tokens.value_or(0);
+  (part.name == "eval" ? request.generation_ns : request.prompt_ns) = part.total_ns;
+}
+
 }  // namespace opscope::read

@@ -35,6 +35,7 @@ struct Writer {
   bool has_summed_up = false;  // as llama-speculative does before its contexts' own timings
   bool rates_later_tokens = false;
   ServerMessages server = {};
+  model::LoggedRequest request = {};  // of the block
 };
 
 std::optional<PhaseTotal> parse_timing(std::string_view label, Cursor values, bool counts_tokens) {
@@ -74,7 +75,7 @@ class TimingLinesReader : public LogReader {
     follow_runs(line, llama);
     take_rates(line, llama);
     take_drafts(line, llama);
-    if (llama.server.take(line)) return importer_.add_format(kLlama);
+    if (llama.server.take(line, importer_.line_number)) return importer_.add_format(kLlama);
     if (take_summary(line, llama) || take_timing(line, llama)) return;
     if (contains(line, "ms per token,") || contains(line, "| n_decoded =") || contains(line, "| n_gen =")) {
       importer_.add_format(kLlama);
@@ -88,19 +89,21 @@ class TimingLinesReader : public LogReader {
     for (auto& [key, writer] : writers_) {
       if (!writer.block.empty()) miss_total(writer);
       add_requests_under_way(writer);
+      add_deferrals(writer);
       if (writer.started_in_line == 0 || has_other_data) continue;
       importer_.mark_unfinished(fmt::format("{} began work in line {} and printed no timings for it", writer.program,
                                             writer.started_in_line));
     }
     // A paste may leave the totals out, but a log that has some would have all.
     if (first_block_without_total_ && has_totals_) importer_.mark_unfinished(*first_block_without_total_);
-    add_rereading();
     name_rows();
   }
 
  private:
   Writer& writer_of(std::string_view program) {
-    return writers_.try_emplace({program, importer_.line_origin}, Writer{program, importer_.line_origin}).first->second;
+    const auto [entry, is_new] = writers_.try_emplace({program, importer_.line_origin});
+    if (is_new) entry->second = {program, importer_.line_origin};
+    return entry->second;
   }
 
   void start(Writer& writer) {
@@ -122,9 +125,12 @@ class TimingLinesReader : public LogReader {
     if (Cursor load(line); load.seek("load_model: loading model '")) {
       if (!llama.block.empty()) miss_total(llama);
       add_requests_under_way(llama);
+      add_deferrals(llama);
       std::string_view name = load.rest().substr(0, load.rest().rfind('\''));
       name.remove_prefix(name.find_last_of("/\\") + 1);
       llama.label = name.substr(0, name.rfind(".gguf"));
+      // A router marks each child's lines with its port.
+      if (importer_.line_origin.ends_with(']')) ++servers_[llama.label].loads_by_router;
     }
     if (Cursor build(line); build.skip("build:") || build.skip("main: build =")) {
       if (const auto number = build.integer(); number && build.skip("("))
@@ -173,7 +179,7 @@ class TimingLinesReader : public LogReader {
     }
     if (timed.is_per_request && timed.name == "eval")
       timed.first_tokens = std::min<int64_t>(timed.tokens.value_or(0), 1);
-    if (timed.name == "prompt eval") writer.server.add_prompt_time(importer_.admit(timed.total_ns));
+    if (writer.block.empty() && timed.is_per_request) writer.request = writer.server.end_request();
     if (writer.block.empty()) writer.block_line = importer_.line_number;
     const bool ends_block = timed.name == "total" || timed.name == "unaccounted";
     writer.block.push_back(std::move(timed));
@@ -213,6 +219,11 @@ class TimingLinesReader : public LogReader {
     model::DraftTotal& total = drafts_[llama.label];
     total.accepted_tokens = std::min(total.accepted_tokens + *accepted, limit::kCount);
     total.drafted_tokens = std::min(total.drafted_tokens + *drafted, limit::kCount);
+    // The line follows its request's timings.
+    const auto server = servers_.find(llama.label);
+    if (server == servers_.end() || server->second.requests.empty()) return;
+    server->second.requests.back().drafted_tokens = *drafted;
+    server->second.requests.back().accepted_tokens = *accepted;
   }
 
   // llama-cli's chat gives rates and no times.
@@ -253,6 +264,7 @@ class TimingLinesReader : public LogReader {
       writer.started_in_line = 0;
       has_totals_ = true;
     }
+    add_request(writer);
     uint32_t sampling = writer.total;
     for (PhaseTotal& timed : block) {
       const bool is_part = timed.name == "samplers" && sampling != writer.total;
@@ -284,29 +296,18 @@ class TimingLinesReader : public LogReader {
     }
   }
 
-  void add_rereading() {
-    int64_t prompts = 0;
-    int64_t reread_ns = 0;
-    for (const auto& [key, writer] : writers_) {
-      prompts += writer.server.reread_prompts;
-      reread_ns += writer.server.reread_ns;
-    }
-    int64_t all_ns = 0;
-    for (const auto& [index, row] : rows_) {
-      const PhaseTotal& timed = importer_.trace.phase_totals[index];
-      all_ns += timed.is_per_request && timed.role == PhaseRole::kPhase ? timed.total_ns : 0;
-    }
-    // As in a capture, a cost matters from a fifth of the requests' time.
-    if (reread_ns == 0 || reread_ns < all_ns / 5) return;
-    importer_.warn(
-        {"prompt-reprocessed",
-         fmt::format("{} read again in full, since the cache could not be wound back. That took {:.1f} s of "
-                     "the requests' {:.1f} s.",
-                     prompts == 1 ? "One prompt was" : fmt::format("{} prompts were", prompts),
-                     static_cast<double>(reread_ns) / kNsPerSecond, static_cast<double>(all_ns) / kNsPerSecond),
-         "Keep the beginning of each prompt unchanged. A model with a sliding window or recurrent layers can "
-         "go back only to a checkpoint: try more of them with --ctx-checkpoints, or --swa-full for the former.",
-         reread_ns});
+  // The lines of a request's block, without its total.
+  void add_request(Writer& writer) {
+    if (writer.block.empty() || !writer.block.front().is_per_request) return;
+    model::LoggedRequest& request = writer.request;
+    request.last_line = writer.block_line;
+    for (const PhaseTotal& timed : writer.block) take_part_of_request(timed, request);
+    servers_[writer.label].requests.push_back(request);
+  }
+
+  void add_deferrals(Writer& writer) {
+    const size_t deferred = std::exchange(writer.server.deferred_tasks, {}).size();
+    if (deferred > 0) servers_[writer.label].deferred_requests += static_cast<int64_t>(deferred);
   }
 
   // A row's settings are whatever tells it from the others: its program, its model, or both.
@@ -327,6 +328,10 @@ class TimingLinesReader : public LogReader {
                                 return it->server.slots_overlap;
                               });
     }
+    for (auto& [label, server] : servers_) {
+      server.model = servers_.size() > 1 ? label : "";
+      importer_.trace.server_logs.push_back(std::move(server));
+    }
     for (auto& [label, total] : drafts_) {
       total.model = drafts_.size() > 1 || labels[kLlama].size() > 1 ? label : "";
       importer_.trace.draft_totals.push_back(total);
@@ -342,6 +347,7 @@ class TimingLinesReader : public LogReader {
   std::map<std::pair<std::string_view, std::string>, Writer> writers_;  // by program and by the mark on their lines
   std::map<uint32_t, Row> rows_;                                        // by their place among the phases
   std::map<std::string, model::DraftTotal> drafts_;                     // by label
+  std::map<std::string, model::ServerLog> servers_;                     // likewise
   std::optional<int64_t> stated_drafts_;
   std::optional<std::string> first_block_without_total_;
   bool has_totals_ = false;

@@ -47,7 +47,22 @@ bool device_task(const Context& c) {
   return task(c);
 }
 
+bool graph(const Context& c) {
+  c.out.tokens = static_cast<uint32_t>(count_of(c.args["tokens"]).value_or(0));
+  return c.become(Role::kGraph, 0);
+}
+
+// PyTorch's profiler puts one of these around each step. Until 2022 it passed for an op.
+bool is_profiler_step(const Context& c) { return c.name.starts_with("ProfilerStep#"); }
+bool profiler_step(const Context& c) {
+  c.out.phase = "ProfilerStep";
+  return graph(c);
+}
+
+bool annotation(const Context& c) { return is_profiler_step(c) ? profiler_step(c) : task(c); }
+
 bool torch_op(const Context& c) {
+  if (is_profiler_step(c)) return profiler_step(c);
   OpFacts facts{{std::string(c.name)}, "CPU"};
   describe_torch_op(c.args, facts);
   return c.become(Role::kOp, c.importer.group_of(facts));
@@ -88,12 +103,12 @@ bool copy(const Context& c) {
 
 bool profiler_copy(const Context& c) { return c.name.starts_with("copy_") ? copy(c) : plain_op(c); }
 
-bool graph(const Context& c) {
-  c.out.tokens = static_cast<uint32_t>(count_of(c.args["tokens"]).value_or(0));
-  return c.become(Role::kGraph, 0);
+bool onnx_session(const Context& c) {
+  if (c.name.starts_with("model_loading")) c.out.phase = "load";
+  if (c.name == "session_initialization") c.out.phase = "session set-up";
+  if (c.name == "model_run") c.out.phase = "run";
+  return c.name == "model_run" ? graph(c) : task(c);
 }
-
-bool onnx_session(const Context& c) { return c.name == "model_run" ? graph(c) : task(c); }
 
 // The fences around a node carry its op's name too, and are not calls.
 bool onnx_node(const Context& c) {
@@ -151,7 +166,7 @@ constexpr std::array kCategories = {
     Category{"cuda_driver", task},
     Category{"xpu_runtime", task},
     Category{"Runtime", runtime_call},
-    Category{"user_annotation", task},
+    Category{"user_annotation", annotation},
     Category{"python_function", task},
     Category{"overhead", task},
     Category{"Trace", profiler_span},

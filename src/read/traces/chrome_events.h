@@ -21,6 +21,7 @@ struct ChromeEvent {
   std::optional<int64_t> op_id = {};        // shared by a kernel and its op
   uint32_t tokens = 0;                      // of a graph
   model::Weight weight = {};
+  std::string_view phase = {};  // if it is one run of a part of the program, such as its loading
 };
 
 // Fills in all but the times and the track. Returns false for an event that is not work.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "read/logs/stated_rates.h"
 #include "read/traces/chrome_events.h"
 
 namespace opscope::read {
@@ -21,12 +22,14 @@ class TimelineBuilder {
     add_kernels();
     add_graphs();
     add_tasks();
+    add_phases();
   }
 
  private:
   struct Op {
     GraphRun::Op run;
     int64_t nested_ns = 0;
+    uint32_t launcher = kNone;
     std::vector<model::KernelId> kernels = {};  // as events
   };
 
@@ -99,6 +102,7 @@ class TimelineBuilder {
     std::map<std::tuple<uint32_t, model::StringId, std::vector<model::KernelId>>, uint32_t> groups;
     for (const auto& [launcher, id] : device_ops) {
       Op& op = ops_[id];
+      op.launcher = launcher;
       const uint32_t stand_in = events_[op.kernels[0]].span.parent;
       model::OpGroup group = trace_.groups[launcher == kNone ? stand_in : ops_[launcher].run.span.subject];
       group.backend = trace_.groups[stand_in].backend;
@@ -114,7 +118,8 @@ class TimelineBuilder {
     }
   }
 
-  // Ops and copies go to the last graph that began before them. A file that marks none is one graph.
+  // Ops and copies go to the last graph that began before them, or before their launch. A file that marks none is one
+  // graph.
   void add_graphs() {
     std::vector<GraphRun> runs;
     std::vector<int64_t> starts_ns;
@@ -127,7 +132,7 @@ class TimelineBuilder {
       return runs[static_cast<size_t>(
           std::max<ptrdiff_t>(std::ranges::upper_bound(starts_ns, span.start_ns) - starts_ns.begin() - 1, 0))];
     };
-    for (const Op& op : ops_) run_of(op.run.span).ops.push_back(op.run);
+    for (const Op& op : ops_) run_of((op.launcher == kNone ? op : ops_[op.launcher]).run.span).ops.push_back(op.run);
     for (const uint32_t index : events_that_are({Role::kCopy}))
       run_of(events_[index].span).copies.push_back(events_[index].span);
 
@@ -162,6 +167,16 @@ class TimelineBuilder {
     for (const uint32_t index : kernel_events_) {
       const auto found = launches.find(events_[index].correlation.value_or(-1));
       trace_.launches.push_back(found == launches.end() ? kNone : found->second);
+    }
+  }
+
+  void add_phases() {
+    for (const uint32_t index : events_that_are({Role::kGraph, Role::kTask})) {
+      const ChromeEvent& event = events_[index];
+      if (event.phase.empty()) continue;
+      model::PhaseTotal run = timed_once(std::string(event.phase), event.span.duration_ns);
+      run.is_of_graphs = event.role == Role::kGraph;
+      importer_.add_phase_total(std::move(run));
     }
   }
 

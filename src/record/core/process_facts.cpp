@@ -7,6 +7,7 @@
 #include "capture/chunk_records.h"
 #include "drain/small_file.h"
 #include "privacy/redact.h"
+#include "record/core/loaded_code.h"
 
 namespace opscope::record {
 namespace {
@@ -41,6 +42,7 @@ size_t describe_process(std::string_view more_settings, std::span<uint8_t> out) 
   add(property::kRedaction, property::kRedactedByList);
   const privacy::Redactor redactor(more_settings);
   for (const std::string& argument : redactor.command(arguments())) add(property::kArgument, argument);
+  describe_loaded_code(add);
   for (char** variable = environ; variable && *variable; ++variable) {
     if (privacy::is_runtime_variable(*variable)) add(property::kVariable, redactor.variable(*variable));
   }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "capture/frameworks.h"
 #include "capture/settings.h"
 #include "drain/region_file.h"
 #include "drain/window.h"
@@ -48,6 +49,13 @@ drain::Region* map_launchers_region() {
   if (drain::Region* head = launchers_head.exchange(nullptr))
     launchers_region.store(drain::extend_to_whole_region(head));
   return launchers_region.load();
+}
+
+void tell_launcher_of_framework(std::string_view file_name) {
+  drain::Region* head = launchers_head.load();
+  for (size_t index = 0; head && index < capture::kFrameworks.size(); ++index) {
+    if (file_name.starts_with(capture::kFrameworks[index].library)) head->loaded_frameworks.fetch_or(1U << index);
+  }
 }
 
 void check_pid_namespace_after_fork() {

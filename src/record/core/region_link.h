@@ -12,6 +12,8 @@ namespace opscope::record {
 void join_launchers_region(std::string_view capture_path);
 // Maps the rest at the first call. Null if there is no such region.
 drain::Region* map_launchers_region();
+// If the library is one of `capture::kFrameworks`. No other thread may be mapping the rest of the region.
+void tell_launcher_of_framework(std::string_view file_name);
 // For the handler that runs in a forked child, which may be the first of a new PID namespace.
 void check_pid_namespace_after_fork();
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "record/ggml/hooks.h"
+#include "record/ggml/weight_names.h"
 
 namespace opscope::record::ggml {
 namespace {
@@ -36,7 +37,8 @@ capture::TensorValues read_values(const Library& library, const abi::Tensor& ten
 capture::GraphTensor describe(const Library& library, const TensorIndex& index, int32_t position, bool is_node) {
   const KnownTensor& known = index.tensors()[static_cast<size_t>(position)];
   const abi::Tensor& tensor = *known.live;
-  const char* name = library.tensor_name(&tensor);
+  const char* remembered = is_node ? nullptr : remembered_name_of(tensor);
+  const char* name = remembered ? remembered : library.tensor_name(&tensor);
   capture::GraphTensor record;
   record.name = {name, strnlen(name, kMaxNameBytes)};
   record.op = library.op_name(tensor.op);

@@ -8,8 +8,9 @@ namespace {
 
 using Table = elf::File::Table;
 
-constexpr std::array kPrefixes = {"ggml_",        "llama_",        "whisper_", "new_sd_ctx", "_Z15pretty_progress",
-                                  "GOMP_barrier", "__kmpc_barrier"};
+constexpr std::array kPrefixes = {
+    "ggml_",        "llama_",        "whisper_", "new_sd_ctx", "_Z15pretty_progress", "_ZN11ModelLoader12load_tensors",
+    "GOMP_barrier", "__kmpc_barrier"};
 
 Module::Functions read_symbols(const Module& module) {
   Module::Functions functions;

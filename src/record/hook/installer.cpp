@@ -9,6 +9,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "record/core/loaded_code.h"
 #include "record/core/region_link.h"
 #include "record/core/session.h"
 #include "record/hook/embedded.h"
@@ -89,6 +90,8 @@ void refresh_modules(Registry& known) {
   for (Module* module : added) {
     module->link(known.modules);
     module->set_embedded(find_embedded_functions(*module));
+    note_loaded_code(*module);
+    if (!known.triggered) tell_launcher_of_framework(module->file_name());
   }
 }
 

@@ -97,6 +97,22 @@ const void* follow_note(uintptr_t base, std::span<const ElfW(Phdr)> segments, el
 
 const void* Module::follow_note(elf::NoteKind kind) const { return record::follow_note(base_, segments_, kind); }
 
+std::string Module::build_id() const {
+  constexpr size_t kShownBytes = 6;
+  constexpr std::string_view kHexDigits = "0123456789abcdef";
+  size_t code_bytes = 0;
+  std::string digits;
+  for (const auto& segment : segments_) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X)) code_bytes += segment.p_memsz;
+    if (segment.p_type != PT_NOTE) continue;
+    const elf::Bytes id =
+        elf::find_build_id({pointer_at<const uint8_t>(base_ + segment.p_vaddr), segment.p_memsz}, segment.p_align);
+    for (const uint8_t byte : id.first(std::min(id.size(), kShownBytes)))
+      digits += {kHexDigits[byte >> 4], kHexDigits[byte & 15]};
+  }
+  return digits.empty() ? std::to_string(code_bytes) + " bytes of code" : digits;
+}
+
 void* Module::embedded(std::string_view name) const {
   const auto found = embedded_.find(name);
   return found == embedded_.end() ? nullptr : found->second;

@@ -32,6 +32,8 @@ class Module {
   void* at(uint64_t file_address) const { return reinterpret_cast<void*>(base_ + file_address); }
   // False if the file has been replaced since.
   bool was_loaded_from(const elf::File& file) const;
+  // The first digits of the linker's build id. A module without one is told by the size of its code.
+  std::string build_id() const;
   // What the note announces, or null.
   const void* follow_note(elf::NoteKind kind) const;
 

@@ -4,7 +4,7 @@ file(GLOB sources ${SOURCE_DIR}/ggml/* ${SOURCE_DIR}/serving/* ${SOURCE_DIR}/dev
 set(names)
 foreach(source IN LISTS sources)
   file(READ ${source} text)
-  string(REGEX MATCHALL "\"(ggml_|llama_|whisper_|new_sd_ctx|_Z15pretty_progress|GOMP_barrier|__kmpc_barrier)[A-Za-z0-9_]*\"" found "${text}")
+  string(REGEX MATCHALL "\"(ggml_|llama_|whisper_|new_sd_ctx|_Z15pretty_progress|_ZN11ModelLoader|GOMP_barrier|__kmpc_barrier)[A-Za-z0-9_]*\"" found "${text}")
   list(APPEND names ${found})
 endforeach()
 list(REMOVE_DUPLICATES names)

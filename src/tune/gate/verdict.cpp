@@ -51,8 +51,7 @@ std::optional<Check> check_limit(const flags::Limit& limit, const std::vector<Me
                        : limit.is_maximum ? std::ranges::max(values)
                                           : std::ranges::min(values);
   const base::Estimate estimate = base::estimate_mean(values);
-  const double margin =
-      takes_worst ? 0 : base::student_t_95(estimate.degrees_of_freedom) * std::sqrt(estimate.variance);
+  const double margin = takes_worst ? 0 : base::student_t(estimate.degrees_of_freedom) * std::sqrt(estimate.variance);
   const double low = std::max(value - margin, takes_worst ? value : 0);
   const double high = value + margin;
   check.value = value;

@@ -39,7 +39,7 @@ bool confirm(Ledger& ledger, const Candidate& baseline, SearchResult& result) {
     if (gains.size() < kLooks.front() || (has_time && std::ranges::count(kLooks, gains.size()) == 0)) continue;
 
     const base::Estimate gain = base::estimate_mean(gains);
-    const double margin = kWidening * base::student_t_95(gain.degrees_of_freedom) * std::sqrt(gain.variance);
+    const double margin = kWidening * base::student_t(gain.degrees_of_freedom) * std::sqrt(gain.variance);
     result.log_speedup = base::Interval{gain.value, gain.value - margin, gain.value + margin};
     result.baseline_cost = std::exp(base::mean(log_costs[0]));
     result.winner_cost = std::exp(base::mean(log_costs[1]));

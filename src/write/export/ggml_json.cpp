@@ -102,7 +102,7 @@ std::vector<Record> records_of(const analyze::WeighedPiece& piece, const std::ve
                        places[placed_by].second, &span, weight});
   };
   piece.selection.for_each_op([&](const model::Span& op, const model::Split& split) {
-    add(split.span, false, trace.groups[op.group()].backend, op, piece.weight_of(split));
+    add(split.span, false, trace.groups[op.group()].backend, op, piece.weight_of(op, split));
   });
   for (const uint32_t index : piece.selection.copy_spans)
     add(index, true, trace.copies[trace.spans[index].copy()].backend, trace.spans[index], {1, 1});

@@ -21,6 +21,13 @@ constexpr std::array<std::string_view, 18> kWithoutParameters = {
     "MUL_MAT", "MUL_MAT_ID", "ADD", "ADD_ID", "SUB",   "MUL",      "DIV",  "GET_ROWS", "SET_ROWS",
     "CONT",    "CPY",        "DUP", "SQR",    "UNARY", "RMS_NORM", "NORM", "GLU",      "SUM_ROWS"};
 
+// A file may give only an op's first sources.
+size_t least_sources_of(std::string_view op) {
+  const auto is_among = [&](std::initializer_list<std::string_view> ops) { return std::ranges::count(ops, op) > 0; };
+  if (is_among({"MUL_MAT_ID", "ADD_ID", "FLASH_ATTN_EXT"})) return 3;
+  return is_among({"MUL_MAT", "ADD", "SUB", "MUL", "DIV", "GET_ROWS", "SET_ROWS", "CPY", "ROPE", "CONCAT"}) ? 2 : 0;
+}
+
 // The profiler's second version was current from March to April 2026.
 ggml::Version version_of(const model::Catalog& catalog) {
   const auto recorded = catalog.run.versions.find("ggml");
@@ -54,7 +61,7 @@ class OpLister {
     piece.selection.for_each_op([&](const model::Span& op, const model::Split& split) {
       std::optional<double>& ns = ns_of_group[op.group()];
       if (!ns) in_order.push_back(op.group());
-      ns = ns.value_or(0) + piece.weight_of(split).time * static_cast<double>(op.duration_ns);
+      ns = ns.value_or(0) + piece.weight_of(op, split).time * static_cast<double>(op.duration_ns);
     });
     for (const model::GroupId group : in_order) add(trace, trace.groups[group], ns_of_group[group].value_or(0));
   }
@@ -107,6 +114,15 @@ class OpLister {
       sources += fmt::format(" {} {} {}", type_of(catalog, *source)->id, fmt::join(source->shape, " "),
                              fmt::join(strides_of(laid_out), " "));
     }
+    // A cast is a copy whose second source is its own result, which a capture does not list.
+    if (op == "CPY" && count == 1 && !node.parameters_unknown) {
+      sources += fmt::format(" {} {} {}", type->id, fmt::join(node.shape, " "), fmt::join(strides_of(node), " "));
+      ++count;
+    }
+    // A line lists its sources without gaps, so the one after a gap would be taken for another.
+    const auto is_given = [](uint32_t source) { return source != model::kNone; };
+    if (count < least_sources_of(op) || std::ranges::any_of(std::span(node.sources).subspan(count), is_given))
+      return std::nullopt;
     assumed_version_ = assumed_version_ || (uses_recorded_ids_ && !has_own_id);
     return fmt::format("{} {} {} {} {} {}{}", *id, type->id, fmt::join(node.shape, " "), parameters.size(),
                        fmt::join(parameters, " "), count, sources);
@@ -135,7 +151,7 @@ void to_op_list(const Exported& exported, Output& output) {
 
   if (!lister.left_out.empty())
     output.remarks.push_back(
-        fmt::format("Left out where the file does not describe them fully: {}.", fmt::join(lister.left_out, ", ")));
+        fmt::format("Left out where a line cannot describe them fully: {}.", fmt::join(lister.left_out, ", ")));
   if (std::max(output.ggml_version, lister.assumed_version()) > ggml::kNewestKnown) {
     output.remarks.push_back(
         fmt::format("The op ids are those of ggml {}, the newest in opscope's table, and later ones differ. A capture "

@@ -29,10 +29,12 @@ class Labeller {
       return label_for({kind_and_method, span.kernel()},
                        [&] { return describe_kernel(trace_.kernels[span.kernel()]); });
     if (shown.level == Level::kOps) {
-      const model::Weight weight = piece_.weight_of(*shown.split);
-      return label_for({kind_and_method | int64_t{span.experts} << 16, span.group(),
-                        std::bit_cast<int64_t>(weight.calls), std::bit_cast<int64_t>(weight.time)},
-                       [&] { return describe_op(span, shown.split->on_device, weight); });
+      const model::Weight weight = piece_.weight_of(span, *shown.split);
+      const analyze::Occupancy used = piece_.selection.occupancy_of(span, *shown.split);
+      const int64_t variant = used.keys.in_all > 0 ? int64_t{trace_.splits.id_of(*shown.split)} : int64_t{span.experts};
+      return label_for({kind_and_method | variant << 16, span.group(), std::bit_cast<int64_t>(weight.calls),
+                        std::bit_cast<int64_t>(weight.time)},
+                       [&] { return describe_op(span, used, shown.split->on_device, weight); });
     }
     const model::SpanId id = trace_.spans.id_of(span);
     const uint32_t step = piece_.selection.timeline.step_of[id];
@@ -80,7 +82,7 @@ class Labeller {
     }
   }
 
-  Label describe_op(const model::Span& op, bool on_device, model::Weight weight) const {
+  Label describe_op(const model::Span& op, const analyze::Occupancy& used, bool on_device, model::Weight weight) const {
     const model::OpGroup& group = trace_.groups[op.group()];
     Label label{analyze::op_name(trace_, group),
                 trace_.ops_nest && !on_device ? "opscope.nested_op" : "opscope.op",
@@ -88,12 +90,13 @@ class Labeller {
     const model::Tensor& result = trace_.graphs[group.graph].tensors[group.nodes.back()];
     std::vector<Argument>& arguments = label.arguments;
     if (result.name != model::StringId::kEmpty) arguments.push_back({"tensor", trace_.strings[result.name]});
-    if (const auto layer = names_.layer_of(group)) arguments.push_back({"layer", int64_t{*layer}});
+    const analyze::Layer* layer = names_.layer_of(group);
+    if (layer && layer->number) arguments.push_back({"layer", int64_t{*layer->number}});
+    if (layer && !layer->stack.empty()) arguments.push_back({"block", layer->name()});
     arguments.push_back({"shape", analyze::shape_name(trace_, group)});
     if (group.stated_work && group.stated_work->dtype != model::StringId::kEmpty)
       arguments.push_back({"dtype", trace_.strings[group.stated_work->dtype]});
-    if (const auto cost = analyze::cost_of(trace_, group, op.experts);
-        cost && cost->flops < 9e18 && cost->bytes() < 9e18) {
+    if (const auto cost = analyze::cost_of(trace_, group, used); cost && cost->flops < 9e18 && cost->bytes() < 9e18) {
       arguments.push_back({"flops", static_cast<int64_t>(std::llround(cost->flops))});
       arguments.push_back({"bytes", static_cast<int64_t>(std::llround(cost->bytes()))});
     }

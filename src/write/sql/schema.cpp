@@ -27,9 +27,9 @@ CREATE TABLE stages (name TEXT, settings TEXT, parent TEXT, role TEXT, runs INTE
 CREATE TABLE steps (id INTEGER PRIMARY KEY, phase TEXT, context INTEGER, tokens INTEGER, depth INTEGER, start_ns INTEGER, duration_ns INTEGER);
 CREATE TABLE tracks (id INTEGER PRIMARY KEY, name TEXT, pid INTEGER, on_device INTEGER);
 CREATE TABLE spans (id INTEGER PRIMARY KEY, parent INTEGER REFERENCES spans, kind TEXT, name TEXT, track INTEGER REFERENCES tracks, step INTEGER REFERENCES steps, start_ns INTEGER, duration_ns INTEGER, method TEXT);
-CREATE TABLE nodes (id INTEGER PRIMARY KEY, name TEXT, backend TEXT, phase TEXT, context INTEGER, tensor TEXT, layer INTEGER, weight TEXT, shape TEXT, kernels TEXT, flops INTEGER, bytes INTEGER, method TEXT);
-CREATE TABLE runs (id INTEGER PRIMARY KEY, node INTEGER REFERENCES nodes, span INTEGER REFERENCES spans, track INTEGER REFERENCES tracks, step INTEGER REFERENCES steps, start_ns INTEGER, duration_ns INTEGER, self_ns INTEGER, calls NUMERIC, total_ns NUMERIC);
-CREATE VIEW ops AS SELECT runs.*, name, backend, phase, context, tensor, layer, weight, shape, kernels, flops, bytes, method FROM runs JOIN nodes ON nodes.id = runs.node;
+CREATE TABLE nodes (id INTEGER PRIMARY KEY, name TEXT, backend TEXT, phase TEXT, context INTEGER, tensor TEXT, layer INTEGER, weight TEXT, shape TEXT, kernels TEXT, flops INTEGER, bytes INTEGER, method TEXT, block TEXT);
+CREATE TABLE runs (id INTEGER PRIMARY KEY, node INTEGER REFERENCES nodes, span INTEGER REFERENCES spans, track INTEGER REFERENCES tracks, step INTEGER REFERENCES steps, start_ns INTEGER, duration_ns INTEGER, self_ns INTEGER, calls NUMERIC, total_ns NUMERIC, cold_ns INTEGER);
+CREATE VIEW ops AS SELECT runs.*, name, backend, phase, context, tensor, layer, weight, shape, kernels, flops, bytes, method, block FROM runs JOIN nodes ON nodes.id = runs.node;
 CREATE TABLE kernels (op INTEGER REFERENCES runs, name TEXT, grid TEXT, block TEXT, start_ns INTEGER, duration_ns INTEGER);
 CREATE TABLE copies (span INTEGER REFERENCES spans, name TEXT, backend TEXT, phase TEXT, tensor TEXT, bytes INTEGER, calls INTEGER, start_ns INTEGER, duration_ns INTEGER);
 CREATE TABLE buffers (name TEXT, usage TEXT, on_host INTEGER, bytes INTEGER, allocated_ns INTEGER, freed_ns INTEGER);

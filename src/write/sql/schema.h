@@ -32,6 +32,6 @@ void fill_tables(const Exported& exported, const ChosenTables& chosen, Database&
 // The part of that which has a row for each step, span or op.
 void fill_timeline_tables(const Exported& exported, const ChosenTables& chosen, Database& database);
 
-inline table::Cell cell_of(std::optional<int64_t> value) { return value ? table::Cell(*value) : table::Cell(); }
+using table::cell_of;
 
 }  // namespace opscope::write

@@ -37,19 +37,21 @@ Cell size_cell(const std::array<uint32_t, 3>& extents) {
 Cells node_row(const analyze::NamedOps& names, const model::OpGroup& group, const analyze::Phase& phase,
                uint32_t context, const std::optional<analyze::Cost>& cost, model::Method method) {
   const model::Catalog& catalog = names.catalog;
+  const analyze::Layer* layer = names.layer_of(group);
   return {{},
           analyze::op_name(catalog, group),
           text_or_unknown(catalog.strings[group.backend]),
           phase.name(),
           context_cell(context),
           text_or_unknown(catalog.strings[catalog.graphs[group.graph].tensors[group.nodes.back()].name]),
-          cell_of(names.layer_of(group)),
+          layer ? cell_of(layer->number) : Cell(),
           text_or_unknown(analyze::weight_name(catalog, group)),
           analyze::shape_name(catalog, group),
           text_or_unknown(analyze::kernel_names(catalog, group)),
           cost ? whole(cost->flops) : Cell(),
           cost ? whole(cost->bytes()) : Cell(),
-          analyze::method_name(method)};
+          analyze::method_name(method),
+          layer ? Cell(layer->name()) : Cell()};
 }
 
 uint64_t digest_of(const Cells& row) {
@@ -68,8 +70,8 @@ class TimelineTables {
       : add_step_(chosen.inserter(database, "steps", 7)),
         add_track_(chosen.inserter(database, "tracks", 4)),
         add_span_(chosen.inserter(database, "spans", 9)),
-        add_node_(chosen.inserter(database, "nodes", 13)),
-        add_run_(chosen.inserter(database, "runs", 10)),
+        add_node_(chosen.inserter(database, "nodes", 14)),
+        add_run_(chosen.inserter(database, "runs", 11)),
         add_kernel_(chosen.inserter(database, "kernels", 6)),
         add_copy_(chosen.inserter(database, "copies", 9)) {}
 
@@ -131,12 +133,17 @@ class TimelineTables {
     }
   }
 
+  int64_t add_new_node(Cells row) {
+    row[0] = nodes_;
+    if (add_node_) add_node_(row);
+    return nodes_++;
+  }
+
   // A node that an earlier piece had keeps its id. `namesakes` counts this piece's that are described alike.
   int64_t id_of_node(Cells row, std::unordered_map<uint64_t, uint64_t>& namesakes) {
     const uint64_t digest = digest_of(row);
     const auto [entry, is_new] = node_ids_.try_emplace(digest + namesakes[digest]++, nodes_);
-    if (is_new) row[0] = nodes_++;
-    if (is_new && add_node_) add_node_(row);
+    if (is_new) add_new_node(std::move(row));
     return entry->second;
   }
 
@@ -148,21 +155,27 @@ class TimelineTables {
     std::vector<int64_t> nodes;
     std::unordered_map<uint64_t, uint64_t> namesakes;
     selection.for_each_op([&](const model::Span& op, const model::Split& split) {
-      const uint32_t node = numbering.number_of(op.group(), uint64_t{selection.stage_of(split)} << 32 | op.experts);
-      if (node == nodes.size()) {
+      const auto describe = [&] {
         const model::OpGroup& group = trace.groups[op.group()];
         const auto& [context, phase] = selection.stages[selection.stage_of(split)];
-        nodes.push_back(id_of_node(node_row(names, group, phase, selection.timeline.number_of(context),
-                                            analyze::cost_of(trace, group, op.experts), op.method),
-                                   namesakes));
+        return node_row(names, group, phase, selection.timeline.number_of(context),
+                        analyze::cost_of(trace, group, selection.occupancy_of(op, split)), op.method);
+      };
+      int64_t node = 0;
+      // Attention costs more with each token, so no two of its calls are the same node.
+      if (selection.attends_to_cache(op.group())) {
+        node = add_new_node(add_node_ ? describe() : Cells(1));
+      } else {
+        const uint32_t number = numbering.number_of(op.group(), uint64_t{selection.stage_of(split)} << 32 | op.experts);
+        if (number == nodes.size()) nodes.push_back(id_of_node(describe(), namesakes));
+        node = nodes[number];
       }
       const int64_t id = earlier_ops_ + trace.ops.id_of(op);
-      const model::Weight weight = piece.weight_of(split);
+      const model::Weight weight = piece.weight_of(op, split);
       if (add_run_) {
-        add_run_({id, nodes[node], span_ids_[split.span], whole(track_ids_[op.track]),
-                  step_id_of(selection, split.span), op.start_ns, op.duration_ns,
-                  op.duration_ns - trace.inner_time_of(op).ops_ns, weight.calls,
-                  weight.time * static_cast<double>(op.duration_ns)});
+        add_run_({id, node, span_ids_[split.span], whole(track_ids_[op.track]), step_id_of(selection, split.span),
+                  op.start_ns, op.duration_ns, op.duration_ns - trace.inner_time_of(op).ops_ns, weight.calls,
+                  weight.time * static_cast<double>(op.duration_ns), selection.cold_calls.ns_of(op)});
       }
       if (!add_kernel_) return;
       for (const model::Span& run : trace.kernel_runs_of(op)) {
@@ -191,14 +204,14 @@ class TimelineTables {
     const analyze::Stage& stage = profile.stages[total.stage];
     Cells node = node_row(profile, group, stage.phase, profile.number_of(stage.context),
                           total.cost ? std::optional(total.cost->times(1 / total.calls)) : std::nullopt, total.method);
-    const Cell id = node[0] = nodes_++;
-    if (add_node_) add_node_(node);
+    const Cell id = add_new_node(node);
     if (tally.is_copy && add_copy_)
       add_copy_({{}, node[1], profile.catalog.strings[group.backend], {}, {}, {}, tally.calls, {}, tally.total_ns});
     if (!add_run_) return;
     if (!tally.is_copy && tally.each_ns.empty())
-      add_run_({{}, id, {}, {}, {}, {}, {}, {}, tally.calls > 0 ? Cell(tally.calls) : Cell(), tally.total_ns});
-    for (const int64_t ns : tally.each_ns) add_run_({{}, id, {}, {}, {}, {}, ns, ns, whole(1), ns});
+      add_run_(
+          {{}, id, {}, {}, {}, {}, {}, {}, tally.calls > 0 ? Cell(tally.calls) : Cell(), tally.total_ns, whole(0)});
+    for (const int64_t ns : tally.each_ns) add_run_({{}, id, {}, {}, {}, {}, ns, ns, whole(1), ns, whole(0)});
   }
 
   Database::Inserter add_step_, add_track_, add_span_, add_node_, add_run_, add_kernel_, add_copy_;

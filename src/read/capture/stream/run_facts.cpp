@@ -157,6 +157,10 @@ void RunFacts::take(const Property& fact) {
     launcher_variables_.push_back(value);
   if (fact.key == property::kRedaction) redacted_.insert(process ? uint32_t{chunk_.process} : kLauncher);
   if (fact.key == property::kVersion) run_.versions["opscope"] = value;
+  if (const size_t equals = value.find('=');
+      equals != std::string::npos && (fact.key == property::kBuild || fact.key == property::kPreload))
+    (fact.key == property::kBuild ? run_.builds : run_.preloads)[value.substr(0, equals)] = value.substr(equals + 1);
+  if (fact.key == property::kFramework) run_.frameworks.insert(value);
   if (fact.key == property::kCpu) run_.cpu = value;
   if (fact.key == property::kCores) run_.cores = to_count(std::strtoull(value.c_str(), nullptr, 10));
   if (fact.key == property::kMemoryBytes) run_.memory_bytes = to_count(std::strtoull(value.c_str(), nullptr, 10));
@@ -169,7 +173,8 @@ void RunFacts::take(const Usage& usage) {
   if (chunk_.process == model::kNone) return;
   usage_.push_back({chunk_.info.now_ns, to_count(usage.cpu_us) * 1000, to_count(usage.minor_faults),
                     to_count(usage.major_faults), to_count(usage.preemptions), to_count(usage.peak_resident_kib) * 1024,
-                    chunk_.process});
+                    chunk_.process,
+                    usage.knows_others ? std::optional(to_count(usage.others_cpu_us) * 1000) : std::nullopt});
 }
 
 void RunFacts::take(const ProcessEnd& end) {
