@@ -133,7 +133,7 @@ def try_case(case: Case, prefix: Path, capture: Path) -> bool:
     highest = max(row["roof_share"] or 0 for row in before["roofline"])
     print(f"{case.finding or 'healthy':20} {case.model:5} found {list(found)}; highest share of a roof {highest:.0%}")
     if case.finding in ("", "bandwidth-bound"):
-        return set(found) <= {"bandwidth-bound"} and (not case.finding or bool(found))
+        return set(found) <= {"bandwidth-bound", "largest-cost"} and (not case.finding or case.finding in found)
     if case.finding not in found:
         return False
     advice = found[case.finding]["advice"]

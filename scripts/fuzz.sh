@@ -22,6 +22,12 @@ for target in "${targets[@]}"; do
       ;;
     manifest) cp tests/fixtures/version-1.bundle/manifest.json "$corpus" ;;
     script) cp scripts/*.sh "$corpus" ;;
+    service)
+      printf '[Service]\nEnvironment="A=1" B=2\nExecStart=/bin/llama-server -fa on \\\n -ub 8\n' >"$corpus/unit"
+      printf 'FROM llama.cpp:server\nENV A=1 B="2"\nCMD ["-ub", "8"]\n' >"$corpus/dockerfile"
+      printf 'services:\n  a:\n    image: llama.cpp\n    command: -ub 8\n    environment: [A=1]\n' >"$corpus/compose"
+      printf 'macros:\n  m: llama-server\nmodels:\n  a:\n    cmd: %s -ub 8\n' "\${m}" >"$corpus/llama-swap"
+      ;;
     tensor)
       printf '\x93NUMPY\1\0\x32\0{"descr":"<f2","fortran_order":True,"shape":(2,1)}1234' >"$corpus/npy"
       printf '\1\0\0\0\1\0\0\0\0\0\0\0\1\0\0\0x1234' >"$corpus/ggml"

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "bundle/bundle.h"
+#include "flags/services.h"
 #include "flags/shell_syntax.h"
 #include "read/logs/log_reader.h"
 #include "read/reader.h"
@@ -49,6 +50,7 @@ void tensor_file(std::string_view text) {
   tensor::is_npy(text) ? tensor::parse_npy(text) : tensor::parse_ggml_tensor(text);
 }
 void script(std::string_view text) { flags::split_commands(text, flags::dialect_of(text)); }
+void service(std::string_view text) { flags::services_in(text, "fuzz"); }
 
 // `file` adds unpacking, decoding, detection, captures and event files. `logs` gives every line to all that follow it.
 constexpr auto kTargets = std::to_array<std::pair<std::string_view, Target>>({
@@ -62,6 +64,7 @@ constexpr auto kTargets = std::to_array<std::pair<std::string_view, Target>>({
     {"manifest", manifest},
     {"tensor", tensor_file},
     {"script", script},
+    {"service", service},
 });
 
 Target chosen_target() {

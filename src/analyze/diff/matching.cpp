@@ -80,7 +80,7 @@ std::string name_of(const Label& roles) {
 
 // For each of the stage's totals, the fastest call of its twins, or 0 if all of those may have been interrupted.
 std::vector<double> fastest_calls_ns(const Profile& profile, const Stage& stage) {
-  constexpr int64_t kLeastCalls = 4;
+  constexpr int64_t kLeastCalls = 32;
   struct Twins {
     int64_t calls = 0;
     int64_t least_ns = INT64_MAX;
