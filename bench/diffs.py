@@ -50,7 +50,9 @@ def count_false_alarms(command: str, pairs: int, is_busy: bool) -> int:
 
 def share_found(runs: int, trials: int, a: str, b: str) -> float:
     results = [diff(runs, a, b) for _ in range(trials)]
-    found = sum(any(row["name"] == "MUL_MAT output" and "slower" in row["verdict"] for row in r["weights"]) for r in results)
+    found = sum(
+        any(row["name"] == "MUL_MAT output" and "slower" in row["verdict"] for row in r["weights"]) for r in results
+    )
     print(f"output 10% slower, {runs} runs a side: found in {found} of {trials}", flush=True)
     return found / trials
 

@@ -49,6 +49,20 @@ def stock_ollama() -> Path:
     return conda_package("ollama ==0.24.0 cpu*", "ollama-0.24.0") / "bin" / "ollama"
 
 
+def prometheus() -> Path:
+    """The folder of `prometheus` and `promtool`. The package is only unpacked, since installing starts a service."""
+    folder = cache_directory() / "prometheus"
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            # Newer releases of Debian have promtool in a package of its own.
+            wanted = "?or(?exact-name(prometheus),?exact-name(promtool))"
+            subprocess.run(["apt-get", "download", "-qq", wanted], cwd=scratch, check=True)
+            for package in Path(scratch).glob("*.deb"):
+                subprocess.run(["dpkg-deb", "--extract", package, scratch], check=True)
+            (Path(scratch) / "usr" / "bin").rename(folder)
+    return folder
+
+
 def oldest_glibc() -> Path:
     """The root of a system with glibc 2.17 for x86-64. Its loader, in `lib64`, runs from there."""
     return conda_package("sysroot_linux-64 ==2.17", "glibc-2.17") / "x86_64-conda-linux-gnu" / "sysroot"

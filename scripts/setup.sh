@@ -9,7 +9,7 @@ venv=${OPSCOPE_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opscope-dev}/venv
 
 packages=(g++ cmake ninja-build pkgconf libcli11-dev libfmt-dev libzstd-dev nlohmann-json3-dev libsimdjson-dev zlib1g-dev
   libicu-dev libutf8proc-dev libsqlite3-dev libprotozero-dev libtomlplusplus-dev libyaml-cpp-dev libpng-dev libcpp-httplib-dev libcapstone-dev libvulkan-dev opencl-c-headers glslang-tools
-  esbuild python3-xstatic-dagre)
+  prometheus-cpp-dev libncurses-dev esbuild python3-xstatic-dagre)
 requirements=(-r scripts/requirements.txt)
 if [[ $level != build ]]; then
   packages+=(python3 python3-venv ca-certificates)
@@ -17,7 +17,7 @@ fi
 if [[ $level == test || $level == lint ]]; then
   packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz
     mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd ocl-icd-opencl-dev libclblast-dev)
-  packages+=(chromium musl-tools)
+  packages+=(chromium musl-tools tmux)
   requirements+=(playwright==1.66.1)
 fi
 if [[ $level == lint ]]; then

@@ -44,6 +44,7 @@ interface Finding {
   text: string;
   advice: string;
   cost_ns: number;
+  sums_requests: boolean;
   stage: number | null;
   layer: string | null;
 }

@@ -139,6 +139,12 @@ std::vector<model::Roof> measure_cpu(const Progress& progress) {
     progress(static_cast<double>(i) / static_cast<double>(counts.size()));
     measure_with(std::span(cpus).first(counts[i]), memory, roofs);
   }
+  // More threads can do what fewer did, so a lower figure only says that other programs were in the way.
+  std::map<std::string, double> best_rates;
+  for (model::Roof& roof : roofs) {
+    double& best = best_rates[roof.kind];
+    if (roof.kind != model::roof::kCache) roof.per_second = best = std::max(best, roof.per_second);
+  }
   return roofs;
 }
 

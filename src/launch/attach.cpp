@@ -15,6 +15,7 @@
 
 #include "base/error.h"
 #include "capture/control.h"
+#include "capture/settings.h"
 #include "launch/borrowed_thread.h"
 #include "launch/capture_file.h"
 #include "launch/helper_process.h"
@@ -162,6 +163,27 @@ std::string hand_over(CaptureFile& file, const AttachRequest& request) {
 
 }  // namespace
 
+std::optional<std::string> capture_of(pid_t pid) {
+  std::vector<pid_t> candidates = {pid};
+  if (status_of(pid, "Name") == "opscope") {
+    std::ifstream children(proc_path(pid, fmt::format("task/{}/children", pid)));
+    for (pid_t child = 0; children >> child;) candidates.push_back(child);
+  }
+  const std::string prefix = std::string(capture::kOutputVariable) + "=";
+  for (const pid_t candidate : candidates) {
+    std::ifstream variables(proc_path(candidate, "environ"));
+    for (std::string variable; std::getline(variables, variable, '\0');) {
+      if (!variable.starts_with(prefix)) continue;
+      // Through /proc, a relative name and a container's own root resolve as they do for the process.
+      const std::string path = variable.substr(prefix.size());
+      const std::string seen = proc_path(candidate, path.starts_with('/') ? "root" + path : "cwd/" + path);
+      std::error_code error;
+      if (fs::is_regular_file(seen, error)) return fs::equivalent(seen, path, error) ? path : seen;
+    }
+  }
+  return std::nullopt;
+}
+
 std::vector<std::string> files_in_use_by(pid_t pid) {
   std::vector<std::string> files;
   std::ifstream command(proc_path(pid, "cmdline"));
@@ -187,11 +209,12 @@ Attached attach(const AttachRequest& request) {
   } catch (const std::runtime_error& error) {
     throw base::system_failure(fmt::format("cannot attach to {}: {}", request.pid, error.what()));
   }
-  if (request.on_started) request.on_started();
+  if (request.on_started) request.on_started(fs::absolute(file->path()).string());
 
   const auto end = request.duration_ns ? Clock::now() + kSettling + std::chrono::nanoseconds(*request.duration_ns)
                                        : Clock::time_point::max();
   while (Clock::now() < end && has_writer(request.pid) && !signals.arrives_within(kPoll)) {
+    if (request.goes_on && !request.goes_on()) break;
   }
   const bool ended_early = !has_writer(request.pid);
   const std::string path = file->path();

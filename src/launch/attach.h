@@ -16,7 +16,8 @@ struct AttachRequest {
   bool steps = false;
   os::Destination output;  // with an empty path for a new name
   std::vector<std::string> roofs;
-  std::function<void()> on_started;
+  std::function<void(const std::string& path)> on_started;
+  std::function<bool()> goes_on;  // is asked many times a second, if it is set
 };
 
 struct Attached {
@@ -26,6 +27,10 @@ struct Attached {
 
 // Returns once the process is as it was. Throws an error with the cause and the next step.
 Attached attach(const AttachRequest& request);
+
+// The capture that this process, or the program that it runs, is being recorded into by `run` or the preloaded
+// recorder.
+std::optional<std::string> capture_of(pid_t pid);
 
 // The words of its command and the files that it has mapped, none of which an output may replace.
 std::vector<std::string> files_in_use_by(pid_t pid);

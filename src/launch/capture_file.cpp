@@ -69,9 +69,10 @@ void CaptureFile::reopen() {
 }
 
 void CaptureFile::lend_to(uid_t user) const {
+  // A plain F_SETLK would be lost as soon as this process closed any other descriptor of the file.
   struct flock lock {};
   lock.l_type = F_WRLCK;
-  if ((user != geteuid() && fchown(file_, user, static_cast<gid_t>(-1)) != 0) || fcntl(file_, F_SETLK, &lock) != 0)
+  if ((user != geteuid() && fchown(file_, user, static_cast<gid_t>(-1)) != 0) || fcntl(file_, F_OFD_SETLK, &lock) != 0)
     throw base::system_failure("cannot hand " + path_ + " over: " + std::strerror(errno) +
                                "; name a file on a local disk with -o");
 }

@@ -54,6 +54,32 @@ std::string receive_message(int socket) {
   _exit(0);
 }
 
+struct Helper {
+  pid_t pid;
+  int socket;
+};
+
+Helper start_helper(const char* name, const std::function<void(const Question&)>& work) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw std::system_error(errno, std::generic_category(), "socketpair");
+  const auto [own_end, helpers_end] = ends;
+  const pid_t helper = fork();
+  if (helper == 0) {
+    close(own_end);
+    stand_apart(name);
+    be_helper(helpers_end, work);
+  }
+  close(helpers_end);
+  return {helper, own_end};
+}
+
+void throw_if_failed(const char* name, const std::string& message) {
+  if (message.empty())
+    throw base::system_failure(std::string("the process ") + name + " could not start, or was killed");
+  if (message.starts_with(kFailed)) throw base::system_failure(message.substr(1));
+}
+
 }  // namespace
 
 void stand_apart(const char* name) {
@@ -69,17 +95,7 @@ void stand_apart(const char* name) {
 }
 
 void run_in_helper(const char* name, const std::function<void(const Question&)>& work, const Question& answer) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw std::system_error(errno, std::generic_category(), "socketpair");
-  const auto [own_end, helpers_end] = ends;
-  const pid_t helper = fork();
-  if (helper == 0) {
-    close(own_end);
-    stand_apart(name);
-    be_helper(helpers_end, work);
-  }
-  close(helpers_end);
+  const auto [helper, own_end] = start_helper(name, work);
   std::string message;
   std::exception_ptr failure;
   try {
@@ -90,9 +106,33 @@ void run_in_helper(const char* name, const std::function<void(const Question&)>&
   close(own_end);
   if (helper > 0) waitpid(helper, nullptr, 0);
   if (failure) std::rethrow_exception(failure);
-  if (message.empty())
-    throw base::system_failure(std::string("the process ") + name + " could not start, or was killed");
-  if (message.starts_with(kFailed)) throw base::system_failure(message.substr(1));
+  throw_if_failed(name, message);
 }
+
+CompanionProcess::CompanionProcess(const char* name, const std::function<void(const Question&)>& work) {
+  // If this process ends before the child has asked for the signal, the child's question fails.
+  const Helper helper = start_helper(name, [&](const Question& ask) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    work(ask);
+  });
+  const std::string message = receive_message(helper.socket);
+  if (!message.starts_with(kAsks)) {
+    close(helper.socket);
+    if (helper.pid > 0) waitpid(helper.pid, nullptr, 0);
+    throw_if_failed(name, message);
+    return;
+  }
+  pid_ = helper.pid;
+  socket_ = helper.socket;
+}
+
+CompanionProcess::~CompanionProcess() {
+  if (pid_ <= 0) return;
+  kill(pid_, SIGKILL);
+  waitpid(pid_, nullptr, 0);
+  close(socket_);
+}
+
+void CompanionProcess::answer(const std::string& text) const { send_message(socket_, kAnswers, text); }
 
 }  // namespace opscope::launch

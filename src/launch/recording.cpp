@@ -116,6 +116,7 @@ Recorded record(RecordingRequest request) {
   drain::CaptureOutput output(path, request.output.kind.is_private ? 0600 : 0666, request.keep_ns.has_value());
   WriterProcess writer({path, request.more_settings, request.keep_ns}, output);
   child.variables[capture::kRegionVariable] = writer.region_address();
+  if (request.on_created) request.on_created(path);
   std::optional<Trimmer> trimmer;
   if (request.keep_ns) trimmer.emplace(file.path(), *request.keep_ns);
   const capture::RunEnd end = run_to_end(child);

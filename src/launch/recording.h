@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 
 #include "launch/child.h"
@@ -19,6 +20,7 @@ struct RecordingRequest {
   std::optional<int64_t> keep_ns = {};        // of the newest part
   std::vector<std::string> experiments = {};  // by their flags; the child's variables hold their settings
   std::string more_settings = {};             // a table for privacy::Settings, from the user's own registries
+  std::function<void(const std::string& path)> on_created = {};  // once the capture exists, before the program starts
 };
 
 struct Recorded {

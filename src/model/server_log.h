@@ -12,7 +12,8 @@ struct LoggedRequest {
   std::optional<int32_t> slot = {};
   int64_t first_line = 0;  // in which it got its slot; 0 if the log does not say
   int64_t last_line = 0;
-  int64_t load_ns = 0;  // that it waited for its model
+  int64_t total_ns = 0;  // with its waits; 0 if the log does not say
+  int64_t load_ns = 0;   // that it waited for its model
   int64_t prompt_tokens = 0;
   int64_t prompt_ns = 0;
   int64_t generated_tokens = 0;

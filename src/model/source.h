@@ -31,6 +31,16 @@ struct Source {
   std::function<void(Amendment)> amend;
 };
 
+// What a run that is still being recorded has done since it was last asked.
+struct News {
+  std::shared_ptr<const Trace> piece;  // null if there is none for now; never the last
+  // Every step that began before this time is in this piece or an earlier one. It also advances while the program
+  // idles.
+  int64_t known_until_ns = 0;
+};
+// `clock_ns` is the caller's own steady clock, by which a silent capture is known to be that of an idle program.
+using LiveSource = std::function<News(int64_t clock_ns)>;
+
 inline Source source_of(const std::shared_ptr<Trace>& whole_run) {
   const auto only_piece = [whole_run] { return PendingPiece{[whole_run](bool /*with_ops*/) { return whole_run; }}; };
   return {[only_piece](TimeRange /*window*/) { return PieceReader(only_piece); },

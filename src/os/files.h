@@ -22,6 +22,10 @@ bool can_create_files_in(const std::filesystem::path& folder);
 std::optional<size_t> size_if_regular(std::FILE* file);
 // Fills `out` or throws. It leaves the file's own position alone.
 void read_at(std::FILE* file, size_t offset, std::span<uint8_t> out);
+// Whether the path now names another file. One that has only been deleted is not replaced.
+bool is_replaced(std::FILE* file, const std::string& path);
+// Gives that part's room back to the disk, where the file system can. The file keeps its size.
+void discard(std::FILE* file, size_t from_offset, size_t until_offset);
 // In the folder for temporary files, to write and read. It is gone once closed. If it is null, errno says why.
 std::FILE* open_unnamed_file();
 

@@ -72,7 +72,8 @@ struct Finding {
   // Where its evidence lies, if it is about one stage of the profile, or one layer.
   std::optional<uint32_t> stage = {};
   std::optional<std::string> layer = {};
-  std::string paste = {};  // for a shell, and so never wrapped or cut
+  std::string paste = {};      // for a shell, and so never wrapped or cut
+  bool sums_requests = false;  // its cost is that of all requests together, which may exceed the run's length
 
   std::string advice_with_paste() const { return paste.empty() ? advice : advice + " " + paste; }
 };

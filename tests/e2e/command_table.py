@@ -113,6 +113,7 @@ LINES = {
     "run --dump": running("run", "./ggml", {"--no-peak": None, "--dump": "*"}),
     "run --capture-kernels": running("run", "./opencl", {"--no-peak": None, "--capture-kernels": "*"}),
     "attach": Line("attach", ("PID", "5ms")),
+    "top": Line("top", ("PID", "5ms")),
     "report": reading("report", "a.opscope"),
     "diff": reading("diff", "a.opscope", "b.opscope"),
     "diff --run": Line("diff", (f"./ggml -m {MODEL}",) * 2, {"--run": 1}, inputs=(MODEL,)),

@@ -52,7 +52,10 @@ def test_flash_attention_is_set_against_the_ops_it_replaces():
     rows = by_name(result["rows"])
     assert rows["FLASH_ATTN_EXT"]["a_ns"] == rows["MUL_MAT (attention)"]["b_ns"] == rows["SOFT_MAX"]["b_ns"] == 0
     assert (rows["SOFT_MAX"]["verdict"], rows["FLASH_ATTN_EXT"]["verdict"]) == ("faster", "slower")
-    assert [line.rsplit(" ", 2)[1:] for line in opscope("diff", "a", "b").stdout.splitlines()[1:3]] == [["-fa", "0"], ["-fa", "1"]]
+    assert [line.rsplit(" ", 2)[1:] for line in opscope("diff", "a", "b").stdout.splitlines()[1:3]] == [
+        ["-fa", "0"],
+        ["-fa", "1"],
+    ]
     assert [by_name(result["differences"])["-fa"][side] for side in "ab"] == ["0", "1"]
 
 
@@ -60,7 +63,10 @@ def test_a_librarys_build_id_is_the_one_that_readelf_shows():
     record(driver(build="newest"), "a", stdin="d 2\n")
     record(driver(), "b", stdin="d 2\n")
     notes = execute(["readelf", "-n", llama("newest").libraries / "libggml-cpu.so"]).stdout
-    assert by_name(diff("a", "b")["differences"])["build of libggml-cpu"]["a"] == re.search(r"Build ID: (\w{12})", notes)[1]
+    assert (
+        by_name(diff("a", "b")["differences"])["build of libggml-cpu"]["a"]
+        == re.search(r"Build ID: (\w{12})", notes)[1]
+    )
 
 
 def test_llama_benchs_tests_pair_by_name():

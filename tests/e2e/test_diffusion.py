@@ -1,4 +1,4 @@
-"""stable-diffusion.cpp's blocks, convolutions, tiles and steps, against the synthetic model's file and the program's log."""
+"""stable-diffusion.cpp's blocks, convolutions, tiles and steps, against the synthetic model and the program's log."""
 
 import json
 import math
@@ -68,7 +68,9 @@ def test_a_convolution_is_one_call_of_its_filter():
 
 def test_the_direct_kernels_are_suggested_for_the_phases_that_would_gain():
     advice = {finding["id"]: finding["advice"] for finding in report(UNNAMED, "--phase", "vae")["findings"]}
-    assert "--vae-conv-direct" in advice["unfolded-convolutions"] and "--diffusion" not in advice["unfolded-convolutions"]
+    assert (
+        "--vae-conv-direct" in advice["unfolded-convolutions"] and "--diffusion" not in advice["unfolded-convolutions"]
+    )
 
 
 @pytest.mark.parametrize("capture", [UNNAMED, CUT], ids=["whole", "cut"])
@@ -95,5 +97,7 @@ def test_the_page_has_the_terminals_steps_and_blocks(capture, open_tab):
     assert tab.page.locator("svg.steps").first.get_attribute("data-steps") == str(steps)
     tab.go("Layers")
     block = next(row for row in report(capture, "--by", "layer")["rows"] if row["name"].endswith("input_blocks.5"))
-    cells = tab.page.locator(f'.cell[aria-label$=", {block["name"]}"]').evaluate_all("all => all.map(c => +c.dataset.value)")
+    cells = tab.page.locator(f'.cell[aria-label$=", {block["name"]}"]').evaluate_all(
+        "all => all.map(c => +c.dataset.value)"
+    )
     assert 0.5 * block["total_ns"] < sum(cells) <= block["total_ns"] + 1

@@ -286,7 +286,10 @@ def test_a_presets_old_name_wins_over_an_inherited_new_one():
 @pytest.mark.parametrize("name", ["step27", "step28", "step29"])
 def test_a_shipped_preset_passes_the_check_and_states_the_build_that_it_needs(name):
     assert opscope("flags", "check", name).returncode == 0
-    assert "built with GGML_OPENCL_USE_ADRENO_KERNELS" in opscope("run", "--preset", name, "--print", "--", "sd-cli").stderr
+    assert (
+        "built with GGML_OPENCL_USE_ADRENO_KERNELS"
+        in opscope("run", "--preset", name, "--print", "--", "sd-cli").stderr
+    )
 
 
 def test_flags_that_are_fixed_in_the_build_do_nothing_as_variables():

@@ -23,7 +23,16 @@ def training_trace(kernel_us, category="user_annotation", name="trace.json"):
             host | {"cat": category, "name": f"ProfilerStep#{step + 5}", "ts": 100 * step, "dur": 100},
             host | {"cat": "cpu_op", "name": "aten::mm", "ts": 100 * step + 80, "dur": 10},
             host | {"cat": "cuda_runtime", "name": "cudaLaunchKernel", "ts": 100 * step + 82, "dur": 2, "args": launch},
-            {"ph": "X", "pid": 0, "tid": 7, "cat": "kernel", "name": "gemm", "ts": 100 * step + 105, "dur": kernel_us, "args": launch},
+            {
+                "ph": "X",
+                "pid": 0,
+                "tid": 7,
+                "cat": "kernel",
+                "name": "gemm",
+                "ts": 100 * step + 105,
+                "dur": kernel_us,
+                "args": launch,
+            },
         ]
     return saved(json.dumps({"traceEvents": events}), name)
 
@@ -50,7 +59,10 @@ def test_the_hosts_time_is_not_added_to_the_gpus():
 def test_onnx_runtime_shows_its_loading_its_set_up_and_each_run():
     events = json.loads((IMPORTS / "onnxruntime.json").read_text())
     session = {"cat": "Session", "pid": 1, "tid": 1, "ph": "X"}
-    events += [session | {"name": "model_loading_uri", "ts": 0, "dur": 4}, session | {"name": "model_run", "ts": 2000, "dur": 20}]
+    events += [
+        session | {"name": "model_loading_uri", "ts": 0, "dur": 4},
+        session | {"name": "model_run", "ts": 2000, "dur": 20},
+    ]
     result = report(saved(json.dumps(events)))
     assert [(row["name"], row["runs"], row["total_ns"]) for row in result["phases"]] == [
         ("load", 1, 4000),

@@ -20,7 +20,11 @@ def seeded_filters(name, whole):
     chooser = random.Random(name)
     phases = [row["name"] for row in whole["phases"] if row["graphs"]]
     start_ns = chooser.uniform(0.3, 0.9) * whole["summary"]["wall_ns"]
-    return [[], *[["--phase", phase] for phase in chooser.sample(phases, min(len(phases), 1))], ["--from", f"{start_ns:.0f}ns"]]
+    return [
+        [],
+        *[["--phase", phase] for phase in chooser.sample(phases, min(len(phases), 1))],
+        ["--from", f"{start_ns:.0f}ns"],
+    ]
 
 
 def assert_parts_fit(row):
@@ -40,7 +44,10 @@ def test_shares_add_up_and_parts_fit_their_whole(name):
         if not result["rows"]:
             continue
         # Threads and kernels that overlap have more time than has passed, and a window may cut an op.
-        assert 0.999 <= sum(row["share"] for row in result["rows"]) <= 1.06 or name == "late-worker.opscope", (flags, key)
+        assert 0.999 <= sum(row["share"] for row in result["rows"]) <= 1.06 or name == "late-worker.opscope", (
+            flags,
+            key,
+        )
         for row in result["rows"]:
             assert_parts_fit(row)
         assert sum(row["total_ns"] for row in result["weights"]) <= result["summary"]["op_ns"] + len(result["weights"])
@@ -54,7 +61,8 @@ def test_shares_add_up_and_parts_fit_their_whole(name):
 @pytest.mark.parametrize("name", INPUTS)
 def test_sql_has_the_jsons_ops(name):
     rows = [row for row in report(FIXTURES / name)["rows"] if row["kind"] == "op"]
-    sql = "SELECT name, sum(total_ns) AS total_ns, sum(cold_ns) AS cold_ns, sum(flops * calls) AS flops FROM ops GROUP BY 1"
+    columns = "sum(total_ns) AS total_ns, sum(cold_ns) AS cold_ns, sum(flops * calls) AS flops"
+    sql = f"SELECT name, {columns} FROM ops GROUP BY 1"
     in_sql = {row["name"]: row for row in query(FIXTURES / name, sql)}
     assert set(in_sql) == {row["name"] for row in rows}
     for key, tolerance in (("total_ns", 1e-6), ("cold_ns", 0), ("flops", 1e-3)):
@@ -63,7 +71,9 @@ def test_sql_has_the_jsons_ops(name):
             sums[row["name"]] += math.nan if row[key] is None else row[key]
         for op, value in sums.items():
             # A sampled server's ops stand in for larger batches too, and SQL has each op as it ran.
-            if not math.isnan(value) and not (key == "flops" and "server" in name or key == "flops" and "ollama" in name):
+            if not math.isnan(value) and not (
+                key == "flops" and "server" in name or key == "flops" and "ollama" in name
+            ):
                 assert in_sql[op][key] == pytest.approx(value, rel=tolerance, abs=2), (op, key)
 
 
@@ -81,6 +91,8 @@ def test_the_terminals_shares_follow_from_the_times_beside_them(name):
     assert checked > 1
 
 
-@pytest.mark.parametrize("name", [name for name in CAPTURES if name not in ("experiments.opscope", "lazy-image.opscope")])
+@pytest.mark.parametrize(
+    "name", [name for name in CAPTURES if name not in ("experiments.opscope", "lazy-image.opscope")]
+)
 def test_every_run_of_ggml_gets_a_verdict(name):
     assert report(FIXTURES / name)["findings"]

@@ -148,6 +148,9 @@ def test_diff_finds_where_two_runs_part_and_by_how_much():
     for limit, status in (("10%", 1), ("300%", 0)):
         assert opscope("diff", "a.opscope", "b.opscope", "--fail-above", limit, check=False).returncode == status
     assert "all are the same" in opscope("diff", "a.opscope", "a.opscope").stdout
+    assert "all are the same" in opscope("diff", "a.opscope", "b.opscope", "--name", "blk.0.*").stdout
+    for flags in (("--name", "nosuch"), ("--phase", "decode")):
+        assert opscope("diff", "a.opscope", "b.opscope", *flags, check=False).returncode == 2
 
 
 def test_diff_points_out_runs_that_had_other_input():

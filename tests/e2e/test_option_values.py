@@ -18,6 +18,7 @@ BAD_VALUES = {
     "ERROR=N": ["mae=1e999", "mae=nan", "mae=3x", "mae=", "mea=1"],
     "psnr=DB": ["psnr=1e999", "psnr=nan", "psnr=3x", "psnr=", "pnsr=1"],
     "ROOF": ["CPU:memory=1e999", "CPU:memory=nan", "CPU:memory=", "CPU:memroy=40"],
+    "HOST:PORT": [HUGE, "65536", "0", "-1", "3x", ":9464", "::1:9464", "127.0.0.1:", "127.0.0.1"],
     "VERSION": [f"0.{HUGE}.0", "0.x"],
     "STEP=SIZES": [f"apply={HUGE}", "apply=", "aply=4"],
 }

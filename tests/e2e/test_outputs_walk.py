@@ -43,6 +43,7 @@ KNOWN_OUTPUTS = {
     "run --dump": {"--dump-to"},
     "run --capture-kernels": {"--bundle"},
     "attach": {"--output", "--html-viewer"},
+    "top": {"--output"},
     "report": {"--html-viewer", "--chrome-trace", "--export-ops"},
     "diff --run": {"--keep"},
     "view": {"--output"},

@@ -56,7 +56,16 @@ def test_a_stock_build_that_refuses_the_switches_gets_the_command_that_works(swi
     bench = [llama().programs / "llama-bench", "-m", assets.synthetic_model("tiny"), "-p", 0, "-n", 2, "-r", 1]
     done = record([*bench, *switches], check=False)
     words = shlex.split(done.stderr.splitlines()[-1])
-    assert done.returncode == 1 and words == ["opscope", "run", "-q", "-o", "run.opscope", *switches, "--", *map(str, bench)]
+    assert done.returncode == 1 and words == [
+        "opscope",
+        "run",
+        "-q",
+        "-o",
+        "run.opscope",
+        *switches,
+        "--",
+        *map(str, bench),
+    ]
     done = opscope(*words[1:])
     assert "Profiling Summary" in done.stderr or op_counts(report("my profile.json"))
     assert "opscope run" not in record(["sh", "-c", "exit 1", "--profile"], check=False).stderr

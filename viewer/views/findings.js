@@ -118,7 +118,14 @@ export const findingsCard = (report, run) =>
           h(
             'div',
             { class: 'stake' },
-            run && finding.cost_ns > 0 && h('span', {}, h('b', {}, format.time(finding.cost_ns)), ' at stake'),
+            run &&
+              finding.cost_ns > 0 &&
+              h(
+                'span',
+                {},
+                h('b', {}, format.time(finding.cost_ns)),
+                finding.sums_requests ? ' at stake, over all requests' : ' at stake',
+              ),
             evidence && stateLink({ ...fresh, phase, ...evidence[1] }, { class: 'button' }, `${evidence[0]} →`),
           ),
         );

@@ -56,8 +56,12 @@ function curve(points) {
   return `M${points[0].x},${points[0].y}${bends.join('')}`;
 }
 
-/** @param {string} text @param {number} length */
-const cut = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
+/** Names tend to differ at their ends, so most of what is kept is from there.
+ * @param {string} text @param {number} length */
+function cut(text, length) {
+  const head = Math.floor(length / 4);
+  return text.length > length ? `${text.slice(0, head)}…${text.slice(head + 1 - length)}` : text;
+}
 
 /** As the report names it: a fused group as a whole, and a product by its weight.
  * @param {GraphNode} node @param {GraphNode[]} all @returns {Names} */
@@ -229,7 +233,7 @@ export const graph = {
         tableCard(
           {
             key: 'hottest',
-            title: 'Longest nodes',
+            title: 'Longest nodes of those drawn',
             notes: [],
             hidden: false,
             rows: timed,

@@ -191,7 +191,8 @@ class Differ {
     Report head = heading_with({notes_on_run(a), notes_on_run(b)});
     std::erase_if(head.notes, [](const Note& note) { return note.id == "experiment"; });
     auto [values, largest_difference] =
-        divergence_report(a.catalog, b.catalog, std::min(options_.tolerance, options_.fail_above.value_or(INFINITY)));
+        divergence_report(a.catalog, b.catalog, inputs_[0]->run.filter,
+                          std::min(options_.tolerance, options_.fail_above.value_or(INFINITY)));
     const bool failed = options_.fail_above && largest_difference > *options_.fail_above;
     if (failed)
       values.notes.push_back(

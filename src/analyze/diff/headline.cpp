@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "analyze/summary.h"
+#include "base/plural.h"
 #include "base/text.h"
 
 namespace opscope::analyze {
@@ -10,7 +13,6 @@ namespace {
 
 // The user's own flags and variables say most. A build is named once, however many libraries it has.
 std::vector<Cells> telling_differences(const Table& differences) {
-  constexpr size_t kMostShown = 2;
   const auto rank = [](const Cells& row) {
     const auto& name = std::get<std::string>(row[0]);
     if (name.starts_with('-') || base::is_upper(name[0]) || name.starts_with("preload ")) return 0;
@@ -22,20 +24,23 @@ std::vector<Cells> telling_differences(const Table& differences) {
   std::ranges::stable_sort(rows, {}, rank);
   const int best = rows.empty() ? 0 : rank(rows.front());
   std::erase_if(rows, [&](const Cells& row) { return rank(row) > best; });
-  rows.resize(std::min(rows.size(), best == 0 ? kMostShown : 1));
+  if (best > 0) rows.resize(1);
   return rows;
 }
 
 std::string label_of(const std::vector<Cells>& differences, size_t side) {
+  constexpr size_t kMostShown = 2;
   std::vector<std::string> parts;
-  for (const Cells& row : differences) {
+  for (const Cells& row : differences | std::views::take(kMostShown)) {
     const auto& name = std::get<std::string>(row[0]);
     const auto* value = std::get_if<std::string>(&row[1 + side]);
     parts.push_back(!value              ? "no " + name
                     : *value == "given" ? name
                                         : name + (value->starts_with('=') ? "" : " ") + *value);
   }
-  return fmt::format("{}", fmt::join(parts, ", "));
+  const size_t others = differences.size() - parts.size();
+  return fmt::format("{}{}", fmt::join(parts, ", "),
+                     others > 0 ? " and " + base::count_with_noun(others, "other setting") : "");
 }
 
 std::vector<std::string> causes_among(const std::vector<Change>& rows, const Change& phase) {

@@ -32,9 +32,10 @@ std::map<Phase, std::vector<Part>> parts_of(const Profile& profile) {
     test = test.empty() ? fmt::format("context {}", nth) : nth > 1 ? fmt::format("{} #{}", test, nth) : test;
     std::optional<DepthRange> depths = stage.steps.depths;
     if (depths) depths->first = std::min(depths->first + static_cast<int64_t>(cold_steps_of(stage)), depths->last);
+    const auto tokens = static_cast<double>(stage.tokens.value_or(0));
     parts[stage.phase].push_back({test, profile.number_of(stage.context), depths,
-                                  stage.units() / std::max(static_cast<double>(stage.graphs), 1.0),
-                                  stage.units() / std::max(static_cast<double>(stage.steps.count()), 1.0)});
+                                  tokens / std::max(static_cast<double>(stage.graphs), 1.0),
+                                  tokens / std::max(static_cast<double>(stage.steps.count()), 1.0)});
   }
   return parts;
 }

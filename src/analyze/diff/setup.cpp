@@ -78,6 +78,10 @@ Table setup_differences(const Profile& a, const Profile& b) {
       std::erase_if(
           *setup, [](const auto& it) { return it.first.starts_with("build of ") || it.first.starts_with("preload "); });
   }
+  // What a log or another tool's trace does not state is unknown, rather than absent.
+  const auto states_all = [](const Profile& it) { return it.catalog.run.covers_all_time; };
+  if (!states_all(b)) std::erase_if(of_a, [&](const auto& it) { return states_all(a) && !of_b.contains(it.first); });
+  if (!states_all(a)) std::erase_if(of_b, [&](const auto& it) { return states_all(b) && !of_a.contains(it.first); });
   for (const auto& [name, values] : of_b) of_a[name];
   Table table{"differences", "What differs", {{"name", "setting"}, {"a", "A"}, {"b", "B"}}, {}, {}};
   const auto show = [](const std::vector<std::string>& values) {
@@ -98,6 +102,8 @@ Table setup_differences(const Profile& a, const Profile& b) {
     table.notes.push_back(fmt::format("{}The values of {} are redacted, so they may differ.",
                                       table.rows.empty() ? "Nothing that is stored. " : "",
                                       fmt::join(not_compared, ", ")));
+  } else if (!states_all(a) || !states_all(b)) {
+    table.notes.emplace_back("Only a capture says how its program was run, so other settings may differ too.");
   } else if (table.rows.empty()) {
     table.notes.emplace_back("Nothing in the commands, variables, versions, builds, preloads, hardware or placement.");
   }

@@ -38,10 +38,20 @@ std::vector<Pair> pair_results(const model::Experiments& a, const model::Experim
 
 }  // namespace
 
-Divergence divergence_report(const model::Catalog& a, const model::Catalog& b, double tolerance) {
-  const std::vector<Pair> pairs = pair_results(a.experiments, b.experiments);
+Divergence divergence_report(const model::Catalog& a, const model::Catalog& b, const Filter& filter, double tolerance) {
+  if (!filter.phases.empty() || !filter.contexts.empty() || filter.limits_time())
+    throw base::usage_error(
+        "the values of the first graphs are compared, so only --name and --backend can pick among them");
+  std::vector<Pair> pairs = pair_results(a.experiments, b.experiments);
   if (pairs.empty())
     throw base::usage_error("the captures have no tensor in common; record both with the same model and input");
+  std::erase_if(pairs, [&](const Pair& pair) {
+    const model::MeasuredNode& node = a.experiments.nodes[pair.a->node];
+    return !matches_pattern(node.backend, filter.backend) ||
+           !(matches_pattern(node.name, filter.name) || matches_pattern(node.op, filter.name) ||
+             matches_pattern(node.weight, filter.name));
+  });
+  if (pairs.empty()) throw base::usage_error("nothing in these captures matches the filters");
   const auto where = [&](const Pair& pair) {
     return fmt::format("{} in graph {}", describe_node(a.experiments.nodes[pair.a->node]), pair.a->graph);
   };
@@ -83,7 +93,12 @@ Divergence divergence_report(const model::Catalog& a, const model::Catalog& b, d
   report.heading = {compared + (!first    ? ": all are the same."
                                 : parting ? "."
                                           : fmt::format(": none differs by more than {:.2g}.", largest))};
-  if (parting && (parting == pairs.data() || parting[-1].a->graph != parting->a->graph)) {
+  // A tensor may differ by design while the outputs agree, as does a KV cache that is rotated before it is quantised.
+  if (parting && std::isfinite(pairs.back().difference)) {
+    report.heading.push_back(fmt::format("The last of them, {}, differs by {}.", where(pairs.back()),
+                                         format_share(pairs.back().difference)));
+  }
+  if (parting && !filter.picks_rows() && (parting == pairs.data() || parting[-1].a->graph != parting->a->graph)) {
     report.notes.push_back({"other-input",
                             "They part at the start of a graph, so the runs may have had other input. "
                             "Give both the same prompt, batch sizes and warm-up, and --temp 0."});

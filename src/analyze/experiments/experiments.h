@@ -18,7 +18,7 @@ struct Divergence {
   double largest_difference = 0;  // relative; infinite where only one side is finite
 };
 // Where two runs with `--numerics` first part ways.
-Divergence divergence_report(const model::Catalog& a, const model::Catalog& b, double tolerance);
+Divergence divergence_report(const model::Catalog& a, const model::Catalog& b, const Filter& filter, double tolerance);
 
 // Adds a note if an item of the list in this variable has selected nothing.
 void note_unmatched(const model::Run& run, const std::string& variable, Report& report,

@@ -80,7 +80,8 @@ std::string advice_on_host_work(const Evidence& evidence, Activity activity) {
   }
   if (activity == Activity::kBetween) return advice_on_own_work(evidence);
   if (program.variable("LLAMA_GRAPH_REUSE_DISABLE")) return "Unset LLAMA_GRAPH_REUSE_DISABLE.";
-  if (!program.is_llama_cpp())
+  const bool has_steady_batches = evidence.stage.computed_tokens == static_cast<int64_t>(evidence.stage.steps.count());
+  if (!program.is_llama_cpp() || (has_steady_batches && !program.predates({0, 9, 0})))
     return "That work is the same for a model of any size, so it matters only in a small one.";
   return program.predates({0, 9, 0}) ? "Use a newer llama.cpp, which reuses graphs."
                                      : "llama.cpp reuses a graph only while batches keep their size, so fewer and "

@@ -16,7 +16,8 @@ double gaps_of(const StepSample& step) {
 std::string advice_on_cold_start(const Profile& profile, double cold_ns) {
   constexpr double kLongerThanLoadingNs = 2e9;
   const std::string once = "That comes once, so judge speed by a longer run, or leave its start out with --from.";
-  if (profile.survey.device_backends.empty()) return "A weight's pages are read in when it is first used. " + once;
+  if (profile.survey.device_backends.empty())
+    return "A weight's pages are read in, and a library such as BLAS starts up, when first used. " + once;
   if (cold_ns < kLongerThanLoadingNs) return "A GPU loads each kernel when it is first used. " + once;
   if (!profile.survey.device_backends.front().starts_with("CUDA"))
     return "The driver most likely compiled the kernels. See that its cache is kept from one start to the next. " +

@@ -115,6 +115,13 @@ bool stage_has::telling_ops(const Profile& profile, const Stage& stage) {
                                              : stage.rows_ns >= kLeastShareOfWork * profile.rows_ns;
 }
 
+std::string Evidence::share_of_stage(double ns) const {
+  const std::string share = format_share(ns / total_ns());
+  if (stage.phase == Phase::kDraft) return fmt::format("{} of the draft model's {}", share, format_time(total_ns()));
+  if (stage.drafting_ns == 0) return fmt::format("{} of {}", share, profile.stage_name(stage));
+  return fmt::format("{} of the main model's {} of {}", share, format_time(total_ns()), stage.phase.name());
+}
+
 std::string Served::share_of_requests(int64_t ns) const {
   return fmt::format("{} of the requests' time{}",
                      format_share(static_cast<double>(ns) / static_cast<double>(totals.total_ns)),
@@ -128,6 +135,7 @@ Verdict judge_contexts(const Profile& profile, Verdict (*judge)(const Served& se
   for (const auto& [number, totals] : profile.requests.totals) {
     Verdict verdict = judge({profile, number, totals, context_numbered(profile, number),
                              Program(profile.catalog.run.processes[totals.process], &profile.catalog.run)});
+    if (verdict) verdict->sums_requests = verdict->id != "slow-load";
     if (verdict && (!worst || verdict->cost_ns > worst->cost_ns)) worst = std::move(verdict);
   }
   return worst;

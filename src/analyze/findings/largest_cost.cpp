@@ -24,7 +24,7 @@ struct Part {
 bool judges(const Finding& finding, const Part& part) {
   static const std::array<std::vector<std::string_view>, 8> ids_of_kind = {{
       {"bandwidth-bound", "below-roof", "roof-too-low", "partial-offload"},
-      {"unfolded-convolutions", "below-roof"},
+      {"below-roof"},
       {"attention-at-depth", "cpu-fallback"},
       {"cpu-fallback"},
       {"copy-bound", "cpu-fallback"},
@@ -88,6 +88,8 @@ std::string advice_on_ops(const Part& part) {
                ? advice_on_reading_weights(evidence)
                : "Few tokens share each pass over the weights. Longer prompts are read faster.";
   }
+  if (ops.floor_ns() && ops.is_bandwidth_bound())
+    return "They do little arithmetic with each byte that they move. `--roofline` shows which shapes take the time.";
   return part.largest_op->on_device ? "This work is arithmetic, which a smaller quantisation does not reduce. A "
                                       "smaller model or a faster GPU does."
                                     : "This work is arithmetic, which a smaller quantisation does not reduce. More "

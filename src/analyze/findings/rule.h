@@ -22,10 +22,8 @@ struct Evidence {
   const std::vector<std::optional<Floor>>& floors;
 
   double total_ns() const { return static_cast<double>(stage.total_ns); }
-  // `43.0% of decode`.
-  std::string share_of_stage(double ns) const {
-    return format_share(ns / total_ns()) + " of " + profile.stage_name(stage);
-  }
+  // `43.0% of decode`. With a draft model it names its whole, which the table of phases does not show.
+  std::string share_of_stage(double ns) const;
   const std::optional<Floor>& floor_of(const OpTotal& total) const {
     return floors[static_cast<size_t>(&total - profile.totals.data())];
   }

@@ -34,6 +34,7 @@ class Program {
   // One of llama.cpp's own tools, or a fork's or a wrapper's that is named after them.
   bool is_llama_cpp() const { return !is_ollama() && command.program().find("llama") != std::string::npos; }
   bool is_llama_bench() const { return is_llama_tool("llama-bench", "bench"); }
+  bool is_llama_batched_bench() const { return is_llama_tool("llama-batched-bench", "batched-bench"); }
   bool is_llama_server() const { return is_llama_tool("llama-server", "serve"); }
   bool is_ollama() const { return process_.is_ollama(); }
   bool is_whisper_cpp() const { return command.program().starts_with("whisper"); }

@@ -137,10 +137,14 @@ void mark_bench_rounds(const std::vector<Round>& rounds, const model::Process& p
 }
 
 // Other programs try a new context out on a token or two, and then throw the result away.
-void mark_trial_rounds(const std::vector<Round>& rounds) {
+// llama-batched-bench does so with one batch of 16, which its first test may be just like.
+void mark_trial_rounds(const std::vector<Round>& rounds, const Program& program) {
   constexpr int64_t kMaxTrialTokens = 3;
+  constexpr int64_t kBatchedBenchTrialTokens = 16;
   for (const Round& round : rounds) {
     for (const auto& stretch : round.stretches) {
+      if (program.is_llama_batched_bench() && tokens_of(stretch) == kBatchedBenchTrialTokens)
+        return set_phase(stretch, Phase::kWarmup);
       if (!round.cleared || tokens_of(stretch) > kMaxTrialTokens) return;
       set_phase(stretch, Phase::kWarmup);
     }
@@ -201,7 +205,7 @@ void assign_llama_phases(const model::Trace& trace, Timeline& timeline) {
       mark_bench_rounds(rounds, process, !trace.is_last_piece);
     } else if (!steps_of_context[context].empty() && steps_of_context[context][0]->depth.value_or(0) == 0) {
       // A recording that begins in mid-text has missed any trial.
-      mark_trial_rounds(rounds);
+      mark_trial_rounds(rounds, Program(process));
     }
   }
 }

@@ -29,6 +29,12 @@ const std::string& RateSum::bound() const {
 
 std::string RateSum::roof_name() const {
   constexpr double kLeastHelp = 1.02;
+  // Some of the ops may be bound by arithmetic and others by bandwidth, and the roof's rate is then neither's own.
+  double other_kind_ns = 0;
+  for (const auto& [name, ns] : floor_ns_by_bound_)
+    other_kind_ns += Floor{0, name}.is_bandwidth() == is_bandwidth_bound() ? 0 : ns;
+  if (other_kind_ns > (kLeastHelp - 1) * floor_ns().value_or(0))
+    return bound() + (is_bandwidth_bound() ? " and arithmetic" : " and memory");
   return bound() == model::roof::kMemory && uncached_floor_ns > kLeastHelp * floor_ns().value_or(0) ? "memory and cache"
                                                                                                     : bound();
 }

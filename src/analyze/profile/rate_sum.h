@@ -26,7 +26,7 @@ struct RateSum {
   double rate() const { return bound_work() / total_ns; }
   double roof_rate() const { return bound_work() / floor_ns().value_or(0); }
   const char* rate_unit() const { return is_bandwidth_bound() ? "GB/s" : "GFLOP/s"; }
-  // `memory`, `int8`, or `memory and cache` if caches raise the roof.
+  // `memory`, `int8`, or `memory and cache` if caches raise the roof; `f16 and memory` if each binds some of the ops.
   std::string roof_name() const;
   // `1590 GB/s, which is 51.2% of the memory roof of 3108 GB/s`.
   std::string describe_rate() const;

@@ -139,6 +139,7 @@ class Matching {
 }  // namespace
 
 void ArrivalMatcher::add(const model::Exchange& exchange) {
+  has_exchanges_ = true;
   if (exchange.state == State::kOpen) {
     open_arrivals_ns_.insert(exchange.arrived_ns);
     return;

@@ -30,11 +30,19 @@ class ArrivalMatcher {
   // Gives out the requests that ended well before `known_until_ns`, up to which nothing more will be added.
   void release(int64_t known_until_ns, const std::function<void(const Request&)>& take);
 
+  // The HTTP requests that have arrived and have no reply yet. Nothing if none was ever seen.
+  std::optional<int64_t> unanswered() const {
+    return has_exchanges_ ? std::optional(std::ssize(open_arrivals_ns_)) : std::nullopt;
+  }
+  // False while requests that arrived before the recording began may still be queued.
+  bool knows_all_arrivals() const { return !began_busy_ || first_sure_start_ns_ != INT64_MAX; }
+
  private:
   void match_unfinished(std::vector<Request*>& unmatched);
 
   Candidates exchanges_;
   std::multiset<int64_t> open_arrivals_ns_;
+  bool has_exchanges_ = false;
   // If the server was busy when the recording began, its queue held requests whose arrival was not seen. Those have all
   // started once a request is surely matched.
   bool began_busy_ = false;

@@ -20,6 +20,7 @@ Requests requests_in_logs(const std::vector<model::ServerLog>& logs) {
       request.times = {.prefill_ns = logged.prompt_ns, .decode_ns = logged.generation_ns};
       request.first_token_ns = logged.prompt_ns;
       request.end_ns = logged.prompt_ns + logged.generation_ns;
+      if (logged.total_ns > 0) request.arrived_ns = std::min<int64_t>(request.end_ns - logged.total_ns, 0);
     }
   }
   std::ranges::stable_sort(requests.kept, {}, &Request::log_line);

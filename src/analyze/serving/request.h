@@ -93,6 +93,22 @@ struct Request {
   int64_t reprocessing_ns() const;
 };
 
+struct TokenCounts {
+  int64_t cached = 0;
+  int64_t prompt = 0;
+  int64_t generated = 0;
+  int64_t drafted = 0;
+  int64_t accepted = 0;
+
+  void add(const Request& request) {
+    cached += request.began_earlier ? 0 : request.cached_tokens;
+    prompt += request.prompt_tokens;
+    generated += request.generated_tokens;
+    drafted += request.drafted_tokens;
+    accepted += request.accepted_tokens;
+  }
+};
+
 // Over all the requests of one context, also those that are not kept.
 struct RequestTotals {
   void add(const Request& request);

@@ -123,7 +123,7 @@ void RequestFinder::add_round(const model::Trace& trace, const Round& round, uin
   RequestTimes absence = times.whole;
   if (round.prompt_tokens > 0) std::swap(absence.stalled_ns, absence.decode_ns);
   context.absences.add(absence);
-  const int64_t rounds = ++processes_[context.process].rounds;
+  context.rounds_so_far = ++processes_[context.process].rounds;
   for (const auto& [part, open] : members) {
     RoundTimes own = times;
     // The longest prompt is itself held up by the next longest.
@@ -134,7 +134,7 @@ void RequestFinder::add_round(const model::Trace& trace, const Round& round, uin
     }
     open->add_round(round, *part, own, open->counts ? found_.speculation[context_number] : uncounted_);
     open->absences_so_far = context.absences;
-    open->rounds_so_far = rounds;
+    open->rounds_so_far = context.rounds_so_far;
   }
   const bool only_goes_on = std::ranges::all_of(members, [](auto& it) { return it.second->request.batches > 1; });
   if (counts) found_.speculation[context_number].drafting_ns += times.whole.drafting_ns;
@@ -163,6 +163,7 @@ void RequestFinder::close(Context& context, OpenRequest& request) {
   if (request.request.slot) context.freed_ns[*request.request.slot] = request.request.end_ns;
   // One that does not count is passed on too, or another could be given its exchange.
   Request closed = request.close();
+  closed_tokens_.add(closed);
   if (!request.counts) closed.number = 0;
   processes_[context.process].arrivals.add(closed);
 }
@@ -205,6 +206,46 @@ void RequestFinder::keep_longest() {
   std::ranges::nth_element(found_.kept, end, std::greater(),
                            [](const Request& it) { return std::pair(it.total_ns(), it.number); });
   found_.kept.erase(end, found_.kept.end());
+}
+
+Serving RequestFinder::stand_at(int64_t now_ns, const model::List<model::Process>& processes) {
+  latest_round_ns_ = std::max(latest_round_ns_, now_ns);
+  std::map<uint32_t, int64_t> running;  // by process, for those that are at work
+  for (auto& [number, context] : contexts_) {
+    const int64_t rest_ns = now_ns - context.done_ns.value_or(0);
+    if (rest_ns > kLongestAbsenceNs) close_all(context);
+    if (rest_ns > kRestNs) continue;
+    running[context.process] += std::ranges::count_if(
+        context.open, [&](const auto& entry) { return entry.second.rounds_so_far == context.rounds_so_far; });
+  }
+  Serving serving;
+  for (auto& [id, process] : processes_) {
+    const bool is_at_work = running.contains(id);
+    int64_t in_batch = is_at_work ? running[id] : 0;
+    if (const std::optional<int64_t> unanswered = process.arrivals.unanswered()) {
+      const int64_t open = processes[id].ended ? 0 : *unanswered;
+      // A request stays in the latest batch after its reply has gone out.
+      if (process.arrivals.knows_all_arrivals()) in_batch = std::min(in_batch, open);
+      serving.waiting = serving.waiting.value_or(0) + std::max<int64_t>(open - in_batch, 0);
+      if (open == 0 && !is_at_work) release_all_of(id);
+    }
+    serving.running += in_batch;
+  }
+  release_settled();
+  serving.tokens = closed_tokens_;
+  for (const auto& [number, context] : contexts_) {
+    for (const auto& [sequence, open] : context.open) serving.tokens.add(open.request);
+  }
+  serving.settled = std::exchange(found_, {}).kept;
+  return serving;
+}
+
+// For a process that has answered everything, so that nothing is left to wait for.
+void RequestFinder::release_all_of(model::ProcessId process) {
+  for (auto& [number, context] : contexts_) {
+    if (context.process == process) close_all(context);
+  }
+  processes_[process].arrivals.release(INT64_MAX, [&](const Request& request) { take(request); });
 }
 
 Requests RequestFinder::finish() {

@@ -7,6 +7,14 @@
 
 namespace opscope::analyze {
 
+// How a server stands at one moment.
+struct Serving {
+  TokenCounts tokens;  // so far, with those of the requests that are still being answered
+  int64_t running = 0;
+  std::optional<int64_t> waiting;  // known only where HTTP requests are recorded
+  std::vector<Request> settled;    // since the previous moment: they have ended, and have their arrivals
+};
+
 class RequestFinder {
  public:
   // Of more requests than `most`, those that took longest are kept.
@@ -17,6 +25,9 @@ class RequestFinder {
   // Whether a request that counts may go on after the latest step that was added.
   bool awaits_more() const;
   Requests finish();
+  // In place of `finish`, from time to time, for a run that goes on. No step that began before `now_ns` is still to
+  // come.
+  Serving stand_at(int64_t now_ns, const model::List<model::Process>& processes);
 
  private:
   struct Context {
@@ -29,6 +40,7 @@ class RequestFinder {
     int64_t prompt_request = 0;            // likewise
     std::optional<double> usual_batch_ns;  // without a prompt
     RequestTimes absences;                 // what a request that was in none of the rounds would have waited for
+    int64_t rounds_so_far = 0;             // of its process, after its latest round
     bool marks_restarts = false;
   };
   struct Process {
@@ -42,6 +54,7 @@ class RequestFinder {
   void close(Context& context, OpenRequest& request);
   void close_all(Context& context);
   void release_settled();
+  void release_all_of(model::ProcessId process);
   void take(const Request& request);
   void keep_longest();
 
@@ -50,6 +63,7 @@ class RequestFinder {
   std::map<uint32_t, Process> processes_;
   int64_t latest_round_ns_ = 0;
   int64_t begun_ = 0;
+  TokenCounts closed_tokens_;
   Speculation uncounted_;
   Requests found_;
 };

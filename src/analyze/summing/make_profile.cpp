@@ -40,6 +40,13 @@ PieceOutline outline_of(const Selection& selection) {
   return outline;
 }
 
+PieceSums sum_piece(const Selection& selection, const Wanted& wanted) {
+  return {sum_ops(selection, wanted), budget_steps(selection.trace, selection.timeline, selection.filter),
+          longest_runs_of(selection, wanted.longest_runs), wanted.page_series ? outline_of(selection) : PieceOutline()};
+}
+
+}  // namespace
+
 class ProfileBuilder {
  public:
   explicit ProfileBuilder(const Wanted& wanted)
@@ -253,14 +260,10 @@ class ProfileBuilder {
   std::atomic<bool> is_past_exact_ = false;
 };
 
-}  // namespace
-
 Profile make_profile(const model::Source& source, const Filter& filter, const Wanted& wanted) {
   ProfileBuilder builder(wanted);
   const auto start = [&](const Selection& selection, size_t /*number*/) -> std::function<void()> {
-    const auto sums = std::make_shared<PieceSums>(PieceSums{
-        sum_ops(selection, wanted), budget_steps(selection.trace, selection.timeline, filter),
-        longest_runs_of(selection, wanted.longest_runs), wanted.page_series ? outline_of(selection) : PieceOutline()});
+    const auto sums = std::make_shared<PieceSums>(sum_piece(selection, wanted));
     if (builder.is_past_exact()) sums->ops.condense();
     return [&builder, &selection, sums] { builder.add(selection, *sums); };
   };
@@ -273,5 +276,20 @@ Profile make_profile(const model::Source& source, const Filter& filter, const Wa
   profile.timelines = std::move(timelines);
   return profile;
 }
+
+struct StretchSummer::State {
+  const Wanted wanted = {};
+  ProfileBuilder builder{wanted};
+};
+
+StretchSummer::StretchSummer() : state_(std::make_unique<State>()) {}
+StretchSummer::~StretchSummer() = default;
+
+void StretchSummer::add(const Selection& selection) {
+  PieceSums sums = sum_piece(selection, state_->wanted);
+  state_->builder.add(selection, sums);
+}
+
+Profile StretchSummer::finish() { return state_->builder.finish(); }
 
 }  // namespace opscope::analyze

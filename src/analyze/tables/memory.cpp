@@ -83,6 +83,7 @@ Table memory_table(const Profile& profile) {
   for (const auto* peak : largest_first(peaks, [](const Level& level) { return level.total(); }))
     levels.push_back(peak->second);
   Table table = table_of("memory", "Memory at its peak", levels);
+  if (profile.filter != Filter()) table.title += " in the whole run";
   table.notes.emplace_back(
       "These are ggml's buffers. Mapped and repacked weights both count; a driver's own pools do not.");
   return table;

@@ -52,6 +52,8 @@ Table token_time_table(const Profile& profile) {
                                                    {"cpu_splits_ns", "CPU splits", Unit::kTime},
                                                    {"host_ns", "host", Unit::kTime},
                                                    {"device_share", "busy", Unit::kShareBar, 1}};
+  bool has_untimed_ops = false;
+  bool has_drafting = false;
   for (const Stage& stage : profile.stages) {
     if (!uses_device(stage) || stage.units() == 0 || stage.phase == Phase::kWarmup || profile.filter.picks_rows())
       continue;
@@ -63,6 +65,14 @@ Table token_time_table(const Profile& profile) {
       row.push_back(whole(ns / stage.units()));
     }
     table.rows.push_back(row + Cells{ratio(parts.device_busy_ns, total_ns)});
+    has_untimed_ops = has_untimed_ops || (stage.device_op_ns == 0 && !stage.untimed_ns.empty());
+    has_drafting = has_drafting || stage.drafting_ns > 0;
+  }
+  if (has_drafting) table.notes.emplace_back("The draft model's time is in its own row here, and in no other.");
+  if (has_untimed_ops) {
+    std::ranges::find(table.columns, "device_busy_ns", &Column::key)->header = "in its splits";
+    table.columns.back().header = "of wall";
+    table.notes.emplace_back("Where no op was timed, it is not known how much of a split the device was busy for.");
   }
   return table;
 }

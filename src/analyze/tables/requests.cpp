@@ -231,6 +231,9 @@ Table request_times_table(const Profile& profile) {
     }
   }
   name_logged_models(profile, table);
+  if (knows_waits && profile.logged_requests.count > 0)
+    table.notes.emplace_back(
+        "The queue is what the log's total has beside the prompt and the answer, such as loading.");
   if (!knows_waits)
     table.notes.emplace_back(
         profile.logged_requests.count > 0

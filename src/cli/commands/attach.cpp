@@ -1,6 +1,7 @@
 #include "launch/attach.h"
 
 #include "cli/options/destinations.h"
+#include "cli/options/metrics_flag.h"
 #include "cli/options/reporting.h"
 #include "cli/options/roofs.h"
 #include "cli/options/values.h"
@@ -19,6 +20,7 @@ bool has_any_process_ended(const std::string& capture) {
 Command attach_command() {
   static launch::AttachRequest request;
   static Reporting reporting;
+  static MetricsFlag metrics_flag;
   static std::string pid;
   static std::string duration;
   static std::string output;
@@ -31,6 +33,7 @@ Command attach_command() {
                     "Write the capture here; by default it gets a new name, PROGRAM.opscope", &output),
       {"--step", "", "Time a GPU's ops by running some graphs a node at a time", &request.steps},
       {"-q,--quiet", "", "Only record; print no report", &quiet},
+      metrics_flag.option(),
   };
   for (Option& option : reporting.options()) command.options.push_back(std::move(option));
   command.examples = {{"opscope attach $(pidof llama-server) 10", "Ten seconds of a server that cannot be restarted"}};
@@ -42,9 +45,13 @@ Command attach_command() {
         side_output("-o", output, base::output::kCapture).value_or(os::Destination{"", base::output::kCapture});
     if (!duration.empty()) request.duration_ns = parse_time_ns("SECONDS", duration);
     request.roofs = as_lines(cached_roofs());
-    if (!quiet && duration.empty())
-      request.on_started = [] { tell("recording; Ctrl-C stops that, and the process runs on"); };
+    std::unique_ptr<metrics::Endpoint> endpoint = metrics_flag.listen();
+    request.on_started = [following = endpoint.get()](const std::string& capture) {
+      if (following) following->follow(capture);
+      if (!quiet && duration.empty()) tell("recording; Ctrl-C stops that, and the process runs on");
+    };
     const auto [path, process_is_gone] = launch::attach(request);
+    endpoint.reset();
     if (quiet && !process_is_gone) return kSuccess;
     const bool has_died = process_is_gone && !has_any_process_ended(path);
     if (has_died)

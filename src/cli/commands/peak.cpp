@@ -25,7 +25,7 @@ Command peak_command() {
               throw base::usage_error(cached ? "no roofs have been measured here; run `opscope peak`"
                                              : "no roof could be measured");
             table::Report report;
-            report.heading = {"opscope peak", "Kept in " + roof_cache_path()};
+            report.heading = {"opscope peak", cached_roofs().empty() ? "Not kept" : "Kept in " + roof_cache_path()};
             report.summary = {{"cache", table::Cell(roof_cache_path())}};
             report.tables = {analyze::roofs_table(roofs)};
             print(stdout, render(report, format, stdout));

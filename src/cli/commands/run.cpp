@@ -4,6 +4,7 @@
 #include "capture/profile_switch.h"
 #include "cli/options/destinations.h"
 #include "cli/options/experiment_flags.h"
+#include "cli/options/metrics_flag.h"
 #include "cli/options/recording_flags.h"
 #include "cli/options/reporting.h"
 #include "cli/options/roofs.h"
@@ -24,6 +25,7 @@ struct RunFlags {
   launch::RecordingRequest request;
   Reporting reporting;
   RecordingFlags recording;
+  MetricsFlag metrics;
   ExperimentFlags experiments;
   RunPreset preset;
   bool quiet = false;
@@ -52,6 +54,15 @@ void write_profile(const os::Destination& destination, const std::string& captur
   export_to(run, destination);
 } catch (const std::exception& error) {
   tell(error.what());
+}
+
+launch::Recorded record_with_metrics(const RunFlags& flags) {
+  launch::RecordingRequest request = flags.request;
+  if (flags.metrics.is_given() && (!request.experiments.empty() || request.output.is_stream()))
+    throw base::usage_error("--metrics reads the capture as it grows, so it needs a file on a disk and no experiment");
+  const std::unique_ptr<metrics::Endpoint> endpoint = flags.metrics.listen();
+  if (endpoint) request.on_created = [&](const std::string& path) { endpoint->follow(path); };
+  return launch::record(std::move(request));
 }
 
 // Whatever goes wrong here, the program has run, and its status is what counts.
@@ -117,6 +128,7 @@ Command run_command() {
   };
   for (Option& option : flags.preset.options()) command.options.push_back(std::move(option));
   for (Option& option : flags.recording.options()) command.options.push_back(std::move(option));
+  command.options.push_back(flags.metrics.option());
   for (Option& option : flags.experiments.options()) command.options.push_back(std::move(option));
   for (Option& option : flags.reporting.options()) command.options.push_back(std::move(option));
   command.program = &flags.request.child.command;
@@ -124,6 +136,7 @@ Command run_command() {
   command.examples = {
       {"opscope run -- llama-cli -m model.gguf -p hello --single-turn", "Profile a program as it is"},
       {"opscope run -o fa.opscope -- llama-bench -m model.gguf -fa 0,1", "Each test becomes a context of its own"},
+      {"opscope run -q --metrics 9464 --keep-last 10m -- llama-server -m model.gguf", "Leave it on, for Prometheus"},
       {"opscope run --numerics -- llama-cli -m model.gguf -p hello --single-turn",
        "Where does the first NaN come from?"},
   };
@@ -144,7 +157,7 @@ Command run_command() {
     flags.profile_destination = profile_destination(flags);
     flags.experiments.tell_what_is_revealed();
     flags.request.roofs = as_lines(cached_roofs());
-    const launch::Recorded recorded = launch::record(flags.request);
+    const launch::Recorded recorded = record_with_metrics(flags);
     flags.experiments.clean_up();
     present(flags, recorded);
     suggest_moving_profile_switches(flags, recorded);

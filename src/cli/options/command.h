@@ -61,6 +61,7 @@ Command export_command();
 Command query_command();
 Command peak_command();
 Command attach_command();
+Command top_command();
 Command doctor_command();
 Command replay_command();
 Command completions_command(const std::vector<Command>& all);

@@ -23,8 +23,6 @@ std::string_view variable(const char* name) {
   return value ? value : "";
 }
 
-bool is_capable_terminal(std::FILE* stream) { return os::is_terminal(stream) && variable("TERM") != "dumb"; }
-
 // With no locale at all, as in most containers, the terminal is nearly always UTF-8.
 bool locale_is_utf8() {
   for (const char* name : {"LC_ALL", "LC_CTYPE", "LANG"}) {
@@ -34,6 +32,8 @@ bool locale_is_utf8() {
 }
 
 }  // namespace
+
+bool is_capable_terminal(std::FILE* stream) { return os::is_terminal(stream) && variable("TERM") != "dumb"; }
 
 write::Style style_for(std::FILE* stream) {
   write::Style style;

@@ -8,6 +8,8 @@
 
 namespace opscope::cli {
 
+// One that can move its cursor.
+bool is_capable_terminal(std::FILE* stream);
 write::Style style_for(std::FILE* stream);
 
 // Throws if the text cannot be written.

@@ -44,6 +44,18 @@ void read_at(std::FILE* file, size_t offset, std::span<uint8_t> out) {
   }
 }
 
+bool is_replaced(std::FILE* file, const std::string& path) {
+  struct stat opened {};
+  struct stat named {};
+  return fstat(fileno(file), &opened) == 0 && stat(path.c_str(), &named) == 0 &&
+         (opened.st_dev != named.st_dev || opened.st_ino != named.st_ino);
+}
+
+void discard(std::FILE* file, size_t from_offset, size_t until_offset) {
+  fallocate(fileno(file), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(from_offset),
+            static_cast<off_t>(until_offset - from_offset));
+}
+
 std::FILE* open_unnamed_file() {
   std::error_code missing;
   std::string name = std::filesystem::temp_directory_path(missing) / "opscope-XXXXXX";

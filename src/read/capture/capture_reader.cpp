@@ -149,4 +149,16 @@ model::Source capture_source(capture::StoredBytes file, ReadOptions options, std
           }};
 }
 
+model::LiveSource live_capture_source(GrowingFile file, std::optional<int64_t> look_back_ns, std::string context) {
+  return [follower = std::make_shared<Follower>(std::move(file), look_back_ns), spares = std::make_shared<SpareLists>(),
+          context = std::move(context)](int64_t clock_ns) -> model::News {
+    try {
+      const std::optional<Recording> recording = follower->next(clock_ns);
+      return {recording ? decode(*recording, model::TimeRange(), {}, *spares) : nullptr, follower->known_until_ns()};
+    } catch (const base::Error& error) {
+      throw error.within(context);
+    }
+  };
+}
+
 }  // namespace opscope::read

@@ -85,7 +85,7 @@ class OllamaVerboseReader : public LogReader {
       model::PhaseTotal whole = timed_once("total", *total_ns);
       whole.role = model::PhaseRole::kWhole;
       total_ = importer_.add_phase_total(whole);
-      importer_.trace.run.wall_ns += *total_ns;
+      importer_.trace.run.wall_ns += request_.total_ns = *total_ns;
     }
     if (!load_ns) return;
     request_.load_ns = *load_ns;

@@ -35,9 +35,20 @@ bool ServerMessages::take_progress(std::string_view line) {
   return total_ns.has_value();
 }
 
+void ServerMessages::take_cancellation(int64_t task, int64_t line_number) {
+  if (!open_requests_.contains(task)) return;
+  Cancelled& request = cancelled[task] = {line_number};
+  const auto progress = under_way.extract(task);
+  if (!progress) return;
+  for (const auto& part : {progress.mapped().prompt, progress.mapped().answer})
+    request.least_ns += part ? part->total_ns : 0;
+}
+
 bool ServerMessages::take(std::string_view line, int64_t line_number) {
   if (Cursor deferral(line); deferral.seek("no slot is available, defer task, id_task ="))
     deferred_tasks.insert(deferral.integer().value_or(-1));
+  if (Cursor cancellation(line); cancellation.seek("cancel task, id_task ="))
+    take_cancellation(cancellation.integer().value_or(-1), line_number);
   Cursor cursor(line);
   const std::optional<int64_t> task = cursor.seek("| task") ? cursor.integer() : std::nullopt;
   if (!task) return false;
@@ -51,6 +62,7 @@ bool ServerMessages::take(std::string_view line, int64_t line_number) {
 
 model::LoggedRequest ServerMessages::end_request() {
   under_way.erase(task_);
+  cancelled.erase(task_);
   const auto open = open_requests_.extract(task_);
   model::LoggedRequest request = open ? open.mapped() : model::LoggedRequest();
   request.slot = slot_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/plural.h"
 #include "read/input/limits.h"
 #include "read/logs/log_reader.h"
 #include "read/logs/server_messages.h"
@@ -77,7 +78,10 @@ class TimingLinesReader : public LogReader {
     take_drafts(line, llama);
     if (llama.server.take(line, importer_.line_number)) return importer_.add_format(kLlama);
     if (take_summary(line, llama) || take_timing(line, llama)) return;
-    if (contains(line, "ms per token,") || contains(line, "| n_decoded =") || contains(line, "| n_gen =")) {
+    // With -v, each token has a line that begins as a line of progress does.
+    const bool is_progress =
+        (contains(line, "| n_decoded =") || contains(line, "| n_gen =")) && !contains(line, ", n_remaining");
+    if (contains(line, "ms per token,") || is_progress) {
       importer_.add_format(kLlama);
       importer_.reject(line);
     }
@@ -96,6 +100,7 @@ class TimingLinesReader : public LogReader {
     }
     // A paste may leave the totals out, but a log that has some would have all.
     if (first_block_without_total_ && has_totals_) importer_.mark_unfinished(*first_block_without_total_);
+    note_cancelled_requests();
     name_rows();
   }
 
@@ -285,7 +290,21 @@ class TimingLinesReader : public LogReader {
     return index;
   }
 
+  void note_cancelled_requests() {
+    if (cancelled_.empty()) return;
+    const auto longest = std::ranges::max(cancelled_, {}, &ServerMessages::Cancelled::least_ns);
+    importer_.trace.run.add_note(
+        "cancelled-requests",
+        fmt::format("Left out, since the server prints no timings for a request whose client has left: {}. One was "
+                    "cancelled in line {}{}.",
+                    base::count_with_noun(cancelled_.size(), "request"), longest.line,
+                    longest.least_ns > 0
+                        ? fmt::format(", after at least {:.1f} s", static_cast<double>(longest.least_ns) / kNsPerSecond)
+                        : ""));
+  }
+
   void add_requests_under_way(Writer& writer) {
+    for (const auto& [task, request] : std::exchange(writer.server.cancelled, {})) cancelled_.push_back(request);
     for (const auto& [task, progress] : std::exchange(writer.server.under_way, {})) {
       for (std::optional<PhaseTotal> timed : {progress.prompt, progress.answer}) {
         if (timed) timed->is_per_request = true;
@@ -348,6 +367,7 @@ class TimingLinesReader : public LogReader {
   std::map<uint32_t, Row> rows_;                                        // by their place among the phases
   std::map<std::string, model::DraftTotal> drafts_;                     // by label
   std::map<std::string, model::ServerLog> servers_;                     // likewise
+  std::vector<ServerMessages::Cancelled> cancelled_;
   std::optional<int64_t> stated_drafts_;
   std::optional<std::string> first_block_without_total_;
   bool has_totals_ = false;

@@ -87,6 +87,7 @@ class Converter {
             {"text", of(finding.text)},
             {"advice", of(finding.advice_with_paste())},
             {"cost_ns", finding.cost_ns},
+            {"sums_requests", finding.sums_requests},
             {"stage", finding.stage ? Json(*finding.stage) : Json()},
             {"layer", finding.layer ? Json(*finding.layer) : Json()}};
   }

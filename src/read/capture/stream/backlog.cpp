@@ -3,8 +3,6 @@
 namespace opscope::read {
 namespace {
 
-// The writer empties every thread's buffers each 125 ms.
-constexpr int64_t kWritingDelayNs = 150'000'000;
 // Enough to hold llama-bench's filling of the deepest context, which is known only by the steps after it.
 constexpr size_t kMarginSteps = 64;
 // A step that is still open after this many bytes of records was most likely killed, and must not hold up the rest.
@@ -27,10 +25,16 @@ void Backlog::add(const ProcessChunk& chunk) {
   }
   held_bytes_ += held.bytes;
   if (held_bytes_ < kMostHeldBytes || held.open_since_ns > held_[held_.size() / 2].chunk.written_ns) return;
-  processes_[open_since_.begin()->second].skimmer.forget_open_steps();
-  open_since_.erase(open_since_.begin());
-  for (Held& earlier : held_) {
-    if (earlier.open_since_ns == held.open_since_ns) earlier.open_since_ns = INT64_MAX;
+  forget_open_steps(open_since_.begin()->second);
+}
+
+void Backlog::forget_open_steps(model::ProcessId process) {
+  Skimmer& skimmer = processes_[process].skimmer;
+  const int64_t since_ns = skimmer.open_since_ns();
+  skimmer.forget_open_steps();
+  open_since_.erase({since_ns, process});
+  for (Held& held : held_) {
+    if (held.open_since_ns == since_ns) held.open_since_ns = INT64_MAX;
   }
 }
 

@@ -8,6 +8,9 @@
 
 namespace opscope::read {
 
+// The writer empties every thread's buffers each 125 ms.
+constexpr int64_t kWritingDelayNs = 150'000'000;
+
 // A piece owns the steps that begin between two cuts. A step's records do not end with it: a worker's barriers and a
 // device's stamps are written later, and its phase depends on its neighbours. So a piece takes every chunk from a
 // margin before its first cut to a margin after its second. Before those come the definitions and lasting records that
@@ -23,6 +26,10 @@ class Backlog {
   // Fills the recording's streams. With INT64_MAX it takes everything, and any later chunk starts afresh.
   // Returns when its last chunk was written.
   int64_t cut_at(int64_t cut_ns, Recording& recording);
+
+  int64_t busy_since_ns(model::ProcessId process) const { return processes_[process].skimmer.busy_since_ns(); }
+  // For a process that was most likely killed within a step.
+  void forget_open_steps(model::ProcessId process);
 
   bool has_api_calls() const { return has_api_calls_; }
   int64_t last_cut_ns() const { return last_cut_ns_; }

@@ -28,6 +28,7 @@ class RunFacts {
   // Before that, for a file whose later part may have begun earlier.
   void note_origin(int64_t origin_ns);
   int64_t wall_ns();
+  int64_t last_written_ns() const { return last_ns_; }
   bool has_processes() const { return !processes_.empty(); }
   bool has_experiments() const { return !run_.experiments.empty(); }
 

@@ -106,12 +106,22 @@ void Skimmer::skim_events(const Piece& piece, const TickClock& clock, SkimmedChu
       case Tag::kGap:
       case Tag::kCallEnd: step.in_call = step.in_graph = false; break;
       case Tag::kGraphEnd: step.in_graph = false; break;
-      case Tag::kSplitBegin: chunk.graphs.insert(record.as<SplitBegin>().graph); break;
+      case Tag::kSplitBegin: {
+        const auto split = record.as<SplitBegin>();
+        chunk.graphs.insert(split.graph);
+        if (asynchronous_backends_.contains(split.backend)) unawaited_since_ns_ = step.start_ns;
+        break;
+      }
+      case Tag::kWait: unawaited_since_ns_ = INT64_MAX; break;
       case Tag::kSplitEnd: chunk.graphs.insert(record.as<SplitEnd>().graph); break;
       case Tag::kDeviceSplit: chunk.plans.insert(record.as<DeviceSplit>().plan); break;
-      case Tag::kBackendInfo:
-        queue_numbers.number_of(record.as<BackendInfo>().backend, record.as<BackendInfo>().name);
+      case Tag::kBackendInfo: {
+        const auto info = record.as<BackendInfo>();
+        queue_numbers.number_of(info.backend, info.name);
+        asynchronous_backends_.erase(info.backend);
+        if (info.asynchronous) asynchronous_backends_.insert(info.backend);
         break;
+      }
       default: break;
     }
   }

@@ -30,7 +30,12 @@ class Skimmer {
 
   // When the oldest step that has not ended began; INT64_MAX if there is none.
   int64_t open_since_ns() const;
-  void forget_open_steps() { steps_.clear(); }
+  // The same, where a step also lasts until the program has waited for the work that it gave a device.
+  int64_t busy_since_ns() const { return std::min(open_since_ns(), unawaited_since_ns_); }
+  void forget_open_steps() {
+    steps_.clear();
+    unawaited_since_ns_ = INT64_MAX;
+  }
 
   Definitions definitions;
   QueueNumbers queue_numbers;
@@ -51,6 +56,8 @@ class Skimmer {
 
   std::map<std::pair<uint32_t, capture::StreamKind>, StreamState> streams_;
   std::map<uint32_t, LatestStep> steps_;  // by lane
+  std::set<uint64_t> asynchronous_backends_;
+  int64_t unawaited_since_ns_ = INT64_MAX;
 };
 
 }  // namespace opscope::read

@@ -1,0 +1,92 @@
+"""`opscope top`, in a real terminal: tmux, which can say what is on its screen."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+from stand_ins import refusal, wait_until
+from test_attach import pytestmark as needs_ptrace
+from test_attach import thread_names
+from test_metrics import server_of
+
+from support import FIXTURES, OPSCOPE, execute, opscope, report
+
+
+class Terminal:
+    def tmux(self, *words):
+        return execute(["tmux", "-u", "-f", "/dev/null", "-S", "tmux.sock", *words], env={"LANG": "C.UTF-8"}).stdout
+
+    def shows(self, pattern):
+        """The match, as soon as there is one."""
+        wait_until(lambda: setattr(self, "screen", self.tmux("capture-pane", "-p")) or re.search(pattern, self.screen))
+        return re.search(pattern, self.screen)
+
+
+@contextlib.contextmanager
+def top_in_terminal(target):
+    terminal = Terminal()
+    command = f"TMPDIR=$PWD sh -c {shlex.quote(f'echo $$ > pid; exec {OPSCOPE} top {target}')}; echo status $?; cat"
+    terminal.tmux("new-session", "-d", "-x", 110, "-y", 40, "sh", "-c", command)
+    try:
+        yield terminal
+    finally:
+        terminal.tmux("kill-server")
+
+
+def test_it_follows_a_server_that_run_is_recording():
+    with (
+        server_of("9222", [OPSCOPE, "run", "-q", "-o", "run.opscope", "--"]) as server,
+        top_in_terminal(server.process.pid) as terminal,
+    ):
+        with server.kept_busy(clients=6) as replies:
+            terminal.shows(r"generated/s +prompt/s +running +waiting .*CPU busy\n +[\d,.]+ +[\d,.]+ +2 +[34] ")
+            terminal.shows(r"Time by op, over .*\n.*\n(.*\n)*  MUL_MAT ")
+            terminal.shows(r"Findings\n(.*\n)*.*-np \d")
+            terminal.tmux("send-keys", "w")
+            terminal.shows(r"Time by weight(.*\n)*.*blk\.\*\.")
+        terminal.shows(rf"\n{len(replies):,} requests ended in the last minute")
+        terminal.tmux("resize-window", "-x", 50, "-y", 12)
+        terminal.shows(r"\n q quit +j/k scroll")
+        assert terminal.screen.startswith("llama-server · recorded for 0:0")
+        terminal.tmux("send-keys", "q")
+        terminal.shows("status 0")
+
+
+@needs_ptrace
+@pytest.mark.parametrize("end", ["Ctrl-C", "killed"])
+def test_it_attaches_and_leaves_the_server_as_it_was(end):
+    with (
+        server_of("9222", []) as server,
+        server.kept_busy(pause_s=0.05) as replies,
+        top_in_terminal(server.process.pid) as terminal,
+    ):
+        terminal.shows(r"\n  MUL_MAT ")
+        assert "opscope" in thread_names(server.process.pid)
+        if end == "killed":
+            os.kill(int(Path("pid").read_text()), signal.SIGKILL)
+        else:
+            terminal.tmux("send-keys", "C-c")
+            terminal.shows("status 0")
+            assert not list(Path().glob("*.opscope"))
+        wait_until(lambda: "opscope" not in thread_names(server.process.pid))
+        served = len(replies)
+        wait_until(lambda: len(replies) > served + 2)
+    assert not [reply for reply in replies if "error" in reply]
+
+
+def test_without_a_terminal_it_prints_one_screen():
+    capture = FIXTURES / "cuda-server-waits.opscope"
+    text = opscope("top", capture).stdout
+    assert text.startswith("llama-server · ended with status 0") and "\x1b" not in text and "Time by op" in text
+    assert f"{len(report(capture)['requests'])} requests ended" in text
+
+
+def test_what_cannot_be_followed_is_refused():
+    assert "only an opscope capture" in refusal("top", FIXTURES / "import" / "llama.log")
+    assert "No such file" in refusal("top", "missing.opscope")
+    assert "experiment" in refusal("top", FIXTURES / "experiments.opscope")
+    assert "no such process" in refusal("top", 2**22 + 5)
