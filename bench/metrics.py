@@ -65,7 +65,7 @@ def measure(options: argparse.Namespace) -> bool:
     flags = ["-np", SLOTS, "-c", 1024 * SLOTS, "--cache-ram", 0, *shlex.split(options.flags)]
     with serving(options.programs, assets.synthetic_model(options.model), prefix, flags=flags) as server:
         family = family_of(server.process.pid)
-        with server.kept_busy(clients=SLOTS + 2, lengths=CHAT) as replies:
+        with server.kept_busy(clients=SLOTS + 2, pause_s=options.pause, lengths=CHAT) as replies:
             peaks = peaks_by_quarter(family, port, options.seconds)
             core_shares = {name: cpu_seconds(pid) / options.seconds for name, pid in family.items()}
         time.sleep(4)
@@ -86,6 +86,7 @@ def main() -> int:
     parser.add_argument("--model", default="deep-words")
     parser.add_argument("--flags", default="-t 1")
     parser.add_argument("--seconds", type=int, default=3600)
+    parser.add_argument("--pause", type=float, default=0, help="seconds between a client's requests")
     parser.add_argument("--keep-last", help="without it, the times of ops are also held against the capture's report")
     options = parser.parse_args()
     options.programs = options.programs or assets.stock_llama() / "bin"

@@ -11,6 +11,12 @@ groups:
 
   - name: opscope-alerts
     rules:
+      - alert: NotScraped
+        # The server has ended, or only its metrics-server has.
+        expr: up{job="llama"} == 0
+        for: 2m
+        annotations:
+          summary: "{{ $labels.instance }} serves no metrics."
       - alert: RequestsQueueUp
         expr: opscope_requests_waiting > 0
         for: 5m
@@ -35,6 +41,8 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has the finding {{ $labels.id }}. `opscope top` shows its evidence and advice."
       - alert: FiguresAreIncomplete
-        expr: opscope_following == 0 or opscope_capture_disk_free_bytes < 1e9 or increase(opscope_lost_records_total[10m]) > 0
+        expr: >
+          opscope_following == 0 or opscope_lag_seconds > 120 or opscope_capture_disk_free_bytes < 1e9
+          or increase(opscope_lost_records_total[10m]) > 0
         annotations:
           summary: "opscope on {{ $labels.instance }} cannot keep up, or its disk is nearly full."

@@ -68,7 +68,8 @@ std::string why_forbidden(pid_t pid) {
 int64_t check(uint64_t result) {
   if (static_cast<int64_t>(result) >= 0) return static_cast<int64_t>(result);
   switch (static_cast<Refusal>(result)) {
-    case Refusal::kBusy: throw base::system_failure("it is being recorded already");
+    case Refusal::kBusy:
+      throw base::system_failure("it is being recorded already; `opscope top FILE` follows that capture");
     case Refusal::kNothingToRecord:
       throw base::system_failure(
           "it has not loaded ggml, or its ggml is static and stripped; `opscope doctor -- PROGRAM` says which. For "

@@ -14,8 +14,8 @@ namespace opscope::metrics {
 namespace {
 
 // A scraper that stalls holds one thread for this long.
-constexpr std::chrono::seconds kPatience{3};
-constexpr size_t kThreads = 8;
+constexpr std::chrono::seconds kPatience{2};
+constexpr size_t kThreads = 64;
 
 void listen_at(httplib::Server& server, const Address& address, const Metrics& metrics) {
   server.new_task_queue = [] { return new httplib::ThreadPool(kThreads); };

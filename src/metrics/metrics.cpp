@@ -65,6 +65,7 @@ Metrics::Metrics()
       busy_seconds_(counters("backend_busy_seconds", "Time in which each backend was computing.")),
       lost_(counters("lost_records", "Records that were lost, so that other figures are too low.")),
       findings_(gauges("finding", "1 while the last minute has this finding, and 0 afterwards.")),
+      lag_(gauges("lag_seconds", "How far the figures are behind the program.").Add({})),
       is_followed_(
           gauges("following", "0 if the capture cannot be read, so that the other figures stand still.").Add({})),
       free_disk_(gauges("capture_disk_free_bytes", "Room on the capture's disk. Recording stops when there is none.")) {
@@ -90,6 +91,7 @@ Metrics::Metrics()
 void Metrics::take(const analyze::Update& update) {
   if (!update.run) return;
   const std::lock_guard lock(mutex_);
+  lag_.Set(static_cast<double>(update.lag_ns) * kSecondsPerNs);
   take_serving(update.serving);
   if (update.stretch && update.stretch->profile) take_profile(*update.stretch->profile);
   if (update.findings) take_findings(*update.findings);

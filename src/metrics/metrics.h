@@ -55,6 +55,7 @@ class Metrics {
   LabelledCounters lost_;
   prometheus::Family<prometheus::Gauge>& findings_;
   std::vector<prometheus::Gauge*> raised_findings_;
+  prometheus::Gauge& lag_;
   prometheus::Gauge& is_followed_;
   prometheus::Family<prometheus::Gauge>& free_disk_;
 };

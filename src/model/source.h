@@ -37,6 +37,7 @@ struct News {
   // Every step that began before this time is in this piece or an earlier one. It also advances while the program
   // idles.
   int64_t known_until_ns = 0;
+  int64_t lag_ns = 0;  // from then to the present, as far as that can be told
 };
 // `clock_ns` is the caller's own steady clock, by which a silent capture is known to be that of an idle program.
 using LiveSource = std::function<News(int64_t clock_ns)>;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
+#include <memory>
 #include <span>
 
 #include "model/catalog.h"
@@ -52,6 +54,8 @@ struct Trace : Catalog {
 
   std::vector<TimeRange> own_times;  // for each process; empty if the trace is the whole run
   bool is_last_piece = true;
+  // Set if ops were left out, in the margins or outside a window. It decodes the same splits again, with all of theirs.
+  std::function<std::shared_ptr<const Trace>()> with_all_ops;
 
   TimeRange own_time_of(ProcessId process) const { return own_times.empty() ? TimeRange() : own_times[process]; }
   bool owns(SpanId id) const {

@@ -240,10 +240,14 @@ def test_a_routers_models_are_kept_apart():
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_a_useless_draft_is_slower_by_the_servers_own_ratio(build):
-    rates = []
-    for name, flags in (("plain", ()), ("draft", drafts_from(assets.synthetic_model("thin-words"), 6))):
-        with recorded_server(build, "-np", 1, "-c", 512, *flags, capture=f"{name}.opscope") as server:
-            rates.append(rate_of(ask_at_once(server, 3, (30, 40), 1)))
+    # Of runs that other programs have disturbed, diff rightly says little, and asks for a repeat.
+    for _ in range(4):
+        rates = []
+        for name, flags in (("plain", ()), ("draft", drafts_from(assets.synthetic_model("thin-words"), 6))):
+            with recorded_server(build, "-np", 1, "-c", 512, *flags, capture=f"{name}.opscope") as server:
+                rates.append(rate_of(ask_at_once(server, 3, (30, 40), 1)))
+        if "disturbed" not in note_ids(as_json("diff", "plain.opscope", "draft.opscope")):
+            break
     result = as_json("diff", "plain.opscope", "draft.opscope", "--fail-above", "20%", status=1)
     decode = by_name(result["phases"])["decode"]
     assert decode["verdict"] == "slower" and 1 + decode["change"] == pytest.approx(rates[0] / rates[1], rel=0.05)

@@ -44,7 +44,7 @@ def test_it_follows_a_server_that_run_is_recording():
     ):
         with server.kept_busy(clients=6) as replies:
             terminal.shows(r"generated/s +prompt/s +running +waiting .*CPU busy\n +[\d,.]+ +[\d,.]+ +2 +[34] ")
-            terminal.shows(r"Time by op, over .*\n.*\n(.*\n)*  MUL_MAT ")
+            terminal.shows(r"Time by op, for the work within .*\n.*\n(.*\n)*  MUL_MAT ")
             terminal.shows(r"Findings\n(.*\n)*.*-np \d")
             terminal.tmux("send-keys", "w")
             terminal.shows(r"Time by weight(.*\n)*.*blk\.\*\.")
@@ -76,6 +76,18 @@ def test_it_attaches_and_leaves_the_server_as_it_was(end):
         served = len(replies)
         wait_until(lambda: len(replies) > served + 2)
     assert not [reply for reply in replies if "error" in reply]
+
+
+def test_a_killed_server_has_ended_and_its_last_request_counts():
+    with server_of("9222", [OPSCOPE, "run", "-q", "-o", "run.opscope", "--"]) as server:
+        server.timed("abc", 4)
+        children = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text().split()
+        (pid,) = (child for child in children if "llama-server" in thread_names(child))
+        server.leave_early("def")
+        os.kill(int(pid), signal.SIGKILL)
+        server.process.wait()
+    text = opscope("top", "run.opscope").stdout
+    assert text.startswith("llama-server · ended with status 137") and "2 requests ended" in text and "Now" not in text
 
 
 def test_without_a_terminal_it_prints_one_screen():

@@ -56,7 +56,8 @@ def test_zooming_panning_and_marking_a_range(capture, open_tab):
     mouse.up()
     start, end = tab.state()["range"].split("_")
     expected = report(capture, "--from", f"{start}ns", "--to", f"{end}ns")["rows"]
-    assert totals(ops_of(tab.rows("range"))) == totals(ops_of(expected))
+    drawn = [row | {"total_ns": row["total_ns"] + row["cold_ns"]} for row in ops_of(expected)]
+    assert totals(ops_of(tab.rows("range"))) == totals(drawn)
 
 
 def test_a_token_leads_to_the_timeline_and_a_search_to_an_op(capture, open_tab):

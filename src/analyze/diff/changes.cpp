@@ -198,7 +198,7 @@ std::vector<Change> changes_by_row(const Sample& a, const Sample& b) {
     }
   }
   share_error_rate(changes);
-  const RowValues speeds = speeds_of_runs(undisturbed, a.estimate_total().value);
+  const RowValues speeds = speeds_of_runs(undisturbed, a.estimate_total(b).value);
   for (Change& change : changes)
     change.against_rest = change_against_rest(undisturbed[place_of[change.name]], speeds, change.error_rate);
   return changes;

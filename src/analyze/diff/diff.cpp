@@ -231,7 +231,7 @@ class Differ {
     RankedRows ranked_weights;
     for (size_t index = 0; index < pairings.size(); ++index) {
       const Pairing& pairing = pairings[index];
-      const Change total{pairing.name(), a[index].estimate_total(), b[index].estimate_total(), ""};
+      const Change total{pairing.name(), a[index].estimate_total(b[index]), b[index].estimate_total(a[index]), ""};
       const Cells which = {pairing.phase.name(), text_or_unknown(pairing.test)};
       phases.rows.push_back(which + Cells{text_or_unknown(pairing.depths)} + change_cells(total));
       const std::vector<Change> changes = changes_by_row(a[index], b[index]);

@@ -75,11 +75,13 @@ base::Estimate estimate_from_runs(const std::vector<double>& values, double rela
   return {values[0], std::pow(values[0] * relative_noise, 2), kAssumedDegreesOfFreedom};
 }
 
-base::Estimate Sample::estimate_total() const {
+base::Estimate Sample::estimate_total(const Sample& other) const {
   std::vector<double> values;
   for (const RunSample& run : runs) values.push_back(run.total_ns);
   base::Estimate estimate = estimate_from_runs(values, runs[0].relative_noise);
   if (runs.size() > 1) return estimate;
+  // This noise is a factor. Taken of the slower side's own time, it would grow with the change that it is to judge.
+  estimate.variance *= other.runs[0].total_ns / std::max(estimate.value, 1.0);
   double doubt_ns = 0;
   for (const auto& [label, row] : runs[0].rows) doubt_ns += doubtful_ns(runs[0], row);
   estimate.variance += std::pow(kDeviationPerDoubt * doubt_ns, 2);

@@ -26,7 +26,8 @@ RunSample sample_of(const Profile& profile, const Stage& stage, Measures rows);
 struct Sample {
   std::vector<RunSample> runs;
 
-  base::Estimate estimate_total() const;
+  // To be compared with the other side's.
+  base::Estimate estimate_total(const Sample& other) const;
   // `of_runs` has the row's measure in each run.
   base::Estimate estimate_row(const std::vector<Measure>& of_runs) const;
 

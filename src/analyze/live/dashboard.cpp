@@ -27,6 +27,7 @@ void Dashboard::take(Update update) {
   if (!update.run) return;
   if (!update.run->command.empty()) program_ = model::Process{0, update.run->command, {}}.program();
   exit_status_ = update.run->exit_status;
+  lag_ns_ = update.lag_ns;
   // The last minute of a run that has ended stays on the screen.
   if (exit_status_) update.now_ns = std::min(update.now_ns, update.run->wall_ns);
   if (moments_.empty() || update.now_ns > moments_.back().time_ns)
@@ -121,6 +122,8 @@ Table Dashboard::latency_table() const {
                    {"per_token_ns", "per token", Unit::kTime},
                    {"total_ns", "whole", Unit::kTime}};
   table.rows = {{"median"}, {"longest"}};
+  if (std::ranges::any_of(requests_, &Request::began_earlier))
+    table.notes.emplace_back("Those that began before the recording count only in the time per token.");
   for (const auto latency :
        {&Latencies::queue_ns, &Latencies::first_token_ns, &Latencies::per_token_ns, &Latencies::total_ns}) {
     std::vector<int64_t> times_ns;
@@ -143,13 +146,22 @@ Report Dashboard::status() const {
   report.heading = {exit_status_ ? fmt::format("{} · ended with status {}", program_, *exit_status_)
                                  : fmt::format("{} · recorded for {}:{:02}:{:02}", program_, seconds / 3600,
                                                seconds / 60 % 60, seconds % 60)};
+  if (is_gone_ && !exit_status_) report.heading = {program_ + " · ended"};
   if (stretch_.profile) report.heading.push_back(describe_setup(*stretch_.profile));
   if (is_serving()) report.heading.push_back(rate_history());
   if (lost_ > 0) {
     report.notes.push_back({"lost", fmt::format("{} records were lost, so counts and times are too low.",
                                                 format_count(static_cast<double>(lost_)))});
   }
-  if (Table rates = rates_table(); !exit_status_ && !rates.columns.empty()) report.tables.push_back(std::move(rates));
+  const bool is_late = lag_ns_ > kRateSpanNs;
+  if (is_late && !has_ended()) {
+    report.notes.push_back(
+        {"late",
+         fmt::format("No step has ended for {} s. The program is in a long one, or it has been stopped or killed.",
+                     lag_ns_ / 1'000'000'000)});
+  }
+  if (Table rates = rates_table(); !has_ended() && !is_late && !rates.columns.empty())
+    report.tables.push_back(std::move(rates));
   report.tables.push_back(is_serving() ? latency_table() : phases_table());
   return report;
 }
@@ -158,11 +170,14 @@ Report Dashboard::rows(std::string_view by, size_t most) const {
   Report report;
   if (!stretch_.profile) return report;
   Table& table = report.tables.emplace_back(rows_table(*stretch_.profile, grouping_named(by)));
-  table.rows_on_screen = most;
   table.notes.clear();
-  const int64_t age_seconds = (moments_.back().time_ns - stretch_.time.until_ns) / 1'000'000'000;
-  table.title += fmt::format(", over {}", format_time(length_ns_of(stretch_)));
-  if (!exit_status_) table.title += fmt::format(" up to {} s ago", age_seconds);
+  if (table.rows.size() > most)
+    table.notes = {fmt::format("… and {} more, which a taller window shows", table.rows.size() - most)};
+  table.rows.resize(std::min(table.rows.size(), most));
+  table.rows_on_screen = most;
+  const int64_t age_seconds = (moments_.back().time_ns + lag_ns_ - stretch_.time.until_ns) / 1'000'000'000;
+  table.title += fmt::format(", for the work within {}", format_time(length_ns_of(stretch_)));
+  if (!has_ended()) table.title += fmt::format(" up to {} s ago", age_seconds);
   return report;
 }
 

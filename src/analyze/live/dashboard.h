@@ -13,7 +13,10 @@ class Dashboard {
 
   void take(Update update);
 
-  bool has_ended() const { return exit_status_.has_value(); }
+  // For a process that is known to be gone, although its capture does not say so.
+  void note_end() { is_gone_ = true; }
+
+  bool has_ended() const { return is_gone_ || exit_status_; }
   // The heading, the rates, the slots and the queue, and the latencies of recent requests.
   Report status() const;
   // Of the latest stretch in which the program worked. `by` is a key of `--by`.
@@ -37,6 +40,8 @@ class Dashboard {
 
   std::string program_;
   std::optional<int> exit_status_;
+  bool is_gone_ = false;
+  int64_t lag_ns_ = 0;
   std::deque<Moment> moments_;
   int64_t running_ = 0;
   std::optional<int64_t> waiting_;

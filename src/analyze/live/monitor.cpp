@@ -49,6 +49,7 @@ Update Monitor::update(int64_t clock_ns) {
   Update update;
   const bool is_idle = !news.piece && news.known_until_ns > now_ns_;
   update.now_ns = now_ns_ = news.known_until_ns;
+  update.lag_ns = news.lag_ns;
   if (news.piece) {
     const Selection selection(news.piece, timelines_.build(*news.piece), all_);
     requests_.add(selection.trace, selection.timeline, all_);
@@ -60,7 +61,9 @@ Update Monitor::update(int64_t clock_ns) {
   }
   if (!run_) return update;
   update.run = &*run_;
-  update.serving = requests_.stand_at(now_ns_, run_->processes);
+  // After the end, no request has to be given time to go on.
+  const bool is_over = is_idle && run_->exit_status;
+  update.serving = requests_.stand_at(now_ns_ + (is_over ? kFindingStretchNs : 0), run_->processes);
   update.stretch = for_ops_.finish_if_due(now_ns_, is_idle);
   if (const std::optional<Stretch> stretch = for_findings_.finish_if_due(now_ns_, false))
     update.findings = stretch->profile ? find_findings(*stretch->profile) : std::vector<Finding>();

@@ -28,7 +28,8 @@ struct Latencies {
 
 // What has changed since the previous update.
 struct Update {
-  int64_t now_ns = 0;               // from the start of the capture; it is a second or two behind the program
+  int64_t now_ns = 0;               // from the start of the capture
+  int64_t lag_ns = 0;               // by which it is behind
   bool is_behind = false;           // a further update may be ready at once
   const model::Run* run = nullptr;  // valid until the next update; null until the program has done anything
   Serving serving;

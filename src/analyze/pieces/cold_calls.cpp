@@ -1,5 +1,6 @@
 #include "analyze/pieces/cold_calls.h"
 
+#include <set>
 #include <unordered_map>
 
 #include "analyze/naming/names.h"
@@ -11,18 +12,18 @@ namespace {
 
 // An interrupt or an empty cache does not reach both of these.
 constexpr double kColdFactor = 5;
-constexpr double kLeastColdNs = 500'000;
+constexpr int64_t kLeastColdNs = 500'000;
+// On each side. A piece's margin has twice as many.
+constexpr uint32_t kNearSteps = 32;
 
 // The calls of one node, or of all nodes that do the same work.
 struct CallSeries {
-  uint32_t first_op = model::kNone;
-  bool starts_early = false;
+  const model::Span* first = nullptr;
   std::vector<float> later_ns;
 
-  void add(uint32_t op, int64_t duration_ns, bool is_early) {
-    if (first_op != model::kNone) return later_ns.push_back(static_cast<float>(duration_ns));
-    first_op = op;
-    starts_early = is_early;
+  void add(const model::Span& op) {
+    if (first) later_ns.push_back(static_cast<float>(op.duration_ns));
+    if (!first) first = &op;
   }
 };
 
@@ -51,38 +52,55 @@ uint64_t digest_of_names(const model::Trace& trace, const model::OpGroup& group)
 
 ColdCalls::ColdCalls(const model::Trace& trace, const Timeline& timeline) : trace_(trace) {
   // Another tool's trace may begin anywhere, and a runtime's own kernels report what they spend on compiling.
-  if (!trace.run.covers_all_time || !trace.kernel_calls.empty() ||
-      std::ranges::none_of(timeline.steps, &Step::is_early))
-    return;
+  if (!trace.run.covers_all_time || !trace.kernel_calls.empty()) return;
+  std::set<uint32_t> suspects;  // the early steps that have a call which is long enough
+  for (const model::Split& split : trace.splits) {
+    const uint32_t step = timeline.step_of[split.span];
+    const auto is_long = [](const model::Span& op) { return op.duration_ns >= kLeastColdNs; };
+    if (step != model::kNone && timeline.steps[step].is_early && std::ranges::any_of(trace.ops_of(split), is_long))
+      suspects.insert(step);
+  }
+  if (suspects.empty()) return;
+  const std::shared_ptr<const model::Trace> all = trace.with_all_ops ? trace.with_all_ops() : nullptr;
+  for (const uint32_t step : suspects)
+    find_in_step(all && all->splits.size() == trace.splits.size() ? *all : trace, timeline, step);
+}
+
+// `all` has the same splits as the piece, and the ops of each.
+void ColdCalls::find_in_step(const model::Trace& all, const Timeline& timeline, uint32_t step) {
   struct Node {
     CallSeries own;
     CallSeries* twins = nullptr;
+    uint32_t first_op = model::kNone;  // in the piece, if it is of this step
   };
   std::unordered_map<uint64_t, CallSeries> of_work;
   std::unordered_map<uint64_t, Node> nodes;
-  std::vector<Node*> node_of_group(trace.groups.size());
-  for (const model::Split& split : trace.splits) {
-    const uint32_t step = timeline.step_of[split.span];
-    const bool is_early = step != model::kNone && timeline.steps[step].is_early;
-    for (const model::Span& op : trace.ops_of(split)) {
-      Node*& node = node_of_group[op.group()];
+  std::unordered_map<uint32_t, Node*> node_of_group;
+  for (uint32_t index = 0; index < trace_.splits.size(); ++index) {
+    const model::Split& split = trace_.splits[index];
+    const uint32_t its_step = timeline.step_of[split.span];
+    if (its_step == model::kNone || its_step + kNearSteps < step || its_step > step + kNearSteps) continue;
+    const std::span<const model::Span> ops = all.ops_of(all.splits[index]);
+    for (uint32_t place = 0; place < ops.size(); ++place) {
+      Node*& node = node_of_group[ops[place].group()];
       if (!node) {
-        const model::OpGroup& group = trace.groups[op.group()];
-        const uint64_t work = digest_of_work(trace, group);
-        node = &nodes[base::mixed(work, digest_of_names(trace, group))];
+        const model::OpGroup& group = all.groups[ops[place].group()];
+        const uint64_t work = digest_of_work(all, group);
+        node = &nodes[base::mixed(work, digest_of_names(all, group))];
         node->twins = &of_work[work];
       }
-      for (CallSeries* series : {&node->own, node->twins}) series->add(trace.ops.id_of(op), op.duration_ns, is_early);
+      if (!node->own.first && its_step == step && ops.size() == split.op_count) node->first_op = split.first_op + place;
+      node->own.add(ops[place]);
+      node->twins->add(ops[place]);
     }
   }
   for (auto& [digest, node] : nodes) {
-    const auto first_ns = static_cast<double>(trace.ops[node.own.first_op].duration_ns);
     CallSeries& usual = node.own.later_ns.empty() ? *node.twins : node.own;
-    if (!node.own.starts_early || first_ns < kLeastColdNs || usual.first_op != node.own.first_op ||
-        usual.later_ns.empty())
-      continue;
+    if (node.first_op == model::kNone || usual.first != node.own.first || usual.later_ns.empty()) continue;
+    const int64_t first_ns = trace_.ops[node.first_op].duration_ns;
     const double usual_ns = base::percentile(usual.later_ns, 0.5);
-    if (first_ns >= kColdFactor * usual_ns) ns_of_op_[node.own.first_op] = static_cast<int64_t>(first_ns - usual_ns);
+    if (first_ns >= kLeastColdNs && static_cast<double>(first_ns) >= kColdFactor * usual_ns)
+      ns_of_op_[node.first_op] = static_cast<int64_t>(static_cast<double>(first_ns) - usual_ns);
   }
 }
 

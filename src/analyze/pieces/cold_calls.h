@@ -14,6 +14,9 @@ namespace opscope::analyze {
 // that node's later calls. A node that ran only once is held against the other nodes with the same op, shapes and
 // backend, and only if it ran before all of them: a slow layer must not pass for a cold one. The call still counts,
 // with the usual time, and the rest of its time is cold.
+//
+// Only the steps near its own are looked at, and those are within a piece's margins. The result then does not depend on
+// where a run is cut, or on a window.
 class ColdCalls {
  public:
   ColdCalls(const model::Trace& trace, const Timeline& timeline);
@@ -22,6 +25,8 @@ class ColdCalls {
   int64_t ns_of(const model::Split& split) const;
 
  private:
+  void find_in_step(const model::Trace& all, const Timeline& timeline, uint32_t step);
+
   const model::Trace& trace_;
   std::map<uint32_t, int64_t> ns_of_op_;
 };

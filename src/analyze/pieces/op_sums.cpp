@@ -50,7 +50,8 @@ class OpSummer {
     bool multiplies_weights = false;
     bool attends_to_cache = false;
     uint32_t name = 0;
-    Occupancy used;  // summed over the calls
+    LiveKeys stored_keys;  // in its view of the cache
+    Occupancy used;        // summed over the calls
   };
 
   void add_split(const model::Split& split) {
@@ -82,7 +83,7 @@ class OpSummer {
         of_step.total_ns += static_cast<double>(cold_ns);
       }
       add_op(op.start_ns, warm_ns, weight, total);
-      if (op.experts > 0 || roles_[index].attends_to_cache) add_occupancy(op, split, roles_[index].used);
+      if (op.experts > 0 || roles_[index].attends_to_cache) add_occupancy(op, split, roles_[index]);
       if (!is_plain) add_parts_of_op(op, warm_ns, split, work_ns, total);
       if (wanted_.threads) add_to_threads(op, split, thread_totals);
       const auto duration_ns = static_cast<double>(warm_ns);
@@ -110,6 +111,11 @@ class OpSummer {
     role.multiplies_weights =
         total.cost && total.cost->weight_bytes > 0 && is_matrix_product(trace_, main_node(trace_, group));
     role.attends_to_cache = selection_.attends_to_cache(op.group());
+    const model::Tensor* keys = trace_.graphs[group.graph].source(main_node(trace_, group), 1);
+    if (role.attends_to_cache && keys) {
+      const auto positions = static_cast<double>(keys->shape[1]);
+      role.stored_keys = {positions, positions * static_cast<double>(keys->shape[3])};
+    }
     if (!wanted_.ops_of_steps) return total;
     const auto [entry, is_new] = names_.try_emplace(op_name(trace_, group), names_.size());
     if (is_new) sums_.op_names.push_back(entry->first);
@@ -127,11 +133,14 @@ class OpSummer {
     total.durations_ns.add(static_cast<float>(duration_ns), weight.calls);
   }
 
-  void add_occupancy(const model::Span& op, const model::Split& split, Occupancy& sum) const {
+  // The cost is worked out from the mean, so each call's keys are limited here, as the cost of that call would be.
+  void add_occupancy(const model::Span& op, const model::Split& split, Role& role) const {
     const Occupancy used = selection_.occupancy_of(op, split);
-    sum.experts += split.weight.calls * used.experts;
-    sum.keys.per_query += split.weight.calls * used.keys.per_query;
-    sum.keys.in_all += split.weight.calls * used.keys.in_all;
+    role.used.experts += split.weight.calls * used.experts;
+    for (const auto keys : {&LiveKeys::per_query, &LiveKeys::in_all}) {
+      const double stored = role.stored_keys.*keys;
+      role.used.keys.*keys += split.weight.calls * (used.keys.*keys > 0 ? std::min(used.keys.*keys, stored) : stored);
+    }
   }
 
   // Its threads, its kernels, and what ran within it. Those of a cold call shrink with it.

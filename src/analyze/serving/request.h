@@ -102,7 +102,8 @@ struct TokenCounts {
 
   void add(const Request& request) {
     cached += request.began_earlier ? 0 : request.cached_tokens;
-    prompt += request.prompt_tokens;
+    // The first batch that is seen of an answer under way looks like a prompt of one token.
+    prompt += request.began_earlier && request.prompt_tokens == 1 ? 0 : request.prompt_tokens;
     generated += request.generated_tokens;
     drafted += request.drafted_tokens;
     accepted += request.accepted_tokens;

@@ -13,6 +13,9 @@ constexpr int64_t kRestNs = 1'000'000'000;
 constexpr int64_t kLongestAbsenceNs = 10'000'000'000;
 constexpr int64_t kMostMissedRounds = 64;
 
+// No queue stands still for this long while its server rests.
+constexpr int64_t kLongestWaitAtRestNs = 60'000'000'000;
+
 // The weight of each batch in the running mean of those without a prompt.
 constexpr double kLatestBatchWeight = 0.25;
 
@@ -209,10 +212,12 @@ void RequestFinder::keep_longest() {
 }
 
 Serving RequestFinder::stand_at(int64_t now_ns, const model::List<model::Process>& processes) {
-  latest_round_ns_ = std::max(latest_round_ns_, now_ns);
+  const int64_t latest_round_ns = std::exchange(latest_round_ns_, std::max(latest_round_ns_, now_ns));
   std::map<uint32_t, int64_t> running;  // by process, for those that are at work
+  std::set<uint32_t> serving_lately;
   for (auto& [number, context] : contexts_) {
     const int64_t rest_ns = now_ns - context.done_ns.value_or(0);
+    if (rest_ns < kLongestWaitAtRestNs) serving_lately.insert(context.process);
     if (rest_ns > kLongestAbsenceNs) close_all(context);
     if (rest_ns > kRestNs) continue;
     running[context.process] += std::ranges::count_if(
@@ -223,7 +228,8 @@ Serving RequestFinder::stand_at(int64_t now_ns, const model::List<model::Process
     const bool is_at_work = running.contains(id);
     int64_t in_batch = is_at_work ? running[id] : 0;
     if (const std::optional<int64_t> unanswered = process.arrivals.unanswered()) {
-      const int64_t open = processes[id].ended ? 0 : *unanswered;
+      // A router only passes its requests on, and a process that was killed has left its own unanswered for good.
+      const int64_t open = processes[id].ended || !serving_lately.contains(id) ? 0 : *unanswered;
       // A request stays in the latest batch after its reply has gone out.
       if (process.arrivals.knows_all_arrivals()) in_batch = std::min(in_batch, open);
       serving.waiting = serving.waiting.value_or(0) + std::max<int64_t>(open - in_batch, 0);
@@ -232,6 +238,7 @@ Serving RequestFinder::stand_at(int64_t now_ns, const model::List<model::Process
     serving.running += in_batch;
   }
   release_settled();
+  latest_round_ns_ = latest_round_ns;
   serving.tokens = closed_tokens_;
   for (const auto& [number, context] : contexts_) {
     for (const auto& [sequence, open] : context.open) serving.tokens.add(open.request);

@@ -6,7 +6,6 @@
 #include "cli/options/destinations.h"
 #include "cli/options/roofs.h"
 #include "cli/options/values.h"
-#include "cli/output/terminal.h"
 #include "cli/output/top_view.h"
 #include "launch/attach.h"
 
@@ -56,8 +55,7 @@ void attach_and_follow(const TopFlags& flags, pid_t pid) {
   try {
     const bool process_is_gone = launch::attach(request).process_is_gone;
     clean_up();
-    if (view) view->finish();
-    if (process_is_gone) tell(fmt::format("process {} has ended", pid));
+    if (view) view->finish(process_is_gone);
   } catch (const std::exception&) {
     clean_up();
     throw;

@@ -67,7 +67,8 @@ bool TopView::take_key(int key) {
   return key != 'q' && key != kControlC;
 }
 
-void TopView::finish() {
+void TopView::finish(bool process_is_gone) {
+  if (process_is_gone) dashboard_.note_end();
   const size_t height = screen_ ? screen_->height() : kPrintedLines;
   screen_.reset();
   print(stdout, text(style_for(stdout), height));

@@ -19,7 +19,7 @@ class TopView {
   // Takes a fraction of a second. Returns false once the view is over.
   bool goes_on();
   // Gives the terminal back, and prints what the view showed last.
-  void finish();
+  void finish(bool process_is_gone = false);
 
   // Each is chosen by its first letter.
   static constexpr std::array<std::string_view, 6> kKeys = {"op", "layer", "weight", "shape", "backend", "phase"};

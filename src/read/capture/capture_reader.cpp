@@ -73,8 +73,12 @@ void decode_process(const RecordedProcess& process, const WantsOps& wants_ops, G
   read_loose_commands(process, records, clocks, !events.queue_events.empty(), graphs, groups, trace);
 }
 
-// Only the splits that touch `ops_window` get their ops.
-std::shared_ptr<model::Trace> decode(const Recording& recording, std::optional<model::TimeRange> ops_window,
+struct OpsWanted {
+  std::optional<model::TimeRange> window;  // only the splits that touch it get their ops
+  bool of_margins = false;
+};
+
+std::shared_ptr<model::Trace> decode(const Recording& recording, const OpsWanted& ops,
                                      const std::vector<model::Amendment>& amendments, SpareLists& spares) {
   std::shared_ptr<model::Trace> decoded = spares.new_trace();
   model::Trace& trace = *decoded;
@@ -89,9 +93,10 @@ std::shared_ptr<model::Trace> decode(const Recording& recording, std::optional<m
          process.own_until == RecordedProcess::kForever ? INT64_MAX : process.clock.ns(process.own_until)});
   }
   const WantsOps wants_ops = [&](model::SpanId id) {
-    return ops_window && ops_window->touches(trace.spans[id].start_ns, trace.spans[id].end_ns()) && trace.owns(id);
+    return ops.window && ops.window->touches(trace.spans[id].start_ns, trace.spans[id].end_ns()) &&
+           (ops.of_margins || trace.owns(id));
   };
-  if (ops_window) reserve_host_ops(recording, trace);
+  if (ops.window) reserve_host_ops(recording, trace);
   GraphStore graphs(trace);
   GroupStore groups(trace);
   for (const RecordedProcess& process : recording.processes) decode_process(process, wants_ops, graphs, groups, trace);
@@ -102,6 +107,18 @@ std::shared_ptr<model::Trace> decode(const Recording& recording, std::optional<m
   for (const model::Amendment& amend : amendments) amend(trace);
   model::check(trace);
   return decoded;
+}
+
+std::shared_ptr<model::Trace> decode_piece(const std::shared_ptr<const Recording>& recording,
+                                           std::optional<model::TimeRange> ops_window,
+                                           const std::vector<model::Amendment>& amendments, SpareLists& spares) {
+  const std::shared_ptr<model::Trace> piece = decode(*recording, {ops_window}, amendments, spares);
+  if (ops_window && (!piece->own_times.empty() || ops_window != model::TimeRange())) {
+    piece->with_all_ops = [recording] {
+      return decode(*recording, {model::TimeRange(), true}, {}, *std::make_shared<SpareLists>());
+    };
+  }
+  return piece;
 }
 
 model::PendingPiece next_piece(const std::shared_ptr<Capture>& capture, Pass& pass) try {
@@ -115,11 +132,12 @@ model::PendingPiece next_piece(const std::shared_ptr<Capture>& capture, Pass& pa
   const auto recording = std::make_shared<const Recording>(cutter.next());
   if (progress) progress(cutter.fraction_read());
   if (recording->is_first && recording->is_last && !cutter.can_cut()) {
-    capture->whole_run = decode(*recording, model::TimeRange(), capture->amendments, *spares);
+    capture->whole_run = decode(*recording, {model::TimeRange()}, capture->amendments, *spares);
     return model::source_of(capture->whole_run).read(window)();
   }
   return {[capture, recording, window = window, spares = spares](bool with_ops) {
-            return decode(*recording, with_ops ? std::optional(window) : std::nullopt, capture->amendments, *spares);
+            return decode_piece(recording, with_ops ? std::optional(window) : std::nullopt, capture->amendments,
+                                *spares);
           },
           recording->is_last, after_window};
 } catch (const base::Error& error) {
@@ -153,8 +171,11 @@ model::LiveSource live_capture_source(GrowingFile file, std::optional<int64_t> l
   return [follower = std::make_shared<Follower>(std::move(file), look_back_ns), spares = std::make_shared<SpareLists>(),
           context = std::move(context)](int64_t clock_ns) -> model::News {
     try {
-      const std::optional<Recording> recording = follower->next(clock_ns);
-      return {recording ? decode(*recording, model::TimeRange(), {}, *spares) : nullptr, follower->known_until_ns()};
+      std::optional<Recording> recording = follower->next(clock_ns);
+      return {recording ? decode_piece(std::make_shared<const Recording>(std::move(*recording)), model::TimeRange(), {},
+                                       *spares)
+                        : nullptr,
+              follower->known_until_ns(), follower->lag_ns()};
     } catch (const base::Error& error) {
       throw error.within(context);
     }

@@ -27,8 +27,10 @@ std::optional<Recording> Follower::next(int64_t clock_ns) {
   if (backlog_.has_api_calls() || facts_.has_experiments())
     throw base::usage_error("a run with an experiment, or with calls of the C API, can be read only once it has ended");
   if (!facts_.has_processes()) return std::nullopt;
+  known_until_ns_ = std::max(known_until_ns_, facts_.zero_ns());
 
-  const int64_t settled_ns = settled_until(newest_ns_ + (is_behind ? 0 : clock_ns - newest_seen_at_ns_));
+  now_ns_ = newest_ns_ + (is_behind ? 0 : clock_ns - newest_seen_at_ns_);
+  const int64_t settled_ns = settled_until(now_ns_);
   // The writer may only be held up, so what lies after its newest chunk is never given out as empty.
   const int64_t cut_ns = std::min(settled_ns, newest_ns_ + 1);
   const bool has_rest = last_cut_ns_ <= newest_ns_;
@@ -91,6 +93,7 @@ void Follower::take(capture::Bytes records) {
   // The launcher's last chunk is news too: only that tells of a program that was killed.
   if (!facts_.has_processes() || (chunk.process == model::kNone && facts_.last_written_ns() == newest_ns_)) return;
   newest_ns_ = facts_.last_written_ns();
+  has_ended_ = chunk.process == model::kNone && facts_.has_run_end();
   std::erase_if(busy_processes_, [](const auto& entry) { return entry.second.busy_since_ns == INT64_MAX; });
   Activity& all = chunks_.emplace_back(Activity{newest_ns_});
   for (const auto& [process, activity] : busy_processes_)
@@ -99,7 +102,7 @@ void Follower::take(capture::Bytes records) {
 
 void Follower::forget_silent_processes(int64_t now_ns) {
   std::erase_if(busy_processes_, [&](const auto& entry) {
-    if (now_ns - entry.second.written_ns < kLongestSilenceNs) return false;
+    if (now_ns - entry.second.written_ns < (has_ended_ ? kSettlingNs : kLongestSilenceNs)) return false;
     backlog_.forget_open_steps(entry.first);
     for (Activity& chunk : chunks_) {
       if (chunk.busy_since_ns == entry.second.busy_since_ns) chunk.busy_since_ns = INT64_MAX;
@@ -120,6 +123,8 @@ int64_t Follower::settled_until(int64_t now_ns) {
 Recording Follower::cut_at(int64_t cut_ns) {
   Recording recording = facts_.describe(cut_ns, false);
   recording.is_first = false;
+  // The command has left a server in the background, or a new run has replaced the file.
+  if (!has_ended_) recording.run.exit_status.reset();
   backlog_.cut_at(cut_ns, recording);
   uint64_t dropped_records = 0;
   for (RecordedProcess& process : recording.processes) {

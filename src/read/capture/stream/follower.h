@@ -25,9 +25,8 @@ class Follower {
   // Nothing if no further step has settled. Throws if the capture cannot be cut.
   std::optional<Recording> next(int64_t clock_ns);
   // From the start of the capture.
-  int64_t known_until_ns() {
-    return facts_.has_processes() ? std::max<int64_t>(known_until_ns_ - facts_.zero_ns(), 0) : 0;
-  }
+  int64_t known_until_ns() { return facts_.has_processes() ? known_until_ns_ - facts_.zero_ns() : 0; }
+  int64_t lag_ns() const { return std::max<int64_t>(now_ns_ - known_until_ns_, 0); }
 
  private:
   struct Activity {
@@ -52,6 +51,8 @@ class Follower {
   int64_t from_ns_ = 0;
   int64_t newest_ns_ = 0;
   int64_t newest_seen_at_ns_ = 0;  // on the caller's clock
+  int64_t now_ns_ = 0;
+  bool has_ended_ = false;  // the command, and nothing has been recorded since
   int64_t last_cut_ns_ = 0;
   int64_t known_until_ns_ = 0;
   std::map<uint32_t, Activity> busy_processes_;

@@ -29,6 +29,7 @@ class RunFacts {
   void note_origin(int64_t origin_ns);
   int64_t wall_ns();
   int64_t last_written_ns() const { return last_ns_; }
+  bool has_run_end() const { return end_.has_value(); }
   bool has_processes() const { return !processes_.empty(); }
   bool has_experiments() const { return !run_.experiments.empty(); }
 
