@@ -25,5 +25,6 @@ mapfile -d '' folders < <(find build-lint -name 'unity_*.cxx' -print0)
 {
   printf '%s\0' "${folders[@]}"
   files '*.cpp' | grep -zvxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" "${folders[@]}")
-} | tidy -p build-lint --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument \
+} | tidy -p build-lint --extra-arg=-isystem"$llama/include" \
+  --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument \
   --extra-arg=-Wno-deprecated-declarations # which libstdc++ 12 draws with its own stable_sort

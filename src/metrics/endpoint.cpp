@@ -4,6 +4,7 @@
 #include <httplib.h>
 
 #include <cstring>
+#include <filesystem>
 #include <thread>
 
 #include "base/error.h"

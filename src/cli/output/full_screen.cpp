@@ -25,7 +25,7 @@ void draw_line(WINDOW* window, int row, std::string_view line) {
   wmove(window, row, 0);
   while (!line.empty()) {
     const size_t escape = std::min(line.find('\x1B'), line.size());
-    if (escape > 0) waddnstr(window, line.data(), static_cast<int>(escape));
+    waddstr(window, std::string(line.substr(0, escape)).c_str());
     const size_t end = line.find('m', escape);
     if (end == std::string_view::npos) break;
     wattrset(window, attribute_of(line.substr(escape + 2, end - escape - 2)));
