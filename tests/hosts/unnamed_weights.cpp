@@ -15,8 +15,8 @@ class ModelLoader {
                     bool maps);
 };
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static, performance-unnecessary-value-param): as in the
-// original
+// The signature is the original's, since the recorder finds the function by it.
+// NOLINTBEGIN(readability-convert-member-functions-to-static, performance-unnecessary-value-param)
 [[gnu::noinline]] bool ModelLoader::load_tensors(std::map<std::string, ggml_tensor*>& tensors,
                                                  std::set<std::string> ignored, int /*threads*/, bool /*maps*/) {
   for (const auto& [name, tensor] : tensors) {
@@ -24,6 +24,7 @@ class ModelLoader {
   }
   return true;
 }
+// NOLINTEND(readability-convert-member-functions-to-static, performance-unnecessary-value-param)
 
 int main() {
   ggml_context* context = ggml_init({size_t{16} << 20, nullptr, false});
