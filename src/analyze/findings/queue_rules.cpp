@@ -23,7 +23,8 @@ Verdict judge_slots(const Served& served) {
   const double wanted =
       static_cast<double>(slots) * total_ns / std::max(total_ns - static_cast<double>(waits.total_ns), 1.0);
   constexpr double kMostSlots = 256;
-  const auto more = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::ceil(std::min(wanted, kMostSlots)))));
+  const auto more =
+      static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::ceil(std::clamp(wanted, 1.0, kMostSlots)))));
   std::string advice = "The server is at its limit of slots. Add another server.";
   if (more > slots) {
     advice = "Try " + served.program.spell(Knob::kSlots, more);
@@ -105,8 +106,8 @@ Verdict judge_stalls(const Served& served) {
   constexpr uint32_t kLeastBatchTokens = 32;
   const uint32_t batch = served.context.batch_tokens ? served.context.batch_tokens : kUsualBatchTokens;
   const auto fitting = static_cast<uint32_t>(std::min<double>(batch, totals.deepest_tokens) * kNoticedNs / longest_ns);
-  const uint32_t smaller = std::max(
-      {std::bit_floor(std::min(fitting, batch / 2)), kLeastBatchTokens, std::bit_ceil(2 * served.context.slots)});
+  const uint32_t smaller = std::max({std::bit_floor(std::min(fitting, batch / 2)), kLeastBatchTokens,
+                                     std::bit_ceil(2 * std::min(served.context.slots, uint32_t{1} << 16))});
   return finding(
       "prefill-stalls-decode", static_cast<double>(totals.answer_stalls_ns),
       fmt::format("Answers stood still while the prompts of other requests were read, for {}. Request {} got no token "

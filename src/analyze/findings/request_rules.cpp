@@ -97,9 +97,8 @@ Verdict judge_context_size(const Served& served) {
   // Advice leaves twice the room that was needed, and is given only if that is a quarter of what there is.
   constexpr int64_t kLeastRoom = 2048;
   const int64_t slots = std::max<int64_t>(served.context.slots, 1);
-  const int64_t enough =
-      slots * std::max(static_cast<int64_t>(std::bit_ceil(2 * static_cast<uint64_t>(served.totals.deepest_tokens))),
-                       kLeastRoom);
+  const auto deepest = static_cast<uint64_t>(std::min<int64_t>(served.totals.deepest_tokens, int64_t{1} << 29));
+  const int64_t enough = slots * std::max(static_cast<int64_t>(std::bit_ceil(2 * deepest)), kLeastRoom);
   const auto room = static_cast<double>(served.context.context_tokens);
   const double set_up_ns = static_cast<double>(served.profile.context_set_up_ns) /
                            static_cast<double>(served.profile.requests.totals.size());

@@ -35,6 +35,17 @@ void share_prompt(Request& choice, const std::map<int32_t, OpenRequest>& open) {
   }
 }
 
+// Only damaged records give a request a time of weeks, and a few of those would overflow the sums over all requests.
+bool has_possible_times(const Request& request) {
+  constexpr int64_t kLongestRequestNs = 1'000'000'000'000'000;
+  const RequestTimes& parts = request.times;
+  const auto times_ns = {request.total_ns(),       request.generation_ns(), request.slot_wait_ns(),
+                         request.passed_over_ns(), request.unbatched_ns,    request.answer_stalls_ns,
+                         parts.prefill_ns,         parts.stalled_ns,        parts.decode_ns,
+                         parts.drafting_ns,        parts.sampling_ns,       parts.shift_ns};
+  return std::ranges::all_of(times_ns, [](int64_t ns) { return std::abs(ns) < kLongestRequestNs; });
+}
+
 }  // namespace
 
 void RequestFinder::add(const model::Trace& trace, const Timeline& timeline, const Filter& filter) {
@@ -196,7 +207,7 @@ void RequestFinder::release_settled() {
 }
 
 void RequestFinder::take(const Request& request) {
-  if (request.number == 0) return;
+  if (request.number == 0 || !has_possible_times(request)) return;
   found_.totals[request.context].add(request);
   found_.kept.push_back(request);
   ++found_.count;
