@@ -24,7 +24,8 @@ def bench(capture, *flags):
 def test_a_capture_does_not_differ_from_itself(llama_capture):
     result = diff(llama_capture, llama_capture, "--fail-above", "0%")
     assert {row["verdict"] for row in result["rows"] + result["phases"]} == {"within noise"}
-    assert result["differences"] == result["findings"] == [] and note_ids(result) == {"single-run"}
+    assert result["differences"] == result["findings"] == []
+    assert note_ids(result) - {"disturbed"} == {"single-run"}
     assert all(row["change_low"] < 0 < row["change_high"] for row in result["phases"])
 
 

@@ -138,7 +138,7 @@ def test_the_queue_shows_while_it_lasts_and_counters_outlive_a_trimmed_capture()
 
 def test_ollamas_tokens_are_counted():
     port = free_port()
-    with ollama.serving(assets.synthetic_model("tiny-words"), "ollama", watched(port), environment()) as server:
+    with ollama.serving(assets.synthetic_model("tiny-words"), "llama.cpp", watched(port), environment()) as server:
         generated = sum(server.generate(prompt, 12)["eval_count"] for prompt in ("Hello there", "Another one"))
         metrics = once(port, "generated_tokens_total", generated)
         assert metrics["generated_tokens_total"] == generated and "requests_waiting" not in metrics

@@ -107,9 +107,10 @@ def serve_eight_clients(engine, model, asks, **options):
     rows = sorted(
         result["requests"], key=lambda row: (row["cached_tokens"] + row["prompt_tokens"], row["generated_tokens"])
     )
-    assert [(row["cached_tokens"] + row["prompt_tokens"], row["generated_tokens"]) for row in rows] == [
-        (reply["prompt_eval_count"], reply["eval_count"]) for reply in replies
-    ]
+    assert [row["cached_tokens"] + row["prompt_tokens"] for row in rows] == [it["prompt_eval_count"] for it in replies]
+    # Ollama's own engine races to compute a token beyond the answer, and its graphs do not show whether it won.
+    missing = [reply["eval_count"] - row["generated_tokens"] for reply, row in zip(replies, rows, strict=True)]
+    assert set(missing) <= ({0, 1} if engine == "ollama" else {0}), missing
     return replies, rows, result
 
 
