@@ -63,7 +63,8 @@ def test_each_threads_work_and_wait_fill_the_ops(llama_capture):
     rows, summary = by_name(result["rows"]), result["summary"]
     assert set(rows) == {"thread 0", "thread 1"}
     assert all(row["wait_ns"] > 0 and row["self_ns"] > 0 for row in rows.values())
-    assert rows["thread 0"]["total_ns"] == pytest.approx(summary["op_ns"], rel=1e-3)
+    cold_ns = sum(row["cold_ns"] or 0 for row in report(llama_capture)["rows"] if row["kind"] == "op")
+    assert rows["thread 0"]["total_ns"] == pytest.approx(summary["op_ns"] + cold_ns, rel=1e-3)
     # Either may be preempted in a graph's last barrier. The worker leaves it after the leader came, within the graph.
     assert rows["thread 0"]["self_ns"] < rows["thread 1"]["total_ns"] < summary["graph_ns"]
 

@@ -17,6 +17,11 @@ def ops_of(rows):
     return [row for row in rows if row["kind"] == "op"]
 
 
+def ops_as_drawn(rows):
+    """On the timeline, a cold call has its whole length."""
+    return [row | {"total_ns": row["total_ns"] + row["cold_ns"]} for row in ops_of(rows)]
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def capture(request, llama_capture):
     return llama_capture if request.param == "cpu" else CUDA
@@ -56,8 +61,7 @@ def test_zooming_panning_and_marking_a_range(capture, open_tab):
     mouse.up()
     start, end = tab.state()["range"].split("_")
     expected = report(capture, "--from", f"{start}ns", "--to", f"{end}ns")["rows"]
-    drawn = [row | {"total_ns": row["total_ns"] + row["cold_ns"]} for row in ops_of(expected)]
-    assert totals(ops_of(tab.rows("range"))) == totals(drawn)
+    assert totals(ops_of(tab.rows("range"))) == totals(ops_as_drawn(expected))
 
 
 def test_a_token_leads_to_the_timeline_and_a_search_to_an_op(capture, open_tab):
@@ -69,7 +73,7 @@ def test_a_token_leads_to_the_timeline_and_a_search_to_an_op(capture, open_tab):
     assert tab.shown()[0] < start < end < tab.shown()[1] < end + (end - start) / 10
     token = report(capture, "--from", f"{start}ns", "--to", f"{end}ns")
     assert [phase["tokens"] for phase in token["phases"] if phase["name"] == "decode"] == [1]
-    assert totals(ops_of(tab.rows("range"))) == totals(ops_of(token["rows"]))
+    assert totals(ops_of(tab.rows("range"))) == totals(ops_as_drawn(token["rows"]))
 
     keys = tab.page.keyboard
     keys.press("/")
