@@ -40,14 +40,14 @@ class Driver:
     """A running tests/hosts/drive_llama, in a process group of its own."""
 
     def __init__(self, group: int, commands: IO[str], answers: IO[str]) -> None:
-        self._group, self._commands, self._answers = group, commands, answers
+        self.group, self._commands, self._answers = group, commands, answers
         self._groups = [group]
 
     def include_writer(self) -> None:
         """After a first answer. Under `opscope run`, the writer process has a group of its own."""
         for status in Path("/proc").glob("[0-9]*/status"):
             with contextlib.suppress(OSError):
-                if {"Name:\tcapture-writer", f"PPid:\t{self._group}"} <= set(status.read_text().splitlines()):
+                if {"Name:\tcapture-writer", f"PPid:\t{self.group}"} <= set(status.read_text().splitlines()):
                     self._groups.append(int(status.parent.name))
 
     def _signal(self, number: int) -> None:

@@ -159,6 +159,7 @@ std::vector<Fact> facts_of(const Profile& profile, const Totals& totals) {
       {"lost", run.lost},
       {"graph_count", known(totals.graphs)},
       {"sampled", profile.is_sampled()},
+      {"sampling_error", profile.sampling_error ? Cell(*profile.sampling_error) : Cell()},
       {"exact_percentiles", profile.has_exact_percentiles},
       {"exit_status", known(run.exit_status)},
       {"process_count", whole(run.processes.size())},

@@ -54,7 +54,7 @@ struct StoredBytes {
   static StoredBytes of(Bytes bytes);
 };
 
-// Walks a file's chunks, and finds the next one after damage.
+// Walks a file's chunks, and finds the next one after damage. It steps over a `Hole`.
 class ChunkScanner {
  public:
   explicit ChunkScanner(StoredBytes file);
@@ -77,6 +77,8 @@ class ChunkScanner {
   Bytes load(size_t offset, size_t most);
   size_t find_magic(size_t from);
   bool read_here();
+  void note_hole();
+  size_t outside_hole(size_t offset) const { return offset >= hole_from_ && offset < hole_until_ ? hole_until_ : offset; }
 
   StoredBytes file_;
   std::shared_ptr<ZSTD_DCtx_s> decompressor_;  // with its copies, so only one of them may read at a time
@@ -84,6 +86,8 @@ class ChunkScanner {
   std::vector<uint8_t> records_;
   size_t chunk_offset_ = 0;
   size_t offset_ = 0;
+  size_t hole_from_ = 0;
+  size_t hole_until_ = 0;
   size_t unreadable_bytes_ = 0;
   bool cut_short_ = false;
   uint32_t newer_version_ = 0;

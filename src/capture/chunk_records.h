@@ -104,6 +104,26 @@ struct WindowEnd {
   void fields(auto& /*io*/) {}
 };
 
+// In a launcher's chunk at the very start of a file: some of its bytes were dropped, and are not to be read.
+struct Hole {
+  static constexpr Tag kTag = Tag::kHole;
+  uint64_t bytes_before = 0;  // from the end of this chunk
+  uint64_t end_offset = 0;    // from the start of this chunk
+  void fields(auto& io) { io(bytes_before, end_offset); }
+};
+
+// A sum over all that was dropped, in the launcher's chunk that has the WindowBegin.
+struct EarlierTotal {
+  static constexpr Tag kTag = Tag::kEarlierTotal;
+  std::string_view kind;  // "requests", "phase", or the kind of a report's row, such as "op"
+  std::string_view name;
+  std::string_view backend;
+  int64_t count = 0;  // of requests, graphs or calls
+  int64_t tokens = 0;
+  int64_t total_ns = 0;
+  void fields(auto& io) { io(kind, name, backend, count, tokens, total_ns); }
+};
+
 // How the launched command ended.
 struct RunEnd {
   static constexpr Tag kTag = Tag::kRunEnd;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "capture/chunk.h"
+#include "capture/chunk_records.h"
 
 namespace opscope::capture {
 namespace {
@@ -46,7 +47,7 @@ ChunkScanner::ChunkScanner(StoredBytes file)
     : file_(std::move(file)), decompressor_(ZSTD_createDCtx(), ZSTD_freeDCtx) {}
 
 std::optional<Bytes> ChunkScanner::next() {
-  while (offset_ < file_.size) {
+  while ((offset_ = outside_hole(offset_)) < file_.size) {
     cut_short_ = false;
     if (read_here()) return records_;
     const size_t resume = find_magic(offset_ + 1);
@@ -56,7 +57,24 @@ std::optional<Bytes> ChunkScanner::next() {
   return std::nullopt;
 }
 
-void ChunkScanner::seek(size_t offset) { offset_ = find_magic(offset); }
+void ChunkScanner::seek(size_t offset) {
+  if (offset_ == 0 && offset > 0) {
+    // Only the first chunk tells of a hole, which would take long to search through.
+    read_here();
+    cut_short_ = false;
+  }
+  offset_ = find_magic(offset);
+}
+
+// Its record stands right after the ChunkInfo.
+void ChunkScanner::note_hole() {
+  Bytes rest = records_;
+  RawRecord record;
+  if (!record.take_from(rest) || !record.take_from(rest) || Tag{record.tag} != Tag::kHole) return;
+  const auto hole = record.as<Hole>();
+  hole_from_ = offset_ + std::min<uint64_t>(hole.bytes_before, file_.size - offset_);
+  hole_until_ = chunk_offset_ + std::min<uint64_t>(hole.end_offset, file_.size - chunk_offset_);
+}
 
 Bytes ChunkScanner::load(size_t offset, size_t most) {
   loaded_.resize(std::min(most, file_.size - offset));
@@ -66,9 +84,11 @@ Bytes ChunkScanner::load(size_t offset, size_t most) {
 
 size_t ChunkScanner::find_magic(size_t from) {
   constexpr size_t kStrideBytes = 4096;
-  for (; from < file_.size; from += kStrideBytes) {
-    const size_t place = as_text(load(from, kStrideBytes + kMagic.size() - 1)).find(kMagic);
+  while ((from = outside_hole(from)) < file_.size) {
+    const size_t stride = from < hole_from_ ? std::min(kStrideBytes, hole_from_ - from) : kStrideBytes;
+    const size_t place = as_text(load(from, stride + kMagic.size() - 1)).find(kMagic);
     if (place != std::string_view::npos) return from + place;
+    from += stride;
   }
   return file_.size;
 }
@@ -89,6 +109,7 @@ bool ChunkScanner::read_here() {
   if (cut_short_ || size > ZSTD_compressBound(kMaxChunkBytes)) return false;
   if (!version->unpack(decompressor_.get(), load(offset_ + kChunkHeaderBytes, size), records_)) return false;
   chunk_offset_ = std::exchange(offset_, offset_ + kChunkHeaderBytes + size);
+  note_hole();
   return true;
 }
 

@@ -10,11 +10,17 @@ namespace opscope::capture {
 constexpr const char* kControlFunction = "opscope_control";
 
 enum class Request : uint8_t {
-  kPrepare = 1,       // `count` says whether to step; returns how many entries are to be patched, or a Refusal
+  kPrepare = 1,       // `count` has `detail_bit`s; returns how many entries are to be patched, or a Refusal
   kPatchEntries = 2,  // `data` has the addresses at which all other threads are stopped; returns 0 if one is in the way
   kStart = 3,         // `data` is the capture's path; records for as long as that file is locked
   kWithdraw = 4,      // in place of starting
+  kReinstall = 5,     // after kWithdraw, in a process under `run`: a benchmark switches the hooks off and on with these two
 };
+
+namespace detail_bit {
+constexpr uint64_t kStep = 1;
+constexpr uint64_t kEveryCpuGraph = 2;
+}  // namespace detail_bit
 
 enum class Refusal : int8_t { kUnknownRequest = -1, kBusy = -2, kNothingToRecord = -3, kNoResources = -4 };
 

@@ -160,12 +160,28 @@ struct SplitBegin {
   void fields(auto& io) { io(time, backend, graph); }
 };
 
+// Which other splits a split on the host may stand in for.
+enum class SampleRole : uint8_t {
+  kAlone = 0,   // none: every split is timed, or this one was kept for being slow
+  kInARow = 1,  // the split of its kind before it was timed too, as at the start of a run
+  kSpread = 2,  // the split of its kind before it was passed over
+};
+
 // The open split's ops are timed on the host, in this thread's leader stream.
 struct HostOps {
   static constexpr Tag kTag = Tag::kHostOps;
   uint32_t threads = 0;  // 0 if the backend does not say
-  bool has_barriers = false;
-  void fields(auto& io) { io(threads, has_barriers); }
+  bool has_barriers = false;  // in every thread's stream
+  SampleRole role = SampleRole::kAlone;
+  bool samples_threads = false;  // only some splits of this team have their barriers logged
+  void fields(auto& io) { io(threads, has_barriers, role, samples_threads); }
+};
+
+// In place of HostOps, after the open split has run: sampling has left its ops out.
+struct HostOpsPassedOver {
+  static constexpr Tag kTag = Tag::kHostOpsPassedOver;
+  uint32_t threads = 0;
+  void fields(auto& io) { io(threads); }
 };
 
 struct SplitEnd {

@@ -6,6 +6,7 @@ namespace opscope::capture {
 constexpr const char* kOutputVariable = "OPSCOPE_OUTPUT";
 constexpr const char* kRegionVariable = "OPSCOPE_REGION";  // where the launcher's shared memory is
 constexpr const char* kGpuModeVariable = "OPSCOPE_GPU";
+constexpr const char* kCpuModeVariable = "OPSCOPE_CPU";
 constexpr const char* kStepVariable = "OPSCOPE_STEP";
 constexpr const char* kVulkanVariable = "OPSCOPE_VULKAN";     // which the layer's manifest names too
 constexpr const char* kWindowVariable = "OPSCOPE_WINDOW_NS";  // FROM or FROM:TO, on CLOCK_MONOTONIC

@@ -17,6 +17,8 @@ enum class Tag : uint8_t {
   kRunEnd = 6,
   kWindowBegin = 7,
   kWindowEnd = 8,
+  kHole = 9,
+  kEarlierTotal = 10,
 
   kThreadInfo = 16,
   kGap = 17,
@@ -45,6 +47,7 @@ enum class Tag : uint8_t {
   kTokenShown = 40,
   kExchange = 41,
   kGraphBatch = 42,
+  kHostOpsPassedOver = 43,
 
   kGraphDefinition = 48,
   kGraphBuffer = 49,

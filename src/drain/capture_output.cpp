@@ -84,7 +84,8 @@ int CaptureOutput::append(capture::Bytes bytes) {
   for (int attempt = 0; attempt < kAttempts && error == EBADF; ++attempt) {
     if ((error = open()) != 0) continue;
     if (may_be_replaced_) flock(file_, LOCK_SH);
-    const bool is_stale = is_deleted(file_);
+    // A file in memory never had a name.
+    const bool is_stale = opened_.st_nlink > 0 && is_deleted(file_);
     error = is_stale ? EBADF : write_all(file_, bytes);
     if (may_be_replaced_) flock(file_, LOCK_UN);
     if (is_stale) close();

@@ -19,6 +19,7 @@
 #include "launch/borrowed_thread.h"
 #include "launch/capture_file.h"
 #include "launch/helper_process.h"
+#include "launch/memory_file.h"
 #include "launch/system_call_filters.h"
 
 namespace opscope::launch {
@@ -81,10 +82,19 @@ int64_t check(uint64_t result) {
 
 // Returns the address of its control function. One that is there already is used again.
 uint64_t load_recorder(pid_t pid, const std::vector<Mapping>& mappings, BorrowedThread& thread) {
+  constexpr const char* kLibraryName = "libopscope.so";
   if (!thread.has_own_stack()) throw base::system_failure("it has no memory to spare");
   const auto function = [&](const char* name) { return find_in_c_library(pid, mappings, name); };
-  const auto loaded = std::ranges::find(mappings, "libopscope.so", &Mapping::file_name);
-  const std::string path = loaded == mappings.end() ? find_recorder().string() : loaded->path;
+  const bool is_loaded = std::ranges::any_of(mappings, [&](const Mapping& it) {
+    return it.file_name() == kLibraryName || it.file_name().starts_with(std::string("memfd:") + kLibraryName);
+  });
+  std::string path = is_loaded ? kLibraryName : find_recorder().string();
+  std::optional<MemoryFile> copy;
+  if (!is_loaded && !can_see(pid, path)) {
+    copy.emplace(pid, thread, kLibraryName);
+    std::ofstream(copy->path_outside(), std::ios::binary) << std::ifstream(path, std::ios::binary).rdbuf();
+    path = copy->path_inside();
+  }
   const uint64_t handle = thread.call(function("dlopen"), thread.push(path), RTLD_NOW | RTLD_LOCAL);
   const uint64_t control = handle ? thread.call(function("dlsym"), handle, thread.push(capture::kControlFunction)) : 0;
   if (control == 0)
@@ -107,7 +117,21 @@ bool patch_entries(pid_t pid, BorrowedThread& thread, uint64_t control) {
   return check(thread.call(control, static_cast<uint64_t>(Request::kPatchEntries), list, addresses.size())) != 0;
 }
 
-void start_recorder(const AttachRequest& request, const std::function<std::string()>& create_capture) try {
+bool has_other_files(pid_t pid) {
+  std::error_code error;
+  return !fs::equivalent("/proc/self/ns/mnt", proc_path(pid, "ns/mnt"), error) || !can_see(pid, "/");
+}
+
+// A container may see the capture on a read-only mount.
+bool can_write_itself(pid_t pid, const std::string& path) {
+  return can_see(pid, path) && access(proc_path(pid, "root" + path).c_str(), W_OK) == 0;
+}
+
+std::string relay_name(pid_t attacher) { return fmt::format("opscope-{}", attacher); }
+
+// The first answer of `ask_attacher` is the capture's path. Where the process cannot see that file, a second question
+// has the attacher take up a memory file in its place.
+void start_recorder(const AttachRequest& request, const Question& ask_attacher) try {
   constexpr int kAttempts = 5;
   const std::vector<Mapping> mappings = mappings_of(request.pid);
   if (mappings.empty()) throw base::system_failure(why_forbidden(request.pid));
@@ -115,13 +139,15 @@ void start_recorder(const AttachRequest& request, const std::function<std::strin
     throw base::system_failure(
         "it is fully static, or its C library has been replaced since it started; start it with `opscope run` instead");
   }
-  check_system_call_filters(request.pid);
+  check_system_call_filters(request.pid, has_other_files(request.pid));
   std::optional<BorrowedThread> thread(std::in_place, request.pid, mappings);
   const uint64_t control = load_recorder(request.pid, mappings, *thread);
   const auto ask = [&](Request what, uint64_t data, uint64_t count) {
     return check(thread->call(control, static_cast<uint64_t>(what), data, count));
   };
-  const bool has_entries = ask(Request::kPrepare, 0, request.steps) > 0;
+  const uint64_t detail = (request.steps ? capture::detail_bit::kStep : 0) |
+                          (request.times_every_cpu_graph ? capture::detail_bit::kEveryCpuGraph : 0);
+  const bool has_entries = ask(Request::kPrepare, 0, detail) > 0;
   try {
     for (int attempt = 1; has_entries && !patch_entries(request.pid, *thread, control); ++attempt) {
       if (attempt == kAttempts) throw base::system_failure("a thread stays in the way of a patch; try again");
@@ -130,7 +156,13 @@ void start_recorder(const AttachRequest& request, const std::function<std::strin
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
       thread.emplace(request.pid, mappings_of(request.pid));
     }
-    ask(Request::kStart, thread->push(create_capture()), 0);
+    std::string path = ask_attacher();
+    std::optional<MemoryFile> stand_in;
+    if (!can_write_itself(request.pid, path)) {
+      path = stand_in.emplace(request.pid, *thread, relay_name(getppid())).path_inside();
+      ask_attacher();
+    }
+    ask(Request::kStart, thread->push(path), 0);
   } catch (const std::exception&) {
     if (thread) ask(Request::kWithdraw, 0, 0);
     throw;
@@ -154,11 +186,7 @@ std::string hand_over(CaptureFile& file, const AttachRequest& request) {
   file.append([&](capture::ChunkBuilder& chunk) { add_run_facts(chunk, {}, request.roofs); });
   if (file.error() != 0) throw base::system_failure("cannot write " + file.path() + ": " + std::strerror(file.error()));
   const std::string path = fs::absolute(file.path()).string();
-  std::error_code error;
-  if (!fs::equivalent(path, proc_path(request.pid, "root" + path), error))
-    throw base::system_failure("it cannot see " + path +
-                               "; run opscope in its container, or name a shared folder with -o");
-  file.lend_to(owner_of(request.pid));
+  if (can_write_itself(request.pid, path)) file.lend_to(owner_of(request.pid));
   return path;
 }
 
@@ -199,14 +227,18 @@ Attached attach(const AttachRequest& request) {
   constexpr auto kPoll = std::chrono::milliseconds(20);
   const HeldSignals signals;
   std::optional<CaptureFile> file;
+  std::optional<CaptureRelay> relay;
+  const auto answer = [&] {
+    if (!file) return hand_over(file.emplace(request.output, status_of(request.pid, "Name")), request);
+    relay.emplace(MemoryFile::find(request.pid, relay_name(getpid())).value_or(""), file->path());
+    return std::string();
+  };
   try {
     if (!is_alive(request.pid)) throw base::system_failure("there is no such process");
     if (status_of(request.pid, "State").starts_with('T'))
       throw base::system_failure("it is stopped; let it go on with `kill -CONT`");
     // If its tracer died while a thread was borrowed, the program would crash.
-    run_in_helper(
-        "attach-helper", [&](const auto& create_capture) { start_recorder(request, create_capture); },
-        [&] { return hand_over(file.emplace(request.output, status_of(request.pid, "Name")), request); });
+    run_in_helper("attach-helper", [&](const Question& ask) { start_recorder(request, ask); }, answer);
   } catch (const std::runtime_error& error) {
     throw base::system_failure(fmt::format("cannot attach to {}: {}", request.pid, error.what()));
   }
@@ -214,18 +246,25 @@ Attached attach(const AttachRequest& request) {
 
   const auto end = request.duration_ns ? Clock::now() + kSettling + std::chrono::nanoseconds(*request.duration_ns)
                                        : Clock::time_point::max();
+  const auto relay_error = [&] { return relay ? relay->move_new_bytes() : 0; };
+  SizeLimiter limiter(request.size_limit);
   while (Clock::now() < end && has_writer(request.pid) && !signals.arrives_within(kPoll)) {
-    if (request.goes_on && !request.goes_on()) break;
+    if (relay_error() != 0 || (request.goes_on && !request.goes_on())) break;
+    limiter.look_at(file->descriptor());
   }
+  limiter.finish();
   const bool ended_early = !has_writer(request.pid);
   const std::string path = file->path();
   file.reset();
+  if (relay) relay->unlock();
   // The recorder's thread ends once it has written the rest and taken its hooks back.
   while (has_writer(request.pid) && !signals.arrives_within(kPoll / 4)) {
   }
   // A dying process loses its threads one by one.
   if (ended_early) std::this_thread::sleep_for(kSettling);
-  return {path, !is_alive(request.pid)};
+  const int error = relay_error();
+  return {path, !is_alive(request.pid),
+          error == 0 ? "" : fmt::format("cannot write {} ({}), so the recording stopped", path, std::strerror(error))};
 }
 
 }  // namespace opscope::launch

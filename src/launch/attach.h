@@ -18,11 +18,14 @@ struct AttachRequest {
   std::vector<std::string> roofs;
   std::function<void(const std::string& path)> on_started;
   std::function<bool()> goes_on;  // is asked many times a second, if it is set
+  bool times_every_cpu_graph = false;
+  SizeLimit size_limit = {};
 };
 
 struct Attached {
   std::string path;  // of the capture
   bool process_is_gone = false;
+  std::string warning;  // why the recording was cut short
 };
 
 // Returns once the process is as it was. Throws an error with the cause and the next step.

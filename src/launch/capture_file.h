@@ -32,6 +32,7 @@ class CaptureFile {
   void lend_to(uid_t user) const;
 
   const std::string& path() const { return path_; }
+  int descriptor() const { return file_; }
   int error() const { return error_; }
 
  private:

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "launch/child.h"
+#include "launch/size_limit.h"
 #include "os/output_file.h"
 
 namespace opscope::launch {
@@ -18,6 +19,7 @@ struct RecordingRequest {
   int64_t delay_ns = 0;
   std::optional<int64_t> duration_ns = {};
   std::optional<int64_t> keep_ns = {};        // of the newest part
+  SizeLimit size_limit = {};
   std::vector<std::string> experiments = {};  // by their flags; the child's variables hold their settings
   std::string more_settings = {};             // a table for privacy::Settings, from the user's own registries
   std::function<void(const std::string& path)> on_created = {};  // once the capture exists, before the program starts

@@ -38,7 +38,7 @@ std::vector<Filter> filters_of(pid_t thread) {
 }
 
 // A filter judges a call before the kernel looks at its arguments, so most are made with arguments that do nothing.
-void make_recorders_calls() {
+void make_recorders_calls(bool needs_memory_files) {
   constexpr size_t kBytes = 4096;
   void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   mprotect(memory, kBytes, PROT_READ | PROT_WRITE | PROT_EXEC);
@@ -47,10 +47,11 @@ void make_recorders_calls() {
   if (pthread_create(&thread, nullptr, do_nothing, nullptr) == 0) pthread_join(thread, nullptr);
   prctl(PR_SET_NAME, "attach-trial");
   syscall(SYS_kill, syscall(SYS_getpid), 0);
+  if (needs_memory_files) syscall(SYS_memfd_create, nullptr, 0);
   for (const long number : kRecordersCalls) syscall(number, -1L, 0, 0, 0, 0, 0);
 }
 
-bool lets_recorder_live(std::vector<Filter>& filters) {
+bool lets_recorder_live(std::vector<Filter>& filters, bool needs_memory_files) {
   const pid_t trial = fork();
   if (trial == 0) {
     prctl(PR_SET_DUMPABLE, 0);
@@ -59,7 +60,7 @@ bool lets_recorder_live(std::vector<Filter>& filters) {
       const sock_fprog program{static_cast<unsigned short>(filter.size()), filter.data()};
       if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) _exit(1);
     }
-    make_recorders_calls();
+    make_recorders_calls(needs_memory_files);
     _exit(0);
   }
   int status = 0;
@@ -75,7 +76,7 @@ long count_filters(pid_t thread) {
 
 }  // namespace
 
-void check_system_call_filters(pid_t process) {
+void check_system_call_filters(pid_t process, bool needs_memory_files) {
   // Filters that this process has too are those of a container or a service around both.
   long most_filters = count_filters(getpid());
   pid_t strictest = 0;
@@ -89,7 +90,7 @@ void check_system_call_filters(pid_t process) {
         "it has a seccomp filter, which might kill it for loading the recorder. Use sudo, so that opscope can read the "
         "filter, or start it with `opscope run`");
   }
-  if (!lets_recorder_live(filters))
+  if (!lets_recorder_live(filters, needs_memory_files))
     throw base::system_failure(
         "its seccomp filter would kill it for loading the recorder; start it with `opscope run`");
 }

@@ -9,8 +9,7 @@
 #include <csignal>
 #include <map>
 
-#include "capture/chunk.h"
-#include "capture/chunk_records.h"
+#include "launch/chunk_list.h"
 #include "os/output_file.h"
 
 namespace opscope::launch {
@@ -18,58 +17,17 @@ namespace {
 
 using namespace capture;
 
-// A chunk holds what happened in at most this long before it was written.
-constexpr int64_t kChunkAgeNs = 250'000'000;
-
-struct Chunk {
-  Bytes bytes;
-  ChunkInfo info;
-  bool has_records = false;
-  bool marks_start = false;
-};
-
-std::vector<uint8_t> read_from(int file, off_t offset) {
-  std::vector<uint8_t> bytes;
-  std::array<uint8_t, 1 << 16> block{};
-  for (ssize_t got = 0; (got = pread(file, block.data(), block.size(), offset)) > 0; offset += got)
-    bytes.insert(bytes.end(), block.begin(), block.begin() + got);
-  return bytes;
-}
-
-std::vector<Chunk> list_chunks(Bytes file) {
-  std::vector<Chunk> chunks;
-  ChunkScanner scanner(file);
-  for (size_t start = 0; const auto records = scanner.next(); start = scanner.offset()) {
-    Chunk& chunk = chunks.emplace_back(Chunk{file.subspan(start, scanner.offset() - start), {}});
-    for_each_record(RecordSet<ChunkInfo>(), *records, [&](const ChunkInfo& info) { chunk.info = info; });
-    for_each_record(RecordSet<Piece>(), *records, [&](const Piece& /*piece*/) { chunk.has_records = true; });
-    for_each_record(RecordSet<WindowBegin>(), *records,
-                    [&](const WindowBegin& /*begin*/) { chunk.marks_start = true; });
-  }
-  return chunks;
-}
-
 // Each process keeps everything from the first chunk of its oldest segment that reaches the time to keep.
-std::vector<Chunk> chunks_to_keep(const std::vector<Chunk>& chunks, int64_t keep_ns) {
+std::vector<StoredChunk> chunks_to_keep(const std::vector<StoredChunk>& chunks, int64_t keep_ns) {
   int64_t newest_ns = 0;
-  for (const Chunk& chunk : chunks) newest_ns = std::max(newest_ns, chunk.has_records ? chunk.info.now_ns : 0);
+  for (const StoredChunk& chunk : chunks) newest_ns = std::max(newest_ns, chunk.has_records ? chunk.info.now_ns : 0);
   std::map<uint64_t, uint32_t> oldest_segment;
-  for (const Chunk& chunk : chunks) {
+  for (const StoredChunk& chunk : chunks) {
     if (chunk.info.now_ns < newest_ns - keep_ns) continue;
     uint32_t& oldest = oldest_segment.try_emplace(chunk.info.process_key, UINT32_MAX).first->second;
     oldest = std::min(oldest, chunk.info.segment);
   }
-  std::vector<Chunk> kept;
-  for (const Chunk& chunk : chunks) {
-    const auto oldest = oldest_segment.find(chunk.info.process_key);
-    if (chunk.info.process_key == kLauncherKey) {
-      if (!chunk.marks_start) kept.push_back(chunk);
-    } else if (oldest != oldest_segment.end() && chunk.info.segment >= oldest->second) {
-      oldest->second = 0;
-      kept.push_back(chunk);
-    }
-  }
-  return kept;
+  return divide_chunks(chunks, oldest_segment).kept;
 }
 
 void write_bytes(os::OutputFile& out, Bytes bytes) {
@@ -78,26 +36,23 @@ void write_bytes(os::OutputFile& out, Bytes bytes) {
 
 void trim_open_file(int file, const std::string& path, int64_t keep_ns, double least_share) {
   const std::vector<uint8_t> bytes = read_from(file, 0);
-  const std::vector<Chunk> chunks = list_chunks(bytes);
-  const std::vector<Chunk> kept = chunks_to_keep(chunks, keep_ns);
-  const auto recorded_bytes = [](const std::vector<Chunk>& list) {
+  const std::vector<StoredChunk> chunks = list_chunks(bytes);
+  const std::vector<StoredChunk> kept = chunks_to_keep(chunks, keep_ns);
+  const auto recorded_bytes = [](const std::vector<StoredChunk>& list) {
     size_t total = 0;
-    for (const Chunk& chunk : list) total += chunk.info.process_key == kLauncherKey ? 0 : chunk.bytes.size();
+    for (const StoredChunk& chunk : list) total += chunk.is_launchers() ? 0 : chunk.bytes.size();
     return static_cast<double>(total);
   };
   if (recorded_bytes(kept) >= (1 - least_share) * recorded_bytes(chunks)) return;
 
-  const auto first =
-      std::ranges::find_if(kept, [](const Chunk& chunk) { return chunk.info.process_key != kLauncherKey; });
   ChunkBuilder start;
-  start.add(ChunkInfo{kLauncherKey, static_cast<uint32_t>(getpid()), 0, 0, first->info.now_ns});
-  start.add(WindowBegin{first->info.now_ns - kChunkAgeNs});
+  mark_start(start, std::ranges::find(kept, false, &StoredChunk::is_launchers)->info.now_ns);
   os::OutputFile out({path, base::output::kCapture});
   write_bytes(out, start.finish());
-  for (const Chunk& chunk : kept) write_bytes(out, chunk.bytes);
+  for (const StoredChunk& chunk : kept) write_bytes(out, chunk.bytes);
   // Writers hold this lock while they append, and open the path again if the file has been replaced.
   if (flock(file, LOCK_EX) != 0) return;
-  write_bytes(out, read_from(file, chunks.back().bytes.data() + chunks.back().bytes.size() - bytes.data()));
+  write_bytes(out, read_from(file, static_cast<size_t>(chunks.back().bytes.data() + chunks.back().bytes.size() - bytes.data())));
   out.commit();
 }
 

@@ -60,6 +60,7 @@ class OrphanedCapture {
   [[maybe_unused]] const int stays = chdir("/");
   drain::Writer writer(region, [&](capture::Bytes chunk) { return output.append(chunk); });
   OrphanedCapture orphaned(setup, output);
+  SizeLimiter limiter(setup.size_limit);
   bool has_stderr = true;
   for (bool has_warned = false;; writer.wait()) {
     const bool launcher_is_gone = getppid() != launcher;
@@ -67,6 +68,8 @@ class OrphanedCapture {
     const bool is_unused = launcher_is_done && drain::close_region_if_unused(region_file);
     writer.flush();
     if (launcher_is_gone && writer.error() == 0) orphaned.trim_if_due(is_unused);
+    if (launcher_is_done && has_stderr) limiter.finish();
+    if (!launcher_is_done || (!has_stderr && !is_unused)) limiter.look_at(output.descriptor());
     if (writer.error() != 0 && has_stderr && !std::exchange(has_warned, true))
       os::write_all(STDERR_FILENO, "opscope: " + output.explain(writer.error()) + "\n");
     if (is_unused) break;
@@ -77,6 +80,7 @@ class OrphanedCapture {
     }
   }
   writer.stop();
+  limiter.finish();
   os::write_all(answers, {&kWriterEnds, 1});
   _exit(0);
 }

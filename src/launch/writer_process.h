@@ -9,6 +9,7 @@
 
 #include "drain/capture_output.h"
 #include "drain/region.h"
+#include "launch/size_limit.h"
 
 namespace opscope::launch {
 
@@ -16,6 +17,7 @@ struct WriterSetup {
   std::string capture_path;  // the value of `kOutputVariable`
   std::string more_settings;
   std::optional<int64_t> keep_ns;
+  SizeLimit size_limit;
 };
 
 // It lives in a session of its own, and for as long as any process of the command does. So recording goes on if this

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "model/ids.h"
@@ -82,6 +83,18 @@ struct Description {
   std::map<std::string, std::string> settings;  // that all of its phases share
 };
 
+// A sum over the part of a capture that was dropped to keep it within its limit on disk.
+struct EarlierTotal {
+  std::string kind;  // "requests", "phase", or the kind of a report's row, such as "op"
+  std::string name;
+  std::string backend;
+  int64_t count = 0;  // of requests, graphs or calls
+  int64_t tokens = 0;
+  int64_t total_ns = 0;
+
+  auto key() const { return std::tie(kind, name, backend); }
+};
+
 struct Run {
   std::string source;  // the tool that recorded it. It is shown, and never asked about
   std::optional<Description> description;
@@ -108,6 +121,7 @@ struct Run {
   std::string why_incomplete;           // empty for a complete run
   std::map<std::string, int64_t> lost;  // by cause; no entry is 0
   std::vector<Caveat> caveats;
+  std::vector<EarlierTotal> earlier_totals;
   std::set<std::string> experiments;  // by their flags, without the dashes
 
   void count_lost(const std::string& cause, int64_t count) {

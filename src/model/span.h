@@ -84,6 +84,14 @@ struct Weight {
   bool operator==(const Weight&) const = default;
 };
 
+// What sampling made of a split on the host.
+enum class SampleRole : uint8_t {
+  kAlone,       // it counts for itself: nothing was sampled, or it was kept for being slow
+  kInARow,      // timed like the one before it, as at the start of a run, so it may be unlike those that were passed over
+  kSpread,      // one of the samples among those that were passed over
+  kPassedOver,  // its ops were not kept
+};
+
 // The part of a graph that one backend computes.
 struct Split {
   SpanId span = 0;
@@ -99,6 +107,13 @@ struct Split {
   size_t first_thread_time = 0;
   Weight weight = {};       // as the file states it
   bool is_implied = false;  // the file marks no splits, and this one merely holds a track's ops
+  SampleRole role = SampleRole::kAlone;
+  bool samples_threads = false;  // only some splits of its team have `thread_times`
+
+  // Whether it is a sample that may stand in for others, or one of those others.
+  bool takes_part_in_sampling() const {
+    return graph != kNone && (on_device || role == SampleRole::kPassedOver || (has_ops && role != SampleRole::kAlone));
+  }
 };
 
 // Floats halve the largest table of a trace, and are exact to one part in 16 million.

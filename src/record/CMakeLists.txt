@@ -12,7 +12,7 @@ find_path(CAPSTONE_INCLUDE_DIR capstone/capstone.h REQUIRED)
 set(recorder_archives ${ZSTD_STATIC_LIBRARY} ${CAPSTONE_STATIC_LIBRARY})
 
 # The parts that unit tests link too.
-set(tested_sources core/block_pool.cpp core/stream.cpp device/sampler.cpp device/stamp_ring.cpp patch/assembler.cpp
+set(tested_sources core/block_pool.cpp core/stream.cpp device/stamp_ring.cpp ggml/sampler.cpp patch/assembler.cpp
     patch/decoder.cpp patch/entry_patch.cpp patch/safety.cpp)
 add_library(opscope_record_buffers STATIC ${tested_sources})
 target_link_libraries(opscope_record_buffers PUBLIC opscope_common ${CAPSTONE_STATIC_LIBRARY})

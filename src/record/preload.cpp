@@ -13,9 +13,9 @@ using capture::Request;
 
 __attribute__((constructor)) void start_when_loaded() { start_from_environment(); }
 
-int64_t prepare(bool steps) {
+int64_t prepare(uint64_t detail) {
   if (!is_session_idle()) return static_cast<int64_t>(Refusal::kBusy);
-  choose_hooks(steps);
+  choose_hooks(detail & capture::detail_bit::kStep, detail & capture::detail_bit::kEveryCpuGraph);
   if (api::connect_modules()) trigger_hooks();
   const int entries = install_table_hooks();
   return entries < 0 ? static_cast<int64_t>(Refusal::kNothingToRecord) : entries;
@@ -33,13 +33,14 @@ extern "C" __attribute__((visibility("default"))) int64_t opscope_control(opscop
                                                                           const void* data, uint64_t count) {
   using namespace opscope::record;
   switch (request) {
-    case Request::kPrepare: return prepare(count != 0);
+    case Request::kPrepare: return prepare(count);
     case Request::kPatchEntries: return install_entry_hooks({static_cast<const uintptr_t*>(data), count}) ? 1 : 0;
     case Request::kStart:
       return start_leased_session(static_cast<const char*>(data), withdraw_hooks)
                  ? 0
                  : static_cast<int64_t>(Refusal::kNoResources);
     case Request::kWithdraw: withdraw_hooks(); return 0;
+    case Request::kReinstall: return install_table_hooks();
   }
   return static_cast<int64_t>(Refusal::kUnknownRequest);
 }

@@ -14,6 +14,7 @@
 #include "record/device/node_hook.h"
 #include "record/device/stepper.h"
 #include "record/experiments.h"
+#include "record/ggml/cpu_sampling.h"
 #include "record/ggml/hooks.h"
 #include "record/hook/process_hooks.h"
 #include "record/opencl/opencl.h"
@@ -41,7 +42,8 @@ constexpr std::array kMuslHooks = {Hook{.symbol = "dlopen", .wrap = kWrap<on_dlo
 
 }  // namespace
 
-void choose_hooks(bool steps) {
+void choose_hooks(bool steps, bool times_every_cpu_graph) {
+  ggml::set_cpu_sampling(!times_every_cpu_graph);
   const Experiments* experiments = chosen_experiments();
   const bool collects = !experiments && device::configured_mode() != device::Mode::kOff;
   ggml::set_device_backends(std::span(kDeviceBackends).first(collects ? kDeviceBackends.size() : 0),
@@ -65,7 +67,10 @@ void choose_hooks(bool steps) {
 
 void start_from_environment() {
   if (std::exchange(started, true) || !configure_session()) return;
-  choose_hooks(std::getenv(capture::kStepVariable) != nullptr);
+  // Without an output, it is GGML_PROFILE that asks for the capture, and its files list every op.
+  const char* cpu_mode = std::getenv(capture::kCpuModeVariable);
+  choose_hooks(std::getenv(capture::kStepVariable) != nullptr,
+               cpu_mode ? std::string_view(cpu_mode) == "every" : !std::getenv(capture::kOutputVariable));
   enabled = true;
   hook_new_modules();
 }

@@ -3,8 +3,8 @@
 
 namespace opscope::record {
 
-// Registers everything that is hooked. It may be called again to change `steps`.
-void choose_hooks(bool steps);
+// Registers everything that is hooked. It may be called again to change the detail.
+void choose_hooks(bool steps, bool times_every_cpu_graph);
 
 // If the environment asks for a capture, hooks what has been loaded. Only the first call counts.
 void start_from_environment();

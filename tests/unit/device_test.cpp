@@ -3,7 +3,6 @@
 
 #include "record/cuda/abi.h"
 #include "record/device/node_cursor.h"
-#include "record/device/sampler.h"
 #include "record/device/stamp_pacer.h"
 #include "record/vulkan/end_guess.h"
 
@@ -14,38 +13,22 @@
 namespace opscope::record::device {
 namespace {
 
-using Choice = Sampler::Choice;
 using ggml::abi::Tensor;
-
-TEST(Sampler, SpendsItsBudgetAndNoMore) {
-  constexpr int64_t kTokenNs = 1'000'000;
-  constexpr double kSampleNs = 60'000;
-  constexpr int kTokens = 10'000;
-  Sampler sampler;
-  int samples = 0;
-  for (int token = 0; token < kTokens; ++token) {
-    if (sampler.choose(1, static_cast<uint64_t>(token), token * kTokenNs) == Choice::kSkip) continue;
-    ++samples;
-    sampler.count_sample(1);
-    sampler.charge(kSampleNs);
-  }
-  EXPECT_NEAR(samples * kSampleNs / (kTokens * kTokenNs), Sampler::kBudgetShare, Sampler::kBudgetShare / 10);
-}
 
 TEST(StampPacer, SparesOnlySplitsThatTheHostWaitsFor) {
   constexpr int64_t kTokenNs = 1'000'000;
   const auto count_stamps = [](int64_t wait_after_ns, int64_t splits_a_wait) {
     StampPacer pacer;
     int stamps = 0;
-    for (int64_t split = 0; split < 200; ++split) {
+    for (int64_t split = 0; split < 1100; ++split) {
       stamps += pacer.stamps_end(split * kTokenNs, false) && split >= 100 ? 1 : 0;
       if (split % splits_a_wait == 0) pacer.saw_wait(split * kTokenNs + wait_after_ns);
     }
     return stamps;
   };
-  EXPECT_EQ(count_stamps(10'000, 1), 10);
-  EXPECT_EQ(count_stamps(900'000, 1), 100);
-  EXPECT_EQ(count_stamps(10'000, 2), 100);
+  EXPECT_EQ(count_stamps(10'000, 1), 20);
+  EXPECT_EQ(count_stamps(900'000, 1), 1000);
+  EXPECT_EQ(count_stamps(10'000, 2), 1000);
 }
 
 TEST(EndGuess, StampsOnlyTheLastCommandBufferAndKnowsWhenItMissed) {
@@ -68,26 +51,6 @@ TEST(EndGuess, StampsOnlyTheLastCommandBufferAndKnowsWhenItMissed) {
   EXPECT_EQ(stamps_and_end(7, 4), std::pair(0, false));
   EXPECT_EQ(stamps_and_end(7, 4), std::pair(1, true));
   EXPECT_EQ(stamps_and_end(8, 2), std::pair(2, true));
-}
-
-TEST(Sampler, ANewKindIsSampledWhateverTheDebt) {
-  Sampler sampler;
-  sampler.charge(1e12);
-  for (uint64_t graph = 0; graph < Sampler::kSamplesOfEachKind; ++graph) {
-    EXPECT_EQ(sampler.choose(5, graph, 0), Choice::kRequired);
-    sampler.count_sample(5);
-  }
-  EXPECT_EQ(sampler.choose(5, 10, 0), Choice::kSkip);
-  EXPECT_EQ(sampler.choose(6, 10, 0), Choice::kRequired);
-}
-
-TEST(Sampler, AllSplitsOfAGraphAreSampledTogether) {
-  Sampler sampler;
-  for (int i = 0; i < 2; ++i) sampler.count_sample(1);
-  EXPECT_EQ(sampler.choose(1, 1, 0), Choice::kAffordable);
-  sampler.charge(1e6);
-  EXPECT_EQ(sampler.choose(1, 1, 100), Choice::kAffordable);
-  EXPECT_EQ(sampler.choose(1, 2, 200), Choice::kSkip);
 }
 
 TEST(NodeCursor, IgnoresScansLookAheadAndSources) {

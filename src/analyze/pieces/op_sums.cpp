@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "analyze/naming/names.h"
 
 namespace opscope::analyze {
@@ -41,6 +43,12 @@ class OpSummer {
       if (total.cost) total.cost = total.cost->times(total.calls);
       total.result_bytes = result_bytes_of(trace_, group).value_or(0) * total.calls;
     }
+    for (const auto& [cohort, shares] : shares_of_cohort_) {
+      for (size_t name = 0; name < shares.size(); ++name) {
+        if (shares[name].sum > 0) sums_.shares[{cohort, sums_.op_names[name]}] = shares[name];
+      }
+    }
+    if (!wanted_.ops_of_steps) sums_.op_names.clear();
     return std::move(sums_);
   }
 
@@ -68,6 +76,7 @@ class OpSummer {
     const bool is_filtered = selection_.filter.picks_rows() || selection_.filter.limits_time();
     const bool is_plain = split.timed_threads == 0 && trace_.kernel_runs.empty() && trace_.inner_times.empty();
     const model::Weight weight = split.weight;
+    const bool wants_names = wanted_.ops_of_steps || cohort != kNone;
     const bool has_cold_calls = selection_.cold_calls.ns_of(split) > 0;
     for (const model::Span& op : trace_.ops_of(split)) {
       if (is_filtered && !selection_.admits(op)) continue;
@@ -89,14 +98,24 @@ class OpSummer {
       const auto duration_ns = static_cast<double>(warm_ns);
       ops_ns += duration_ns;
       weight_products_ns += roles_[index].multiplies_weights ? duration_ns : 0;
-      if (!wanted_.ops_of_steps) continue;
-      of_step.ns_by_name.resize(sums_.op_names.size());
-      of_step.ns_by_name[roles_[index].name] += duration_ns;
+      if (wants_names) ns_by_name_[roles_[index].name] += duration_ns;
     }
+    if (wants_names) add_by_name(cohort, ops_ns, of_step);
     of_step.total_ns += ops_ns;
     of_step.weight_products_ns += weight_products_ns;
     if (const auto& marked = selection_.timeline.steps[step].marked)
       sums_.marked_phase_ns[{*marked, cohort}] += split.weight.time * ops_ns;
+  }
+
+  void add_by_name(uint32_t cohort, double ops_ns, OpsOfStep& of_step) {
+    if (wanted_.ops_of_steps) of_step.ns_by_name.resize(ns_by_name_.size());
+    std::vector<ShareSums>* shares = cohort != kNone && ops_ns > 0 ? &shares_of_cohort_[cohort] : nullptr;
+    if (shares) shares->resize(ns_by_name_.size());
+    for (size_t name = 0; name < ns_by_name_.size(); ++name) {
+      const double ns = std::exchange(ns_by_name_[name], 0);
+      if (wanted_.ops_of_steps) of_step.ns_by_name[name] += ns;
+      if (shares && ns > 0) (*shares)[name].add({ns / ops_ns, ns * ns / (ops_ns * ops_ns)});
+    }
   }
 
   // Its cost is that of one call until the end.
@@ -116,9 +135,11 @@ class OpSummer {
       const auto positions = static_cast<double>(keys->shape[1]);
       role.stored_keys = {positions, positions * static_cast<double>(keys->shape[3])};
     }
-    if (!wanted_.ops_of_steps) return total;
+    if (split.samples_threads) total.thread_sample.emplace();
+    if (!wanted_.ops_of_steps && total.cohort == kNone) return total;
     const auto [entry, is_new] = names_.try_emplace(op_name(trace_, group), names_.size());
     if (is_new) sums_.op_names.push_back(entry->first);
+    ns_by_name_.resize(names_.size());
     role.name = entry->second;
     return total;
   }
@@ -155,9 +176,11 @@ class OpSummer {
       work_ns[thread] += warm_share * threads[thread].work_ns;
     }
     const model::InnerTime inner = trace_.inner_time_of(op);
-    total.wait_ns += warm_share * split.weight.time *
-                     std::min<double>(wait_ns / static_cast<float>(std::max(split.timed_threads, 1U)),
-                                      static_cast<double>(op.duration_ns));
+    const double mean_wait_ns = std::min<double>(wait_ns / static_cast<float>(std::max(split.timed_threads, 1U)),
+                                                 static_cast<double>(op.duration_ns));
+    total.wait_ns += warm_share * split.weight.time * mean_wait_ns;
+    if (total.thread_sample && !threads.empty())
+      total.thread_sample->add({1, static_cast<double>(warm_ns), warm_share * mean_wait_ns});
     total.compile_ns += static_cast<double>(inner.compile_ns);
     total.nested_ns += static_cast<double>(inner.ops_ns);
   }
@@ -195,7 +218,7 @@ class OpSummer {
 
   std::vector<uint32_t> thread_totals_of(const model::Split& split) {
     std::vector<uint32_t> totals;
-    if (split.op_count == 0) return totals;
+    if (split.op_count == 0 || (split.samples_threads && split.timed_threads == 0)) return totals;
     const model::Span& op = trace_.ops[split.first_op];
     const model::Track& track = trace_.tracks[op.track];
     // Only where ggml computed a known graph on the host does a team of threads share each op.
@@ -204,9 +227,13 @@ class OpSummer {
       std::string name = has_team ? fmt::format("thread {}", thread) : trace_.strings[track.name];
       if (trace_.run.processes.size() > 1)
         name += fmt::format(" of process {}", trace_.run.processes[track.process].pid);
-      const uint32_t cohort = selection_.cohort_of(split);
-      const auto [entry, is_new] = threads_.try_emplace({name, split.backend, cohort, op.method}, sums_.threads.size());
-      if (is_new) sums_.threads.push_back({name, trace_.strings[split.backend], cohort, op.method});
+      ThreadTotal like{name, trace_.strings[split.backend], selection_.cohort_of(split), op.method};
+      if (split.samples_threads) {
+        like.cohort = kNone;
+        like.sampled_team = {selection_.stage_of(split), split.threads};
+      }
+      const auto [entry, is_new] = threads_.try_emplace(like.key(), sums_.threads.size());
+      if (is_new) sums_.threads.push_back(std::move(like));
       ThreadTotal& total = sums_.threads[totals.emplace_back(entry->second)];
       if ((split.timed_threads > 0 || split.threads == 1) && !total.wait_ns) total.wait_ns = 0;
     }
@@ -234,7 +261,9 @@ class OpSummer {
   std::map<std::pair<uint32_t, uint32_t>, size_t> splits_of_graph_;  // and stage
   std::vector<Role> roles_;                                          // for each total
   std::map<std::string, uint32_t> names_;
-  std::map<std::tuple<std::string, model::StringId, uint32_t, model::Method>, uint32_t> threads_;
+  std::vector<double> ns_by_name_;  // of the split at hand
+  std::map<uint32_t, std::vector<ShareSums>> shares_of_cohort_;
+  std::map<decltype(ThreadTotal().key()), uint32_t> threads_;
 };
 
 }  // namespace
@@ -248,6 +277,7 @@ void OpTotal::add(const OpTotal& other, model::Weight weight) {
   calls += weight.calls * other.calls;
   total_ns += weight.time * other.total_ns;
   wait_ns += weight.time * other.wait_ns;
+  if (other.thread_sample) (thread_sample ? *thread_sample : thread_sample.emplace()).add(*other.thread_sample);
   compile_ns += other.compile_ns;
   nested_ns += other.nested_ns;
   cold_ns += other.cold_ns;
@@ -270,7 +300,7 @@ void OpTotal::add(const OpTotal& other, model::Weight weight) {
 void ThreadTotal::add(const ThreadTotal& other, model::Weight weight) {
   calls += weight.calls * other.calls;
   total_ns += weight.time * other.total_ns;
-  if (other.wait_ns) wait_ns = wait_ns.value_or(0) + *other.wait_ns;
+  if (other.wait_ns) wait_ns = wait_ns.value_or(0) + weight.time * *other.wait_ns;
   durations_ns.merge(other.durations_ns);
 }
 

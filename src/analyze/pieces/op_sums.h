@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/cost/cost.h"
+#include "analyze/pieces/sampling_error.h"
 #include "analyze/pieces/selection.h"
 #include "base/distribution.h"
 
@@ -41,6 +42,15 @@ struct KernelTotal {
   double until_start_ns = 0;
 };
 
+// The calls of an op in which every thread was timed, where that is only done for a sample. It is never scaled.
+struct ThreadSample {
+  double calls = 0;
+  double op_ns = 0;
+  double wait_ns = 0;  // on average over the threads
+
+  void add(const ThreadSample& other) { *this = {calls + other.calls, op_ns + other.op_ns, wait_ns + other.wait_ns}; }
+};
+
 // All runs of one op group in one stage. In a profile, counts and times are scaled up where splits were sampled.
 struct OpTotal {
   model::GroupId group = 0;
@@ -62,6 +72,7 @@ struct OpTotal {
   base::Distribution durations_ns = {};
 
   double wait_ns = 0;  // at barriers, on average over the threads; or between an op's kernels
+  std::optional<ThreadSample> thread_sample = {};  // if there is one, `wait_ns` is worked out from it at the end
   double compile_ns = 0;
   double cold_ns = 0;                     // that cold calls took beyond the usual. It is in none of the other times
   double nested_ns = 0;                   // in the ops within it
@@ -76,17 +87,21 @@ struct OpTotal {
   void add(const OpTotal& other, model::Weight weight);
 };
 
+using Team = std::pair<uint32_t, uint32_t>;  // a stage, and a number of threads
+
 // One thread's share of ops. Threads go by ggml's numbers, since it may start new ones for every graph.
 struct ThreadTotal {
   std::string name;
   std::string backend;
   uint32_t cohort = model::kNone;
   model::Method method = model::Method::kHostClock;
+  std::optional<Team> sampled_team = {};  // if only some splits had their threads timed, all of which it is to stand for
   double calls = 0;
   double total_ns = 0;
   std::optional<double> wait_ns = {};
   base::Distribution durations_ns = {};
 
+  auto key() const { return std::tuple(name, backend, cohort, method, sampled_team); }
   void add(const ThreadTotal& other, model::Weight weight);
 };
 
@@ -100,8 +115,8 @@ struct OpsOfStep {
 struct OpSums {
   std::vector<OpTotal> totals;  // in order of their first op
   std::vector<ThreadTotal> threads;
-  // By stage and number of threads: the time for which each thread worked.
-  std::map<std::pair<uint32_t, uint32_t>, std::vector<double>> thread_work_ns;
+  std::map<Team, std::vector<double>> thread_work_ns;  // the time for which each thread worked
+  OpShares shares;
   std::map<std::pair<Phase, uint32_t>, double> marked_phase_ns;  // by the phase that the program marked, and cohort
   std::vector<std::string> op_names;
   std::vector<std::optional<OpsOfStep>> of_step;

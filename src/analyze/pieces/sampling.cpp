@@ -20,6 +20,9 @@ constexpr double kDurationSlack = 1.03;
 // Graphs whose sizes are more than four times apart divide their time among their ops too differently.
 constexpr int kMostSizeClassesApart = 4;
 
+// With fewer spread samples than this, their noise is worse than the bias of those that were timed in a row.
+constexpr double kEnoughSpreadSamples = 8;
+
 double duration_of(const model::Trace& trace, uint32_t split) {
   return static_cast<double>(trace.spans[trace.splits[split].span].duration_ns);
 }
@@ -48,14 +51,24 @@ std::vector<uint32_t> without_outliers(const model::Trace& trace, std::vector<ui
 
 // Each split passed over is taken to have run the average sample's ops. They cannot have taken longer than it did;
 // and where its shapes differ from the samples', its own duration is the only guide.
-void spread(const Cohort& sampled, const Cohort& passed, bool same_shapes, model::Weight& weight) {
+void spread(const Cohort& sampled, const Cohort& passed, bool goes_by_count, model::Weight& weight) {
   const double by_count = passed.passed_over / sampled.typical_samples;
   weight.size =
       (weight.size * weight.calls + passed.passed_elements / sampled.sampled_elements) / (weight.calls + by_count);
   weight.calls += by_count;
-  weight.time += same_shapes
+  weight.time += goes_by_count
                      ? std::min(by_count, kDurationSlack * passed.passed_ns / std::max(sampled.sampled_op_ns, 1.0))
                      : passed.passed_ns / std::max(sampled.sampled_split_ns, 1.0);
+}
+
+// A graph that was never sampled borrows from the one of its family that is nearest in size, and then in duration.
+// Duration alone would mislead where launches take the time, whatever the size of the batch. Null if none is near.
+const Cohort* nearest_to(const Cohort& cohort, const std::vector<Cohort>& all, const std::vector<uint32_t>& relatives) {
+  const Cohort& nearest = all[std::ranges::min(relatives, {}, [&](uint32_t other) {
+    return std::pair(std::abs(all[other].size_class - cohort.size_class),
+                     std::abs(all[other].last_sample_ns - cohort.last_passed_ns));
+  })];
+  return std::abs(nearest.size_class - cohort.size_class) > kMostSizeClassesApart ? nullptr : &nearest;
 }
 
 }  // namespace
@@ -81,14 +94,15 @@ Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, con
   std::vector<double> median_elements;
   for (uint32_t index = 0; index < trace.splits.size(); ++index) {
     const model::Split& split = trace.splits[index];
-    // Only devices are sampled. A host's split without ops was lost, and is shown as such.
-    if (stage_of[index] == kNone || !split.on_device || split.graph == kNone) continue;
-    const Cohort empty{stage_of[index], split.backend, split.graph, split.as_device_graph};
+    if (stage_of[index] == kNone || !split.takes_part_in_sampling()) continue;
+    const Cohort empty{stage_of[index], split.backend, split.graph, split.as_device_graph,
+                       split.role == model::SampleRole::kInARow, split.on_device};
     const auto [entry, is_new] = known.try_emplace(empty.key(), cohorts.all.size());
     Cohort& cohort = is_new ? cohorts.all.emplace_back(empty) : cohorts.all[entry->second];
     if (is_new) {
       const std::vector<double> elements = elements_of_nodes(trace.graphs[split.graph]);
       cohort.size_class = static_cast<int>(2 * std::log2(std::reduce(elements.begin(), elements.end())));
+      cohort.working_nodes = static_cast<uint32_t>(elements.size());
       median_elements.push_back(base::median(elements));
     }
     samples.resize(cohorts.all.size());
@@ -122,32 +136,41 @@ Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, con
 
 Weighting weigh(const model::Catalog& catalog, const std::vector<Cohort>& cohorts) {
   Weighting weighting{std::vector<model::Weight>(cohorts.size()), std::vector<bool>(cohorts.size())};
+  // A prompt's first batches have no outputs, and so fewer ops than its last.
   const auto family_of = [&](const Cohort& it) {
-    return std::tuple(it.stage, it.backend, catalog.graphs[it.graph].family);
+    return std::tuple(it.stage, it.backend, catalog.graphs[it.graph].family, it.working_nodes);
   };
   std::map<decltype(family_of(Cohort())), std::vector<uint32_t>> sampled_of_family;
+  std::map<decltype(Cohort().key()), uint32_t> sampled;
   for (uint32_t index = 0; index < cohorts.size(); ++index) {
-    const Cohort& cohort = cohorts[index];
-    if (cohort.typical_samples == 0) continue;
-    sampled_of_family[family_of(cohort)].push_back(index);
-    spread(cohort, cohort, !catalog.graphs[cohort.graph].has_varying_shapes, weighting.weights[index]);
+    if (cohorts[index].typical_samples == 0) continue;
+    sampled_of_family[family_of(cohorts[index])].push_back(index);
+    sampled.emplace(cohorts[index].key(), index);
   }
-  // A graph that was never sampled borrows from the one of its family that is nearest in size, and then in
-  // duration. Duration alone would mislead where launches take the time, whatever the size of the batch.
+  // The cohorts of one graph that have samples: the spread one, and if need be the one in a row.
+  const auto lenders_like = [&](Cohort like) {
+    std::vector<uint32_t> lenders;
+    for (const bool is_in_a_row : {false, true}) {
+      like.is_in_a_row = is_in_a_row;
+      if (const auto found = sampled.find(like.key()); found != sampled.end()) lenders.push_back(found->second);
+      if (!lenders.empty() && cohorts[lenders[0]].typical_samples >= kEnoughSpreadSamples) break;
+    }
+    return lenders;
+  };
   for (uint32_t index = 0; index < cohorts.size(); ++index) {
     const Cohort& cohort = cohorts[index];
-    if (cohort.typical_samples > 0) continue;
+    if (cohort.passed_over == 0) continue;
+    std::vector<uint32_t> lenders = lenders_like(cohort);
+    // A CPU's split is timed exactly, so its duration is the best guide even among equal shapes.
+    const bool goes_by_count = !lenders.empty() && cohort.on_device && !catalog.graphs[cohort.graph].has_varying_shapes;
     const auto relatives = sampled_of_family.find(family_of(cohort));
-    if (relatives == sampled_of_family.end()) {
-      weighting.is_untimed[index] = true;
-      continue;
+    if (lenders.empty() && relatives != sampled_of_family.end()) {
+      if (const Cohort* nearest = nearest_to(cohort, cohorts, relatives->second)) lenders = lenders_like(*nearest);
     }
-    const uint32_t nearest = std::ranges::min(relatives->second, {}, [&](uint32_t other) {
-      return std::pair(std::abs(cohorts[other].size_class - cohort.size_class),
-                       std::abs(cohorts[other].last_sample_ns - cohort.last_passed_ns));
-    });
-    weighting.is_untimed[index] = std::abs(cohorts[nearest].size_class - cohort.size_class) > kMostSizeClassesApart;
-    if (!weighting.is_untimed[index]) spread(cohorts[nearest], cohort, false, weighting.weights[nearest]);
+    weighting.is_untimed[index] = lenders.empty();
+    Cohort pool;
+    for (const uint32_t lender : lenders) pool.add(cohorts[lender]);
+    for (const uint32_t lender : lenders) spread(pool, cohort, goes_by_count, weighting.weights[lender]);
   }
   return weighting;
 }

@@ -5,7 +5,7 @@
 
 namespace opscope::analyze {
 
-// A cohort is the device splits that ran one graph in one way in one stage. The ops of its typical samples are summed
+// A cohort is the splits that ran one graph in one way in one stage. The ops of its typical samples are summed
 // as they were timed. Only when the whole run has been read is it known how many splits each stands for, and the sums
 // are then multiplied by the cohort's weight.
 struct Cohort {
@@ -13,6 +13,9 @@ struct Cohort {
   model::StringId backend{};
   model::GraphId graph = 0;
   bool as_device_graph = false;
+  bool is_in_a_row = false;  // such samples stand in for others only where the spread ones are few
+  bool on_device = false;
+  uint32_t working_nodes = 0;
   // Grows by one as the graph's results grow by a factor of 1.41. In a long run one graph may stand for many shapes,
   // and this keeps a batch of 8 tokens from standing in for one of 300.
   int size_class = 0;
@@ -29,7 +32,7 @@ struct Cohort {
   double last_passed_ns = 0;
   int64_t passed_in_window_ns = 0;
 
-  auto key() const { return std::tuple(stage, backend, uint32_t{graph}, as_device_graph, size_class); }
+  auto key() const { return std::tuple(stage, backend, uint32_t{graph}, as_device_graph, size_class, is_in_a_row); }
   void add(const Cohort& later);
 };
 

@@ -35,6 +35,7 @@ inline bool clients(const Profile& profile) {
            return entry.second.shares_batches || profile.catalog.run.processes[entry.second.process].is_server();
          });
 }
+inline bool earlier_totals(const Profile& profile) { return !profile.catalog.run.earlier_totals.empty(); }
 inline bool server_logs(const Profile& profile) { return !profile.catalog.server_logs.empty(); }
 inline bool draft_totals(const Profile& profile) { return !profile.catalog.draft_totals.empty(); }
 inline bool ops(const Profile& profile) { return profile.survey.has_ops || !profile.catalog.tallies.empty(); }

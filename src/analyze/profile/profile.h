@@ -101,9 +101,15 @@ struct Profile : NamedOps {
   double whole_of(bool on_device) const {
     return !device_rows_ns ? rows_ns : on_device ? *device_rows_ns : rows_ns - *device_rows_ns;
   }
-  bool is_sampled() const {
-    return std::ranges::any_of(stages, [](const Stage& stage) { return stage.estimated_splits > 0; });
+  SplitCounts count_splits(bool on_device) const {
+    SplitCounts all;
+    for (const Stage& stage : stages) {
+      const SplitCounts& own = on_device ? stage.device_splits : stage.host_splits;
+      all = {all.timed + own.timed, all.estimated + own.estimated};
+    }
+    return all;
   }
+  bool is_sampled() const { return count_splits(false).estimated + count_splits(true).estimated > 0; }
   // An op's median call against its mean one. It is 1 where calls were not timed one by one, and where they have no
   // shape or several: those may differ in size, so their median says nothing of their sum.
   double median_over_mean(const OpTotal& total) const;
@@ -145,6 +151,9 @@ struct Profile : NamedOps {
   int64_t context_set_up_ns = 0;  // the part of loading that went into making contexts
   int64_t outside_steps_ns = 0;   // during which no step of any thread was under way
   std::vector<model::Weight> cohort_weights;
+  // How far sampling may have moved the time of any op above 2%, as a fraction of that time, at 95% confidence. Nothing
+  // if no split was passed over, or the samples are too few to tell.
+  std::optional<double> sampling_error;
   bool has_exact_percentiles = true;
 
   std::vector<PieceOutline> pieces;

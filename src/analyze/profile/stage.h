@@ -48,6 +48,11 @@ struct StepSeries {
   int64_t last_tokens = 0;
 };
 
+struct SplitCounts {
+  double timed = 0;
+  double estimated = 0;  // that sampling passed over, and that the timed ones stand in for
+};
+
 struct Stage {
   model::ContextId context;
   Phase phase;
@@ -67,8 +72,8 @@ struct Stage {
   double cold_ns = 0;                 // that cold calls took beyond the usual
   double device_op_ns = 0;
   double op_count = 0;
-  double timed_device_splits = 0;
-  double estimated_splits = 0;  // that sampling passed over, and that the timed ones stand in for
+  SplitCounts host_splits = {};
+  SplitCounts device_splits = {};
   double compile_between_kernels_ns = 0;
   std::map<model::StringId, int64_t> untimed_ns = {};           // of splits whose ops are not known, by backend
   std::map<uint32_t, std::vector<double>> thread_work_ns = {};  // each thread's, by how many a split had

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "analyze/summing/thread_samples.h"
+
 namespace opscope::analyze {
 namespace {
 
@@ -66,10 +68,11 @@ std::vector<uint32_t> OpMerger::add(const Selection& selection, const std::vecto
   }
   for (ThreadTotal& thread : sums.threads) {
     thread.cohort = merged_cohort(thread.cohort);
-    const auto [entry, is_new] =
-        known_threads_.try_emplace({thread.name, thread.backend, thread.cohort, thread.method}, threads_.size());
+    if (thread.sampled_team) thread.sampled_team->first = stages[thread.sampled_team->first];
+    const auto [entry, is_new] = known_threads_.try_emplace(thread.key(), threads_.size());
     is_new ? threads_.push_back(std::move(thread)) : threads_[entry->second].add(thread, {});
   }
+  for (const auto& [key, added] : sums.shares) shares_[{cohorts[key.first], key.second}].add(added);
   for (const auto& [key, ns] : sums.marked_phase_ns) marked_phase_ns_[{key.first, merged_cohort(key.second)}] += ns;
   for (const auto& [key, added_ns] : sums.thread_work_ns) {
     std::vector<double>& work_ns = profile.stages[stages[key.first]].thread_work_ns[key.second];
@@ -113,9 +116,14 @@ void OpMerger::weigh_totals(Profile& profile) {
       (is_new ? profile.totals.emplace_back(total.emptied()) : profile.totals[known]).add(total, weight);
     }
   }
-  for (const ThreadTotal& thread : threads_)
-    profile.threads.emplace_back(ThreadTotal{thread.name, thread.backend, kNone, thread.method})
-        .add(thread, weight_of(thread.cohort));
+  std::map<Team, model::Weight> team_weights = scale_up_thread_samples(profile.catalog, profile.totals);
+  for (const ThreadTotal& thread : threads_) {
+    const model::Weight weight = thread.sampled_team ? team_weights[*thread.sampled_team] : weight_of(thread.cohort);
+    // A team that was timed in all of its graphs is no sample.
+    const std::optional<Team> team = weight.calls > 1 ? thread.sampled_team : std::nullopt;
+    profile.threads.emplace_back(ThreadTotal{thread.name, thread.backend, kNone, thread.method, team})
+        .add(thread, weight);
+  }
   for (const auto& [key, ns] : marked_phase_ns_)
     profile.marked_phases[key.first].op_ns += weight_of(key.second).time * ns;
 }
@@ -128,9 +136,10 @@ void OpMerger::finish(Profile& profile) {
     if (weighting.is_untimed[index]) {
       stage.untimed_ns[cohort.backend] += cohort.passed_in_window_ns;
     } else {
-      stage.estimated_splits += cohort.passed_over;
+      (cohort.on_device ? stage.device_splits : stage.host_splits).estimated += cohort.passed_over;
     }
   }
+  profile.sampling_error = sampling_error(cohorts_, weighting.weights, shares_);
   profile.cohort_weights = std::move(weighting.weights);
   weigh_totals(profile);
   add_tallies(profile);

@@ -26,7 +26,8 @@ class OpMerger {
   std::deque<OpTotal> totals_;
   base::Chains totals_of_group_;
   std::vector<ThreadTotal> threads_;
-  std::map<std::tuple<std::string, std::string, uint32_t, model::Method>, uint32_t> known_threads_;
+  std::map<decltype(ThreadTotal().key()), uint32_t> known_threads_;
+  OpShares shares_;
   std::map<std::pair<Phase, uint32_t>, double> marked_phase_ns_;
 };
 

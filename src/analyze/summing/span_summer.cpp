@@ -73,9 +73,9 @@ void SpanSummer::add_splits(const Selection& selection, const std::vector<uint32
     }
     if (selection.stage_of(split) == kNone) continue;
     Stage& stage = profile.stages[like.stage];
-    stage.timed_device_splits += split.on_device && split.has_ops ? 1 : 0;
+    (split.on_device ? stage.device_splits : stage.host_splits).timed += split.has_ops ? 1 : 0;
     // Others without ops belong to a cohort.
-    if (!split.has_ops && (!split.on_device || split.graph == kNone))
+    if (!split.has_ops && !split.takes_part_in_sampling())
       stage.untimed_ns[like.backend] += selection.filter.clipped_ns(span.start_ns, span.end_ns());
   }
 }

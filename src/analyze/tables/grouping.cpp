@@ -78,14 +78,16 @@ void add_tally(const OpTotal& total, Row& row) {
 }
 
 std::string note_on_sampling(const Profile& profile) {
-  double timed = 0;
-  double estimated = 0;
-  for (const Stage& stage : profile.stages) {
-    timed += stage.timed_device_splits;
-    estimated += stage.estimated_splits;
+  std::string note;
+  for (const bool on_device : {true, false}) {
+    const auto [timed, estimated] = profile.count_splits(on_device);
+    if (estimated == 0) continue;
+    note += fmt::format("{}{} ops were timed in {} of {} splits, and scaled to the whole run.", note.empty() ? "" : " ",
+                        on_device ? "Device" : "CPU", format_count(timed), format_count(timed + estimated));
   }
-  return fmt::format("Device ops were timed in {} of {} splits, and scaled to the whole run.", format_count(timed),
-                     format_count(timed + estimated));
+  if (!profile.sampling_error) return note;
+  return note + fmt::format(" For an op above 2%, the error from sampling is at most {:.1f}% of its time.",
+                            std::ceil(1000 * *profile.sampling_error) / 10);
 }
 
 std::string note_on_cold_calls(const Profile& profile) {
@@ -103,7 +105,8 @@ std::string note_on_cold_calls(const Profile& profile) {
 
 void add_ops(const Profile& profile, const Naming& naming, const std::function<bool(const OpTotal&)>& wanted,
              RowSet& rows) {
-  const bool is_sampled = profile.is_sampled();
+  const bool is_host_sampled = profile.count_splits(false).estimated > 0;
+  const bool is_device_sampled = profile.count_splits(true).estimated > 0;
   for (const OpTotal& total : profile.totals) {
     if (!wanted(total)) continue;
     const OpGroup& group = profile.group_of(total);
@@ -112,7 +115,7 @@ void add_ops(const Profile& profile, const Naming& naming, const std::function<b
         rows.find(naming.of_op(profile, group), naming.merges_backends && !profile.device_rows_ns ? "" : backend, "op");
     if (total.on_device) row.own_whole_ns = profile.device_rows_ns;
     row.backends.insert(backend);
-    row.methods.insert(method_name(total.method, total.on_device && is_sampled));
+    row.methods.insert(method_name(total.method, total.on_device ? is_device_sampled : is_host_sampled));
     const bool is_half_a_call =
         naming.merges_convolutions && unfolds_image(profile.catalog, main_node(profile.catalog, group));
     row.calls += is_half_a_call ? 0 : total.calls;

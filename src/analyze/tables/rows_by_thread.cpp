@@ -15,7 +15,7 @@ Table rows_by_thread(const Profile& profile) {
     if (std::ranges::count(profile.survey.device_backends, thread.backend) > 0)
       row.own_whole_ns = profile.device_rows_ns;
     row.backends.insert(thread.backend);
-    row.methods.insert(method_name(thread.method));
+    row.methods.insert(method_name(thread.method, thread.sampled_team.has_value()));
     row.calls += thread.calls;
     row.total_ns += thread.total_ns;
     if (thread.wait_ns) row.wait_ns = row.wait_ns.value_or(0) + *thread.wait_ns;
@@ -26,6 +26,8 @@ Table rows_by_thread(const Profile& profile) {
     if (column.key == "self_ns" || column.key == "wait_ns") column.drop_order = Column::kAlways;
   }
   table.notes.emplace_back("Self is a thread's work, and wait its time at barriers.");
+  if (std::ranges::any_of(profile.threads, [](const ThreadTotal& it) { return it.sampled_team.has_value(); }))
+    table.notes.emplace_back("Threads were timed in a sample of the graphs; `run --cpu every` times them in all.");
   return table;
 }
 

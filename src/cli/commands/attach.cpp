@@ -2,6 +2,7 @@
 
 #include "cli/options/destinations.h"
 #include "cli/options/metrics_flag.h"
+#include "cli/options/recording_flags.h"
 #include "cli/options/reporting.h"
 #include "cli/options/roofs.h"
 #include "cli/options/values.h"
@@ -24,6 +25,8 @@ Command attach_command() {
   static std::string pid;
   static std::string duration;
   static std::string output;
+  static std::string cpu_mode;
+  static std::string max_size;
   static bool quiet = false;
   Command command{"attach", "Record a running process, then leave it as it was", "PID [SECONDS] [OPTIONS]", {}, {}, {}};
   command.options = {
@@ -31,7 +34,9 @@ Command attach_command() {
       {"SECONDS", "", "How long to record, such as 10 or 500ms; by default until Ctrl-C", &duration},
       output_option("-o,--output,--trace", "FILE",
                     "Write the capture here; by default it gets a new name, PROGRAM.opscope", &output),
-      {"--step", "", "Time a GPU's ops by running some graphs a node at a time", &request.steps},
+      cpu_mode_option(&cpu_mode),
+      {"--step", "", "On a GPU without CUDA, run some graphs a node at a time to time their ops", &request.steps},
+      max_size_option(&max_size),
       {"-q,--quiet", "", "Only record; print no report", &quiet},
       metrics_flag.option(),
   };
@@ -44,14 +49,17 @@ Command attach_command() {
     request.output =
         side_output("-o", output, base::output::kCapture).value_or(os::Destination{"", base::output::kCapture});
     if (!duration.empty()) request.duration_ns = parse_time_ns("SECONDS", duration);
+    request.times_every_cpu_graph = cpu_mode == "every";
+    request.size_limit = parse_size_limit(max_size);
     request.roofs = as_lines(cached_roofs());
     std::unique_ptr<metrics::Endpoint> endpoint = metrics_flag.listen();
     request.on_started = [following = endpoint.get()](const std::string& capture) {
       if (following) following->follow(capture);
       if (!quiet && duration.empty()) tell("recording; Ctrl-C stops that, and the process runs on");
     };
-    const auto [path, process_is_gone] = launch::attach(request);
+    const auto [path, process_is_gone, warning] = launch::attach(request);
     endpoint.reset();
+    if (!warning.empty()) tell(warning);
     if (quiet && !process_is_gone) return kSuccess;
     const bool has_died = process_is_gone && !has_any_process_ended(path);
     if (has_died)

@@ -15,6 +15,7 @@
 #include "cli/output/terminal.h"
 #include "flags/words.h"
 #include "launch/recording.h"
+#include "os/files.h"
 #include "os/process.h"
 #include "privacy/redact.h"
 
@@ -88,12 +89,13 @@ void suggest_moving_profile_switches(const RunFlags& flags, const launch::Record
   const std::vector<std::string>& command = flags.request.child.command;
   std::vector<std::string> own = flags.typed_options;
   std::vector<std::string> left;
+  const std::vector<std::string> shown =
+      privacy::Redactor(flags.request.more_settings).command(command, os::is_executable_file);
   for (size_t at = 0; at < command.size(); ++at) {
     const bool takes_file = command[at] == "--profile-output" && at + 1 < command.size();
-    const bool is_key =
-        at > 0 && (command[at - 1].ends_with("-key") || command[at - 1] == "--hf-token" || command[at - 1] == "-hft");
-    (takes_file || command[at] == "--profile" ? own : left)
-        .push_back(is_key ? std::string(privacy::kRedacted) : command[at]);
+    // A path with the home folder as ~ would be quoted, and so could not be pasted.
+    const bool is_private = shown[at].find(privacy::kRedacted) != std::string::npos;
+    (takes_file || command[at] == "--profile" ? own : left).push_back(is_private ? shown[at] : command[at]);
     if (takes_file) own.push_back(command[++at]);
   }
   if (own == flags.typed_options || recorded.end.status == 0 || recorded.end.killed_by != 0 || recorded.path.empty())
@@ -136,7 +138,7 @@ Command run_command() {
   command.examples = {
       {"opscope run -- llama-cli -m model.gguf -p hello --single-turn", "Profile a program as it is"},
       {"opscope run -o fa.opscope -- llama-bench -m model.gguf -fa 0,1", "Each test becomes a context of its own"},
-      {"opscope run -q --metrics 9464 --keep-last 10m -- llama-server -m model.gguf", "Leave it on, for Prometheus"},
+      {"opscope run -q --metrics 9464 -- llama-server -m model.gguf", "Leave it on, for Prometheus"},
       {"opscope run --numerics -- llama-cli -m model.gguf -p hello --single-turn",
        "Where does the first NaN come from?"},
   };

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "cli/options/destinations.h"
+#include "cli/options/recording_flags.h"
 #include "cli/options/roofs.h"
 #include "cli/options/values.h"
 #include "cli/output/top_view.h"
@@ -44,6 +45,7 @@ void attach_and_follow(const TopFlags& flags, pid_t pid) {
   for (const std::string& file : launch::files_in_use_by(pid)) outputs().add_input(file);
   const std::optional<os::Destination> kept = side_output("-o", flags.output, base::output::kCapture);
   launch::AttachRequest request{pid, {}, false, kept.value_or(passing_capture(pid)), as_lines(cached_roofs()), {}, {}};
+  if (kept) request.size_limit = parse_size_limit("");
   const auto clean_up = [&] {
     std::error_code ignored;
     if (!kept) std::filesystem::remove(request.output.path, ignored);

@@ -3,25 +3,48 @@
 #include "base/error.h"
 #include "capture/settings.h"
 #include "cli/options/values.h"
+#include "library/earlier_totals.h"
 
 namespace opscope::cli {
 
+Option cpu_mode_option(std::string* mode) {
+  return {"--cpu",
+          "MODE",
+          "Keep the op and thread times of a sample of the CPU's graphs, or of every graph",
+          mode,
+          {"sampled", "every"}};
+}
+
+Option max_size_option(std::string* size) {
+  return {"--max-size", "SIZE", "Past this much disk, 50GB by default, keep only the totals of the oldest part", size};
+}
+
+launch::SizeLimit parse_size_limit(const std::string& size) {
+  constexpr int64_t kLeastBytes = 1'000'000;
+  const int64_t bytes = size.empty() ? launch::kDefaultSizeLimitBytes : parse_bytes("--max-size", size);
+  if (bytes < kLeastBytes) throw base::usage_error("--max-size must be at least 1MB");
+  return {bytes, library::add_earlier_totals};
+}
+
 std::vector<Option> RecordingFlags::options() {
   return {
+      cpu_mode_option(&cpu_mode_),
       {"--gpu",
        "MODE",
-       "Time GPU ops on as many graphs as 0.1% of the time allows, on every graph, each kernel alone, or not at all",
+       "Time GPU ops on a sample of the graphs, on every graph, each kernel alone, or not at all",
        &gpu_mode_,
        {"sampled", "every", "exact", "off"}},
       {"--step", "", "On a backend with no collector, run some graphs a node at a time to time their ops", &step_},
       {"--delay", "TIME", "Begin to record this long after the start, such as 30s or 2m", &delay_},
       {"--duration", "TIME", "Record for this long; the program then runs on", &duration_},
       {"--keep-last", "TIME", "Keep only about this much of the newest part of a long run", &keep_last_},
+      max_size_option(&max_size_),
   };
 }
 
 void RecordingFlags::apply(launch::RecordingRequest& request) const {
   auto& variables = request.child.variables;
+  if (!cpu_mode_.empty()) variables[capture::kCpuModeVariable] = cpu_mode_;
   if (!gpu_mode_.empty()) variables[capture::kGpuModeVariable] = gpu_mode_;
   const auto positive_ns = [](std::string_view option, const std::string& text) {
     const int64_t ns = parse_time_ns(option, text);
@@ -31,6 +54,9 @@ void RecordingFlags::apply(launch::RecordingRequest& request) const {
   if (!delay_.empty()) request.delay_ns = parse_time_ns("--delay", delay_);
   if (!duration_.empty()) request.duration_ns = positive_ns("--duration", duration_);
   if (!keep_last_.empty()) request.keep_ns = positive_ns("--keep-last", keep_last_);
+  if (!keep_last_.empty() && !max_size_.empty())
+    throw base::usage_error("--keep-last and --max-size both limit the capture; give one of them");
+  request.size_limit = parse_size_limit(max_size_);
   if (step_) variables[capture::kStepVariable] = "1";
 }
 

@@ -6,6 +6,11 @@
 
 namespace opscope::cli {
 
+// These are `attach`'s too.
+Option cpu_mode_option(std::string* mode);
+Option max_size_option(std::string* size);
+launch::SizeLimit parse_size_limit(const std::string& size);
+
 class RecordingFlags {
  public:
   std::vector<Option> options();
@@ -13,10 +18,12 @@ class RecordingFlags {
   void apply(launch::RecordingRequest& request) const;
 
  private:
+  std::string cpu_mode_;
   std::string gpu_mode_;
   std::string delay_;
   std::string duration_;
   std::string keep_last_;
+  std::string max_size_;
   bool step_ = false;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <optional>
@@ -72,6 +73,19 @@ int64_t parse_signed_time_ns(std::string_view option, const std::string& text) {
   if (!ns || (is_negative && *ns == 0))
     reject(option, text, "a time such as 1.5s, 250ms or 1h30m, or -10s for that long before the end");
   return is_negative ? -*ns : *ns;
+}
+
+int64_t parse_bytes(std::string_view option, const std::string& text) {
+  constexpr std::string_view kPrefixes = "KMGT";
+  double value = -1;
+  std::string unit(take_amount(text, value));
+  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return static_cast<char>(std::toupper(c)); });
+  const size_t power = unit.empty() ? std::string_view::npos : kPrefixes.find(unit[0]);
+  const std::string rest = unit.substr(unit.empty() ? 0 : 1);
+  const bool has_unit = power != std::string_view::npos && (rest.empty() || rest == "B" || rest == "IB");
+  const double bytes = has_unit ? value * std::pow(rest == "IB" ? 1024 : 1000, static_cast<double>(power + 1)) : -1;
+  if (bytes < 0 || bytes >= 9e18) reject(option, text, "a size such as 500MB or 20GB");
+  return std::llround(bytes);
 }
 
 double parse_percentage(std::string_view option, const std::string& text) {

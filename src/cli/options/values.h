@@ -15,6 +15,8 @@ uint32_t parse_count(std::string_view option, const std::string& text, uint32_t 
 int64_t parse_time_ns(std::string_view option, const std::string& text);
 // The same, or with a minus before it.
 int64_t parse_signed_time_ns(std::string_view option, const std::string& text);
+// `500MB`, `20GB` or `1.5GiB`.
+int64_t parse_bytes(std::string_view option, const std::string& text);
 // `3%` or `3`, as the fraction 0.03.
 double parse_percentage(std::string_view option, const std::string& text);
 

@@ -46,7 +46,7 @@ constinit thread_local bool has_named_thread = false;
 constinit thread_local bool began_outside_window = false;
 // While a leased session runs, what to call at its end.
 std::atomic<void (*)()> after_lease = nullptr;
-bool is_leased = false;
+std::atomic<uint32_t> leases = 0;
 
 void release_lane(void* /*lane*/) {
   if (Lane* lane = std::exchange(detail::this_lane, nullptr)) lane->taken.store(false, std::memory_order_release);
@@ -81,7 +81,7 @@ void reset_in_child() {
   Clock::of_process.start();
   // Only the process that was attached to is recorded.
   after_lease.store(nullptr);
-  state.store(is_leased ? State::kOff : State::kConfigured);
+  state.store(leases.load() > 0 ? State::kOff : State::kConfigured);
 }
 
 bool open_session(drain::Region& region, const drain::ProcessSetup& setup) {
@@ -175,13 +175,15 @@ bool configure_session() {
   return true;
 }
 
-bool is_session_idle() { return is_leased ? after_lease.load() == nullptr : state.load() == State::kOff; }
+uint32_t leases_started() { return leases.load(std::memory_order_relaxed); }
+
+bool is_session_idle() { return leases.load() > 0 ? after_lease.load() == nullptr : state.load() == State::kOff; }
 
 bool start_leased_session(const char* path, void (*when_done)()) {
   // Lets calls that began before the hooks were there come to their end.
   constexpr int64_t kSettlingNs = 100'000'000;
-  if (std::strlen(path) >= output_path.size() || (!is_leased && !prepare_process())) return false;
-  is_leased = true;
+  if (std::strlen(path) >= output_path.size() || (leases.load() == 0 && !prepare_process())) return false;
+  leases.fetch_add(1);
   std::strncpy(output_path.data(), path, output_path.size() - 1);
   drain::ProcessSetup setup = configured_setup();
   setup.window_from_ns = monotonic_ns() + kSettlingNs;

@@ -24,6 +24,8 @@ bool configure_session();
 // leaves no thread behind. It may be called again once the session is idle.
 bool start_leased_session(const char* path, void (*when_done)());
 bool is_session_idle();
+// Each lease is a capture of its own, and needs its own first samples.
+uint32_t leases_started();
 
 // Starts the recording unless it has started. Null if there is none.
 drain::ProcessSlot* start_recording();

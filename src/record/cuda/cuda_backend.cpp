@@ -6,6 +6,7 @@
 #include "record/cuda/cuda_gpu.h"
 #include "record/cuda/cupti.h"
 #include "record/device/per_backend.h"
+#include "record/ggml/scopes.h"
 
 namespace opscope::record::cuda {
 namespace {
@@ -34,7 +35,7 @@ void harvest_stamps() {
 
 Collector* create_collector() {
   if (!launches_are_hooked()) {
-    note("cuda-hooks", "The CUDA runtime had found its driver before opscope could step in.");
+    note("cuda-hooks", "opscope could not get between the CUDA runtime and its driver, so ops on the GPU were not timed.");
     return nullptr;
   }
   if (!stamp_ring()) return nullptr;
@@ -45,8 +46,13 @@ Collector* create_collector() {
 }
 
 bool begin_split(const ggml::abi::Backend* backend, const ggml::DeviceSplit& split) {
-  // Graphs may have changed unseen since, and a clone of the old one would compute something else.
-  if (hooks_were_ever_withdrawn()) return false;
+  static std::atomic<uint32_t> hooked_lease = 0;
+  if (const uint32_t lease = leases_started(); hooked_lease.load(std::memory_order_acquire) != lease) {
+    const Ticks start = Clock::now();
+    hook_running_driver();
+    hooked_lease.store(lease, std::memory_order_release);
+    ggml::log_task(capture::TaskKind::kOwnSetUp, start);
+  }
   active_collector = collectors.find_or_create(backend, create_collector);
   if (active_collector) active_collector->begin_split(split);
   return active_collector != nullptr;

@@ -51,6 +51,11 @@ class CudaGpu final : public device::Gpu {
 
   uint32_t device_index() const override { return static_cast<uint32_t>(device_); }
 
+  bool is_current() const override {
+    void* current = nullptr;
+    return cu_.current_context(&current) && current == context_;
+  }
+
   device::KernelFacts describe(void* function) override {
     const InContext scope(context_);
     const char* name = nullptr;

@@ -3,6 +3,7 @@
 #include "record/core/session.h"
 #include "record/cuda/abi.h"
 #include "record/cuda/cuda.h"
+#include "record/cuda/vendor_library.h"
 #include "record/ggml/scopes.h"
 
 namespace opscope::record::cuda {
@@ -99,7 +100,8 @@ Result on_update(Original<Result(void*, void*, Word, Word)> original, void* exec
 }
 
 Result on_graph_launch(Original<Result(void*, void*)> original, void* executable, void* stream) {
-  if (!active_collector) return original.call(executable, stream);
+  // With some hooks gone, the graph may have changed unseen, and a clone of the old one would compute something else.
+  if (!active_collector || active_collector->has_lost_hooks()) return original.call(executable, stream);
   void* chosen = active_collector->before_graph_launch(executable, stream);
   const Ticks start = Clock::now();
   Result result = original.call(chosen, stream);
@@ -219,7 +221,38 @@ constexpr std::array kHooks = {
     Hook{"cudaGetDeviceCount", kWrap<on_count_devices>, is_cuda_backend},
 };
 
+// The driver has several functions for one name: for each version of its arguments, and for each kind of default
+// stream.
+std::vector<void*> addresses_of(void* driver, const char* name) {
+  constexpr std::array kVersions = {3020, 4000, 7000, 9000, 10000, 10010, 10020, 11000, 11030, 11040, 11060, 12000, 13000};
+  constexpr Word kPerThreadStream = 2;
+  const VendorFunction<const char*, void**, int, Word, void*> newer(driver, "cuGetProcAddress_v2");
+  const VendorFunction<const char*, void**, int, Word, void*> older(driver, "cuGetProcAddress");
+  std::vector<void*> addresses;
+  for (const char* suffix : {"", "_v2"}) addresses.push_back(dlsym(driver, (std::string(name) + suffix).c_str()));
+  dlerror();  // the host must not find our failure there
+  for (const int version : kVersions) {
+    for (const Word flags : {Word{0}, kPerThreadStream})
+      (newer.exists() ? newer : older)(name, &addresses.emplace_back(), version, flags, nullptr);
+  }
+  std::erase(addresses, nullptr);
+  return addresses;
+}
+
 }  // namespace
+
+void hook_running_driver() {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  if (!driver) return;
+  std::map<void*, Wrapper> functions;
+  for (const Hook& hook : kDriverHooks) {
+    for (void* address : addresses_of(driver, hook.symbol)) functions[address] = hook.wrap;
+  }
+  for (void* function : redirect_kept_addresses(has_cuda_runtime, functions)) {
+    if (functions[function] == kWrap<on_launch> || functions[function] == kWrap<on_get_address>)
+      launch_function_hooked.store(true);
+  }
+}
 
 bool launches_are_hooked() { return launch_function_hooked.load(); }
 

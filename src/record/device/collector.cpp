@@ -10,13 +10,15 @@ namespace opscope::record::device {
 namespace {
 
 using capture::OpTiming;
-using Choice = Sampler::Choice;
+using Choice = ggml::Sampler::Choice;
 namespace stamp = capture::stamp;
 
 // What one stamp between ops slows the program by, for the budget. Measured on an H200, and rounded up.
 constexpr double kStampOnStreamCostNs = 3'000;
 // Less than this takes no longer than the stamp that would show it.
 constexpr size_t kLeastTimedUploadBytes = 256 << 10;
+// llama.cpp captures its graph again at least every 256 tokens.
+constexpr uint32_t kMostUnknownGraphs = 1024;
 
 void note_unsupported_form() {
   note("gpu-graph-form",
@@ -27,7 +29,20 @@ void note_unsupported_form() {
 
 }  // namespace
 
+// Between two leases the backend may even have been freed, and another made at its address.
+void Collector::catch_up() {
+  if (const uint32_t count = withdrawals(); std::exchange(withdrawals_, count) != count && gpu_) {
+    graphs_->doubt_all();
+    device_is_in_doubt_ = true;
+  }
+  if (const uint32_t lease = leases_started(); std::exchange(lease_, lease) != lease) std::construct_at(&sampler_);
+}
+
 bool Collector::connect() {
+  if (std::exchange(device_is_in_doubt_, false) && !gpu_->is_current()) {
+    graphs_.reset();
+    tried_to_connect_ = false;
+  }
   if (std::exchange(tried_to_connect_, true)) return gpu_ != nullptr;
   const Ticks start = Clock::now();
   gpu_ = connect_(ring_);
@@ -45,13 +60,14 @@ bool Collector::build_before_launch(CapturedGraph& captured) {
 }
 
 void Collector::begin_split(const ggml::DeviceSplit& split) {
+  catch_up();
   split_ = {};
   is_in_split_ = true;
   split_.lane = &split.lane;
   split_.library = &split.library;
   split_.graph = &split.graph;
   split_.graph_serial = split.graph_serial;
-  split_.kind = split.sampling_era;
+  split_.sampling_era = split.sampling_era;
   split_.follows_uploads = split.queued_upload_bytes >= kLeastTimedUploadBytes;
   plan_.clear();
   launch_times_.clear();
@@ -72,11 +88,9 @@ Choice Collector::begin_work(GpuStream stream, bool as_graph) {
   split_.stream = stream;
   split_.record.as_graph = as_graph;
   if (!connect()) return Choice::kSkip;
-  if (mode_ != Mode::kSampled) return Choice::kRequired;
-  split_.kind = mix(kind_of(*split_.graph), 2 * split_.kind + (as_graph ? 1 : 0));
-  const Choice choice = sampler_.choose(split_.kind, split_.graph_serial, monotonic_ns());
-  split_.is_on_budget = choice == Choice::kAffordable;
-  return choice;
+  if (mode_ != Mode::kSampled) return Choice::kFirst;
+  const uint64_t kind = mix(ggml::kind_of(*split_.graph), 2 * split_.sampling_era + (as_graph ? 1 : 0));
+  return sampler_.choose(kind, split_.graph_serial, monotonic_ns());
 }
 
 void Collector::take_ticket(bool stamp_on_stream) {
@@ -143,15 +157,19 @@ void Collector::capture_ended(GpuGraph graph) {
 
 // A split's graphs are captured together, so the first decides for all.
 void Collector::begin_graphs(GpuExecutable first, GpuStream stream) {
-  const Choice choice = begin_work(stream, true);
+  Choice choice = begin_work(stream, true);
   CapturedGraph* captured = choice == Choice::kSkip ? nullptr : graphs_->find(first);
+  if (captured) unknown_graphs_in_a_row_ = 0;
+  // After `attach`, the sample waits for the program to capture its graph again.
+  if (choice != Choice::kSkip && !captured && withdrawals_ + lease_ > 0 && ++unknown_graphs_in_a_row_ < kMostUnknownGraphs)
+    choice = Choice::kSkip;
   OpTiming timing = OpTiming::kNone;
   if (choice != Choice::kSkip && !(captured && captured->op_ends.empty())) {
     timing = mode_ == Mode::kExact ? OpTiming::kActivity : OpTiming::kSideStamps;
   }
   if (timing == OpTiming::kSideStamps && captured && captured->can_clone && !captured->clone_is_current) {
     // Building takes about as long as a token, so if it can, it waits until the device is busy with this one.
-    split_.clone_afterwards = split_.is_on_budget;
+    split_.clone_afterwards = choice == Choice::kAffordable;
     if (split_.clone_afterwards)
       timing = OpTiming::kNone;
     else
@@ -212,8 +230,8 @@ void Collector::announce_ops() {
     if (const CapturedGraph* captured = graphs_->find(executable)) plan_.append(captured->plan);
   }
   record.plan = plan_.announce(*split_.lane, *gpu_);
-  if (split_.is_on_budget)
-    sampler_.charge(split_.next_slot * (record.as_graph ? gpu_->side_stamp_cost_ns() : kStampOnStreamCostNs));
+  const double stamp_ns = record.as_graph ? gpu_->side_stamp_cost_ns() : kStampOnStreamCostNs;
+  sampler_.charge({split_.next_slot * stamp_ns, split_.next_slot * kStampBytes});
   if (record.timing == OpTiming::kChainedStamps) write_launch_times();
 }
 
@@ -224,7 +242,7 @@ void Collector::build_clones() {
     CapturedGraph* captured = graphs_->find(executable);
     if (captured && !captured->op_ends.empty()) graphs_->build_clone(*captured, split_.stream);
   }
-  sampler_.charge(static_cast<double>(std::max<int64_t>(monotonic_ns() - start_ns - sampler_.period_ns(), 0)));
+  sampler_.charge({static_cast<double>(std::max<int64_t>(monotonic_ns() - start_ns - sampler_.period_ns(), 0))});
 }
 
 void Collector::end_split() {
@@ -234,7 +252,7 @@ void Collector::end_split() {
   if (!split_.stamped) return;
   capture::DeviceSplit& record = split_.record;
   if (record.timing != OpTiming::kNone) {
-    sampler_.count_sample(split_.kind);
+    sampler_.count_sample();
     const bool unsupported = split_.unsupported || split_.next_slot > Gpu::kSlots;
     if (unsupported) note_unsupported_form();
     if (unsupported || (!record.as_graph && !nodes_.was_followed())) record.timing = OpTiming::kNone;

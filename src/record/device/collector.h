@@ -5,11 +5,12 @@
 #include <optional>
 
 #include "record/device/graph_store.h"
+#include "record/device/mode.h"
 #include "record/device/node_hook.h"
-#include "record/device/sampler.h"
 #include "record/device/stamp_pacer.h"
 #include "record/device/stamp_ring.h"
 #include "record/ggml/device_backend.h"
+#include "record/ggml/sampler.h"
 
 namespace opscope::record::device {
 
@@ -24,6 +25,8 @@ class Collector {
   void end_split();
   void abandon_split();
   bool is_in_split() const { return is_in_split_; }
+  // Since the open split began.
+  bool has_lost_hooks() const { return withdrawals() != withdrawals_; }
   void saw_wait(int64_t start_ns) { pacer_.saw_wait(start_ns); }
 
   void before_launch(GpuStream stream);
@@ -46,14 +49,13 @@ class Collector {
     const ggml::Library* library = nullptr;
     const ggml::abi::Graph* graph = nullptr;
     uint64_t graph_serial = 0;
-    uint64_t kind = 0;
+    uint64_t sampling_era = 0;
     capture::DeviceSplit record;
     GpuStream stream = nullptr;
     uint32_t next_slot = capture::stamp::kOpsStart;
     uint32_t next_captured_slot = capture::stamp::kOpsStart;
     bool follows_uploads = false;
     bool began = false;
-    bool is_on_budget = false;  // a required sample is paid once, whatever the budget
     bool stamped = false;
     bool capturing = false;
     bool op_is_open = false;
@@ -61,9 +63,10 @@ class Collector {
     bool clone_afterwards = false;
   };
 
+  void catch_up();
   bool connect();
   bool build_before_launch(CapturedGraph& captured);
-  Sampler::Choice begin_work(GpuStream stream, bool as_graph);
+  ggml::Sampler::Choice begin_work(GpuStream stream, bool as_graph);
   void take_ticket(bool stamp_on_stream);
   void end_op();
   void begin_graphs(GpuExecutable first, GpuStream stream);
@@ -80,7 +83,11 @@ class Collector {
   std::optional<GraphStore> graphs_;
   bool tried_to_connect_ = false;
   bool is_in_split_ = false;
-  Sampler sampler_;
+  bool device_is_in_doubt_ = false;
+  uint32_t withdrawals_ = 0;
+  uint32_t lease_ = 0;
+  uint32_t unknown_graphs_in_a_row_ = 0;
+  ggml::Sampler sampler_;
   StampPacer pacer_;
   Split split_;
   NodeFollower nodes_{[](void* self) { static_cast<Collector*>(self)->end_op(); }, this};

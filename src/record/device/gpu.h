@@ -46,6 +46,8 @@ class Gpu : public KernelCatalogue {
   virtual ~Gpu() = default;
 
   virtual uint32_t device_index() const = 0;
+  // Whether the calling thread's launches go to this device.
+  virtual bool is_current() const = 0;
 
   // `tag` shows in the vendor's trace of the stamp, and is otherwise 0.
   virtual bool stamp_start(GpuStream stream, uint32_t tag, bool before_graph) = 0;

@@ -10,6 +10,24 @@ GraphStore::~GraphStore() {
 }
 
 CapturedGraph* GraphStore::find(GpuExecutable executable) {
+  CapturedGraph* captured = find_even_in_doubt(executable);
+  return captured && !captured->is_in_doubt ? captured : nullptr;
+}
+
+// One that is still in doubt from the last time has probably been destroyed.
+void GraphStore::doubt_all() {
+  capture_ = {};
+  for (size_t index = executables_.size(); index-- > 0;) {
+    if (executables_[index].is_in_doubt) forget(executables_[index].executable);
+  }
+  for (CapturedGraph& captured : executables_) {
+    if (std::exchange(captured.graph_is_ours, false)) gpu_.destroy_graph(captured.graph);
+    captured.graph = nullptr;
+    captured.is_in_doubt = true;
+  }
+}
+
+CapturedGraph* GraphStore::find_even_in_doubt(GpuExecutable executable) {
   const auto found = std::ranges::find(executables_, executable, &CapturedGraph::executable);
   if (found == executables_.end()) return nullptr;
   found->last_use = ++uses_;
@@ -18,7 +36,7 @@ CapturedGraph* GraphStore::find(GpuExecutable executable) {
 
 // ggml instantiates a graph and then updates the executable with that same graph.
 void GraphStore::executable_set(GpuExecutable executable, GpuGraph graph) {
-  CapturedGraph* known = find(executable);
+  CapturedGraph* known = find_even_in_doubt(executable);
   if (!graph || capture_.graph != graph) {
     if (known && (!graph || known->graph != graph)) forget(executable);
     return;
@@ -33,7 +51,7 @@ void GraphStore::executable_set(GpuExecutable executable, GpuGraph graph) {
 }
 
 void GraphStore::forget(GpuExecutable executable) {
-  const CapturedGraph* captured = find(executable);
+  const CapturedGraph* captured = find_even_in_doubt(executable);
   if (!captured) return;
   if (captured->clone) gpu_.destroy_executable(captured->clone);
   if (captured->graph_is_ours) gpu_.destroy_graph(captured->graph);

@@ -19,6 +19,7 @@ struct CapturedGraph {
   bool can_clone = true;
   bool clone_is_current = false;
   bool graph_is_ours = false;  // the program has finished with it
+  bool is_in_doubt = false;    // it may have changed unseen, and only its clone is kept, to be brought up to date
 
   uint32_t slot_count() const { return op_ends.empty() ? 0 : static_cast<uint32_t>(op_ends.size()) + 1; }
 };
@@ -34,6 +35,8 @@ class GraphStore {
   CapturedGraph& capture() { return capture_; }
   // The result is valid until the store changes.
   CapturedGraph* find(GpuExecutable executable);
+  // For when the hooks have been away. Each executable is unknown until its graph is captured again.
+  void doubt_all();
 
   // `graph` is null if the executable could not be brought up to date.
   void executable_set(GpuExecutable executable, GpuGraph graph);
@@ -49,6 +52,8 @@ class GraphStore {
  private:
   // ggml may destroy executables outside a split, where that goes unseen.
   static constexpr size_t kMaxExecutables = 1024;
+
+  CapturedGraph* find_even_in_doubt(GpuExecutable executable);
 
   Gpu& gpu_;
   CapturedGraph capture_;

@@ -11,7 +11,11 @@ namespace opscope::record::device {
 class StampPacer {
  public:
   static constexpr int64_t kStartPeriodNs = 40'000'000;
-  static constexpr int64_t kEndPeriodNs = 10'000'000;
+  // Ends are stamped a few in a row, since the reader takes the least disturbed of several to align the clocks.
+  static constexpr int64_t kEndPeriodNs = 200'000'000;
+  static constexpr int kEndsInARow = 4;
+  // Splits this far apart can all afford a stamp.
+  static constexpr int64_t kLongSplitNs = 25'000'000;
   // A wait that begins later may find the work long done.
   static constexpr int64_t kPromptNs = 200'000;
   // A program that waits for only some of its splits has them all stamped.
@@ -21,9 +25,12 @@ class StampPacer {
 
   // Call for every split. The program is taken to treat it as it did those before.
   bool stamps_end(int64_t now_ns, bool required) {
-    submitted_ns_ = now_ns;
+    const bool is_long = now_ns - std::exchange(submitted_ns_, now_ns) >= kLongSplitNs;
     watched_in_a_row_ = std::exchange(was_awaited_promptly_, false) ? watched_in_a_row_ + 1 : 0;
-    return is_due(last_end_ns_, kEndPeriodNs, now_ns, required || watched_in_a_row_ < kWatchedInARow);
+    if (is_due(last_end_ns_, kEndPeriodNs, now_ns, false)) ends_due_ = kEndsInARow;
+    const bool is_in_row = ends_due_ > 0;
+    ends_due_ -= is_in_row ? 1 : 0;
+    return required || is_long || is_in_row || watched_in_a_row_ < kWatchedInARow;
   }
 
   void saw_wait(int64_t start_ns) {
@@ -41,6 +48,7 @@ class StampPacer {
   int64_t last_end_ns_ = 0;
   int64_t submitted_ns_ = 0;
   uint64_t watched_in_a_row_ = 0;
+  int ends_due_ = 0;
   bool was_awaited_promptly_ = false;
 };
 

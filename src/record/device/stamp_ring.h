@@ -8,6 +8,9 @@
 
 namespace opscope::record::device {
 
+// What a stamp adds to the capture, for the budget.
+constexpr double kStampBytes = 2;
+
 // Records all of a ticket's stamps, in nanoseconds of the device's clock.
 void write_stamps(Stream& events, uint64_t ticket, std::span<uint64_t> stamps);
 

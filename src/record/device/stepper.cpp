@@ -6,11 +6,13 @@
 
 #include "capture/device_records.h"
 #include "record/device/per_backend.h"
-#include "record/device/sampler.h"
+#include "record/device/stamp_ring.h"
+#include "record/ggml/sampler.h"
 
 namespace opscope::record::device {
 namespace {
 
+using ggml::Sampler;
 using ggml::abi::Backend;
 using ggml::abi::Graph;
 using ggml::abi::Tensor;
@@ -38,9 +40,8 @@ class Stepper {
         waits_by_reading_(std::string_view(library.backend_name(backend)).starts_with("RPC")) {}
 
   int compute(const ggml::DeviceSplit& split, const ggml::Compute& original) {
-    const uint64_t kind = mix(kind_of(split.graph), split.sampling_era);
-    const Sampler::Choice choice = sampler_.choose(kind, split.graph_serial, monotonic_ns());
-    if (choice == Sampler::Choice::kSkip) {
+    const uint64_t kind = mix(ggml::kind_of(split.graph), split.sampling_era);
+    if (sampler_.choose(kind, split.graph_serial, monotonic_ns()) == Sampler::Choice::kSkip) {
       const int status = original(split.graph);
       // RPC does not say when it has finished, and the stepped graphs are to be compared with these.
       if (const Tensor* last = waits_by_reading_ && status == 0 ? last_work(split.graph) : nullptr) wait_for(last);
@@ -50,9 +51,8 @@ class Stepper {
     if (!wait_cost_) wait_cost_ = measure_wait_cost(original);
     const int64_t start_ns = monotonic_ns();
     const int status = step(split, original);
-    sampler_.count_sample(kind);
-    // The first runs also build their kernels, and charging for that would leave no warm one.
-    if (choice == Sampler::Choice::kAffordable) sampler_.charge(static_cast<double>(monotonic_ns() - start_ns));
+    sampler_.count_sample();
+    sampler_.charge({static_cast<double>(monotonic_ns() - start_ns), split.graph.node_count * kStampBytes});
     return status;
   }
 
@@ -123,7 +123,7 @@ class Stepper {
   Functions functions_;
   Backend* backend_;
   bool waits_by_reading_;
-  Sampler sampler_{kBudgetShare};
+  Sampler sampler_{{.time_share = kBudgetShare}};
   std::optional<Ticks> wait_cost_;
 };
 

@@ -241,6 +241,8 @@ uint64_t announce_backend(Lane& lane, const Library& library, Backend* backend) 
   return handle;
 }
 
+uint64_t backend_generation() { return backends_freed.load(std::memory_order_relaxed); }
+
 void set_device_backends(std::span<const DeviceBackend* const> backends, const Stepping* step) {
   device_backends = backends;
   stepping = step;

@@ -1,4 +1,5 @@
-// Ops on the CPU. Every thread logs the barriers that it passes; the reader lines those up with the leader's log.
+// Ops on the CPU. The leader logs where each op ends. In a graph whose threads are timed, every thread logs the barriers
+// that it passes, and the reader lines those up with the leader's log.
 
 #include <string>
 #include <tuple>
@@ -68,7 +69,9 @@ struct CpuLibrary {
     head.abort_data = &reach;
     head.abort_callback = [](void* data) { return ++static_cast<Reach*>(data)->callbacks < 0; };
     cpu_thread.trial = &reach;
+    timed_teams.fetch_add(1, std::memory_order_relaxed);
     compute(trial.graph, &head);
+    timed_teams.fetch_sub(1, std::memory_order_relaxed);
     cpu_thread.trial = nullptr;
     for (const char* barrier : {"GOMP_barrier", "__kmpc_barrier"})
       uses_openmp = uses_openmp || module.imports(barrier) || module.embedded(barrier);
@@ -134,6 +137,11 @@ int on_compute(Call<int>& call, abi::Graph* graph, abi::Plan* plan) {
   return status;
 }
 
+bool any_team_is_timed() { return timed_teams.load(std::memory_order_relaxed) > 0; }
+bool wants_node() { return cpu_thread.leader || any_team_is_timed(); }
+bool wants_barrier() { return op_is_done || any_team_is_timed(); }
+bool wants_openmp_barrier() { return use_openmp_barriers.load(std::memory_order_relaxed) && wants_barrier(); }
+
 void on_node(const Module* /*module*/, abi::ComputeParameters* parameters, abi::Tensor* node) {
   CpuThread& thread = cpu_thread;
   if (thread.leader) {
@@ -145,10 +153,8 @@ void on_node(const Module* /*module*/, abi::ComputeParameters* parameters, abi::
   }
 }
 
-void log_barrier(Ticks arrived, const void* pool) {
-  const Ticks left = Clock::now();
+[[gnu::noinline]] void log_workers_barrier(Ticks arrived, Ticks left, const void* pool) {
   CpuThread& thread = cpu_thread;
-  if (thread.leader) return thread.leader->pass_barrier(arrived, left, pool);
   Lane* lane = current_lane();
   if (!lane) return;
   const uint32_t segment = current_segment();
@@ -162,27 +168,29 @@ void log_barrier(Ticks arrived, const void* pool) {
   lane->worker.add_barrier(arrived, left);
 }
 
+__attribute__((always_inline)) inline void time_barrier(Call<void, kFewStackWords>& call, const void* pool) {
+  const Ticks arrived = any_team_is_timed() ? Clock::now() : 0;
+  call.proceed();
+  const Ticks left = Clock::now();
+  cpu_thread.leader ? cpu_thread.leader->pass_barrier(arrived, left, pool) : log_workers_barrier(arrived, left, pool);
+}
+
 __attribute__((always_inline)) inline void on_barrier(Call<void, kFewStackWords>& call, void* pool) {
   if (cpu_thread.trial) ++cpu_thread.trial->barriers;
   if (cpu_thread.trial || use_openmp_barriers.load(std::memory_order_relaxed)) return call.proceed();
-  const Ticks arrived = Clock::now();
-  call.proceed();
-  log_barrier(arrived, pool);
+  time_barrier(call, pool);
 }
 
 __attribute__((always_inline)) inline void on_openmp_barrier(Call<void, kFewStackWords>& call) {
-  if (!use_openmp_barriers.load(std::memory_order_relaxed)) return call.proceed();
-  const Ticks arrived = Clock::now();
-  call.proceed();
-  log_barrier(arrived, nullptr);
+  time_barrier(call, nullptr);
 }
 
 constexpr std::array kHooks = {
     Hook{"ggml_graph_compute", kForward<on_compute>},
-    Hook{"ggml_cpu_extra_compute_forward", kWatch<on_node>},
-    Hook{"ggml_barrier", kForward<on_barrier>},
-    Hook{"GOMP_barrier", kForward<on_openmp_barrier>, is_cpu_backend},
-    Hook{"__kmpc_barrier", kForward<on_openmp_barrier>, is_cpu_backend},
+    Hook{"ggml_cpu_extra_compute_forward", kWatch<on_node, wants_node>},
+    Hook{"ggml_barrier", kForwardIf<on_barrier, wants_barrier>},
+    Hook{"GOMP_barrier", kForwardIf<on_openmp_barrier, wants_openmp_barrier>, is_cpu_backend},
+    Hook{"__kmpc_barrier", kForwardIf<on_openmp_barrier, wants_openmp_barrier>, is_cpu_backend},
 };
 
 }  // namespace

@@ -3,9 +3,15 @@
 
 #include <utility>
 
+#include "record/ggml/cpu_sampling.h"
 #include "record/ggml/scopes.h"
 
 namespace opscope::record::ggml {
+
+// These two tell whether a barrier is worth a hook's time: it is if it ends an op of the graph that this thread leads,
+// or while any graph has all of its threads timed.
+inline constinit thread_local bool op_is_done = false;
+inline constinit std::atomic<int> timed_teams = 0;
 
 class CpuLeader {
  public:
@@ -16,57 +22,63 @@ class CpuLeader {
   CpuLeader& operator=(const CpuLeader&) = delete;
 
   void begin_node(const abi::Tensor* node) {
-    if (!has_barriers_) close_op_without_barrier();
-    if (!started_) start();
-    const abi::Graph& graph = split_.graph;
+    if (!has_barriers_ || !started_) [[unlikely]]
+      prepare_for_node();
     int index = next_node_;
-    while (index < graph.node_count && graph.nodes[index] != node) ++index;
-    if (index == graph.node_count) return;
-    step_ = capture::barrier_code::kNode + static_cast<uint64_t>(index - next_node_);
+    while (index < node_count_ && nodes_[index] != node) ++index;
+    if (index == node_count_) return;
+    step_ = static_cast<uint32_t>(capture::barrier_code::kNode) + static_cast<uint32_t>(index - next_node_);
     next_node_ = index + 1;
-    if (node->op == library_.mul_mat_id_op) log_experts(*node);
+    if (node->op == mul_mat_id_op_) [[unlikely]]
+      count_experts(*node);
   }
 
   void pass_barrier(Ticks arrived, Ticks left, const void* pool) {
     if (!has_barriers_) return;
-    if (!started_) start_at(created_);
-    if (pool != pool_) split_.lane.leader.add_control(capture::Control::kPool, address_of(pool_ = pool));
-    log(arrived, left, op_done_ ? take_step() : capture::barrier_code::kInsideOp);
+    if (!started_) [[unlikely]]
+      start_at(created_);
+    if (times_threads_) return log_with_wait(arrived, left, pool);
+    if (op_is_done) end_op(left);
   }
 
  private:
   static bool on_op_done(void* self);
-  void start() { start_at(Clock::now()); }
-  void start_at(Ticks time) {
-    started_ = true;
-    log(time, time, capture::barrier_code::kStart);
+  void prepare_for_node();
+  void start_at(Ticks time);
+  HeldOp take_op(Ticks end) {
+    op_is_done = false;
+    return {end, std::exchange(step_, capture::barrier_code::kUnnamedOp), std::exchange(experts_, 0)};
   }
-  uint64_t take_step() {
-    op_done_ = false;
-    return std::exchange(step_, capture::barrier_code::kUnnamedOp);
+  void end_op(Ticks end) { log(take_op(end)); }
+  void log(const HeldOp& op) {
+    if (!next_held_) return write(op, op.end);
+    if (next_held_ != end_of_held_) *next_held_++ = op;
   }
-  void close_op_without_barrier() {
-    if (op_done_) log(done_at_, Clock::now(), take_step());
-  }
-  void log(Ticks arrived, Ticks left, uint64_t step) {
-    split_.lane.leader.add_barrier(arrived, left, step);
-    ++split_.end.leader_entries;
-  }
-  void log_experts(const abi::Tensor& node);
+  void log_with_wait(Ticks arrived, Ticks left, const void* pool);
+  void write(const HeldOp& op, Ticks arrived);
+  void count_experts(const abi::Tensor& node);
+
+  // Every op reads these, after its weights have swept the cache, so they share one line.
+  alignas(64) abi::Tensor* const* nodes_;
+  HeldOp* next_held_ = nullptr;
+  HeldOp* end_of_held_ = nullptr;
+  bool (*host_callback_)(void*);
+  int node_count_;
+  int next_node_ = 0;
+  int32_t mul_mat_id_op_;
+  uint32_t step_ = capture::barrier_code::kUnnamedOp;
+  uint32_t experts_ = 0;
+  bool has_barriers_;
+  bool times_threads_ = false;
+  bool started_ = false;
 
   SplitScope& split_;
-  const Library& library_;
   abi::Plan& plan_;
-  bool (*host_callback_)(void*);
   void* host_data_;
+  CpuSample sample_;
   const void* pool_ = this;  // no pool's address, so that the first barrier names its own
   Ticks created_ = Clock::now();
   Ticks done_at_ = 0;
-  uint64_t step_ = capture::barrier_code::kUnnamedOp;
-  int next_node_ = 0;
-  bool has_barriers_;
-  bool started_ = false;
-  bool op_done_ = false;
 };
 
 }  // namespace opscope::record::ggml

@@ -49,6 +49,17 @@ uint64_t hash_tensors(std::span<const KnownTensor> tensors) {
   return hash;
 }
 
+// A definition does this too, but a graph that is known from before the hooks were withdrawn gets none.
+void watch_buffers(const Library& library, const abi::Graph& graph) {
+  abi::Buffer* latest = nullptr;
+  for (const abi::Tensor* node : std::span(graph.nodes, static_cast<size_t>(graph.node_count))) {
+    for (const abi::Tensor* source : node->sources) {
+      if (source && source->buffer && std::exchange(latest, source->buffer) != source->buffer)
+        watch_buffer(library, latest);
+    }
+  }
+}
+
 // All zeroes is its empty state, so it lives in untouched reserved memory.
 class Cache {
  public:
@@ -60,6 +71,7 @@ class Cache {
     // Definitions do not carry over into another segment, nor past a change in what a buffer's handle means.
     const uint64_t era = mix(lane.segment, buffer_generation());
     if (era != era_ || graphs_ > kDirectorySize / 2) forget_all(era);
+    if (const uint32_t count = withdrawals(); std::exchange(withdrawals_, count) != count) watch_buffers(library, graph);
     const auto nodes = static_cast<size_t>(graph.node_count);
     const uint64_t key = hash_words(graph.nodes, nodes) | 1;
 
@@ -149,6 +161,7 @@ class Cache {
 
   std::atomic<bool> taken_;
   uint64_t era_;
+  uint32_t withdrawals_;
   size_t graphs_;
   size_t tensors_used_;
   std::array<KnownGraph, kDirectorySize> directory_;

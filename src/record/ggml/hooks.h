@@ -26,6 +26,9 @@ void watch_buffer(const Library& library, abi::Buffer* buffer);
 // Changes whenever a buffer is allocated or freed, after which a handle may mean another buffer.
 uint64_t buffer_generation();
 
+// Likewise, whenever a backend is freed.
+uint64_t backend_generation();
+
 // Wraps all of a backend's functions, or restores them.
 void watch_backend(const Library& library, abi::Backend* backend);
 // The replacements for a backend's functions that queue copies.

@@ -8,11 +8,13 @@ namespace {
 std::atomic<uint64_t> layouts = 0;
 // Shows that this scheduler's caller does go through these hooks.
 constinit thread_local const abi::Scheduler* last_allocated = nullptr;
+constinit thread_local uint32_t withdrawals_at_allocation = 0;
 
 void on_layout(const Module* /*module*/) { layouts.fetch_add(1, std::memory_order_relaxed); }
 
 void on_allocate(const Module* module, abi::Scheduler* scheduler) {
   last_allocated = scheduler;
+  withdrawals_at_allocation = withdrawals();
   on_layout(module);
 }
 
@@ -25,7 +27,7 @@ constexpr std::array kHooks = {
 }  // namespace
 
 uint64_t layout_serial(const abi::Scheduler* scheduler) {
-  return scheduler == last_allocated && !hooks_were_ever_withdrawn() ? layouts.load(std::memory_order_relaxed) : 0;
+  return scheduler == last_allocated && withdrawals() == withdrawals_at_allocation ? layouts.load(std::memory_order_relaxed) : 0;
 }
 
 std::span<const Hook> schedule_hooks() { return kHooks; }

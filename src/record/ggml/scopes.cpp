@@ -27,7 +27,7 @@ GraphScope::~GraphScope() {
 }
 
 SplitScope::SplitScope(Lane& lane, const Library& library, uint64_t backend, const abi::Graph& graph, Nodes when)
-    : lane(lane), graph(graph), library_(library), when_(when) {
+    : lane(lane), backend(backend), graph(graph), library_(library), when_(when) {
   if (library.version && library.commit && lane.needs_definition(address_of(&library)) && *library.version()) {
     lane.events.add(capture::LibraryInfo{"ggml", library.version(), library.commit()});
   }

@@ -105,6 +105,7 @@ class SplitScope {
   SplitScope& operator=(const SplitScope&) = delete;
 
   Lane& lane;
+  uint64_t backend;
   const abi::Graph& graph;
   capture::SplitEnd end;
 

@@ -174,6 +174,27 @@ struct Before<Handler, IsWanted, std::index_sequence<kWords...>> {
   static inline std::array<Slot, kSlots> slots{};
 };
 
+template <class Thunks, bool (*IsWanted)(), class Indices = std::make_index_sequence<kWatchedWords>>
+struct Gated;
+
+template <class Thunks, bool (*IsWanted)(), size_t... kWords>
+struct Gated<Thunks, IsWanted, std::index_sequence<kWords...>> {
+  template <size_t kSlot>
+  static RawResult thunk(double a, double b, double c, double d, double e, double f, double g, double h,
+                         WordAt<kWords>... words) {
+    void* target = IsWanted() ? reinterpret_cast<void*>(&Thunks::template thunk<kSlot>)
+                              : slots[kSlot].function.load(std::memory_order_relaxed);
+    // The other thunk takes more arguments than are named here, so the compiler must not see which one is called.
+    asm("" : "+r"(target));
+    return reinterpret_cast<RawFunction<kWords...>*>(target)(a, b, c, d, e, f, g, h, words...);
+  }
+
+  static constexpr auto& slots = Thunks::slots;
+};
+
+template <auto Handler>
+using AroundAll = Around<Handler, std::make_index_sequence<words_of(Handler)>>;
+
 inline bool always() { return true; }
 
 template <class Thunks>
@@ -188,8 +209,11 @@ void* wrap(void* function, const Module* module) {
 }  // namespace forwarding
 
 template <auto Handler>
-constexpr Wrapper kForward =
-    forwarding::wrap<forwarding::Around<Handler, std::make_index_sequence<forwarding::words_of(Handler)>>>;
+constexpr Wrapper kForward = forwarding::wrap<forwarding::AroundAll<Handler>>;
+
+// Unless `IsWanted()`, the call costs one jump.
+template <auto Handler, bool (*IsWanted)()>
+constexpr Wrapper kForwardIf = forwarding::wrap<forwarding::Gated<forwarding::AroundAll<Handler>, IsWanted>>;
 
 // The handler runs only while `IsWanted()`.
 template <auto Handler, bool (*IsWanted)() = forwarding::always>

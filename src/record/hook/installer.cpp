@@ -49,7 +49,7 @@ struct Registry {
 };
 
 std::atomic<bool> withdrawn = false;
-std::atomic<bool> ever_withdrawn = false;
+std::atomic<uint32_t> withdrawal_count = 0;
 
 Registry& registry() {
   static auto* const instance = new Registry;
@@ -160,6 +160,15 @@ void prepare_entries(Registry& known, const Module& module, bool is_running) {
            refused + ". A build with -DBUILD_SHARED_LIBS=ON needs no patches.");
 }
 
+// A sanitizer puts gaps between a module's variables, and would object to reading across them.
+[[gnu::no_sanitize_address]] std::vector<void**> words_between(std::span<void*> data, void* lowest, void* highest) {
+  std::vector<void**> found;
+  for (void*& word : data) {
+    if (word >= lowest && word <= highest) found.push_back(&word);
+  }
+  return found;
+}
+
 void install(Registry& known, bool is_running) {
   refresh_modules(known);
   known.triggered =
@@ -228,11 +237,39 @@ bool install_entry_hooks(std::span<const uintptr_t> stopped_at) {
   return true;
 }
 
+std::set<void*> redirect_kept_addresses(bool (*wanted_in)(const Module&), const std::map<void*, Wrapper>& functions) {
+  Registry& known = registry();
+  const std::lock_guard lock(known.mutex);
+  std::set<void*> redirected;
+  if (functions.empty() || withdrawn.load()) return redirected;
+  void* const lowest = functions.begin()->first;
+  void* const highest = functions.rbegin()->first;
+  const auto redirect = [&](const Module& keeper, void** slot) {
+    const auto found = functions.find(*slot);
+    if (found == functions.end()) return;
+    const auto& [function, wrap] = *found;
+    const auto owner = std::ranges::find_if(known.modules, [&](const Module* it) { return it->contains(*slot); });
+    void* replacement = owner == known.modules.end() ? function : wrap(function, *owner);
+    if (replacement == function || !keeper.write_slot(slot, replacement)) return;
+    known.slots.push_back({&keeper, slot, function, replacement});
+    redirected.insert(function);
+  };
+  holding_modules([&](unsigned long long /*loads*/) {
+    refresh_modules(known);
+    for (const Module* module : known.modules) {
+      for (const std::span<void*> data : wanted_in(*module) ? module->variables() : std::vector<std::span<void*>>()) {
+        for (void** slot : words_between(data, lowest, highest)) redirect(*module, slot);
+      }
+    }
+  });
+  return redirected;
+}
+
 void withdraw_hooks() {
   Registry& known = registry();
   const std::lock_guard lock(known.mutex);
   withdrawn.store(true);
-  ever_withdrawn.store(true);
+  withdrawal_count.fetch_add(1);
   holding_modules([&](unsigned long long /*loads*/) {
     refresh_modules(known);
     for (const ChangedSlot& changed : known.slots) {
@@ -246,7 +283,7 @@ void withdraw_hooks() {
 
 bool hooks_are_withdrawn() { return withdrawn.load(std::memory_order_relaxed); }
 
-bool hooks_were_ever_withdrawn() { return ever_withdrawn.load(std::memory_order_relaxed); }
+uint32_t withdrawals() { return withdrawal_count.load(); }
 
 void* hooked_version_of(const char* name, void* function) {
   Registry& known = registry();

@@ -2,6 +2,8 @@
 // is linked into them.
 #pragma once
 
+#include <map>
+#include <set>
 #include <span>
 
 #include "record/hook/forwarder.h"
@@ -44,11 +46,16 @@ int install_table_hooks();
 // way. Takes no lock.
 bool install_entry_hooks(std::span<const uintptr_t> stopped_at);
 
+// For functions that a module looked up before the hooks were there, and whose addresses it keeps in its own data.
+// Returns the functions that some module now calls through their hooks.
+std::set<void*> redirect_kept_addresses(bool (*wanted_in)(const Module&), const std::map<void*, Wrapper>& functions);
+
 // Takes back what has been installed, in a program that may be running.
 void withdraw_hooks();
 // If so, hooks in ggml's own structures are to remove themselves when they are next called.
 bool hooks_are_withdrawn();
-bool hooks_were_ever_withdrawn();
+// How often that has happened. When it changes, the program may have done anything unseen.
+uint32_t withdrawals();
 
 // What to hand to a caller that has looked this function up by name.
 void* hooked_version_of(const char* name, void* function);

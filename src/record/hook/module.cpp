@@ -181,6 +181,19 @@ bool Module::imports(std::string_view name) const {
   return found;
 }
 
+std::vector<std::span<void*>> Module::variables() const {
+  const auto read_only = std::ranges::find(segments_, ElfW(Word){PT_GNU_RELRO}, &ElfW(Phdr)::p_type);
+  const uint64_t read_only_end = read_only == segments_.end() ? 0 : read_only->p_vaddr + read_only->p_memsz;
+  std::vector<std::span<void*>> ranges;
+  for (const ElfW(Phdr) & segment : segments_) {
+    const uint64_t first_word = (std::max<uint64_t>(segment.p_vaddr, read_only_end) + sizeof(void*) - 1) / sizeof(void*);
+    const uint64_t end_word = (segment.p_vaddr + segment.p_memsz) / sizeof(void*);
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 && first_word < end_word)
+      ranges.emplace_back(static_cast<void**>(at(first_word * sizeof(void*))), end_word - first_word);
+  }
+  return ranges;
+}
+
 bool Module::write_slot(void** slot, void* value) const {
   const auto page_bytes = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
   const auto page_of = [&](uintptr_t address) { return address & ~(page_bytes - 1); };

@@ -55,6 +55,8 @@ class Module {
   // Calls `visit(name, slot)` for each function that is called through the global offset table.
   void for_each_import(const std::function<void(const char*, void**)>& visit) const;
   bool imports(std::string_view name) const;
+  // Its writable data, without the part that becomes read-only after loading.
+  std::vector<std::span<void*>> variables() const;
   bool write_slot(void** slot, void* value) const;
 
  private:

@@ -19,10 +19,10 @@ void SplitTimer::begin_split(const ggml::DeviceSplit& split) {
   open_ = {};
   unstamped_ = VK_NULL_HANDLE;
   after_barrier_ = false;
-  kind_ = mix(device::kind_of(split.graph), split.sampling_era);
+  const uint64_t kind = mix(ggml::kind_of(split.graph), split.sampling_era);
   open_.has_launches = mode_ != device::Mode::kSampled ||
-                       sampler_.choose(kind_, split.graph_serial, monotonic_ns()) != device::Sampler::Choice::kSkip;
-  end_guess_.begin_split(kind_);
+                       sampler_.choose(kind, split.graph_serial, monotonic_ns()) != ggml::Sampler::Choice::kSkip;
+  end_guess_.begin_split(kind);
   plan_.clear();
   nodes_.stop();
   if (open_.has_launches) nodes_.start(split.library, split.graph);
@@ -105,8 +105,8 @@ void SplitTimer::end_split() {
     open_.whole = false;
   }
   if (open_.has_launches) {
-    sampler_.count_sample(kind_);
-    sampler_.charge(open_.series.count * kStampCostNs);
+    sampler_.count_sample();
+    sampler_.charge({open_.series.count * kStampCostNs, open_.series.count * device::kStampBytes});
   }
   if (open_.has_launches && nodes_.was_followed()) {
     record_.timing = capture::OpTiming::kIntervals;

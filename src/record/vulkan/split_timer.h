@@ -4,10 +4,11 @@
 #include <deque>
 
 #include "record/device/launch_plan.h"
+#include "record/device/mode.h"
 #include "record/device/node_hook.h"
-#include "record/device/sampler.h"
 #include "record/device/timestamp_scale.h"
 #include "record/ggml/device_backend.h"
+#include "record/ggml/sampler.h"
 #include "record/vulkan/end_guess.h"
 #include "record/vulkan/queries.h"
 
@@ -46,7 +47,7 @@ class SplitTimer final : device::KernelCatalogue {
   void stamp_end(VkCommandBuffer commands);
 
   device::Mode mode_;
-  device::Sampler sampler_;
+  ggml::Sampler sampler_;
   EndGuess end_guess_;
   Device* device_ = nullptr;
   std::optional<Queries> queries_;
@@ -58,7 +59,6 @@ class SplitTimer final : device::KernelCatalogue {
 
   // Of the open split.
   Lane* lane_ = nullptr;
-  uint64_t kind_ = 0;
   capture::DeviceSplit record_;
   Pending open_;
   device::NodeFollower nodes_;

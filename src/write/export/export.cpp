@@ -16,8 +16,8 @@ void require_timeline(const analyze::Profile& profile, Output& output) {
   if (!profile.catalog.tallies.empty()) output.remarks.emplace_back("Ops whose start is not known are left out.");
   if (profile.is_sampled()) {
     output.remarks.emplace_back(
-        "Only the sampled graphs have device ops. opscope scales them to the whole run, and other "
-        "tools do not; `run --gpu every` times them all.");
+        "Only the sampled graphs have ops. opscope scales them to the whole run, and other tools do not; "
+        "`run --cpu every --gpu every` times them all.");
   }
 }
 

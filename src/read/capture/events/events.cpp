@@ -15,7 +15,7 @@ using namespace capture;
 using model::kNone;
 using model::SpanKind;
 
-using Events = RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, DeviceSplit, SteppedOps, GraphBegin, GraphEnd,
+using Events = RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, HostOpsPassedOver, DeviceSplit, SteppedOps, GraphBegin, GraphEnd,
                          CallBegin, CallEnd, BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo, DeviceInfo,
                          UnusedInstructions, SequenceMark, OutputRead, TokenShown, Exchange, GraphBatch>;
 
@@ -139,9 +139,17 @@ class LaneReader {
   void operator()(const HostOps& ops) {
     if (open_[kSplitLevel] == kNone || host_run_) return;
     open_split().threads = ops.threads;
+    open_split().samples_threads = ops.samples_threads;
+    if (ops.role == SampleRole::kInARow) open_split().role = model::SampleRole::kInARow;
+    if (ops.role == SampleRole::kSpread) open_split().role = model::SampleRole::kSpread;
     host_run_ = out_.host_runs.size();
     out_.host_runs.push_back(
         {trace_.spans[open_[kSplitLevel]].subject, lane_, split_begin_, UINT64_MAX, std::nullopt, ops.has_barriers});
+  }
+  void operator()(const HostOpsPassedOver& passed) {
+    if (open_[kSplitLevel] == kNone || host_run_) return;
+    open_split().threads = passed.threads;
+    open_split().role = model::SampleRole::kPassedOver;
   }
   void operator()(const DeviceSplit& stamped) {
     if (open_[kSplitLevel] == kNone || !open_split().on_device) return;

@@ -29,7 +29,7 @@ ProcessChunk RunFacts::add_chunk(Bytes records) {
   is_taken_ = false;
   chunk_ = {};
   const bool sound =
-      for_each_record(RecordSet<ChunkInfo, Piece, Property, Usage, ProcessEnd, RunEnd, WindowBegin, WindowEnd>(),
+      for_each_record(RecordSet<ChunkInfo, Piece, Property, Usage, ProcessEnd, RunEnd, WindowBegin, WindowEnd, EarlierTotal>(),
                       records, [&](const auto& record) {
                         // The first record of a chunk, and no other, says whose it is.
                         if (is_taken_ != (record.kTag == Tag::kChunkInfo)) take(record);
@@ -68,7 +68,12 @@ Recording RunFacts::describe(int64_t until_ns, bool is_last) {
   if (is_last && closed_ns_ && !is_window())
     run.add_note("window-missed",
                  "The program did no work in the time that --delay and --duration leave, so nothing was recorded.");
-  if (kept_from_ns_) run.add_note("trimmed", "Only the newest part of the run was kept.");
+  if (kept_from_ns_) {
+    run.add_note("trimmed", run.earlier_totals.empty()
+                                ? "Only the newest part of the run was kept."
+                                : "The capture reached its limit on disk (--max-size). Of the earlier part of the run "
+                                  "only the totals are left, and all other figures are about the newest part.");
+  }
   for (const Progress& progress : processes_) {
     RecordedProcess& process = recording.processes.emplace_back();
     process.index = static_cast<uint32_t>(recording.processes.size() - 1);
@@ -197,6 +202,13 @@ void RunFacts::take(const WindowEnd& /*end*/) {
   closed_.insert(chunk_.process);
   // A process that started after the window had closed says so only as it ends.
   if (!closed_ns_ || processes_[chunk_.process].has_events) closed_ns_ = chunk_.info.now_ns;
+}
+
+void RunFacts::take(const EarlierTotal& total) {
+  // Room for a century of nanoseconds, and for adding to it.
+  const auto bounded = [](int64_t value) { return std::clamp<int64_t>(value, 0, INT64_MAX / 2); };
+  run_.earlier_totals.push_back({std::string(total.kind), std::string(total.name), std::string(total.backend),
+                                 bounded(total.count), bounded(total.tokens), bounded(total.total_ns)});
 }
 
 void RunFacts::take(const RunEnd& end) {

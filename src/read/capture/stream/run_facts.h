@@ -58,6 +58,7 @@ class RunFacts {
   void take(const capture::ProcessEnd& end);
   void take(const capture::WindowBegin& begin);
   void take(const capture::WindowEnd& end);
+  void take(const capture::EarlierTotal& total);
   void take(const capture::RunEnd& end);
   bool is_window() const { return opened_ns_ || kept_from_ns_; }
   int64_t last_ns() const { return closed_ns_ && is_window() ? *closed_ns_ : last_ns_; }

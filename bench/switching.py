@@ -1,0 +1,77 @@
+"""Times a recorded program with its hooks in and out, in turns. One process is far steadier than two."""
+
+import contextlib
+import math
+import os
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from scripts.hosts import compile_library
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    mean: float
+    error: float  # the half-width of its 95% interval
+    pairs: int
+
+    @staticmethod
+    def of(ratios: list[float]) -> "Slowdown":
+        """Without the tenth of the pairs at each end, which other tenants disturbed. The error is Yuen's."""
+        logs = sorted(map(math.log, ratios))
+        cut = len(logs) // 10
+        kept = logs[cut : len(logs) - cut]
+        spread = statistics.stdev([kept[0]] * cut + kept + [kept[-1]] * cut)
+        t = 1.96 + 2.7 / (len(kept) - 1)
+        return Slowdown(math.expm1(statistics.mean(kept)), t * spread * math.sqrt(len(logs)) / len(kept), len(logs))
+
+    def __str__(self) -> str:
+        return f"{self.mean:+.3%} ± {self.error:.3%} in {self.pairs} pairs"
+
+
+class Switch:
+    def __init__(self, folder: Path) -> None:
+        self._pipes = [folder / "switch.in", folder / "switch.out"]
+        for pipe in self._pipes:
+            pipe.unlink(missing_ok=True)
+            os.mkfifo(pipe)
+        self.variables = {"LD_PRELOAD": ":".join([*os.environ.get("LD_PRELOAD", "").split(), self._library()])}
+        self.variables["SWITCH_HOOKS"] = str(folder / "switch")
+
+    @staticmethod
+    def _library() -> str:
+        return str(compile_library("switch_hooks", ("-pthread",)))
+
+    @contextlib.contextmanager
+    def connected(self) -> Iterator[Callable[[bool], None]]:
+        """Once the program has started with `variables`. Yields a function that puts the hooks in or takes them out."""
+        with self._pipes[0].open("w") as commands, self._pipes[1].open() as answers:
+
+            def set_hooks(wanted: bool) -> None:
+                print(int(wanted), end="", file=commands, flush=True)
+                if answers.read(1) != str(int(wanted)):
+                    raise RuntimeError("the hooks could not be switched")
+
+            yield set_hooks
+
+    def compare(self, work: Callable[[int], float], seconds: float, warm_up_turns: int) -> tuple[Slowdown, float]:
+        """`work(pair)` returns how long it took. Also returns the median of that without the hooks."""
+        order = random.Random(1)
+        times: dict[bool, list[float]] = {False: [], True: []}
+        with self.connected() as set_hooks:
+            for turn in range(warm_up_turns):
+                work(-1 - turn)
+            end = time.monotonic() + seconds
+            while time.monotonic() < end or len(times[True]) < 5:
+                pair = len(times[True])
+                for hooked in order.sample([False, True], 2):
+                    # Every turn with hooks starts alike: just after they were put back.
+                    set_hooks(False)
+                    set_hooks(hooked)
+                    times[hooked].append(work(pair))
+        ratios = [hooked / plain for hooked, plain in zip(times[True], times[False], strict=True)]
+        return Slowdown.of(ratios), statistics.median(times[False])

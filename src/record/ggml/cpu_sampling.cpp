@@ -1,0 +1,111 @@
+#include "record/ggml/cpu_sampling.h"
+
+#include <new>
+
+#include "record/ggml/hooks.h"
+#include "record/ggml/outliers.h"
+#include "record/ggml/sampler.h"
+#include "record/ggml/scopes.h"
+
+namespace opscope::record::ggml {
+namespace {
+
+using capture::SampleRole;
+using Choice = Sampler::Choice;
+
+constexpr Budget kOpsBudget{.first_samples = 256, .bytes_per_second = 6'000};
+constexpr Budget kThreadsBudget{.first_samples = 8, .bytes_per_second = 2'000};
+
+// For the budget: an entry's size after compression, and by how much timing all threads delays a barrier.
+constexpr double kLeaderEntryBytes = 2.5;
+constexpr double kWorkerEntryBytes = 2.5;
+constexpr double kTimedBarrierNs = 200;
+
+// A larger graph is written as it runs.
+constexpr size_t kMostHeldOps = 16'384;
+
+}  // namespace
+
+struct CpuSampler {
+  uint32_t latest_graph = 0;
+  uint64_t kind_of_latest_graph = 0;
+  Sampler ops{kOpsBudget};
+  Sampler threads{kThreadsBudget};
+  Outliers outliers;
+  std::array<HeldOp, kMostHeldOps> held;
+};
+
+namespace {
+
+// Threads that compute graphs at the same moment each take a place of their own. Otherwise all take the first, since a
+// runtime such as Go's moves its work from thread to thread. All zeroes is the state of a place that was never used.
+struct Place {
+  std::atomic<bool> is_taken;
+  uint32_t capture;  // for which the sampler was made, counted from 1
+  CpuSampler sampler;
+};
+constexpr size_t kPlaces = 16;
+
+bool is_sampling = true;
+
+std::span<Place> places() {
+  static auto* const memory = static_cast<Place*>(reserve_memory(kPlaces * sizeof(Place)));
+  return {memory, memory ? kPlaces : 0};
+}
+
+CpuSampler* take_sampler() {
+  for (Place& place : places()) {
+    if (place.is_taken.exchange(true, std::memory_order_acquire)) continue;
+    const uint32_t capture = leases_started() + 1;
+    return std::exchange(place.capture, capture) == capture ? &place.sampler : new (&place.sampler) CpuSampler;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void set_cpu_sampling(bool is_on) { is_sampling = is_on; }
+
+CpuSample::CpuSample(const SplitScope& split, int threads, bool has_barriers)
+    : record{static_cast<uint32_t>(threads), has_barriers}, sampler_(is_sampling ? take_sampler() : nullptr) {
+  if (!sampler_) return;
+  // The weights have pushed the nodes out of the caches since the graph last ran.
+  if (std::exchange(sampler_->latest_graph, split.end.graph) != split.end.graph || split.end.graph == 0)
+    sampler_->kind_of_latest_graph = kind_of(split.graph);
+  // Each context of llama.cpp has a backend of its own.
+  kind_ = mix(mix(sampler_->kind_of_latest_graph, mix(split.backend, backend_generation())),
+              mix(sampling_era, record.threads));
+  start_ns_ = monotonic_ns();
+  const bool keeps_ops = sampler_->ops.choose(kind_, this_thread.graph_serial, start_ns_) != Choice::kSkip;
+  record.samples_threads = has_barriers && threads > 1;
+  record.has_barriers = keeps_ops && record.samples_threads &&
+                        sampler_->threads.choose(kind_, this_thread.graph_serial, start_ns_) != Choice::kSkip;
+  record.role = !keeps_ops                              ? SampleRole::kAlone
+                : sampler_->ops.follows_skipped_graph() ? SampleRole::kSpread
+                                                        : SampleRole::kInARow;
+  if (!keeps_ops && std::cmp_less(split.graph.node_count, kMostHeldOps)) held = sampler_->held;
+}
+
+bool CpuSample::finish(size_t entries) {
+  if (!sampler_) return false;
+  const auto count = static_cast<double>(entries);
+  if (record.role != SampleRole::kAlone) {
+    sampler_->ops.count_sample();
+    sampler_->ops.charge({.bytes = count * kLeaderEntryBytes});
+  }
+  if (record.has_barriers) {
+    sampler_->threads.count_sample();
+    sampler_->threads.charge({count * kTimedBarrierNs, count * record.threads * kWorkerEntryBytes});
+  }
+  const int64_t end_ns = monotonic_ns();
+  return sampler_->outliers.keeps(kind_, end_ns, static_cast<double>(end_ns - start_ns_),
+                                  held.empty() ? 0 : count * kLeaderEntryBytes);
+}
+
+CpuSample::~CpuSample() {
+  for (Place& place : sampler_ ? places() : std::span<Place>()) {
+    if (&place.sampler == sampler_) place.is_taken.store(false, std::memory_order_release);
+  }
+}
+
+}  // namespace opscope::record::ggml
