@@ -1,6 +1,7 @@
 """What the default recording costs in time and bytes, and how near its sampled times are to the full ones."""
 
 import argparse
+import contextlib
 import json
 import os
 import random
@@ -11,12 +12,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.interleave import Driver, Variant, launched, recorded, report, verdict
+from bench.interleave import OPSCOPE, Driver, Variant, launched, pin_all, recorded, report, started, verdict
 from bench.metrics import family_of
-from bench.switching import Slowdown, Switch
+from bench.switching import Slowdown, Switch, compare
 from scripts import assets
 from scripts.hosts import LlamaBuild, compile_host
-from scripts.serving import SLOTS, serving
+from scripts.serving import SLOTS, Lengths, Reply, Server, serving
 
 CAPTURE = Path("run.opscope")
 PROMPT_TOKENS = 512
@@ -35,52 +36,53 @@ def judge(slowdown: Slowdown, turn: str, options: argparse.Namespace) -> bool:
     return bool(100 * slowdown.mean <= options.limit)
 
 
-def switched(options: argparse.Namespace, is_prefill: bool) -> bool:
-    switch = Switch(Path.cwd())
-    with launched(Variant("", recorded(drive_llama(options), CAPTURE), switch.variables)) as driver:
+def switched(options: argparse.Namespace, untimed: list[str], timed: list[str], warm_up_turns: int) -> bool:
+    with launched(Variant("", recorded(drive_llama(options), CAPTURE))) as driver:
+        driver.ask("d", 1)
+        driver.pin()
 
-        def decode(_: int) -> float:
-            driver.ask("c")
-            driver.ask("p", options.depth)
-            driver.ask("d", 2)
-            return driver.ask("d", options.tokens)
+        def turn(_: int, hooked: bool) -> float:
+            return sum(driver.ask_at_once([f"h {hooked:d}", *untimed, *timed])[-len(timed) :])
 
-        def prefill(_: int) -> float:
-            driver.ask("c")
-            driver.ask("p", PROMPT_TOKENS)
-            return sum(driver.ask("c") + driver.ask("p", PROMPT_TOKENS) for _ in range(options.tokens // PROMPT_TOKENS))
-
-        # Past the first samples of each kind.
-        warm_up_turns = 2 if is_prefill else 2 + 512 // options.tokens
-        slowdown, turn_ns = switch.compare(prefill if is_prefill else decode, options.seconds, warm_up_turns)
+        slowdown, turn_ns = compare(turn, options.seconds, warm_up_turns)
     return judge(slowdown, f"{options.tokens} tokens at {options.tokens * 1e9 / turn_ns:.0f} a second", options)
 
 
 def decode(options: argparse.Namespace) -> bool:
-    return switched(options, is_prefill=False)
+    """It warms up until the first samples are past, and the bytes that a run starts with are spent."""
+    prompt = [f"p {options.depth}"] if options.depth else []
+    return switched(options, ["c 0", *prompt, "d 2"], [f"d {options.tokens}"], 1000 // (options.tokens + 2))
 
 
 def prefill(options: argparse.Namespace) -> bool:
-    return switched(options, is_prefill=True)
+    batch = ["c 0", f"p {PROMPT_TOKENS}"]
+    return switched(options, batch, batch * (options.tokens // PROMPT_TOKENS), warm_up_turns=4)
+
+
+def serve(
+    options: argparse.Namespace, prefix: list[str], variables: dict[str, str]
+) -> contextlib.AbstractContextManager[Server]:
+    flags = ["-np", SLOTS, "-c", 1024 * SLOTS, "--cache-ram", 0, "-t", options.threads, "-ngl", options.gpu_layers]
+    model = assets.synthetic_model(options.model)
+    return serving(options.llama.programs, model, prefix, os.environ | variables, flags=flags)
 
 
 def server(options: argparse.Namespace) -> bool:
-    """One call queues twice as many prompts as there are slots, so both turns of a pair run the same batches."""
+    """One call queues a prompt for each slot and one more, so both turns of a pair run the same batches."""
     switch = Switch(Path.cwd())
-    flags = ["-np", SLOTS, "-c", 1024 * SLOTS, "--cache-ram", 0, "-t", options.threads, "-ngl", options.gpu_layers]
-    model = assets.synthetic_model(options.model)
-    with serving(options.llama.programs, model, recorded([], CAPTURE), os.environ | switch.variables, flags=flags) as it:
+    with serve(options, recorded([], CAPTURE), switch.variables) as it, switch.connected() as set_hooks:
 
-        def work(pair: int) -> float:
+        def turn(pair: int, hooked: bool) -> float:
+            set_hooks(hooked)
             choose = random.Random(pair)
-            prompts = [choose.sample(range(300, 1000), choose.randint(20, 300)) for _ in range(2 * SLOTS)]
+            prompts = [choose.sample(range(300, 1000), choose.randint(20, 300)) for _ in range(SLOTS + 1)]
             body = {"prompt": prompts, "n_predict": options.tokens, "ignore_eos": True, "cache_prompt": False}
             start = time.monotonic()
-            it.ask("/completion", body | {"temperature": 0})
+            it.ask("/completion", body | {"samplers": ["top_k"], "top_k": 1})
             return time.monotonic() - start
 
-        slowdown, turn_s = switch.compare(work, options.seconds, warm_up_turns=8)
-    return judge(slowdown, f"{2 * SLOTS} requests at {2 * SLOTS * options.tokens / turn_s:.0f} tokens a second", options)
+        slowdown, turn_s = compare(turn, options.seconds, warm_up_turns=8)
+    return judge(slowdown, f"{SLOTS + 1} requests in {turn_s * 1e3:.0f} ms", options)
 
 
 def whole(options: argparse.Namespace) -> bool:
@@ -120,20 +122,34 @@ def decode_for(driver: Driver, seconds: float, options: argparse.Namespace) -> i
     return tokens
 
 
-def sampling(options: argparse.Namespace) -> bool:
-    """Decodes for a while in the default mode and then in the full one: `--cpu every`, or CUPTI on a GPU."""
+def growth(options: argparse.Namespace) -> bool:
+    """In the second half of the run, once the first samples are past."""
     with launched(Variant("", recorded(drive_llama(options), CAPTURE))) as driver:
-        tokens = decode_for(driver, options.seconds / 2, options)
+        decode_for(driver, options.seconds / 2, options)
         writer = family_of(driver.group)["capture-writer"]
         before = time.monotonic_ns(), CAPTURE.stat().st_size, cpu_ns(writer)
-        tokens += decode_for(driver, options.seconds / 2, options)
+        tokens = decode_for(driver, options.seconds / 2, options)
         after = time.monotonic_ns(), CAPTURE.stat().st_size, cpu_ns(writer)
     wall_ns, grown_bytes, writer_ns = (later - earlier for earlier, later in zip(before, after, strict=True))
     hourly_mb = grown_bytes / wall_ns * 3600e9 / 1e6
-    print(f"  {tokens} tokens; then {hourly_mb:.0f} MB an hour, and {writer_ns / wall_ns:.3%} of a core in the writer")
+    print(f"  {hourly_mb:.0f} MB an hour at {tokens * 1e9 / wall_ns:.0f} tokens a second: {verdict(hourly_mb, 100)}")
+    print(f"  the writer takes {writer_ns / wall_ns:.3%} of a core")
+    return hourly_mb <= 100
+
+
+def sampling(options: argparse.Namespace) -> bool:
+    """Decodes in turns in the default mode and the full one: `--cpu every`, or CUPTI on a GPU."""
     full, flags = Path("full.opscope"), ("--gpu", "exact") if options.gpu_layers else ("--cpu", "every")
-    with launched(Variant("", recorded(drive_llama(options), full, *flags))) as driver:
-        full_tokens = decode_for(driver, options.full_seconds or options.seconds, options)
+    command = drive_llama(options)
+    variants = [Variant("sampled", recorded(command, CAPTURE)), Variant("full", recorded(command, full, *flags))]
+    with started(variants) as drivers:
+        pin_all(drivers)
+        end = time.monotonic() + options.seconds
+        while time.monotonic() < end:
+            for commands in (["c 0"], *[["d 16"]] * (options.tokens // 16)):
+                for driver in drivers.values():
+                    with driver.turn():
+                        driver.ask_at_once(commands)
     ours, theirs = (report(capture, "--phase", "decode,warmup") for capture in (CAPTURE, full))
     print(f"  stated error: {ours['summary']['sampling_error']:.1%}")
     # CUPTI's own time is its kernels', without the gaps that it causes.
@@ -144,17 +160,51 @@ def sampling(options: argparse.Namespace) -> bool:
     for name, row in full_rows.items():
         if row[key] < 0.02 * full_ns:
             continue
-        of_time = rows[name][key] / tokens / (row[key] / full_tokens) - 1
+        of_time = rows[name][key] / row[key] - 1
         of_share = rows[name][key] / all_ns / (row[key] / full_ns) - 1
         errors.append(abs(of_time if options.gpu_layers else of_share))
         print(f"  {name:24} {row[key] / full_ns:6.1%}: time {of_time:+.1%}, share {of_share:+.1%}")
-    exact = all(rows[name]["calls"] * full_tokens == row["calls"] * tokens for name, row in full_rows.items())
-    print(f"  calls for each token are {'equal' if exact else 'different'}")
-    return exact and (max(errors) <= 0.06 if options.gpu_layers else max(errors) <= 0.03 and hourly_mb <= 100)
+    miscounted = {name: it for name, row in full_rows.items() if (it := rows[name]["calls"] - row["calls"])}
+    print(f"  calls counted too often: {miscounted or 'none'}")
+    return not miscounted and max(errors) <= (0.06 if options.gpu_layers else 0.03)
+
+
+def mean_call_ns(capture: Path) -> dict[str, float]:
+    """Of each op that takes above 2% of decoding."""
+    rows = report(capture, "--phase", "decode")["rows"]
+    return {row["name"]: row["mean_ns"] for row in rows if row["kind"] == "op" and row["share"] > 0.02}
+
+
+def attach(options: argparse.Namespace) -> bool:
+    """Holds each of 20 attachments to a busy server against a run of the same load."""
+    lengths = Lengths(prompt=(60, 100), answer=(100, 150))
+
+    def token_ms(replies: list[Reply]) -> float:
+        first = len(replies)
+        time.sleep(options.seconds)
+        return float(statistics.median(reply["timings"]["predicted_per_token_ms"] for reply in replies[first:]))
+
+    with serve(options, recorded([], CAPTURE), {}) as it, it.kept_busy(SLOTS + 2, lengths=lengths):
+        time.sleep(2 * options.seconds)
+    expected = mean_call_ns(CAPTURE)
+    captures = [Path(f"attach-{number}.opscope") for number in range(20)]
+    with serve(options, [], {}) as it, it.kept_busy(SLOTS + 2, lengths=lengths) as replies:
+        before_ms = token_ms(replies)
+        for capture in captures:
+            command = [OPSCOPE, "attach", str(it.process.pid), str(options.seconds / 2), "-q", "-o", capture]
+            subprocess.run(command, check=True)
+        after_ms = token_ms(replies)
+    measured = [mean_call_ns(capture) for capture in captures]
+    errors = {name: sorted(it.get(name, 0) / ns - 1 for it in measured) for name, ns in expected.items()}
+    for name, each in errors.items():
+        print(f"  {name:24} {each[0]:+.1%} to {each[-1]:+.1%}")
+    failed = sum("error" in reply for reply in replies)
+    print(f"  {failed} of {len(replies)} requests failed; a token takes {before_ms:.3f} ms before, {after_ms:.3f} after")
+    return failed == 0 and max(abs(error) for each in errors.values() for error in each) <= 0.06
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (decode, prefill, server, whole, sampling)}
+    parts = {part.__name__: part for part in (decode, prefill, server, whole, growth, sampling, attach)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--llama", type=Path, help="a prefix or build folder; the stock build's slow kernels flatter")
@@ -165,7 +215,6 @@ def main() -> int:
     parser.add_argument("--tokens", type=int, default=16, help="in each turn, or of each answer")
     parser.add_argument("--depth", type=int, default=0, help="the prompt before each turn of decoding")
     parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument("--full-seconds", type=float, help="for the full mode, if it is to be shorter")
     parser.add_argument("--limit", type=float, default=0.5, help="in percent")
     parser.add_argument("--nsys", help="the path of Nsight Systems, to run beside the whole processes")
     parser.add_argument("--keep", type=Path, help="a folder for the captures")

@@ -56,11 +56,15 @@ class Driver:
 
     def ask(self, command: str, count: int = 0) -> int:
         """Returns the nanoseconds that it took."""
-        print(command, count, file=self._commands, flush=True)
-        answer = self._answers.readline().split()
-        if not answer:
+        return self.ask_at_once([f"{command} {count}"])[0]
+
+    def ask_at_once(self, commands: list[str]) -> list[int]:
+        """With no pause between them, in which its threads would go to sleep."""
+        print("\n".join(commands), file=self._commands, flush=True)
+        answers = [self._answers.readline().split() for _ in commands]
+        if not all(answers):
             raise RuntimeError("drive_llama has ended")
-        return int(answer[0])
+        return [int(answer[0]) for answer in answers]
 
     def fork(self, pipes: Path, with_recorder: bool) -> "Driver":
         """A twin that shares this one's weights. Fork before the first graph, since threads do not survive it."""
@@ -82,7 +86,7 @@ class Driver:
     def pin(self) -> None:
         """Gives each of the program's own threads a core, and all others the first. Cores differ in speed."""
         first, *rest = sorted(os.sched_getaffinity(0))
-        cores = itertools.cycle(rest[::-1] or [first])
+        cores = itertools.cycle([*rest[::-1], first])
         for task in sorted(Path("/proc").glob("[0-9]*/task/*"), key=lambda task: int(task.name)):
             with contextlib.suppress(OSError):
                 if os.getpgid(int(task.name)) in self._groups:

@@ -33,7 +33,24 @@ class Slowdown:
         return f"{self.mean:+.3%} ± {self.error:.3%} in {self.pairs} pairs"
 
 
+def compare(turn: Callable[[int, bool], float], seconds: float, warm_up_turns: int) -> tuple[Slowdown, float]:
+    """`turn(pair, hooked)` returns how long it took. Also returns the median of that without the hooks."""
+    order = random.Random(1)
+    times: dict[bool, list[float]] = {False: [], True: []}
+    for number in range(warm_up_turns):
+        turn(-1 - number, True)
+    end = time.monotonic() + seconds
+    while time.monotonic() < end or len(times[True]) < 5:
+        pair = len(times[True])
+        for hooked in order.sample([False, True], 2):
+            times[hooked].append(turn(pair, hooked))
+    ratios = [hooked / plain for hooked, plain in zip(times[True], times[False], strict=True)]
+    return Slowdown.of(ratios), statistics.median(times[False])
+
+
 class Switch:
+    """For a program that cannot switch the hooks itself, as drive_llama can."""
+
     def __init__(self, folder: Path) -> None:
         self._pipes = [folder / "switch.in", folder / "switch.out"]
         for pipe in self._pipes:
@@ -57,21 +74,3 @@ class Switch:
                     raise RuntimeError("the hooks could not be switched")
 
             yield set_hooks
-
-    def compare(self, work: Callable[[int], float], seconds: float, warm_up_turns: int) -> tuple[Slowdown, float]:
-        """`work(pair)` returns how long it took. Also returns the median of that without the hooks."""
-        order = random.Random(1)
-        times: dict[bool, list[float]] = {False: [], True: []}
-        with self.connected() as set_hooks:
-            for turn in range(warm_up_turns):
-                work(-1 - turn)
-            end = time.monotonic() + seconds
-            while time.monotonic() < end or len(times[True]) < 5:
-                pair = len(times[True])
-                for hooked in order.sample([False, True], 2):
-                    # Every turn with hooks starts alike: just after they were put back.
-                    set_hooks(False)
-                    set_hooks(hooked)
-                    times[hooked].append(work(pair))
-        ratios = [hooked / plain for hooked, plain in zip(times[True], times[False], strict=True)]
-        return Slowdown.of(ratios), statistics.median(times[False])

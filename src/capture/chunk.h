@@ -14,7 +14,7 @@ struct ZSTD_DCtx_s;
 namespace opscope::capture {
 
 constexpr std::string_view kMagic = "\x89OPSCOPE";
-constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kFormatVersion = 2;
 constexpr size_t kChunkHeaderBytes = 16;
 constexpr size_t kMaxChunkBytes = size_t{1} << 20;  // before compression
 
@@ -41,6 +41,7 @@ class ChunkBuilder {
  private:
   ZSTD_CCtx_s* compressor_;
   uint8_t* raw_;
+  uint8_t* columns_;
   uint8_t* framed_;
   size_t size_ = 0;
 };
@@ -83,6 +84,7 @@ class ChunkScanner {
   StoredBytes file_;
   std::shared_ptr<ZSTD_DCtx_s> decompressor_;  // with its copies, so only one of them may read at a time
   std::vector<uint8_t> loaded_;
+  std::vector<uint8_t> contents_;
   std::vector<uint8_t> records_;
   size_t chunk_offset_ = 0;
   size_t offset_ = 0;

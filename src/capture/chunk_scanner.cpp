@@ -5,6 +5,7 @@
 
 #include "capture/chunk.h"
 #include "capture/chunk_records.h"
+#include "capture/columns.h"
 
 namespace opscope::capture {
 namespace {
@@ -27,12 +28,21 @@ bool unpack_zstd_frame(ZSTD_DCtx* decompressor, Bytes frame, std::vector<uint8_t
 
 struct Version {
   uint32_t number;
-  // Turns what follows a chunk's header into today's records. False if it is damaged.
-  bool (*unpack)(ZSTD_DCtx* decompressor, Bytes body, std::vector<uint8_t>& records);
+  // Turns what a chunk's frame holds into today's records, and may use that up. False if it is damaged.
+  bool (*to_records)(std::vector<uint8_t>& contents, std::vector<uint8_t>& records);
 };
 
+bool take_as_they_are(std::vector<uint8_t>& contents, std::vector<uint8_t>& records) {
+  std::swap(contents, records);
+  return true;
+}
+
+bool take_from_columns(std::vector<uint8_t>& contents, std::vector<uint8_t>& records) {
+  return join_columns(contents, kMaxChunkBytes, records);
+}
+
 // Every version that was ever released stays in this table, since users keep their captures.
-constexpr std::array kVersions = {Version{1, unpack_zstd_frame}};
+constexpr std::array kVersions = {Version{1, take_as_they_are}, Version{2, take_from_columns}};
 static_assert(kVersions.back().number == kFormatVersion);
 
 }  // namespace
@@ -107,7 +117,9 @@ bool ChunkScanner::read_here() {
   const size_t size = get_u32(header.subspan(12));
   cut_short_ = size > file_.size - offset_ - kChunkHeaderBytes;
   if (cut_short_ || size > ZSTD_compressBound(kMaxChunkBytes)) return false;
-  if (!version->unpack(decompressor_.get(), load(offset_ + kChunkHeaderBytes, size), records_)) return false;
+  if (!unpack_zstd_frame(decompressor_.get(), load(offset_ + kChunkHeaderBytes, size), contents_) ||
+      !version->to_records(contents_, records_))
+    return false;
   chunk_offset_ = std::exchange(offset_, offset_ + kChunkHeaderBytes + size);
   note_hole();
   return true;

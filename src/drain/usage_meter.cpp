@@ -57,10 +57,16 @@ int64_t busy_us_of_cores(const cpu_set_t& cores) {
 
 }  // namespace
 
-UsageMeter::UsageMeter(pid_t pid) : pid_(pid), folder_("/proc/" + std::to_string(pid)) {}
+UsageMeter::UsageMeter(pid_t pid) : pid_(pid), folder_("/proc/" + std::to_string(pid)), began_ns_(monotonic_ns()) {}
 
 std::optional<capture::Usage> UsageMeter::read(bool is_last) {
   if (pid_ == getpid()) return own_usage();
+  const int64_t start_ns = monotonic_ns();
+  if (!is_last && start_ns < next_read_ns_) return std::nullopt;
+  // Where the program uses every core, it waits while this runs. So the readings thin out as it ages.
+  constexpr int64_t kLongestPauseNs = 2'000'000'000;
+  constexpr int64_t kAgeOverPause = 32;
+  next_read_ns_ = start_ns + std::min((start_ns - began_ns_) / kAgeOverPause, kLongestPauseNs);
   clockid_t cpu_clock = 0;
   timespec cpu{};
   if (clock_getcpuclockid(pid_, &cpu_clock) != 0 || clock_gettime(cpu_clock, &cpu) != 0) return std::nullopt;
@@ -68,13 +74,11 @@ std::optional<capture::Usage> UsageMeter::read(bool is_last) {
   const uint64_t peak_resident_kib = number_after(read_small_file(folder_ + "/status", kMaxStatusBytes), "VmHWM:");
   if (stat.empty() || peak_resident_kib == 0) return std::nullopt;
   const auto cpu_us = static_cast<uint64_t>(cpu.tv_sec * 1'000'000 + cpu.tv_nsec / 1000);
-  const int64_t start_ns = monotonic_ns();
   const bool counts = is_last || start_ns >= next_count_ns_;
   if (counts) {
     count_preemptions();
     count_others(cpu_us);
     // A server has dozens of threads, so this is held to a five-hundredth of one core.
-    constexpr int64_t kLongestPauseNs = 1'000'000'000;
     const int64_t end_ns = monotonic_ns();
     next_count_ns_ = end_ns + std::min(500 * (end_ns - start_ns), kLongestPauseNs);
   }

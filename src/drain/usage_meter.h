@@ -25,6 +25,8 @@ class UsageMeter {
 
   pid_t pid_;
   std::string folder_;
+  int64_t began_ns_;
+  int64_t next_read_ns_ = 0;
   // The kernel shows other processes these only by thread, and forgets a thread that has ended.
   std::map<std::string, uint64_t> preemptions_by_thread_;
   uint64_t preemptions_ = 0;

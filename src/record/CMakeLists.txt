@@ -23,7 +23,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 list(REMOVE_ITEM sources ${tested_sources} preload.cpp no_experiments.cpp linked/start.cpp
   portable/missing_functions.cpp)
 file(GLOB borrowed CONFIGURE_DEPENDS ../drain/*.cpp ../privacy/*.cpp)
-add_library(opscope_record OBJECT ${sources} ${borrowed} ../capture/chunk_builder.cpp ../os/linux/elf_file.cpp)
+add_library(opscope_record OBJECT ${sources} ${borrowed} ../capture/chunk_builder.cpp ../capture/columns.cpp
+  ../os/linux/elf_file.cpp)
 target_link_libraries(opscope_record PUBLIC opscope_common)
 target_compile_options(opscope_record PUBLIC ${recorder_options})
 target_include_directories(opscope_record PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -2,7 +2,7 @@
 //
 // usage: drive_llama MODEL [threads=N] [gpu_layers=N] [context=N] [cpu_moe=1] [callback=1] [hash=1] [flash=0]
 // Commands: `p N` reads N tokens of prompt, `d N` decodes N tokens, `c 0` clears the context and `n 0` makes a new one.
-// Each answers with its
+// `h 0` takes the recorder's hooks out and `h 1` puts them back. Each answers with its
 // nanoseconds and a hash of all logits so far. With callback=1, ggml's eval callback counts ops, printed at the end.
 #include <dlfcn.h>
 #include <llama.h>
@@ -11,6 +11,8 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "switch_hooks.h"
 
 enum { kMaxOps = 256, kMaxBatch = 2048, kMaxPath = 1024 };
 
@@ -113,12 +115,13 @@ int main(int argc, char** argv) {
     const int count = (int)strtol(line + 1, NULL, 10);
     const int batch = line[0] == 'p' ? count : 1;
     if (line[0] == 'c') llama_memory_clear(llama_get_memory(context), false);
+    if (line[0] == 'h' && !switch_hooks(count != 0)) return 1;
     if (line[0] == 'n') {
       llama_free(context);
       context = new_context(model, argc, argv);
     }
     const long long start_ns = now_ns();
-    for (int done = 0; done < count && batch <= kMaxBatch; done += batch) {
+    for (int done = 0; line[0] != 'h' && done < count && batch <= kMaxBatch; done += batch) {
       for (int i = 0; i < batch; ++i) tokens[i] = (llama_token)((seed = seed * 1103515245 + 12345) >> 8) % vocabulary;
       if (llama_decode(context, llama_batch_get_one(tokens, batch)) != 0) return 1;
       const uint32_t* logits = (const uint32_t*)llama_get_logits_ith(context, -1);

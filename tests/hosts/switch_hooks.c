@@ -1,15 +1,13 @@
 // Preloaded beside the recorder, so that a benchmark can take the hooks out of a running program and put them back.
 //
 // It reads `0` or `1` from the named pipe SWITCH_HOOKS.in, and answers on SWITCH_HOOKS.out once that is done.
-#include <dlfcn.h>
 #include <pthread.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { kWithdraw = 4, kReinstall = 5, kMaxPath = 1024 };
+#include "switch_hooks.h"
 
-static int64_t (*control)(uint8_t, const void*, uint64_t);
+enum { kMaxPath = 1024 };
 
 static FILE* open_pipe(const char* suffix, const char* mode) {
   char path[kMaxPath];
@@ -21,7 +19,7 @@ static void* obey(void* unused) {
   FILE* commands = open_pipe("in", "r");
   FILE* answers = open_pipe("out", "w");
   for (int command = 0; commands && answers && (command = fgetc(commands)) != EOF;) {
-    fputc(control(command == '1' ? kReinstall : kWithdraw, NULL, 0) >= 0 ? command : '?', answers);
+    fputc(switch_hooks(command == '1') ? command : '?', answers);
     fflush(answers);
   }
   if (commands) fclose(commands);
@@ -30,7 +28,6 @@ static void* obey(void* unused) {
 }
 
 __attribute__((constructor)) static void start(void) {
-  *(void**)&control = dlsym(RTLD_DEFAULT, "opscope_control");
   pthread_t thread;
-  if (control && getenv("SWITCH_HOOKS")) pthread_create(&thread, NULL, obey, NULL);
+  if (dlsym(RTLD_DEFAULT, "opscope_control") && getenv("SWITCH_HOOKS")) pthread_create(&thread, NULL, obey, NULL);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/statistics.h"
 
@@ -20,11 +21,19 @@ constexpr double kDurationSlack = 1.03;
 // Graphs whose sizes are more than four times apart divide their time among their ops too differently.
 constexpr int kMostSizeClassesApart = 4;
 
+// Of a split's duration: with this much in ops, the device hardly waited for the host.
+constexpr double kBusyShare = 0.85;
+
 // With fewer spread samples than this, their noise is worse than the bias of those that were timed in a row.
 constexpr double kEnoughSpreadSamples = 8;
 
 double duration_of(const model::Trace& trace, uint32_t split) {
   return static_cast<double>(trace.spans[trace.splits[split].span].duration_ns);
+}
+
+int depth_class_of(const LiveKeys& keys) {
+  constexpr double kFewKeys = 32;
+  return keys.per_query < kFewKeys ? 0 : 1 + static_cast<int>(2 * std::log2(keys.per_query / kFewKeys));
 }
 
 double op_time_of(const model::Trace& trace, uint32_t split) {
@@ -33,11 +42,13 @@ double op_time_of(const model::Trace& trace, uint32_t split) {
   return total_ns;
 }
 
-// Of the nodes that compute. There is at least one entry.
+// Of the nodes that compute a result of their own: one that writes into a view may show a whole KV cache. There is at
+// least one entry.
 std::vector<double> elements_of_nodes(const model::Graph& graph) {
   std::vector<double> elements;
   for (uint32_t node = 0; node < graph.node_count; ++node) {
-    if (graph.tensors[node].does_work()) elements.push_back(graph.tensors[node].elements());
+    const model::Tensor& tensor = graph.tensors[node];
+    if (tensor.does_work() && tensor.view_source == kNone) elements.push_back(tensor.elements());
   }
   return elements.empty() ? std::vector{1.0} : elements;
 }
@@ -49,23 +60,30 @@ std::vector<uint32_t> without_outliers(const model::Trace& trace, std::vector<ui
   return samples;
 }
 
-// Each split passed over is taken to have run the average sample's ops. They cannot have taken longer than it did;
-// and where its shapes differ from the samples', its own duration is the only guide.
-void spread(const Cohort& sampled, const Cohort& passed, bool goes_by_count, model::Weight& weight) {
+// Each split passed over is taken to have run the average sample's ops, which cannot have taken longer than it did.
+//
+// On the host they take the same share of its duration as of the samples'. On a device the duration also holds waits
+// for the host, which come and go. So there it is the guide only for other shapes than the samples', and only if it is
+// launched as they were and they kept the device busy.
+void spread(const Cohort& sampled, const Cohort& passed, bool same_shapes, model::Weight& weight) {
   const double by_count = passed.passed_over / sampled.typical_samples;
-  weight.size =
-      (weight.size * weight.calls + passed.passed_elements / sampled.sampled_elements) / (weight.calls + by_count);
+  const double by_size = passed.passed_elements / sampled.sampled_elements;
+  weight.size = (weight.size * weight.calls + by_size) / (weight.calls + by_count);
   weight.calls += by_count;
-  weight.time += goes_by_count
-                     ? std::min(by_count, kDurationSlack * passed.passed_ns / std::max(sampled.sampled_op_ns, 1.0))
-                     : passed.passed_ns / std::max(sampled.sampled_split_ns, 1.0);
+  const double by_duration = passed.passed_ns / std::max(sampled.sampled_split_ns, 1.0);
+  const double most = kDurationSlack * passed.passed_ns / std::max(sampled.sampled_op_ns, 1.0);
+  const bool is_busy_alike =
+      passed.as_device_graph == sampled.as_device_graph && sampled.sampled_op_ns >= kBusyShare * sampled.sampled_split_ns;
+  weight.time += !passed.on_device || (!same_shapes && is_busy_alike) ? by_duration
+                                                                      : std::min(std::max(by_count, by_size), most);
 }
 
-// A graph that was never sampled borrows from the one of its family that is nearest in size, and then in duration.
+// A graph that was never sampled borrows from the one of its family that is nearest in size, then in its launch and depth, then in duration.
 // Duration alone would mislead where launches take the time, whatever the size of the batch. Null if none is near.
 const Cohort* nearest_to(const Cohort& cohort, const std::vector<Cohort>& all, const std::vector<uint32_t>& relatives) {
   const Cohort& nearest = all[std::ranges::min(relatives, {}, [&](uint32_t other) {
-    return std::pair(std::abs(all[other].size_class - cohort.size_class),
+    return std::tuple(std::abs(all[other].size_class - cohort.size_class),
+                     all[other].as_device_graph != cohort.as_device_graph, std::abs(all[other].depth_class - cohort.depth_class),
                      std::abs(all[other].last_sample_ns - cohort.last_passed_ns));
   })];
   return std::abs(nearest.size_class - cohort.size_class) > kMostSizeClassesApart ? nullptr : &nearest;
@@ -87,7 +105,7 @@ void Cohort::add(const Cohort& later) {
 }
 
 Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, const std::vector<uint32_t>& stage_of,
-                     model::TimeRange window) {
+ const std::vector<LiveKeys>& live_keys,                      model::TimeRange window) {
   Cohorts cohorts{{}, std::vector<uint32_t>(trace.splits.size(), kNone)};
   std::map<decltype(Cohort().key()), uint32_t> known;
   std::vector<std::vector<uint32_t>> samples;
@@ -96,7 +114,7 @@ Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, con
     const model::Split& split = trace.splits[index];
     if (stage_of[index] == kNone || !split.takes_part_in_sampling()) continue;
     const Cohort empty{stage_of[index], split.backend, split.graph, split.as_device_graph,
-                       split.role == model::SampleRole::kInARow, split.on_device};
+                       split.role == model::SampleRole::kInARow, split.on_device, split.on_device ? 0 : depth_class_of(live_keys[index])};
     const auto [entry, is_new] = known.try_emplace(empty.key(), cohorts.all.size());
     Cohort& cohort = is_new ? cohorts.all.emplace_back(empty) : cohorts.all[entry->second];
     if (is_new) {
@@ -150,6 +168,11 @@ Weighting weigh(const model::Catalog& catalog, const std::vector<Cohort>& cohort
   // The cohorts of one graph that have samples: the spread one, and if need be the one in a row.
   const auto lenders_like = [&](Cohort like) {
     std::vector<uint32_t> lenders;
+    // A graph's kernels are the same however they are launched, but only in a CUDA graph do they never wait for the
+    // host.
+    like.is_in_a_row = false;
+    const bool was_as_graph = std::exchange(like.as_device_graph, true);
+    like.as_device_graph = was_as_graph || sampled.contains(like.key());
     for (const bool is_in_a_row : {false, true}) {
       like.is_in_a_row = is_in_a_row;
       if (const auto found = sampled.find(like.key()); found != sampled.end()) lenders.push_back(found->second);
@@ -161,16 +184,15 @@ Weighting weigh(const model::Catalog& catalog, const std::vector<Cohort>& cohort
     const Cohort& cohort = cohorts[index];
     if (cohort.passed_over == 0) continue;
     std::vector<uint32_t> lenders = lenders_like(cohort);
-    // A CPU's split is timed exactly, so its duration is the best guide even among equal shapes.
-    const bool goes_by_count = !lenders.empty() && cohort.on_device && !catalog.graphs[cohort.graph].has_varying_shapes;
+    const bool same_shapes = !lenders.empty() && !catalog.graphs[cohort.graph].has_varying_shapes;
     const auto relatives = sampled_of_family.find(family_of(cohort));
     if (lenders.empty() && relatives != sampled_of_family.end()) {
       if (const Cohort* nearest = nearest_to(cohort, cohorts, relatives->second)) lenders = lenders_like(*nearest);
     }
     weighting.is_untimed[index] = lenders.empty();
-    Cohort pool;
+    Cohort pool{.as_device_graph = !lenders.empty() && cohorts[lenders[0]].as_device_graph};
     for (const uint32_t lender : lenders) pool.add(cohorts[lender]);
-    for (const uint32_t lender : lenders) spread(pool, cohort, goes_by_count, weighting.weights[lender]);
+    for (const uint32_t lender : lenders) spread(pool, cohort, same_shapes, weighting.weights[lender]);
   }
   return weighting;
 }

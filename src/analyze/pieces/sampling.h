@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/pieces/cold_calls.h"
+#include "analyze/pieces/live_keys.h"
 
 namespace opscope::analyze {
 
@@ -15,6 +16,9 @@ struct Cohort {
   bool as_device_graph = false;
   bool is_in_a_row = false;  // such samples stand in for others only where the spread ones are few
   bool on_device = false;
+  // Grows by one as the keys that a token attends to grow by a factor of 1.41. A CPU skips the rest of its padded view
+  // of the cache, so one graph's attention may take any time from none to that of 256 keys more.
+  int depth_class = 0;
   uint32_t working_nodes = 0;
   // Grows by one as the graph's results grow by a factor of 1.41. In a long run one graph may stand for many shapes,
   // and this keeps a batch of 8 tokens from standing in for one of 300.
@@ -32,7 +36,7 @@ struct Cohort {
   double last_passed_ns = 0;
   int64_t passed_in_window_ns = 0;
 
-  auto key() const { return std::tuple(stage, backend, uint32_t{graph}, as_device_graph, size_class, is_in_a_row); }
+  auto key() const { return std::tuple(stage, backend, uint32_t{graph}, as_device_graph, size_class, depth_class, is_in_a_row); }
   void add(const Cohort& later);
 };
 
@@ -43,7 +47,7 @@ struct Cohorts {
 
 // `stage_of` gives each split's stage, or kNone to leave it out.
 Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, const std::vector<uint32_t>& stage_of,
-                     model::TimeRange window);
+ const std::vector<LiveKeys>& live_keys,                      model::TimeRange window);
 
 struct Weighting {
   std::vector<model::Weight> weights;  // for each cohort

@@ -25,7 +25,7 @@ Selection::Selection(std::shared_ptr<const model::Trace> its_piece, Timeline its
     admitted_groups_.push_back(!filter.picks_rows() || filter.admits(trace, group) ? 1 : 0);
     attending_groups_.push_back(analyze::attends_to_cache(trace, group) ? 1 : 0);
   }
-  if (!trace.ops.empty()) live_keys_ = live_keys_of_splits(trace, timeline);
+  live_keys_ = live_keys_of_splits(trace, timeline);
   for (uint32_t index = 0; index < trace.spans.size(); ++index) {
     const model::Span& span = trace.spans[index];
     if (span.kind != model::SpanKind::kCopy || stage_of_span(index) == kNone) continue;
@@ -33,7 +33,7 @@ Selection::Selection(std::shared_ptr<const model::Trace> its_piece, Timeline its
         (!filter.picks_rows() || filter.admits(trace, trace.copies[span.copy()])))
       copy_spans.push_back(index);
   }
-  cohorts = find_cohorts(trace, cold_calls, stage_of_split_, filter.window());
+  cohorts = find_cohorts(trace, cold_calls, stage_of_split_, live_keys_, filter.window());
 }
 
 }  // namespace opscope::analyze

@@ -14,6 +14,8 @@ extern const ggml::DeviceBackend kCudaBackend;
 inline constinit thread_local device::Collector* active_collector = nullptr;
 // Whether the CUDA runtime has fetched its launch functions through the hooks.
 bool launches_are_hooked();
+// How often a graph has been instantiated or updated while no collector was watching.
+uint32_t unseen_graph_changes();
 // For a runtime that had found its driver before `attach`. Call it on a thread that is in no call of the driver.
 void hook_running_driver();
 

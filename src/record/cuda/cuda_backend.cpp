@@ -54,7 +54,8 @@ bool begin_split(const ggml::abi::Backend* backend, const ggml::DeviceSplit& spl
     ggml::log_task(capture::TaskKind::kOwnSetUp, start);
   }
   active_collector = collectors.find_or_create(backend, create_collector);
-  if (active_collector) active_collector->begin_split(split);
+  // Between two leases, even the driver's hooks were gone.
+  if (active_collector) active_collector->begin_split(split, leases_started() + unseen_graph_changes());
   return active_collector != nullptr;
 }
 

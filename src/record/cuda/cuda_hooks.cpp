@@ -18,9 +18,15 @@ using ggml::log_task;
 using Word = uint64_t;
 
 std::atomic<bool> launch_function_hooked = false;
+std::atomic<uint32_t> unseen_changes = 0;
 constinit thread_local Ticks capture_start = 0;
 
 device::GraphStore* active_graphs() { return active_collector ? active_collector->graphs() : nullptr; }
+
+bool is_change_unseen() {
+  if (!active_collector) unseen_changes.fetch_add(1);
+  return !active_collector;
+}
 
 template <class Call>
 Result watch_launch(void* stream, const Launch& launch, Call call) {
@@ -81,7 +87,7 @@ Result on_instantiate(Original<Result(void**, void*, Word, Word, Word)> original
                       Word a, Word b, Word c) {
   const Ticks start = Clock::now();
   const Result result = original.call(executable, graph, a, b, c);
-  if (!active_collector) return result;
+  if (is_change_unseen()) return result;
   log_task(TaskKind::kGraphInstantiate, start);
   if (result != kSuccess || !active_graphs()) return result;
   // The handle may be that of one that was destroyed unseen.
@@ -93,7 +99,7 @@ Result on_instantiate(Original<Result(void**, void*, Word, Word, Word)> original
 Result on_update(Original<Result(void*, void*, Word, Word)> original, void* executable, void* graph, Word a, Word b) {
   const Ticks start = Clock::now();
   const Result result = original.call(executable, graph, a, b);
-  if (!active_collector) return result;
+  if (is_change_unseen()) return result;
   log_task(TaskKind::kGraphUpdate, start);
   if (active_graphs()) active_graphs()->executable_set(executable, result == kSuccess ? graph : nullptr);
   return result;
@@ -253,6 +259,8 @@ void hook_running_driver() {
       launch_function_hooked.store(true);
   }
 }
+
+uint32_t unseen_graph_changes() { return unseen_changes.load(); }
 
 bool launches_are_hooked() { return launch_function_hooked.load(); }
 

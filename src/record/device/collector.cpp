@@ -17,25 +17,25 @@ namespace stamp = capture::stamp;
 constexpr double kStampOnStreamCostNs = 3'000;
 // Less than this takes no longer than the stamp that would show it.
 constexpr size_t kLeastTimedUploadBytes = 256 << 10;
-// llama.cpp captures its graph again at least every 256 tokens.
-constexpr uint32_t kMostUnknownGraphs = 1024;
-
 void note_unsupported_form() {
   note("gpu-graph-form",
-       "Some GPU graphs ran on several streams at once, were changed after their capture, or were captured before the "
-       "recording began. Those ran untouched, and only their start and end were timed. If GGML_CUDA_GRAPH_OPT or "
+       "Some GPU graphs ran on several streams at once, or were changed after their capture. Those ran untouched, and only their start and end were timed. If GGML_CUDA_GRAPH_OPT or "
        "--split-mode row is set, try without it.");
 }
 
 }  // namespace
 
 // Between two leases the backend may even have been freed, and another made at its address.
-void Collector::catch_up() {
-  if (const uint32_t count = withdrawals(); std::exchange(withdrawals_, count) != count && gpu_) {
+void Collector::catch_up(uint32_t unseen_changes) {
+  withdrawals_ = withdrawals();
+  if (std::exchange(unseen_changes_, unseen_changes) != unseen_changes && gpu_) {
     graphs_->doubt_all();
     device_is_in_doubt_ = true;
   }
-  if (const uint32_t lease = leases_started(); std::exchange(lease_, lease) != lease) std::construct_at(&sampler_);
+  if (const uint32_t lease = leases_started(); std::exchange(lease_, lease) != lease) {
+    std::construct_at(&sampler_);
+    unknown_since_ns_.reset();
+  }
 }
 
 bool Collector::connect() {
@@ -59,8 +59,8 @@ bool Collector::build_before_launch(CapturedGraph& captured) {
   return built;
 }
 
-void Collector::begin_split(const ggml::DeviceSplit& split) {
-  catch_up();
+void Collector::begin_split(const ggml::DeviceSplit& split, uint32_t unseen_changes) {
+  catch_up(unseen_changes);
   split_ = {};
   is_in_split_ = true;
   split_.lane = &split.lane;
@@ -155,14 +155,27 @@ void Collector::capture_ended(GpuGraph graph) {
                        std::ranges::count(captured.op_ends, nullptr) == 0 && split_.next_captured_slot <= Gpu::kSlots;
 }
 
+// A sample is not spent on a graph that was captured unseen, since llama.cpp soon captures it again.
+bool Collector::awaits_capture() {
+  constexpr int64_t kPatienceNs = 500'000'000;
+  if (unseen_changes_ == 0) return false;
+  const int64_t now_ns = monotonic_ns();
+  unknown_since_ns_ = unknown_since_ns_.value_or(now_ns);
+  if (now_ns - *unknown_since_ns_ >= kPatienceNs) {
+    note("gpu-graph-earlier",
+         "Some CUDA graphs were captured before the recording began, so only their whole time is known. Their ops are "
+         "timed once the program captures them again, as llama.cpp does for a batch of another size and every 256 "
+         "tokens.");
+  }
+  return true;
+}
+
 // A split's graphs are captured together, so the first decides for all.
 void Collector::begin_graphs(GpuExecutable first, GpuStream stream) {
   Choice choice = begin_work(stream, true);
   CapturedGraph* captured = choice == Choice::kSkip ? nullptr : graphs_->find(first);
-  if (captured) unknown_graphs_in_a_row_ = 0;
-  // After `attach`, the sample waits for the program to capture its graph again.
-  if (choice != Choice::kSkip && !captured && withdrawals_ + lease_ > 0 && ++unknown_graphs_in_a_row_ < kMostUnknownGraphs)
-    choice = Choice::kSkip;
+  if (captured) unknown_since_ns_.reset();
+  if (choice != Choice::kSkip && !captured && awaits_capture()) choice = Choice::kSkip;
   OpTiming timing = OpTiming::kNone;
   if (choice != Choice::kSkip && !(captured && captured->op_ends.empty())) {
     timing = mode_ == Mode::kExact ? OpTiming::kActivity : OpTiming::kSideStamps;

@@ -21,7 +21,8 @@ class Collector {
   using Connect = std::unique_ptr<Gpu> (*)(StampRing& ring);
   Collector(Connect connect, StampRing& ring, Mode mode) : connect_(connect), ring_(ring), mode_(mode) {}
 
-  void begin_split(const ggml::DeviceSplit& split);
+  // `unseen_changes` counts the times at which the program may have changed a graph without a collector seeing it.
+  void begin_split(const ggml::DeviceSplit& split, uint32_t unseen_changes);
   void end_split();
   void abandon_split();
   bool is_in_split() const { return is_in_split_; }
@@ -63,8 +64,9 @@ class Collector {
     bool clone_afterwards = false;
   };
 
-  void catch_up();
+  void catch_up(uint32_t unseen_changes);
   bool connect();
+  bool awaits_capture();
   bool build_before_launch(CapturedGraph& captured);
   ggml::Sampler::Choice begin_work(GpuStream stream, bool as_graph);
   void take_ticket(bool stamp_on_stream);
@@ -86,7 +88,8 @@ class Collector {
   bool device_is_in_doubt_ = false;
   uint32_t withdrawals_ = 0;
   uint32_t lease_ = 0;
-  uint32_t unknown_graphs_in_a_row_ = 0;
+  uint32_t unseen_changes_ = 0;
+  std::optional<int64_t> unknown_since_ns_;  // while every graph is one whose capture was not seen
   ggml::Sampler sampler_;
   StampPacer pacer_;
   Split split_;

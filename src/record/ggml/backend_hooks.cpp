@@ -117,6 +117,7 @@ int on_compute_split(Call<int>& call, Backend* backend, Graph* graph) {
       is_safe_to_step(name)) {
     return split.end.status = compute_node_by_node(call, *library, backend, graph, split);
   }
+  if (name == "CPU" && !is_queued) return split.end.status = call.proceed();
   if (const DeviceBackend* device = find_device_backend(name); device && device->begin_split(backend, work)) {
     this_thread.abandon_split = device->abandon_split;
     split.end.status = call.proceed();
@@ -124,7 +125,7 @@ int on_compute_split(Call<int>& call, Backend* backend, Graph* graph) {
   } else if (is_queued && stepping && is_safe_to_step(name)) {
     split.end.status = stepping->compute(backend, work, [&](Graph& piece) { return call.proceed(backend, &piece); });
   } else {
-    if (name != "CPU") takeover || stepping ? note_not_stepped(name) : note_untimed_ops(name);
+    takeover || stepping ? note_not_stepped(name) : note_untimed_ops(name);
     split.end.status = call.proceed();
   }
   if (is_queued) busy_backends.add(backend);

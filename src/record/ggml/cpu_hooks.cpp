@@ -20,7 +20,6 @@ struct Reach {
 };
 
 struct CpuThread {
-  CpuLeader* leader = nullptr;
   Reach* trial = nullptr;
   int32_t index = 0;
   // What this thread's worker stream has last been told.
@@ -108,11 +107,8 @@ int lead_graph(Call<int>& call, const Library& library, SplitScope& split, abi::
   if (!cpu->unused.empty() && split.lane.needs_definition(address_of(cpu))) {
     split.lane.events.add(capture::UnusedInstructions{cpu->unused});
   }
-  CpuLeader leader(split, library, *plan, cpu->has_barriers(plan->threads));
-  cpu_thread.leader = &leader;
-  const int status = call.proceed();
-  cpu_thread.leader = nullptr;
-  return status;
+  const CpuLeader leader(split, library, *plan, cpu->has_barriers(plan->threads));
+  return call.proceed();
 }
 
 int on_compute(Call<int>& call, abi::Graph* graph, abi::Plan* plan) {
@@ -129,28 +125,31 @@ int on_compute(Call<int>& call, abi::Graph* graph, abi::Plan* plan) {
     return split.end.status = lead_graph(call, *library, split, plan);
   }
   SplitScope* split = this_thread.open_split;
-  if (split && &split->graph == graph && !cpu_thread.leader) return lead_graph(call, *library, *split, plan);
+  if (split && &split->graph == graph && !leading.leader) return lead_graph(call, *library, *split, plan);
   // A graph that an op computes for itself is part of that op.
-  CpuLeader* const outer = std::exchange(cpu_thread.leader, nullptr);
+  const LeaderState outer = std::exchange(leading, {});
   const int status = call.proceed();
-  cpu_thread.leader = outer;
+  leading = outer;
   return status;
 }
 
 bool any_team_is_timed() { return timed_teams.load(std::memory_order_relaxed) > 0; }
-bool wants_node() { return cpu_thread.leader || any_team_is_timed(); }
-bool wants_barrier() { return op_is_done || any_team_is_timed(); }
+bool wants_node(abi::ComputeParameters* /*parameters*/, const abi::Tensor* node) {
+  return !CpuLeader::name_plainly(node) && (leading.leader || any_team_is_timed());
+}
+bool wants_barrier() { return leading.op_is_done || any_team_is_timed(); }
 bool wants_openmp_barrier() { return use_openmp_barriers.load(std::memory_order_relaxed) && wants_barrier(); }
 
-void on_node(const Module* /*module*/, abi::ComputeParameters* parameters, abi::Tensor* node) {
+void on_node(Call<void, kFewStackWords>& call, abi::ComputeParameters* parameters, abi::Tensor* node) {
   CpuThread& thread = cpu_thread;
-  if (thread.leader) {
-    thread.leader->begin_node(node);
+  if (leading.leader) {
+    leading.leader->begin_node(node);
   } else if (thread.trial) {
     ++thread.trial->nodes;
   } else {
     thread.index = parameters->thread_index;
   }
+  call.proceed();
 }
 
 [[gnu::noinline]] void log_workers_barrier(Ticks arrived, Ticks left, const void* pool) {
@@ -172,7 +171,8 @@ __attribute__((always_inline)) inline void time_barrier(Call<void, kFewStackWord
   const Ticks arrived = any_team_is_timed() ? Clock::now() : 0;
   call.proceed();
   const Ticks left = Clock::now();
-  cpu_thread.leader ? cpu_thread.leader->pass_barrier(arrived, left, pool) : log_workers_barrier(arrived, left, pool);
+  if (CpuLeader::end_held_op(left)) return;
+  leading.leader ? leading.leader->pass_barrier(arrived, left, pool) : log_workers_barrier(arrived, left, pool);
 }
 
 __attribute__((always_inline)) inline void on_barrier(Call<void, kFewStackWords>& call, void* pool) {
@@ -187,7 +187,7 @@ __attribute__((always_inline)) inline void on_openmp_barrier(Call<void, kFewStac
 
 constexpr std::array kHooks = {
     Hook{"ggml_graph_compute", kForward<on_compute>},
-    Hook{"ggml_cpu_extra_compute_forward", kWatch<on_node, wants_node>},
+    Hook{"ggml_cpu_extra_compute_forward", kForwardIf<on_node, wants_node>},
     Hook{"ggml_barrier", kForwardIf<on_barrier, wants_barrier>},
     Hook{"GOMP_barrier", kForwardIf<on_openmp_barrier, wants_openmp_barrier>, is_cpu_backend},
     Hook{"__kmpc_barrier", kForwardIf<on_openmp_barrier, wants_openmp_barrier>, is_cpu_backend},

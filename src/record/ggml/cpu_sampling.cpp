@@ -13,12 +13,12 @@ namespace {
 using capture::SampleRole;
 using Choice = Sampler::Choice;
 
-constexpr Budget kOpsBudget{.first_samples = 256, .bytes_per_second = 6'000};
-constexpr Budget kThreadsBudget{.first_samples = 8, .bytes_per_second = 2'000};
+constexpr Budget kOpsBudget{.first_samples = 256, .bytes_per_second = 9'000};
+constexpr Budget kThreadsBudget{.first_samples = 8, .bytes_per_second = 1'000};
 
 // For the budget: an entry's size after compression, and by how much timing all threads delays a barrier.
-constexpr double kLeaderEntryBytes = 2.5;
-constexpr double kWorkerEntryBytes = 2.5;
+constexpr double kLeaderEntryBytes = 1.75;
+constexpr double kWorkerEntryBytes = 3;
 constexpr double kTimedBarrierNs = 200;
 
 // A larger graph is written as it runs.
@@ -32,7 +32,7 @@ struct CpuSampler {
   Sampler ops{kOpsBudget};
   Sampler threads{kThreadsBudget};
   Outliers outliers;
-  std::array<HeldOp, kMostHeldOps> held;
+  std::array<TimedOp, kMostHeldOps> held;
 };
 
 namespace {
@@ -83,7 +83,7 @@ CpuSample::CpuSample(const SplitScope& split, int threads, bool has_barriers)
   record.role = !keeps_ops                              ? SampleRole::kAlone
                 : sampler_->ops.follows_skipped_graph() ? SampleRole::kSpread
                                                         : SampleRole::kInARow;
-  if (!keeps_ops && std::cmp_less(split.graph.node_count, kMostHeldOps)) held = sampler_->held;
+  if (!keeps_ops && std::cmp_less(split.graph.node_count + 1, kMostHeldOps)) held = sampler_->held;
 }
 
 bool CpuSample::finish(size_t entries) {

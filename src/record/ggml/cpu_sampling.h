@@ -8,16 +8,16 @@
 #include <span>
 
 #include "capture/event_records.h"
+#include "record/ggml/abi.h"
 
 namespace opscope::record::ggml {
 
 class SplitScope;
 struct CpuSampler;
 
-// The end of an op, in a graph that may not be kept.
-struct HeldOp {
+struct TimedOp {
   capture::Ticks end;
-  uint32_t step;
+  const abi::Tensor* node;  // null for a fused or empty one, which bypasses the per-node hook
   uint32_t experts;
 };
 
@@ -37,7 +37,7 @@ class CpuSample {
   bool finish(size_t entries);
 
   capture::HostOps record;
-  std::span<HeldOp> held;  // empty if the ops are written as they end
+  std::span<TimedOp> held;  // empty if the ops are written as they end
 
  private:
   CpuSampler* sampler_ = nullptr;

@@ -16,7 +16,20 @@ constexpr std::array<size_t, 5> kCacheTensors = {60'000, 12'000, 12'000, 6'000, 
 constexpr size_t kDirectorySize = 2048;
 constexpr size_t kIndexTableSize = 131'072;
 
+// A server goes back and forth between dozens of shapes, as its slots start and finish.
+constexpr size_t kRememberedVariants = 512;
+constexpr size_t kRememberedSplits = 128;
+
+// A split that its uid shows to be unchanged is known without reading any of it.
+struct UnchangedSplit {
+  uint64_t uid;
+  const abi::Tensor* const* nodes;
+  int32_t node_count;
+  uint32_t id;
+};
+
 struct Variant {
+  uint32_t tensors_id;  // of the known graph's list of tensors
   uint64_t nodes_hash;
   uint64_t sources_hash;
   uint32_t id;
@@ -24,12 +37,10 @@ struct Variant {
 
 struct KnownGraph {
   uint64_t key;  // 0 for a free entry
-  uint64_t uid;
-  uint32_t id_for_uid;
+  uint32_t tensors_id;  // the id of the definition with which its list of tensors came
   uint32_t base_id;
   uint32_t first_tensor;
   uint32_t tensor_count;
-  std::array<Variant, 4> recent;
 };
 
 std::atomic<uint32_t> last_graph_id = 0;
@@ -72,11 +83,13 @@ class Cache {
     const uint64_t era = mix(lane.segment, buffer_generation());
     if (era != era_ || graphs_ > kDirectorySize / 2) forget_all(era);
     if (const uint32_t count = withdrawals(); std::exchange(withdrawals_, count) != count) watch_buffers(library, graph);
+    UnchangedSplit& unchanged = splits_[mix(address_of(graph.nodes), 0) % splits_.size()];
+    if (uid != 0 && unchanged.uid == uid && unchanged.nodes == graph.nodes && unchanged.node_count == graph.node_count)
+      return unchanged.id;
     const auto nodes = static_cast<size_t>(graph.node_count);
     const uint64_t key = hash_words(graph.nodes, nodes) | 1;
 
     KnownGraph* known = &entry_for(key);
-    if (known->key == key && uid != 0 && uid == known->uid) return known->id_for_uid;
     uint32_t id = known->key == key ? recognise(lane, library, *known, tensors_of(*known, storage), nodes) : 0;
     if (id == 0) id = define(lane, library, graph, *known, storage);
     if (id == 0 && tensors_used_ > 0) {
@@ -86,14 +99,14 @@ class Cache {
     }
     if (id == 0) return 0;
     graphs_ += std::exchange(known->key, key) == 0 ? 1 : 0;
-    known->uid = uid;
-    known->id_for_uid = id;
+    unchanged = {uid, graph.nodes, graph.node_count, id};
     return id;
   }
 
  private:
   void forget_all(uint64_t era) {
     for (size_t i = 0; graphs_ > 0 && i < directory_.size(); ++i) directory_[i].key = 0;
+    splits_ = {};
     graphs_ = 0;
     tensors_used_ = 0;
     era_ = era;
@@ -110,28 +123,26 @@ class Cache {
     return storage.subspan(known.first_tensor, known.tensor_count);
   }
 
-  static void remember(KnownGraph& known, uint32_t id, std::span<const KnownTensor> tensors, size_t nodes) {
-    std::shift_right(known.recent.begin(), known.recent.end(), 1);
-    known.recent[0] = {hash_tensors(tensors.first(nodes)), hash_tensors(tensors.subspan(nodes)), id};
+  void remember(const KnownGraph& known, uint32_t id, uint64_t nodes_hash, std::span<const KnownTensor> sources) {
+    variants_[nodes_hash % variants_.size()] = {known.tensors_id, nodes_hash, hash_tensors(sources), id};
   }
 
   // Returns 0 if the graph is better defined afresh.
-  static uint32_t recognise(Lane& lane, const Library& library, KnownGraph& known, std::span<const KnownTensor> tensors,
+  uint32_t recognise(Lane& lane, const Library& library, KnownGraph& known, std::span<const KnownTensor> tensors,
                             size_t nodes) {
     const uint64_t nodes_hash = hash_tensors(tensors.first(nodes));
-    for (const Variant& variant : known.recent) {
-      // Equal nodes point to the same sources, which are therefore alive.
-      if (variant.id != 0 && variant.nodes_hash == nodes_hash &&
-          variant.sources_hash == hash_tensors(tensors.subspan(nodes))) {
-        return variant.id;
-      }
+    // Equal nodes point to the same sources, which are therefore alive.
+    if (const Variant& variant = variants_[nodes_hash % variants_.size()];
+        variant.tensors_id == known.tensors_id && variant.nodes_hash == nodes_hash &&
+        variant.sources_hash == hash_tensors(tensors.subspan(nodes))) {
+      return variant.id;
     }
     const std::optional<size_t> changes = count_changes(library, tensors, nodes);
     if (!changes || *changes > 2 * tensors.size() + 16) return 0;
     const uint32_t id = *changes == 0 ? known.base_id : new_graph_id();
     const capture::GraphVariant variant{id, known.base_id, static_cast<uint32_t>(*changes)};
     if (*changes > 0 && !write_variant(lane, library, variant, tensors, nodes)) return 0;
-    remember(known, id, tensors, nodes);
+    remember(known, id, nodes_hash, tensors.subspan(nodes));
     return id;
   }
 
@@ -149,13 +160,14 @@ class Cache {
     if (same_tensors) {
       std::ranges::copy(index.tensors(), tensors_of(known, storage).begin());
     } else {
-      known.recent = {};
+      known.tensors_id = id;
       known.first_tensor = static_cast<uint32_t>(tensors_used_);
       known.tensor_count = static_cast<uint32_t>(index.tensors().size());
       tensors_used_ += known.tensor_count;
     }
     known.base_id = id;
-    remember(known, id, tensors_of(known, storage), nodes);
+    const std::span<const KnownTensor> tensors = tensors_of(known, storage);
+    remember(known, id, hash_tensors(tensors.first(nodes)), tensors.subspan(nodes));
     return id;
   }
 
@@ -164,6 +176,8 @@ class Cache {
   uint32_t withdrawals_;
   size_t graphs_;
   size_t tensors_used_;
+  std::array<UnchangedSplit, kRememberedSplits> splits_;
+  std::array<Variant, kRememberedVariants> variants_;
   std::array<KnownGraph, kDirectorySize> directory_;
   std::array<uint32_t, kIndexTableSize> index_table_;
 };

@@ -174,15 +174,18 @@ struct Before<Handler, IsWanted, std::index_sequence<kWords...>> {
   static inline std::array<Slot, kSlots> slots{};
 };
 
-template <class Thunks, bool (*IsWanted)(), class Indices = std::make_index_sequence<kWatchedWords>>
+template <class Thunks, auto IsWanted, class Indices = std::make_index_sequence<kWatchedWords>>
 struct Gated;
 
-template <class Thunks, bool (*IsWanted)(), size_t... kWords>
+template <class Thunks, class... Arguments, bool (*IsWanted)(Arguments...), size_t... kWords>
 struct Gated<Thunks, IsWanted, std::index_sequence<kWords...>> {
   template <size_t kSlot>
   static RawResult thunk(double a, double b, double c, double d, double e, double f, double g, double h,
                          WordAt<kWords>... words) {
-    void* target = IsWanted() ? reinterpret_cast<void*>(&Thunks::template thunk<kSlot>)
+    const bool is_wanted = [all = std::array{words...}]<size_t... kIndices>(std::index_sequence<kIndices...>) {
+      return IsWanted(from_word<Arguments>(all[kIndices])...);
+    }(std::index_sequence_for<Arguments...>());
+    void* target = is_wanted ? reinterpret_cast<void*>(&Thunks::template thunk<kSlot>)
                               : slots[kSlot].function.load(std::memory_order_relaxed);
     // The other thunk takes more arguments than are named here, so the compiler must not see which one is called.
     asm("" : "+r"(target));
@@ -211,8 +214,8 @@ void* wrap(void* function, const Module* module) {
 template <auto Handler>
 constexpr Wrapper kForward = forwarding::wrap<forwarding::AroundAll<Handler>>;
 
-// Unless `IsWanted()`, the call costs one jump.
-template <auto Handler, bool (*IsWanted)()>
+// `IsWanted` takes any of the leading arguments. Where it returns false, the call costs only a jump more.
+template <auto Handler, auto IsWanted>
 constexpr Wrapper kForwardIf = forwarding::wrap<forwarding::Gated<forwarding::AroundAll<Handler>, IsWanted>>;
 
 // The handler runs only while `IsWanted()`.
