@@ -33,6 +33,8 @@ class StampPacer {
     return required || is_long || is_in_row || watched_in_a_row_ < kWatchedInARow;
   }
 
+  // For a split that was not yet submitted when its stamps were decided.
+  void saw_submission(int64_t now_ns) { submitted_ns_ = now_ns; }
   void saw_wait(int64_t start_ns) {
     was_awaited_promptly_ = was_awaited_promptly_ || start_ns - submitted_ns_ < kPromptNs;
   }

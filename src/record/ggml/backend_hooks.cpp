@@ -132,6 +132,8 @@ int on_compute_split(Call<int>& call, Backend* backend, Graph* graph) {
   return split.end.status;
 }
 
+bool wants_wait(Backend* backend) { return busy_backends.has(backend) || hooks_are_withdrawn(); }
+
 void on_synchronize(Call<void>& call, Backend* backend) {
   if (hooks_are_withdrawn()) restore(call.module, backend);
   if (this_thread.split || !busy_backends.remove(backend)) return call.proceed();
@@ -229,7 +231,7 @@ void watch_backend(const Library& library, Backend* backend) {
   void* const before = words[layout->graph_compute];
   wrap_entry(words[layout->graph_compute], kForward<on_compute_split>, wrapping_for(library));
   if (words[layout->graph_compute] == before) return;
-  wrap_entry(words[layout->synchronize], kForward<on_synchronize>, wrapping_for(library));
+  wrap_entry(words[layout->synchronize], kForwardIf<on_synchronize, wants_wait>, wrapping_for(library));
   wrap_entry(words[layout->free], kForward<on_free>, wrapping_for(library));
   watch_backend_copies(library, backend, *layout);
 }

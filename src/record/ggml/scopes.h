@@ -43,8 +43,11 @@ inline void leave_abandoned_graph() {
 class BusyBackends {
  public:
   void add(const abi::Backend* backend) {
-    if (std::ranges::count(backends_, backend) == 0) backends_[next_++ % backends_.size()] = backend;
+    if (has(backend)) return;
+    auto* vacant = std::ranges::find(backends_, nullptr);
+    *(vacant != backends_.end() ? vacant : &backends_[next_++ % backends_.size()]) = backend;
   }
+  bool has(const abi::Backend* backend) const { return std::ranges::find(backends_, backend) != backends_.end(); }
   // Returns whether it was busy.
   bool remove(const abi::Backend* backend) {
     auto* found = std::ranges::find(backends_, backend);

@@ -13,6 +13,7 @@
 #include "record/core/region_link.h"
 #include "record/core/session.h"
 #include "record/hook/embedded.h"
+#include "record/hook/stored_addresses.h"
 #include "record/patch/entry_patch.h"
 
 namespace opscope::record {
@@ -160,15 +161,6 @@ void prepare_entries(Registry& known, const Module& module, bool is_running) {
            refused + ". A build with -DBUILD_SHARED_LIBS=ON needs no patches.");
 }
 
-// A sanitizer puts gaps between a module's variables, and would object to reading across them.
-[[gnu::no_sanitize_address]] std::vector<void**> words_between(std::span<void*> data, void* lowest, void* highest) {
-  std::vector<void**> found;
-  for (void*& word : data) {
-    if (word >= lowest && word <= highest) found.push_back(&word);
-  }
-  return found;
-}
-
 void install(Registry& known, bool is_running) {
   refresh_modules(known);
   known.triggered =
@@ -258,7 +250,7 @@ std::set<void*> redirect_kept_addresses(bool (*wanted_in)(const Module&), const 
     refresh_modules(known);
     for (const Module* module : known.modules) {
       for (const std::span<void*> data : wanted_in(*module) ? module->variables() : std::vector<std::span<void*>>()) {
-        for (void** slot : words_between(data, lowest, highest)) redirect(*module, slot);
+        for (void** slot : find_stored_addresses(data, lowest, highest)) redirect(*module, slot);
       }
     }
   });

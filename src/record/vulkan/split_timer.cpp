@@ -18,10 +18,11 @@ void SplitTimer::begin_split(const ggml::DeviceSplit& split) {
   record_ = {};
   open_ = {};
   unstamped_ = VK_NULL_HANDLE;
-  after_barrier_ = false;
+  after_barrier_ = has_launched_ = has_ended_commands_ = false;
   const uint64_t kind = mix(ggml::kind_of(split.graph), split.sampling_era);
   open_.has_launches = mode_ != device::Mode::kSampled ||
                        sampler_.choose(kind, split.graph_serial, monotonic_ns()) != ggml::Sampler::Choice::kSkip;
+  is_stamped_ = pacer_.stamps_end(monotonic_ns(), open_.has_launches);
   end_guess_.begin_split(kind);
   plan_.clear();
   nodes_.stop();
@@ -52,9 +53,9 @@ void SplitTimer::before_launch(Device& device, VkCommandBuffer commands) {
                 "This Vulkan device has no timestamps that can be reset from the host, so its ops were not timed. "
                 "Run with --gpu off --step.");
   }
-  const bool is_first = record_.ticket == 0;
+  const bool is_first = !std::exchange(has_launched_, true);
   if (is_first) {
-    record_.ticket = open_.ticket = device::new_ticket();
+    record_.ticket = open_.ticket = is_stamped_ ? device::new_ticket() : 0;
     record_.device = clock_number_;
     record_.submitted = Clock::now();
     open_.submitted_ns = monotonic_ns();
@@ -65,7 +66,7 @@ void SplitTimer::before_launch(Device& device, VkCommandBuffer commands) {
     saw_barrier();
   }
   // The first waits for what was queued before the split, such as its inputs.
-  if (is_first || open_.has_launches)
+  if ((is_first && is_stamped_) || open_.has_launches)
     stamp(commands, is_first ? VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT : VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT);
 }
 
@@ -85,7 +86,9 @@ void SplitTimer::after_launch(const Device& device, VkCommandBuffer commands, de
 void SplitTimer::before_end(VkCommandBuffer commands) {
   if (commands != unstamped_) return;
   unstamped_ = VK_NULL_HANDLE;
-  if (end_guess_.may_be_at_end()) stamp_end(commands);
+  // With no stamp to show it, the device is taken to start when the first commands are handed over.
+  if (!is_stamped_ && !std::exchange(has_ended_commands_, true)) record_.submitted = Clock::now();
+  if (is_stamped_ && end_guess_.may_be_at_end()) stamp_end(commands);
 }
 
 void SplitTimer::abandon_split() {
@@ -96,7 +99,12 @@ void SplitTimer::abandon_split() {
 void SplitTimer::end_split() {
   Lane& lane = *std::exchange(lane_, nullptr);
   nodes_.stop();
-  if (record_.ticket == 0) return;
+  if (!has_launched_) return;
+  pacer_.saw_submission(monotonic_ns());
+  if (!is_stamped_) {
+    lane.events.add(record_);
+    return;
+  }
   // ggml may leave its last command buffer open, for the copy that follows.
   if (unstamped_) stamp_end(std::exchange(unstamped_, VK_NULL_HANDLE));
   if (!end_guess_.is_end_stamped()) {

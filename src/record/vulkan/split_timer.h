@@ -6,6 +6,7 @@
 #include "record/device/launch_plan.h"
 #include "record/device/mode.h"
 #include "record/device/node_hook.h"
+#include "record/device/stamp_pacer.h"
 #include "record/device/timestamp_scale.h"
 #include "record/ggml/device_backend.h"
 #include "record/ggml/sampler.h"
@@ -14,7 +15,8 @@
 
 namespace opscope::record::vulkan {
 
-// Every split has a stamp before its first launch and after its last. A sampled one has a pair around each launch.
+// A sampled split has a pair of stamps around each launch. Another has one before its first launch and one after its
+// last, unless the host can be expected to see it end.
 class SplitTimer final : device::KernelCatalogue {
  public:
   explicit SplitTimer(device::Mode mode) : mode_(mode) {}
@@ -25,6 +27,7 @@ class SplitTimer final : device::KernelCatalogue {
   bool is_in_split() const { return lane_ != nullptr; }
   // Call it when the device has finished all that it was given.
   void harvest();
+  void saw_wait(int64_t start_ns) { pacer_.saw_wait(start_ns); }
 
   void before_launch(Device& device, VkCommandBuffer commands);
   void after_launch(const Device& device, VkCommandBuffer commands, device::Launch launch);
@@ -48,6 +51,7 @@ class SplitTimer final : device::KernelCatalogue {
 
   device::Mode mode_;
   ggml::Sampler sampler_;
+  device::StampPacer pacer_;
   EndGuess end_guess_;
   Device* device_ = nullptr;
   std::optional<Queries> queries_;
@@ -65,6 +69,9 @@ class SplitTimer final : device::KernelCatalogue {
   device::LaunchPlan plan_;
   VkCommandBuffer unstamped_ = VK_NULL_HANDLE;  // holds launches after the last stamp
   bool after_barrier_ = false;
+  bool is_stamped_ = false;
+  bool has_launched_ = false;
+  bool has_ended_commands_ = false;
 };
 
 // While this thread is in a Vulkan split, that backend's timer.

@@ -33,7 +33,10 @@ void harvest(const ggml::abi::Backend* backend) {
   if (SplitTimer* timer = timers.find(backend)) timer->harvest();
 }
 
-void after_wait(const ggml::abi::Backend* backend, int64_t /*wait_start_ns*/) { harvest(backend); }
+void after_wait(const ggml::abi::Backend* backend, int64_t wait_start_ns) {
+  if (SplitTimer* timer = timers.find(backend)) timer->saw_wait(wait_start_ns);
+  harvest(backend);
+}
 
 void release(const ggml::abi::Backend* backend) {
   harvest(backend);
