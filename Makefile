@@ -24,14 +24,19 @@ test: test-build
 	build/buffer_tests --gtest_brief=1
 	$(PYTHON) -m pytest
 
+# These judge no time, so they can share the cores.
+UNTIMED_TESTS = $(wildcard $(patsubst %,tests/e2e/test_%.py,outputs outputs_stale outputs_walk option_values golden import* \
+  flags* export invariants secrets* event_csv flame released_files))
+
 test-sanitizers:
 	@scripts/setup.sh test
 	cmake --preset tsan $(CMAKE_FLAGS) && cmake --build --preset tsan
 	setarch -R build-tsan/buffer_tests --gtest_brief=1
 	cmake --preset asan $(CMAKE_FLAGS) && cmake --build --preset asan
-	build-asan/unit_tests --gtest_brief=1
+	printf '0\n1\n' | xargs -P 2 -I {} env GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} build-asan/unit_tests --gtest_brief=1
 	build-asan/buffer_tests --gtest_brief=1
-	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest
+	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest $(addprefix --ignore=,$(UNTIMED_TESTS))
+	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest -n 2 $(UNTIMED_TESTS)
 
 test-aarch64: test-build
 	@scripts/setup.sh cross

@@ -17,8 +17,8 @@ fi
 if [[ $level == test || $level == lint ]]; then
   packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz
     mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd ocl-icd-opencl-dev libclblast-dev)
-  packages+=(chromium musl-tools tmux)
-  requirements+=(playwright==1.66.1)
+  packages+=(bubblewrap chromium musl-tools tmux)
+  requirements+=(playwright==1.66.1 pytest-xdist==3.8.0)
 fi
 if [[ $level == lint ]]; then
   packages+=(git clang-format clang-tidy-22 shellcheck eslint node-typescript)

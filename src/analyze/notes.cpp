@@ -24,7 +24,8 @@ std::optional<Note> note_on_missing_samples(const Profile& profile) {
   constexpr double kLeastShare = 0.01;
   std::set<model::StringId> sampled_backends;
   for (const SplitTotal& split : profile.splits) {
-    if (split.as_device_graph || split.method == model::Method::kDeviceStamps) sampled_backends.insert(split.backend);
+    if (split.as_device_graph || split.method == model::Method::kDeviceStamps || split.was_passed_over)
+      sampled_backends.insert(split.backend);
   }
   double untimed_ns = 0;
   for (const Stage& stage : profile.stages) {
@@ -32,11 +33,10 @@ std::optional<Note> note_on_missing_samples(const Profile& profile) {
       untimed_ns += sampled_backends.contains(backend) ? static_cast<double>(ns) : 0;
   }
   if (!profile.filter.limits_time() || untimed_ns <= kLeastShare * profile.rows_ns) return std::nullopt;
-  return Note{
-      "window-not-sampled",
-      fmt::format("{} of the device's time is in (ops not timed), because no graph of like size was sampled in this "
-                  "window. Widen it, or record with --gpu every.",
-                  format_time(untimed_ns))};
+  return Note{"window-not-sampled",
+              fmt::format("{} is in (ops not timed), because no graph of like size was sampled in this "
+                          "window. Widen it, or record with --cpu every --gpu every.",
+                          format_time(untimed_ns))};
 }
 
 Note note_on_frameworks(const std::set<std::string>& names) {

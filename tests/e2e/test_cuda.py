@@ -72,8 +72,8 @@ def test_stamps_are_linked_where_the_driver_can_and_time_every_op_either_way(fau
 def test_the_first_samples_of_a_kind_leave_the_budget_to_later_ones():
     profile("warms-up")
     (sampled,) = query("run.opscope", "SELECT count(*) AS graphs FROM ops WHERE name = 'GET_ROWS'")
-    # A graph of 7.3 ms earns 7.3 us, and a sample costs 10. The two eager runs would use up what 80 graphs earn.
-    assert sampled["graphs"] > RUNS / 3
+    # A graph of 7.3 ms earns 3.7 us, and a sample costs 10. The two eager runs would use up what 160 graphs earn.
+    assert sampled["graphs"] > RUNS / 6
 
 
 def test_a_split_without_stamps_does_not_last_until_a_late_wait():

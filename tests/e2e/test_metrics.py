@@ -15,6 +15,7 @@ import pytest
 from stand_ins import refusal, start, wait_until
 from test_attach import pytestmark as needs_ptrace
 from test_attach import running
+from test_attach_container import needs_namespaces
 from test_server import NGRAMS, ask_at_once
 
 from scripts import assets, ollama
@@ -170,3 +171,23 @@ def test_a_port_alone_is_on_loopback_and_is_not_shared():
         assert "in use" in refusal("run", "--metrics", port, "--", "touch", "ran") and not Path("ran").exists()
         assert scrape(port)["generated_tokens_total"] == 0
     assert "experiment" in refusal("run", "--metrics", port, "--numerics", "--", *host("backend"))
+
+
+@needs_namespaces
+def test_a_full_disk_stops_the_figures_and_not_the_server():
+    port = free_port()
+    disk = Path("disk").absolute()
+    disk.mkdir()
+    small_disk = ["bwrap", "--dev-bind", "/", "/", "--size", 128 << 10, "--tmpfs", disk]
+    command = [*small_disk, OPSCOPE, "run", "-q", "-o", disk / "run.opscope", "--metrics", port, "--"]
+    with server_of("9222", command) as server:
+        reply = server.complete([20, 21, 22], 8)
+        once(port, "generated_tokens_total", 8)
+        with server.kept_busy(clients=2) as replies:
+            wait_until(lambda: "No space left" in Path("server.log").read_text())
+            answered = len(replies)
+            wait_until(lambda: len(replies) > answered + 10)
+        assert [it for it in replies if "error" in it] == []
+        assert server.complete([20, 21, 22], 8)["tokens"] == reply["tokens"]
+        metrics = scrape(port)
+        assert metrics["capture_disk_free_bytes"] == 0 and metrics["generated_tokens_total"] >= 8

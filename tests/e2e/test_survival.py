@@ -163,15 +163,19 @@ def report_of(data):
 
 
 def segment_of(chunk):
-    """The third varint of the first record, or None for the launcher's chunks."""
-    data, values, value, shift = unpack(chunk)[3:], [], 0, 0
-    for byte in data[:30]:
-        value |= (byte & 0x7F) << shift
-        shift += 7
-        if byte < 0x80:
-            values.append(value)
-            value = shift = 0
-    return values[2] if values[0] else None
+    """The third varint of the first record, or None for the launcher's chunks. Six sizes come before the columns."""
+    data = iter(unpack(chunk))
+
+    def varint():
+        byte = next(data)
+        return byte if byte < 0x80 else byte & 0x7F | varint() << 7
+
+    for _ in range(6):
+        varint()
+    for _ in range(3):
+        next(data)
+    process_key, _, segment = varint(), varint(), varint()
+    return segment if process_key else None
 
 
 def test_later_segments_stand_alone(segmented):

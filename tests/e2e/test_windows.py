@@ -14,7 +14,7 @@ SERVER = FIXTURES / "cuda-server-draft.opscope"
 @pytest.fixture(scope="module")
 def skippable(tmp_path_factory):
     """Long enough for a window to skip some of it, also beyond the 2 MiB that are read for definitions."""
-    return lengthened("cpu-moe", 500, tmp_path_factory.mktemp("skippable"))
+    return lengthened("cpu-moe", 700, tmp_path_factory.mktemp("skippable"))
 
 
 def window(from_ns, until_ns):

@@ -1,12 +1,14 @@
 // Drives the fake driver as ggml's CUDA backend drives the real one, with real ggml graphs.
 //
 // usage: fake_cuda_host SCENE RUNS
-// Scenes: eager, graphs, series, streams, one-op, deep, warms-up, uploads, pauses, pairs, throws, throws-deeper and
-// throws-elsewhere. The graph is a slow GET_ROWS and then layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels)
+// Scenes: eager, graphs, series, streams, one-op, deep, warms-up, uploads, pauses, pairs, serves, throws, throws-deeper
+// and throws-elsewhere. One that serves also ends with its standard input, and says how many runs it made.
+// The graph is a slow GET_ROWS and then layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels)
 // and ADD: three, or 33 where it is deep.
 #include <dlfcn.h>
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
+#include <poll.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdio.h>
@@ -33,6 +35,7 @@ static const Kernel kQuantize = {"quantize", 30000};
 static const Kernel kProduct = {"mul_mat", 100000};
 static const Kernel kAdd = {"add", 10000};
 
+static const Kernel kOtherAdd = {"add", 10001};
 static const Kernel kUpload = {"upload", 8000000};
 
 static const char* scene;
@@ -40,22 +43,35 @@ static jmp_buf catcher;  // stands for a C++ exception, which runs no destructor
 static void* driver;
 static int (*get_address)(const char*, void**, int, uint64_t, void*);
 static uint64_t work_hash;
+static int captures;
 
 static bool is_scene(const char* name) { return strcmp(scene, name) == 0; }
 
 // How opscope recognises the backend's library.
 void* ggml_backend_cuda_reg(void) { return NULL; }
 
+// Like the CUDA runtime, it asks the driver for each function once, and keeps the answer in a variable.
+static void* find(const char* name) {
+  static struct {
+    const char* name;
+    void* function;
+  } known[16];
+  int at = 0;
+  while (known[at].name && strcmp(known[at].name, name) != 0) ++at;
+  if (!known[at].name) get_address(known[at].name = name, &known[at].function, 0, 0, NULL);
+  return known[at].function;
+}
+
 static int call(const char* name, void* first, void* second) {
   int (*function)(void*, void*, void*, void*) = NULL;
-  get_address(name, (void**)&function, 0, 0, NULL);
+  *(void**)&function = find(name);
   return function(first, second, NULL, NULL);
 }
 
 static void launch(const Kernel* kernel) {
   int (*function)(const Kernel*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**,
                   void**) = NULL;
-  get_address("cuLaunchKernel", (void**)&function, 0, 0, NULL);
+  *(void**)&function = find("cuLaunchKernel");
   void* stream = kernel == &kAdd && is_scene("streams") ? (void*)&driver : (void*)&scene;
   function(kernel, 7, 2, 1, 128, 1, 1, 64, stream, NULL, NULL);
 }
@@ -67,7 +83,8 @@ static void evaluate(struct ggml_cgraph* graph, int first, int end) {
     if (node->op == GGML_OP_RMS_NORM && !ggml_is_empty(ggml_graph_node(graph, ++i))) launch(&kNorm);
     if (node->op == GGML_OP_GET_ROWS) launch(&kRows);
     if (is_scene("throws")) longjmp(catcher, 1);
-    if (node->op == GGML_OP_ADD) launch(&kAdd);
+    // Where each capture differs from the last, a clone that is out of date shows in the hash of the work.
+    if (node->op == GGML_OP_ADD) launch(is_scene("serves") && captures % 2 ? &kOtherAdd : &kAdd);
     if (node->op != GGML_OP_MUL_MAT) continue;
     launch(&kQuantize);
     if (!ggml_is_empty(node->src[1])) launch(&kProduct);
@@ -106,6 +123,7 @@ static int compute(void* backend, struct ggml_cgraph* graph) {
   if (is_scene("series")) return compute_as_series(graph, runs++ % kRunsPerCapture == 0);
   // A later clone is charged by the clock, which would make that scene depend on the machine's load.
   if (is_scene("warms-up") ? !executable : runs++ % kRunsPerCapture == 0) {
+    ++captures;
     call("cuStreamBeginCapture", &scene, NULL);
     evaluate(graph, 0, ggml_graph_n_nodes(graph));
     if (captured) call("cuGraphDestroy", captured, NULL);
@@ -177,6 +195,15 @@ static ggml_backend_t throw_and_have_another_thread_free(void** backend) {
   return (ggml_backend_t)spare;
 }
 
+static int serve(ggml_backend_t backend, struct ggml_cgraph* graph, long most_runs) {
+  long runs = 0;
+  for (struct pollfd input = {0, POLLIN, 0}; runs < most_runs && poll(&input, 1, 1) <= 0; ++runs) {
+    if (ggml_backend_graph_compute(backend, graph) != GGML_STATUS_SUCCESS) return 1;
+    if (runs == 0 && (puts("serving") < 0 || fflush(stdout) != 0)) return 1;
+  }
+  return printf("%ld %llx\n", runs, (unsigned long long)work_hash) < 0;
+}
+
 int main(int argc, char** argv) {
   driver = dlopen("libcuda.so.1", RTLD_NOW);
   if (argc != 3 || !driver) return 2;
@@ -203,6 +230,7 @@ int main(int argc, char** argv) {
     launch(&kAdd);
     return printf("caught %d\n", ggml_is_empty(ggml_graph_node(graph, 1))) < 0;
   }
+  if (is_scene("serves")) return serve((ggml_backend_t)backend, graph, strtol(argv[2], NULL, 10));
   const bool goes_deeper = is_scene("throws-deeper");
   if (goes_deeper) throw_within_split((ggml_backend_t)backend);
   ggml_backend_t device =

@@ -93,7 +93,7 @@ std::vector<Buffer> chunks_of(const std::filesystem::path& path) {
 }
 
 // Mainly for the sanitizers: records that are wrong, under a checksum that is right.
-TEST(CaptureReader, SurvivesRecordsThatLie) {
+void survive_lies(long first_round) {
   const char* wanted = std::getenv("OPSCOPE_MUTATIONS");
   const long rounds = wanted ? std::strtol(wanted, nullptr, 10) : 12;
   analyze::ReportOptions options;
@@ -101,16 +101,15 @@ TEST(CaptureReader, SurvivesRecordsThatLie) {
   size_t reports = 0;
   for (const auto& fixture : std::filesystem::directory_iterator(OPSCOPE_FIXTURES)) {
     if (fixture.path().extension() != ".opscope") continue;
-    std::mt19937 random(1);
+    std::mt19937 random(static_cast<unsigned>(1 + first_round));
     const std::vector<Buffer> sound = chunks_of(fixture.path());
-    for (long round = 0; round < rounds; ++round) {
+    for (long round = first_round; round < rounds; round += 2) {
       std::vector<Buffer> chunks = sound;
       for (Buffer& chunk : chunks) {
         for (size_t hits = random() % (2 + chunk.size() / 4'000); hits > 0; --hits)
           chunk[random() % chunk.size()] = static_cast<uint8_t>(random());
       }
       const Buffer file = reframe(chunks);
-      // Every other time in the smallest pieces that it can be cut into.
       const analyze::FilteredRun run{"",
                                      open_bytes(file, round % 2 == 0 ? ReadOptions() : ReadOptions{.piece_bytes = 1})};
       options.by = std::array{"op", "layer", "kernel", "thread", "shape", "phase"}[static_cast<size_t>(round % 6)];
@@ -120,6 +119,10 @@ TEST(CaptureReader, SurvivesRecordsThatLie) {
   }
   EXPECT_GT(reports, 0);
 }
+
+// They are two tests so that two shards can run them at once.
+TEST(CaptureReader, SurvivesRecordsThatLie) { survive_lies(0); }
+TEST(CaptureReader, SurvivesRecordsThatLieInTheSmallestPieces) { survive_lies(1); }
 
 }  // namespace
 }  // namespace opscope::read

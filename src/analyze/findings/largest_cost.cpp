@@ -131,7 +131,8 @@ Finding judge_time_outside_ops(const Part& part) {
     return finding(
         "largest-cost", 0,
         fmt::format("Graphs on {} take {}, and their ops were not timed, so the cause is not known.", part.name, share),
-        "docs/backends.md says on which backends opscope times ops, and how.");
+        evidence.profile.filter.limits_time() ? "A wider window may hold a sample of them."
+                                              : "docs/backends.md says on which backends opscope times ops, and how.");
   }
   if (part.kind == Kind::kGaps) {
     return finding(

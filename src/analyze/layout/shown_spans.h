@@ -23,7 +23,9 @@ std::vector<ShownSpan> shown_spans_of(const Selection& selection);
 
 // How much room a span takes on the page, where each thread's share of an op is drawn too.
 inline size_t room_for(const ShownSpan& shown) {
-  return 1 + (shown.level == Level::kOps ? shown.split->timed_threads : 0);
+  if (shown.level != Level::kOps) return 1;
+  // Its row has a place for each thread even where they were not timed.
+  return 1 + (shown.split->samples_threads ? shown.split->threads : shown.split->timed_threads);
 }
 
 }  // namespace opscope::analyze

@@ -44,7 +44,8 @@ struct SplitTotal {
 
   double calls = 0;
   double total_ns = 0;
-  double copies_around_ns = 0;  // for a split on the host: of the copies between it and its neighbours
+  double copies_around_ns = 0;   // for a split on the host: of the copies between it and its neighbours
+  bool was_passed_over = false;  // by the sampling of the host, in any of its calls
 };
 
 struct TaskTotal {

@@ -66,6 +66,7 @@ void SpanSummer::add_splits(const Selection& selection, const std::vector<uint32
                                              like.on_device, like.as_device_graph),
                             profile.splits.size());
     SplitTotal& total = is_new ? profile.splits.emplace_back(like) : profile.splits[entry->second];
+    total.was_passed_over = total.was_passed_over || split.role == model::SampleRole::kPassedOver;
     if (selection.filter.admits_time(span.start_ns)) {
       total.calls += 1;
       total.total_ns += static_cast<double>(span.duration_ns);

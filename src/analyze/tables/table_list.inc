@@ -7,7 +7,7 @@ TABLE(timed_parts_table, .sections = "time", .needs = has::phase_totals, .stands
 TABLE(request_times_table, .sections = "time requests", .is_shown = has::graphs, .stands_before_rows = true, .unasked = Unasked::kBesideOps)
 TABLE(slowest_requests_table, .sections = "time requests", .is_shown = has::graphs, .stands_before_rows = true, .unasked = Unasked::kBesideOps)
 TABLE(speculation_table, .sections = "time requests", .stands_before_rows = true, .unasked = Unasked::kBesideOps)
-TABLE(earlier_totals_table, .sections = "time", .needs = has::earlier_totals, .unasked = Unasked::kShown, .rows_on_request = 40)
+TABLE(earlier_totals_table, .sections = "time", .needs = has::earlier_totals, .stands_before_rows = true, .unasked = Unasked::kShown, .rows_on_request = 40)
 TABLE(weights_table, .sections = "time", .is_shown = has::graphs, .unasked = Unasked::kBesideOps, .gives_way = has::clients)
 TABLE(requests_table, .sections = "time requests", .is_shown = has::clients, .unasked = Unasked::kOnlyInJson, .if_empty = "No request was computed, or this program does not show its requests. docs/servers.md says which do.")
 TABLE(draft_positions_table, .sections = "time requests", .unasked = Unasked::kOnlyInJson)

@@ -19,7 +19,8 @@ constexpr double kStampOnStreamCostNs = 3'000;
 constexpr size_t kLeastTimedUploadBytes = 256 << 10;
 void note_unsupported_form() {
   note("gpu-graph-form",
-       "Some GPU graphs ran on several streams at once, or were changed after their capture. Those ran untouched, and only their start and end were timed. If GGML_CUDA_GRAPH_OPT or "
+       "Some GPU graphs ran on several streams at once, or were changed after their capture. Those ran untouched, and "
+       "only their start and end were timed. If GGML_CUDA_GRAPH_OPT or "
        "--split-mode row is set, try without it.");
 }
 
@@ -89,7 +90,9 @@ Choice Collector::begin_work(GpuStream stream, bool as_graph) {
   split_.record.as_graph = as_graph;
   if (!connect()) return Choice::kSkip;
   if (mode_ != Mode::kSampled) return Choice::kFirst;
-  const uint64_t kind = mix(ggml::kind_of(*split_.graph), 2 * split_.sampling_era + (as_graph ? 1 : 0));
+  const uint64_t uid = split_.library->uid_of(*split_.graph);
+  if (std::exchange(latest_uid_, uid) != uid || uid == 0) kind_of_latest_uid_ = ggml::kind_of(*split_.graph);
+  const uint64_t kind = mix(kind_of_latest_uid_, 2 * split_.sampling_era + (as_graph ? 1 : 0));
   return sampler_.choose(kind, split_.graph_serial, monotonic_ns());
 }
 

@@ -86,6 +86,8 @@ class Collector {
   bool tried_to_connect_ = false;
   bool is_in_split_ = false;
   bool device_is_in_doubt_ = false;
+  uint64_t latest_uid_ = 0;
+  uint64_t kind_of_latest_uid_ = 0;
   uint32_t withdrawals_ = 0;
   uint32_t lease_ = 0;
   uint32_t unseen_changes_ = 0;

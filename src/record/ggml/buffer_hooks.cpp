@@ -21,23 +21,40 @@ struct Transfer {
   Backend* queued_on;
 };
 
+struct BufferFacts {
+  const Buffer* buffer = nullptr;
+  uint64_t graph_serial = 0;
+  std::string_view name;
+  bool is_on_host = true;
+};
+
+// A graph's inputs go to the same buffer one after another, while the device waits. No buffer is freed within a graph.
+BufferFacts facts_of(const Library& library, const Tensor* tensor) {
+  static constinit thread_local BufferFacts latest;
+  Buffer* buffer = !tensor ? nullptr : tensor->view_source ? tensor->view_source->buffer : tensor->buffer;
+  if (!buffer) return {};
+  if (buffer != latest.buffer || !this_thread.graph || this_thread.graph_serial != latest.graph_serial)
+    latest = {buffer, this_thread.graph_serial, library.buffer_name(buffer), library.in_host_memory(buffer)};
+  return latest;
+}
+
 void log_transfer(const Module* module, Ticks start, const Transfer& transfer) {
   const Ticks end = Clock::now();
   Lane* lane = event_lane();
   const Library* library = lane ? Library::of(module) : nullptr;
   if (!library) return;
   if (transfer.queued_on) busy_backends.add(transfer.queued_on);
-  const bool from_device = transfer.source && !library->on_host(*transfer.source);
-  const bool to_device = transfer.destination && !library->on_host(*transfer.destination);
+  const BufferFacts from = facts_of(*library, transfer.source);
+  const BufferFacts to = facts_of(*library, transfer.destination);
+  const bool from_device = !from.is_on_host;
+  const bool to_device = !to.is_on_host;
   const Tensor* named = transfer.source ? transfer.source : transfer.destination;
   const size_t bytes = transfer.bytes ? transfer.bytes : library->tensor_bytes(named);
   if (transfer.queued_on && to_device) this_thread.queued_upload_bytes += bytes;
-  const Tensor* resident = to_device || !transfer.source ? transfer.destination : transfer.source;
-  Buffer* buffer = resident->view_source ? resident->view_source->buffer : resident->buffer;
   lane->events.add(capture::Copy{start, end - start,
                                  static_cast<capture::Direction>((to_device ? 1 : 0) | (from_device ? 2 : 0)), bytes,
                                  transfer.queued_on ? announce_backend(*lane, *library, transfer.queued_on) : 0,
-                                 library->tensor_name(named), buffer ? library->buffer_name(buffer) : ""});
+                                 library->tensor_name(named), to_device || !transfer.source ? to.name : from.name});
 }
 
 // One copy may be made of others, and counts once. A function that returns false has left the copy to another.

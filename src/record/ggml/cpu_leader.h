@@ -9,13 +9,13 @@
 namespace opscope::record::ggml {
 
 // What the hooks of an op need of the thread that leads its graph. They run a million times a second, each time after
-// weights have swept the caches, so this is one cache line that is reached without a pointer.
-struct alignas(64) LeaderState {
+// weights have swept the caches, so this is small, and is reached without a pointer.
+struct LeaderState {
   class CpuLeader* leader = nullptr;
   TimedOp* current = nullptr;    // is filled in as the op runs
   TimedOp* last_held = nullptr;  // while `current` is before it, ending an op is only a step to the next entry
   int32_t mul_mat_id_op = 0;
-  bool op_is_done = false;  // so the next barrier ends it
+  bool op_is_done = false;     // so the next barrier ends it
   bool names_plainly = false;  // the per-node hook has nothing to do but to note the node
 };
 inline constinit thread_local LeaderState leading;

@@ -67,8 +67,14 @@ CpuSampler* take_sampler() {
 void set_cpu_sampling(bool is_on) { is_sampling = is_on; }
 
 CpuSample::CpuSample(const SplitScope& split, int threads, bool has_barriers)
-    : record{static_cast<uint32_t>(threads), has_barriers}, sampler_(is_sampling ? take_sampler() : nullptr) {
-  if (!sampler_) return;
+    : record{static_cast<uint32_t>(threads), has_barriers} {
+  if (!is_sampling) return;
+  // Such as the lookup of embeddings before each token on a GPU. Deciding would cost more than timing it.
+  if (split.graph.node_count == 1 && threads == 1) {
+    record.has_barriers = false;
+    return;
+  }
+  if (!(sampler_ = take_sampler())) return;
   // The weights have pushed the nodes out of the caches since the graph last ran.
   if (std::exchange(sampler_->latest_graph, split.end.graph) != split.end.graph || split.end.graph == 0)
     sampler_->kind_of_latest_graph = kind_of(split.graph);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <numbers>
 
 #include "record/ggml/kinds.h"
 
@@ -27,7 +28,7 @@ class Outliers {
     if (factor < kLeastFactor) return false;
     debt_bytes_ = std::max(debt_bytes_ - kBytesPerSecond * static_cast<double>(end_ns - paid_until_ns_) / 1e9, 0.0);
     paid_until_ns_ = end_ns;
-    if (factor < kLeastFactor * std::exp2(debt_bytes_ / kBytesThatDoubleTheBar)) return false;
+    if (factor < kLeastFactor * std::exp(std::numbers::ln2 * debt_bytes_ / kBytesThatDoubleTheBar)) return false;
     debt_bytes_ += bytes;
     return true;
   }
