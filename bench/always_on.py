@@ -92,7 +92,10 @@ def whole(options: argparse.Namespace) -> bool:
     plain += ["-ngl", str(options.gpu_layers)]
 
     def rate(command: list[str]) -> float:
-        output = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+        # Not a pipe, which a helper of Nsight Systems would hold open.
+        with open("bench.json", "w") as log:
+            subprocess.run(command, stdout=log, stderr=subprocess.DEVNULL, check=False)
+        output = Path("bench.json").read_text()
         return float(json.JSONDecoder().raw_decode(output, output.index("[\n"))[0][0]["avg_ts"])
 
     commands, rates = [plain, recorded(plain, CAPTURE)], list[tuple[float, float]]()
@@ -169,10 +172,10 @@ def sampling(options: argparse.Namespace) -> bool:
     return not miscounted and max(errors) <= (0.06 if options.gpu_layers else 0.03)
 
 
-def mean_call_ns(capture: Path) -> dict[str, float]:
-    """Of each op that takes above 2% of decoding."""
-    rows = report(capture, "--phase", "decode")["rows"]
-    return {row["name"]: row["mean_ns"] for row in rows if row["kind"] == "op" and row["share"] > 0.02}
+def mean_call_ns(capture: Path, least_share: float) -> dict[str, float]:
+    """Of each op and shape of decoding. The mix of batch sizes differs from second to second."""
+    rows = report(capture, "--phase", "decode", "--by", "shape")["rows"]
+    return {row["name"]: row["mean_ns"] for row in rows if row["kind"] == "op" and row["share"] > least_share}
 
 
 def attach(options: argparse.Namespace) -> bool:
@@ -186,7 +189,7 @@ def attach(options: argparse.Namespace) -> bool:
 
     with serve(options, recorded([], CAPTURE), {}) as it, it.kept_busy(SLOTS + 2, lengths=lengths):
         time.sleep(2 * options.seconds)
-    expected = mean_call_ns(CAPTURE)
+    expected = mean_call_ns(CAPTURE, least_share=0.02)
     captures = [Path(f"attach-{number}.opscope") for number in range(20)]
     with serve(options, [], {}) as it, it.kept_busy(SLOTS + 2, lengths=lengths) as replies:
         before_ms = token_ms(replies)
@@ -194,10 +197,10 @@ def attach(options: argparse.Namespace) -> bool:
             command = [OPSCOPE, "attach", str(it.process.pid), str(options.seconds / 2), "-q", "-o", capture]
             subprocess.run(command, check=True)
         after_ms = token_ms(replies)
-    measured = [mean_call_ns(capture) for capture in captures]
+    measured = [mean_call_ns(capture, least_share=0) for capture in captures]
     errors = {name: sorted(it.get(name, 0) / ns - 1 for it in measured) for name, ns in expected.items()}
     for name, each in errors.items():
-        print(f"  {name:24} {each[0]:+.1%} to {each[-1]:+.1%}")
+        print(f"  {name:60} {each[0]:+.1%} to {each[-1]:+.1%}")
     failed = sum("error" in reply for reply in replies)
     print(f"  {failed} of {len(replies)} requests failed; a token takes {before_ms:.3f} ms before, {after_ms:.3f} after")
     return failed == 0 and max(abs(error) for each in errors.values() for error in each) <= 0.06

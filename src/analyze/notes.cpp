@@ -121,7 +121,9 @@ std::vector<Note> notes_on_run(const Profile& profile) {
                    "`opscope doctor -- PROGRAM` says whether that is so, and what to do. A command that clears "
                    "LD_PRELOAD or changes the user (sudo, env -i, docker, ssh) "
                    "must come before `opscope run`, not after it."}
-            : Note{"no-graphs", "ggml was loaded but computed no graph. Check the program's own output for an error."});
+            : Note{"no-graphs",
+                   "ggml was loaded but computed no graph. If the program had work to do in that time, "
+                   "check its own output for an error."});
   }
   return notes;
 }

@@ -56,6 +56,9 @@ void export_as(const FilteredRun& run, const write::ExportFormat& format, write:
   const analyze::Profile profile = sum_up(run, format.wanted);
   if (const std::string& why = profile.catalog.run.why_incomplete; !why.empty())
     output.remarks.push_back("the export is incomplete: " + why);
+  for (const model::Caveat& caveat : profile.catalog.run.caveats) {
+    if (caveat.id == "trimmed") output.remarks.push_back(caveat.text);
+  }
   format.write({run, profile}, output);
   output.flush();
 }
@@ -74,7 +77,9 @@ Answer query(const std::string& path, const OpenOptions& options, const std::str
       sum_up(run, {.ops = chosen.need_ops(), .all_requests = chosen.has_any({"requests"})});
   write::fill_tables({run, profile}, chosen, database);
   Answer answer{with_hint_on_errors([&] { return database.query(sql); }), analyze::notes_on_run(profile)};
-  std::erase_if(answer.notes, [](const table::Note& note) { return note.id != "incomplete" && note.id != "lost"; });
+  std::erase_if(answer.notes, [](const table::Note& note) {
+    return note.id != "incomplete" && note.id != "lost" && note.id != "trimmed";
+  });
   return answer;
 }
 

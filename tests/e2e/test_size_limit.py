@@ -9,8 +9,9 @@ from test_attach import pytestmark as needs_ptrace
 from test_attach import running, wait_until
 from test_metrics import assert_tokens_are_the_replies, once, server_of, watched
 
+from scripts import assets
 from scripts.scraping import free_port
-from support import OPSCOPE, by_name, driver, host, note_ids, op_counts, opscope, record, report
+from support import OPSCOPE, by_name, driver, host, llama, note_ids, op_counts, opscope, record, report
 
 SHORT_SEGMENTS = {"OPSCOPE_SEGMENT_MS": 100}
 
@@ -38,12 +39,23 @@ def test_old_detail_goes_and_its_totals_stay():
     assert rounds * tokens - 80 <= kept["tokens"] + dropped["tokens"] <= rounds * tokens
     calls = earlier(result, "op")["FLASH_ATTN_EXT"]["count"] + op_counts(result)["FLASH_ATTN_EXT"]
     assert calls == pytest.approx(32 * rounds * tokens, rel=0.02)
+    answer = opscope("query", "run.opscope", "SELECT tokens FROM earlier_totals WHERE name = 'decode'", "--format", "csv")
+    assert answer.stdout.split()[-1] == str(dropped["tokens"]) and "Only the newest part" in answer.stderr
+    assert "Only the newest part" in opscope("export", "run.opscope", "--to", "folded", "-o", "-").stderr
     assert "Totals of the earlier part" in opscope("report", "run.opscope").stdout
 
     # A copy has zeroes in place of the hole.
     Path("copy.gz").write_bytes(gzip.compress(Path("run.opscope").read_bytes(), 1))
     assert report("copy.gz")["rows"] == result["rows"]
     assert report("run.opscope", "--from", "-0.1s")["summary"]["graph_count"] > 0
+
+
+def test_a_repetition_after_the_cut_is_not_taken_for_llama_benchs_warm_up():
+    model = assets.synthetic_model("thin")
+    command = [llama().programs / "llama-bench", "-m", model, "-t", 1, "-p", 0, "-n", 100, "-r", 20]
+    record(command, "run.opscope", "--cpu", "every", "--max-size", "1MB", env=SHORT_SEGMENTS)
+    result = report()
+    assert "warmup" not in by_name(result["phases"]) and earlier(result, "phase")["warmup"]["tokens"] == 1
 
 
 def test_a_servers_counters_and_requests_outlast_the_limit(monkeypatch):

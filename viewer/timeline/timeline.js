@@ -122,6 +122,7 @@ function mount(run, lanes) {
       search.input,
       steppers,
       found,
+      run.report.summary.sampled && h('strong', { class: 'note' }, 'Only sampled graphs have ops and workers'),
       h('span', { class: 'hint note' }, 'Wheel zooms · drag pans · Shift-drag sums up a range'),
       h(
         'div',

@@ -126,11 +126,13 @@ void set_phase(const std::vector<Step*>& steps, const Phase& phase) {
 // begins by reading that many tokens, which it does not time.
 void mark_bench_rounds(const std::vector<Round>& rounds, const model::Process& process, bool run_goes_on) {
   const std::vector<int64_t> depths = CommandLine(process.command).numbers({"-d", "--n-depth"});
+  // Nothing runs before the first clearing, unless the recording began later.
+  const bool saw_start = rounds[0].stretches.empty();
   for (size_t i = 1; i < rounds.size(); ++i) {
     const auto& stretches = rounds[i].stretches;
     for (size_t k = 0; k < stretches.size(); ++k) {
       const bool fills = k == 0 && stretches.size() > 1 && std::ranges::count(depths, tokens_of(stretches[0])) > 0;
-      if (i == 1 && (rounds[i].cleared || run_goes_on)) set_phase(stretches[k], Phase::kWarmup);
+      if (i == 1 && saw_start && (rounds[i].cleared || run_goes_on)) set_phase(stretches[k], Phase::kWarmup);
       if (i > 1 && fills) set_phase(stretches[k], Phase::kDepthFill);
     }
   }

@@ -301,7 +301,7 @@ void ThreadTotal::add(const ThreadTotal& other, model::Weight weight) {
   calls += weight.calls * other.calls;
   total_ns += weight.time * other.total_ns;
   if (other.wait_ns) wait_ns = wait_ns.value_or(0) + weight.time * *other.wait_ns;
-  durations_ns.merge(other.durations_ns);
+  durations_ns.merge(other.durations_ns, weight.calls);
 }
 
 void OpSums::condense() {

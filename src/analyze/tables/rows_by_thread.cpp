@@ -28,6 +28,10 @@ Table rows_by_thread(const Profile& profile) {
   table.notes.emplace_back("Self is a thread's work, and wait its time at barriers.");
   if (std::ranges::any_of(profile.threads, [](const ThreadTotal& it) { return it.sampled_team.has_value(); }))
     table.notes.emplace_back("Threads were timed in a sample of the graphs; `run --cpu every` times them in all.");
+  if (table.rows.empty() && std::ranges::any_of(profile.splits, &SplitTotal::was_passed_over)) {
+    table.notes = {"No graph had its threads timed here. Widen the window, or record with --cpu every."};
+    table.explains_absence = true;
+  }
   return table;
 }
 

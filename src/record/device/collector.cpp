@@ -251,14 +251,20 @@ void Collector::announce_ops() {
   if (record.timing == OpTiming::kChainedStamps) write_launch_times();
 }
 
-// Only these builds are charged, as far as they outlast the graph.
+void Collector::saw_wait(int64_t start_ns) {
+  pacer_.saw_wait(start_ns);
+  latest_wait_ns_ = monotonic_ns() - start_ns;
+}
+
+// A build is free only for as long as the host would have waited for the device anyway. A server spends the rest of a
+// token's time on work of its own.
 void Collector::build_clones() {
   const int64_t start_ns = monotonic_ns();
   for (GpuExecutable executable : launched_graphs_) {
     CapturedGraph* captured = graphs_->find(executable);
     if (captured && !captured->op_ends.empty()) graphs_->build_clone(*captured, split_.stream);
   }
-  sampler_.charge({static_cast<double>(std::max<int64_t>(monotonic_ns() - start_ns - sampler_.period_ns(), 0))});
+  sampler_.charge({static_cast<double>(std::max<int64_t>(monotonic_ns() - start_ns - latest_wait_ns_, 0))});
 }
 
 void Collector::end_split() {

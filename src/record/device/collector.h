@@ -28,7 +28,8 @@ class Collector {
   bool is_in_split() const { return is_in_split_; }
   // Since the open split began.
   bool has_lost_hooks() const { return withdrawals() != withdrawals_; }
-  void saw_wait(int64_t start_ns) { pacer_.saw_wait(start_ns); }
+  // Call it as the wait ends.
+  void saw_wait(int64_t start_ns);
 
   void before_launch(GpuStream stream);
   void after_launch(Launch launch);
@@ -86,6 +87,7 @@ class Collector {
   bool tried_to_connect_ = false;
   bool is_in_split_ = false;
   bool device_is_in_doubt_ = false;
+  int64_t latest_wait_ns_ = 0;
   uint64_t latest_uid_ = 0;
   uint64_t kind_of_latest_uid_ = 0;
   uint32_t withdrawals_ = 0;

@@ -5,8 +5,7 @@
 namespace opscope::record::ggml {
 
 void Sampler::begin_graph(uint64_t graph_serial, int64_t now_ns) {
-  period_ns_ = graph_serial_ == UINT64_MAX ? 0 : now_ns - graph_start_ns_;
-  const auto period_ns = static_cast<double>(period_ns_);
+  const double period_ns = graph_serial_ == UINT64_MAX ? 0 : static_cast<double>(now_ns - graph_start_ns_);
   debt_ns_ = std::max(debt_ns_ - budget_.time_share * period_ns, 0.0);
   spare_bytes_ = std::min(spare_bytes_ + budget_.bytes_per_second * period_ns / 1e9, budget_.most_saved_bytes);
   has_time_ = debt_ns_ == 0;

@@ -38,9 +38,6 @@ class Sampler {
   void count_sample();
   void charge(SampleCost cost);
 
-  // From the start of the graph before the current one to the current one's.
-  int64_t period_ns() const { return period_ns_; }
-
  private:
   struct Coverage {
     uint32_t samples = 0;
@@ -54,7 +51,6 @@ class Sampler {
   double debt_ns_ = 0;
   uint64_t graph_serial_ = UINT64_MAX;
   int64_t graph_start_ns_ = 0;
-  int64_t period_ns_ = 0;
   bool has_time_ = false;
   bool has_bytes_ = false;
   bool follows_skipped_graph_ = false;

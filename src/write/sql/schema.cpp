@@ -23,6 +23,7 @@ CREATE TABLE run (key TEXT PRIMARY KEY, value);
 CREATE TABLE findings (id TEXT, text TEXT, advice TEXT, cost_ns INTEGER);
 CREATE TABLE phases (name TEXT, context INTEGER, graphs INTEGER, tokens INTEGER, total_ns INTEGER, tokens_per_second REAL);
 CREATE TABLE requests (request INTEGER PRIMARY KEY, context INTEGER, slot INTEGER, started_at TEXT, start_ns INTEGER, cached_tokens INTEGER, prompt_tokens INTEGER, generated_tokens INTEGER, drafted_tokens INTEGER, accepted_tokens INTEGER, context_shifts INTEGER, total_ns INTEGER, first_token_ns INTEGER, generation_ns INTEGER, max_token_ns INTEGER, tokens_per_second REAL, queue_ns INTEGER, prefill_ns INTEGER, stalled_ns INTEGER, stalled_by INTEGER REFERENCES requests, decode_ns INTEGER, drafting_ns INTEGER, sampling_ns INTEGER, shift_ns INTEGER, reply_ns INTEGER, outcome TEXT);
+CREATE TABLE earlier_totals (kind TEXT, name TEXT, backend TEXT, count INTEGER, tokens INTEGER, total_ns INTEGER);
 CREATE TABLE stages (name TEXT, settings TEXT, parent TEXT, role TEXT, runs INTEGER, tokens INTEGER, total_ns INTEGER, tokens_per_second REAL);
 CREATE TABLE steps (id INTEGER PRIMARY KEY, phase TEXT, context INTEGER, tokens INTEGER, depth INTEGER, start_ns INTEGER, duration_ns INTEGER);
 CREATE TABLE tracks (id INTEGER PRIMARY KEY, name TEXT, pid INTEGER, on_device INTEGER);
@@ -101,6 +102,9 @@ void fill_tables(const Exported& exported, const ChosenTables& chosen, Database&
   if (chosen.has_any({"phases"}))
     copy_table(analyze::phases_table(profile), "phases",
                {"name", "context", "graphs", "tokens", "total_ns", "tokens_per_second"}, database);
+  if (chosen.has_any({"earlier_totals"}))
+    copy_table(analyze::earlier_totals_table(profile), "earlier_totals",
+               {"kind", "name", "backend", "count", "tokens", "total_ns"}, database);
   if (chosen.has_any({"requests"})) {
     copy_table(
         analyze::requests_table(profile), "requests",

@@ -21,6 +21,15 @@ std::string signal_name(int number) {
   return index < kNames.size() ? kNames[index] : fmt::format("signal {}", number);
 }
 
+std::string explain_trimming(int64_t dropped_ns, const model::Run& run) {
+  const int64_t seconds = std::max<int64_t>(dropped_ns, 0) / 1'000'000'000;
+  return fmt::format(
+      "Only the newest part of the run was kept{}. Times and request numbers count from its start, {}:{:02}:{:02} into "
+      "the run.",
+      run.earlier_totals.empty() ? "" : ", with the totals of the rest, since the capture reached its limit on disk",
+      seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
 int64_t to_count(uint64_t value) { return static_cast<int64_t>(std::min(value, uint64_t{1} << 50)); }
 
 }  // namespace
@@ -28,12 +37,12 @@ int64_t to_count(uint64_t value) { return static_cast<int64_t>(std::min(value, u
 ProcessChunk RunFacts::add_chunk(Bytes records) {
   is_taken_ = false;
   chunk_ = {};
-  const bool sound =
-      for_each_record(RecordSet<ChunkInfo, Piece, Property, Usage, ProcessEnd, RunEnd, WindowBegin, WindowEnd, EarlierTotal>(),
-                      records, [&](const auto& record) {
-                        // The first record of a chunk, and no other, says whose it is.
-                        if (is_taken_ != (record.kTag == Tag::kChunkInfo)) take(record);
-                      });
+  const bool sound = for_each_record(
+      RecordSet<ChunkInfo, Piece, Property, Usage, ProcessEnd, RunEnd, WindowBegin, WindowEnd, EarlierTotal>(), records,
+      [&](const auto& record) {
+        // The first record of a chunk, and no other, says whose it is.
+        if (is_taken_ != (record.kTag == Tag::kChunkInfo)) take(record);
+      });
   if (!sound) run_.count_lost("malformed_records", 1);
   return std::move(chunk_);
 }
@@ -68,12 +77,7 @@ Recording RunFacts::describe(int64_t until_ns, bool is_last) {
   if (is_last && closed_ns_ && !is_window())
     run.add_note("window-missed",
                  "The program did no work in the time that --delay and --duration leave, so nothing was recorded.");
-  if (kept_from_ns_) {
-    run.add_note("trimmed", run.earlier_totals.empty()
-                                ? "Only the newest part of the run was kept."
-                                : "The capture reached its limit on disk (--max-size). Of the earlier part of the run "
-                                  "only the totals are left, and all other figures are about the newest part.");
-  }
+  if (kept_from_ns_) run.add_note("trimmed", explain_trimming(*kept_from_ns_ - first_ns_, run));
   for (const Progress& progress : processes_) {
     RecordedProcess& process = recording.processes.emplace_back();
     process.index = static_cast<uint32_t>(recording.processes.size() - 1);
