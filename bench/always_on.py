@@ -202,7 +202,9 @@ def attach(options: argparse.Namespace) -> bool:
     for name, each in errors.items():
         print(f"  {name:60} {each[0]:+.1%} to {each[-1]:+.1%}")
     failed = sum("error" in reply for reply in replies)
-    print(f"  {failed} of {len(replies)} requests failed; a token takes {before_ms:.3f} ms before, {after_ms:.3f} after")
+    print(
+        f"  {failed} of {len(replies)} requests failed; a token takes {before_ms:.3f} ms before, {after_ms:.3f} after"
+    )
     return failed == 0 and max(abs(error) for each in errors.values() for error in each) <= 0.06
 
 

@@ -24,7 +24,7 @@ from bench.interleave import (
     take_turns,
     verdict,
 )
-from scripts import assets
+from scripts import assets, downloads
 from scripts.hosts import LlamaBuild, compile_host, compile_library, compile_program
 
 LOGGER = {"GGML_VK_PERF_LOGGER": "1"}
@@ -121,7 +121,7 @@ def events(_: argparse.Namespace, scratch: Path) -> bool:
 
 def ggml_opencl(options: argparse.Namespace, scratch: Path) -> bool:
     """Needs --llama with GGML_OPENCL_PROFILING on and the Adreno kernels off, and Intel's runtime for CPUs."""
-    runtime = assets.conda_package("intel-opencl-rt ==2025.2.0", "intel-opencl")
+    runtime = downloads.conda_package("intel-opencl-rt ==2025.2.0", "intel-opencl")
     command = recorded(
         [str(compile_host("ggml_layers", LlamaBuild.at(options.llama))), "GPUOpenCL", "3"], scratch / "cl"
     )

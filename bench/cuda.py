@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.interleave import Driver, Variant, pin_all, recorded, report, slowdown, started, summarise, take_turns
-from scripts import assets
+from scripts import assets, downloads
 from scripts.hosts import LlamaBuild, compile_host, compile_library
 
 MODES = {"default": (), "--gpu every": ("--gpu", "every"), "--gpu exact": ("--gpu", "exact")}
@@ -203,7 +203,7 @@ def main() -> int:
     parser.add_argument("--only-default", action="store_true", help="time no other mode, so that a set is quick")
     parser.add_argument("--keep", type=Path, help="a folder for the captures")
     options = parser.parse_args()
-    options.llama = options.llama or assets.conda_package("llama.cpp ==7700 cuda130*", "llama-7700-cuda")
+    options.llama = options.llama or downloads.conda_package("llama.cpp ==7700 cuda130*", "llama-7700-cuda")
     # The host's share of a token differs from core to core, so all variants get the same few: one for each
     # of ggml's threads, and one for the recorder's.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-9:])

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from bench.interleave import recorded, report, verdict
-from scripts import assets, sources
+from scripts import assets, downloads, sources
 
 LIMIT = 0.02
 
@@ -91,7 +91,7 @@ def diffusion_cut(program: str | None, capture: Path) -> bool:
 
 def python(program: str | None, capture: Path) -> bool:
     interpreter = (
-        program or assets.conda_package("llama-cpp-python ==0.3.16", "llama-cpp-python", "jinja2") / "bin" / "python"
+        program or downloads.conda_package("llama-cpp-python ==0.3.16", "llama-cpp-python", "jinja2") / "bin" / "python"
     )
     log, identical = run_both([str(interpreter), "-c", GENERATE, str(assets.smollm2())], capture)
     ms = milliseconds(log)

@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripts import assets
+from scripts import assets, downloads
 
 SOURCES = assets.REPOSITORY / "tests" / "hosts"
 
@@ -32,7 +32,7 @@ def _compile(name: str, flags: list[str], output_name: str, compiler: str = "cc"
     command = [compiler, "-O2", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations", str(source), *flags]
     text = b"".join(path.read_bytes() for path in (source, *sorted(SOURCES.glob("*.h"))))
     key = hashlib.sha256(text + " ".join(command).encode()).hexdigest()[:12]
-    output = assets.cache_directory() / "hosts" / key / output_name
+    output = downloads.cache_directory() / "hosts" / key / output_name
     if not output.exists():
         output.parent.mkdir(parents=True, exist_ok=True)
         subprocess.run([*command, "-o", str(output)], check=True)

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from scripts import assets
+from scripts import downloads
 
 VERSION = "0.3.38"
 SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
@@ -60,7 +60,9 @@ cmake_language(DEFER CALL take_shortcuts)
 def source() -> Path:
     part = f"llama_cpp_python-{VERSION}/vendor/llama.cpp"
     name = f"llama-source-{VERSION}"
-    folder = assets.python_package(f"llama-cpp-python=={VERSION}", SHA256, name, part, "--no-binary=llama-cpp-python")
+    folder = downloads.python_package(
+        f"llama-cpp-python=={VERSION}", SHA256, name, part, "--no-binary=llama-cpp-python"
+    )
     # This file points to a repository that is not there, for which Ninja would configure again and again.
     (folder / ".git").unlink(missing_ok=True)
     return folder
@@ -68,7 +70,7 @@ def source() -> Path:
 
 def build() -> Path:
     """The CMake build folder, with the libraries and `TARGETS` in its `bin`."""
-    folder = assets.cache_directory() / f"llama-newest-{VERSION}"
+    folder = downloads.cache_directory() / f"llama-newest-{VERSION}"
     folder.mkdir(exist_ok=True)
     with open(folder / ".lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

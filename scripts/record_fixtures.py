@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bench.backends import LOGGER, UNFUSED, logged_ns
 from bench.interleave import recorded
-from scripts import assets
+from scripts import assets, downloads
 from scripts.hosts import LlamaBuild, compile_host, compile_library
 
 FIXTURES = assets.REPOSITORY / "tests" / "fixtures"
@@ -26,7 +26,7 @@ def execute(command: list[str], script: str, **variables: str) -> subprocess.Com
         input=script,
         text=True,
         env=kept | variables,
-        cwd=assets.cache_directory(),
+        cwd=downloads.cache_directory(),
         capture_output=True,
         check=True,
     )
@@ -38,7 +38,7 @@ def run(command: list[str], script: str, **variables: str) -> list[list[str]]:
 
 def driver(prefix: Path, size: str, *settings: str) -> list[str]:
     host = compile_host("drive_llama", LlamaBuild.at(prefix))
-    return [str(host.relative_to(assets.cache_directory())), assets.synthetic_model(size).name, *settings]
+    return [str(host.relative_to(downloads.cache_directory())), assets.synthetic_model(size).name, *settings]
 
 
 def count_ops(command: list[str], script: str) -> dict[str, int]:

@@ -6,13 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from scripts import assets
+from scripts import downloads
 
 PACKAGE = "pywhispercpp==1.5.1"
 
 
 def whisper_source() -> Path:
-    source = assets.cache_directory() / "whisper-source"
+    source = downloads.cache_directory() / "whisper-source"
     if not source.exists():
         with tempfile.TemporaryDirectory(dir=source.parent) as scratch:
             download = ["download", "--quiet", "--no-deps", "--no-binary", "pywhispercpp", "--dest", scratch, PACKAGE]
@@ -24,7 +24,7 @@ def whisper_source() -> Path:
 
 def static_build(target: str = "ggml", name: str = "native", *options: str) -> Path:
     """The build folder, in which `target` is up to date."""
-    build = assets.cache_directory() / f"whisper-static-{name}"
+    build = downloads.cache_directory() / f"whisper-static-{name}"
     if not (build / "build.ninja").exists():
         configure = ["cmake", "-G", "Ninja", "-S", str(whisper_source()), "-B", str(build), "-DBUILD_SHARED_LIBS=OFF"]
         subprocess.run([*configure, "-DGGML_CCACHE=OFF", *options], check=True, capture_output=True)

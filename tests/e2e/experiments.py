@@ -8,11 +8,11 @@ import gguf
 import numpy as np
 import pytest
 
-from scripts import assets
+from scripts import assets, downloads
 from scripts.hosts import compile_library
 from support import execute, opscope, record, report
 
-POCL = {"OCL_ICD_VENDORS": "pocl.icd", "POCL_CACHE_DIR": assets.cache_directory() / "pocl"}
+POCL = {"OCL_ICD_VENDORS": "pocl.icd", "POCL_CACHE_DIR": downloads.cache_directory() / "pocl"}
 
 
 def findings(result):

@@ -10,15 +10,15 @@ import pytest
 from test_attach import attach_until_ops, running, thread_names, wait_until
 from test_attach import pytestmark as needs_ptrace
 
-from scripts import assets
+from scripts import downloads
 from scripts.serving import footprint
 from support import BUILD, OPSCOPE, execute, host, op_counts, opscope
 
 ISOLATED = ["bwrap", "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/"]
 needs_namespaces = pytest.mark.skipif(
-        execute([*ISOLATED, "--proc", "/proc", "true"], check=False).returncode != 0,
-        reason="this machine does not let bubblewrap make namespaces",
-    )
+    execute([*ISOLATED, "--proc", "/proc", "true"], check=False).returncode != 0,
+    reason="this machine does not let bubblewrap make namespaces",
+)
 pytestmark = [needs_ptrace, needs_namespaces]
 
 
@@ -26,7 +26,15 @@ pytestmark = [needs_ptrace, needs_namespaces]
 def contained(*mounts):
     """Yields the pid of a busy program, as it is outside. No file system of its container can be written."""
     command = host("endless")
-    hidden = ["--tmpfs", BUILD, "--remount-ro", BUILD, "--ro-bind", assets.cache_directory(), assets.cache_directory()]
+    hidden = [
+        "--tmpfs",
+        BUILD,
+        "--remount-ro",
+        BUILD,
+        "--ro-bind",
+        downloads.cache_directory(),
+        downloads.cache_directory(),
+    ]
     with open("progress", "w") as progress, running([*ISOLATED, *hidden, *mounts, "--chdir", "/", *command], progress):
         wait_until(lambda: Path("progress").stat().st_size > 0)
         own = os.stat("progress")
@@ -47,7 +55,9 @@ def test_a_process_that_can_neither_see_opscope_nor_write_a_file_is_recorded(see
             assert result["summary"]["complete"] and result["summary"]["lost"] == {}
             assert op_counts(result)["ADD"] == 20 * result["summary"]["graph_count"]
             assert footprint(pid)[:2] == before
-        mapped = {line.split()[4] for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "libopscope" in line}
+        mapped = {
+            line.split()[4] for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "libopscope" in line
+        }
         assert len(mapped) == 1
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scripts import assets
+from scripts import downloads
 from scripts.hosts import compile_program
 from support import by_name, execute, opscope, record, report
 
@@ -12,7 +12,7 @@ from support import by_name, execute, opscope, record, report
 @pytest.fixture(autouse=True)
 def on_pocl(monkeypatch):
     monkeypatch.setenv("OCL_ICD_VENDORS", "pocl.icd")
-    monkeypatch.setenv("POCL_CACHE_DIR", str(assets.cache_directory() / "pocl"))
+    monkeypatch.setenv("POCL_CACHE_DIR", str(downloads.cache_directory() / "pocl"))
 
 
 def program(queue, rounds):

@@ -27,7 +27,16 @@ def earlier(result, kind):
 def test_old_detail_goes_and_its_totals_stay():
     rounds, tokens = 16, 200
     script = f"c 0\nd {tokens}\n" * rounds
-    record(driver("thin", "threads=1"), "run.opscope", "--cpu", "every", "--max-size", "1MB", stdin=script, env=SHORT_SEGMENTS)
+    record(
+        driver("thin", "threads=1"),
+        "run.opscope",
+        "--cpu",
+        "every",
+        "--max-size",
+        "1MB",
+        stdin=script,
+        env=SHORT_SEGMENTS,
+    )
     assert disk_bytes() < 1.6e6 and Path("run.opscope").stat().st_size > 2 * disk_bytes()
     result = report()
     assert result["summary"]["complete"] and "trimmed" in note_ids(result)
@@ -39,7 +48,9 @@ def test_old_detail_goes_and_its_totals_stay():
     assert rounds * tokens - 80 <= kept["tokens"] + dropped["tokens"] <= rounds * tokens
     calls = earlier(result, "op")["FLASH_ATTN_EXT"]["count"] + op_counts(result)["FLASH_ATTN_EXT"]
     assert calls == pytest.approx(32 * rounds * tokens, rel=0.02)
-    answer = opscope("query", "run.opscope", "SELECT tokens FROM earlier_totals WHERE name = 'decode'", "--format", "csv")
+    answer = opscope(
+        "query", "run.opscope", "SELECT tokens FROM earlier_totals WHERE name = 'decode'", "--format", "csv"
+    )
     assert answer.stdout.split()[-1] == str(dropped["tokens"]) and "Only the newest part" in answer.stderr
     assert "Only the newest part" in opscope("export", "run.opscope", "--to", "folded", "-o", "-").stderr
     assert "Totals of the earlier part" in opscope("report", "run.opscope").stdout
@@ -79,7 +90,9 @@ def test_attach_has_the_limit_too(monkeypatch):
         wait_until(lambda: Path("progress").stat().st_size > 0)
         command = [OPSCOPE, "attach", process.pid, "-q", "-o", "run.opscope", "--cpu", "every", "--max-size", "1MB"]
         with running(command) as attach:
-            wait_until(lambda: Path("run.opscope").exists() and Path("run.opscope").stat().st_size > disk_bytes() + 100_000)
+            wait_until(
+                lambda: Path("run.opscope").exists() and Path("run.opscope").stat().st_size > disk_bytes() + 100_000
+            )
             attach.terminate()
             assert attach.wait() == 0
     assert earlier(report(), "op")["ADD"]["count"] > 0
