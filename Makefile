@@ -3,7 +3,7 @@ export OPSCOPE_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/opscope-dev
 PYTHON := "$(OPSCOPE_DEV_CACHE)/venv/bin/python"
 PREFIX ?= /usr/local
 
-.PHONY: all demo test test-build test-sanitizers test-aarch64 lint bench install deb clean
+.PHONY: all demo test test-build test-sanitizers test-aarch64 lint bench install deb wheel dist check-macos clean
 
 all:
 	@scripts/setup.sh build
@@ -63,5 +63,17 @@ install: all
 deb: all
 	cd build && cpack
 
+wheel:
+	@scripts/setup.sh wheel
+	$(PYTHON) -m scripts.package
+
+dist:
+	@scripts/setup.sh wheel
+	$(PYTHON) -m scripts.package --both-recorders x86_64 aarch64
+
+check-macos:
+	@scripts/setup.sh macos
+	cmake --preset macos -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS) && cmake --build --preset macos
+
 clean:
-	rm -rf build build-asan build-tsan build-lint build-aarch64
+	rm -rf build build-* dist

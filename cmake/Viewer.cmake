@@ -1,7 +1,8 @@
 # Bundles viewer/ into one page, which is compiled into the command.
 find_program(OPSCOPE_ESBUILD esbuild REQUIRED)
+file(GLOB in_conda "$ENV{CONDA_PREFIX}/lib/python3.*/site-packages/xstatic/pkg/dagre/data")
 find_file(OPSCOPE_DAGRE dagre.min.js NO_CMAKE_FIND_ROOT_PATH
-  PATHS /usr/lib/python3/dist-packages/xstatic/pkg/dagre/data /usr/share/nodejs/dagre/dist)
+  PATHS ${in_conda} /usr/lib/python3/dist-packages/xstatic/pkg/dagre/data /usr/share/nodejs/dagre/dist)
 if(NOT OPSCOPE_DAGRE)
   message(WARNING "dagre.min.js was not found, so pages will not draw the op graph. Name it with -DOPSCOPE_DAGRE=FILE.")
 endif()

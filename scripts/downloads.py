@@ -23,7 +23,7 @@ def solve_conda(specs: Sequence[str], platform: str | None = None, system: dict[
     import rattler
 
     virtual = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), "0")
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
         for name, version in (system or {}).items()
     ]
     options = {"virtual_packages": virtual or rattler.VirtualPackage.detect()}

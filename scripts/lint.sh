@@ -6,7 +6,7 @@ tools=${OPSCOPE_DEV_CACHE:?run this through make lint}/venv/bin
 
 files() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
 
-files '*.cpp' '*.h' '*.c' | xargs -0 clang-format --dry-run -Werror
+files '*.cpp' '*.h' '*.c' | xargs -0 "$tools/clang-format" --dry-run -Werror
 files '*.sh' .ci/run | xargs -0 shellcheck
 "$tools/ruff" format --check --quiet .
 "$tools/ruff" check --quiet .
@@ -15,7 +15,7 @@ files '*.sh' .ci/run | xargs -0 shellcheck
 NODE_PATH=/usr/share/nodejs eslint --format unix --max-warnings 0 viewer
 tsc -p viewer
 
-tidy() { xargs -0 -P "$(nproc)" -I {} clang-tidy-22 --quiet {} "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
+tidy() { xargs -0 -P "$(nproc)" -I {} "$tools/clang-tidy" --quiet {} "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
 
 llama=$("$tools/python" -c 'from scripts import assets; print(assets.stock_llama())')
 files '*.c' | tidy -- -isystem "$llama/include" -Iinclude
@@ -24,7 +24,7 @@ files '*.c' | tidy -- -isystem "$llama/include" -Iinclude
 mapfile -d '' folders < <(find build-lint -name 'unity_*.cxx' -print0)
 {
   printf '%s\0' "${folders[@]}"
-  files '*.cpp' | grep -zvxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" "${folders[@]}")
+  files '*.cpp' ':!:*/macos/*' | grep -zvxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" "${folders[@]}")
 } | tidy -p build-lint --extra-arg=-isystem"$llama/include" \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument \
   --extra-arg=-Wno-deprecated-declarations # which libstdc++ 12 draws with its own stable_sort

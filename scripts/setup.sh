@@ -1,16 +1,26 @@
 #!/usr/bin/env bash
-# Installs what is missing for one of: build, demo, test, lint. Each includes those before it. `cross` adds to
-# `build` what compiling for aarch64 takes.
+# Installs what is missing for one of: build, demo, test, lint. Each includes those before it. `cross` adds to `build`
+# what compiling for aarch64 takes. `wheel` and `macos` need only Python, since they get a compiler of their own.
+#
+# Every package that is named here must be in each current release of Debian and Ubuntu. Tools whose version matters
+# come from PyPI.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-level=${1:?usage: setup.sh build|demo|test|lint|cross}
+level=${1:?usage: setup.sh build|demo|test|lint|cross|wheel|macos}
 venv=${OPSCOPE_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opscope-dev}/venv
 
 packages=(g++ cmake ninja-build pkgconf libcli11-dev libfmt-dev libzstd-dev nlohmann-json3-dev libsimdjson-dev zlib1g-dev
-  libicu-dev libutf8proc-dev libsqlite3-dev libprotozero-dev libtomlplusplus-dev libyaml-cpp-dev libpng-dev libcpp-httplib-dev libcapstone-dev libvulkan-dev opencl-c-headers glslang-tools
-  prometheus-cpp-dev libncurses-dev esbuild python3-xstatic-dagre)
+  libicu-dev libsqlite3-dev libtomlplusplus-dev libyaml-cpp-dev libpng-dev libcpp-httplib-dev libcapstone-dev libvulkan-dev
+  opencl-c-headers glslang-tools prometheus-cpp-dev libncurses-dev esbuild python3-xstatic-dagre)
 requirements=(-r scripts/requirements.txt)
+if [[ $level == wheel || $level == macos ]]; then
+  packages=(cmake ninja-build)
+  requirements+=(scikit-build-core==1.2.1 auditwheel==6.8.2)
+fi
+if [[ $level == macos ]]; then
+  requirements+=(ziglang==0.17.1)
+fi
 if [[ $level != build ]]; then
   packages+=(python3 python3-venv ca-certificates)
 fi
@@ -18,11 +28,11 @@ if [[ $level == test || $level == lint ]]; then
   packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz
     mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd ocl-icd-opencl-dev libclblast-dev)
   packages+=(bubblewrap chromium musl-tools tmux)
-  requirements+=(playwright==1.66.1 pytest-xdist==3.8.0)
+  requirements+=(playwright==1.66.1 pytest-xdist==3.8.0 duckdb==2.0.0 pandas pyarrow==26.0.1 diskcache jinja2)
 fi
 if [[ $level == lint ]]; then
-  packages+=(git clang-format clang-tidy-22 shellcheck eslint node-typescript)
-  requirements+=(ruff==0.17.8 mypy==2.5.0)
+  packages+=(git shellcheck eslint node-typescript)
+  requirements+=(clang-format==14.0.6 clang-tidy==22.1.8 ruff==0.17.8 mypy==2.5.0)
 fi
 if [[ $level == cross ]]; then
   packages+=(g++-aarch64-linux-gnu qemu-user libzstd-dev:arm64 libcapstone-dev:arm64)
@@ -30,8 +40,12 @@ fi
 
 install_packages() {
   local missing=() package as_root=()
+  # environment.yml has all that a build needs.
+  if [[ $level == build || $level == demo ]] && [[ -e ${CONDA_PREFIX:-/nowhere}/include/httplib.h ]]; then
+    return
+  fi
   if ! command -v dpkg-query >/dev/null; then
-    echo "This is not Debian or Ubuntu. If the build fails, install your system's: ${packages[*]}" >&2
+    echo "This is not Debian or Ubuntu. If the build fails, use environment.yml, or install your system's: ${packages[*]}" >&2
     return
   fi
   for package in "${packages[@]}"; do

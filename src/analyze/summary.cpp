@@ -170,6 +170,9 @@ std::vector<Fact> facts_of(const Profile& profile, const Totals& totals) {
       {"variables", variables},
       {"versions", run.versions},
   };
+  if (run.id != 0) facts.push_back({"run_id", Cell(fmt::format("{:016x}", run.id))});
+  if (const int64_t unix_ms = run.start_unix_ms.value_or(0); unix_ms > 0)
+    facts.push_back({"started_at", Cell(table::format_calendar_time(unix_ms))});
   if (const std::optional<model::TimeRange> window = window_of(profile))
     facts.insert(facts.end(), {{"from_ns", Cell(window->from_ns)}, {"until_ns", Cell(window->until_ns)}});
   if (!run.covers_all_time && profile.survey.kernel_runs > 0)

@@ -2,5 +2,4 @@
 # call more than the standard library.
 add_layer(base)
 find_package(ICU REQUIRED COMPONENTS uc i18n)
-find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
-target_link_libraries(opscope_base PRIVATE ICU::uc ICU::i18n ${UTF8PROC_LIBRARY})
+target_link_libraries(opscope_base PRIVATE ICU::uc ICU::i18n)

@@ -79,7 +79,9 @@ class ChunkScanner {
   size_t find_magic(size_t from);
   bool read_here();
   void note_hole();
-  size_t outside_hole(size_t offset) const { return offset >= hole_from_ && offset < hole_until_ ? hole_until_ : offset; }
+  size_t outside_hole(size_t offset) const {
+    return offset >= hole_from_ && offset < hole_until_ ? hole_until_ : offset;
+  }
 
   StoredBytes file_;
   std::shared_ptr<ZSTD_DCtx_s> decompressor_;  // with its copies, so only one of them may read at a time

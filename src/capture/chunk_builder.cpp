@@ -42,7 +42,8 @@ Bytes ChunkBuilder::finish() {
   // Version 1 holds the records as they are, and serves where they do not go into columns.
   const Bytes columns = columns_ ? split_into_columns({raw_, raw_size}, {columns_, kScratchBytes}) : Bytes();
   const Bytes body = columns.empty() ? Bytes(raw_, raw_size) : columns;
-  const size_t size = ZSTD_compress2(compressor_, framed_ + kChunkHeaderBytes, kMaxFrameBytes, body.data(), body.size());
+  const size_t size =
+      ZSTD_compress2(compressor_, framed_ + kChunkHeaderBytes, kMaxFrameBytes, body.data(), body.size());
   if (ZSTD_isError(size)) return {};
   std::memcpy(framed_, kMagic.data(), kMagic.size());
   put_u32(framed_ + 8, columns.empty() ? 1 : kFormatVersion);

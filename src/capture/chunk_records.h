@@ -8,6 +8,8 @@ namespace opscope::capture {
 
 // The launcher's chunks use this in place of a process key.
 constexpr uint64_t kLauncherKey = 0;
+// The origin of a launcher's chunk that has no time of its own. It is later than any real one.
+constexpr int64_t kNoOriginNs = int64_t{1} << 60;
 
 // First in every chunk. The two clock pairs (0, origin_ns) and (now_ticks, now_ns) fix the length of a tick.
 struct ChunkInfo {

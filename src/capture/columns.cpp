@@ -16,7 +16,7 @@ constexpr size_t kPieceHeadVarints = 4;
 
 // What becomes of a record's leading fields. This table is part of the format.
 constexpr char kStays = '.';
-constexpr char kTime = 't';     // moves, as the step from the previous time
+constexpr char kTime = 't';      // moves, as the step from the previous time
 constexpr char kDuration = 'd';  // moves as it is
 // And 'c' is a counter, which moves as the step from the previous counter.
 
@@ -45,7 +45,9 @@ struct Sink {
   uint8_t* at = nullptr;
   uint8_t* end = nullptr;
 
-  void put(Bytes bytes) { at = at && std::cmp_less_equal(bytes.size(), end - at) ? std::ranges::copy(bytes, at).out : nullptr; }
+  void put(Bytes bytes) {
+    at = at && std::cmp_less_equal(bytes.size(), end - at) ? std::ranges::copy(bytes, at).out : nullptr;
+  }
   void put(uint64_t value) {
     if (at && std::cmp_greater_equal(end - at, kMaxVarintBytes)) [[likely]] {
       at = put_varint(at, value);
@@ -175,7 +177,8 @@ Bytes split_into_columns(Bytes records, std::span<uint8_t> scratch) {
     if (!split_record(record, columns, predictions)) return {};
   }
   if (!records.empty() || std::ranges::count(columns, nullptr, &Sink::at) > 0) return {};
-  for (size_t column = 0; column < kColumns; ++column) all.put(static_cast<size_t>(columns[column].at - start_of(column)));
+  for (size_t column = 0; column < kColumns; ++column)
+    all.put(static_cast<size_t>(columns[column].at - start_of(column)));
   for (size_t column = 0; column < kColumns; ++column) all.put({start_of(column), columns[column].at});
   return all.at ? Bytes(scratch.data(), all.at) : Bytes();
 }

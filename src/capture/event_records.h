@@ -170,7 +170,7 @@ enum class SampleRole : uint8_t {
 // The open split's ops are timed on the host, in this thread's leader stream.
 struct HostOps {
   static constexpr Tag kTag = Tag::kHostOps;
-  uint32_t threads = 0;  // 0 if the backend does not say
+  uint32_t threads = 0;       // 0 if the backend does not say
   bool has_barriers = false;  // in every thread's stream
   SampleRole role = SampleRole::kAlone;
   bool samples_threads = false;  // only some splits of this team have their barriers logged

@@ -1,7 +1,7 @@
-add_layer(cli opscope_library opscope_launch opscope_device opscope_tune opscope_bundle opscope_metrics CLI11::CLI11)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(NCURSES REQUIRED ncursesw)
-target_link_libraries(opscope_cli PRIVATE ${NCURSES_LINK_LIBRARIES})
-set_source_files_properties(output/full_screen.cpp PROPERTIES INCLUDE_DIRECTORIES "${NCURSES_INCLUDE_DIRS}")
+add_layer(cli opscope_library opscope_launch opscope_remote opscope_device opscope_tune opscope_bundle opscope_metrics CLI11::CLI11)
+find_library(NCURSES_LIBRARY ncursesw REQUIRED)
+# Most systems keep a part of ncurses in a library of its own.
+find_library(TERMINFO_LIBRARY NAMES tinfow tinfo ncursesw REQUIRED)
+target_link_libraries(opscope_cli PRIVATE ${NCURSES_LIBRARY} ${TERMINFO_LIBRARY})
 target_include_directories(opscope_cli PRIVATE ${PROJECT_SOURCE_DIR}/include)
 set_source_files_properties(options/parser.cpp output/full_screen.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

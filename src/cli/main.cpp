@@ -27,7 +27,9 @@ int main(int argc, char** argv) {
     for (Command& command : commands) add_force_option(command);
     commands.push_back(completions_command(commands));
     commands.push_back(man_command(commands));
-    return parse_and_run(commands, {argv + 1, argv + argc});
+    std::vector<Command> with_hidden = commands;
+    add_force_option(with_hidden.emplace_back(hold_command()));
+    return parse_and_run(with_hidden, {argv + 1, argv + argc});
   } catch (const opscope::launch::StartError& error) {
     tell(error.what());
     return error.status;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <set>
 #include <vector>
 
 #include "model/roof.h"
@@ -34,6 +35,19 @@ struct DeviceApi {
 // The one that measures the most comes first.
 inline constexpr std::array kDeviceApis = {DeviceApi{"CUDA", measure_cuda}, DeviceApi{"Vulkan", measure_vulkan},
                                            DeviceApi{"OpenCL", measure_opencl}};
+
+struct PeakRequest {
+  bool cpu = false;
+  std::set<std::string> apis = {};
+  std::set<std::string> devices = {};  // by name; empty for all
+  bool software = false;               // whether a processor that plays a GPU counts
+};
+using OnFailure = std::function<void(const std::string& message)>;
+
+// A device that fails is left out.
+std::vector<model::Roof> measure_roofs(const PeakRequest& request,
+                                       const std::function<void(std::string_view what, double done)>& on_progress,
+                                       const OnFailure& on_failure);
 
 // Tells this machine, with the cores that may be used, from others that share a home directory.
 std::string machine_key();

@@ -1,11 +1,9 @@
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
-find_library(TOML_LIBRARY tomlplusplus REQUIRED)
-find_package(yaml-cpp REQUIRED)
+find_library(YAML_LIBRARY yaml-cpp REQUIRED)
 
 add_layer(flags opscope_os opscope_privacy)
-target_link_libraries(opscope_flags PRIVATE ${TOML_LIBRARY} ${YAML_CPP_LIBRARIES})
+target_link_libraries(opscope_flags PRIVATE ${YAML_LIBRARY})
 target_include_directories(opscope_flags SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
-set_source_files_properties(toml.cpp PROPERTIES COMPILE_DEFINITIONS "TOML_HEADER_ONLY=0;TOML_SHARED_LIB=1")
 
 # The shipped registries and presets are part of the command.
 foreach(kind IN ITEMS registries presets)

@@ -20,6 +20,8 @@ struct AttachRequest {
   std::function<bool()> goes_on;  // is asked many times a second, if it is set
   bool times_every_cpu_graph = false;
   SizeLimit size_limit = {};
+  // The process loads and starts the recorder itself, before `on_started` returns. That needs no ptrace.
+  bool starts_itself = false;
 };
 
 struct Attached {

@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "os/posix/system_calls.h"
+
 namespace opscope::launch {
 namespace {
 

@@ -24,8 +24,8 @@ bool is_out_of_space(int error) { return error == ENOSPC || error == EDQUOT || e
 
 }  // namespace
 
-CaptureFile::CaptureFile(const os::Destination& output, const std::string& program)
-    : path_(output.path), mode_(output.kind.is_private ? 0600 : 0666) {
+CaptureFile::CaptureFile(const os::Destination& output, const std::string& program, Times times)
+    : path_(output.path), mode_(output.kind.is_private ? 0600 : 0666), times_(times) {
   if (output.path.empty()) {
     create_new(fs::path(program).filename().string());
     std::error_code ignored;
@@ -46,14 +46,19 @@ CaptureFile::~CaptureFile() {
 
 void CaptureFile::append(const std::function<void(capture::ChunkBuilder&)>& fill) {
   if (error_ != 0) return;
+  const bool is_timed = times_ == Times::kOwn;
   capture::ChunkBuilder chunk;
-  chunk.add(capture::ChunkInfo{capture::kLauncherKey, static_cast<uint32_t>(getpid()), 0, chunks_++, start_ns_, 0,
-                               timed_ ? now_ns() : 0, 0});
+  chunk.add(capture::ChunkInfo{capture::kLauncherKey, static_cast<uint32_t>(getpid()), 0, chunks_++,
+                               is_timed ? start_ns_ : capture::kNoOriginNs, 0, is_timed ? now_ns() : 0, 0});
   fill(chunk);
   const capture::Bytes bytes = chunk.finish();
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (to_replace_) return replace_with(text);
-  error_ = os::write_all(file_, text);
+  append_bytes(text);
+}
+
+void CaptureFile::append_bytes(std::string_view bytes) {
+  if (error_ == 0) error_ = os::write_all(file_, bytes);
 }
 
 void CaptureFile::replace_with(std::string_view first_chunk) try {
@@ -66,15 +71,6 @@ void CaptureFile::replace_with(std::string_view first_chunk) try {
 void CaptureFile::reopen() {
   if (file_ >= 0) close(file_);
   open_to_append(std::string(path_), 0);
-}
-
-void CaptureFile::lend_to(uid_t user) const {
-  // A plain F_SETLK would be lost as soon as this process closed any other descriptor of the file.
-  struct flock lock {};
-  lock.l_type = F_WRLCK;
-  if ((user != geteuid() && fchown(file_, user, static_cast<gid_t>(-1)) != 0) || fcntl(file_, F_OFD_SETLK, &lock) != 0)
-    throw base::system_failure("cannot hand " + path_ + " over: " + std::strerror(errno) +
-                               "; name a file on a local disk with -o");
 }
 
 void CaptureFile::open_to_append(const std::string& path, int flags) {
@@ -101,6 +97,12 @@ void add_run_facts(capture::ChunkBuilder& chunk, const std::vector<std::string>&
     chunk.add(capture::Property{capture::property::kArgument, argument});
   for (const std::string& roof : roofs) chunk.add(capture::Property{capture::property::kRoof, roof});
   chunk.add(capture::Property{capture::property::kVersion, OPSCOPE_VERSION});
+}
+
+void append_roofs(const std::string& path, const std::vector<std::string>& roofs) {
+  CaptureFile(path).append([&](capture::ChunkBuilder& chunk) {
+    for (const std::string& roof : roofs) chunk.add(capture::Property{capture::property::kRoof, roof});
+  });
 }
 
 }  // namespace opscope::launch

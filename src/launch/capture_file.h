@@ -16,20 +16,23 @@ namespace opscope::launch {
 
 class CaptureFile {
  public:
-  // Adds to one that exists, in chunks with no time of their own, so that the run does not seem longer.
-  explicit CaptureFile(const std::string& path) : timed_(false) { open_to_append(path, 0); }
+  // Chunks have no time if they are added after the run, or if it is on another machine, whose clock is not this one's.
+  enum class Times : uint8_t { kOwn, kNone };
+
+  // Adds to one that exists.
+  explicit CaptureFile(const std::string& path) : times_(Times::kNone) { open_to_append(path, 0); }
   // With an empty path, it gets a new name after the program. Otherwise the first chunk takes the place of what is
   // there. Both this and that first `append` throw, unless only space is lacking.
-  CaptureFile(const os::Destination& output, const std::string& program);
+  CaptureFile(const os::Destination& output, const std::string& program, Times times = Times::kOwn);
   ~CaptureFile();
   CaptureFile(const CaptureFile&) = delete;
   CaptureFile& operator=(const CaptureFile&) = delete;
 
   void append(const std::function<void(capture::ChunkBuilder&)>& fill);
+  // Of chunks that a recorder has written elsewhere.
+  void append_bytes(std::string_view bytes);
   // After the file has been replaced.
   void reopen();
-  // Lets that user's process append, and locks the file: its recorder goes on for as long as this lives.
-  void lend_to(uid_t user) const;
 
   const std::string& path() const { return path_; }
   int descriptor() const { return file_; }
@@ -43,7 +46,7 @@ class CaptureFile {
   std::string path_;
   std::optional<os::Destination> to_replace_;
   mode_t mode_ = 0666;
-  bool timed_ = true;
+  Times times_;
   int file_ = -1;
   int error_ = 0;
   uint32_t chunks_ = 0;
@@ -53,5 +56,8 @@ class CaptureFile {
 // `stored_command` is already redacted.
 void add_run_facts(capture::ChunkBuilder& chunk, const std::vector<std::string>& stored_command,
                    const std::vector<std::string>& roofs);
+
+// Adds roofs to a capture that was just recorded. A full disk leaves it as it was.
+void append_roofs(const std::string& path, const std::vector<std::string>& roofs);
 
 }  // namespace opscope::launch

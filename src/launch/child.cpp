@@ -14,6 +14,7 @@
 #include <sstream>
 
 #include "launch/signal_witness.h"
+#include "os/posix/system_calls.h"
 
 namespace opscope::launch {
 namespace {
@@ -51,7 +52,7 @@ capture::RunEnd relay_until_exit(pid_t pid, const sigset_t& awaited, const Signa
   capture::RunEnd end;
   int status = 0;
   while (waitpid(pid, &status, WNOHANG) == 0) {
-    const int number = sigwaitinfo(&awaited, nullptr);
+    const int number = os::take_signal(awaited, std::nullopt);
     if (number < 0 || number == SIGCHLD) continue;
     if (std::ranges::count(kStopRequests, number) > 0) end.interrupted_by = number;
     // A signal to the whole group has reached the child already, and a second Ctrl-C makes llama.cpp quit at once.
@@ -59,8 +60,7 @@ capture::RunEnd relay_until_exit(pid_t pid, const sigset_t& awaited, const Signa
     if (!arrived) kill(pid, number);
   }
   // The child may have died of a signal that is still pending here, and must not end this process too.
-  const timespec no_wait{};
-  for (int number = 0; (number = sigtimedwait(&awaited, nullptr, &no_wait)) > 0;) {
+  for (int number = 0; (number = os::take_signal(awaited, 0)) > 0;) {
     if (std::ranges::count(kStopRequests, number) > 0) end.interrupted_by = number;
   }
   end.killed_by = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

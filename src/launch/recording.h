@@ -18,7 +18,7 @@ struct RecordingRequest {
   std::vector<std::string> variables = {};  // to store, each `NAME=value` and already redacted
   int64_t delay_ns = 0;
   std::optional<int64_t> duration_ns = {};
-  std::optional<int64_t> keep_ns = {};        // of the newest part
+  std::optional<int64_t> keep_ns = {};  // of the newest part
   SizeLimit size_limit = {};
   std::vector<std::string> experiments = {};  // by their flags; the child's variables hold their settings
   std::string more_settings = {};             // a table for privacy::Settings, from the user's own registries
@@ -36,8 +36,5 @@ Recorded record(RecordingRequest request);
 
 // Throws if there is none.
 std::filesystem::path find_recorder();
-
-// Adds roofs to a capture that was just recorded. A full disk leaves it as it was.
-void append_roofs(const std::string& path, const std::vector<std::string>& roofs);
 
 }  // namespace opscope::launch

@@ -1,18 +1,20 @@
 #include "launch/signal_witness.h"
 
-#include <sys/prctl.h>
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 
+#include "os/posix/system_calls.h"
+
 namespace opscope::launch {
 namespace {
 
 [[noreturn]] void answer_questions(int socket) {
   // `pkill opscope` must not reach it, or that would look like a signal to the group.
-  prctl(PR_SET_NAME, "signal-witness");
+  os::set_process_name("signal-witness");
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (stream != socket) close(stream);
   }
@@ -21,8 +23,8 @@ namespace {
     sigemptyset(&one);
     sigaddset(&one, number);
     // Members of a group are signalled one after another.
-    const timespec patience{0, 20'000'000};
-    const char got = sigtimedwait(&one, nullptr, &patience) == number ? 1 : 0;
+    constexpr int64_t kPatienceNs = 20'000'000;
+    const char got = os::take_signal(one, kPatienceNs) == number ? 1 : 0;
     send(socket, &got, 1, MSG_NOSIGNAL);
   }
   _exit(0);
@@ -32,7 +34,8 @@ namespace {
 
 SignalWitness::SignalWitness() {
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) return;
+  fcntl(ends[0], F_SETFD, FD_CLOEXEC);
   pid_ = fork();
   if (pid_ == 0) {
     close(ends[0]);

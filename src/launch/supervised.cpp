@@ -1,7 +1,6 @@
 #include "launch/supervised.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,14 +9,14 @@
 #include <cerrno>
 #include <chrono>
 #include <cstring>
-#include <filesystem>
+#include <utility>
 
 #include "launch/child.h"
+#include "os/posix/system_calls.h"
 
 namespace opscope::launch {
 namespace {
 
-constexpr int64_t kSecondNs = 1'000'000'000;
 // A killed process takes a while to give a GPU's memory back.
 constexpr int64_t kDyingNs = 30 * kSecondNs;
 
@@ -31,14 +30,17 @@ void redirect(int stream, const std::string& path, int flags) {
 
 [[noreturn]] void become(const Unattended& child) {
   setsid();
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  redirect(STDIN_FILENO, child.input_path, O_RDONLY);
-  redirect(STDOUT_FILENO, child.output_path, O_WRONLY | O_CREAT | O_TRUNC);
-  redirect(STDERR_FILENO, child.error_path, O_WRONLY | O_CREAT | O_TRUNC);
+  os::end_with_parent();
+  if (!child.shares_streams) {
+    redirect(STDIN_FILENO, child.input_path, O_RDONLY);
+    redirect(STDOUT_FILENO, child.output_path, O_WRONLY | O_CREAT | O_TRUNC);
+    redirect(STDERR_FILENO, child.error_path, O_WRONLY | O_CREAT | O_TRUNC);
+  }
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  clearenv();
+  static char* no_variables = nullptr;
+  environ = &no_variables;
   for (const auto& [name, value] : child.environment) setenv(name.c_str(), value.c_str(), 1);
   std::vector<char*> arguments;
   for (const std::string& argument : child.command) arguments.push_back(const_cast<char*>(argument.c_str()));
@@ -53,8 +55,6 @@ void redirect(int stream, const std::string& path, int flags) {
 
 int64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
-std::string own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
-
 StopRequests::StopRequests() : previous_child_handler_(std::signal(SIGCHLD, SIG_DFL)) {
   sigemptyset(&awaited_);
   for (const int number : {SIGINT, SIGTERM, SIGQUIT, SIGCHLD}) sigaddset(&awaited_, number);
@@ -66,17 +66,14 @@ StopRequests::StopRequests() : previous_child_handler_(std::signal(SIGCHLD, SIG_
 
 StopRequests::~StopRequests() {
   // A second Ctrl-C, still pending, must not cut off the message about the first.
-  const timespec no_wait{};
-  while (requested() && sigtimedwait(&awaited_, nullptr, &no_wait) > 0) {
+  while (requested() && os::take_signal(awaited_, 0) > 0) {
   }
   std::signal(SIGCHLD, previous_child_handler_);
   sigprocmask(SIG_SETMASK, &previous_mask_, nullptr);
 }
 
 void StopRequests::wait(int64_t at_most_ns) {
-  at_most_ns = std::max<int64_t>(at_most_ns, 0);
-  const timespec patience{at_most_ns / kSecondNs, at_most_ns % kSecondNs};
-  const int number = sigtimedwait(&awaited_, nullptr, &patience);
+  const int number = os::take_signal(awaited_, std::max<int64_t>(at_most_ns, 0));
   if (number > 0 && number != SIGCHLD) signal_ = number;
 }
 
@@ -85,6 +82,8 @@ void StopRequests::sleep(int64_t duration_ns) {
   while (!requested() && now_ns() - start_ns < duration_ns) wait(duration_ns - (now_ns() - start_ns));
   throw_if_requested();
 }
+
+int StopRequests::take() { return std::exchange(signal_, 0); }
 
 void StopRequests::throw_if_requested() {
   wait(0);
@@ -110,7 +109,7 @@ std::optional<Ending> Supervised::wait(int64_t at_most_ns, bool past_requests) {
       rusage usage{};
       wait4(pid_, &status, 0, &usage);
       ending_ = {WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0, wall_ns,
-                 usage.ru_maxrss * 1024};
+                 usage.ru_maxrss * os::kResidentUnitBytes};
       break;
     }
     const int64_t left_ns = at_most_ns - (now_ns() - since_ns);

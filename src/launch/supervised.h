@@ -12,8 +12,9 @@
 
 namespace opscope::launch {
 
+constexpr int64_t kSecondNs = 1'000'000'000;
+
 int64_t now_ns();
-std::string own_program();
 
 // While one exists, SIGINT, SIGTERM and SIGHUP do not end this process, but end its waits.
 class StopRequests {
@@ -29,6 +30,8 @@ class StopRequests {
   void sleep(int64_t duration_ns);
   void throw_if_requested();
   bool requested() const { return signal_ != 0; }
+  // The signal of the request that has come, or 0. It then no longer counts as one.
+  int take();
 
  private:
   sigset_t awaited_{};
@@ -43,6 +46,7 @@ struct Unattended {
   std::string input_path;
   std::string output_path;
   std::string error_path;
+  bool shares_streams = false;  // this process's, in place of those three files
 };
 
 struct Ending {

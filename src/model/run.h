@@ -116,6 +116,7 @@ struct Run {
   int64_t cores = 0;
   int64_t memory_bytes = 0;
   int64_t wall_ns = 0;
+  uint64_t id = 0;                       // the same in a capture's copies, and as it grows; 0 for a file that has none
   std::optional<int64_t> start_unix_ms;  // the calendar's time at 0 ns
   std::optional<int> exit_status;
   std::string why_incomplete;           // empty for a complete run

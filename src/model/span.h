@@ -86,9 +86,9 @@ struct Weight {
 
 // What sampling made of a split on the host.
 enum class SampleRole : uint8_t {
-  kAlone,       // it counts for itself: nothing was sampled, or it was kept for being slow
-  kInARow,      // timed like the one before it, as at the start of a run, so it may be unlike those that were passed over
-  kSpread,      // one of the samples among those that were passed over
+  kAlone,   // it counts for itself: nothing was sampled, or it was kept for being slow
+  kInARow,  // timed like the one before it, as at the start of a run, so it may be unlike those that were passed over
+  kSpread,  // one of the samples among those that were passed over
   kPassedOver,  // its ops were not kept
 };
 

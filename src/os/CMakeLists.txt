@@ -1,5 +1,5 @@
-# The headers here name no system's types, and linux/ implements them. The recorder with experiments links this too, so
-# it needs only the standard library.
+# The headers here name no system's types, and the folders implement them. The recorder with experiments links this
+# too, so it needs only the standard library.
 add_layer(os opscope_base ${CMAKE_DL_LIBS})
 # It takes only the files that it needs, and has its own copy of the ELF reader.
 set_target_properties(opscope_os PROPERTIES UNITY_BUILD OFF)

@@ -12,6 +12,8 @@ void set_variable(const std::string& name, const std::string& value);
 void unset_variable(const std::string& name);
 
 bool is_superuser();
+// The path of its executable file.
+std::string own_program();
 
 bool is_terminal(std::FILE* stream);
 // 0 if the stream is no terminal.

@@ -7,6 +7,7 @@ set(recorder_options -fno-exceptions -fvisibility=hidden -fvisibility-inlines-hi
 if(NOT OPSCOPE_SANITIZE)
   list(APPEND recorder_options -fno-rtti)
 endif()
+find_library(ZSTD_STATIC_LIBRARY libzstd.a REQUIRED)
 find_library(CAPSTONE_STATIC_LIBRARY libcapstone.a REQUIRED)
 find_path(CAPSTONE_INCLUDE_DIR capstone/capstone.h REQUIRED)
 set(recorder_archives ${ZSTD_STATIC_LIBRARY} ${CAPSTONE_STATIC_LIBRARY})

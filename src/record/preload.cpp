@@ -16,6 +16,7 @@ __attribute__((constructor)) void start_when_loaded() { start_from_environment()
 int64_t prepare(uint64_t detail) {
   if (!is_session_idle()) return static_cast<int64_t>(Refusal::kBusy);
   choose_hooks(detail & capture::detail_bit::kStep, detail & capture::detail_bit::kEveryCpuGraph);
+  if (detail & capture::detail_bit::kLaterModules) follow_later_modules();
   if (api::connect_modules()) trigger_hooks();
   const int entries = install_table_hooks();
   return entries < 0 ? static_cast<int64_t>(Refusal::kNothingToRecord) : entries;
@@ -41,6 +42,10 @@ extern "C" __attribute__((visibility("default"))) int64_t opscope_control(opscop
                  : static_cast<int64_t>(Refusal::kNoResources);
     case Request::kWithdraw: withdraw_hooks(); return 0;
     case Request::kReinstall: return install_table_hooks();
+    case Request::kIsRecording: return gate().accepting.load() ? 1 : 0;
+    case Request::kHookedVersion:
+      return reinterpret_cast<int64_t>(
+          hooked_version_of(static_cast<const char*>(data), reinterpret_cast<void*>(count)));
   }
   return static_cast<int64_t>(Refusal::kUnknownRequest);
 }

@@ -75,12 +75,14 @@ void start_from_environment() {
   hook_new_modules();
 }
 
+void follow_later_modules() { enabled = true; }
+
 void hook_new_modules() {
   // A library's constructors run before the recorder's, and may use the API already. But one that does not need the C
   // library, such as ICU's data, starts before that has set the environment up. In a build with ASan, `environ` can be
   // read only after a first call into the C library has set the sanitizer up.
   if (!started && api::is_linked_in() && environ) start_from_environment();
-  if (!enabled) return;
+  if (!enabled || hooks_are_withdrawn()) return;
   const int host_errno = errno;
   if (api::connect_modules()) trigger_hooks();
   install_hooks();

@@ -1,5 +1,6 @@
 #include "table/units.h"
 
+#include <fmt/chrono.h>
 #include <fmt/core.h>
 
 #include <cmath>
@@ -33,5 +34,9 @@ std::string format_time(double ns) { return with_unit(ns, 1000, {"ns", "µs", "m
 std::string format_bytes(double bytes) { return with_unit(bytes, 1024, {"B", "KiB", "MiB", "GiB", "TiB"}); }
 std::string format_flops(double flops) { return with_unit(flops, 1000, {"", "k", "M", "G", "T", "P"}); }
 std::string format_share(double fraction) { return fmt::format("{:.1f}%", 100 * fraction); }
+
+std::string format_calendar_time(int64_t unix_ms) {
+  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(static_cast<std::time_t>(unix_ms / 1000)), unix_ms % 1000);
+}
 
 }  // namespace opscope::table

@@ -1,5 +1,3 @@
 find_package(PNG REQUIRED)
-add_layer(tune opscope_flags opscope_launch opscope_library opscope_tensor)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
-target_link_libraries(opscope_tune PRIVATE PNG::PNG PkgConfig::HTTPLIB nlohmann_json::nlohmann_json)
+add_layer(tune opscope_flags opscope_launch opscope_library opscope_remote opscope_tensor)
+target_link_libraries(opscope_tune PRIVATE PNG::PNG opscope_httplib nlohmann_json::nlohmann_json)

@@ -1,4 +1,4 @@
-add_layer(write opscope_os opscope_privacy opscope_analyze nlohmann_json::nlohmann_json)
+add_layer(write opscope_os opscope_capture opscope_privacy opscope_analyze nlohmann_json::nlohmann_json)
 
 find_package(ZLIB REQUIRED)
 include(${PROJECT_SOURCE_DIR}/cmake/Viewer.cmake)
@@ -6,6 +6,4 @@ target_sources(opscope_write PRIVATE ${OPSCOPE_PAGE_TEMPLATE})
 target_link_libraries(opscope_write PRIVATE ZLIB::ZLIB)
 
 find_package(SQLite3 REQUIRED)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
-target_include_directories(opscope_write SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(opscope_write PRIVATE SQLite::SQLite3)

@@ -95,7 +95,8 @@ struct ThreadTotal {
   std::string backend;
   uint32_t cohort = model::kNone;
   model::Method method = model::Method::kHostClock;
-  std::optional<Team> sampled_team = {};  // if only some splits had their threads timed, all of which it is to stand for
+  std::optional<Team> sampled_team =
+      {};  // if only some splits had their threads timed, all of which it is to stand for
   double calls = 0;
   double total_ns = 0;
   std::optional<double> wait_ns = {};

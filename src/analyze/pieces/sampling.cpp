@@ -72,19 +72,21 @@ void spread(const Cohort& sampled, const Cohort& passed, bool same_shapes, model
   weight.calls += by_count;
   const double by_duration = passed.passed_ns / std::max(sampled.sampled_split_ns, 1.0);
   const double most = kDurationSlack * passed.passed_ns / std::max(sampled.sampled_op_ns, 1.0);
-  const bool is_busy_alike =
-      passed.as_device_graph == sampled.as_device_graph && sampled.sampled_op_ns >= kBusyShare * sampled.sampled_split_ns;
-  weight.time += !passed.on_device || (!same_shapes && is_busy_alike) ? by_duration
-                                                                      : std::min(std::max(by_count, by_size), most);
+  const bool is_busy_alike = passed.as_device_graph == sampled.as_device_graph &&
+                             sampled.sampled_op_ns >= kBusyShare * sampled.sampled_split_ns;
+  weight.time +=
+      !passed.on_device || (!same_shapes && is_busy_alike) ? by_duration : std::min(std::max(by_count, by_size), most);
 }
 
-// A graph that was never sampled borrows from the one of its family that is nearest in size, then in its launch and depth, then in duration.
-// Duration alone would mislead where launches take the time, whatever the size of the batch. Null if none is near.
+// A graph that was never sampled borrows from the one of its family that is nearest in size, then in its launch and
+// depth, then in duration. Duration alone would mislead where launches take the time, whatever the size of the batch.
+// Null if none is near.
 const Cohort* nearest_to(const Cohort& cohort, const std::vector<Cohort>& all, const std::vector<uint32_t>& relatives) {
   const Cohort& nearest = all[std::ranges::min(relatives, {}, [&](uint32_t other) {
     return std::tuple(std::abs(all[other].size_class - cohort.size_class),
-                     all[other].as_device_graph != cohort.as_device_graph, std::abs(all[other].depth_class - cohort.depth_class),
-                     std::abs(all[other].last_sample_ns - cohort.last_passed_ns));
+                      all[other].as_device_graph != cohort.as_device_graph,
+                      std::abs(all[other].depth_class - cohort.depth_class),
+                      std::abs(all[other].last_sample_ns - cohort.last_passed_ns));
   })];
   return std::abs(nearest.size_class - cohort.size_class) > kMostSizeClassesApart ? nullptr : &nearest;
 }
@@ -105,7 +107,7 @@ void Cohort::add(const Cohort& later) {
 }
 
 Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, const std::vector<uint32_t>& stage_of,
- const std::vector<LiveKeys>& live_keys,                      model::TimeRange window) {
+                     const std::vector<LiveKeys>& live_keys, model::TimeRange window) {
   Cohorts cohorts{{}, std::vector<uint32_t>(trace.splits.size(), kNone)};
   std::map<decltype(Cohort().key()), uint32_t> known;
   std::vector<std::vector<uint32_t>> samples;
@@ -113,8 +115,13 @@ Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, con
   for (uint32_t index = 0; index < trace.splits.size(); ++index) {
     const model::Split& split = trace.splits[index];
     if (stage_of[index] == kNone || !split.takes_part_in_sampling()) continue;
-    const Cohort empty{stage_of[index], split.backend, split.graph, split.as_device_graph,
-                       split.role == model::SampleRole::kInARow, split.on_device, split.on_device ? 0 : depth_class_of(live_keys[index])};
+    const Cohort empty{stage_of[index],
+                       split.backend,
+                       split.graph,
+                       split.as_device_graph,
+                       split.role == model::SampleRole::kInARow,
+                       split.on_device,
+                       split.on_device ? 0 : depth_class_of(live_keys[index])};
     const auto [entry, is_new] = known.try_emplace(empty.key(), cohorts.all.size());
     Cohort& cohort = is_new ? cohorts.all.emplace_back(empty) : cohorts.all[entry->second];
     if (is_new) {

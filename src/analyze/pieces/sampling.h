@@ -36,7 +36,9 @@ struct Cohort {
   double last_passed_ns = 0;
   int64_t passed_in_window_ns = 0;
 
-  auto key() const { return std::tuple(stage, backend, uint32_t{graph}, as_device_graph, size_class, depth_class, is_in_a_row); }
+  auto key() const {
+    return std::tuple(stage, backend, uint32_t{graph}, as_device_graph, size_class, depth_class, is_in_a_row);
+  }
   void add(const Cohort& later);
 };
 
@@ -47,7 +49,7 @@ struct Cohorts {
 
 // `stage_of` gives each split's stage, or kNone to leave it out.
 Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, const std::vector<uint32_t>& stage_of,
- const std::vector<LiveKeys>& live_keys,                      model::TimeRange window);
+                     const std::vector<LiveKeys>& live_keys, model::TimeRange window);
 
 struct Weighting {
   std::vector<model::Weight> weights;  // for each cohort

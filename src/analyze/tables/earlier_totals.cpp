@@ -40,8 +40,8 @@ Table earlier_totals_table(const Profile& profile) {
   });
   const auto positive = [](int64_t value) { return value > 0 ? Cell(value) : Cell(); };
   for (const model::EarlierTotal& it : totals) {
-    table.rows.push_back(
-        {it.kind, it.name, text_or_unknown(it.backend), positive(it.count), positive(it.tokens), positive(it.total_ns)});
+    table.rows.push_back({it.kind, it.name, text_or_unknown(it.backend), positive(it.count), positive(it.tokens),
+                          positive(it.total_ns)});
   }
   return table;
 }

@@ -1,12 +1,11 @@
 // Requests: each one, the slowest, and percentiles over all.
-#include <fmt/chrono.h>
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "analyze/profile/has.h"
 #include "analyze/tables/tables.h"
+#include "table/units.h"
 
 namespace opscope::analyze {
 namespace {
@@ -36,7 +35,7 @@ void name_logged_models(const Profile& profile, Table& table) {
 Cell calendar_time_of(const Request& request) {
   if (!request.zero_unix_ms) return {};
   const int64_t ms = *request.zero_unix_ms + request.arrived_ns.value_or(request.start_ns) / 1'000'000;
-  return ms < 0 ? Cell() : fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(static_cast<std::time_t>(ms / 1000)), ms % 1000);
+  return ms < 0 ? Cell() : table::format_calendar_time(ms);
 }
 
 Cells describe_generation(const Request& request) {

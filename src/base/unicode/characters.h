@@ -1,4 +1,4 @@
-// The characters of UTF-8 text, as utf8proc knows them.
+// The characters of UTF-8 text, as ICU knows them.
 #pragma once
 
 #include <string_view>

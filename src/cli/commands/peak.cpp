@@ -18,15 +18,16 @@ Command peak_command() {
            {"--software", "", "Also measure Vulkan and OpenCL devices that run on the processor", &software}},
           {{"opscope peak", "Takes a few seconds, and is best done while the machine is idle"}},
           [] {
-            const DeviceChoice all{[](std::string_view /*api*/) { return true; },
-                                   [](const device::DeviceName& it) { return software || !it.is_software; }};
-            const std::vector<model::Roof> roofs = cached ? cached_roofs() : measure_and_cache(true, all);
+            device::PeakRequest all{.cpu = true, .software = software};
+            for (const device::DeviceApi& api : device::kDeviceApis) all.apis.emplace(api.name);
+            const RoofSite here = this_machine();
+            const std::vector<model::Roof> roofs = cached ? cached_roofs() : measure_and_cache(all, here);
             if (roofs.empty())
               throw base::usage_error(cached ? "no roofs have been measured here; run `opscope peak`"
                                              : "no roof could be measured");
             table::Report report;
-            report.heading = {"opscope peak", cached_roofs().empty() ? "Not kept" : "Kept in " + roof_cache_path()};
-            report.summary = {{"cache", table::Cell(roof_cache_path())}};
+            report.heading = {"opscope peak", cached_roofs().empty() ? "Not kept" : "Kept in " + here.cache_path};
+            report.summary = {{"cache", table::Cell(here.cache_path)}};
             report.tables = {analyze::roofs_table(roofs)};
             print(stdout, render(report, format, stdout));
             return kSuccess;

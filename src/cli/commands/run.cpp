@@ -6,6 +6,7 @@
 #include "cli/options/experiment_flags.h"
 #include "cli/options/metrics_flag.h"
 #include "cli/options/recording_flags.h"
+#include "cli/options/remote_flags.h"
 #include "cli/options/reporting.h"
 #include "cli/options/roofs.h"
 #include "cli/options/tuning.h"
@@ -18,6 +19,7 @@
 #include "os/files.h"
 #include "os/process.h"
 #include "privacy/redact.h"
+#include "remote/recording.h"
 
 namespace opscope::cli {
 namespace {
@@ -29,6 +31,7 @@ struct RunFlags {
   MetricsFlag metrics;
   ExperimentFlags experiments;
   RunPreset preset;
+  RemoteFlags remote;
   bool quiet = false;
   bool no_peak = false;
   bool profile = false;
@@ -66,6 +69,31 @@ launch::Recorded record_with_metrics(const RunFlags& flags) {
   return launch::record(std::move(request));
 }
 
+// The roofs are measured even for a quiet run, since `opscope peak` cannot be run there later.
+launch::Recorded record_remotely(const RunFlags& flags) {
+  launch::RecordingRequest request = flags.request;
+  if (request.output.is_stream()) throw base::usage_error("--prefix needs a file on a disk for the capture");
+  const std::unique_ptr<remote::Machine> machine = flags.remote.connect(request.child.command.at(0));
+  const RoofSite site = roof_site_of(*machine);
+  request.roofs = as_lines(cached_roofs(site));
+  request.child.variables.insert(flags.preset.launch().variables.begin(), flags.preset.launch().variables.end());
+  launch::Recorded recorded = remote::record(*machine, request, flags.preset.launch().unset, tell);
+  try {
+    if (!flags.no_peak) add_missing_roofs(library::open(recorded.path).sum_up({.ops = false}), recorded.path, site);
+  } catch (const std::exception& error) {
+    tell(error.what());
+  }
+  return recorded;
+}
+
+// What needs the writer process, or the recorder with experiments.
+std::vector<Option> local_only_options(RunFlags& flags) {
+  std::vector<Option> options = flags.experiments.options();
+  options.push_back(flags.metrics.option());
+  std::ranges::move(flags.recording.limit_options(), std::back_inserter(options));
+  return options;
+}
+
 // Whatever goes wrong here, the program has run, and its status is what counts.
 void present(const RunFlags& flags, const launch::Recorded& recorded) {
   os::survive_closed_pipes();
@@ -74,9 +102,10 @@ void present(const RunFlags& flags, const launch::Recorded& recorded) {
   if (flags.profile_destination) write_profile(*flags.profile_destination, recorded.path);
   if (flags.quiet) return;
   try {
+    const bool measures_roofs = !flags.no_peak && !flags.remote.is_given();
     const bool for_people = flags.reporting.is_for_people();
     if (for_people) print(stderr, "\n");
-    flags.reporting.report(recorded.path, stderr, !flags.no_peak);
+    flags.reporting.report(recorded.path, stderr, measures_roofs ? std::optional(this_machine()) : std::nullopt);
     const char* more = flags.request.experiments.empty() ? " --all\n" : " --top 0\n";
     if (for_people) print(stderr, "\nFor more: opscope report " + shell_word(recorded.path) + more);
   } catch (const std::exception& error) {
@@ -121,7 +150,7 @@ Command run_command() {
   command.options = {
       output_option("-o,--output,--trace", "FILE",
                     "Write the capture here; by default it gets a new name, PROGRAM.opscope", &flags.output),
-      {"--no-peak", "", "Do not measure this machine's roofs, which the first run does once its program has ended",
+      {"--no-peak", "", "Do not measure the machine's roofs, which the first run does once its program has ended",
        &flags.no_peak},
       {"-q,--quiet", "", "Only record; print no report", &flags.quiet},
       {"--profile", "", "Also print the summary of llama.cpp's cross-backend profiler", &flags.profile},
@@ -129,6 +158,7 @@ Command run_command() {
                     "Also save that profiler's report if FILE ends in .txt, or else its JSON", &flags.profile_output),
   };
   for (Option& option : flags.preset.options()) command.options.push_back(std::move(option));
+  for (Option& option : flags.remote.options()) command.options.push_back(std::move(option));
   for (Option& option : flags.recording.options()) command.options.push_back(std::move(option));
   command.options.push_back(flags.metrics.option());
   for (Option& option : flags.experiments.options()) command.options.push_back(std::move(option));
@@ -139,13 +169,15 @@ Command run_command() {
       {"opscope run -- llama-cli -m model.gguf -p hello --single-turn", "Profile a program as it is"},
       {"opscope run -o fa.opscope -- llama-bench -m model.gguf -fa 0,1", "Each test becomes a context of its own"},
       {"opscope run -q --metrics 9464 -- llama-server -m model.gguf", "Leave it on, for Prometheus"},
+      {"opscope run --prefix 'ssh box' -- llama-bench -m model.gguf", "Record on a machine that has no opscope"},
       {"opscope run --numerics -- llama-cli -m model.gguf -p hello --single-turn",
        "Where does the first NaN come from?"},
   };
   command.run = []() -> int {
     std::vector<std::string> read_by_opscope = flags.experiments.variable_prefixes();
     read_by_opscope.emplace_back(capture::kProfileVariable);
-    if (!flags.preset.apply(flags.request.child.command, read_by_opscope)) return kSuccess;
+    flags.remote.check(flags.typed_options, local_only_options(flags));
+    if (!flags.preset.apply(flags.request.child.command, read_by_opscope, !flags.remote.is_given())) return kSuccess;
     if (flags.request.child.command.empty())
       throw base::usage_error("name a program to run, as in `opscope run -- llama-cli -m model.gguf`");
     flags.reporting.check();
@@ -159,7 +191,7 @@ Command run_command() {
     flags.profile_destination = profile_destination(flags);
     flags.experiments.tell_what_is_revealed();
     flags.request.roofs = as_lines(cached_roofs());
-    const launch::Recorded recorded = record_with_metrics(flags);
+    const launch::Recorded recorded = flags.remote.is_given() ? record_remotely(flags) : record_with_metrics(flags);
     flags.experiments.clean_up();
     present(flags, recorded);
     suggest_moving_profile_switches(flags, recorded);

@@ -50,6 +50,7 @@ struct Command {
   std::function<int()> run;
   std::vector<std::string>* program = nullptr;        // receives the command line that follows the options
   std::vector<std::string>* typed_options = nullptr;  // receives the words before that, from the command's name on
+  bool is_hidden = false;                             // from the help
 };
 
 // Each keeps its options' values for the life of the process.
@@ -61,6 +62,7 @@ Command export_command();
 Command query_command();
 Command peak_command();
 Command attach_command();
+Command hold_command();
 Command top_command();
 Command doctor_command();
 Command replay_command();

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "cli/options/destinations.h"
+#include "cli/options/remote_flags.h"
 #include "cli/options/reporting.h"
 #include "cli/options/values.h"
 #include "flags/shell_syntax.h"
@@ -51,9 +52,9 @@ std::vector<Option> MeasuringFlags::options() {
       {"--request-count", "N", "How many requests a run sends; by default 4 for each client, or the file's",
        load_value("request_count")},
       {"--served-model", "NAME", "The model to ask for, if the server has several", load_value("served_model")},
-      {"--prefix", "COMMAND", "Run on another device, through a command such as 'adb shell' or 'ssh host'", &prefix},
-      {"--directory", "FOLDER", "The folder to run in on that device", &settings.directory},
-      output_option("--fetch", "FILE", "Bring this file back from that device after each run", &settings.fetches),
+      prefix_option(&prefix),
+      directory_option(&settings.directory),
+      output_option("--fetch", "FILE", "Bring this file back from that machine after each run", &settings.fetches),
       output_option("--keep", "FOLDER", "Keep each run's log, output and capture here", &settings.keep),
       {"--cooldown", "TIME", "Wait this long between runs", &cooldown},
       {"--timeout", "TIME", "Stop a run that takes longer", &timeout},

@@ -122,7 +122,7 @@ int parse_and_run(const std::vector<Command>& commands, std::vector<std::string>
   std::vector<Example> examples;
   const Command* chosen = nullptr;
   for (const Command& command : commands) {
-    CLI::App* sub = app.add_subcommand(command.name, command.summary)->group("Commands");
+    CLI::App* sub = app.add_subcommand(command.name, command.summary)->group(command.is_hidden ? "" : "Commands");
     sub->formatter(std::make_shared<HelpFormatter>(fmt::format("opscope {} {}", command.name, command.usage)));
     sub->footer(list_examples(command.examples));
     for (const Option& option : command.options) declare(*sub, option);

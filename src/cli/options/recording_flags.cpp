@@ -27,7 +27,7 @@ launch::SizeLimit parse_size_limit(const std::string& size) {
 }
 
 std::vector<Option> RecordingFlags::options() {
-  return {
+  std::vector<Option> options = {
       cpu_mode_option(&cpu_mode_),
       {"--gpu",
        "MODE",
@@ -35,6 +35,13 @@ std::vector<Option> RecordingFlags::options() {
        &gpu_mode_,
        {"sampled", "every", "exact", "off"}},
       {"--step", "", "On a backend with no collector, run some graphs a node at a time to time their ops", &step_},
+  };
+  std::ranges::move(limit_options(), std::back_inserter(options));
+  return options;
+}
+
+std::vector<Option> RecordingFlags::limit_options() {
+  return {
       {"--delay", "TIME", "Begin to record this long after the start, such as 30s or 2m", &delay_},
       {"--duration", "TIME", "Record for this long; the program then runs on", &duration_},
       {"--keep-last", "TIME", "Keep only about this much of the newest part of a long run", &keep_last_},

@@ -14,6 +14,8 @@ launch::SizeLimit parse_size_limit(const std::string& size);
 class RecordingFlags {
  public:
   std::vector<Option> options();
+  // Those of them that limit what is kept.
+  std::vector<Option> limit_options();
   // Throws if a value is malformed.
   void apply(launch::RecordingRequest& request) const;
 

@@ -7,7 +7,6 @@
 
 #include "analyze/tables/grouping.h"
 #include "cli/options/destinations.h"
-#include "cli/options/roofs.h"
 #include "cli/options/values.h"
 #include "cli/output/exporting.h"
 #include "cli/output/pages.h"
@@ -76,11 +75,11 @@ void Reporting::check() {
   }
 }
 
-void Reporting::report(const std::string& path, std::FILE* stream, bool measures_roofs) const {
+void Reporting::report(const std::string& path, std::FILE* stream, const std::optional<RoofSite>& site) const {
   library::FilteredRun run = library::open(path, open_options_);
   if (report_options_.sections.contains("roofline")) library::lend_roofs_to_event_file(run, cached_roofs());
   std::optional reported(library::report(run, report_options_));
-  if (const auto roofs = measures_roofs ? add_missing_roofs(reported->profile, path) : std::vector<model::Roof>();
+  if (const auto roofs = site ? add_missing_roofs(reported->profile, path, *site) : std::vector<model::Roof>();
       !roofs.empty()) {
     library::add_measured_roofs(run, roofs);
     reported.reset();

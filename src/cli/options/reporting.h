@@ -5,6 +5,7 @@
 #include <map>
 
 #include "cli/options/reading.h"
+#include "cli/options/roofs.h"
 #include "library/results.h"
 #include "os/output_file.h"
 
@@ -22,8 +23,8 @@ class Reporting {
   // Throws if a value is malformed or an output cannot be written, so that `run` can say so before it starts the
   // program.
   void check();
-  // With `measures_roofs`, for a capture that was just recorded here, it first measures the roofs that this lacks.
-  void report(const std::string& path, std::FILE* stream, bool measures_roofs = false) const;
+  // Given the machine where the capture was just recorded, it first measures the roofs that this lacks.
+  void report(const std::string& path, std::FILE* stream, const std::optional<RoofSite>& site = {}) const;
   bool is_for_people() const { return format_ == "text"; }
 
  private:

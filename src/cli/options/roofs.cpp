@@ -1,10 +1,10 @@
 #include "cli/options/roofs.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
-#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -12,7 +12,7 @@
 #include "base/whole_file.h"
 #include "cli/output/terminal.h"
 #include "device/peak.h"
-#include "launch/recording.h"
+#include "launch/capture_file.h"
 #include "os/output_file.h"
 
 namespace opscope::cli {
@@ -49,20 +49,18 @@ std::vector<model::Roof> read_roofs(const std::string& path) {
   return roofs;
 }
 
-void update_cache(const std::vector<model::Roof>& measured) {
-  std::vector<model::Roof> all = cached_roofs();
+void update_cache(const RoofSite& site, const std::vector<model::Roof>& measured) {
+  std::vector<model::Roof> all = cached_roofs(site);
   // OPSCOPE_ROOFS may name a list that the user has begun.
   const bool holds_roofs = !all.empty();
   std::erase_if(
       all, [&](const model::Roof& old) { return std::ranges::count(measured, old.device, &model::Roof::device) > 0; });
   all.insert(all.end(), measured.begin(), measured.end());
   std::error_code ignored;
-  fs::create_directories(fs::path(roof_cache_path()).parent_path(), ignored);
-  os::Destination{roof_cache_path(), base::output::kRoofs, holds_roofs}.write(
+  fs::create_directories(fs::path(site.cache_path).parent_path(), ignored);
+  os::Destination{site.cache_path, base::output::kRoofs, holds_roofs}.write(
       fmt::format("# Measured by `opscope peak`, in GB/s and GFLOP/s.\n{}\n", fmt::join(as_lines(all), "\n")));
 }
-
-}  // namespace
 
 std::string roof_cache_path() {
   if (const char* chosen = std::getenv("OPSCOPE_ROOFS")) return chosen;
@@ -72,67 +70,57 @@ std::string roof_cache_path() {
   return (folder / "opscope" / ("roofs-" + device::machine_key())).string();
 }
 
-std::vector<model::Roof> cached_roofs() {
+std::vector<model::Roof> measure_here(const device::PeakRequest& request) {
+  std::optional<ProgressLine> line;
+  const auto show = [&](std::string_view what, double done) {
+    (line ? *line : line.emplace(true)).show(fmt::format("Measuring {} roofs", what), done);
+  };
+  return device::measure_roofs(request, show, [&](const std::string& message) {
+    line.reset();
+    tell(message);
+  });
+}
+
+}  // namespace
+
+RoofSite this_machine() { return {roof_cache_path(), measure_here}; }
+
+std::vector<model::Roof> cached_roofs(const RoofSite& site) {
   try {
-    return read_roofs(roof_cache_path());
+    return read_roofs(site.cache_path);
   } catch (const std::runtime_error&) {
     return {};
   }
 }
 
-std::vector<model::Roof> measure_and_cache(bool cpu, const DeviceChoice& choice) {
-  std::vector<model::Roof> roofs;
-  const auto attempt = [&](std::string_view what, auto measure) {
-    try {
-      ProgressLine line(true);
-      for (const model::Roof& roof :
-           measure([&](double done) { line.show(fmt::format("Measuring {} roofs", what), done); }))
-        roofs.push_back(roof);
-    } catch (const std::runtime_error& error) {
-      tell(fmt::format("cannot measure {} roofs: {}", what, error.what()));
-    }
-  };
-  if (cpu) attempt("the CPU's", device::measure_cpu);
-  // Cards of one kind share their roofs, whichever API reaches them.
-  std::set<std::string> measured;
-  for (const device::DeviceApi& api : device::kDeviceApis) {
-    if (!choice.has_api(api.name)) continue;
-    attempt(api.name, [&](const device::Progress& progress) {
-      return api.measure([&](const device::DeviceName& device) {
-        const bool wanted = choice.has_device(device) && measured.insert(device.name).second;
-        if (wanted) progress(0);
-        return wanted;
-      });
-    });
-  }
+std::vector<model::Roof> measure_and_cache(const device::PeakRequest& request, const RoofSite& site) {
+  std::vector<model::Roof> roofs = site.measure(request);
   try {
-    if (!roofs.empty()) update_cache(roofs);
+    if (!roofs.empty()) update_cache(site, roofs);
   } catch (const std::runtime_error& error) {
     tell(fmt::format("{}; set OPSCOPE_ROOFS to a file that can be written", error.what()));
   }
   return roofs;
 }
 
-std::vector<model::Roof> add_missing_roofs(const analyze::Profile& profile, const std::string& path) {
+std::vector<model::Roof> add_missing_roofs(const analyze::Profile& profile, const std::string& path,
+                                           const RoofSite& site) {
   const model::Run& run = profile.catalog.run;
   if (!run.why_incomplete.empty() || !run.experiments.empty()) return {};
   const auto lacks = [&](const std::string& device) {
     return std::ranges::count(std::span(run.roofs).first(run.roofs.size() - run.given_roofs), device,
                               &model::Roof::device) == 0;
   };
-  const bool cpu = profile.survey.splits > 0 && lacks("CPU");
-  std::vector<model::Device> devices = run.devices;
-  std::erase_if(devices, [&](const model::Device& device) {
-    return !lacks(device.description) || std::ranges::count(profile.survey.device_backends, device.backend) == 0;
-  });
-  const DeviceChoice in_use{[&](std::string_view api) {
-                              return std::ranges::any_of(devices,
-                                                         [&](const auto& it) { return it.backend.starts_with(api); });
-                            },
-                            [&](const device::DeviceName& it) {
-                              return std::ranges::count(devices, it.name, &model::Device::description) > 0;
-                            }};
-  std::vector<model::Roof> measured = measure_and_cache(cpu, in_use);
+  device::PeakRequest request{.cpu = profile.survey.splits > 0 && lacks("CPU"), .software = true};
+  for (const model::Device& used : run.devices) {
+    if (!lacks(used.description) || std::ranges::count(profile.survey.device_backends, used.backend) == 0) continue;
+    request.devices.insert(used.description);
+    for (const device::DeviceApi& api : device::kDeviceApis) {
+      if (used.backend.starts_with(api.name)) request.apis.emplace(api.name);
+    }
+  }
+  if (!request.cpu && request.apis.empty()) return {};
+  std::vector<model::Roof> measured = measure_and_cache(request, site);
   if (!measured.empty()) launch::append_roofs(path, as_lines(measured));
   return measured;
 }

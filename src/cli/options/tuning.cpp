@@ -79,24 +79,27 @@ std::vector<Option> RunPreset::options() {
           registry_option(registries_)};
 }
 
-bool RunPreset::apply(std::vector<std::string>& command, const flags::Words& read_by_opscope) {
+bool RunPreset::apply(std::vector<std::string>& command, const flags::Words& read_by_opscope, bool is_local) {
   if (command.empty() && preset_.empty()) return true;
   const flags::Registry registry = flags::Registry::load(registries_);
   flags::Launch launch = flags::Launch::of(command);
   if (preset_.empty()) {
-    warn_of(flags::check_launch(launch, {}, true, registry), read_by_opscope);
+    warn_of(flags::check_launch(launch, {}, is_local, registry), read_by_opscope);
   } else {
     // A printed line may be meant for any machine.
     const flags::Preset preset = flags::load_preset(preset_, registry);
-    launch = prepare_launch(preset, command, !only_print_, registry, read_by_opscope);
+    launch = prepare_launch(preset, command, is_local && !only_print_, registry, read_by_opscope);
     require_private_values(preset, launch);
     command = launch.command;
-    for (const std::string& name : launch.unset) os::unset_variable(name);
-    for (const auto& [name, value] : launch.variables) os::set_variable(name, value);
+    launch_ = launch;
+  }
+  if (is_local) {
+    for (const std::string& name : launch_.unset) os::unset_variable(name);
+    for (const auto& [name, value] : launch_.variables) os::set_variable(name, value);
   }
   more_settings_ = flags::added_settings_table(registry);
   const flags::Disclosure disclosure(registry);
-  for (const auto& [name, value] : launch.applied_to(os::environment())) {
+  for (const auto& [name, value] : launch.applied_to(is_local ? os::environment() : flags::Variables())) {
     if (registry.variable(name) || registry.renamed_from(name))
       in_effect_.push_back(fmt::format("{}={}", name, disclosure.value("", name, value)));
   }

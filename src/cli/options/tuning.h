@@ -34,8 +34,11 @@ void require_private_values(const flags::Preset& preset, const flags::Launch& la
 class RunPreset {
  public:
   std::vector<Option> options();
-  // Changes the command and this process's variables. Returns false if the command was only to be printed.
-  bool apply(std::vector<std::string>& command, const flags::Words& read_by_opscope);
+  // Changes the command and, for a run on this machine, this process's variables. Returns false if the command was only
+  // to be printed.
+  bool apply(std::vector<std::string>& command, const flags::Words& read_by_opscope, bool is_local);
+  // The variables that the preset sets and removes.
+  const flags::Launch& launch() const { return launch_; }
   // As they may be stored, each `NAME=value`.
   std::vector<std::string> variables_in_effect() const { return in_effect_; }
   // What the user's own registries know to be settings.
@@ -45,6 +48,7 @@ class RunPreset {
   std::string preset_;
   std::vector<std::string> registries_;
   bool only_print_ = false;
+  flags::Launch launch_;
   std::vector<std::string> in_effect_;
   std::string more_settings_;
 };

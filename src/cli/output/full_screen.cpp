@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "cli/output/terminal.h"
+#include "os/process.h"
 
 #define NCURSES_NOMACROS
 #include <curses.h>
@@ -35,6 +36,9 @@ void draw_line(WINDOW* window, int row, std::string_view line) {
 
 screen* open_screen(bool unicode) {
   std::setlocale(LC_CTYPE, unicode ? "C.UTF-8" : "C");
+  // A wheel's own ncurses does not know where a system keeps these. The empty entry stands for the library's defaults.
+  if (!std::getenv("TERMINFO_DIRS"))
+    os::set_variable("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo:");
   screen* opened = newterm(nullptr, stdout, stdin);
   if (!opened) throw base::system_failure("this kind of terminal is not known here; try TERM=xterm-256color");
   return opened;

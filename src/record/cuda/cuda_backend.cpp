@@ -35,7 +35,8 @@ void harvest_stamps() {
 
 Collector* create_collector() {
   if (!launches_are_hooked()) {
-    note("cuda-hooks", "opscope could not get between the CUDA runtime and its driver, so ops on the GPU were not timed.");
+    note("cuda-hooks",
+         "opscope could not get between the CUDA runtime and its driver, so ops on the GPU were not timed.");
     return nullptr;
   }
   if (!stamp_ring()) return nullptr;

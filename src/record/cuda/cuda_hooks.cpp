@@ -230,7 +230,8 @@ constexpr std::array kHooks = {
 // The driver has several functions for one name: for each version of its arguments, and for each kind of default
 // stream.
 std::vector<void*> addresses_of(void* driver, const char* name) {
-  constexpr std::array kVersions = {3020, 4000, 7000, 9000, 10000, 10010, 10020, 11000, 11030, 11040, 11060, 12000, 13000};
+  constexpr std::array kVersions = {3020,  4000,  7000,  9000,  10000, 10010, 10020,
+                                    11000, 11030, 11040, 11060, 12000, 13000};
   constexpr Word kPerThreadStream = 2;
   const VendorFunction<const char*, void**, int, Word, void*> newer(driver, "cuGetProcAddress_v2");
   const VendorFunction<const char*, void**, int, Word, void*> older(driver, "cuGetProcAddress");

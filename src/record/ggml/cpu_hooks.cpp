@@ -1,5 +1,5 @@
-// Ops on the CPU. The leader logs where each op ends. In a graph whose threads are timed, every thread logs the barriers
-// that it passes, and the reader lines those up with the leader's log.
+// Ops on the CPU. The leader logs where each op ends. In a graph whose threads are timed, every thread logs the
+// barriers that it passes, and the reader lines those up with the leader's log.
 
 #include <string>
 #include <tuple>

@@ -115,8 +115,9 @@ void CpuLeader::write(const TimedOp& op, Ticks arrived) {
   while (index < graph.node_count && graph.nodes[index] != op.node) ++index;
   if (op.experts > 0) split_.lane.leader.add_control(capture::Control::kExperts, op.experts);
   write_entry(arrived, op.end,
-              index == graph.node_count ? code::kUnnamedOp
-                                        : code::kNode + static_cast<uint64_t>(index - std::exchange(next_node_, index + 1)));
+              index == graph.node_count
+                  ? code::kUnnamedOp
+                  : code::kNode + static_cast<uint64_t>(index - std::exchange(next_node_, index + 1)));
 }
 
 void CpuLeader::write_entry(Ticks arrived, Ticks left, uint64_t code) {

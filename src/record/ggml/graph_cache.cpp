@@ -36,7 +36,7 @@ struct Variant {
 };
 
 struct KnownGraph {
-  uint64_t key;  // 0 for a free entry
+  uint64_t key;         // 0 for a free entry
   uint32_t tensors_id;  // the id of the definition with which its list of tensors came
   uint32_t base_id;
   uint32_t first_tensor;
@@ -82,7 +82,8 @@ class Cache {
     // Definitions do not carry over into another segment, nor past a change in what a buffer's handle means.
     const uint64_t era = mix(lane.segment, buffer_generation());
     if (era != era_ || graphs_ > kDirectorySize / 2) forget_all(era);
-    if (const uint32_t count = withdrawals(); std::exchange(withdrawals_, count) != count) watch_buffers(library, graph);
+    if (const uint32_t count = withdrawals(); std::exchange(withdrawals_, count) != count)
+      watch_buffers(library, graph);
     UnchangedSplit& unchanged = splits_[mix(address_of(graph.nodes), 0) % splits_.size()];
     if (uid != 0 && unchanged.uid == uid && unchanged.nodes == graph.nodes && unchanged.node_count == graph.node_count)
       return unchanged.id;
@@ -129,7 +130,7 @@ class Cache {
 
   // Returns 0 if the graph is better defined afresh.
   uint32_t recognise(Lane& lane, const Library& library, KnownGraph& known, std::span<const KnownTensor> tensors,
-                            size_t nodes) {
+                     size_t nodes) {
     const uint64_t nodes_hash = hash_tensors(tensors.first(nodes));
     // Equal nodes point to the same sources, which are therefore alive.
     if (const Variant& variant = variants_[nodes_hash % variants_.size()];

@@ -27,7 +27,9 @@ constexpr std::array kHooks = {
 }  // namespace
 
 uint64_t layout_serial(const abi::Scheduler* scheduler) {
-  return scheduler == last_allocated && withdrawals() == withdrawals_at_allocation ? layouts.load(std::memory_order_relaxed) : 0;
+  return scheduler == last_allocated && withdrawals() == withdrawals_at_allocation
+             ? layouts.load(std::memory_order_relaxed)
+             : 0;
 }
 
 std::span<const Hook> schedule_hooks() { return kHooks; }

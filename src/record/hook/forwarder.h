@@ -184,9 +184,10 @@ struct Gated<Thunks, IsWanted, std::index_sequence<kWords...>> {
                          WordAt<kWords>... words) {
     const bool is_wanted = [all = std::array{words...}]<size_t... kIndices>(std::index_sequence<kIndices...>) {
       return IsWanted(from_word<Arguments>(all[kIndices])...);
-    }(std::index_sequence_for<Arguments...>());
+    }
+    (std::index_sequence_for<Arguments...>());
     void* target = is_wanted ? reinterpret_cast<void*>(&Thunks::template thunk<kSlot>)
-                              : slots[kSlot].function.load(std::memory_order_relaxed);
+                             : slots[kSlot].function.load(std::memory_order_relaxed);
     // The other thunk takes more arguments than are named here, so the compiler must not see which one is called.
     asm("" : "+r"(target));
     return reinterpret_cast<RawFunction<kWords...>*>(target)(a, b, c, d, e, f, g, h, words...);

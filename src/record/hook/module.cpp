@@ -186,7 +186,8 @@ std::vector<std::span<void*>> Module::variables() const {
   const uint64_t read_only_end = read_only == segments_.end() ? 0 : read_only->p_vaddr + read_only->p_memsz;
   std::vector<std::span<void*>> ranges;
   for (const ElfW(Phdr) & segment : segments_) {
-    const uint64_t first_word = (std::max<uint64_t>(segment.p_vaddr, read_only_end) + sizeof(void*) - 1) / sizeof(void*);
+    const uint64_t first_word =
+        (std::max<uint64_t>(segment.p_vaddr, read_only_end) + sizeof(void*) - 1) / sizeof(void*);
     const uint64_t end_word = (segment.p_vaddr + segment.p_memsz) / sizeof(void*);
     if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 && first_word < end_word)
       ranges.emplace_back(static_cast<void**>(at(first_word * sizeof(void*))), end_word - first_word);

@@ -35,10 +35,12 @@ std::vector<bool> find_written_pages(uint64_t first_page, size_t count) {
                                                                        const void* highest) {
   const auto page_bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   const uint64_t first_page = address_of(data.data()) / page_bytes;
-  const std::vector<bool> written = find_written_pages(first_page, address_of(&data.back()) / page_bytes - first_page + 1);
+  const std::vector<bool> written =
+      find_written_pages(first_page, address_of(&data.back()) / page_bytes - first_page + 1);
   std::vector<void**> found;
   for (size_t page = 0, word = 0; page < written.size(); ++page) {
-    const size_t end = std::min(((first_page + page + 1) * page_bytes - address_of(data.data())) / sizeof(void*), data.size());
+    const size_t end =
+        std::min(((first_page + page + 1) * page_bytes - address_of(data.data())) / sizeof(void*), data.size());
     for (; written[page] && word < end; ++word) {
       if (data[word] >= lowest && data[word] <= highest) found.push_back(&data[word]);
     }

@@ -14,6 +14,7 @@
 #include "launch/inspect.h"
 #include "library/open.h"
 #include "os/outputs.h"
+#include "os/process.h"
 #include "privacy/quoting.h"
 
 namespace opscope::tune {
@@ -104,7 +105,7 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
   if (load_) job.launch = load_->on_private_port(job.launch);
   if (target_->is_local() && (record || settings_.record)) {
     const std::string capture = place_for(keeps ? name : stem, "capture.opscope");
-    job.launch.command.insert(job.launch.command.begin(), {launch::own_program(), "run", "-q", "-o", capture, "--"});
+    job.launch.command.insert(job.launch.command.begin(), {os::own_program(), "run", "-q", "-o", capture, "--"});
     job.products.push_back({capture, capture});
   }
 

@@ -9,7 +9,7 @@
 
 namespace opscope::tune {
 
-constexpr int64_t kSecondNs = 1'000'000'000;
+using launch::kSecondNs;
 
 constexpr size_t kMaxProductBytes = size_t{2} << 30;
 

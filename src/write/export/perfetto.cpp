@@ -1,16 +1,14 @@
 // Perfetto's own trace: packets of track descriptors and track events. Field numbers are from perfetto_trace.proto.
 #include <fmt/format.h>
-#include <protozero/pbf_writer.hpp>
 
 #include "write/cells.h"
 #include "write/export/counters.h"
 #include "write/export/export.h"
+#include "write/export/protobuf.h"
 #include "write/export/slices.h"
 
 namespace opscope::write {
 namespace {
-
-using Message = protozero::pbf_writer;
 
 constexpr uint32_t kTracePacket = 1;
 namespace packet {
@@ -45,9 +43,9 @@ class PerfettoWriter {
     for (uint32_t process = 0; process < std::max<size_t>(catalog.run.processes.size(), 1); ++process) {
       add_packet([&](Message& fields) {
         Message descriptor(fields, packet::kTrack);
-        descriptor.add_uint64(track::kUuid, process + 1);
+        descriptor.add_integer(track::kUuid, process + 1);
         Message described(descriptor, track::kProcess);
-        described.add_int32(track::kPid, pid_of(catalog, process));
+        described.add_integer(track::kPid, pid_of(catalog, process));
         described.add_string(track::kProcessName, printable(process_name(catalog, process), true));
       });
     }
@@ -73,7 +71,7 @@ class PerfettoWriter {
 
   void forget_interned() {
     interned_.clear();
-    add_packet([](Message& fields) { fields.add_uint32(packet::kFlags, packet::kStateCleared); });
+    add_packet([](Message& fields) { fields.add_integer(packet::kFlags, packet::kStateCleared); });
   }
 
   template <class Fill>
@@ -81,7 +79,7 @@ class PerfettoWriter {
     {
       Message trace(output_.text);
       Message fields(trace, kTracePacket);
-      fields.add_uint32(packet::kSequence, 1);
+      fields.add_integer(packet::kSequence, 1);
       fill(fields);
     }
     output_.flush_if_large();
@@ -92,23 +90,24 @@ class PerfettoWriter {
   void add_event(int64_t time_ns, int32_t type, uint64_t uuid, std::string_view label, Fill fill) {
     scratch_ = label;
     Message members(scratch_);
-    members.add_enum(event::kType, type);
-    members.add_uint64(event::kTrack, uuid);
+    members.add_integer(event::kType, type);
+    members.add_integer(event::kTrack, uuid);
     fill(members);
     add_packet([&](Message& fields) {
-      fields.add_uint64(packet::kTimestamp, static_cast<uint64_t>(std::max<int64_t>(time_ns, 0)));
-      if (!label.empty()) fields.add_uint32(packet::kFlags, packet::kNeedsState);
-      fields.add_message(packet::kTrackEvent, scratch_);
+      fields.add_integer(packet::kTimestamp, static_cast<uint64_t>(std::max<int64_t>(time_ns, 0)));
+      if (!label.empty()) fields.add_integer(packet::kFlags, packet::kNeedsState);
+      fields.add_string(packet::kTrackEvent, scratch_);
     });
   }
 
   void add_track(uint64_t uuid, const std::string& name, uint32_t process, const Series* series) {
     add_packet([&](Message& fields) {
       Message descriptor(fields, packet::kTrack);
-      descriptor.add_uint64(track::kUuid, uuid);
-      descriptor.add_uint64(track::kParent, process + 1);
+      descriptor.add_integer(track::kUuid, uuid);
+      descriptor.add_integer(track::kParent, process + 1);
       descriptor.add_string(track::kName, printable(name, true));
-      if (series) Message(descriptor, track::kCounter).add_enum(track::kUnit, series->in_bytes ? track::kUnitBytes : 0);
+      if (series)
+        Message(descriptor, track::kCounter).add_integer(track::kUnit, series->in_bytes ? track::kUnitBytes : 0);
     });
   }
 
@@ -118,7 +117,7 @@ class PerfettoWriter {
     add_packet([&, id = entry->second](Message& fields) {
       Message data(fields, packet::kInterned);
       Message item(data, table);
-      item.add_uint64(interned::kId, id);
+      item.add_integer(interned::kId, id);
       item.add_string(interned::kText, printable(text, true));
     });
     return entry->second;
@@ -127,18 +126,18 @@ class PerfettoWriter {
   std::string encode(const Label& label) {
     std::string encoded;
     Message fields(encoded);
-    fields.add_uint64(event::kName, intern(interned::kNames, label.name));
-    fields.add_uint64(event::kCategory, intern(interned::kCategories, label.category));
+    fields.add_integer(event::kName, intern(interned::kNames, label.name));
+    fields.add_integer(event::kCategory, intern(interned::kCategories, label.category));
     for (const auto& [key, value] : label.arguments) {
       Message note(fields, event::kAnnotation);
-      note.add_uint64(annotation::kName, intern(interned::kAnnotationNames, key));
-      if (const auto* flag = std::get_if<bool>(&value)) note.add_bool(annotation::kBool, *flag);
-      if (const auto* integer = std::get_if<int64_t>(&value)) note.add_int64(annotation::kInteger, *integer);
+      note.add_integer(annotation::kName, intern(interned::kAnnotationNames, key));
+      if (const auto* flag = std::get_if<bool>(&value)) note.add_integer(annotation::kBool, *flag);
+      if (const auto* integer = std::get_if<int64_t>(&value)) note.add_integer(annotation::kInteger, *integer);
       if (const auto* number = std::get_if<double>(&value)) note.add_double(annotation::kDouble, *number);
       if (const auto* text = std::get_if<std::string>(&value))
-        note.add_uint64(annotation::kText, intern(interned::kTexts, *text));
+        note.add_integer(annotation::kText, intern(interned::kTexts, *text));
       if (const auto* list = std::get_if<std::vector<std::string>>(&value))
-        note.add_uint64(annotation::kText, intern(interned::kTexts, fmt::format("{}", fmt::join(*list, " + "))));
+        note.add_integer(annotation::kText, intern(interned::kTexts, fmt::format("{}", fmt::join(*list, " + "))));
     }
     return encoded;
   }

@@ -1,4 +1,5 @@
 #include "write/page/page.h"
+#include "base/base64.h"
 
 #include <zlib.h>
 
@@ -32,21 +33,10 @@ std::string deflated(const std::string& bytes) {
   return packed;
 }
 
-std::string base64(const std::string& bytes) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t at = 0; at < bytes.size(); at += 3) {
-    const size_t count = std::min<size_t>(bytes.size() - at, 3);
-    uint32_t bits = 0;
-    for (size_t i = 0; i < count; ++i) bits |= uint32_t{static_cast<uint8_t>(bytes[at + i])} << (16 - 8 * i);
-    for (size_t i = 0; i < 4; ++i) text += i <= count ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
-  }
-  return text;
-}
-
 // No text of the user's stands in the HTML as it is, so none can be taken for markup.
 std::string data_element(const std::string& id, const std::string& bytes) {
-  return R"(<script type="application/octet-stream" id=")" + id + "\">" + base64(deflated(bytes)) + "</script>\n";
+  return R"(<script type="application/octet-stream" id=")" + id + "\">" + base::to_base64(deflated(bytes)) +
+         "</script>\n";
 }
 
 }  // namespace

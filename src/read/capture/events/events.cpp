@@ -15,9 +15,10 @@ using namespace capture;
 using model::kNone;
 using model::SpanKind;
 
-using Events = RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, HostOpsPassedOver, DeviceSplit, SteppedOps, GraphBegin, GraphEnd,
-                         CallBegin, CallEnd, BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo, DeviceInfo,
-                         UnusedInstructions, SequenceMark, OutputRead, TokenShown, Exchange, GraphBatch>;
+using Events =
+    RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, HostOpsPassedOver, DeviceSplit, SteppedOps, GraphBegin,
+              GraphEnd, CallBegin, CallEnd, BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo, DeviceInfo,
+              UnusedInstructions, SequenceMark, OutputRead, TokenShown, Exchange, GraphBatch>;
 
 constexpr std::array kTaskNames = {
     model::task::kSampling,    model::task::kGraphCapture, model::task::kGraphInstantiate, model::task::kGraphUpdate,

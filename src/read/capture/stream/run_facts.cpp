@@ -130,6 +130,7 @@ void RunFacts::take(ChunkInfo info) {
   const bool follows_jump = !has_met_since_jump(info.process_key);
   const auto [entry, is_new] = process_of_key_.try_emplace(info.process_key, run_.processes.next_id());
   if (is_new) {
+    if (processes_.empty()) run_.id = info.process_key;
     processes_.emplace_back();
     run_.processes.emplace_back().pid = info.pid;
   }

@@ -1,0 +1,6 @@
+add_library(opscope_python SHARED api_calls.cpp)
+set_target_properties(opscope_python PROPERTIES OUTPUT_NAME opscope-python)
+target_compile_options(opscope_python PRIVATE -Wall -Wextra -fno-exceptions $<$<BOOL:${OPSCOPE_WERROR}>:-Werror>)
+target_link_libraries(opscope_python PRIVATE opscope_api)
+target_link_options(opscope_python PRIVATE LINKER:--as-needed -static-libstdc++ -static-libgcc)
+install(TARGETS opscope_python LIBRARY DESTINATION ${OPSCOPE_RECORDER_DIR})

@@ -1,0 +1,14 @@
+// Numbers of the kernel's that the headers of glibc 2.17, with which wheels are built, do not have yet. A kernel that
+// does not know one refuses the call.
+#pragma once
+
+#include <fcntl.h>
+
+#ifndef F_OFD_SETLK
+#define F_OFD_GETLK 36
+#define F_OFD_SETLK 37
+#define F_OFD_SETLKW 38
+#endif
+#ifndef O_TMPFILE
+#define O_TMPFILE (020000000 | O_DIRECTORY)
+#endif

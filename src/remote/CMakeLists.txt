@@ -1,0 +1,1 @@
+add_layer(remote opscope_launch opscope_flags opscope_device)
