@@ -32,8 +32,8 @@ target_include_directories(opscope_common INTERFACE src)
 target_compile_definitions(opscope_common INTERFACE OPSCOPE_VERSION="${PROJECT_VERSION}")
 target_compile_options(opscope_common INTERFACE -Wall -Wextra -Wpedantic $<$<BOOL:${OPSCOPE_WERROR}>:-Werror>
   -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # GCC 12 warns about its own std::string (GCC bug 105329), also when that is in a variant.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC warns about its own std::string (GCC bug 105329), and about what a variant or an optional holds (bug 80635).
   target_compile_options(opscope_common INTERFACE -Wno-restrict -Wno-maybe-uninitialized -Wno-stringop-overflow)
 endif()
 if(OPSCOPE_SANITIZE)

@@ -3,7 +3,7 @@ export OPSCOPE_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/opscope-dev
 PYTHON := "$(OPSCOPE_DEV_CACHE)/venv/bin/python"
 PREFIX ?= /usr/local
 
-.PHONY: all demo test test-build test-sanitizers test-aarch64 lint bench install deb wheel dist check-macos clean
+.PHONY: all demo test test-build test-sanitizers test-aarch64 lint bench install deb wheel test-wheel dist test-dist check-macos clean
 
 all:
 	@scripts/setup.sh build
@@ -65,14 +65,21 @@ deb: all
 
 wheel:
 	@scripts/setup.sh wheel
-	$(PYTHON) -m scripts.package
+	$(PYTHON) -m scripts.package $(WHEEL_FLAGS)
+
+test-wheel: wheel
+	$(PYTHON) -m pytest tests/dist/test_wheel.py
 
 dist:
 	@scripts/setup.sh wheel
 	$(PYTHON) -m scripts.package --both-recorders x86_64 aarch64
 
+test-dist: dist
+	@scripts/setup.sh foreign
+	$(PYTHON) -m pytest tests/dist
+
 check-macos:
-	@scripts/setup.sh macos
+	@scripts/setup.sh foreign
 	cmake --preset macos -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS) && cmake --build --preset macos
 
 clean:

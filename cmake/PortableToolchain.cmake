@@ -2,12 +2,21 @@
 # libraries, for which Python needs pip and py-rattler. OPSCOPE_PORTABLE_FOR is x86_64, aarch64 or macos, and by default
 # this machine's processor.
 cmake_host_system_information(RESULT own_machine QUERY OS_PLATFORM)
-set(OPSCOPE_PORTABLE_FOR ${own_machine} CACHE STRING "The kind of machine to build for")
-list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES OPSCOPE_PORTABLE_FOR OPSCOPE_TOOLCHAIN Python_EXECUTABLE)
-if(NOT OPSCOPE_TOOLCHAIN)
+# CMake reads this file again for each trial compilation, and only the environment reaches all of those.
+set(choices OPSCOPE_PORTABLE_FOR OPSCOPE_TOOLCHAIN Python_EXECUTABLE)
+get_property(is_trial GLOBAL PROPERTY IN_TRY_COMPILE)
+if(is_trial)
+  foreach(name IN LISTS choices)
+    set(${name} $ENV{TRIAL_${name}})
+  endforeach()
+else()
+  set(OPSCOPE_PORTABLE_FOR ${own_machine} CACHE STRING "The kind of machine to build for")
   execute_process(COMMAND ${Python_EXECUTABLE} -m scripts.toolchain ${OPSCOPE_PORTABLE_FOR}
     WORKING_DIRECTORY ${CMAKE_CURRENT_LIST_DIR}/.. OUTPUT_VARIABLE OPSCOPE_TOOLCHAIN OUTPUT_STRIP_TRAILING_WHITESPACE
     COMMAND_ERROR_IS_FATAL ANY)
+  foreach(name IN LISTS choices)
+    set(ENV{TRIAL_${name}} ${${name}})
+  endforeach()
 endif()
 
 if(OPSCOPE_PORTABLE_FOR STREQUAL macos)

@@ -23,6 +23,11 @@ def stock_ollama() -> Path:
     return conda_package("ollama ==0.24.0 cpu*", "ollama-0.24.0") / "bin" / "ollama"
 
 
+def openssh() -> Path:
+    """The prefix of `ssh` and `sshd`. Debian's server would be started as a service."""
+    return conda_package("openssh 10.*", "openssh")
+
+
 def prometheus() -> Path:
     """The folder of `prometheus` and `promtool`. The package is only unpacked, since installing starts a service."""
     folder = cache_directory() / "prometheus"

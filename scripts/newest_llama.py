@@ -68,6 +68,17 @@ def source() -> Path:
     return folder
 
 
+def python_bindings() -> dict[str, str]:
+    """The variables with which `import llama_cpp` gets llama-cpp-python, on top of this build."""
+    part = f"llama_cpp_python-{VERSION}/llama_cpp"
+    (downloads.cache_directory() / f"llama-bindings-{VERSION}").mkdir(exist_ok=True)
+    name = f"llama-bindings-{VERSION}/llama_cpp"
+    package = downloads.python_package(
+        f"llama-cpp-python=={VERSION}", SHA256, name, part, "--no-binary=llama-cpp-python"
+    )
+    return {"PYTHONPATH": str(package.parent), "LLAMA_CPP_LIB_PATH": str(build() / "bin")}
+
+
 def build() -> Path:
     """The CMake build folder, with the libraries and `TARGETS` in its `bin`."""
     folder = downloads.cache_directory() / f"llama-newest-{VERSION}"

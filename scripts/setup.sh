@@ -1,24 +1,26 @@
 #!/usr/bin/env bash
 # Installs what is missing for one of: build, demo, test, lint. Each includes those before it. `cross` adds to `build`
-# what compiling for aarch64 takes. `wheel` and `macos` need only Python, since they get a compiler of their own.
+# what compiling for aarch64 takes. `wheel` needs no compiler, since it gets its own, and `foreign` adds to that what
+# building and testing for other systems takes.
 #
 # Every package that is named here must be in each current release of Debian and Ubuntu. Tools whose version matters
 # come from PyPI.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-level=${1:?usage: setup.sh build|demo|test|lint|cross|wheel|macos}
+level=${1:?usage: setup.sh build|demo|test|lint|cross|wheel|foreign}
 venv=${OPSCOPE_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opscope-dev}/venv
 
 packages=(g++ cmake ninja-build pkgconf libcli11-dev libfmt-dev libzstd-dev nlohmann-json3-dev libsimdjson-dev zlib1g-dev
   libicu-dev libsqlite3-dev libtomlplusplus-dev libyaml-cpp-dev libpng-dev libcpp-httplib-dev libcapstone-dev libvulkan-dev
   opencl-c-headers glslang-tools prometheus-cpp-dev libncurses-dev esbuild python3-xstatic-dagre)
 requirements=(-r scripts/requirements.txt)
-if [[ $level == wheel || $level == macos ]]; then
+if [[ $level == wheel || $level == foreign ]]; then
   packages=(cmake ninja-build)
   requirements+=(scikit-build-core==1.2.1 auditwheel==6.8.2)
 fi
-if [[ $level == macos ]]; then
+if [[ $level == foreign ]]; then
+  packages+=(bubblewrap file musl qemu-user-static)
   requirements+=(ziglang==0.17.1)
 fi
 if [[ $level != build ]]; then

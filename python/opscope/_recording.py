@@ -146,11 +146,14 @@ def record(
         control(WITHDRAW, None, 0)
         raise Error(_command.message_in(holder.communicate()[1], holder.returncode))
     try:
-        _start(control, path)
-        os.write(holder.stdin.fileno(), b"\n")
         with _bindings_hooked(control):
+            _start(control, path)
+            os.write(holder.stdin.fileno(), b"\n")
             yield Run(path)
     finally:
         holder.send_signal(signal.SIGINT)
+        # Asking wakes the writer, which would otherwise let the run go on for up to 125 ms.
+        while control(IS_RECORDING, None, 0) and holder.poll() is None:
+            time.sleep(0.001)
         if complaint := holder.communicate()[1]:
             warnings.warn(_command.message_in(complaint, holder.returncode), RuntimeWarning, stacklevel=3)

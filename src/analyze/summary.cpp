@@ -1,6 +1,7 @@
 #include "analyze/summary.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -18,7 +18,7 @@ enum class Request : uint8_t {
   kReinstall =
       5,  // after kWithdraw, in a process under `run`: a benchmark switches the hooks off and on with these two
   // For a process that records itself, as through Python:
-  kIsRecording = 6,    // returns 1 once work is being recorded, and 0 before that
+  kIsRecording = 6,    // has the writer look at the lock now; returns whether work is being recorded
   kHookedVersion = 7,  // `data` is a function's name, and `count` its address; returns the address to call instead
 };
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include "os/linux/newer_constants.h"
 
 namespace opscope::drain {
 namespace {

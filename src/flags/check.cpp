@@ -1,6 +1,6 @@
 #include "flags/check.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "flags/flag.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdlib>

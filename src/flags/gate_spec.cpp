@@ -1,6 +1,6 @@
 #include "flags/gate_spec.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

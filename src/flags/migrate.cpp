@@ -1,6 +1,6 @@
 #include "flags/migrate.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

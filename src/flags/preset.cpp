@@ -1,6 +1,7 @@
 #include "flags/preset.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "flags/preset_writer.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "flags/toml.h"
 #include "os/outputs.h"

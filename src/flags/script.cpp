@@ -1,6 +1,6 @@
 #include "flags/script.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <span>

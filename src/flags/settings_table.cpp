@@ -1,6 +1,7 @@
 #include "flags/settings_table.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "flags/files.h"
 

@@ -18,7 +18,7 @@ std::string variable(const char* name) {
   return value ? value : "";
 }
 
-// In a session of its own and away from the terminal, so that it outlives this process and holds no pipe open.
+// In a group of its own and away from the terminal, so that it outlives this process and holds no pipe open.
 bool start_detached(std::string program, std::string argument) {
   posix_spawn_file_actions_t streams;
   posix_spawn_file_actions_init(&streams);
@@ -26,7 +26,7 @@ bool start_detached(std::string program, std::string argument) {
     posix_spawn_file_actions_addopen(&streams, stream, "/dev/null", O_RDWR, 0);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   const std::array<char*, 3> arguments = {program.data(), argument.data(), nullptr};
   pid_t pid = 0;
   const int error = posix_spawnp(&pid, program.c_str(), &streams, &attributes, arguments.data(), environ);

@@ -1,6 +1,7 @@
 #include "library/open.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <filesystem>
 

@@ -1,5 +1,5 @@
 // The part of the importer for files that give starts as well as durations.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

@@ -42,7 +42,7 @@ extern "C" __attribute__((visibility("default"))) int64_t opscope_control(opscop
                  : static_cast<int64_t>(Refusal::kNoResources);
     case Request::kWithdraw: withdraw_hooks(); return 0;
     case Request::kReinstall: return install_table_hooks();
-    case Request::kIsRecording: return gate().accepting.load() ? 1 : 0;
+    case Request::kIsRecording: flush_capture(false); return gate().accepting.load() ? 1 : 0;
     case Request::kHookedVersion:
       return reinterpret_cast<int64_t>(
           hooked_version_of(static_cast<const char*>(data), reinterpret_cast<void*>(count)));

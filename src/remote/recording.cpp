@@ -27,7 +27,13 @@ constexpr std::string_view kRunScript = R"sh({{
 rm -f {0}/run
 echo $$ > {0}/supervisor
 trap : HUP
-relay() {{ trap '' HUP; cat 2>/dev/null || cat >> {0}/$1; }}
+relay() {{
+  trap '' HUP
+  {{ sh -c "echo \$\$ > {0}/$1.relay; exec cat"; }} 2>/dev/null
+  set -- $1 $?
+  rm -f {0}/$1.relay
+  [ $2 = 0 ] || cat >> {0}/$1
+}}
 {{
   (trap : HUP; $(command -v setsid) sh -c {1} 4>&1 >&3 3>&-; echo $? > {0}/status) 2>/dev/null | relay errors >&2
 }} 3>&1 | relay output
@@ -51,7 +57,9 @@ constexpr std::string_view kFollowScript = R"sh(while is_running; do sleep 1; do
 [ ! -e {0}/errors ] || {{ cat {0}/errors >&2 && rm {0}/errors; }}
 )sh";
 
+// A relay may not have noticed that its connection is gone, and would hold the program up once the pipe is full.
 constexpr std::string_view kStateScript = R"sh(
+is_running && kill $(cat {0}/*.relay 2>/dev/null) 2>/dev/null
 if is_running || [ -e {0}/output ] || [ -e {0}/errors ]; then echo waiting
 elif [ -e {0}/run ]; then echo unstarted
 else echo ended $(wc -c < {0}/capture) $(cat {0}/status 2>/dev/null)
@@ -99,7 +107,10 @@ class Recording {
     local_path_ = file.path();
     flags::Words state;
     for (std::string script = "run"; script == "run" || state.at(0) == "waiting"; script = "follow") {
-      if (!state.empty()) tell_("the connection was lost and is back; waiting for the program, which has run on");
+      if (!state.empty())
+        tell_(
+            "the connection was lost and is back; the program has run on, and the rest of its output follows when it "
+            "ends");
       connect(script);
       state =
           base::split(base::trim(insist(fmt::format(kIsRunning, folder_) + fmt::format(kStateScript, folder_))), ' ');

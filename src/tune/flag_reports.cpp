@@ -1,6 +1,7 @@
 #include "tune/flag_reports.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // What becomes of a search's winner: the diff that explains it, and its preset.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>

@@ -1,6 +1,6 @@
 #include "write/cells.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Tables as RFC 4180 CSV, in the JSON's units and under its keys.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // The folded graph for Graphviz. A node's colour deepens with its share of the time, and a fused group shares a box.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <sstream>

@@ -1,6 +1,6 @@
 #include "write/flame.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "write/junit.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "write/cells.h"
 

@@ -1,5 +1,5 @@
 // The report as GitHub's Markdown, for an issue or a pull request.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // The roofline as a picture: a panel for each backend, with numbered points and a key beside it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

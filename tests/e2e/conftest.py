@@ -5,7 +5,7 @@ from experiments import example, small_bundle  # noqa: F401
 from long_runs import long_run, long_runs, served  # noqa: F401
 from pages import chromium, open_tab  # noqa: F401
 
-from support import FIXTURES, driver, record, report
+from support import FIXTURES, OPSCOPE, driver, record, report
 
 # A test run in the background inherits an ignored SIGINT, and would pass that on to the programs that it interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -15,6 +15,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def in_empty_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPSCOPE_ROOFS", str(tmp_path / "roofs"))
+    monkeypatch.setenv("OPSCOPE_COMMAND", str(OPSCOPE))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,5 +1,6 @@
 // What may be stored of a command, quoted of a log, and passed on in a page.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include <map>

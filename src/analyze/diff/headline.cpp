@@ -1,6 +1,7 @@
 #include "analyze/diff/headline.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <ranges>
 

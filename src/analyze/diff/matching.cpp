@@ -1,6 +1,7 @@
 #include "analyze/diff/matching.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>

@@ -1,6 +1,7 @@
 #include "analyze/diff/totals.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "analyze/experiments/experiments.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analyze/tables/tables.h"
 #include "base/text.h"

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analyze/experiments/experiments.h"
 #include "analyze/tables/tables.h"

@@ -1,7 +1,7 @@
 // What a rule is given to judge.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "analyze/naming/names.h"
 #include "analyze/naming/program.h"

@@ -1,5 +1,6 @@
 // What a runtime with a JIT and a pool commonly gets wrong.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analyze/findings/rule.h"
 #include "analyze/tables/tables.h"

@@ -1,6 +1,6 @@
 #include "analyze/naming/names.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <span>

@@ -1,6 +1,7 @@
 #include "analyze/naming/program.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "analyze/phases/program_phases.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

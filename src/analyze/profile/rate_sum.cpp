@@ -1,6 +1,6 @@
 #include "analyze/profile/rate_sum.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace opscope::analyze {
 

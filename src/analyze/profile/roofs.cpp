@@ -1,6 +1,7 @@
 #include "analyze/profile/roofs.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

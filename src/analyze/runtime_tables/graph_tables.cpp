@@ -1,5 +1,6 @@
 // The graph that a runtime has built. A kernel that computes several nodes is a row of its own, which they point to.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

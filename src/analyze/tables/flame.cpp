@@ -1,6 +1,6 @@
 #include "analyze/tables/flame.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

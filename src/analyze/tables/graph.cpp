@@ -1,5 +1,6 @@
 // The graphs of the stage that took longest, with their repeated layers folded into one.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

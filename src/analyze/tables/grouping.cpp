@@ -1,6 +1,6 @@
 #include "analyze/tables/grouping.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

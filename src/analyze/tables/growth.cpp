@@ -1,5 +1,6 @@
 // Time per token against the depth of the context.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Phases and contexts.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,6 @@
 // Where the parts of a graph ran, what had to be copied between them, and what a device waited for.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

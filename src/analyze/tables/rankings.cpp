@@ -1,6 +1,6 @@
 #include "analyze/tables/rankings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <queue>

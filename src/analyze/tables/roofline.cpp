@@ -1,5 +1,5 @@
 // Rates and roofs.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

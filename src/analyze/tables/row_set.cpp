@@ -1,6 +1,7 @@
 #include "analyze/tables/row_set.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,6 @@
 // Kernels that were timed one by one get a row each. Otherwise an op's kernels share its row.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

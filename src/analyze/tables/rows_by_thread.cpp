@@ -1,5 +1,5 @@
 // Each thread's share of the ops, and its waits at barriers.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,6 @@
 // Matrix products and convolutions by their weight, which is what a user can requantise or move.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

@@ -1,6 +1,7 @@
 #include "analyze/view/subjects.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analyze/naming/names.h"
 #include "analyze/tables/grouping.h"

@@ -1,6 +1,6 @@
 #include "tune/compare/compare.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/error.h"
 #include "cli/options/destinations.h"

@@ -1,6 +1,6 @@
 #include "cli/options/destinations.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/error.h"
 

@@ -1,6 +1,7 @@
 #include "cli/options/experiment_flags.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "base/unicode/encoding.h"

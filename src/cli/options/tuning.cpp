@@ -1,6 +1,6 @@
 #include "cli/options/tuning.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 

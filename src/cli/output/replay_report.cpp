@@ -1,6 +1,7 @@
 #include "cli/output/replay_report.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/statistics.h"
 #include "bundle/attention_check.h"

@@ -1,6 +1,6 @@
 #include "cli/output/terminal.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>

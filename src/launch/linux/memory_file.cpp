@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "launch/linux/chunk_list.h"
+#include "os/linux/newer_constants.h"
 #include "os/output_file.h"
 
 namespace opscope::launch {

@@ -1,6 +1,6 @@
 #include "read/api/api_calls.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <cmath>

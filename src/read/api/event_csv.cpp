@@ -1,6 +1,6 @@
 #include "read/api/event_csv.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

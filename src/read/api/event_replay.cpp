@@ -1,6 +1,6 @@
 #include "read/api/event_replay.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // gzip, zstd and UTF-16, a buffer at a time.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zstd.h>
 #define ZLIB_CONST
 #include <zlib.h>

@@ -1,5 +1,5 @@
 // The op timings of the Adreno fork of ggml, and the results of its author's benchmarks.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "read/logs/log_reader.h"
 

@@ -1,5 +1,5 @@
 // The stages of stable-diffusion.cpp, and the QCOM-ML timings of its Adreno fork.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

@@ -1,6 +1,6 @@
 // Lines by which any of ggml's programs admits to running elsewhere than it was told to, or to a crash, and the devices
 // that it names.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

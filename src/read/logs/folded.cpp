@@ -1,5 +1,5 @@
 // Folded stacks: frames joined by semicolons, and a weight.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_set>

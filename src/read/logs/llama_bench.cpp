@@ -1,5 +1,6 @@
 // llama-bench's results as Markdown, CSV, JSON or JSON lines, which backends' messages may interrupt.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,5 +1,5 @@
 // The console summary and the .txt report of llama.cpp's cross-backend profiler: totals by op and backend.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "read/logs/log_reader.h"
 

@@ -1,6 +1,6 @@
 #include "read/logs/stated_rates.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace opscope::read {
 

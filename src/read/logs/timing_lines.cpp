@@ -1,5 +1,5 @@
 // The `<label> time = <t> ms` lines of llama.cpp, llama-server and whisper.cpp.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,7 +1,7 @@
 // What the categories of Kineto, ONNX Runtime, ggml-opencl and opscope's own exports mean.
 #include "read/traces/chrome_events.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // The Chrome Trace Event format: its three outer forms, its tracks, and the pairing of begins with ends.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "read/traces/framework_ops.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

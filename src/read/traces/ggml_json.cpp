@@ -1,6 +1,6 @@
 // The JSON of llama.cpp's cross-backend profiler. Every graph repeats its records with other times, so each distinct
 // record is parsed once, and after that known by its text.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

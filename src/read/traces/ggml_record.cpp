@@ -1,6 +1,6 @@
 #include "read/traces/ggml_record.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

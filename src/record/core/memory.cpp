@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include "os/linux/newer_constants.h"
 
 namespace opscope::record {
 namespace {

@@ -1,6 +1,6 @@
 #include "tune/compare/png.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <png.h>
 
 #include <cstring>

@@ -1,6 +1,7 @@
 #include "tune/gate/verdict.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

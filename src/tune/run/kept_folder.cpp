@@ -1,6 +1,6 @@
 #include "tune/run/kept_folder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,7 @@
 #include "tune/run/llama_bench.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>

@@ -1,5 +1,5 @@
 // Runs a gate's program on another machine.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "tune/run/runner.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>

@@ -1,6 +1,6 @@
 #include "tune/run/target.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <filesystem>

@@ -1,6 +1,7 @@
 #include "tune/search/journal.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>

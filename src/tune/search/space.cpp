@@ -1,6 +1,6 @@
 #include "tune/search/space.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "write/export/export.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/error.h"
 #include "write/cells.h"

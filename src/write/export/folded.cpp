@@ -1,5 +1,5 @@
 // Folded stacks, weighed in nanoseconds so that short ops keep their time.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,6 @@
 // The JSON of llama.cpp's cross-backend profiler, in its final layout.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>

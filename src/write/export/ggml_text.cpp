@@ -1,5 +1,6 @@
 // The console summary and the .txt report of llama.cpp's cross-backend profiler, column for column.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,5 +1,6 @@
 // Op lists for `test-backend-ops --test-file`, whose reader checks nothing: a line must be whole, or left out.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,5 +1,6 @@
 // Perfetto's own trace: packets of track descriptors and track events. Field numbers are from perfetto_trace.proto.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "write/cells.h"
 #include "write/export/counters.h"

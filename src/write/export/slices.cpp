@@ -1,6 +1,6 @@
 #include "write/export/slices.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 

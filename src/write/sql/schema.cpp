@@ -1,6 +1,7 @@
 #include "write/sql/schema.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <fstream>
 

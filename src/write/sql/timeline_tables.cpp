@@ -1,5 +1,6 @@
 // The database's tables that have a row for each step, span or op. Their ids run on from piece to piece.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analyze/layout/track_list.h"
 #include "analyze/tables/row_set.h"

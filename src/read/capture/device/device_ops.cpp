@@ -1,6 +1,6 @@
 #include "read/capture/device/device_ops.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "read/capture/device/device_queues.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "read/capture/device/loose_commands.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "read/capture/device/stepped_ops.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
