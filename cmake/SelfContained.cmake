@@ -15,11 +15,7 @@ if(OPSCOPE_ALSO_RECORD_ON)
     DESTINATION ${OPSCOPE_RECORDER_DIR}/${OPSCOPE_ALSO_RECORD_ON})
 endif()
 
-find_program(OPSCOPE_PATCHELF patchelf REQUIRED)
-install(CODE "
-  set(command \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_BINDIR}/opscope\")
-  set(destination \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${OPSCOPE_RECORDER_DIR}/libraries\")
-  set(libraries [[${OPSCOPE_TOOLCHAIN}/target/lib]])
-  set(patchelf [[${OPSCOPE_PATCHELF}]])
-  set(strip [[${CMAKE_STRIP}]])
-  include([[${CMAKE_CURRENT_LIST_DIR}/BundleLibraries.cmake]])")
+install(CODE "execute_process(
+  COMMAND [[${Python_EXECUTABLE}]] -m scripts.bundle_libraries \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\"
+    [[${OPSCOPE_TOOLCHAIN}]] [[${CMAKE_STRIP}]]
+  WORKING_DIRECTORY [[${PROJECT_SOURCE_DIR}]] COMMAND_ERROR_IS_FATAL ANY)")

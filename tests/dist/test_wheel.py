@@ -3,10 +3,12 @@
 import json
 import platform
 import re
+import shlex
 import sys
 from pathlib import Path
 
 import pytest
+from test_golden import GOLDEN, rounded
 
 from scripts import assets, package
 
@@ -41,7 +43,7 @@ def test_it_is_small_and_auditwheel_agrees_with_its_tag(wheel):
 def test_it_profiles_llama_cpp(prefix):
     bench = [llama().programs / "llama-bench", "-m", assets.synthetic_model("tiny"), "-p", 0, "-n", 16, "-r", 1, "-t", 1]
     assert "Time by op" in execute([prefix / "bin/opscope", "run", "--", *bench, "--no-warmup"]).stderr
-    result = report_by(prefix, "llama-bench.opscope", "--roofline")
+    result = report_by(prefix, "llama-bench.opscope", "--all")
     assert by_name(result["phases"])["decode"]["tokens"] == 16 and result["roofs"]
     # Each of the 4 layers has 7 weights, and the output has one.
     assert sum(row["calls"] for row in result["weights"] if not row["name"].startswith("cache")) == 16 * (4 * 7 + 1)
@@ -55,8 +57,8 @@ def test_it_loads_only_the_c_library_from_the_system(prefix):
 
 @pytest.mark.parametrize("name", ["cpu-moe.opscope", "cuda-server-draft.opscope", "import/chrome.json"])
 def test_its_reports_are_the_golden_ones(prefix, name):
-    golden = json.loads((assets.REPOSITORY / "tests/golden" / f"{name}.json").read_text())
-    assert report_by(prefix, FIXTURES / name)["rows"] == golden["rows"]
+    golden = json.loads((GOLDEN / f"{name}.json").read_text())
+    assert json.loads(json.dumps(report_by(prefix, FIXTURES / name)), parse_float=rounded)["rows"] == golden["rows"]
 
 
 def test_it_reads_utf_16_without_icus_tables(prefix):
@@ -64,6 +66,11 @@ def test_it_reads_utf_16_without_icus_tables(prefix):
     for encoding in ("utf-16", "utf-16-be", "utf-32"):
         Path("llama.log").write_text(log.read_text(), encoding=encoding)
         assert report_by(prefix, "llama.log")["phases"] == report_by(prefix, log)["phases"] != []
+
+
+def test_its_ncurses_finds_the_systems_terminals(prefix):
+    shown = execute(["script", "-qec", shlex.join([str(prefix / "bin/opscope"), "top", str(FIXTURES / "cpu-moe.opscope")])], stdin="q", env={"TERM": "xterm-256color"})
+    assert "\x1b[?1049h" in shown.stdout
 
 
 def test_its_python_package_records(prefix):

@@ -11,9 +11,11 @@ target_compile_options(opscope_record_start PRIVATE ${recorder_options} -Wno-ove
 
 set(archive ${PROJECT_BINARY_DIR}/libopscope-linked.a)
 set(parts $<TARGET_OBJECTS:opscope_record_start> $<TARGET_OBJECTS:opscope_record> $<TARGET_FILE:opscope_record_buffers>)
+# A wheel's compiler may be newer than the C++ library of the program that links this, so it brings its own.
+set(own_runtime $<$<BOOL:${OPSCOPE_PORTABLE_FOR}>:-l:libstdc++.a>)
 add_custom_command(OUTPUT ${archive}
   COMMAND ${CMAKE_CXX_COMPILER} -r -nostdlib -O2 -fno-gnu-unique -flto=auto -flinker-output=nolto-rel -Wl,--force-group-allocation
-          ${parts} ${recorder_archives} -o recorder.o
+          ${parts} ${recorder_archives} ${own_runtime} -o recorder.o
   COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=opscope_linked_functions recorder.o
   COMMAND ${CMAKE_AR} rcs ${archive} recorder.o
   DEPENDS ${parts} opscope_record opscope_record_start
