@@ -20,6 +20,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+if(APPLE)
+  # CMake sets this only where it can ask macOS for its version, and so not when cross-compiling.
+  set(CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG -Wl,-rpath,)
+endif()
+
 include(GNUInstallDirs)
 # Out of the linker's way: the shared recorder is preloaded, never linked.
 set(OPSCOPE_RECORDER_DIR lib/opscope)

@@ -42,7 +42,8 @@ export const link = (changes) => `#${changed(changes)}`;
 
 function write() {
   clearTimeout(pendingWrite);
-  history.replaceState(null, '', `#${values}`);
+  // In a notebook's frame, a bare fragment would be taken as one of the notebook's own address.
+  history.replaceState(null, '', new URL(`#${values}`, location.href));
 }
 
 /** Going to another view is a step in the browser's history.

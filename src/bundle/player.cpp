@@ -170,11 +170,14 @@ cl_event Player::enqueue(size_t position) {
     return event;
   }
   set_arguments(kernels_[position], step);
-  const auto or_null = [](const std::vector<uint64_t>& sizes) { return sizes.empty() ? nullptr : sizes.data(); };
-  cl_.check(
-      concat("launching '", step.id, "'"),
-      OPSCOPE_CALL(cl_, clEnqueueNDRangeKernel, queue_, kernels_[position], static_cast<cl_uint>(step.global.size()),
-                   or_null(step.offset), step.global.data(), or_null(step.local), 0, nullptr, &event));
+  const auto as_sizes = [](const std::vector<uint64_t>& sizes) {
+    return std::vector<size_t>(sizes.begin(), sizes.end());
+  };
+  const auto or_null = [](const std::vector<size_t>& sizes) { return sizes.empty() ? nullptr : sizes.data(); };
+  cl_.check(concat("launching '", step.id, "'"),
+            OPSCOPE_CALL(cl_, clEnqueueNDRangeKernel, queue_, kernels_[position],
+                         static_cast<cl_uint>(step.global.size()), or_null(as_sizes(step.offset)),
+                         as_sizes(step.global).data(), or_null(as_sizes(step.local)), 0, nullptr, &event));
   return event;
 }
 

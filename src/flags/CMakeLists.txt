@@ -18,3 +18,8 @@ foreach(kind IN ITEMS registries presets)
   file(CONFIGURE OUTPUT shipped_${kind}.inc CONTENT "@entries@" @ONLY)
 endforeach()
 target_include_directories(opscope_flags PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+if(APPLE)
+  # toml++ takes this from <cfloat>, which in Zig's copy of the system's headers does not define it.
+  set_source_files_properties(toml.cpp PROPERTIES COMPILE_DEFINITIONS FLT_RADIX=__FLT_RADIX__)
+endif()

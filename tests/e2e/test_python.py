@@ -33,13 +33,14 @@ def test_every_table_equals_the_json_report(name):
 
 
 def test_filters_groupings_and_sql_are_the_commands(monkeypatch):
-    for name in ("COLUMNS", "LANG", "LC_ALL"):
-        monkeypatch.delenv(name, raising=False)
+    terminal = {"COLUMNS": "120", "LC_ALL": "C.UTF-8"}
+    for name, value in terminal.items():
+        monkeypatch.setenv(name, value)
     run = package.open(CPU, phase=["decode"], name="*ffn*", start="1ms")
     filters = ("--phase", "decode", "--name", "*ffn*", "--from", "1ms")
     assert run.table("rows", by="layer", top=2) == report(CPU, *filters, "--by", "layer", "--top", 2)["rows"]
     assert run.table("rows") == report(CPU, *filters)["rows"] != report(CPU)["rows"]
-    assert str(run) == opscope("report", CPU, *filters).stdout
+    assert str(run) == opscope("report", CPU, *filters, env=terminal).stdout
     sql = "SELECT layer, sum(total_ns) AS ns FROM ops GROUP BY 1"
     assert package.open(CPU).query("-- a comment\n" + sql) == query(CPU, sql)
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <mach-o/dyld.h>
-#include <sys/xattr.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +11,10 @@
 #include <thread>
 
 #include "os/process.h"
+
+// As in <sys/xattr.h>, which Zig's copy of the system's headers lacks.
+extern "C" ssize_t fgetxattr(int file, const char* name, void* value, size_t bytes, uint32_t position, int options);
+extern "C" int fsetxattr(int file, const char* name, const void* value, size_t bytes, uint32_t position, int options);
 
 namespace opscope::os {
 
