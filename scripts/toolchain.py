@@ -88,6 +88,15 @@ def empty_icu_data(tools_prefix: str, target: Path) -> None:
     subprocess.run([*command, "-o", library], input=f"const char icudt{major}_dat[64];", text=True, check=True)
 
 
+def stop_reexporting_terminfo(target: Path) -> None:
+    """Zig's linker crashes on a library that re-exports another. The command links both parts of ncurses anyway."""
+    reexport_dylib, load_dylib = (0x8000001F).to_bytes(4, "little"), (0xC).to_bytes(4, "little")
+    library = (target / "lib" / "libncursesw.dylib").resolve()
+    changed = library.read_bytes().replace(reexport_dylib, load_dylib, 1)
+    library.unlink()
+    library.write_bytes(changed)
+
+
 def add_dagre(target: Path) -> None:
     sha256 = "36a3cb9f208d46edba9afc2e97dc7e41cf136d48a42f0932a7ebc68f87e4522d"
     data = downloads.python_package("XStatic-dagre==0.6.4.1", sha256, "dagre-0.6.4.1", "xstatic/pkg/dagre/data")
@@ -122,6 +131,8 @@ def set_up(kind: str, tools: Path, target: Path) -> None:
         add_capstone(tools_prefix, target, kind)
         empty_icu_data(tools_prefix, target)
         collect_conda_licences(target)
+    else:
+        stop_reexporting_terminfo(target)
 
 
 def toolchain(kind: str) -> Path:
