@@ -71,10 +71,13 @@ bool may_use(CpuFeature feature) {
   constexpr int kTileData = 18;               // XFEATURE_XTILEDATA
   return feature == CpuFeature::kAmxTiles && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 #elif defined(__aarch64__)
+  constexpr uint64_t kHalfFloats = 1 << 10;    // HWCAP_ASIMDHP
+  constexpr uint64_t kDotProduct = 1 << 20;    // HWCAP_ASIMDDP
+  constexpr uint64_t kInt8Matrices = 1 << 13;  // HWCAP2_I8MM
   switch (feature) {
-    case CpuFeature::kArmHalfFloats: return getauxval(AT_HWCAP) & HWCAP_ASIMDHP;
-    case CpuFeature::kArmDotProduct: return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
-    case CpuFeature::kArmInt8Matrices: return getauxval(AT_HWCAP2) & HWCAP2_I8MM;
+    case CpuFeature::kArmHalfFloats: return getauxval(AT_HWCAP) & kHalfFloats;
+    case CpuFeature::kArmDotProduct: return getauxval(AT_HWCAP) & kDotProduct;
+    case CpuFeature::kArmInt8Matrices: return getauxval(AT_HWCAP2) & kInt8Matrices;
     default: return false;
   }
 #else
