@@ -194,7 +194,7 @@ def attach(options: argparse.Namespace) -> bool:
     with serve(options, [], {}) as it, it.kept_busy(SLOTS + 2, lengths=lengths) as replies:
         before_ms = token_ms(replies)
         for capture in captures:
-            command = [OPSCOPE, "attach", str(it.process.pid), str(options.seconds / 2), "-q", "-o", capture]
+            command = [str(OPSCOPE), "attach", str(it.process.pid), str(options.seconds / 2), "-q", "-o", str(capture)]
             subprocess.run(command, check=True)
         after_ms = token_ms(replies)
     measured = [mean_call_ns(capture, least_share=0) for capture in captures]
