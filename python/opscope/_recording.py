@@ -13,10 +13,11 @@ import gc
 import os
 import signal
 import subprocess
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from opscope import _command
 from opscope._command import Error, PathLike
@@ -28,6 +29,7 @@ STEP, EVERY_CPU_GRAPH, LATER_MODULES = 1, 2, 4
 BUSY = -2
 
 START_SECONDS = 10
+_this_thread = threading.local()
 Control = Callable[[int, "bytes | None", int], int]
 
 
@@ -45,10 +47,21 @@ def _api() -> ctypes.CDLL:
 def phase(name: str) -> Iterator[None]:
     """Marks a stretch that reports and diffs keep apart. It does nothing unless this process is being recorded."""
     scope = _api().opscope_python_phase_begin(name.encode(errors="replace"))
+    open_phases: list[object] = vars(_this_thread).setdefault("open_phases", [])
+    open_phases.append(this := object())
     try:
         yield
     finally:
         _api().opscope_python_end(scope)
+        is_nested = open_phases[-1] is this
+        open_phases.remove(this)
+        if scope and not is_nested:
+            warnings.warn(
+                f"the phase {name!r} overlaps a later one on its thread, which gets the graphs of both. "
+                "With asyncio, put no `await` within a phase",
+                RuntimeWarning,
+                stacklevel=3,
+            )
 
 
 def _control_function(recorder: str | None) -> Any:
@@ -112,11 +125,20 @@ def _start(control: Control, path: str) -> None:
         time.sleep(0.002)
 
 
+def _stop(control: Control, holder: subprocess.Popen[bytes]) -> None:
+    holder.send_signal(signal.SIGINT)
+    # Asking wakes the writer, which would otherwise let the run go on for up to 125 ms.
+    while control(IS_RECORDING, None, 0) and holder.poll() is None:
+        time.sleep(0.001)
+    if complaint := holder.communicate()[1]:
+        warnings.warn(_command.message_in(complaint, holder.returncode), RuntimeWarning, stacklevel=4)
+
+
 @contextlib.contextmanager
 def record(
     output: PathLike | None = None,
     *,
-    cpu: str = "sampled",
+    cpu: Literal["sampled", "every"] = "sampled",
     step: bool = False,
     max_size: str | None = None,
     peak: bool = True,
@@ -144,16 +166,14 @@ def record(
     path = _read_path(holder.stdout)
     if not path:
         control(WITHDRAW, None, 0)
-        raise Error(_command.message_in(holder.communicate()[1], holder.returncode))
+        raise Error(_command.message_in(holder.communicate()[1], holder.returncode).replace("--force", "force=True"))
+    recorded_pid = os.getpid()
     try:
         with _bindings_hooked(control):
             _start(control, path)
             os.write(holder.stdin.fileno(), b"\n")
             yield Run(path)
     finally:
-        holder.send_signal(signal.SIGINT)
-        # Asking wakes the writer, which would otherwise let the run go on for up to 125 ms.
-        while control(IS_RECORDING, None, 0) and holder.poll() is None:
-            time.sleep(0.001)
-        if complaint := holder.communicate()[1]:
-            warnings.warn(_command.message_in(complaint, holder.returncode), RuntimeWarning, stacklevel=3)
+        # A forked child leaves the block too, but the recording is its parent's.
+        if os.getpid() == recorded_pid:
+            _stop(control, holder)

@@ -120,7 +120,7 @@ std::vector<Note> notes_on_run(const Profile& profile) {
                    "No ggml was seen in use. If it is linked statically and stripped, opscope cannot find it; "
                    "`opscope doctor -- PROGRAM` says whether that is so, and what to do. A command that clears "
                    "LD_PRELOAD or changes the user (sudo, env -i, docker, ssh) "
-                   "must come before `opscope run`, not after it."}
+                   "must come before `opscope run`, not after it; --prefix records through ssh or docker."}
             : Note{"no-graphs",
                    "ggml was loaded but computed no graph. If the program had work to do in that time, "
                    "check its own output for an error."});

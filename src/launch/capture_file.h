@@ -31,6 +31,7 @@ class CaptureFile {
   void append(const std::function<void(capture::ChunkBuilder&)>& fill);
   // Of chunks that a recorder has written elsewhere.
   void append_bytes(std::string_view bytes);
+  void set_times(Times times) { times_ = times; }
   // After the file has been replaced.
   void reopen();
 

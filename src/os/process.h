@@ -16,6 +16,8 @@ bool is_superuser();
 std::string own_program();
 
 bool is_terminal(std::FILE* stream);
+// Whether it is a pipe or a socket that nobody reads any more.
+bool has_lost_its_reader(std::FILE* stream);
 // 0 if the stream is no terminal.
 size_t terminal_columns(std::FILE* stream);
 

@@ -34,6 +34,12 @@ echo "identity $(uname -n)" $(cat /etc/machine-id /proc/cpuinfo /proc/meminfo /p
   while read -r line; do
     case $line in "model name"* | "CPU part"* | MemTotal* | Cpus_allowed:*) echo "$line" ;; *:*) ;; *) echo "$line" ;; esac
   done)
+[ -z "$directory" ] || cd "$directory" || exit 0
+echo "directory $PWD"
+case $program in
+  */*) [ ! -e "$program" ] || { [ -f "$program" ] && [ -x "$program" ] && echo "program runs" || echo "program exists"; } ;;
+  *) ! command -v "$program" >/dev/null || echo "program runs" ;;
+esac
 )sh";
 
 std::multimap<std::string, std::string> facts_in(const std::string& answer) {
@@ -89,10 +95,8 @@ Machine::Machine(const Address& address, const std::string& program)
   if (!address.recorder.empty() && processor_of(address.recorder).empty())
     throw base::usage_error(fmt::format("--recorder {} is not a build of libopscope.so", address.recorder));
   const std::optional<std::string> answer =
-      shell_.ask(fmt::format("name={} folder=\n{}{}program={}\ncase $program in */*) [ -f \"$program\" ] ;; *) command "
-                             "-v \"$program\" >/dev/null "
-                             ";; esac && echo 'program found'\necho \"directory $PWD\"",
-                             shell_.marker(), kSurvey, enter_directory_, flags::shell_word(program)));
+      shell_.ask(fmt::format("name={} directory={} program={} folder=\n{}", shell_.marker(),
+                             flags::shell_word(address.directory), flags::shell_word(program), kSurvey));
   requests_.throw_if_requested();
   if (!answer) {
     throw base::system_failure(
@@ -105,6 +109,10 @@ Machine::Machine(const Address& address, const std::string& program)
   };
   if (facts.contains("lacks")) throw base::system_failure("the other machine lacks the command " + fact("lacks"));
   recorder_ = choose_recorder(address.recorder, fact("system"), fact("processor"));
+  if (!facts.contains("directory"))
+    throw base::usage_error(fmt::format("--directory {}: the other machine has no such folder", address.directory));
+  if (fact("program") == "exists")
+    throw launch::StartError(fmt::format("cannot run {}: it is not executable there", program), launch::kNotExecutable);
   if (!facts.contains("program")) {
     throw launch::StartError(
         fmt::format("cannot run {}: the other machine has no such program. Its shell is in {}, and "

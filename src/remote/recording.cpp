@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "capture/settings.h"
 #include "launch/recording_start.h"
+#include "os/process.h"
 
 namespace opscope::remote {
 namespace {
@@ -20,19 +21,22 @@ constexpr const char* kLayerFolder = "vulkan/implicit_layer.d";
 constexpr int64_t kReconnectNs = 30 * kSecondNs;
 constexpr uint64_t kPieceBytes = 8 << 20;
 
-// The program runs in the foreground, since a shell has a background job ignore Ctrl-C. Its output passes through
-// `relay`, whose first `cat` ends when the connection does; the second then keeps the rest. A shell's own word on a
-// killed job goes nowhere.
+// The program runs in the foreground, since a shell has a background job ignore Ctrl-C. Each of its two streams passes
+// through `relay`, whose first `cat` ends when the connection does. The second then keeps the rest, unless nobody reads
+// that stream here any more. A shell's own word on a killed job goes nowhere.
 constexpr std::string_view kRunScript = R"sh({{
 rm -f {0}/run
 echo $$ > {0}/supervisor
 trap : HUP
+copy() {{
+  {{ sh -c "echo \$\$ > {0}/$1; exec cat"; }} 2>/dev/null
+  set -- $1 $?
+  rm -f {0}/$1
+  return $2
+}}
 relay() {{
   trap '' HUP
-  {{ sh -c "echo \$\$ > {0}/$1.relay; exec cat"; }} 2>/dev/null
-  set -- $1 $?
-  rm -f {0}/$1.relay
-  [ $2 = 0 ] || cat >> {0}/$1
+  copy $1.relay || [ -e {0}/$1.closed ] || copy $1.keeper >> {0}/$1
 }}
 {{
   (trap : HUP; $(command -v setsid) sh -c {1} 4>&1 >&3 3>&-; echo $? > {0}/status) 2>/dev/null | relay errors >&2
@@ -60,10 +64,17 @@ constexpr std::string_view kFollowScript = R"sh(while is_running; do sleep 1; do
 // A relay may not have noticed that its connection is gone, and would hold the program up once the pipe is full.
 constexpr std::string_view kStateScript = R"sh(
 is_running && kill $(cat {0}/*.relay 2>/dev/null) 2>/dev/null
-if is_running || [ -e {0}/output ] || [ -e {0}/errors ]; then echo waiting
+if is_running; then echo running
+elif {1} && {{ [ -e {0}/output ] || [ -e {0}/errors ]; }}; then echo unread
 elif [ -e {0}/run ]; then echo unstarted
 else echo ended $(wc -c < {0}/capture) $(cat {0}/status 2>/dev/null)
 fi)sh";
+
+// Has the program's next write to that stream fail, as it would here.
+constexpr std::string_view kCloseScript = R"sh(: > {0}/{1}.closed
+kill $(cat {0}/{1}.relay {0}/{1}.keeper 2>/dev/null) 2>/dev/null
+rm -f {0}/{1}
+)sh";
 
 std::string export_command(const launch::AddedSetting& added) {
   using Place = launch::AddedSetting::Place;
@@ -105,21 +116,14 @@ class Recording {
   // Returns once the program has ended and its capture is in `file`.
   launch::Recorded run_into(launch::CaptureFile& file) {
     local_path_ = file.path();
-    flags::Words state;
-    for (std::string script = "run"; script == "run" || state.at(0) == "waiting"; script = "follow") {
-      if (!state.empty())
-        tell_(
-            "the connection was lost and is back; the program has run on, and the rest of its output follows when it "
-            "ends");
-      connect(script);
-      state =
-          base::split(base::trim(insist(fmt::format(kIsRunning, folder_) + fmt::format(kStateScript, folder_))), ' ');
-    }
+    const flags::Words state = run_to_end();
     if (state.at(0) != "ended" || state.size() < 2) {
       remove_folder();
       throw base::system_failure("the connection was lost before the program started");
     }
     fetch(std::strtoull(state[1].c_str(), nullptr, 10), file);
+    // If no recorder has written a time, only this machine's clock can say how long the program ran.
+    if (fetched_bytes_ == 0) file.set_times(launch::CaptureFile::Times::kOwn);
     // Without a status, the shell that waited for the program was killed too.
     const launch::Ending ending = ending_from_status(state.size() > 2 ? std::atoi(state[2].c_str()) : 128 + SIGKILL);
     const capture::RunEnd end{ending.killed_by ? 0 : ending.status, ending.killed_by, interrupted_by_};
@@ -143,10 +147,36 @@ class Recording {
     return script + "exec " + flags::shell_words(request.child.command);
   }
 
+  // Returns the last answer of `kStateScript`.
+  flags::Words run_to_end() {
+    // Output that cannot be written here, as on a full disk, must not keep the capture away.
+    int tries_for_output = 3;
+    connect("run");
+    for (;; connect("follow")) {
+      const std::string script = close_unread_streams() + fmt::format(kIsRunning, folder_) +
+                                 fmt::format(kStateScript, folder_, tries_for_output > 0);
+      flags::Words state = base::split(base::trim(insist(script)), ' ');
+      if (state.at(0) != "running" && state.at(0) != "unread") return state;
+      tries_for_output -= state.at(0) == "unread" ? 1 : 0;
+      tell_(
+          "the connection was lost and is back. The program has run on, and the rest of its output follows when it "
+          "ends; some lines may be missing");
+    }
+  }
+
+  std::string close_unread_streams() const {
+    std::string script;
+    if (os::has_lost_its_reader(stdout)) script += fmt::format(kCloseScript, folder_, "output");
+    if (os::has_lost_its_reader(stderr)) script += fmt::format(kCloseScript, folder_, "errors");
+    return script;
+  }
+
   // Closing a connection does not end a remote program, so a request to stop goes through another.
   void connect(const std::string& script) {
     launch::Supervised connection(shell_.command_for_file(folder_ + "/" + script), shell_.requests());
-    while (!connection.wait(kTransferNs)) {
+    for (std::string closed; !connection.wait(kSecondNs / 5);) {
+      if (const std::string closing = close_unread_streams(); closing != closed && shell_.ask(closing + ":"))
+        closed = closing;
       const int signal = shell_.requests().take();
       if (signal == 0) continue;
       interrupted_by_ = signal;
@@ -220,6 +250,7 @@ class Recording {
 
 launch::Recorded record(const Machine& machine, const launch::RecordingRequest& request,
                         const std::set<std::string>& unset, const std::function<void(std::string_view)>& tell) {
+  os::survive_closed_pipes();
   Recording recording(machine, tell);
   recording.upload(request, unset);
   std::optional<launch::CaptureFile> file;

@@ -22,14 +22,17 @@ CPU = FIXTURES / "cpu-moe.opscope"
 )
 def test_every_table_equals_the_json_report(name):
     path = shutil.copy(FIXTURES / name, ".")
-    run = package.open(path)
     expected = report(path, "--all") | report(path)
+    for side_file in Path().glob(f"{name}.*"):
+        side_file.unlink()
+    run = package.open(path)
     tables = {key: rows for key, rows in expected.items() if isinstance(rows, list)}
     assert set(run.tables) == set(tables) and run.summary == expected["summary"]
     for key, rows in tables.items():
         table = run.table(key)
         assert table == rows and table.to_arrow().to_pylist() == rows, key
         assert table.to_pandas().shape == (len(rows), len(table.columns))
+    assert [it.name for it in Path().iterdir()] == [name]
 
 
 def test_filters_groupings_and_sql_are_the_commands(monkeypatch):
@@ -176,6 +179,24 @@ def test_record_refuses_a_users_file_and_a_second_recording():
     assert "notes.txt exists" in done.stdout and "being recorded already" in done.stdout
     assert Path("notes.txt").read_text() == "mine" and tokens_by_phase("own.opscope")["decode"] == 20
     assert report("own.opscope", "--roofline")["roofs"]
+
+
+@in_process
+def test_a_forked_child_may_leave_the_block_and_phases_that_overlap_are_named():
+    done = python("""
+        import os, sys
+        llm = load()
+        with opscope.record("own.opscope", peak=False):
+            if (child := os.fork()) == 0:
+                sys.exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+            first, second = opscope.phase("first"), opscope.phase("second")
+            first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+            generate(llm)
+            second.__exit__(None, None, None)
+    """)
+    assert tokens_by_phase("own.opscope")["decode"] == 20 and report("own.opscope")["summary"]["complete"]
+    assert done.stderr.count("overlaps") == 1 and "'first'" in done.stderr
 
 
 MARKED = """

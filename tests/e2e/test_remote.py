@@ -140,6 +140,14 @@ def test_ctrl_c_reaches_the_program(box):
     assert op_counts(result)["ADD"] > 0 and "SIGINT" in str(result["notes"]) and box.leftovers() == []
 
 
+def test_a_closed_pipe_ends_the_program_as_it_would_here(box):
+    with started(box, ["yes"]) as process:
+        assert process.stdout.readline() == "y\n"
+        process.stdout.close()
+        assert (process.wait(timeout=60), process.stderr.read()) == (-signal.SIGPIPE, "")
+    assert box.leftovers() == [] and report()["summary"]["wall_ns"] > 0
+
+
 def test_the_program_outlives_a_cut_connection(box):
     with started(box, in_two_halves()) as process:
         assert process.stdout.readline() == "half\n"
@@ -186,7 +194,8 @@ def test_what_cannot_work_is_refused_before_anything_is_replaced(box):
     before = Path("run.opscope").read_bytes()
     missing = opscope(*words(box.prefix, ["llama-bench"]), check=False)
     assert missing.returncode == 127 and "no such program" in missing.stderr
-    assert "can't cd" in refusal(*words(box.prefix, ["true"], "--directory", "nowhere"))
+    assert "no such folder" in refusal(*words(box.prefix, ["true"], "--directory", "nowhere"))
+    assert opscope(*words(box.prefix, ["/etc/passwd"]), check=False).returncode == 126
     assert "Permission denied" in refusal(*words(box.prefix.replace("guest@", "stranger@"), ["true"]))
     assert "not a build of libopscope.so" in refusal("run", "--prefix", box.prefix, "--recorder", "/etc/passwd", "true")
     for option in (["--numerics"], ["--keep-last", "1s"], ["--metrics=9464"], ["--duration", "1s"]):

@@ -19,7 +19,7 @@ Registers Registers::of(pid_t thread) {
 }
 
 void Registers::store(pid_t thread) const {
-  iovec place{const_cast<user_regs_struct*>(&values_), sizeof values_};
+  iovec place{const_cast<RegisterValues*>(&values_), sizeof values_};
   if (ptrace(PTRACE_SETREGSET, thread, NT_PRSTATUS, &place) != 0)
     throw std::system_error(errno, std::generic_category(), "ptrace");
 }
@@ -60,7 +60,7 @@ void Registers::aim(uint64_t function, const std::array<uint64_t, 6>& arguments,
 
 #else
 
-const int Registers::kVectorSet = NT_PRFPREG;
+const int Registers::kVectorSet = NT_FPREGSET;
 
 uint64_t Registers::program_counter() const { return values_.pc; }
 uint64_t Registers::stack_pointer() const { return values_.sp; }

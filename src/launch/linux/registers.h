@@ -10,6 +10,16 @@
 
 namespace opscope::launch {
 
+#if defined(__x86_64__)
+using RegisterValues = user_regs_struct;
+#else
+// The kernel's layout, for which glibc 2.17 has another name than later versions.
+struct RegisterValues {
+  uint64_t regs[31];  // NOLINT(modernize-avoid-c-arrays)
+  uint64_t sp, pc, pstate;
+};
+#endif
+
 struct SystemCall {
   long number = 0;
   uint64_t second_argument = 0;
@@ -36,7 +46,7 @@ class Registers {
   void aim(uint64_t function, const std::array<uint64_t, 6>& arguments, uint64_t stack);
 
  private:
-  user_regs_struct values_{};
+  RegisterValues values_{};
 };
 
 }  // namespace opscope::launch

@@ -1,6 +1,7 @@
 #include "os/process.h"
 
 #include <dlfcn.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -37,6 +38,11 @@ void unset_variable(const std::string& name) { unsetenv(name.c_str()); }
 bool is_superuser() { return geteuid() == 0; }
 
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
+
+bool has_lost_its_reader(std::FILE* stream) {
+  pollfd state{fileno(stream), POLLOUT, 0};
+  return poll(&state, 1, 0) > 0 && (state.revents & (POLLERR | POLLHUP)) != 0;
+}
 
 size_t terminal_columns(std::FILE* stream) {
   winsize size{};
