@@ -25,6 +25,17 @@ if(APPLE)
   set(CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG -Wl,-rpath,)
 endif()
 
+# The compiler of environment.yml goes with that environment's libraries, and none of the system's.
+string(FIND "${CMAKE_CXX_COMPILER}" "$ENV{CONDA_PREFIX}/" conda_position)
+if(DEFINED ENV{CONDA_PREFIX} AND conda_position EQUAL 0 AND EXISTS $ENV{CONDA_PREFIX}/include/httplib.h AND NOT CMAKE_TOOLCHAIN_FILE)
+  set(CMAKE_FIND_ROOT_PATH $ENV{CONDA_PREFIX})
+  foreach(kind IN ITEMS LIBRARY INCLUDE PACKAGE)
+    set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+  endforeach()
+  include_directories(SYSTEM $ENV{CONDA_PREFIX}/include)
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -Wl,-rpath,$ENV{CONDA_PREFIX}/lib")
+endif()
+
 include(GNUInstallDirs)
 # Out of the linker's way: the shared recorder is preloaded, never linked.
 set(OPSCOPE_RECORDER_DIR lib/opscope)
