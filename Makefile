@@ -27,6 +27,8 @@ test: test-build
 # These judge no time, so they can share the cores.
 UNTIMED_TESTS = $(wildcard $(patsubst %,tests/e2e/test_%.py,outputs outputs_stale outputs_walk option_values golden import* \
   flags* export invariants secrets* event_csv flame released_files))
+# As in `make test-sanitizers LEAVE_OUT="ollama remote"`.
+LEFT_OUT_TESTS = $(patsubst %,tests/e2e/test_%.py,$(LEAVE_OUT))
 
 test-sanitizers:
 	@scripts/setup.sh test
@@ -35,8 +37,8 @@ test-sanitizers:
 	cmake --preset asan $(CMAKE_FLAGS) && cmake --build --preset asan
 	printf '0\n1\n' | xargs -P 2 -I {} env GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} build-asan/unit_tests --gtest_brief=1
 	build-asan/buffer_tests --gtest_brief=1
-	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest $(addprefix --ignore=,$(UNTIMED_TESTS))
-	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest -n 2 $(UNTIMED_TESTS)
+	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest $(addprefix --ignore=,$(UNTIMED_TESTS) $(LEFT_OUT_TESTS))
+	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest -n 2 $(filter-out $(LEFT_OUT_TESTS),$(UNTIMED_TESTS))
 
 test-aarch64: test-build
 	@scripts/setup.sh cross

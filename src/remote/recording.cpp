@@ -125,7 +125,8 @@ class Recording {
     // If no recorder has written a time, only this machine's clock can say how long the program ran.
     if (fetched_bytes_ == 0) file.set_times(launch::CaptureFile::Times::kOwn);
     // Without a status, the shell that waited for the program was killed too.
-    const launch::Ending ending = ending_from_status(state.size() > 2 ? std::atoi(state[2].c_str()) : 128 + SIGKILL);
+    const std::optional<double> status = state.size() > 2 ? flags::to_number(state[2]) : std::nullopt;
+    const launch::Ending ending = ending_from_status(static_cast<int>(status.value_or(128 + SIGKILL)));
     const capture::RunEnd end{ending.killed_by ? 0 : ending.status, ending.killed_by, interrupted_by_};
     file.append([&](capture::ChunkBuilder& chunk) { chunk.add(end); });
     return {file.path(), remove_folder_unless_used(), end};

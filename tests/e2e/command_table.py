@@ -20,7 +20,7 @@ from experiments import POCL
 from stand_ins import device, diffusion, script, sd_log, wait_until, write_png
 
 from scripts.hosts import compile_program
-from support import FIXTURES, environment, host, opscope
+from support import BUILD, FIXTURES, environment, host, opscope
 
 MODEL = "model.gguf"
 RAN = "ran"  # Every program of `LINES` makes this file as it starts.
@@ -106,12 +106,15 @@ RUN = {"--no-peak": None, "--preset": "preset.toml", "--registry": "registry.tom
 GATE = {"--runs": 1, "--max": "sampling=9s"}
 TUNE = {"--objective": "generate_image", "--try": "FAST=1", "--no-diff": None, "--preset": "preset.toml"}
 REMOTE = {"--prefix": "./connect shell"}
+# In place of the recorder, which takes far longer to copy.
+SMALL_LIBRARY = BUILD / "libopscope-python.so"
 
 # The first row of a command is its plain use. Later ones make options work that need another option.
 LINES = {
     "run": running("run", "./ggml", RUN, "ggml", "preset.toml", "registry.toml", "roofs.txt"),
     "run --dump": running("run", "./ggml", {"--no-peak": None, "--dump": "*"}),
     "run --capture-kernels": running("run", "./opencl", {"--no-peak": None, "--capture-kernels": "*"}),
+    "run --prefix": running("run", "./remote", {"--no-peak": None, "--recorder": SMALL_LIBRARY} | REMOTE),
     "attach": Line("attach", ("PID", "5ms")),
     "top": Line("top", ("PID", "5ms")),
     "report": reading("report", "a.opscope"),
