@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -27,8 +28,10 @@ def earlier(result, kind):
 def test_old_detail_goes_and_its_totals_stay():
     rounds, tokens = 16, 200
     script = f"c 0\nd {tokens}\n" * rounds
+    command = driver("thin", "threads=1")
+    began = time.monotonic()
     record(
-        driver("thin", "threads=1"),
+        command,
         "run.opscope",
         "--cpu",
         "every",
@@ -37,6 +40,7 @@ def test_old_detail_goes_and_its_totals_stay():
         stdin=script,
         env=SHORT_SEGMENTS,
     )
+    segments = 1000 * (time.monotonic() - began) / SHORT_SEGMENTS["OPSCOPE_SEGMENT_MS"]
     assert disk_bytes() < 1.6e6 and Path("run.opscope").stat().st_size > 2 * disk_bytes()
     result = report()
     assert result["summary"]["complete"] and "trimmed" in note_ids(result)
@@ -44,10 +48,10 @@ def test_old_detail_goes_and_its_totals_stay():
     assert set(result["summary"]["lost"]) <= {"splits_without_ops"}
     kept, dropped = by_name(result["phases"])["decode"], earlier(result, "phase")["decode"]
     assert 0 < kept["tokens"] < dropped["tokens"]
-    # The batch that is running where a step of dropping ends may be missed, and there are fewer than 80 steps.
-    assert rounds * tokens - 80 <= kept["tokens"] + dropped["tokens"] <= rounds * tokens
+    # The batch that is running at a cut may be missed, and there is at most one cut for each segment.
+    assert rounds * tokens - segments <= kept["tokens"] + dropped["tokens"] <= rounds * tokens
     calls = earlier(result, "op")["FLASH_ATTN_EXT"]["count"] + op_counts(result)["FLASH_ATTN_EXT"]
-    assert calls == pytest.approx(32 * rounds * tokens, rel=0.02)
+    assert calls == pytest.approx(32 * rounds * tokens, abs=32 * segments)
     answer = opscope(
         "query", "run.opscope", "SELECT tokens FROM earlier_totals WHERE name = 'decode'", "--format", "csv"
     )
