@@ -51,7 +51,8 @@ def test_old_detail_goes_and_its_totals_stay():
     # The batch that is running at a cut may be missed, and there is at most one cut for each segment.
     assert rounds * tokens - segments <= kept["tokens"] + dropped["tokens"] <= rounds * tokens
     calls = earlier(result, "op")["FLASH_ATTN_EXT"]["count"] + op_counts(result)["FLASH_ATTN_EXT"]
-    assert calls == pytest.approx(32 * rounds * tokens, abs=32 * segments)
+    # Beside that batch, one more may keep its tokens and lose its ops.
+    assert 32 * (rounds * tokens - 2 * segments) <= calls <= 32 * rounds * tokens
     answer = opscope(
         "query", "run.opscope", "SELECT tokens FROM earlier_totals WHERE name = 'decode'", "--format", "csv"
     )
