@@ -63,7 +63,8 @@ def test_old_detail_goes_and_its_totals_stay():
     # A copy has zeroes in place of the hole.
     Path("copy.gz").write_bytes(gzip.compress(Path("run.opscope").read_bytes(), 1))
     assert report("copy.gz")["rows"] == result["rows"]
-    assert report("run.opscope", "--from", "-0.1s")["summary"]["graph_count"] > 0
+    last_half = report("run.opscope", "--from", f"-{result['summary']['wall_ns'] // 2_000_000}ms")
+    assert 0 < last_half["summary"]["graph_count"] <= result["summary"]["graph_count"]
 
 
 def test_a_repetition_after_the_cut_is_not_taken_for_llama_benchs_warm_up():
