@@ -7,7 +7,7 @@ from statistics import median
 import pytest
 
 from scripts import assets
-from support import LLAMA_BUILDS, by_name, driver, execute, llama, op_counts, opscope, record, report
+from support import LLAMA_BUILDS, SANITIZED, by_name, driver, execute, llama, op_counts, opscope, record, report
 
 every_build = pytest.mark.parametrize("build", LLAMA_BUILDS)
 
@@ -64,7 +64,9 @@ def test_phase_times_agree_with_the_programs_clock_and_ops_cover_the_graphs(buil
     covered = [
         row["share"] for row in json.loads(opscope("query", "run.opscope", sql, "--format", "json").stdout)["rows"]
     ]
-    assert len(covered) == 15 and median(covered) > 0.97 and max(covered) <= 1
+    assert len(covered) == 15 and max(covered) <= 1
+    # The rest of a graph is mostly the recorder's own work, which the sanitizers make several times as slow.
+    assert median(covered) > (0.9 if SANITIZED else 0.97)
     assert 0 < result["summary"]["op_ns"] <= result["summary"]["graph_ns"]
     assert sum(row["total_ns"] for row in result["phases"]) == pytest.approx(result["summary"]["wall_ns"], rel=1e-6)
 
