@@ -85,4 +85,4 @@ check-macos:
 	cmake --preset macos -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS) && cmake --build --preset macos
 
 clean:
-	rm -rf build build-* dist
+	rm -rf build $(addprefix build-,asan tsan lint aarch64 macos wheel-x86_64 wheel-aarch64) dist
