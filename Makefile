@@ -3,7 +3,7 @@ export OPSCOPE_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/opscope-dev
 PYTHON := "$(OPSCOPE_DEV_CACHE)/venv/bin/python"
 PREFIX ?= /usr/local
 
-.PHONY: all demo test test-build test-sanitizers test-aarch64 lint bench install deb wheel test-wheel dist test-dist check-macos clean
+.PHONY: all demo test test-build test-sanitizers test-aarch64 lint bench install deb wheel test-wheel dist test-dist windows test-windows check-macos clean
 
 all:
 	@scripts/setup.sh build
@@ -80,9 +80,19 @@ test-dist: dist
 	@scripts/setup.sh foreign
 	$(PYTHON) -m pytest tests/dist
 
+windows:
+	@scripts/setup.sh windows
+	cmake --preset windows -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS) && cmake --build --preset windows --target opscope opscope_python
+	$(PYTHON) -m scripts.package_windows
+
+test-windows: windows test-build
+	@scripts/setup.sh wine
+	cmake --build --preset windows
+	$(PYTHON) -m pytest tests/wine
+
 check-macos:
 	@scripts/setup.sh foreign
 	cmake --preset macos -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS) && cmake --build --preset macos
 
 clean:
-	rm -rf build $(addprefix build-,asan tsan lint aarch64 macos wheel-x86_64 wheel-aarch64) dist
+	rm -rf build $(addprefix build-,asan tsan lint aarch64 macos windows wheel-x86_64 wheel-aarch64) dist

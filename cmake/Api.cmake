@@ -25,4 +25,7 @@ Cflags: -I${includedir}
 ]])
 install(FILES ${PROJECT_BINARY_DIR}/opscope.pc DESTINATION ${CMAKE_INSTALL_DATADIR}/pkgconfig)
 
-add_subdirectory(examples/lazy_image)
+# Its JIT is written for POSIX.
+if(NOT WIN32)
+  add_subdirectory(examples/lazy_image)
+endif()

@@ -1,6 +1,6 @@
 # A toolchain file for a build that takes nothing from this machine. scripts/toolchain.py gets its compiler and
-# libraries, for which Python needs pip and py-rattler. OPSCOPE_PORTABLE_FOR is x86_64, aarch64 or macos, and by default
-# this machine's processor.
+# libraries, for which Python needs pip and py-rattler. OPSCOPE_PORTABLE_FOR is x86_64, aarch64, macos or windows, and by
+# default this machine's processor.
 cmake_host_system_information(RESULT own_machine QUERY OS_PLATFORM)
 # CMake reads this file again for each trial compilation, and only the environment reaches all of those.
 set(choices OPSCOPE_PORTABLE_FOR OPSCOPE_TOOLCHAIN Python_EXECUTABLE)
@@ -11,7 +11,11 @@ if(is_trial)
   endforeach()
 else()
   set(OPSCOPE_PORTABLE_FOR ${own_machine} CACHE STRING "The kind of machine to build for")
-  execute_process(COMMAND ${Python_EXECUTABLE} -m scripts.toolchain ${OPSCOPE_PORTABLE_FOR}
+  set(recipe scripts.toolchain ${OPSCOPE_PORTABLE_FOR})
+  if(OPSCOPE_PORTABLE_FOR STREQUAL windows)
+    set(recipe scripts.windows_toolchain)
+  endif()
+  execute_process(COMMAND ${Python_EXECUTABLE} -m ${recipe}
     WORKING_DIRECTORY ${CMAKE_CURRENT_LIST_DIR}/.. OUTPUT_VARIABLE OPSCOPE_TOOLCHAIN OUTPUT_STRIP_TRAILING_WHITESPACE
     COMMAND_ERROR_IS_FATAL ANY)
   foreach(name IN LISTS choices)
@@ -28,6 +32,15 @@ if(OPSCOPE_PORTABLE_FOR STREQUAL macos)
   set(CMAKE_CXX_ARCHIVE_FINISH "")
   # CMake asks for this program, which only an installation would run.
   set(CMAKE_INSTALL_NAME_TOOL false)
+elseif(OPSCOPE_PORTABLE_FOR STREQUAL windows)
+  set(CMAKE_SYSTEM_NAME Windows)
+  set(CMAKE_SYSTEM_PROCESSOR AMD64)
+  set(CMAKE_CXX_COMPILER ${OPSCOPE_TOOLCHAIN}/tools/bin/mingw-g++)
+  set(CMAKE_AR ${OPSCOPE_TOOLCHAIN}/tools/bin/mingw-ar)
+  set(CMAKE_RANLIB ${OPSCOPE_TOOLCHAIN}/tools/bin/mingw-ranlib)
+  # CMake asks for a compiler of resources. There are none: the linker takes the manifest as it is.
+  set(CMAKE_RC_COMPILER /bin/false CACHE FILEPATH "")
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 else()
   set(CMAKE_CXX_COMPILER ${OPSCOPE_TOOLCHAIN}/tools/bin/${OPSCOPE_PORTABLE_FOR}-conda-linux-gnu-g++)
   set(CMAKE_EXE_LINKER_FLAGS_INIT -Wl,-rpath-link,${OPSCOPE_TOOLCHAIN}/target/lib)

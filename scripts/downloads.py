@@ -1,11 +1,13 @@
-"""Packages from conda-forge and PyPI, fetched once and then cached. Needs no conda or micromamba."""
+"""Packages from conda-forge, PyPI and Debian, fetched once and then cached. Needs no conda or micromamba."""
 
 import asyncio
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -31,10 +33,14 @@ def solve_conda(specs: Sequence[str], platform: str | None = None, system: dict[
     return list(asyncio.run(rattler.solve(["conda-forge"], specs, platforms=platforms, **options)))
 
 
-def install_conda(records: list[Any], prefix: Path) -> None:
+def install_conda(records: list[Any], prefix: Path, platform: str | None = None) -> None:
     import rattler
 
-    asyncio.run(rattler.install(records, prefix, show_progress=sys.stderr.isatty()))
+    asyncio.run(
+        rattler.install(
+            records, prefix, platform=platform and rattler.Platform(platform), show_progress=sys.stderr.isatty()
+        )
+    )
 
 
 def conda_package(spec: str, name: str, *also: str) -> Path:
@@ -62,4 +68,34 @@ def python_package(spec: str, sha256: str, name: str, part: str, *options: str) 
         archive = next(download.iterdir())
         shutil.unpack_archive(archive, unpacked, "zip" if archive.suffix == ".whl" else None)
         (unpacked / part).rename(folder)
+    return folder
+
+
+def debian_mirror() -> str:
+    if chosen := os.environ.get("OPSCOPE_DEBIAN_MIRROR"):
+        return chosen
+    command = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    mirrors = subprocess.check_output(command, text=True).split() if shutil.which(command[0]) else []
+    if not mirrors:
+        raise SystemExit("apt knows no mirror of Debian; run `apt-get update`, or set OPSCOPE_DEBIAN_MIRROR to one")
+    return mirrors[0]
+
+
+def debian_source(path_in_pool: str, sha256: str) -> Path:
+    """The folder of an upstream archive such as s/simdjson/simdjson_3.12.3.orig.tar.gz, unpacked."""
+    name = Path(path_in_pool).name
+    folder = cache_directory() / name.partition(".orig.")[0].replace("~", "-")
+    if folder.exists():
+        return folder
+    print(f"Getting {name} from Debian", file=sys.stderr)
+    with urllib.request.urlopen(f"{debian_mirror().rstrip('/')}/pool/main/{path_in_pool}") as reply:
+        content = reply.read()
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise SystemExit(f"{name} is not the file that was expected: its SHA-256 differs")
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        archive, unpacked = Path(scratch) / name, Path(scratch) / "unpacked"
+        archive.write_bytes(content)
+        shutil.unpack_archive(archive, unpacked)
+        entries = list(unpacked.iterdir())
+        (entries[0] if len(entries) == 1 else unpacked).rename(folder)
     return folder

@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
 # Installs what is missing for one of: build, demo, test, lint. Each includes those before it. `cross` adds to `build`
 # what compiling for aarch64 takes. `wheel` needs no compiler, since it gets its own, and `foreign` adds to that what
-# building and testing for other systems takes.
+# building and testing for other systems takes. `windows` is what building for Windows takes, and `wine` adds to `test`
+# what testing that takes.
 #
 # Every package that is named here must be in each current release of Debian and Ubuntu. Tools whose version matters
 # come from PyPI.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-level=${1:?usage: setup.sh build|demo|test|lint|cross|wheel|foreign}
+level=${1:?usage: setup.sh build|demo|test|lint|cross|wheel|foreign|windows|wine}
 venv=${OPSCOPE_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opscope-dev}/venv
 
 packages=(g++ cmake ninja-build pkgconf libcli11-dev libfmt-dev libzstd-dev nlohmann-json3-dev libsimdjson-dev zlib1g-dev
@@ -23,14 +24,21 @@ if [[ $level == foreign ]]; then
   packages+=(bubblewrap file musl qemu-user-static)
   requirements+=(ziglang==0.17.1)
 fi
+if [[ $level == windows ]]; then
+  packages=(cmake ninja-build)
+  requirements+=(scikit-build-core==1.2.1 wheel ziglang==0.17.1)
+fi
 if [[ $level != build ]]; then
   packages+=(python3 python3-venv ca-certificates)
 fi
-if [[ $level == test || $level == lint ]]; then
+if [[ $level == test || $level == lint || $level == wine ]]; then
   packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz
     mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd ocl-icd-opencl-dev libclblast-dev)
   packages+=(bubblewrap chromium musl-tools tmux)
   requirements+=(playwright==1.66.1 pytest-xdist==3.8.0 duckdb==2.0.0 pandas pyarrow==26.0.1 diskcache jinja2)
+fi
+if [[ $level == wine ]]; then
+  packages+=(wine wine64 xvfb)
 fi
 if [[ $level == lint ]]; then
   packages+=(git shellcheck eslint node-typescript)

@@ -9,9 +9,13 @@ Linux need no more than glibc 2.17. cmake/PortableToolchain.cmake calls this.
 import fcntl
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from scripts import downloads
@@ -34,7 +38,7 @@ LINUX_LIBRARIES = ("prometheus-cpp 1.3.*", f"libstdcxx {GCC}.*", f"libgcc {GCC}.
 # The packages whose code ends up in a wheel, and whose licences must therefore go with it.
 SHIPPED = (
     *("cli11", "cpp-httplib", "fmt", "icu", "libgcc", "libpng", "libsqlite", "libstdcxx", "libzlib", "ncurses"),
-    *("nlohmann_json", "prometheus-cpp", "simdjson", "tomlplusplus", "yaml-cpp"),
+    *("nlohmann_json", "prometheus-cpp", "simdjson", "tomlplusplus", "yaml-cpp", "pdcurses", "vc14_runtime"),
 )
 
 
@@ -43,11 +47,27 @@ def source_package(name: str, version: str, sha256: str, part: str) -> Path:
     return downloads.python_package(f"{name}=={version}", sha256, folder, f"{folder}/{part}", f"--no-binary={name}")
 
 
-def compile_archive(tools_prefix: str, archive: Path, sources: list[Path], *options: str) -> None:
+def compile_archive(
+    tools_prefix: str, archive: Path, sources: list[Path], *options: str, compiler: str = "gcc"
+) -> None:
     objects = archive.with_suffix(".objects")
     objects.mkdir()
-    compiler = [f"{tools_prefix}gcc", "-c", "-O2", "-fPIC", "-DNDEBUG", "-ffunction-sections", "-fdata-sections", "-w"]
-    subprocess.run([*compiler, *options, *sources], cwd=objects, check=True)
+    command = [
+        tools_prefix + compiler,
+        "-c",
+        "-O2",
+        "-fPIC",
+        "-DNDEBUG",
+        "-ffunction-sections",
+        "-fdata-sections",
+        "-w",
+    ]
+
+    def compile_one(number: int) -> None:
+        subprocess.run([*command, *options, sources[number], "-o", objects / f"{number}.o"], check=True)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(compile_one, range(len(sources))))
     subprocess.run([f"{tools_prefix}ar", "rcs", archive, *sorted(objects.iterdir())], check=True)
     shutil.rmtree(objects)
 
@@ -135,8 +155,9 @@ def set_up(kind: str, tools: Path, target: Path) -> None:
         stop_reexporting_terminfo(target)
 
 
-def toolchain(kind: str) -> Path:
-    recipe = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+def cached_toolchain(kind: str, create: Callable[[Path, Path], None], *more_recipes: Path) -> Path:
+    """Calls `create(tools, target)` unless it has been called since this file or one of `more_recipes` was changed."""
+    recipe = hashlib.sha256(b"".join(path.read_bytes() for path in (Path(__file__), *more_recipes))).hexdigest()
     folder = downloads.cache_directory() / f"toolchain-{kind}"
     marker = folder / ".complete"
     with open(downloads.cache_directory() / "toolchain.lock", "w") as lock:
@@ -144,9 +165,13 @@ def toolchain(kind: str) -> Path:
         if not marker.exists() or marker.read_text() != recipe:
             print(f"Getting a compiler and libraries for {kind} from conda-forge", file=sys.stderr)
             shutil.rmtree(folder, ignore_errors=True)
-            set_up(kind, folder / "tools", folder / "target")
+            create(folder / "tools", folder / "target")
             marker.write_text(recipe)
     return folder
+
+
+def toolchain(kind: str) -> Path:
+    return cached_toolchain(kind, partial(set_up, kind))
 
 
 if __name__ == "__main__":

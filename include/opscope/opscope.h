@@ -83,6 +83,16 @@ __asm__(
 #define OPSCOPE_LINK_() __atomic_load_n(&opscope_link_, __ATOMIC_ACQUIRE)
 #define OPSCOPE_IS_ON_(link) \
   (__builtin_expect((link) != NULL, 0) && __atomic_load_n(&(link)->recording, __ATOMIC_RELAXED))
+#elif defined(_WIN64) && !defined(OPSCOPE_DISABLE)
+// On Windows the recorder finds it by its section.
+#if defined(_MSC_VER)
+#pragma section(".opscope", read, write)
+__declspec(allocate(".opscope")) __declspec(selectany) const opscope_recorder_* volatile opscope_link_ = NULL;
+#else
+__attribute__((section(".opscope"), selectany)) const opscope_recorder_* volatile opscope_link_ = NULL;
+#endif
+#define OPSCOPE_LINK_() opscope_link_
+#define OPSCOPE_IS_ON_(link) ((link) != NULL && *(const volatile int*)&(link)->recording)
 #else
 #define OPSCOPE_LINK_() NULL
 #define OPSCOPE_IS_ON_(link) ((link) != NULL)
@@ -210,7 +220,8 @@ static inline void opscope_counter(const char* name, double value) {
   opscope_send_(OPSCOPE_COUNTER_, name, NULL, NULL, bits, 0, 0, 0, 0);
 }
 
-// ---- Work that a device has finished. Times are on the clock of `opscope_now_ns`, which is CLOCK_MONOTONIC.
+// ---- Work that a device has finished. Times are on the clock of `opscope_now_ns`, which is CLOCK_MONOTONIC,
+// or on Windows QueryPerformanceCounter.
 
 // 0 without a recorder.
 static inline uint64_t opscope_now_ns(void) { return opscope_send_(OPSCOPE_NOW_, NULL, NULL, NULL, 0, 0, 0, 0, 0); }

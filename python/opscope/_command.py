@@ -16,9 +16,14 @@ class Error(Exception):
 
 
 def command() -> Path:
-    """An installer puts `bin` in a folder above this package, whichever of its schemes it follows."""
+    """An installer puts `bin` in a folder above this package, whichever of its schemes it follows.
+
+    The wheel for Windows has the command inside the package.
+    """
     if chosen := os.environ.get("OPSCOPE_COMMAND"):
         return Path(chosen).absolute()
+    if (on_windows := Path(__file__).absolute().parent / "windows" / "bin" / "opscope.exe").is_file():
+        return on_windows
     for folder in Path(__file__).absolute().parents:
         if (folder / "bin" / "opscope").is_file() and (folder / "lib" / "opscope").is_dir():
             return folder / "bin" / "opscope"
@@ -47,7 +52,11 @@ def message_in(stderr: bytes, status: int) -> str:
 
 
 def run(arguments: Sequence[PathLike], good_statuses: Sequence[int] = (0,)) -> subprocess.CompletedProcess[bytes]:
-    done = subprocess.run([command(), *arguments], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    # Some sections of a report save pictures beside the file, which reading a table must not do.
+    variables = os.environ | {"OPSCOPE_NO_SIDE_FILES": "1"}
+    done = subprocess.run(
+        [command(), *arguments], stdin=subprocess.DEVNULL, capture_output=True, env=variables, check=False
+    )
     if done.returncode not in good_statuses:
         raise Error(message_in(done.stderr, done.returncode))
     return done

@@ -13,6 +13,7 @@ import gc
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 import warnings
@@ -35,7 +36,8 @@ Control = Callable[[int, "bytes | None", int], int]
 
 @functools.cache
 def _api() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(_command.library("libopscope-python.so")))
+    suffix = ".dll" if sys.platform == "win32" else ".so"
+    library = ctypes.CDLL(str(_command.library("libopscope-python" + suffix)))
     library.opscope_python_phase_begin.argtypes = [ctypes.c_char_p]
     library.opscope_python_phase_begin.restype = ctypes.c_uint64
     library.opscope_python_end.argtypes = [ctypes.c_uint64]
@@ -148,6 +150,8 @@ def record(
 
     The arguments are the options of `opscope run`. Without `output`, the capture gets a new name in the current folder.
     """
+    if sys.platform != "linux":
+        raise Error("record() works only on Linux; elsewhere, put `opscope run --` before the Python command")
     if cpu not in ("sampled", "every"):
         raise Error(f"cpu is 'sampled' or 'every', not {cpu!r}")
     # A module with the C API also counts as something to record, before any ggml is loaded.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import html
 import json
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -44,14 +43,7 @@ class Run:
 
     def _ask(self, command: str, **options: object) -> str:
         chosen = _command.as_options({**self._filters, **options})
-        # Some sections of a report save pictures beside the file, which reading a table must not do.
-        with tempfile.TemporaryDirectory(prefix="opscope-") as scratch:
-            link = Path(scratch) / self.path.name
-            link.symlink_to(self.path)
-            try:
-                return _command.run([command, link, *chosen]).stdout.decode(errors="replace")
-            except Error as error:
-                raise Error(str(error).replace(str(link), str(self.path))) from None
+        return _command.run([command, self.path, *chosen]).stdout.decode(errors="replace")
 
     def report(self, **options: object) -> dict[str, Any]:
         """What `report --format json` prints. The options are its own, as in `by="layer"` or `all=True`."""

@@ -41,6 +41,19 @@ constexpr std::string_view trim(std::string_view text) {
   return trim_front(text);
 }
 
+// A capture may come from another system, so these take both kinds of separator.
+constexpr std::string_view file_name_of(std::string_view path) { return path.substr(path.find_last_of("/\\") + 1); }
+// `llama-cli` for C:\llama\llama-cli.exe.
+inline std::string_view program_name_of(std::string_view path) {
+  const std::string_view name = file_name_of(path);
+  return lower_case(name).ends_with(".exe") ? name.substr(0, name.size() - 4) : name;
+}
+// As in C:\models or c:/models.
+constexpr bool begins_with_drive(std::string_view path) {
+  return path.size() > 2 && (is_lower(path[0]) || is_upper(path[0])) && path[1] == ':' &&
+         (path[2] == '\\' || path[2] == '/');
+}
+
 // Calls `matches` with each part between separators, empty ones too, until it returns true. Returns whether it did.
 bool any_part(std::string_view text, std::string_view separator, const auto& matches) {
   for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;

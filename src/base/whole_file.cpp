@@ -16,7 +16,7 @@ namespace {
 int read_up_to(const std::string& path, uint64_t limit_bytes, std::string& bytes) {
   constexpr uint64_t kBlockBytes = 1 << 16;
   const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> owned(path == "-" ? nullptr : std::fopen(path.c_str(), "rbe"));
+  const std::unique_ptr<std::FILE, decltype(close)> owned(path == "-" ? nullptr : std::fopen(path.c_str(), "rb"));
   std::FILE* file = path == "-" ? stdin : owned.get();
   if (!file) return errno;
   while (bytes.size() < limit_bytes && !std::feof(file)) {

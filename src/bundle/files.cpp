@@ -24,7 +24,7 @@ std::string read_file(const Bundle& bundle, const File& file, uint64_t most_byte
   const fs::path within = fs::weakly_canonical(folder / file.path).lexically_relative(folder);
   if (fs::path(file.path).is_absolute() || within.empty() || *within.begin() == "..")
     fail("the path '", file.path, "' leaves the bundle, so it was not read");
-  std::string bytes = base::read_whole_file(bundle.folder / within, most_bytes);
+  std::string bytes = base::read_whole_file((bundle.folder / within).string(), most_bytes);
   if (!file.checksum.empty() && checksum_of(bytes) != file.checksum)
     fail(file.path, " is damaged: its checksum differs. Copy it again or, if you changed it, drop that checksum");
   return bytes;
@@ -44,7 +44,7 @@ std::string read_source(const Bundle& bundle, const Program& program) {
 TextDecoder texts_converted_into(const fs::path& folder) {
   return [folder](std::string_view bytes) {
     const fs::path converted = folder / checksum_of(bytes);
-    return !folder.empty() && fs::exists(converted) ? base::read_whole_file(converted, 2 * kMaxTextBytes)
+    return !folder.empty() && fs::exists(converted) ? base::read_whole_file(converted.string(), 2 * kMaxTextBytes)
                                                     : std::string(bytes);
   };
 }

@@ -252,7 +252,7 @@ Bundle load(const std::filesystem::path& folder, const TextDecoder& decode_text)
   check_files(bundle);
   return bundle;
 } catch (const std::runtime_error& error) {
-  fail("cannot use the bundle ", folder.native(), ": ", error.what());
+  fail("cannot use the bundle ", folder.string(), ": ", error.what());
 }
 
 void annotate(Bundle& bundle, const std::string& json) {

@@ -111,8 +111,8 @@ void save_manifest(const Bundle& bundle) {
   if (bundle.attention) add("attention", line_of(*bundle.attention));
   const std::filesystem::path path = bundle.folder / kManifestName;
   // A bundle may come from a stranger, and writing would follow a link.
-  if (std::filesystem::is_symlink(path)) fail(path.native(), " is a link, so it was left alone");
-  os::Destination{path, {"manifest", {}, true}, true}.write(text + "\n}\n");
+  if (std::filesystem::is_symlink(path)) fail(path.string(), " is a link, so it was left alone");
+  os::Destination{path.string(), {"manifest", {}, true}, true}.write(text + "\n}\n");
 }
 
 }  // namespace opscope::bundle

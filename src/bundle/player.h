@@ -34,7 +34,7 @@ class Player {
   cl_event enqueue(size_t position);
 
   const Bundle& bundle_;
-  OpenCl cl_{"libOpenCL.so.1", "libOpenCL.so"};
+  OpenCl cl_{"libOpenCL.so.1", "libOpenCL.so", "OpenCL.dll"};
   std::vector<std::shared_ptr<void>> owned_;
   cl_int error_ = CL_SUCCESS;
   cl_device_id device_ = nullptr;

@@ -5,7 +5,7 @@
 #include "cli/options/command.h"
 #include "cli/options/tuning.h"
 #include "cli/output/terminal.h"
-#include "launch/child.h"
+#include "launch/recording.h"
 #include "os/process.h"
 
 namespace {
@@ -18,8 +18,9 @@ std::string as_own_bug(const std::exception& error) {
 
 int main(int argc, char** argv) {
   using namespace opscope::cli;
-  opscope::os::survive_file_size_limit();
+  opscope::os::prepare_process();
   try {
+    if (opscope::launch::serve_as_writer({argv + 1, argv + argc})) return kSuccess;
     std::vector<Command> commands = {run_command(),  attach_command(),  top_command(),    report_command(),
                                      diff_command(), view_command(),    export_command(), query_command(),
                                      peak_command(), doctor_command(),  flags_command(),  gate_command(),

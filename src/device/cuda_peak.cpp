@@ -109,7 +109,8 @@ class DeviceBench {
                                       Product{"int8", 3, 10, 72, 1}};
     constexpr int kSide = 8192;
     const VendorLibrary blas(
-        "cuBLAS", {"libcublas.so.13", "libcublas.so.12", "libcublas.so.11", "/usr/local/cuda/lib64/libcublas.so"});
+        "cuBLAS", {"libcublas.so.13", "libcublas.so.12", "libcublas.so.11", "/usr/local/cuda/lib64/libcublas.so",
+                   "cublas64_13.dll", "cublas64_12.dll", "cublas64_11.dll"});
     void* handle = nullptr;
     if (blas.attempt("cublasCreate_v2", &handle) != 0) return;
     for (const Product& product : kProducts) {
@@ -135,7 +136,7 @@ class DeviceBench {
 }  // namespace
 
 std::vector<model::Roof> measure_cuda(const Wanted& wanted) {
-  const VendorLibrary cuda("CUDA", {"libcuda.so.1"});
+  const VendorLibrary cuda("CUDA", {"libcuda.so.1", "nvcuda.dll"});
   int devices = 0;
   if (cuda.attempt("cuInit", 0U) != 0 || cuda.attempt("cuDeviceGetCount", &devices) != 0) return {};
   std::vector<model::Roof> roofs;

@@ -32,7 +32,7 @@ kernel void multiply_add(global float4* data, uint rounds) {
 })";
 
 const VendorLibrary& opencl() {
-  static const VendorLibrary library("OpenCL", {"libOpenCL.so.1", "libOpenCL.so"});
+  static const VendorLibrary library("OpenCL", {"libOpenCL.so.1", "libOpenCL.so", "OpenCL.dll"});
   return library;
 }
 

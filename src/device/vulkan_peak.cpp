@@ -18,7 +18,7 @@ constexpr uint32_t kShader[] = {
 };
 
 const VendorLibrary& vulkan() {
-  static const VendorLibrary library("Vulkan", {"libvulkan.so.1"});
+  static const VendorLibrary library("Vulkan", {"libvulkan.so.1", "vulkan-1.dll"});
   return library;
 }
 

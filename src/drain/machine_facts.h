@@ -1,8 +1,7 @@
 // What a reader should know about the machine, as one process may use it.
 #pragma once
 
-#include <sys/types.h>
-
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -11,6 +10,6 @@
 namespace opscope::drain {
 
 // Pairs of a `capture::property` key and its value. With a `pid` of 0, it speaks of the calling process.
-std::vector<std::pair<std::string_view, std::string>> describe_machine(pid_t pid);
+std::vector<std::pair<std::string_view, std::string>> describe_machine(uint32_t pid);
 
 }  // namespace opscope::drain

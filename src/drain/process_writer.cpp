@@ -1,7 +1,6 @@
 #include "drain/process_writer.h"
 
-#include <cerrno>
-#include <csignal>
+#include <chrono>
 #include <utility>
 
 #include "drain/machine_facts.h"
@@ -18,17 +17,12 @@ constexpr uint32_t kNotesLane = kMaxLanes;
 
 ProcessWriter::ProcessWriter(ProcessSlot& slot, uint32_t slot_index, ChunkSink& sink)
     : slot_(slot), slot_index_(slot_index), sink_(sink), setup_(slot.setup), window_(setup_, slot.gate) {
-  const auto pid = static_cast<pid_t>(setup_.pid_for_writer);
-  if (pid > 0) usage_.emplace(pid);
-  machine_ = describe_machine(pid);
+  if (setup_.pid_for_writer > 0) process_ = watch_process(setup_.pid_for_writer);
+  machine_ = describe_machine(setup_.pid_for_writer);
   info_.pid = setup_.pid;
   info_.origin_ns = setup_.clock.origin_ns();
   constexpr uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
   info_.process_key = (static_cast<uint64_t>(info_.origin_ns) * kOddMultiplier + info_.pid) << 1 | 1;
-}
-
-bool ProcessWriter::process_is_gone() const {
-  return usage_ && kill(static_cast<pid_t>(setup_.pid_for_writer), 0) != 0 && errno == ESRCH;
 }
 
 void ProcessWriter::flush() {
@@ -93,13 +87,11 @@ void ProcessWriter::open_chunk(uint32_t segment, bool is_last) {
   info_.segment = segment;
   info_.now_ticks = now.ticks;
   info_.now_ns = now.ns;
-  timespec calendar{};
-  clock_gettime(CLOCK_REALTIME, &calendar);
-  info_.now_unix_ms = int64_t{calendar.tv_sec} * 1000 + calendar.tv_nsec / 1'000'000;
+  info_.now_unix_ms = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
   info_.dropped_records = slot_.dropped_records.load(std::memory_order_relaxed);
   sink_.chunk.add(info_);
   ++info_.sequence;
-  if (const auto usage = usage_ ? usage_->read(is_last) : std::nullopt) sink_.chunk.add(*usage);
+  if (const auto usage = process_ ? process_->read_usage(is_last) : std::nullopt) sink_.chunk.add(*usage);
   if (segment < segments_described_) return;
   segments_described_ = segment + 1;
   for (const auto& [key, value] : machine_) sink_.chunk.add(capture::Property{key, value});

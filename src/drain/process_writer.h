@@ -5,7 +5,7 @@
 
 #include "capture/chunk.h"
 #include "drain/block_reader.h"
-#include "drain/usage_meter.h"
+#include "drain/watched_process.h"
 #include "drain/window.h"
 
 namespace opscope::drain {
@@ -27,7 +27,7 @@ class ProcessWriter {
   const ProcessSetup& setup() const { return setup_; }
   Window& window() { return window_; }
   // False if that cannot be told.
-  bool process_is_gone() const;
+  bool process_is_gone() const { return process_ && process_->is_gone(); }
 
  private:
   void announce_start();
@@ -42,7 +42,7 @@ class ProcessWriter {
   ChunkSink& sink_;
   ProcessSetup setup_;
   Window window_;
-  std::optional<UsageMeter> usage_;
+  std::unique_ptr<WatchedProcess> process_;
   std::vector<std::pair<std::string_view, std::string>> machine_;
   capture::ChunkInfo info_;
   int64_t segment_start_ns_ = monotonic_ns();

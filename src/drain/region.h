@@ -8,7 +8,6 @@
 #pragma once
 
 #include <algorithm>
-#include <climits>
 #include <string_view>
 
 #include "drain/blocks.h"
@@ -19,6 +18,7 @@ namespace opscope::drain {
 constexpr uint32_t kMaxLanes = 512;
 constexpr uint32_t kMaxProcesses = 128;  // that record at the same time
 constexpr size_t kMaxNotes = 32;
+constexpr size_t kMaxPathBytes = 4096;
 
 // Bytes that one side writes once, and then publishes by storing their size.
 template <size_t kCapacity>
@@ -76,8 +76,12 @@ struct Region {
   std::atomic<uint32_t> wakeups;
   std::atomic<int64_t> writer_seen_ns;  // 0 once the writer takes no more processes
   std::atomic<bool> command_has_ended;
-  std::atomic<uint32_t> loaded_frameworks;  // a bit for each of `capture::kFrameworks`
-  Mailbox<PATH_MAX> capture_path;
+  // What a writer that has no pipe to its launcher tells it: that all until the command's end is written, and an errno.
+  std::atomic<bool> writer_has_caught_up;
+  std::atomic<int> writer_error;
+  std::atomic<uint32_t> unrecorded_children;  // into which their parents could not put the recorder
+  std::atomic<uint32_t> loaded_frameworks;    // a bit for each of `capture::kFrameworks`
+  Mailbox<kMaxPathBytes> capture_path;
   Mailbox<256 << 10> more_settings;  // a table for privacy::Settings, from the user's own registries
   BlockClaims claims;
   std::array<std::atomic<SlotState>, kMaxProcesses> states;
@@ -85,10 +89,16 @@ struct Region {
   std::array<Block, kMaxBlocks> blocks;
 
   void wake_writer();
-  bool has_writer() const;
+  // For the writer: until the deadline, or until `wakeups` is no longer what it has seen. The wait may end early.
+  void wait_for_wakeup(uint32_t seen, int64_t deadline_ns);
+  bool has_writer() const {
+    constexpr int64_t kLongestSilenceNs = 10'000'000'000;
+    const int64_t seen_ns = writer_seen_ns.load();
+    return seen_ns != 0 && monotonic_ns() - seen_ns < kLongestSilenceNs;
+  }
 };
 
-// Futexes, which work across processes. Safe in a signal handler. The wait may end early.
+// These work across processes, and are safe in a signal handler. The wait may end early.
 void wait_while_equal(std::atomic<uint32_t>& word, uint32_t value, int64_t deadline_ns);
 void wake_waiters(std::atomic<uint32_t>& word);
 

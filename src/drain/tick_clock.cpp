@@ -1,18 +1,10 @@
 #include "drain/tick_clock.h"
 
-#include <ctime>
-
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
 
 namespace opscope::drain {
-
-int64_t monotonic_ns() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
 
 void TickClock::start() {
   shift_ = 5;

@@ -57,7 +57,7 @@ void Writer::wait() {
   for (const auto& process : processes_) {
     if (process) due_ns = std::min(due_ns, process->window().due_ns());
   }
-  wait_while_equal(region_.wakeups, wakeups_seen_, due_ns);
+  region_.wait_for_wakeup(wakeups_seen_, due_ns);
 }
 
 void Writer::end_windows() {

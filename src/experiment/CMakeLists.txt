@@ -1,7 +1,7 @@
 # The recorder once more, with the experiments. `opscope run` preloads it only when one of them is asked for. It has the
 # same file name, by which a recorder that is linked into the program knows to step aside.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-set(borrowed ../record/preload.cpp ../tensor/tensor_writer.cpp)
+set(borrowed ../record/os/linux/preload.cpp ../tensor/tensor_writer.cpp)
 add_library(opscope_experiments SHARED ${sources} ${borrowed} $<TARGET_OBJECTS:opscope_record>)
 set_target_properties(opscope_experiments PROPERTIES OUTPUT_NAME opscope
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/experiments UNITY_BUILD_BATCH_SIZE 0)

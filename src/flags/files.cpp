@@ -11,6 +11,7 @@
 #include "base/unicode/encoding.h"
 #include "base/whole_file.h"
 #include "flags/words.h"
+#include "os/conventions.h"
 
 namespace opscope::flags {
 
@@ -39,15 +40,15 @@ std::vector<fs::path> user_files(const char* variable, std::string_view folder) 
     }
     std::sort(found.begin() + static_cast<ptrdiff_t>(first), found.end());
   };
-  for (const std::string& place : split(value_of(variable), ':')) {
+  for (const std::string& place : split(value_of(variable), os::kListSeparator)) {
     if (fs::is_directory(place)) {
       add_folder(place);
     } else if (!place.empty()) {
       found.emplace_back(place);
     }
   }
-  const std::string chosen = value_of("XDG_CONFIG_HOME");
-  add_folder(fs::path(chosen.empty() ? value_of("HOME") + "/.config" : chosen) / "opscope" / folder);
+  const std::string chosen = value_of(os::kConfigurationVariable);
+  add_folder(fs::path(chosen.empty() ? value_of(os::kHomeVariable) + "/.config" : chosen) / "opscope" / folder);
   return found;
 }
 

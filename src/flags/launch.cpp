@@ -1,7 +1,6 @@
 #include "flags/launch.h"
 
 #include <algorithm>
-#include <filesystem>
 
 namespace opscope::flags {
 namespace {
@@ -84,13 +83,6 @@ Variables Launch::applied_to(Variables inherited) const {
   return inherited;
 }
 
-std::string Launch::shell_line() const {
-  std::string line = variables.empty() && unset.empty() ? "" : "env";
-  for (const std::string& name : unset) line += " -u " + name;
-  for (const auto& [name, value] : variables) line += " " + name + "=" + shell_word(value);
-  return line + (line.empty() || command.empty() ? "" : " ") + shell_words(command);
-}
-
 size_t program_index(const Words& command, const Registry& registry) {
   const auto is_known = [&](const std::string& word) {
     return std::ranges::any_of(registry.flags(), [&](const Flag& flag) {
@@ -115,13 +107,13 @@ std::string program_of(const Words& command, const Registry& registry) {
 Words head_of(const Words& command, const Registry& registry) {
   const size_t program = program_index(command, registry);
   const bool is_unified = program + 1 < command.size() && !is_switch(command[program + 1]) &&
-                          std::filesystem::path(command[program]).filename() == "llama";
+                          base::program_name_of(command[program]) == "llama";
   return {command.begin(),
           command.begin() + static_cast<ptrdiff_t>(std::min(program + (is_unified ? 2 : 1), command.size()))};
 }
 
 std::string tool_of(const Words& command, const Registry& registry) {
-  std::string name = std::filesystem::path(program_of(command, registry)).filename();
+  std::string name(base::program_name_of(program_of(command, registry)));
   const Words head = head_of(command, registry);
   if (head.size() <= program_index(command, registry) + 1) return name;
   const std::string& subcommand = head.back();

@@ -20,7 +20,6 @@ struct Launch {
   // The old names of each variable that it sets or unsets, or that `inherited` holds, would otherwise still count.
   void unset_old_names(const Registry& registry, const Variables& inherited);
   Variables applied_to(Variables inherited) const;
-  std::string shell_line() const;
 };
 
 // The program's path, past launchers such as `taskset` or `opscope run`: the first word that a registry has switches

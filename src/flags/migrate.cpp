@@ -37,7 +37,7 @@ struct CodeUnits {
 };
 
 bool is_log(const std::string& file, std::string_view text) {
-  const Words parts = split(lower_case(file.substr(file.rfind('/') + 1)), '.');
+  const Words parts = split(lower_case(base::file_name_of(file)), '.');
   if (is_among(parts.back(), {"sh", "bash", "zsh", "ps1", "bat", "cmd", "env", "toml"})) return false;
   const auto is_log_ending = [](const std::string& part) { return is_among(part, {"log", "out", "err"}); };
   if (std::any_of(parts.begin() + 1, parts.end(), is_log_ending)) return true;

@@ -9,6 +9,7 @@
 #include "flags/disclosure.h"
 #include "flags/files.h"
 #include "flags/toml.h"
+#include "os/conventions.h"
 
 namespace opscope::flags {
 namespace {
@@ -24,17 +25,18 @@ struct PresetFile {
 
 std::optional<PresetFile> locate(const std::string& name, const fs::path& folder) {
   std::error_code missing;
-  if (name.ends_with(".toml") || name.find('/') != std::string::npos) {
-    if (fs::exists(folder / name, missing)) return PresetFile{folder / name, {}};
+  if (name.ends_with(".toml") || base::file_name_of(name) != name) {
+    if (fs::exists(folder / name, missing)) return PresetFile{(folder / name).string(), {}};
   }
-  if (fs::is_regular_file(folder / (name + ".toml"), missing)) return PresetFile{folder / (name + ".toml"), {}};
+  if (fs::is_regular_file(folder / (name + ".toml"), missing))
+    return PresetFile{(folder / (name + ".toml")).string(), {}};
   for (const fs::path& path : user_files("OPSCOPE_PRESETS", "presets")) {
-    if (lower_case(path.stem().string()) == lower_case(name)) return PresetFile{path, {}};
+    if (lower_case(path.stem().string()) == lower_case(name)) return PresetFile{path.string(), {}};
   }
   for (const ShippedFile& file : shipped_presets()) {
     if (file.name == lower_case(name)) return PresetFile{std::string(file.name), file.text};
   }
-  if (fs::is_regular_file(folder / name, missing)) return PresetFile{folder / name, {}};
+  if (fs::is_regular_file(folder / name, missing)) return PresetFile{(folder / name).string(), {}};
   return std::nullopt;
 }
 
@@ -137,9 +139,9 @@ class Loader {
     if (value.children.size() != 1)
       value.fail(R"(write a word as a string, { private = "NAME" } or { home = "PATH" })");
     if (value.find("private")) return private_value(value);
-    const char* home = std::getenv("HOME");
-    if (!home) value.fail("this path is in the home folder, and HOME is not set");
-    return fs::path(home) / value.text_at("home");
+    const char* home = std::getenv(os::kHomeVariable);
+    if (!home) value.fail(fmt::format("this path is in the home folder, and {} is not set", os::kHomeVariable));
+    return (fs::path(home) / value.text_at("home")).string();
   }
 
   std::string private_value(const TomlValue& word) {
@@ -203,7 +205,7 @@ class Loader {
     for (const TomlValue& entry : table.entries()) {
       if (entry.key == "output") gate.output = word_of(entry);
       if (entry.key == "needs_gpu") gate.needs_gpu = entry.boolean();
-      if (entry.key == "reference") gate.reference = folder / entry.text();
+      if (entry.key == "reference") gate.reference = (folder / entry.text()).string();
       if (entry.key == "allow_fallback") gate.allow_fallback = entry.boolean();
       if (entry.key == "allow_non_finite") gate.allow_non_finite = entry.boolean();
       if (entry.key == "bench") gate.bench = words_of(entry);
@@ -258,7 +260,7 @@ Preset load_preset(const std::string& name, const Registry& registry) {
   const std::optional<PresetFile> file = locate(name, "");
   if (!file) throw base::usage_error(not_found(name));
   Preset preset;
-  preset.name = fs::path(file->path).stem();
+  preset.name = fs::path(file->path).stem().string();
   Loader(preset, registry).apply(*file);
   return preset;
 }
@@ -270,7 +272,7 @@ bool names_a_preset(const std::string& name) {
 
 Words preset_names() {
   Words names;
-  for (const fs::path& path : user_files("OPSCOPE_PRESETS", "presets")) names.push_back(path.stem());
+  for (const fs::path& path : user_files("OPSCOPE_PRESETS", "presets")) names.push_back(path.stem().string());
   for (const ShippedFile& file : shipped_presets()) names.emplace_back(file.name);
   return names;
 }

@@ -15,7 +15,7 @@ class WordWriter {
   // `shown` is the word as it may be stored, and `name` is what to call it if it is private.
   std::string word(const std::string& text, const std::string& shown, const std::string& name) {
     if (shown == text) return toml_string(text);
-    if (shown.starts_with("~/") && text.ends_with(shown.substr(1)))
+    if ((shown.starts_with("~/") || shown.starts_with("~\\")) && text.ends_with(shown.substr(1)))
       return fmt::format("{{ home = {} }}", toml_string(shown.substr(2)));
     const std::string key = os::first_free_stem(name, [&](const std::string& candidate) {
       return private_values_.try_emplace(candidate, text).first->second == text;

@@ -122,7 +122,8 @@ Registry Registry::shipped() {
 
 Registry Registry::load(const Words& paths) {
   Registry registry = shipped();
-  for (const std::filesystem::path& path : user_files("OPSCOPE_FLAGS", "flags")) registry.add(text_of(path), path);
+  for (const std::filesystem::path& path : user_files("OPSCOPE_FLAGS", "flags"))
+    registry.add(text_of(path.string()), path.string());
   for (const std::string& path : paths) registry.add(text_of(path), path);
   return registry;
 }
@@ -134,7 +135,7 @@ void Registry::add(std::string_view toml, const std::string& file) {
   const TomlValue& head = document.find("registry") ? *document.find("registry") : no_entries;
   head.allow_only({"title", "about", "programs", "prefixes", "subcommands", "private", "other_names", "third_party",
                    "takes_lists"});
-  const std::string name = std::filesystem::path(file).stem();
+  const std::string name = std::filesystem::path(file).stem().string();
   sources_.push_back({name, head.find("title") ? head.text_at("title") : name, head.text_at("about"),
                       head.list_at("programs"), head.list_at("prefixes"), head.list_at("subcommands"),
                       head.list_at("private"), head.boolean_at("third_party"), head.boolean_at("takes_lists")});

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "os/conventions.h"
+
 namespace opscope::flags {
 namespace {
 
@@ -93,6 +95,12 @@ class Splitter {
 
 }  // namespace
 
+Dialect dialect_named(std::string_view name) {
+  return name == "powershell" ? Dialect::kPowerShell : name == "cmd" ? Dialect::kCmd : Dialect::kPosix;
+}
+
+Dialect usual_dialect() { return dialect_named(os::kUsualShell); }
+
 Dialect dialect_of(std::string_view script) {
   const std::string lower = lower_case(script);
   const auto has = [&](std::string_view sign) { return lower.find(sign) != std::string::npos; };
@@ -105,9 +113,9 @@ std::vector<ShellCommand> split_commands(std::string_view script, Dialect dialec
   return Splitter(script, dialect, first_line).run();
 }
 
-Words split_words(std::string_view line) {
+Words split_words(std::string_view line, Dialect dialect) {
   Words words;
-  for (const ShellCommand& command : split_commands(line, Dialect::kPosix)) {
+  for (const ShellCommand& command : split_commands(line, dialect)) {
     for (const ShellWord& word : command) words.push_back(word.text);
   }
   return words;

@@ -15,10 +15,14 @@ struct ShellWord {
 };
 using ShellCommand = std::vector<ShellWord>;
 
+// Of `sh`, `powershell` or `cmd`.
+Dialect dialect_named(std::string_view name);
+// The one that people write on this system.
+Dialect usual_dialect();
 Dialect dialect_of(std::string_view script);
 std::vector<ShellCommand> split_commands(std::string_view script, Dialect dialect, size_t first_line = 1);
 
 // The words of one command line, such as the value of an option.
-Words split_words(std::string_view line);
+Words split_words(std::string_view line, Dialect dialect = usual_dialect());
 
 }  // namespace opscope::flags

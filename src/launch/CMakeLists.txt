@@ -1,7 +1,3 @@
 add_layer(launch opscope_os opscope_capture $<$<NOT:$<BOOL:${APPLE}>>:opscope_drain> opscope_privacy Threads::Threads)
-if(APPLE)
-  # No helper process is ever started there.
-  target_compile_options(opscope_launch PRIVATE -Wno-unused-private-field)
-endif()
 file(RELATIVE_PATH recorder_from_bin /${CMAKE_INSTALL_BINDIR} /${OPSCOPE_RECORDER_DIR})
 target_compile_definitions(opscope_launch PRIVATE OPSCOPE_RECORDER_FROM_BIN="${recorder_from_bin}")

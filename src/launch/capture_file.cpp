@@ -1,9 +1,5 @@
 #include "launch/capture_file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -12,43 +8,40 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "capture/chunk_records.h"
+#include "os/process.h"
 
 namespace opscope::launch {
 
 namespace fs = std::filesystem;
 
-namespace {
-
-bool is_out_of_space(int error) { return error == ENOSPC || error == EDQUOT || error == EFBIG; }
-
-}  // namespace
-
 CaptureFile::CaptureFile(const os::Destination& output, const std::string& program, Times times)
-    : path_(output.path), mode_(output.kind.is_private ? 0600 : 0666), times_(times) {
+    : path_(output.path), is_private_(output.kind.is_private), times_(times) {
   if (output.path.empty()) {
-    create_new(fs::path(program).filename().string());
+    const std::string stem(base::program_name_of(program));
+    create_new(stem);
     std::error_code ignored;
-    if (error_ != 0) create_new((fs::temp_directory_path(ignored) / fs::path(program).filename()).string());
+    if (error_ != 0) create_new((fs::temp_directory_path(ignored) / stem).string());
   } else if (output.is_stream()) {
-    open_to_append(output.path, 0);
+    open_to_append(output.path);
   } else {
     to_replace_ = output;
   }
-  if (error_ != 0 && !is_out_of_space(error_)) {
+  if (error_ != 0 && !os::is_out_of_space(error_)) {
     throw base::system_failure("cannot create " + path_ + ": " + std::strerror(error_) + "; name another file with -o");
   }
 }
 
 CaptureFile::~CaptureFile() {
-  if (file_ >= 0) close(file_);
+  if (file_ >= 0) os::close_file(file_);
 }
 
 void CaptureFile::append(const std::function<void(capture::ChunkBuilder&)>& fill) {
   if (error_ != 0) return;
   const bool is_timed = times_ == Times::kOwn;
   capture::ChunkBuilder chunk;
-  chunk.add(capture::ChunkInfo{capture::kLauncherKey, static_cast<uint32_t>(getpid()), 0, chunks_++,
+  chunk.add(capture::ChunkInfo{capture::kLauncherKey, os::process_id(), 0, chunks_++,
                                is_timed ? start_ns_ : capture::kNoOriginNs, 0, is_timed ? now_ns() : 0, 0});
   fill(chunk);
   const capture::Bytes bytes = chunk.finish();
@@ -65,27 +58,24 @@ void CaptureFile::replace_with(std::string_view first_chunk) try {
   if (const auto output = std::exchange(to_replace_, std::nullopt)) output->write(first_chunk);
   reopen();
 } catch (const os::WriteError& failure) {
-  if (!is_out_of_space(error_ = failure.number)) throw;
+  if (!os::is_out_of_space(error_ = failure.number)) throw;
 }
 
 void CaptureFile::reopen() {
-  if (file_ >= 0) close(file_);
-  open_to_append(std::string(path_), 0);
+  if (file_ >= 0) os::close_file(file_);
+  open_to_append(std::string(path_));
 }
 
-void CaptureFile::open_to_append(const std::string& path, int flags) {
+void CaptureFile::open_to_append(const std::string& path, bool must_be_new) {
   path_ = path;
-  // O_NONBLOCK, because opening a pipe that nobody reads would wait for ever.
-  file_ = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK | flags, mode_);
-  error_ = file_ < 0 ? errno : 0;
-  struct stat info {};
-  if (file_ >= 0 && fstat(file_, &info) == 0 && (S_ISFIFO(info.st_mode) || isatty(file_))) error_ = ESPIPE;
+  file_ = os::open_to_append(path, {is_private_, must_be_new});
+  error_ = file_ < 0 ? errno : os::is_pipe_or_terminal(file_) ? ESPIPE : 0;
 }
 
 void CaptureFile::create_new(const std::string& stem) {
-  open_to_append(stem + ".opscope", O_EXCL);
+  open_to_append(stem + ".opscope", true);
   for (int number = 2; error_ == EEXIST; ++number)
-    open_to_append(stem + "-" + std::to_string(number) + ".opscope", O_EXCL);
+    open_to_append(stem + "-" + std::to_string(number) + ".opscope", true);
 }
 
 void add_run_facts(capture::ChunkBuilder& chunk, const std::vector<std::string>& stored_command,

@@ -1,8 +1,6 @@
 // The capture file, as far as the launcher writes it: the first chunk and the last.
 #pragma once
 
-#include <sys/types.h>
-
 #include <functional>
 #include <optional>
 #include <string>
@@ -20,7 +18,7 @@ class CaptureFile {
   enum class Times : uint8_t { kOwn, kNone };
 
   // Adds to one that exists.
-  explicit CaptureFile(const std::string& path) : times_(Times::kNone) { open_to_append(path, 0); }
+  explicit CaptureFile(const std::string& path) : times_(Times::kNone) { open_to_append(path); }
   // With an empty path, it gets a new name after the program. Otherwise the first chunk takes the place of what is
   // there. Both this and that first `append` throw, unless only space is lacking.
   CaptureFile(const os::Destination& output, const std::string& program, Times times = Times::kOwn);
@@ -40,13 +38,13 @@ class CaptureFile {
   int error() const { return error_; }
 
  private:
-  void open_to_append(const std::string& path, int flags);
+  void open_to_append(const std::string& path, bool must_be_new = false);
   void create_new(const std::string& stem);
   void replace_with(std::string_view first_chunk);
 
   std::string path_;
   std::optional<os::Destination> to_replace_;
-  mode_t mode_ = 0666;
+  bool is_private_ = false;
   Times times_;
   int file_ = -1;
   int error_ = 0;

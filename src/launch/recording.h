@@ -31,8 +31,13 @@ struct Recorded {
   capture::RunEnd end;
 };
 
+// Throws if it asks for something that works only on Linux.
+void check_is_supported(const RecordingRequest& request);
 // Throws, before it starts the command, if there is no recorder or the output cannot be created.
 Recorded record(RecordingRequest request);
+
+// Where the system has no fork, the writer is this program once more. Returns false unless these are its arguments.
+bool serve_as_writer(const std::vector<std::string>& arguments);
 
 // Throws if there is none.
 std::filesystem::path find_recorder();

@@ -10,6 +10,8 @@ namespace opscope::launch {
 
 constexpr const char* kDataFolder = "share";  // beside the recorder
 
+constexpr const char* kWriterWasKilled = "the process capture-writer was killed, so nothing after that was recorded";
+
 // What is added to a variable, whose parts are separated by colons.
 struct AddedSetting {
   std::string variable;
@@ -23,6 +25,14 @@ struct AddedSetting {
 // Those that have a program load the recorder at this path.
 std::vector<AddedSetting> loading_settings(const std::filesystem::path& recorder, const RecordingRequest& request);
 
+// Adds the variable for its delay and duration.
+void set_window(RecordingRequest& request);
+
+// Beside the command, or where it is installed. Throws if there is none.
+std::filesystem::path find_recorder_named(const std::string& file_name);
+
 void add_first_chunk(CaptureFile& file, const RecordingRequest& request);
+// For when that chunk has found no room.
+Recorded run_unrecorded(const CaptureFile& file, const Child& child);
 
 }  // namespace opscope::launch

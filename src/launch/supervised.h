@@ -1,11 +1,9 @@
 // Runs programs unattended, so that a time-out or Ctrl-C stops each with all that it started.
 #pragma once
 
-#include <sys/types.h>
-
-#include <csignal>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,7 +22,7 @@ class StopRequests {
   StopRequests(const StopRequests&) = delete;
   StopRequests& operator=(const StopRequests&) = delete;
 
-  // Returns early if a child ends or a request comes.
+  // Returns early if a request comes, and perhaps if a child ends.
   void wait(int64_t at_most_ns);
   // Both throw StartError, with a shell's status for the signal, once a request has come.
   void sleep(int64_t duration_ns);
@@ -34,9 +32,8 @@ class StopRequests {
   int take();
 
  private:
-  sigset_t awaited_{};
-  sigset_t previous_mask_{};
-  void (*previous_child_handler_)(int) = nullptr;
+  struct System;
+  std::unique_ptr<System> system_;
   int signal_ = 0;
 };
 
@@ -60,7 +57,7 @@ struct Ending {
 class Supervised {
  public:
   Supervised(const Unattended& child, StopRequests& requests);
-  ~Supervised() { stop(); }
+  ~Supervised();
   Supervised(const Supervised&) = delete;
   Supervised& operator=(const Supervised&) = delete;
 
@@ -72,8 +69,13 @@ class Supervised {
   int64_t pid() const { return pid_; }
 
  private:
+  // A killed process takes a while to give a GPU's memory back.
+  static constexpr int64_t kDyingNs = 30 * kSecondNs;
+
+  struct System;
+  std::unique_ptr<System> system_;
   StopRequests& requests_;
-  pid_t pid_ = -1;
+  int64_t pid_ = -1;
   int64_t start_ns_ = 0;
   std::optional<Ending> ending_;
 };

@@ -1,5 +1,5 @@
 add_layer(metrics opscope_launch opscope_library)
-if(NOT APPLE)
+if(NOT APPLE AND NOT WIN32)
   find_library(PROMETHEUS_LIBRARY prometheus-cpp-core REQUIRED)
   target_link_libraries(opscope_metrics PRIVATE ${PROMETHEUS_LIBRARY} opscope_httplib)
 endif()

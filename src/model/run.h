@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "base/text.h"
 #include "model/ids.h"
 #include "model/roof.h"
 
@@ -34,7 +35,7 @@ struct Process {
   bool ended = false;
 
   // Without its folder.
-  std::string program() const { return command.empty() ? "" : command[0].substr(command[0].rfind('/') + 1); }
+  std::string program() const { return command.empty() ? "" : std::string(base::program_name_of(command[0])); }
   // `ollama serve`, or the runner that it starts for a model.
   bool is_ollama() const { return program().starts_with("ollama"); }
   bool is_server() const {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/output_kinds.h"
+#include "os/descriptors.h"
 
 namespace opscope::os {
 
@@ -21,7 +22,12 @@ struct Destination {
   // Empty if it may be written now, or else why not.
   std::string obstacle() const;
   void write(std::string_view bytes) const;
+  // For a file that is there and not empty: why it must not be replaced, or nothing.
+  std::string why_worth_keeping() const;
 };
+
+// The message for an errno.
+std::string cannot_write(const std::string& path, int error);
 
 struct WriteError : base::Error {
   WriteError(const std::string& message, int number) : Error(base::ErrorKind::kSystem, message), number(number) {}
@@ -55,8 +61,5 @@ class OutputFile {
 inline void rewrite_file(const std::string& path, std::string_view bytes) {
   Destination{path, {"file"}, true}.write(bytes);
 }
-
-// Returns 0 or an errno.
-int write_all(int file, std::string_view bytes);
 
 }  // namespace opscope::os

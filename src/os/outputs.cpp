@@ -18,7 +18,7 @@ bool is_among_files(const std::string& path, const std::vector<std::string>& fil
 
 std::string place_of(const std::string& path) {
   std::error_code error;
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error).string();
 }
 
 }  // namespace

@@ -74,12 +74,13 @@ bool ends_like_a_file(std::string_view name) {
 
 std::string without_folders(std::string_view word) {
   const size_t equals = word.find('=');
-  const bool is_named = equals != std::string_view::npos && equals < word.find('/');
+  const bool is_named = equals != std::string_view::npos && equals < word.find_first_of("/\\");
   std::string text(word.substr(0, is_named ? equals + 1 : 0));
   base::any_part(word.substr(text.size()), ",", [&](std::string_view path) {
     // `3/1` is a split of tensors, and `CUDA0/CUDA1` a list of devices, to llama-bench.
-    const bool is_list = is_numeric(path) || (!path.starts_with('/') && looks_like_variable_name(file_name_of(path)));
-    while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+    const bool is_list = is_numeric(path) || (!path.starts_with('/') && !base::begins_with_drive(path) &&
+                                              !path.starts_with('~') && looks_like_variable_name(file_name_of(path)));
+    while (path.size() > 1 && file_name_of(path).empty()) path.remove_suffix(1);
     text.append(is_list ? path : file_name_of(path)) += ',';
     return false;
   });
@@ -88,8 +89,9 @@ std::string without_folders(std::string_view word) {
 }
 
 std::string without_folders_of_words(std::string text) {
-  for (size_t at = 0; (at = text.find('/', at)) != std::string::npos; ++at) {
-    if (at == 0 || text[at - 1] == ' ') text.erase(at, text.rfind('/', text.find(' ', at)) + 1 - at);
+  for (size_t at = 0; at < text.size(); at = std::min(text.find(' ', at), text.size()) + 1) {
+    if (text[at] == '/' || base::begins_with_drive(std::string_view(text).substr(at)))
+      text.erase(at, text.find_last_of("/\\", text.find(' ', at)) + 1 - at);
   }
   return text;
 }
@@ -108,7 +110,7 @@ std::string without_folders_of_files(std::string_view text) {
 }
 
 std::string Identity::scrub(std::string text) const {
-  replace_whole(text, std::string_view(home).substr(0, home.find_last_not_of('/') + 1), "~");
+  replace_whole(text, std::string_view(home).substr(0, home.find_last_not_of("/\\") + 1), "~");
   for (const std::string_view parent : {"/home/", "/users/", "\\users\\"}) replace_homes_under(text, parent);
   replace_rpc_hosts(text);
   // These names tell nobody which machine it is, and to replace them would spoil those of programs and tensors.

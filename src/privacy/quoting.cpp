@@ -30,8 +30,8 @@ bool holds_key(std::string_view word) {
 
 bool holds_folder(std::string_view word) {
   word.remove_prefix(std::min(word.size(), word.find_first_not_of("'\"([")));
-  return word.starts_with("~/") || word.starts_with("../") || word.find(":\\") == 1 ||
-         (word.starts_with('/') && word.find('/', 1) != std::string_view::npos);
+  return word.starts_with("~/") || word.starts_with("../") || word.starts_with("~\\") ||
+         base::begins_with_drive(word) || (word.starts_with('/') && word.find('/', 1) != std::string_view::npos);
 }
 
 // An IPv4 address, or a name with dots and a port: `10.1.2.3`, `box.example:50052`.
@@ -74,7 +74,7 @@ class LineReader {
       return std::string(expected == Expected::kPrivateValue ? kRedacted : "");
     }
     if (expected == Expected::kUnknownValue) return without_folders(redactor().value("", "-", word));
-    if (expected == Expected::kRestOfPath && word.find('/') != std::string_view::npos) {
+    if (expected == Expected::kRestOfPath && file_name_of(word) != word) {
       expected_ = Expected::kRestOfPath;
       return "";
     }

@@ -9,11 +9,14 @@
 namespace opscope::privacy {
 namespace {
 
+using base::program_name_of;
+
 constexpr size_t kMaxStoredBytes = 1024;
 
 // Programs that run the command that follows their own options.
 constexpr std::string_view kWrappers =
-    "env sudo nice ionice chrt taskset numactl time timeout nohup setsid stdbuf setarch sh bash python python3";
+    "env sudo nice ionice chrt taskset numactl time timeout nohup setsid stdbuf setarch sh bash python python3 cmd "
+    "powershell pwsh";
 
 constexpr std::string_view kOnAndOffWords =
     "on off true false yes no y n enabled disabled unset ON OFF TRUE FALSE YES NO On Off True False Yes No";
@@ -33,6 +36,23 @@ bool is_storable(const Setting* setting, std::string_view value) {
     case ValueKind::kModel: return may_be_path(value);
     default: return false;
   }
+}
+
+std::string own_home() {
+  const char* on_windows = std::getenv("USERPROFILE");
+  const char* home = on_windows && base::begins_with_drive(on_windows) ? on_windows : std::getenv("HOME");
+  return home ? home : "";
+}
+
+// Windows tells neither cases nor the two separators apart.
+bool is_inside(std::string_view path, const std::string& folder) {
+  const auto normal = [&](std::string_view text) {
+    if (!base::begins_with_drive(folder)) return std::string(text);
+    std::string lower = base::lower_case(text);
+    std::ranges::replace(lower, '\\', '/');
+    return lower;
+  };
+  return normal(path.substr(0, folder.size() + 1)) == normal(folder) + '/';
 }
 
 }  // namespace
@@ -75,14 +95,13 @@ class Redactor::CommandReader {
  private:
   bool is_wrapped_program(const std::string& word) const {
     if (settings_.is_known_program(program_) || !may_be_path(word)) return false;
-    if (word.find('/') != std::string::npos && is_executable_ && is_executable_(word)) return true;
+    if (file_name_of(word) != word && is_executable_ && is_executable_(word)) return true;
     return is_listed(program_, kWrappers) && is_plain_path(word) &&
-           (is_listed(file_name_of(word), kWrappers) || settings_.is_known_program(file_name_of(word)));
+           (is_listed(program_name_of(word), kWrappers) || settings_.is_known_program(program_name_of(word)));
   }
 
   std::string take_program(const std::string& word) {
-    program_ = file_name_of(word);
-    if (program_.ends_with(".exe")) program_.resize(program_.size() - 4);
+    program_ = program_name_of(word);
     follows_program_ = true;
     // A program may have replaced its name by a title of its own, which can hold its arguments.
     return word.size() <= kMaxStoredBytes && may_be_path(word) ? redactor_.with_home_as_tilde(word)
@@ -107,10 +126,12 @@ class Redactor::CommandReader {
   bool follows_long_option_ = false;  // an unknown one, which may take a value
 };
 
-Redactor::Redactor(std::string_view more_settings)
-    : more_settings_(std::make_shared<const std::string>(more_settings)), settings_(*more_settings_) {
-  if (const char* home = std::getenv("HOME"); home && home[0] == '/') home_ = home;
-  while (home_.ends_with('/')) home_.pop_back();
+Redactor::Redactor(std::string_view more_settings, std::optional<std::string> home)
+    : more_settings_(std::make_shared<const std::string>(more_settings)),
+      settings_(*more_settings_),
+      home_(home ? *std::move(home) : own_home()) {
+  if (!home_.starts_with('/') && !base::begins_with_drive(home_)) home_.clear();
+  home_.erase(home_.find_last_not_of("/\\") + 1);
 }
 
 std::vector<std::string> Redactor::command(const std::vector<std::string>& words,
@@ -129,7 +150,7 @@ std::string Redactor::variable(std::string_view assignment) const {
 }
 
 std::string Redactor::value(std::string_view program, std::string_view name, std::string_view value) const {
-  return value_of(settings_.find(file_name_of(program), name), value);
+  return value_of(settings_.find(program_name_of(program), name), value);
 }
 
 std::string Redactor::value_of(const Setting* setting, std::string_view value) const {
@@ -139,8 +160,8 @@ std::string Redactor::value_of(const Setting* setting, std::string_view value) c
 std::string Redactor::with_home_as_tilde(std::string_view path) const {
   std::string text(path);
   // llama-bench takes several models, with commas.
-  for (size_t at = 0; !home_.empty() && (at = text.find(home_ + '/', at)) != std::string::npos; ++at) {
-    if (at == 0 || text[at - 1] == ',') text.replace(at, home_.size(), "~");
+  for (size_t at = 0; !home_.empty() && at < text.size(); at = std::min(text.find(',', at), text.size()) + 1) {
+    if (is_inside(std::string_view(text).substr(at), home_)) text.replace(at, home_.size(), "~");
   }
   return text;
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "privacy/settings.h"
@@ -17,8 +18,8 @@ constexpr std::string_view kRedacted = "<redacted>";
 
 class Redactor {
  public:
-  // `more_settings` is a table of what the user's own registries add.
-  explicit Redactor(std::string_view more_settings = {});
+  // `more_settings` is a table of what the user's own registries add. `home` is by default this user's.
+  explicit Redactor(std::string_view more_settings = {}, std::optional<std::string> home = {});
 
   // Has as many words as the command. `is_executable` tells the program behind a wrapper such as `taskset`, and is
   // left out where the command's files are not at hand.

@@ -54,7 +54,8 @@ bool may_be_path(std::string_view word) {
 }
 
 bool is_plain_path(std::string_view word) {
-  return may_be_path(word) && word.find_first_of(" '=&@:,") == std::string_view::npos;
+  return may_be_path(word) &&
+         word.find_first_of(" '=&@:,", base::begins_with_drive(word) ? 2 : 0) == std::string_view::npos;
 }
 
 bool names_model_or_code(std::string_view path) {
@@ -66,7 +67,5 @@ bool names_model_or_code(std::string_view path) {
          (name.starts_with("ggml-") && name.ends_with(".bin")) ||
          (versioned != std::string_view::npos && holds_only(name.substr(versioned + 3), "0123456789."));
 }
-
-std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace opscope::privacy

@@ -3,6 +3,8 @@
 
 #include <string_view>
 
+#include "base/text.h"
+
 namespace opscope::privacy {
 
 // `--cache-ram`, `-ngl` or `-H`, but not `-5`, nor `-pSecret` or a key that happens to begin with a dash.
@@ -21,6 +23,6 @@ bool may_be_path(std::string_view word);
 // By its ending: `.gguf`, `.safetensors`, `.so.1`, `.py` and their like.
 bool names_model_or_code(std::string_view path);
 
-std::string_view file_name_of(std::string_view path);
+using base::file_name_of;
 
 }  // namespace opscope::privacy

@@ -1,14 +1,11 @@
 #include "record/startup.h"
 
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdlib>
 #include <utility>
 
 #include "capture/settings.h"
 #include "record/api/api.h"
-#include "record/core/c_library.h"
 #include "record/core/session.h"
 #include "record/cuda/cuda.h"
 #include "record/device/node_hook.h"
@@ -31,15 +28,6 @@ constexpr std::array kDeviceBackends = {&cuda::kCudaBackend, &vulkan::kVulkanBac
 bool started = false;
 bool enabled = false;
 
-// musl's libraries do not call __gmon_start__ as they are loaded. Its dlopen does not look at who calls it, so there
-// that can be wrapped.
-void* on_dlopen(Original<void*(const char*, int)> original, const char* path, int flags) {
-  void* library = original.call(path, flags);
-  if (library) hook_new_modules();
-  return library;
-}
-constexpr std::array kMuslHooks = {Hook{.symbol = "dlopen", .wrap = kWrap<on_dlopen>, .before_trigger = true}};
-
 }  // namespace
 
 void choose_hooks(bool steps, bool times_every_cpu_graph) {
@@ -52,17 +40,17 @@ void choose_hooks(bool steps, bool times_every_cpu_graph) {
   if (std::exchange(added, true)) return;
   set_trigger_symbols(kTriggers);
   set_gatekeeper("ggml_init", ggml::Library::accepts);
-  add_hooks({process_hooks(), ggml::backend_hooks(), ggml::buffer_hooks(), ggml::cpu_hooks(), ggml::llama_hooks(),
-             ggml::program_hooks(), ggml::schedule_hooks(), serving::answer_hooks(), serving::batch_hooks(),
-             serving::http_hooks()});
-  if (runs_on_musl()) add_hooks({kMuslHooks});
+  add_process_hooks();
+  add_hooks({ggml::backend_hooks(), ggml::buffer_hooks(), ggml::cpu_hooks(), ggml::llama_hooks(), ggml::program_hooks(),
+             ggml::schedule_hooks(), serving::answer_hooks(), serving::batch_hooks(), serving::http_hooks()});
   if (experiments) {
     add_hooks({experiments->ggml_hooks, experiments->opencl_hooks});
     ggml::takeover = experiments->compute_split;
   }
   if (collects)
-    add_hooks({device::node_hooks(), cuda::cuda_hooks(), vulkan::vulkan_hooks(), opencl::opencl_hooks(),
+    add_hooks({device::node_hooks(), vulkan::vulkan_hooks(), vulkan::loader_hooks(), opencl::opencl_hooks(),
                opencl::queue_hooks()});
+  if (collects && cuda::is_wanted()) add_hooks({cuda::cuda_hooks()});
 }
 
 void start_from_environment() {
@@ -78,10 +66,8 @@ void start_from_environment() {
 void follow_later_modules() { enabled = true; }
 
 void hook_new_modules() {
-  // A library's constructors run before the recorder's, and may use the API already. But one that does not need the C
-  // library, such as ICU's data, starts before that has set the environment up. In a build with ASan, `environ` can be
-  // read only after a first call into the C library has set the sanitizer up.
-  if (!started && api::is_linked_in() && environ) start_from_environment();
+  // A library's constructors run before the recorder's, and may use the API already.
+  if (!started && api::is_needed_before_start()) start_from_environment();
   if (!enabled || hooks_are_withdrawn()) return;
   const int host_errno = errno;
   if (api::connect_modules()) trigger_hooks();

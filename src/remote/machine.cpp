@@ -56,7 +56,7 @@ std::string processor_of(const fs::path& library) {
   constexpr size_t kMachineOffset = 18;
   constexpr unsigned char kX86Machine = 62;
   constexpr unsigned char kArmMachine = 183;
-  const std::string header = base::read_start_of_file(library, kMachineOffset + 1);
+  const std::string header = base::read_start_of_file(library.string(), kMachineOffset + 1);
   if (header.size() <= kMachineOffset || !header.starts_with("\177ELF")) return "";
   const auto machine = static_cast<unsigned char>(header.back());
   return machine == kX86Machine ? "x86_64" : machine == kArmMachine ? "aarch64" : "";
@@ -139,8 +139,9 @@ std::vector<model::Roof> Machine::measure_roofs(const device::PeakRequest& reque
   const std::optional<std::string> answer = shell_.ask(
       fmt::format(
           "mkdir -m 700 {0} || exit\ntrap 'rm -rf {0}' EXIT\n{1}{2}={3} {4}={5} {6}={7} LD_PRELOAD={0}/{8} sh -c :",
-          folder, copy_command(library, folder + "/" + probe::kLibrary), probe::kCpuVariable, request.cpu ? "1" : "0",
-          probe::kApisVariable, lines(request.apis), probe::kDevicesVariable, lines(request.devices), probe::kLibrary),
+          folder, copy_command(library.string(), folder + "/" + probe::kLibrary), probe::kCpuVariable,
+          request.cpu ? "1" : "0", probe::kApisVariable, lines(request.apis), probe::kDevicesVariable,
+          lines(request.devices), probe::kLibrary),
       kTransferNs);
   if (!answer) throw base::system_failure(shell_.last_complaint());
   const auto facts = facts_in(*answer);

@@ -96,11 +96,12 @@ class Recording {
     const fs::path& recorder = machine_.recorder();
     const std::string layers = fmt::format("{}/{}/{}", folder_, launch::kDataFolder, kLayerFolder);
     std::string script = fmt::format("mkdir -m 700 {0} && mkdir -p {1} && : > {0}/capture || exit\n", folder_, layers);
-    script += copy_command(recorder, folder_ + "/" + kRecorderName);
+    script += copy_command(recorder.string(), folder_ + "/" + kRecorderName);
     // A recorder for another processor lies one folder further down than the manifest that suits both.
     for (const fs::path& home : {recorder.parent_path(), recorder.parent_path().parent_path()}) {
       const fs::path manifest = home / launch::kDataFolder / kLayerFolder / "opscope_layer.json";
-      if (fs::is_regular_file(manifest)) script += copy_command(manifest, layers / manifest.filename());
+      if (fs::is_regular_file(manifest))
+        script += copy_command(manifest.string(), (layers / manifest.filename()).generic_string());
     }
     script +=
         upload_command(fmt::format(kRunScript, folder_, shell_word(start_script(request, unset))), folder_ + "/run");
@@ -126,7 +127,8 @@ class Recording {
     if (fetched_bytes_ == 0) file.set_times(launch::CaptureFile::Times::kOwn);
     // Without a status, the shell that waited for the program was killed too.
     const std::optional<double> status = state.size() > 2 ? flags::to_number(state[2]) : std::nullopt;
-    const launch::Ending ending = ending_from_status(static_cast<int>(status.value_or(128 + SIGKILL)));
+    constexpr int kStatusAfterSigkill = 128 + 9;
+    const launch::Ending ending = ending_from_status(static_cast<int>(status.value_or(kStatusAfterSigkill)));
     const capture::RunEnd end{ending.killed_by ? 0 : ending.status, ending.killed_by, interrupted_by_};
     file.append([&](capture::ChunkBuilder& chunk) { chunk.add(end); });
     return {file.path(), remove_folder_unless_used(), end};

@@ -5,6 +5,7 @@
 
 #include "base/plural.h"
 #include "base/statistics.h"
+#include "flags/shell_quoting.h"
 #include "table/units.h"
 #include "tune/gate/verdict.h"
 #include "tune/tuner.h"
@@ -107,7 +108,7 @@ table::Report tune_report(const Tuner& tuner, const SearchResult& result, const 
   if (!saved.path.empty())
     report.heading.push_back(
         fmt::format("Use it with `opscope run --preset {0}`, and hold it to its speed with `opscope gate {0}`.",
-                    flags::shell_word(saved.path)));
+                    flags::word_to_paste(saved.path)));
   if (!saved.private_path.empty())
     report.heading.push_back(fmt::format(
         "Its prompts, keys and other private words are in {}; keep that out of a repository.", saved.private_path));

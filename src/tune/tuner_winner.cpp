@@ -60,7 +60,7 @@ SavedPreset Tuner::save_preset(const SearchResult& result, const os::Destination
                                    shown(result.baseline_cost));
   preset.gate = request_.gate;
   if (std::string& file = preset.gate.load.requests_file; !file.empty() && !destination.is_stream())
-    file = fs::proximate(file, fs::absolute(destination.path).parent_path());
+    file = fs::proximate(file, fs::absolute(destination.path).parent_path()).generic_string();
   preset.gate.allow_fallback |= baseline_falls_back();
   preset.gate.needs_gpu |=
       journal_.fact(Journal::kGpu) && flags::gpu_request_of(preset.launch) != flags::GpuRequest::kRefuses;
@@ -77,11 +77,11 @@ SavedPreset Tuner::save_preset(const SearchResult& result, const os::Destination
       reference.write(without_png_texts(base::read_whole_file(reference_path(), kMaxProductBytes)));
       path = reference.path;
     }
-    preset.gate.reference = fs::path(path).filename();
+    preset.gate.reference = fs::path(path).filename().string();
   }
   const os::Destination private_file = outputs.by_default(stem, ".private.toml", base::output::kPrivateValues);
   const flags::PresetTexts texts =
-      flags::to_toml(preset, disclosure_, registry_, fs::path(private_file.path).filename());
+      flags::to_toml(preset, disclosure_, registry_, fs::path(private_file.path).filename().string());
   if (!texts.private_values.empty()) private_file.write(texts.private_values);
   destination.write(texts.preset);
   return {destination.path, texts.private_values.empty() ? "" : private_file.path};

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "table/units.h"
 #include "write/cells.h"
@@ -115,7 +116,8 @@ std::string draw_roofs(const Panel& panel, const Axis& x, const Axis& y) {
   const double top = panel.arithmetic.empty() ? std::min(std::pow(10, y.last), bandwidth * std::pow(10, x.last))
                                               : panel.arithmetic.rbegin()->first;
   std::string svg = line(x(start), y(start * bandwidth), x(top / bandwidth), y(top), "#222", 2);
-  const double degrees = std::atan2(y(top) - y(start * bandwidth), x(top / bandwidth) - x(start)) * 180 / M_PI;
+  const double degrees =
+      std::atan2(y(top) - y(start * bandwidth), x(top / bandwidth) - x(start)) * 180 / std::numbers::pi;
   svg += text_at(
       12, -6, fmt::format("memory {} GB/s", table::format_number(bandwidth)),
       fmt::format("transform='translate({:.1f} {:.1f}) rotate({:.1f})'", x(start), y(start * bandwidth), degrees));

@@ -52,7 +52,7 @@ def environment(**variables):
     return base | {key: str(value) for key, value in variables.items()}
 
 
-def execute(command, stdin="", check=True, env=None, **options):
+def execute(command, stdin="", check=True, env=None, timeout=300, **options):
     done = subprocess.run(
         [str(word) for word in command],
         input=stdin,
@@ -60,7 +60,7 @@ def execute(command, stdin="", check=True, env=None, **options):
         capture_output=True,
         encoding="utf-8" if isinstance(stdin, str) else None,
         errors="backslashreplace" if isinstance(stdin, str) else None,
-        timeout=300,
+        timeout=timeout,
         **options,
     )
     assert not check or done.returncode == 0, done.stderr

@@ -54,7 +54,7 @@ TEST(Words, SurviveQuotingForAShellAndForToml) {
   expect_for_all([] {
     const auto words = *rc::gen::container<Words>(
         text_of_pieces({"a", " ", "'", "\"", "\\", "$(x)", "\n", "\t", "#", ";", "é", "\x7F"}));
-    RC_ASSERT(split_words(shell_words(words)) == words);
+    RC_ASSERT(split_words(shell_words(words), Dialect::kPosix) == words);
     RC_ASSERT(parse_toml("list = " + toml_list(words), "test").list_at("list") == words);
   });
 }

@@ -4,7 +4,7 @@
 
 int main(int argc, char** argv) {
   // A fixed seed, unless the caller wants to explore with another.
-  setenv("RC_PARAMS", "seed=1", 0);
+  if (!std::getenv("RC_PARAMS")) putenv(const_cast<char*>("RC_PARAMS=seed=1"));
   testing::InitGoogleTest(&argc, argv);
   return RUN_ALL_TESTS();
 }

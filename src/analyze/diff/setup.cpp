@@ -27,7 +27,7 @@ void add_command(Setup& setup, const std::vector<std::string>& command) {
   for (size_t i = 1; i < command.size(); ++i) {
     const bool has_value = is_option(command[i]) && i + 1 < command.size() && !is_option(command[i + 1]);
     const std::string& word = command[has_value ? i + 1 : i];
-    const std::string value = word.ends_with(".gguf") ? word.substr(word.rfind('/') + 1) : word;
+    const std::string value = word.ends_with(".gguf") ? std::string(base::file_name_of(word)) : word;
     add(setup, is_option(command[i]) ? command[i] : "arguments", is_option(word) ? "given" : value);
     i += has_value ? 1 : 0;
   }

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/text.h"
+
 namespace opscope::analyze {
 namespace {
 
 constexpr size_t kMaxRangeValues = 10'000;
 constexpr int64_t kMaxValue = int64_t{1} << 31;
-
-std::string base_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
 int64_t take_number(const char*& at) {
   char* end = nullptr;
@@ -33,7 +33,9 @@ void parse_numbers(const std::string& list, std::vector<int64_t>& values) {
 
 }  // namespace
 
-std::string CommandLine::program() const { return arguments_.empty() ? "" : base_name(arguments_[0]); }
+std::string CommandLine::program() const {
+  return arguments_.empty() ? "" : std::string(base::program_name_of(arguments_[0]));
+}
 
 bool CommandLine::has(Spellings option) const {
   return std::ranges::any_of(arguments_,
@@ -51,7 +53,8 @@ std::vector<int64_t> CommandLine::numbers(Spellings option) const {
 std::string CommandLine::abridged() const {
   std::string text = program();
   for (size_t i = 1; i < arguments_.size(); ++i) {
-    const std::string word = arguments_[i].ends_with(".gguf") ? base_name(arguments_[i]) : arguments_[i];
+    const std::string word =
+        arguments_[i].ends_with(".gguf") ? std::string(base::file_name_of(arguments_[i])) : arguments_[i];
     text += word.empty() || word.find(' ') != std::string::npos ? " '" + word + "'" : " " + word;
   }
   return text;

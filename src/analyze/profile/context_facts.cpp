@@ -80,7 +80,7 @@ std::string model_name(const model::Catalog& catalog, const model::Context& cont
   if (!context.model.empty() || command.end() - flag < 2) return context.model;
   // Ollama's files are named by their hash, whose first digits tell them apart.
   constexpr size_t kMostLetters = 19;
-  const std::string name = flag[1].substr(flag[1].rfind('/') + 1);
+  const std::string name(base::file_name_of(flag[1]));
   return name.starts_with("sha256-") ? name.substr(0, kMostLetters) : name;
 }
 

@@ -4,6 +4,7 @@
 #include "cli/options/command.h"
 #include "cli/options/values.h"
 #include "cli/output/terminal.h"
+#include "flags/words.h"
 
 namespace opscope::cli {
 namespace {
@@ -48,16 +49,16 @@ std::string for_zsh(const std::vector<Command>& commands) {
   std::vector<std::string> names;
   std::string cases;
   for (const Command& command : commands) {
-    names.push_back(shell_word(command.name + ":" + command.summary));
+    names.push_back(flags::shell_word(command.name + ":" + command.summary));
     cases += fmt::format("  {}) _arguments -S", command.name);
     for (const Option& option : command.options) {
       const std::string action =
           option.choices.empty() ? "_files" : fmt::format("({})", fmt::join(option.choices, " "));
       const std::string value = std::holds_alternative<bool*>(option.target) ? "" : ":value:" + action;
       for (const std::string& spelling : option.spellings()) {
-        cases +=
-            " \\\n    " +
-            shell_word(option.is_positional() ? "*" + value : fmt::format("{}[{}]{}", spelling, option.help, value));
+        cases += " \\\n    " + flags::shell_word(option.is_positional()
+                                                     ? "*" + value
+                                                     : fmt::format("{}[{}]{}", spelling, option.help, value));
       }
     }
     cases += command.program ? " \\\n    '*::program:_normal' ;;\n" : " ;;\n";
@@ -80,7 +81,7 @@ std::string for_fish(const std::vector<Command>& commands) {
   std::string script;
   for (const Command& command : commands) {
     script += fmt::format("complete -c opscope -f -n __fish_use_subcommand -a {} -d {}\n", command.name,
-                          shell_word(command.summary));
+                          flags::shell_word(command.summary));
     for (const Option& option : command.options) {
       if (option.is_positional() && option.choices.empty()) continue;
       script += fmt::format("complete -c opscope -n '__fish_seen_subcommand_from {}'", command.name);
@@ -89,8 +90,8 @@ std::string for_fish(const std::vector<Command>& commands) {
           script += spelling.starts_with("--") ? " -l " + spelling.substr(2) : " -s " + spelling.substr(1);
       }
       if (!option.choices.empty()) script += fmt::format(" -f -a '{}'", fmt::join(option.choices, " "));
-      script +=
-          fmt::format("{} -d {}\n", std::holds_alternative<bool*>(option.target) ? "" : " -r", shell_word(option.help));
+      script += fmt::format("{} -d {}\n", std::holds_alternative<bool*>(option.target) ? "" : " -r",
+                            flags::shell_word(option.help));
     }
   }
   return script;

@@ -15,6 +15,7 @@
 #include "cli/output/terminal.h"
 #include "flags/disclosure.h"
 #include "launch/recording.h"
+#include "os/conventions.h"
 #include "os/files.h"
 #include "privacy/quoting.h"
 #include "tune/run/kept_folder.h"
@@ -81,9 +82,10 @@ std::array<DiffSide, 2> run_sides(const DiffFlags& flags, const library::OpenOpt
     const std::string log = scratch.path() + "/log";
     ProgressLine progress(true);
     progress.show(fmt::format("Run {} of {}", turn + 1, 2 * runs), turn / (2.0 * runs));
-    const launch::Recorded recorded = launch::record({{{"/bin/sh", "-c", flags.first[side]}, {}, log},
-                                                      {path_of(turn, side), base::output::kCapture},
-                                                      as_lines(cached_roofs())});
+    std::vector<std::string> command(os::kShellCommand.begin(), os::kShellCommand.end());
+    command.push_back(flags.first[side]);
+    const launch::Recorded recorded =
+        launch::record({{command, {}, log}, {path_of(turn, side), base::output::kCapture}, as_lines(cached_roofs())});
     const capture::RunEnd& end = recorded.end;
     if (end.interrupted_by != 0) throw launch::StartError("interrupted", 128 + end.interrupted_by);
     if (!recorded.warning.empty()) throw base::system_failure(recorded.warning);

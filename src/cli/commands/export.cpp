@@ -28,7 +28,7 @@ os::Destination destination_of(const ExportFlags& flags) {
     return outputs().named(flags.output.empty() ? "-" : flags.output, format.kind);
   const std::string suffix(format.suffix);
   const auto is_unused = [&](const std::string& stem) { return !std::filesystem::exists(stem + suffix); };
-  return outputs().by_default(os::first_free_stem(std::filesystem::path(flags.path).stem(), is_unused), suffix,
+  return outputs().by_default(os::first_free_stem(std::filesystem::path(flags.path).stem().string(), is_unused), suffix,
                               format.kind);
 }
 

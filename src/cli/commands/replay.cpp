@@ -106,7 +106,8 @@ std::string output_bytes(const ReplayFlags& flags, const bundle::Memory& memory,
 std::optional<os::Destination> destination_of(const ReplayFlags& flags, const Bundle& bundle) {
   if (flags.output_path.empty()) return std::nullopt;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(bundle.folder)) {
-    if (!os::is_output_of_kind(entry.path(), base::output::kReplayedMemory)) outputs().add_input(entry.path());
+    if (!os::is_output_of_kind(entry.path().string(), base::output::kReplayedMemory))
+      outputs().add_input(entry.path().string());
   }
   return side_output("-o", flags.output_path, base::output::kReplayedMemory);
 }

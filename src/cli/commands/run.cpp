@@ -189,8 +189,9 @@ Command run_command() {
         flags.experiments.measures_values() ? base::output::kCaptureWithValues : base::output::kCapture;
     flags.request.output = side_output("-o", flags.output, kind).value_or(os::Destination{"", kind});
     flags.profile_destination = profile_destination(flags);
-    flags.experiments.tell_what_is_revealed();
     flags.request.roofs = as_lines(cached_roofs());
+    launch::check_is_supported(flags.request);
+    flags.experiments.tell_what_is_revealed();
     const launch::Recorded recorded = flags.remote.is_given() ? record_remotely(flags) : record_with_metrics(flags);
     flags.experiments.clean_up();
     present(flags, recorded);

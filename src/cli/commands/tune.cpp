@@ -32,7 +32,7 @@ struct TuneFlags {
 os::Destination unused_preset() {
   const auto is_unused = [](const std::string& stem) {
     return std::ranges::none_of(fs::directory_iterator("."), [&](const fs::directory_entry& entry) {
-      const std::string name = entry.path().filename();
+      const std::string name = entry.path().filename().string();
       return name == stem + ".toml" || name.starts_with(stem + ".reference") || name.starts_with(stem + ".private");
     });
   };

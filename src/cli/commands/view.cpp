@@ -56,7 +56,7 @@ int view(const ViewFlags& flags) {
                                      : outputs().named(flags.output, base::output::kPage);
   save_page(make_page(flags, sides), output);
   if (output.is_stream()) return kSuccess;
-  const std::string path = std::filesystem::absolute(output.path).lexically_normal();
+  const std::string path = std::filesystem::absolute(output.path).lexically_normal().string();
   print(stdout, path + "\n");
   if (!flags.no_open) launch::open_in_browser(path);
   return kSuccess;

@@ -29,7 +29,7 @@ std::string unused_folder(std::string_view option, const std::string& chosen, co
   while (!fs::exists(existing)) existing = existing.parent_path();
   if (!os::can_create_files_in(existing))
     throw base::usage_error(fmt::format("cannot create {}; name another folder with {}", folder.string(), option));
-  return folder;
+  return folder.string();
 }
 
 // See `bundle::texts_converted_into`. The folder is made only if a text needs it.
@@ -89,7 +89,7 @@ void ExperimentFlags::apply(launch::RecordingRequest& request) {
     request.experiments.emplace_back(experiment);
     variables[variable] = value;
   };
-  const std::string program = std::filesystem::path(request.child.command.at(0)).filename();
+  const std::string program = std::filesystem::path(request.child.command.at(0)).filename().string();
   if (numerics_ || !dump_.empty()) ask("numerics", capture::kNumericsVariable, "1");
   if (!dump_.empty()) {
     ask("dump", capture::kDumpVariable, fmt::format("{}", fmt::join(dump_, ",")));
@@ -114,7 +114,7 @@ void ExperimentFlags::apply(launch::RecordingRequest& request) {
                       replay_));
     }
     warn_if_no_attention(bundle);
-    ask("replay", capture::kReplayVariable, std::filesystem::absolute(bundle.folder));
+    ask("replay", capture::kReplayVariable, std::filesystem::absolute(bundle.folder).string());
     if (check_replay_) variables[capture::kReplayCheckVariable] = "1";
   }
   require(variables.contains(capture::kGpuModeVariable) || variables.contains(capture::kStepVariable),

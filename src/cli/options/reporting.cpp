@@ -85,7 +85,7 @@ void Reporting::report(const std::string& path, std::FILE* stream, const std::op
     reported.reset();
     reported.emplace(library::report(run, report_options_));
   }
-  if (std::filesystem::is_regular_file(path)) save_side_files(path, *reported);
+  if (std::filesystem::is_regular_file(path) && !std::getenv("OPSCOPE_NO_SIDE_FILES")) save_side_files(path, *reported);
   print(stream, render(reported->report, format_, stream));
   // CSV has no place for them, and a file that was read in part must not pass for a whole one.
   for (const table::Note& note : reported->report.notes) {

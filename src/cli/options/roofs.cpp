@@ -13,6 +13,7 @@
 #include "cli/output/terminal.h"
 #include "device/peak.h"
 #include "launch/capture_file.h"
+#include "os/conventions.h"
 #include "os/output_file.h"
 
 namespace opscope::cli {
@@ -64,8 +65,8 @@ void update_cache(const RoofSite& site, const std::vector<model::Roof>& measured
 
 std::string roof_cache_path() {
   if (const char* chosen = std::getenv("OPSCOPE_ROOFS")) return chosen;
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
+  const char* cache = std::getenv(os::kCacheVariable);
+  const char* home = std::getenv(os::kHomeVariable);
   const fs::path folder = cache && *cache ? fs::path(cache) : fs::path(home ? home : ".") / ".cache";
   return (folder / "opscope" / ("roofs-" + device::machine_key())).string();
 }

@@ -9,6 +9,7 @@
 #include "cli/output/terminal.h"
 #include "flags/disclosure.h"
 #include "flags/settings_table.h"
+#include "flags/shell_quoting.h"
 #include "os/process.h"
 
 namespace opscope::cli {
@@ -76,6 +77,11 @@ flags::Launch prepare_launch(const flags::Preset& preset, const std::vector<std:
 std::vector<Option> RunPreset::options() {
   return {{"--preset", "PRESET", "Apply this preset: a TOML file, or a name that `opscope flags list` shows", &preset_},
           {"--print", "", "Print the command, with the preset applied, as a shell line; run nothing", &only_print_},
+          {"--shell",
+           "SHELL",
+           "With --print, write the line for this shell; by default sh, or on Windows powershell",
+           &shell_,
+           {"sh", "powershell", "cmd"}},
           registry_option(registries_)};
 }
 
@@ -103,7 +109,10 @@ bool RunPreset::apply(std::vector<std::string>& command, const flags::Words& rea
     if (registry.variable(name) || registry.renamed_from(name))
       in_effect_.push_back(fmt::format("{}={}", name, disclosure.value("", name, value)));
   }
-  if (only_print_) print(stdout, launch.shell_line() + "\n");
+  if (!only_print_ && !shell_.empty()) throw base::usage_error("--shell goes with --print");
+  if (only_print_)
+    print(stdout,
+          flags::shell_line(launch, shell_.empty() ? flags::usual_dialect() : flags::dialect_named(shell_)) + "\n");
   return !only_print_;
 }
 

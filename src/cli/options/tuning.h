@@ -47,6 +47,7 @@ class RunPreset {
  private:
   std::string preset_;
   std::vector<std::string> registries_;
+  std::string shell_;
   bool only_print_ = false;
   flags::Launch launch_;
   std::vector<std::string> in_effect_;

@@ -10,7 +10,7 @@
 #include <optional>
 
 #include "base/error.h"
-#include "flags/words.h"
+#include "flags/shell_quoting.h"
 
 namespace opscope::cli {
 namespace {
@@ -95,6 +95,6 @@ double parse_percentage(std::string_view option, const std::string& text) {
   return value / 100;
 }
 
-std::string shell_word(const std::string& text) { return flags::shell_word(text); }
+std::string shell_word(const std::string& text) { return flags::word_to_paste(text); }
 
 }  // namespace opscope::cli

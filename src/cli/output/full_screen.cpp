@@ -34,12 +34,12 @@ void draw_line(WINDOW* window, int row, std::string_view line) {
   }
 }
 
-screen* open_screen(bool unicode) {
+SCREEN* open_screen(bool unicode) {
   std::setlocale(LC_CTYPE, unicode ? "C.UTF-8" : "C");
   // A wheel's own ncurses does not know where a system keeps these. The empty entry stands for the library's defaults.
   if (!std::getenv("TERMINFO_DIRS"))
     os::set_variable("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo:");
-  screen* opened = newterm(nullptr, stdout, stdin);
+  SCREEN* opened = newterm(nullptr, stdout, stdin);
   if (!opened) throw base::system_failure("this kind of terminal is not known here; try TERM=xterm-256color");
   return opened;
 }
@@ -59,7 +59,7 @@ FullScreen::FullScreen() : style_(style_for(stdout)), screen_(open_screen(style_
 
 FullScreen::~FullScreen() {
   endwin();
-  delscreen(screen_);
+  delscreen(static_cast<SCREEN*>(screen_));
 }
 
 write::Style FullScreen::style() const {
@@ -93,7 +93,8 @@ int FullScreen::wait_for_key(std::chrono::milliseconds longest) {
   switch (const int key = wgetch(stdscr)) {
     case KEY_UP: return kUp;
     case KEY_DOWN: return kDown;
-    case KEY_RESIZE: return kResized;
+    // PDCurses must be told to take the new size, which does nothing to ncurses.
+    case KEY_RESIZE: resize_term(0, 0); return kResized;
     // That comes at once if the input has been closed.
     case ERR: std::this_thread::sleep_until(end); return kNone;
     default: return key;

@@ -6,8 +6,6 @@
 
 #include "write/writers.h"
 
-struct screen;
-
 namespace opscope::cli {
 
 class FullScreen {
@@ -30,7 +28,7 @@ class FullScreen {
 
  private:
   write::Style style_;
-  screen* screen_;
+  void* screen_;  // ncurses and PDCurses name its type differently
 };
 
 }  // namespace opscope::cli

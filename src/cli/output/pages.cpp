@@ -3,12 +3,13 @@
 #include "cli/options/values.h"
 #include "cli/output/terminal.h"
 #include "launch/browser.h"
+#include "os/conventions.h"
 
 namespace opscope::cli {
 namespace {
 
 privacy::Identity own_identity() {
-  const char* home = std::getenv("HOME");
+  const char* home = std::getenv(os::kHomeVariable);
   return {home ? home : "", launch::host_name()};
 }
 

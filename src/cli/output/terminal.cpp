@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 
@@ -47,15 +46,16 @@ write::Style style_for(std::FILE* stream) {
 }
 
 void print(std::FILE* stream, std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stream) != text.size() || std::fflush(stream) != 0) {
-    throw base::system_failure(fmt::format("cannot write the output: {}", std::strerror(errno)));
-  }
+  if (const int error = os::write_to_stream(stream, text))
+    throw base::system_failure(fmt::format("cannot write the output: {}", std::strerror(error)));
 }
 
-void tell(std::string_view message) { std::fprintf(stderr, "opscope: %s\n", write::printable(message, true).c_str()); }
+void tell(std::string_view message) {
+  os::write_to_stream(stderr, "opscope: " + write::printable(message, true) + "\n");
+}
 
 ProgressLine::~ProgressLine() {
-  if (shown_) std::fputs("\r\x1B[K", stderr);
+  if (shown_) os::write_to_stream(stderr, "\r\x1B[K");
 }
 
 void ProgressLine::show(std::string_view activity, double fraction) {
@@ -63,7 +63,7 @@ void ProgressLine::show(std::string_view activity, double fraction) {
   if (now < next_ || !is_capable_terminal(stderr)) return;
   next_ = now + std::chrono::milliseconds(100);
   shown_ = true;
-  std::fputs(fmt::format("\r\x1B[K{} {:3.0f}%", activity, 100 * fraction).c_str(), stderr);
+  os::write_to_stream(stderr, fmt::format("\r\x1B[K{} {:3.0f}%", activity, 100 * fraction));
 }
 
 }  // namespace opscope::cli

@@ -14,7 +14,7 @@
 #include <system_error>
 
 #include "base/error.h"
-#include "drain/small_file.h"
+#include "drain/linux/small_file.h"
 
 namespace opscope::launch {
 namespace {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "launch/backend_files.h"
 #include "launch/recording.h"
 #include "os/files.h"
 #include "os/linux/elf_file.h"
@@ -34,32 +35,6 @@ std::vector<fs::path> find_libraries(ProgramFacts& facts) {
   return libraries;
 }
 
-void add_backend(ProgramFacts& facts, std::string_view name) {
-  if (name != "base") facts.backends.emplace(name == "vk" ? "vulkan" : name);
-}
-
-// ggml opens backends that lie beside the program or itself.
-void add_backends_beside(ProgramFacts& facts, const fs::path& file) {
-  constexpr std::string_view kPrefix = "libggml-";
-  std::error_code error;
-  for (fs::directory_iterator at(file.parent_path(), error), end; !error && at != end; at.increment(error)) {
-    const std::string name = at->path().filename();
-    if (!name.starts_with(kPrefix) || name.find(".so") == std::string::npos) continue;
-    add_backend(facts, name.substr(kPrefix.size(), name.find_first_of("-.", kPrefix.size()) - kPrefix.size()));
-    facts.libraries.insert(at->path());
-  }
-}
-
-// Ollama keeps the CPU's backends in lib/ollama, and each GPU's in a folder below that.
-bool add_backends_of_ollama(ProgramFacts& facts) {
-  const fs::path folder = fs::path(facts.path).parent_path().parent_path() / "lib" / "ollama";
-  add_backends_beside(facts, folder / "");
-  std::error_code missing;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing))
-    add_backends_beside(facts, entry.path() / "");
-  return !facts.backends.empty();
-}
-
 void look_into(ProgramFacts& facts, const fs::path& path) {
   const elf::File file(path.c_str());
   facts.uses_api = facts.uses_api || file.has_note(elf::NoteKind::kApi);
@@ -72,8 +47,7 @@ void look_into(ProgramFacts& facts, const fs::path& path) {
   const auto contains = [&](std::string_view text) {
     return memmem(file.bytes().data(), file.bytes().size(), text.data(), text.size()) != nullptr;
   };
-  // The name of an op, from ggml's own table.
-  if (!file || facts.linkage != Linkage::kUnknown || !contains("CROSS_ENTROPY_LOSS_BACK")) return;
+  if (!file || facts.linkage != Linkage::kUnknown || !contains(kSignOfGgml)) return;
   if (contains("path\tgithub.com/ollama/ollama\n") && add_backends_of_ollama(facts)) {
     facts.linkage = Linkage::kOllama;
     return;

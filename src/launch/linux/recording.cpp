@@ -1,9 +1,5 @@
 #include "launch/recording.h"
 
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
 #include <filesystem>
 #include <optional>
 #include <utility>
@@ -15,23 +11,16 @@
 #include "launch/linux/writer_process.h"
 #include "launch/recording_start.h"
 #include "os/files.h"
-#include "os/process.h"
 
 namespace opscope::launch {
 namespace {
 
 namespace fs = std::filesystem;
 
-// In the machine's own time, so that it is the same for every process that the command starts.
-void set_window(RecordingRequest& request) {
-  auto& variables = request.child.variables;
-  const int64_t from_ns = now_ns() + request.delay_ns;
-  if (request.delay_ns > 0 || request.duration_ns)
-    variables[capture::kWindowVariable] =
-        std::to_string(from_ns) + (request.duration_ns ? ":" + std::to_string(from_ns + *request.duration_ns) : "");
+void ask_for_trimming(RecordingRequest& request) {
   if (!request.keep_ns) return;
-  variables[capture::kTrimmedVariable] = "1";
-  variables[capture::kSegmentVariable] = std::to_string(segment_ms_for(*request.keep_ns));
+  request.child.variables[capture::kTrimmedVariable] = "1";
+  request.child.variables[capture::kSegmentVariable] = std::to_string(segment_ms_for(*request.keep_ns));
 }
 
 // The recorder with the experiments built in.
@@ -45,19 +34,9 @@ fs::path find_experiments() {
 
 }  // namespace
 
-fs::path find_recorder() {
-  std::error_code ignored;
-  const fs::path here = fs::path(os::own_program()).parent_path();
-  const char* chosen = std::getenv("OPSCOPE_RECORDER");
-  const auto candidates = chosen
-                              ? std::vector<fs::path>{chosen}
-                              : std::vector{here / "libopscope.so", here / OPSCOPE_RECORDER_FROM_BIN / "libopscope.so"};
-  for (const fs::path& candidate : candidates) {
-    if (fs::is_regular_file(candidate, ignored)) return fs::canonical(candidate);
-  }
-  throw base::system_failure("cannot find the recorder at " + candidates.back().lexically_normal().string() +
-                             "; install opscope again, or set OPSCOPE_RECORDER to the path of libopscope.so");
-}
+fs::path find_recorder() { return find_recorder_named("libopscope.so"); }
+
+void check_is_supported(const RecordingRequest& /*request*/) {}
 
 Recorded record(RecordingRequest request) {
   Child& child = request.child;
@@ -73,17 +52,13 @@ Recorded record(RecordingRequest request) {
 
   CaptureFile file(request.output, child.command[0]);
   add_first_chunk(file, request);
-  if (file.error() != 0) {
-    return {"",
-            "cannot write " + file.path() + " (" + std::strerror(file.error()) +
-                "), so the program ran without being recorded",
-            run_to_end(child)};
-  }
+  if (file.error() != 0) return run_unrecorded(file, child);
 
   for (const AddedSetting& added : loading_settings(recorder, request))
     child.variables[added.variable] = added.joined_to(std::getenv(added.variable.c_str()));
   const std::string& path = child.variables[capture::kOutputVariable] = fs::absolute(file.path()).string();
   set_window(request);
+  ask_for_trimming(request);
   drain::CaptureOutput output(path, request.output.kind.is_private ? 0600 : 0666, request.keep_ns.has_value());
   // --keep-last drops more, and an experiment's results are in no total.
   if (request.keep_ns || !request.experiments.empty()) request.size_limit = {};
@@ -101,8 +76,7 @@ Recorded record(RecordingRequest request) {
       chunk.add(capture::Property{capture::property::kFramework, name});
     chunk.add(end);
   });
-  return {file.path(), is_whole ? "" : "the process capture-writer was killed, so nothing after that was recorded",
-          end};
+  return {file.path(), is_whole ? "" : kWriterWasKilled, end};
 }
 
 }  // namespace opscope::launch

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "capture/frameworks.h"
-#include "drain/region_file.h"
+#include "drain/linux/region_file.h"
 #include "drain/writer.h"
 #include "launch/helper_process.h"
 #include "launch/linux/trimmer.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "drain/capture_output.h"
+#include "drain/linux/capture_output.h"
 #include "drain/region.h"
 #include "launch/size_limit.h"
 

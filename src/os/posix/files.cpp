@@ -10,7 +10,6 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "os/output_file.h"
 #include "os/posix/system_calls.h"
 
 namespace opscope::os {
@@ -72,21 +71,9 @@ bool create_private_folder(const std::filesystem::path& path) {
   return false;
 }
 
-void create_private_file(const std::filesystem::path& path, std::string_view bytes) {
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  const int error = file < 0 ? errno : write_all(file, bytes);
-  if (file >= 0) close(file);
-  if (error != 0) throw base::system_failure("cannot write " + path.string() + ": " + std::strerror(error));
-}
-
 TemporaryDirectory::TemporaryDirectory() : path_((std::filesystem::temp_directory_path() / "opscope-XXXXXX").string()) {
   if (!mkdtemp(path_.data()))
     throw base::system_failure("cannot create " + path_ + ": " + std::strerror(errno) + "; set TMPDIR");
-}
-
-TemporaryDirectory::~TemporaryDirectory() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
 }
 
 }  // namespace opscope::os

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
 #include <filesystem>
 #include <functional>
 #include <utility>
@@ -46,21 +45,7 @@ std::string claim_name_beside(const fs::path& target, const std::function<bool(c
   }
 }
 
-std::string cannot_write(const std::string& path, int error) {
-  return "cannot write " + path + ": " + std::strerror(error);
-}
-
 }  // namespace
-
-int write_all(int file, std::string_view bytes) {
-  int error = 0;
-  while (!bytes.empty() && error == 0) {
-    const ssize_t written = ::write(file, bytes.data(), bytes.size());
-    if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
-    if (written <= 0) error = written == 0 ? EIO : errno == EINTR ? 0 : errno;
-  }
-  return error;
-}
 
 bool Destination::is_stream() const {
   std::error_code missing;
@@ -78,20 +63,8 @@ std::string Destination::obstacle() const {
   }
   if (S_ISDIR(info.st_mode)) return cannot_write(path, EISDIR);
   if (!is_stream() && !S_ISREG(info.st_mode)) return "cannot write " + path + ": it is a disk or a socket";
-  // A program reads more models than its command names, such as the later parts of a split GGUF file.
-  if (!is_stream() && info.st_size > 0 && is_model_file(path))
-    return "an output would overwrite the model " + path + "; name another file";
-  if (!is_stream() && !replaces_anything && info.st_size > 0 && !is_output_of_kind(path, kind)) {
-    return path + " exists, and is not opscope's own " + std::string(kind.name) +
-           "; name another file, or add --force to replace it";
-  }
+  if (std::string reason = !is_stream() && info.st_size > 0 ? why_worth_keeping() : ""; !reason.empty()) return reason;
   return access(path.c_str(), W_OK) == 0 ? "" : cannot_write(path, errno);
-}
-
-void Destination::write(std::string_view bytes) const {
-  OutputFile file(*this);
-  file.append(bytes);
-  file.commit();
 }
 
 OutputFile::OutputFile(Destination destination) : destination_(std::move(destination)) {
@@ -134,15 +107,6 @@ void OutputFile::create_beside_target() {
 OutputFile::~OutputFile() {
   if (file_ >= 0) close(file_);
   if (!unfinished_.empty()) unlink(unfinished_.c_str());
-}
-
-void OutputFile::fail() const {
-  const int error = errno;
-  throw WriteError(cannot_write(destination_.path, error), error);
-}
-
-void OutputFile::append(std::string_view bytes) {
-  if ((errno = write_all(file_, bytes)) != 0) fail();
 }
 
 void OutputFile::commit() {

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -20,6 +21,10 @@ void survive(int signal_number) {
 }
 
 }  // namespace
+
+void prepare_process() { survive(SIGXFSZ); }
+
+uint32_t process_id() { return static_cast<uint32_t>(getpid()); }
 
 std::map<std::string, std::string> environment() {
   std::map<std::string, std::string> variables;
@@ -49,9 +54,13 @@ size_t terminal_columns(std::FILE* stream) {
   return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
-void survive_file_size_limit() { survive(SIGXFSZ); }
+int write_to_stream(std::FILE* stream, std::string_view text) {
+  return std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0 ? 0 : errno;
+}
 
 void survive_closed_pipes() { survive(SIGPIPE); }
+
+std::string describe_signal(int number) { return strsignal(number); }
 
 void explain_crashes(const char* message, int status) {
   static const char* last_words = nullptr;

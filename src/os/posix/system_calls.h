@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "os/descriptors.h"
+
 extern char** environ;  // NOLINT(readability-redundant-declaration): macOS has no header for it
 
 namespace opscope::os {
@@ -20,10 +22,6 @@ void punch_hole(int file, off_t offset, off_t bytes);
 // A file in that folder that has no name yet, or -1 where the system or the file system has none.
 int open_unnamed_in(const std::string& folder, mode_t mode);
 bool give_name(int unnamed_file, const char* path);
-
-// An extended attribute, of at most 256 bytes. It is empty if there is none.
-std::string read_attribute(int file, const char* name);
-void write_attribute(int file, const char* name, std::string_view value);
 
 // Takes one of these signals, which are blocked. Returns its number, or -1 if none has come in time.
 int take_signal(const sigset_t& signals, std::optional<int64_t> at_most_ns);

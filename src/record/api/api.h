@@ -3,8 +3,8 @@
 
 namespace opscope::record::api {
 
-// Whether any loaded module was compiled with the header.
-bool is_linked_in();
+// Whether a loaded module was compiled with the header, and the recorder can be started before its own constructor.
+bool is_needed_before_start();
 
 // Points every such module at the recorder, and returns whether there is one. Cheap when no module is new.
 bool connect_modules();

@@ -1,14 +1,9 @@
 #include "record/api/calls.h"
 
-#include <unistd.h>
-
 #include "record/api/name_cache.h"
-#include "record/core/c_library.h"
 #include "record/core/session.h"
 #include "record/core/thread_id.h"
-
-// Unlike atexit, it can register a function that outlasts this library's destructors.
-extern "C" int __cxa_atexit(void (*function)(void*), void* argument, void* library);  // NOLINT(readability-*)
+#include "record/os/system.h"
 
 namespace opscope::record::api {
 namespace {
@@ -205,9 +200,7 @@ __attribute__((destructor)) void end_after_all_destructors() {
     add_call(Kind::kShutdown, {0, {}, {shutdown_ticks.load(), interrupting_calls.load()}});
     end_process(0);
   };
-  // By now musl holds the lock on its exit handlers for good, and would wait for it if there is another thread.
-  if (runs_on_musl()) return finish(nullptr);
-  __cxa_atexit(finish, nullptr, nullptr);
+  run_after_all_destructors(finish);
 }
 
 }  // namespace
@@ -215,7 +208,7 @@ __attribute__((destructor)) void end_after_all_destructors() {
 const opscope_recorder_* open_recorder() {
   if (!lane_states) {
     lane_states = static_cast<LaneState*>(reserve_memory(kMaxLanes * sizeof(LaneState)));
-    if (thread_id() == static_cast<uint32_t>(getpid())) [[maybe_unused]]
+    if (is_main_thread()) [[maybe_unused]]
       static thread_local const ShutdownWatch watch;
   }
   return lane_states ? &recorder : nullptr;

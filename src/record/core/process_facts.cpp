@@ -1,13 +1,11 @@
 #include "record/core/process_facts.h"
 
-#include <unistd.h>
-
 #include <new>
 
 #include "capture/chunk_records.h"
-#include "drain/small_file.h"
 #include "privacy/redact.h"
 #include "record/core/loaded_code.h"
+#include "record/os/system.h"
 
 namespace opscope::record {
 namespace {
@@ -27,9 +25,7 @@ std::vector<std::string> arguments() {
 
 }  // namespace
 
-void remember_command_line() {
-  command_line = new (std::nothrow) std::string(drain::read_small_file("/proc/self/cmdline", size_t{256} << 10));
-}
+void remember_command_line() { command_line = new (std::nothrow) std::string(read_command_line()); }
 
 size_t describe_process(std::string_view more_settings, std::span<uint8_t> out) {
   namespace property = capture::property;
@@ -40,12 +36,12 @@ size_t describe_process(std::string_view more_settings, std::span<uint8_t> out) 
   };
   add(property::kVersion, OPSCOPE_VERSION);
   add(property::kRedaction, property::kRedactedByList);
-  const privacy::Redactor redactor(more_settings);
+  const privacy::Redactor redactor(more_settings, home_folder());
   for (const std::string& argument : redactor.command(arguments())) add(property::kArgument, argument);
   describe_loaded_code(add);
-  for (char** variable = environ; variable && *variable; ++variable) {
-    if (privacy::is_runtime_variable(*variable)) add(property::kVariable, redactor.variable(*variable));
-  }
+  for_each_variable([&](std::string_view variable) {
+    if (privacy::is_runtime_variable(variable)) add(property::kVariable, redactor.variable(variable));
+  });
   return static_cast<size_t>(at - out.data());
 }
 

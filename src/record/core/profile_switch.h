@@ -8,7 +8,8 @@ namespace opscope::record {
 // False if the switch is not set.
 bool configure_profile_switch();
 
-// Creates this process's temporary capture, and gives its path. True at once if the switch is not in use.
+// Before a recorder writes by itself: creates this process's temporary capture, and gives its path. True at once if the
+// switch is not in use. False, after a warning, if the recorder cannot write by itself.
 bool create_profile_capture(std::span<char> path);
 
 // Does nothing if the switch is not in use. Safe in a signal handler.

@@ -16,6 +16,8 @@ drain::Region* map_launchers_region();
 void tell_launcher_of_framework(std::string_view file_name);
 // For the handler that runs in a forked child, which may be the first of a new PID namespace.
 void check_pid_namespace_after_fork();
+// How that region's writer names this process; 0 if that cannot be told.
+uint32_t pid_for_writer_of(const drain::Region& region);
 
 struct RegionLink {
   // Takes a free slot and opens its gate if the window allows. Nothing if all slots are taken.

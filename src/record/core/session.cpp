@@ -1,19 +1,13 @@
 #include "record/core/session.h"
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <cerrno>
-#include <climits>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <new>
+#include <thread>
 #include <utility>
 
-#include "capture/settings.h"
 #include "drain/block_reader.h"
-#include "record/core/fork_gate.h"
 #include "record/core/own_writer.h"
 #include "record/core/process_facts.h"
 #include "record/core/profile_switch.h"
@@ -33,13 +27,12 @@ struct Session {
   RegionLink link;
   BlockPool pool;
   std::array<Lane, kMaxLanes> lanes;
-  pid_t pid = getpid();  // 0 in a child that was forked without the handlers
+  uint32_t pid = process_id();  // 0 in a child that was forked without the handlers
 };
 
 std::atomic<State> state = State::kOff;
-std::array<char, PATH_MAX> output_path{};
+std::array<char, drain::kMaxPathBytes> output_path{};
 Session* session = nullptr;
-pthread_key_t lane_key;
 uint32_t forks = 0;
 std::atomic<void (*)()> last_collector = nullptr;
 constinit thread_local bool has_named_thread = false;
@@ -66,7 +59,6 @@ Lane* enter_lane(bool may_change_segment) {
 
 // The child is a process of its own to the writer, and must not write into its parent's blocks.
 void reset_in_child() {
-  ForkGate::after_fork_in_child();
   detail::known_thread_id = 0;
   if (state.load() == State::kOff) return;
   detail::gate.store(&detail::closed_gate);
@@ -122,16 +114,16 @@ void renew_session(const drain::ProcessSetup& setup) {
 }
 
 bool prepare_process() {
-  if (pthread_key_create(&lane_key, release_lane) != 0) return false;
   Clock::of_process.start();
   remember_stderr();
   remember_command_line();
-  pthread_atfork(ForkGate::before_fork, ForkGate::after_fork_in_parent, reset_in_child);
-  return true;
+  return watch_threads_and_forks(release_lane, reset_in_child);
 }
 
 // A child of vfork shares this memory, and must not act on its parent's recording.
-bool is_own_session() { return state.load(std::memory_order_acquire) == State::kStarted && session->pid == getpid(); }
+bool is_own_session() {
+  return state.load(std::memory_order_acquire) == State::kStarted && session->pid == process_id();
+}
 
 __attribute__((destructor)) void end_at_exit() {
   flush_before_profile();
@@ -152,7 +144,7 @@ Lane* detail::claim_lane() {
       lane.api.open(session->pool, index, capture::StreamKind::kApi);
       lane.opened = true;
     }
-    pthread_setspecific(lane_key, &lane);
+    watch_this_thread(&lane);
     return this_lane = &lane;
   }
   session->pool.count_dropped();
@@ -160,15 +152,7 @@ Lane* detail::claim_lane() {
 }
 
 bool configure_session() {
-  const char* path = std::getenv(capture::kOutputVariable);
-  if (!path || !*path) path = configure_profile_switch() ? "/" : nullptr;
-  if (!path) return false;
-  // The program may change its directory later.
-  std::array<char, PATH_MAX> directory{};
-  if (path[0] != '/' && !getcwd(directory.data(), directory.size())) return false;
-  const int length =
-      std::snprintf(output_path.data(), output_path.size(), "%s%s%s", directory.data(), directory[0] ? "/" : "", path);
-  if (static_cast<size_t>(length) >= output_path.size() || !prepare_process()) return false;
+  if (!find_output_path(output_path) || !prepare_process()) return false;
   watch_main_thread();
   join_launchers_region(output_path.data());
   state.store(State::kConfigured);
@@ -205,7 +189,7 @@ drain::ProcessSlot* start_recording() {
   State now = state.load(std::memory_order_acquire);
   if (now == State::kConfigured && state.compare_exchange_strong(now, State::kStarting)) start_session();
   // Another thread is starting the session, which takes about a millisecond and happens once.
-  while ((now = state.load(std::memory_order_acquire)) == State::kStarting) sched_yield();
+  while ((now = state.load(std::memory_order_acquire)) == State::kStarting) std::this_thread::yield();
   return now == State::kStarted ? session->link.slot : nullptr;
 }
 

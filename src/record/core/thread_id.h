@@ -1,10 +1,7 @@
 // The kernel's number for the calling thread, asked for once.
 #pragma once
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <cstdint>
+#include "record/os/system.h"
 
 namespace opscope::record {
 
@@ -13,7 +10,7 @@ inline constinit thread_local uint32_t known_thread_id = 0;  // forgotten in a f
 }
 
 inline uint32_t thread_id() {
-  if (detail::known_thread_id == 0) detail::known_thread_id = static_cast<uint32_t>(syscall(SYS_gettid));
+  if (detail::known_thread_id == 0) detail::known_thread_id = ask_for_thread_id();
   return detail::known_thread_id;
 }
 

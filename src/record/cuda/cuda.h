@@ -7,6 +7,8 @@
 
 namespace opscope::record::cuda {
 
+// Whether this process is to time the ops on CUDA.
+bool is_wanted();
 std::span<const Hook> cuda_hooks();
 extern const ggml::DeviceBackend kCudaBackend;
 

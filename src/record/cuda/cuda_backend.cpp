@@ -34,6 +34,10 @@ void harvest_stamps() {
 }
 
 Collector* create_collector() {
+  if (!is_wanted()) {
+    note("cuda-not-asked-for", "On Windows, the ops on CUDA are timed only if you ask for that, with --gpu sampled.");
+    return nullptr;
+  }
   if (!launches_are_hooked()) {
     note("cuda-hooks",
          "opscope could not get between the CUDA runtime and its driver, so ops on the GPU were not timed.");

@@ -1,5 +1,5 @@
 // Hooks at the level of the driver, which serve a shared CUDA runtime, a static one and cuBLAS alike. They all open
-// the driver themselves, ask dlsym for cuGetProcAddress, and ask that for the rest.
+// the driver themselves, ask the loader for cuGetProcAddress, and ask that for the rest.
 #include "record/core/session.h"
 #include "record/cuda/abi.h"
 #include "record/cuda/cuda.h"
@@ -208,9 +208,9 @@ void* replacement_for(std::string_view name, void* function, const Module* modul
   return function;
 }
 
-void* on_dlsym(Original<void*(void*, const char*)> original, void* library, const char* name) {
+void* on_lookup(Original<void*(void*, const char*)> original, void* library, const char* name) {
   // A tail call, so that RTLD_NEXT still means the caller's next.
-  if (!name || name[0] != 'c' || name[1] != 'u') return original.call(library, name);
+  if (!is_name(name) || name[0] != 'c' || name[1] != 'u') return original.call(library, name);
   void* function = original.call(library, name);
   return function ? replacement_for(name, function, original.module) : nullptr;
 }
@@ -218,12 +218,12 @@ void* on_dlsym(Original<void*(void*, const char*)> original, void* library, cons
 bool is_cuda_backend(const Module& module) { return module.own_symbol("ggml_backend_cuda_reg") != nullptr; }
 
 bool has_cuda_runtime(const Module& module) {
-  return is_cuda_backend(module) || module.file_name().starts_with("libcudart") ||
-         module.file_name().starts_with("libcublas");
+  return is_cuda_backend(module) || module.library_name().starts_with("cudart") ||
+         module.library_name().starts_with("cublas");
 }
 
 constexpr std::array kHooks = {
-    Hook{"dlsym", kWrap<on_dlsym>, has_cuda_runtime},
+    Hook{kLookupFunction, kWrap<on_lookup>, has_cuda_runtime},
     Hook{"cudaGetDeviceCount", kWrap<on_count_devices>, is_cuda_backend},
 };
 
@@ -236,8 +236,8 @@ std::vector<void*> addresses_of(void* driver, const char* name) {
   const VendorFunction<const char*, void**, int, Word, void*> newer(driver, "cuGetProcAddress_v2");
   const VendorFunction<const char*, void**, int, Word, void*> older(driver, "cuGetProcAddress");
   std::vector<void*> addresses;
-  for (const char* suffix : {"", "_v2"}) addresses.push_back(dlsym(driver, (std::string(name) + suffix).c_str()));
-  dlerror();  // the host must not find our failure there
+  for (const char* suffix : {"", "_v2"})
+    addresses.push_back(find_function(driver, (std::string(name) + suffix).c_str()));
   for (const int version : kVersions) {
     for (const Word flags : {Word{0}, kPerThreadStream})
       (newer.exists() ? newer : older)(name, &addresses.emplace_back(), version, flags, nullptr);
@@ -249,7 +249,7 @@ std::vector<void*> addresses_of(void* driver, const char* name) {
 }  // namespace
 
 void hook_running_driver() {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  void* driver = find_cuda_driver();
   if (!driver) return;
   std::map<void*, Wrapper> functions;
   for (const Hook& hook : kDriverHooks) {
@@ -259,6 +259,11 @@ void hook_running_driver() {
     if (functions[function] == kWrap<on_launch> || functions[function] == kWrap<on_get_address>)
       launch_function_hooked.store(true);
   }
+}
+
+bool is_wanted() {
+  static const bool wanted = times_cuda_unasked() || std::getenv(capture::kGpuModeVariable);
+  return wanted;
 }
 
 uint32_t unseen_graph_changes() { return unseen_changes.load(); }

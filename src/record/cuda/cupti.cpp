@@ -1,13 +1,10 @@
 #include "record/cuda/cupti.h"
 
-#include <glob.h>
-
 #include <cstdlib>
 #include <string>
 #include <utility>
 
 #include "capture/device_records.h"
-#include "capture/settings.h"
 #include "record/core/session.h"
 #include "record/cuda/vendor_library.h"
 
@@ -17,35 +14,6 @@ namespace {
 constexpr size_t kBufferBytes = size_t{1} << 20;
 constexpr int64_t kFlushPeriodNs = 50'000'000;
 constexpr size_t kMaxNameBytes = 4096;
-
-void* open_first_match(const std::string& pattern) {
-  glob_t found{};
-  void* library = nullptr;
-  if (glob(pattern.c_str(), 0, nullptr, &found) == 0) {
-    // The last in sorted order is the newest.
-    for (size_t i = found.gl_pathc; i-- > 0 && !library;) library = dlopen(found.gl_pathv[i], RTLD_NOW);
-  }
-  globfree(&found);
-  return library;
-}
-
-void* open_cupti() {
-  if (const char* chosen = std::getenv(capture::kCuptiVariable)) return dlopen(chosen, RTLD_NOW);
-  for (const int only_if_loaded : {RTLD_NOLOAD, 0}) {
-    for (const char* name : {"libcupti.so.13", "libcupti.so.12", "libcupti.so"}) {
-      if (void* library = dlopen(name, RTLD_NOW | only_if_loaded)) return library;
-    }
-  }
-  const char* fallback = "/usr/local/cuda";
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV", ""}) {
-    const char* root = *variable ? std::getenv(variable) : fallback;
-    for (const char* folder : {"lib64", "lib", "extras/CUPTI/lib64", "lib/python*/site-packages/nvidia/*/lib"}) {
-      if (void* library = root ? open_first_match(std::string(root) + "/" + folder + "/libcupti.so.*") : nullptr)
-        return library;
-    }
-  }
-  return nullptr;
-}
 
 using BufferRequested = void(uint8_t**, size_t*, size_t*);
 using BufferCompleted = void(void*, uint32_t, uint8_t*, size_t, size_t);
@@ -102,7 +70,6 @@ bool give_up(const std::string& reason) {
 bool subscribe() {
   const Cupti& api = cupti();
   if (!api.library) {
-    dlerror();
     return give_up(
         "needs CUPTI, and libcupti.so was not found: install the CUDA toolkit or PyPI's nvidia-cuda-cupti, and "
         "if need be set OPSCOPE_CUPTI to the library's path.");

@@ -8,9 +8,8 @@ namespace opscope::record::cuda {
 template <class... Arguments>
 using Function = VendorFunction<Arguments...>;
 
-// RTLD_NOLOAD: CUDA is never started in a process that has not started it.
 struct Driver {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  void* library = find_cuda_driver();
   Function<void**> current_context{library, "cuCtxGetCurrent"};
   Function<void*> push_context{library, "cuCtxPushCurrent_v2"};
   Function<void**> pop_context{library, "cuCtxPopCurrent_v2"};

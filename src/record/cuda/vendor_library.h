@@ -1,9 +1,8 @@
 // Functions of a library that is opened at run time.
 #pragma once
 
-#include <dlfcn.h>
-
 #include "record/cuda/abi.h"
+#include "record/os/loader.h"
 
 namespace opscope::record::cuda {
 
@@ -14,9 +13,7 @@ class VendorFunction {
   static constexpr abi::Result kMissing = -1;
 
   VendorFunction(void* library, const char* name)
-      : function_(reinterpret_cast<abi::Result (*)(Arguments...)>(library ? dlsym(library, name) : nullptr)) {
-    if (!function_) dlerror();
-  }
+      : function_(reinterpret_cast<abi::Result (*)(Arguments...)>(find_function(library, name))) {}
 
   bool exists() const { return function_ != nullptr; }
   abi::Result result(Arguments... arguments) const { return function_ ? function_(arguments...) : kMissing; }

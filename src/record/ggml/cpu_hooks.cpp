@@ -72,7 +72,7 @@ struct CpuLibrary {
     compute(trial.graph, &head);
     timed_teams.fetch_sub(1, std::memory_order_relaxed);
     cpu_thread.trial = nullptr;
-    for (const char* barrier : {"GOMP_barrier", "__kmpc_barrier"})
+    for (const char* barrier : {"GOMP_barrier", "__kmpc_barrier", "_vcomp_barrier"})
       uses_openmp = uses_openmp || module.imports(barrier) || module.embedded(barrier);
     if (reach.barriers == 0 && uses_openmp) use_openmp_barriers.store(true);
   }
@@ -96,7 +96,7 @@ void note_missing_hooks(const CpuLibrary& cpu, int threads) {
   } else if (threads > 1 && !cpu.has_barriers(threads)) {
     note("no-barrier-hook",
          "This build has ggml_barrier inlined, so ops were timed but each thread's work and wait "
-         "were not. Build ggml with GCC, or with OpenMP, to get those too.");
+         "were not. Build ggml with OpenMP, or on Linux with GCC, to get those too.");
   }
 }
 
@@ -152,6 +152,26 @@ void on_node(Call<void, kFewStackWords>& call, abi::ComputeParameters* parameter
   call.proceed();
 }
 
+// A DLL calls its own per-node hook directly. But just before that, it asks ggml's base whether the node is empty.
+bool hides_node_hook(const Module& module) {
+  return is_cpu_backend(module) && !module.own_symbol("ggml_cpu_extra_compute_forward") &&
+         !module.own_symbol("ggml_is_empty");
+}
+
+bool wants_question() { return leading.leader || cpu_thread.trial; }
+
+void on_is_empty(const Module* /*module*/, const abi::Tensor* node) {
+  if (!leading.leader) {
+    ++cpu_thread.trial->nodes;
+    return;
+  }
+  // An op may ask about other tensors too.
+  const bool begins_op = leading.op_is_done || !leading.current->node;
+  if (begins_op && !CpuLeader::name_plainly(node)) leading.leader->begin_node(node);
+}
+
+int on_thread_number(Call<int, kFewStackWords>& call) { return cpu_thread.index = call.proceed(); }
+
 [[gnu::noinline]] void log_workers_barrier(Ticks arrived, Ticks left, const void* pool) {
   CpuThread& thread = cpu_thread;
   Lane* lane = current_lane();
@@ -191,6 +211,15 @@ constexpr std::array kHooks = {
     Hook{"ggml_barrier", kForwardIf<on_barrier, wants_barrier>},
     Hook{"GOMP_barrier", kForwardIf<on_openmp_barrier, wants_openmp_barrier>, is_cpu_backend},
     Hook{"__kmpc_barrier", kForwardIf<on_openmp_barrier, wants_openmp_barrier>, is_cpu_backend},
+    Hook{"_vcomp_barrier", kForwardIf<on_openmp_barrier, wants_openmp_barrier>, is_cpu_backend},
+    Hook{.symbol = "ggml_is_empty",
+         .wrap = kWatch<on_is_empty, wants_question>,
+         .wanted_in = hides_node_hook,
+         .only_in_tables = true},
+    Hook{.symbol = "omp_get_thread_num",
+         .wrap = kForward<on_thread_number>,
+         .wanted_in = hides_node_hook,
+         .only_in_tables = true},
 };
 
 }  // namespace

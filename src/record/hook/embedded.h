@@ -1,4 +1,4 @@
-// Finds a copy of ggml that is linked into a module, where calls to it pass through no table.
+// Finds the functions of ggml that a module calls through no table, as it does all of a copy that is linked into it.
 #pragma once
 
 #include "record/hook/module.h"
@@ -11,7 +11,7 @@ struct LinkedFunction {
   void* address;  // null if the program lacks it
 };
 
-// Empty if the module has no such copy, or neither symbols nor a linked recorder to tell of it.
+// Empty if the module has none, or neither symbols nor a linked recorder to tell of it.
 Module::Functions find_embedded_functions(const Module& module);
 
 }  // namespace opscope::record

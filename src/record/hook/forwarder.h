@@ -3,7 +3,7 @@
 // ik_llama.cpp gives llama_state_seq_get_data a fifth argument, Ollama gives graph_compute a third, and new_sd_ctx once
 // had 22. So a replacement never relies on a signature. It takes every register in which the calling convention passes
 // arguments, and the words that follow on the stack, and hands all of them to the real function; what the caller did
-// not set is passed on as the garbage that it is. Both result registers come back likewise. A handler declares only the
+// not set is passed on as the garbage that it is. The result registers come back likewise. A handler declares only the
 // leading pointers and integers that it reads:
 //
 //   int on_compute(Call<int>& call, Backend* backend) { ...; return call.proceed(); }   // for kForward
@@ -15,14 +15,10 @@
 #include <utility>
 
 #include "record/hook/slots.h"
+#include "record/os/calling_convention.h"
 
 namespace opscope::record {
 
-#if defined(__x86_64__)
-constexpr size_t kRegisterWords = 6;
-#else
-constexpr size_t kRegisterWords = 8;
-#endif
 // Few, since reading far beyond a caller's frame could leave a small stack.
 constexpr size_t kUsualStackWords = 16;
 // For functions that every thread calls after each op.
@@ -35,11 +31,9 @@ namespace forwarding {
 using Word = uintptr_t;
 template <size_t>
 using WordAt = Word;
-
-struct RawResult {
-  Word word;
-  double real;
-};
+template <size_t>
+using RealAt = RealRegisters;
+using RealIndices = std::make_index_sequence<kRealArguments>;
 
 template <class Value>
 Value from_word(Word word) {
@@ -61,8 +55,10 @@ Word to_word(Value value) {
   }
 }
 
-template <size_t... kWords>
-using RawFunction = RawResult(double, double, double, double, double, double, double, double, WordAt<kWords>...);
+template <class... Arguments>
+__attribute__((always_inline)) inline RawResult call_raw(void* function, Arguments... arguments) {
+  return reinterpret_cast<RawResult(OPSCOPE_RAW_CALL*)(Arguments...)>(function)(arguments...);
+}
 
 }  // namespace forwarding
 
@@ -75,36 +71,33 @@ struct Call {
   template <class... Leading>
   __attribute__((always_inline)) Result proceed(Leading... leading) {
     invoke(std::array<forwarding::Word, sizeof...(Leading)>{forwarding::to_word(leading)...},
-           std::make_index_sequence<kRegisterWords + kStackWords>());
+           std::make_index_sequence<kRegisterWords + kStackWords>(), forwarding::RealIndices());
     if constexpr (!std::is_void_v<Result>) return forwarding::from_word<Result>(result.word);
   }
 
   // The head of a large structure that is passed by value, right after `position` pointers or integers.
   template <class Head>
-  Head structure_at([[maybe_unused]] size_t position) const {
+  Head structure_at(size_t position) const {
     static_assert(sizeof(Head) <= kStackWords * sizeof(forwarding::Word));
     Head head{};
-#if defined(__x86_64__)
-    std::memcpy(&head, &words[kRegisterWords], sizeof head);
-#else
-    std::memcpy(&head, forwarding::from_word<const void*>(words[position]), sizeof head);
-#endif
+    std::memcpy(&head,
+                kCopiesStructuresToStack ? &words[kRegisterWords] : forwarding::from_word<const void*>(words[position]),
+                sizeof head);
     return head;
   }
 
-  template <size_t kLeading, size_t... kWords>
+  template <size_t kLeading, size_t... kWords, size_t... kReals>
   __attribute__((always_inline)) void invoke(const std::array<forwarding::Word, kLeading>& leading,
-                                             std::index_sequence<kWords...> /*indices*/) {
-    result = reinterpret_cast<forwarding::RawFunction<kWords...>*>(function)(
-        reals[0], reals[1], reals[2], reals[3], reals[4], reals[5], reals[6], reals[7],
-        (kWords < kLeading ? leading[kWords] : words[kWords])...);
+                                             std::index_sequence<kWords...> /*words*/,
+                                             std::index_sequence<kReals...> /*reals*/) {
+    result = forwarding::call_raw(function, (kWords < kLeading ? leading[kWords] : words[kWords])..., reals[kReals]...);
   }
 
   const Module* module;  // from which the real function comes
   void* function;
-  std::array<double, 8> reals;
+  std::array<RealRegisters, kRealArguments> reals;
   Words words;
-  forwarding::RawResult result;
+  RawResult result;
 };
 
 namespace forwarding {
@@ -115,18 +108,17 @@ __attribute__((always_inline)) inline auto call_handler(auto handler, auto&& fir
   return handler(first, from_word<Arguments>(words[kIndices])...);
 }
 
-template <auto Handler, class Indices>
+template <auto Handler, class Indices, class Reals = RealIndices>
 struct Around;
 
 template <class Result, size_t kStackWords, class... Arguments,
-          Result (*Handler)(Call<Result, kStackWords>&, Arguments...), size_t... kWords>
-struct Around<Handler, std::index_sequence<kWords...>> {
+          Result (*Handler)(Call<Result, kStackWords>&, Arguments...), size_t... kWords, size_t... kReals>
+struct Around<Handler, std::index_sequence<kWords...>, std::index_sequence<kReals...>> {
   template <size_t kSlot>
-  static RawResult thunk(double a, double b, double c, double d, double e, double f, double g, double h,
-                         WordAt<kWords>... words) {
+  static RawResult OPSCOPE_RAW_CALL thunk(WordAt<kWords>... words, RealAt<kReals>... reals) {
     Call<Result, kStackWords> call{slots[kSlot].module.load(std::memory_order_relaxed),
                                    slots[kSlot].function.load(std::memory_order_relaxed),
-                                   {a, b, c, d, e, f, g, h},
+                                   {reals...},
                                    {words...},
                                    {}};
     constexpr auto kIndices = std::index_sequence_for<Arguments...>();
@@ -148,40 +140,36 @@ constexpr size_t words_of(Result (* /*handler*/)(Call<Result, kStackWords>&, Arg
   return kRegisterWords + kStackWords;
 }
 
-// These end in tail calls, which leave the stack as it is. A debug build makes none, and so must copy it.
-#ifdef NDEBUG
-constexpr size_t kWatchedWords = kRegisterWords;
-#else
-constexpr size_t kWatchedWords = kRegisterWords + kUsualStackWords;
-#endif
+// These end in tail calls, which leave the stack as it is. Where none is certain, they must be able to copy it.
+constexpr size_t kWatchedWords = kRegisterWords + (kMakesTailCalls ? 0 : kUsualStackWords);
 
-template <auto Handler, bool (*IsWanted)(), class Indices = std::make_index_sequence<kWatchedWords>>
+template <auto Handler, bool (*IsWanted)(), class Indices = std::make_index_sequence<kWatchedWords>,
+          class Reals = RealIndices>
 struct Before;
 
-template <class... Arguments, void (*Handler)(const Module*, Arguments...), bool (*IsWanted)(), size_t... kWords>
-struct Before<Handler, IsWanted, std::index_sequence<kWords...>> {
+template <class... Arguments, void (*Handler)(const Module*, Arguments...), bool (*IsWanted)(), size_t... kWords,
+          size_t... kReals>
+struct Before<Handler, IsWanted, std::index_sequence<kWords...>, std::index_sequence<kReals...>> {
   template <size_t kSlot>
-  static RawResult thunk(double a, double b, double c, double d, double e, double f, double g, double h,
-                         WordAt<kWords>... words) {
+  static RawResult OPSCOPE_RAW_CALL thunk(WordAt<kWords>... words, RealAt<kReals>... reals) {
     if (IsWanted()) {
       call_handler<Arguments...>(Handler, slots[kSlot].module.load(std::memory_order_relaxed), std::array{words...},
                                  std::index_sequence_for<Arguments...>());
     }
-    return reinterpret_cast<RawFunction<kWords...>*>(slots[kSlot].function.load(std::memory_order_relaxed))(
-        a, b, c, d, e, f, g, h, words...);
+    return call_raw(slots[kSlot].function.load(std::memory_order_relaxed), words..., reals...);
   }
 
   static inline std::array<Slot, kSlots> slots{};
 };
 
-template <class Thunks, auto IsWanted, class Indices = std::make_index_sequence<kWatchedWords>>
+template <class Thunks, auto IsWanted, class Indices = std::make_index_sequence<kWatchedWords>,
+          class Reals = RealIndices>
 struct Gated;
 
-template <class Thunks, class... Arguments, bool (*IsWanted)(Arguments...), size_t... kWords>
-struct Gated<Thunks, IsWanted, std::index_sequence<kWords...>> {
+template <class Thunks, class... Arguments, bool (*IsWanted)(Arguments...), size_t... kWords, size_t... kReals>
+struct Gated<Thunks, IsWanted, std::index_sequence<kWords...>, std::index_sequence<kReals...>> {
   template <size_t kSlot>
-  static RawResult thunk(double a, double b, double c, double d, double e, double f, double g, double h,
-                         WordAt<kWords>... words) {
+  static RawResult OPSCOPE_RAW_CALL thunk(WordAt<kWords>... words, RealAt<kReals>... reals) {
     const bool is_wanted = [all = std::array{words...}]<size_t... kIndices>(std::index_sequence<kIndices...>) {
       return IsWanted(from_word<Arguments>(all[kIndices])...);
     }
@@ -190,7 +178,7 @@ struct Gated<Thunks, IsWanted, std::index_sequence<kWords...>> {
                              : slots[kSlot].function.load(std::memory_order_relaxed);
     // The other thunk takes more arguments than are named here, so the compiler must not see which one is called.
     asm("" : "+r"(target));
-    return reinterpret_cast<RawFunction<kWords...>*>(target)(a, b, c, d, e, f, g, h, words...);
+    return call_raw(target, words..., reals...);
   }
 
   static constexpr auto& slots = Thunks::slots;

@@ -1,7 +1,5 @@
 #include "record/hook/installer.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstring>
 #include <mutex>
@@ -14,6 +12,7 @@
 #include "record/core/session.h"
 #include "record/hook/embedded.h"
 #include "record/hook/stored_addresses.h"
+#include "record/os/loader.h"
 #include "record/patch/entry_patch.h"
 
 namespace opscope::record {
@@ -46,7 +45,7 @@ struct Registry {
   std::unordered_set<const Module*> with_entries;
   std::vector<ChangedSlot> slots;
   std::vector<PatchedEntry> entries;
-  unsigned long long loads_seen = 0;
+  std::atomic<uint64_t> loads_seen = 0;
 };
 
 std::atomic<bool> withdrawn = false;
@@ -57,27 +56,10 @@ Registry& registry() {
   return *instance;
 }
 
-// No module is unloaded while `work(loads so far)` runs.
-template <class Work>
-void holding_modules(Work work) {
-  const auto first = [](dl_phdr_info* info, size_t /*size*/, void* data) {
-    (*static_cast<Work*>(data))(info->dlpi_adds);
-    return 1;
-  };
-  dl_iterate_phdr(first, &work);
-}
-
 void refresh_modules(Registry& known) {
-  std::vector<dl_phdr_info> infos;
-  const auto collect = [](dl_phdr_info* info, size_t /*size*/, void* out) {
-    static_cast<std::vector<dl_phdr_info>*>(out)->push_back(*info);
-    return 0;
-  };
-  dl_iterate_phdr(collect, &infos);
-
   std::vector<Module*> current;
   std::vector<Module*> added;
-  for (const dl_phdr_info& info : infos) {
+  for (const Image::Place& info : loaded_images()) {
     const auto found = std::ranges::find_if(known.modules, [&](const Module* module) { return module->is(info); });
     current.push_back(found != known.modules.end() ? *found : added.emplace_back(new Module(info)));
   }
@@ -113,30 +95,31 @@ const Module* owner_of(Registry& known, const char* name, const void* function) 
   return (*found)->embedded(name) || is_refused(known, **found) ? nullptr : *found;
 }
 
-// Where a call through the slot ends up. A lazily bound slot points back into its own module until the first call.
-void* resolve(const Module& caller, const char* name, void* slot_value) {
-  if (!caller.contains(slot_value) || slot_value == caller.own_symbol(name)) return slot_value;
-  void* global = dlsym(RTLD_DEFAULT, name);
-  if (!global) dlerror();  // the host must not find our failure there
-  return global && !caller.contains(global) ? global : caller.symbol(name);
+// A hook for certain modules goes before one for all.
+const Hook* hook_for(const Registry& known, const Module& caller, const char* name) {
+  const Hook* chosen = nullptr;
+  const auto [first, last] = known.hooks.equal_range(name);
+  for (auto entry = first; entry != last; ++entry) {
+    const Hook& hook = entry->second;
+    if ((!known.triggered && !hook.before_trigger) || (hook.wanted_in && !hook.wanted_in(caller))) continue;
+    if (!chosen || (hook.wanted_in && !chosen->wanted_in)) chosen = &hook;
+  }
+  return chosen;
 }
 
 // Returns whether the module imports anything that is hooked.
 bool patch_slots(Registry& known, const Module& caller) {
   bool relevant = false;
   caller.for_each_import([&](const char* name, void** slot) {
-    const auto [first, last] = known.hooks.equal_range(name);
-    for (auto entry = first; entry != last; ++entry) {
-      const Hook& hook = entry->second;
-      if ((!known.triggered && !hook.before_trigger) || (hook.wanted_in && !hook.wanted_in(caller))) continue;
-      relevant = true;
-      void* const before = *slot;
-      void* function = resolve(caller, name, before);
-      const Module* owner = function ? owner_of(known, name, function) : nullptr;
-      void* replacement = owner ? hook.wrap(function, owner) : function;
-      if (replacement != function && caller.write_slot(slot, replacement))
-        known.slots.push_back({&caller, slot, before, replacement});
-    }
+    const Hook* hook = hook_for(known, caller, name);
+    if (!hook) return;
+    relevant = true;
+    void* const before = *slot;
+    void* function = resolve_import(caller, name, before);
+    const Module* owner = function ? owner_of(known, name, function) : nullptr;
+    void* replacement = owner ? hook->wrap(function, owner) : function;
+    if (replacement != function && caller.write_slot(slot, replacement))
+      known.slots.push_back({&caller, slot, before, replacement});
   });
   return relevant;
 }
@@ -157,8 +140,9 @@ void prepare_entries(Registry& known, const Module& module, bool is_running) {
   }
   if (refused.empty()) return;
   note("entry-not-patched",
-       "ggml is linked statically, and patching these functions would not be safe, so the report may be coarser: " +
-           refused + ". A build with -DBUILD_SHARED_LIBS=ON needs no patches.");
+       "These functions of ggml are called through no table, and patching them would not be safe, so the report may be "
+       "coarser: " +
+           refused + (module.embedded("ggml_init") ? ". A build with -DBUILD_SHARED_LIBS=ON needs no patches." : "."));
 }
 
 void install(Registry& known, bool is_running) {
@@ -171,11 +155,10 @@ void install(Registry& known, bool is_running) {
     return;
   // Before the program can forbid the system call.
   if (known.triggered) map_launchers_region();
-  // This waits for any other thread that is in the middle of loading one of those modules.
-  if (is_running && !dlsym(RTLD_DEFAULT, "dlsym")) dlerror();
+  if (is_running) wait_for_loader();
   for (const Module* module : known.modules) {
     if (is_refused(known, *module)) continue;
-    if (module->embedded("ggml_init") && known.with_entries.insert(module).second)
+    if (known.triggered && module->has_embedded() && known.with_entries.insert(module).second)
       prepare_entries(known, *module, is_running);
     const bool is_recorder =
         module->contains(reinterpret_cast<const void*>(&install_hooks)) && !module->embedded("ggml_init");
@@ -204,9 +187,8 @@ void trigger_hooks() { registry().triggered = true; }
 
 void install_hooks() {
   Registry& known = registry();
-  unsigned long long loads = 0;
-  holding_modules([&](unsigned long long count) { loads = count + 1; });
-  if (std::exchange(known.loads_seen, loads) == loads) return;
+  const uint64_t loads = count_of_loads();
+  if (known.loads_seen.exchange(loads) == loads) return;
   const std::lock_guard lock(known.mutex);
   install(known, false);
   install_entry_hooks({});
@@ -246,12 +228,11 @@ std::set<void*> redirect_kept_addresses(bool (*wanted_in)(const Module&), const 
     known.slots.push_back({&keeper, slot, function, replacement});
     redirected.insert(function);
   };
-  holding_modules([&](unsigned long long /*loads*/) {
+  holding_modules([&] {
     refresh_modules(known);
     for (const Module* module : known.modules) {
-      for (const std::span<void*> data : wanted_in(*module) ? module->variables() : std::vector<std::span<void*>>()) {
-        for (void** slot : find_stored_addresses(data, lowest, highest)) redirect(*module, slot);
-      }
+      if (!wanted_in(*module)) continue;
+      for (void** slot : find_stored_addresses(*module, lowest, highest)) redirect(*module, slot);
     }
   });
   return redirected;
@@ -262,7 +243,7 @@ void withdraw_hooks() {
   const std::lock_guard lock(known.mutex);
   withdrawn.store(true);
   withdrawal_count.fetch_add(1);
-  holding_modules([&](unsigned long long /*loads*/) {
+  holding_modules([&] {
     refresh_modules(known);
     for (const ChangedSlot& changed : known.slots) {
       if (changed.module->loaded() && *changed.slot == changed.after)
@@ -277,10 +258,13 @@ bool hooks_are_withdrawn() { return withdrawn.load(std::memory_order_relaxed); }
 
 uint32_t withdrawals() { return withdrawal_count.load(); }
 
+bool has_hook(const char* name) { return registry().hooks.contains(name); }
+
 void* hooked_version_of(const char* name, void* function) {
   Registry& known = registry();
-  const auto hook = known.hooks.find(name);
-  if (hook == known.hooks.end() || hook->second.wanted_in || hooks_are_withdrawn()) return function;
+  const auto [first, last] = known.hooks.equal_range(name);
+  const auto hook = std::find_if(first, last, [](const auto& entry) { return !entry.second.wanted_in; });
+  if (hook == last || hooks_are_withdrawn()) return function;
   const std::lock_guard lock(known.mutex);
   const Module* owner = owner_of(known, name, function);
   return owner ? hook->second.wrap(function, owner) : function;

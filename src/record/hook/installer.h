@@ -1,5 +1,5 @@
-// Redirects the calls that loaded modules make: through their global offset tables, or at the entries of a ggml that
-// is linked into them.
+// Redirects the calls that loaded modules make: through their tables of imports, or at the entries of the functions
+// of ggml that they call directly.
 #pragma once
 
 #include <map>
@@ -57,6 +57,7 @@ bool hooks_are_withdrawn();
 // How often that has happened. When it changes, the program may have done anything unseen.
 uint32_t withdrawals();
 
+bool has_hook(const char* name);
 // What to hand to a caller that has looked this function up by name.
 void* hooked_version_of(const char* name, void* function);
 

@@ -6,10 +6,6 @@
 #include <cstring>
 #include <span>
 
-// Of the unwinder, whose header does not declare it.
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" const void* _Unwind_Find_FDE(void* address, void* bases);
-
 namespace opscope::record::patch {
 namespace {
 
@@ -82,24 +78,6 @@ uint8_t length_of_unknown(const uint8_t* code) { return (code[3] & 0x1C) == 0x14
 #endif
 
 }  // namespace
-
-Extent extent_around(uintptr_t address) {
-  struct Entry {
-    uint32_t length;
-    uint32_t common;
-    int32_t begin;  // from this field
-    int32_t size;
-  };
-  std::array<uintptr_t, 3> bases{};  // of text, data and the function
-  const void* found = _Unwind_Find_FDE(reinterpret_cast<void*>(address), bases.data());
-  if (!found) return {};
-  Entry entry{};
-  std::memcpy(&entry, found, sizeof entry);
-  // Any other encoding of addresses gives another beginning.
-  const uintptr_t begin =
-      reinterpret_cast<uintptr_t>(found) + offsetof(Entry, begin) + static_cast<uintptr_t>(entry.begin);
-  return begin == bases[2] && entry.size > 0 ? Extent{begin, begin + static_cast<uintptr_t>(entry.size)} : Extent{};
-}
 
 std::vector<Instruction> decode(Extent code) {
   std::vector<Instruction> instructions;

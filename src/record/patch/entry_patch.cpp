@@ -1,12 +1,10 @@
 #include "record/patch/entry_patch.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 
+#include "record/os/code_pages.h"
 #include "record/patch/safety.h"
 
 namespace opscope::record::patch {
@@ -14,18 +12,11 @@ namespace {
 
 constexpr std::string_view kForbidden = "the system does not let the program change its code";
 
-uintptr_t page_bytes() { return static_cast<uintptr_t>(sysconf(_SC_PAGESIZE)); }
-
-// Other code on the same pages may be running, so they stay executable throughout.
 template <class Write>
 bool while_writable(uintptr_t address, size_t bytes, Write write) {
-  auto* const pages = reinterpret_cast<char*>(address & ~(page_bytes() - 1));
-  auto* const start = reinterpret_cast<char*>(address);
-  const auto length = static_cast<size_t>(start + bytes - pages);
-  if (mprotect(pages, length, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return false;
-  write(start);
-  __builtin___clear_cache(start, start + bytes);
-  mprotect(pages, length, PROT_READ | PROT_EXEC);
+  if (!make_code_writable(address, bytes)) return false;
+  write(reinterpret_cast<char*>(address));
+  finish_writing_code(address, bytes);
   return true;
 }
 
@@ -41,12 +32,11 @@ uintptr_t allocate_near(uintptr_t function) {
   // Below the program first, since its heap grows upwards from its end.
   for (const uintptr_t step : {-kStride, kStride}) {
     for (uintptr_t hint = (function & -kStride) + step; !found && hint != 0 && is_near(hint); hint += step) {
-      void* page =
-          mmap(reinterpret_cast<void*>(hint), page_bytes(), PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-      if (page == MAP_FAILED) return 0;
-      found = is_near(reinterpret_cast<uintptr_t>(page));
-      if (found) next = reinterpret_cast<uintptr_t>(page);
-      if (!found) munmap(page, page_bytes());
+      const uintptr_t page = map_code_page_near(hint);
+      if (page == 0) return 0;
+      found = is_near(page);
+      if (found) next = page;
+      if (!found) unmap_code_page(page);
     }
   }
   return found ? (next += kRoomBytes) - kRoomBytes : 0;

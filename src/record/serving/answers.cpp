@@ -93,6 +93,7 @@ constexpr std::array kHooks = {
     Hook{"llama_sampler_apply", kForward<on_apply_sampler>},
     Hook{"llama_token_to_piece", kForward<on_token_to_text>},
     Hook{"_Z24common_speculative_draftP18common_speculative", kForward<on_draft>},
+    Hook{"?common_speculative_draft@@YAXPEAUcommon_speculative@@@Z", kForward<on_draft>},
     Hook{"llama_set_sampler", kWatch<on_set_sampler>},
     Hook{"llama_memory_seq_add", kWatch<on_shift>},
     Hook{"llama_memory_seq_cp", kWatch<on_copy>},

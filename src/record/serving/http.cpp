@@ -3,19 +3,18 @@
 // One of the server's HTTP threads receives the request, tokenizes its text, waits for the answer and sends the reply.
 // The hooks look at the first bytes of each message to see where a request begins and where its reply ends, and keep
 // none of them. TLS goes through other functions, so such a server's waits stay unknown.
-#include <sys/socket.h>
-
 #include <cerrno>
 
 #include "capture/serving_records.h"
 #include "record/core/session.h"
+#include "record/os/sockets.h"
 #include "record/serving/serving.h"
 
 namespace opscope::record::serving {
 namespace {
 
 struct OpenExchange {
-  int socket = -1;
+  Socket socket = -1;
   Ticks arrived = 0;
   uint32_t tokens = 0;
   bool is_streaming = false;
@@ -33,14 +32,14 @@ void end_exchange(capture::ExchangeState state = capture::ExchangeState::kReplie
   add_record({ended.arrived, Clock::now() - ended.arrived, ended.tokens, state});
 }
 
-std::string_view text_of(const void* bytes, ssize_t count) {
-  return {static_cast<const char*>(bytes), static_cast<size_t>(std::max<ssize_t>(count, 0))};
+std::string_view text_of(const void* bytes, SocketCount count) {
+  return {static_cast<const char*>(bytes), static_cast<size_t>(std::max<SocketCount>(count, 0))};
 }
 
-ssize_t on_receive(Original<ssize_t(int, void*, size_t, int)> original, int socket, void* bytes, size_t room,
-                   int flags) {
-  const ssize_t count = original.call(socket, bytes, room, flags);
-  if ((flags & (MSG_PEEK | MSG_TRUNC)) == 0 && socket != open_exchange.socket &&
+SocketCount on_receive(Original<SocketCount(Socket, void*, SocketRoom, int)> original, Socket socket, void* bytes,
+                       SocketRoom room, int flags) {
+  const SocketCount count = original.call(socket, bytes, room, flags);
+  if ((flags & kFlagsThatKeepData) == 0 && socket != open_exchange.socket &&
       text_of(bytes, count).starts_with("POST /")) {
     open_exchange = {socket, Clock::now()};
     add_record({open_exchange.arrived, 0, 0, capture::ExchangeState::kOpen});
@@ -48,9 +47,9 @@ ssize_t on_receive(Original<ssize_t(int, void*, size_t, int)> original, int sock
   return count;
 }
 
-ssize_t on_send(Original<ssize_t(int, const void*, size_t, int)> original, int socket, const void* bytes, size_t size,
-                int flags) {
-  const ssize_t count = original.call(socket, bytes, size, flags);
+SocketCount on_send(Original<SocketCount(Socket, const void*, SocketRoom, int)> original, Socket socket,
+                    const void* bytes, SocketRoom size, int flags) {
+  const SocketCount count = original.call(socket, bytes, size, flags);
   if (socket != open_exchange.socket || count <= 0) return count;
   const std::string_view text = text_of(bytes, count);
   if (open_exchange.is_streaming) {
@@ -65,7 +64,7 @@ ssize_t on_send(Original<ssize_t(int, const void*, size_t, int)> original, int s
 }
 
 // The client has gone before its reply was complete.
-int on_shutdown(Original<int(int, int)> original, int socket, int how) {
+int on_shutdown(Original<int(Socket, int)> original, Socket socket, int how) {
   if (socket >= 0 && socket == open_exchange.socket) end_exchange(capture::ExchangeState::kCutOff);
   return original.call(socket, how);
 }

@@ -52,11 +52,11 @@ const char* on_getenv(Original<const char*(const char*)> original, const char* n
   return "1";
 }
 
-bool is_vulkan_backend(const Module& module) { return module.own_symbol("ggml_backend_vk_reg") != nullptr; }
-
 constexpr std::array kHooks = {Hook{"getenv", kWrap<on_getenv>, is_vulkan_backend}};
 
 }  // namespace
+
+bool is_vulkan_backend(const Module& module) { return module.own_symbol("ggml_backend_vk_reg") != nullptr; }
 
 bool markers_are_wanted() { return !asked_for_markers.load(); }
 

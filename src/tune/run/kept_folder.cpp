@@ -21,7 +21,7 @@ void open_kept_folder(const std::string& folder) {
         fmt::format("cannot keep runs in {}: {}", folder, error ? error.message() : std::strerror(errno)));
   }
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     if (std::ranges::any_of(kNamesOfRuns, [&](const char* pattern) { return os::matches_glob(name, pattern); })) {
       throw base::usage_error(fmt::format(
           "{} holds earlier runs, such as {}; name another folder with --keep, or move those away", folder, name));

@@ -85,7 +85,7 @@ void Runner::add_memory_of(const flags::Launch& launch, int64_t timeout_ns, Meas
 std::string Runner::place_for(const std::string& run, const std::string& path) const {
   std::string name = run + "-" + fs::path(path).filename().string();
   std::ranges::replace(name, ' ', '-');
-  return fs::path(settings_.keep.empty() ? scratch_.path() : settings_.keep) / name;
+  return (fs::path(settings_.keep.empty() ? scratch_.path() : settings_.keep) / name).string();
 }
 
 Measurement Runner::measure(const flags::Launch& launch, const std::string& name, int64_t default_timeout_ns,
@@ -165,11 +165,12 @@ void Runner::deliver(const std::string& run, const Product& product, const std::
     const std::string file = destination(stem).path;
     return fs::file_size(file, missing) == bytes.size() && base::read_whole_file(file, kMaxProductBytes) == bytes;
   };
-  const std::string stem = os::first_free_stem(fs::path(wanted).replace_extension(), [&](const std::string& it) {
-    return !fs::exists(destination(it).path) || destination(it).obstacle().empty() || is_here(it);
-  });
+  const std::string stem =
+      os::first_free_stem(fs::path(wanted).replace_extension().string(), [&](const std::string& it) {
+        return !fs::exists(destination(it).path) || destination(it).obstacle().empty() || is_here(it);
+      });
   if (!is_here(stem)) destination(stem).write(bytes);
-  if (destination(stem).path != wanted && other_names_told_.insert(wanted).second)
+  if (destination(stem).path != wanted && other_names_told_.insert(wanted.string()).second)
     tell_(fmt::format("warning: {} is taken by another file, so the run's is saved as {}", wanted.string(),
                       destination(stem).path));
 }

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 
@@ -84,7 +83,12 @@ void set_ending(Execution& execution, const std::optional<launch::Ending>& endin
   if (ending->peak_resident_bytes > 0) execution.peak_resident_bytes = ending->peak_resident_bytes;
   if (ending->killed_by != 0) {
     execution.failure_id = "died";
-    execution.failure = fmt::format("it died of signal {} ({})", ending->killed_by, strsignal(ending->killed_by));
+    execution.failure =
+        fmt::format("it died of signal {} ({})", ending->killed_by, os::describe_signal(ending->killed_by));
+  } else if (ending->status < 0) {
+    // That is how Windows tells of a crash, as in 0xC0000005.
+    execution.failure_id = "died";
+    execution.failure = fmt::format("it died with status 0x{:X}", static_cast<uint32_t>(ending->status));
   } else if (ending->status != 0) {
     execution.failure_id = "exit-status";
     execution.failure = fmt::format("it ended with status {}", ending->status);

@@ -7,6 +7,29 @@
 namespace opscope::read {
 namespace {
 
+// The position after the bracket that closes the one at `opening`.
+size_t end_of_brackets(const std::string& text, size_t opening) {
+  int depth = 0;
+  for (size_t at = opening; at < text.size(); ++at) {
+    depth += text[at] == '(' ? 1 : text[at] == ')' ? -1 : 0;
+    if (depth == 0) return at + 1;
+  }
+  return text.size();
+}
+
+// GNU's and LLVM's libraries spell a function in a template's arguments in three ways: `&op_add`, `&op_add(float)` and
+// `&(op_add(float))`. They also differ in the space between two closing brackets.
+std::string in_one_spelling(std::string name) {
+  for (size_t at = 1; (at = name.find('&', at)) != std::string::npos; ++at) {
+    if (name[at - 1] != '<' && name[at - 1] != ' ') continue;
+    if (name[at + 1] == '(') name.erase(end_of_brackets(name, at + 1) - 1, 1).erase(at + 1, 1);
+    const size_t end = std::min(name.find_first_of("(<>,", at), name.size());
+    if (name[end] == '(') name.erase(end, end_of_brackets(name, end) - end);
+  }
+  for (size_t at = 0; (at = name.find(">>", at)) != std::string::npos;) name.insert(++at, " ");
+  return name;
+}
+
 // `void mul_mat_vec_q<(ggml_type)2, 1>(void const*, int)` becomes `mul_mat_vec_q<(ggml_type)2, 1>`.
 std::string demangle(std::string_view symbol) {
   std::string name(symbol);
@@ -22,7 +45,7 @@ std::string demangle(std::string_view symbol) {
     name.resize(i);
     break;
   }
-  return name.starts_with("void ") ? name.substr(5) : name;
+  return in_one_spelling(name.starts_with("void ") ? name.substr(5) : name);
 }
 
 }  // namespace
