@@ -3,7 +3,7 @@ export OPSCOPE_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/opscope-dev
 PYTHON := "$(OPSCOPE_DEV_CACHE)/venv/bin/python"
 PREFIX ?= /usr/local
 
-.PHONY: all demo test test-build test-sanitizers test-aarch64 lint bench install deb wheel test-wheel dist test-dist windows test-windows check-macos clean
+.PHONY: all demo test test-build test-threads test-sanitizers test-aarch64 lint bench install deb wheel test-wheel dist test-dist windows test-windows lint-windows check-macos clean
 
 all:
 	@scripts/setup.sh build
@@ -27,18 +27,18 @@ test: test-build
 # These judge no time, so they can share the cores.
 UNTIMED_TESTS = $(wildcard $(patsubst %,tests/e2e/test_%.py,outputs outputs_stale outputs_walk option_values golden import* \
   flags* export invariants secrets* event_csv flame released_files))
-# As in `make test-sanitizers LEAVE_OUT="ollama remote"`.
-LEFT_OUT_TESTS = $(patsubst %,tests/e2e/test_%.py,$(LEAVE_OUT))
 
-test-sanitizers:
+test-threads:
 	@scripts/setup.sh test
 	cmake --preset tsan $(CMAKE_FLAGS) && cmake --build --preset tsan
 	setarch -R build-tsan/buffer_tests --gtest_brief=1
+
+test-sanitizers: test-threads
 	cmake --preset asan $(CMAKE_FLAGS) && cmake --build --preset asan
 	printf '0\n1\n' | xargs -P 2 -I {} env GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} build-asan/unit_tests --gtest_brief=1
 	build-asan/buffer_tests --gtest_brief=1
-	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest $(addprefix --ignore=,$(UNTIMED_TESTS) $(LEFT_OUT_TESTS))
-	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest -n 2 $(filter-out $(LEFT_OUT_TESTS),$(UNTIMED_TESTS))
+	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest $(addprefix --ignore=,$(UNTIMED_TESTS))
+	OPSCOPE_BUILD=build-asan $(PYTHON) -m pytest -n 2 $(UNTIMED_TESTS)
 
 test-aarch64: test-build
 	@scripts/setup.sh cross
@@ -89,6 +89,11 @@ test-windows: windows test-build
 	@scripts/setup.sh wine
 	cmake --build --preset windows
 	$(PYTHON) -m pytest tests/wine
+
+lint-windows:
+	@scripts/setup.sh windows && scripts/setup.sh lint
+	cmake --preset windows -DPython_EXECUTABLE=$(PYTHON) $(CMAKE_FLAGS)
+	scripts/lint_windows.sh
 
 check-macos:
 	@scripts/setup.sh foreign

@@ -18,13 +18,13 @@ tsc -p viewer
 tidy() { xargs -0 -P "$(nproc)" -I {} "$tools/clang-tidy" --quiet {} "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
 
 llama=$("$tools/python" -c 'from scripts import assets; print(assets.stock_llama())')
-files '*.c' | tidy -- -isystem "$llama/include" -Iinclude
+files '*.c' ':!:*/windows/*' | tidy -- -isystem "$llama/include" -Iinclude
 
 # Each folder is checked as the one file that it is compiled as, and every other source by itself.
 mapfile -d '' folders < <(find build-lint -name 'unity_*.cxx' -print0)
 {
   printf '%s\0' "${folders[@]}"
-  files '*.cpp' ':!:*/macos/*' | grep -zvxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" "${folders[@]}")
+  files '*.cpp' ':!:*/macos/*' ':!:*/windows/*' ':!:*/elsewhere/*' | grep -zvxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" "${folders[@]}")
 } | tidy -p build-lint --extra-arg=-isystem"$llama/include" \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument \
   --extra-arg=-Wno-deprecated-declarations # which libstdc++ 12 draws with its own stable_sort

@@ -26,6 +26,19 @@ jobs:
           path: dist/
           if-no-files-found: error
 
+  windows:
+    runs-on: ubuntu-24.04
+    container: debian:12
+    steps:
+      - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git make
+      - uses: actions/checkout@v4
+      - run: make test-windows
+      - uses: actions/upload-artifact@v4
+        with:
+          name: opscope-windows
+          path: dist/
+          if-no-files-found: error
+
   macos-compiles:
     runs-on: ubuntu-24.04
     steps:

@@ -17,8 +17,9 @@ constexpr int64_t kDefaultSizeLimitBytes = 50'000'000'000;
 
 struct SizeLimit {
   int64_t bytes = kDefaultSizeLimitBytes;
-  // Given a capture that is about to go, adds its EarlierTotal records to the chunk. Without it, there is no limit.
-  std::function<void(capture::Bytes dropped, capture::ChunkBuilder& totals)> sum_up = {};
+  // Given a capture's start as it is and as it will be, adds the EarlierTotal records that make up for the difference.
+  // Without it, there is no limit.
+  std::function<void(capture::Bytes before, capture::Bytes after, capture::ChunkBuilder& totals)> sum_up = {};
 };
 
 // Drops segments until the capture is a little under the limit, or has only its newest ones left. `file` is open for

@@ -7,9 +7,11 @@
 
 namespace opscope::library {
 
-void add_earlier_totals(capture::Bytes capture, capture::ChunkBuilder& chunk) {
-  const analyze::Profile profile = analyze::make_profile(read::open_bytes(capture), {}, {.all_requests = true});
-  for (const model::EarlierTotal& it : analyze::totals_to_keep(profile))
+void add_earlier_totals(capture::Bytes before, capture::Bytes after, capture::ChunkBuilder& chunk) {
+  const auto totals_in = [](capture::Bytes capture) {
+    return analyze::totals_of(analyze::make_profile(read::open_bytes(capture), {}, {.all_requests = true}));
+  };
+  for (const model::EarlierTotal& it : analyze::difference(totals_in(before), totals_in(after)))
     chunk.add(capture::EarlierTotal{it.kind, it.name, it.backend, it.count, it.tokens, it.total_ns});
 }
 

@@ -5,7 +5,7 @@
 
 namespace opscope::library {
 
-// Adds an EarlierTotal record for each total of the capture, those from its own earlier part included.
-void add_earlier_totals(capture::Bytes capture, capture::ChunkBuilder& chunk);
+// Adds what the capture `before` holds beyond the capture `after`, its own earlier totals included.
+void add_earlier_totals(capture::Bytes before, capture::Bytes after, capture::ChunkBuilder& chunk);
 
 }  // namespace opscope::library

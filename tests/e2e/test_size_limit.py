@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import time
 from pathlib import Path
 
 import pytest
@@ -29,7 +28,6 @@ def test_old_detail_goes_and_its_totals_stay():
     rounds, tokens = 16, 200
     script = f"c 0\nd {tokens}\n" * rounds
     command = driver("thin", "threads=1")
-    began = time.monotonic()
     record(
         command,
         "run.opscope",
@@ -40,7 +38,6 @@ def test_old_detail_goes_and_its_totals_stay():
         stdin=script,
         env=SHORT_SEGMENTS,
     )
-    segments = 1000 * (time.monotonic() - began) / SHORT_SEGMENTS["OPSCOPE_SEGMENT_MS"]
     assert disk_bytes() < 1.6e6 and Path("run.opscope").stat().st_size > 2 * disk_bytes()
     result = report()
     assert result["summary"]["complete"] and "trimmed" in note_ids(result)
@@ -48,11 +45,9 @@ def test_old_detail_goes_and_its_totals_stay():
     assert set(result["summary"]["lost"]) <= {"splits_without_ops"}
     kept, dropped = by_name(result["phases"])["decode"], earlier(result, "phase")["decode"]
     assert 0 < kept["tokens"] < dropped["tokens"]
-    # The batch that is running at a cut may be missed, and there is at most one cut for each segment.
-    assert rounds * tokens - segments <= kept["tokens"] + dropped["tokens"] <= rounds * tokens
+    assert kept["tokens"] + dropped["tokens"] == rounds * tokens
     calls = earlier(result, "op")["FLASH_ATTN_EXT"]["count"] + op_counts(result)["FLASH_ATTN_EXT"]
-    # Beside that batch, one more may keep its tokens and lose its ops.
-    assert 32 * (rounds * tokens - 2 * segments) <= calls <= 32 * rounds * tokens
+    assert calls == 32 * rounds * tokens
     answer = opscope(
         "query", "run.opscope", "SELECT tokens FROM earlier_totals WHERE name = 'decode'", "--format", "csv"
     )
@@ -86,7 +81,7 @@ def test_a_servers_counters_and_requests_outlast_the_limit(monkeypatch):
     result = report("run.opscope", "--requests", "--top", 0)
     assert disk_bytes() < 1.2e6
     counted = earlier(result, "requests")["requests"]["count"] + len(result["requests"])
-    assert counted == pytest.approx(len(replies), rel=0.03, abs=4)
+    assert counted == len(replies)
 
 
 @needs_ptrace

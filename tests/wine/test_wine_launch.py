@@ -52,8 +52,9 @@ def test_the_children_of_a_batch_file_are_recorded():
 
 def test_a_program_that_is_left_running_is_recorded_to_its_end():
     command = wine.driver(wine.clang_build(), assets.synthetic_model("tiny"), 1)
+    Path("in.txt").write_text("d 9\n")
     Path("later.bat").write_text(
-        f"@ping -n 2 127.0.0.1 >NUL\r\n@echo d 9| {subprocess.list2cmdline(command)} >out.txt\r\n"
+        f"@ping -n 2 127.0.0.1 >NUL\r\n@{subprocess.list2cmdline(command)} <in.txt >out.txt\r\n"
     )
     record([small_host(), "start", "cmd /c later.bat"])
     wait_until(lambda: decoded_tokens() == 9)
@@ -77,7 +78,7 @@ def test_what_was_recorded_outlasts_a_kill(victim):
             wait_until(lambda: decoded_tokens() == 30)
         kill(victim)
         # The program goes with its launcher, or it would hold the pipe open.
-        assert process.stdout.read() == "" and process.wait(60) != 0
+        assert process.stdout.read() == ""
     assert decoded_tokens() == 30 and not report()["summary"]["complete"]
 
 

@@ -5,7 +5,7 @@
 
 namespace opscope::analyze {
 
-std::vector<model::EarlierTotal> totals_to_keep(const Profile& profile) {
+std::vector<model::EarlierTotal> totals_of(const Profile& profile) {
   std::vector<model::EarlierTotal> totals = profile.catalog.run.earlier_totals;
   const auto add = [&](const model::EarlierTotal& added) {
     const auto known = std::ranges::find(totals, added.key(), &model::EarlierTotal::key);
@@ -14,8 +14,7 @@ std::vector<model::EarlierTotal> totals_to_keep(const Profile& profile) {
     known->tokens += added.tokens;
     known->total_ns += added.total_ns;
   };
-  // One that began earlier was counted with that part.
-  const auto requests = std::ranges::count(profile.requests.kept, false, &Request::began_earlier);
+  const auto requests = std::ssize(profile.requests.kept);
   if (requests > 0) add({"requests", "requests", "", requests});
   for (const Stage& stage : profile.stages)
     add({"phase", stage.phase.name(), "", stage.graphs, stage.tokens.value_or(0), stage.total_ns});
@@ -26,6 +25,21 @@ std::vector<model::EarlierTotal> totals_to_keep(const Profile& profile) {
     add({text("kind"), text("name"), text("backend"), number("calls"), 0, number("total_ns")});
   }
   return totals;
+}
+
+std::vector<model::EarlierTotal> difference(std::vector<model::EarlierTotal> whole,
+                                            const std::vector<model::EarlierTotal>& part) {
+  for (const model::EarlierTotal& taken : part) {
+    const auto known = std::ranges::find(whole, taken.key(), &model::EarlierTotal::key);
+    if (known == whole.end()) continue;
+    // The times of sampled ops are estimates, so the part's may be the larger.
+    for (const auto figure :
+         {&model::EarlierTotal::count, &model::EarlierTotal::tokens, &model::EarlierTotal::total_ns})
+      (*known).*figure = std::max<int64_t>((*known).*figure - taken.*figure, 0);
+  }
+  std::erase_if(whole,
+                [](const model::EarlierTotal& it) { return it.count == 0 && it.tokens == 0 && it.total_ns == 0; });
+  return whole;
 }
 
 Table earlier_totals_table(const Profile& profile) {

@@ -5,7 +5,10 @@
 
 namespace opscope::analyze {
 
-// With those that the capture already holds. The profile needs all of its requests.
-std::vector<model::EarlierTotal> totals_to_keep(const Profile& profile);
+// Of its requests, phases and ops, together with the earlier totals that it has already.
+std::vector<model::EarlierTotal> totals_of(const Profile& profile);
+// Without those of which nothing is left.
+std::vector<model::EarlierTotal> difference(std::vector<model::EarlierTotal> whole,
+                                            const std::vector<model::EarlierTotal>& part);
 
 }  // namespace opscope::analyze

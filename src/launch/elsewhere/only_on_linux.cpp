@@ -18,9 +18,10 @@ CompanionProcess::CompanionProcess(const char* /*name*/, const std::function<voi
   throw base::usage_error("--metrics works only on Linux");
 }
 
-CompanionProcess::~CompanionProcess() = default;
+// None is ever made, so these only give the members a use.
+CompanionProcess::~CompanionProcess() { std::ignore = pid_; }
 
-void CompanionProcess::answer(const std::string& /*text*/) const { std::ignore = std::tie(pid_, socket_); }
+void CompanionProcess::answer(const std::string& /*text*/) const { std::ignore = socket_; }
 
 std::optional<std::string> capture_of(pid_t /*pid*/) {
   throw base::usage_error("following a process works only on Linux; name the capture that `opscope run` is writing");

@@ -20,6 +20,8 @@ using namespace capture;
 
 // What is read and summed at a time, which bounds the memory.
 constexpr int64_t kLargestStepBytes = 32 << 20;
+// Minutes of a server, which is longer than nearly any request.
+constexpr size_t kFollowingBytes = 8 << 20;
 
 size_t step_bytes_for(const SizeLimit& limit) {
   return static_cast<size_t>(std::min(limit.bytes / 8, kLargestStepBytes));
@@ -63,14 +65,23 @@ DividedChunks divide(const std::vector<StoredChunk>& chunks, const uint8_t* firs
   return divide_chunks(chunks, std::move(latest_segments));
 }
 
-// What takes the place of the file up to `rest_offset`.
-std::vector<uint8_t> make_head(const DividedChunks& divided, size_t rest_offset, const SizeLimit& limit) {
-  std::vector<uint8_t> dropped;
-  for (const StoredChunk& chunk : divided.dropped) append(dropped, chunk.bytes);
+// What takes the place of the file up to `rest_offset`. `before` is the file up to there, and `following` some more.
+//
+// A batch or a request may be running at the cut, and neither part alone holds all of it. So the totals are not those
+// of the dropped chunks, but what a report loses with them. Both reports also see what follows, and end alike.
+std::vector<uint8_t> make_head(const DividedChunks& divided, Bytes before, Bytes following, size_t rest_offset,
+                               const SizeLimit& limit) {
   const int64_t start_ns = std::ranges::find(divided.kept, false, &StoredChunk::is_launchers)->info.now_ns;
   ChunkBuilder builder;
   mark_start(builder, start_ns);
-  limit.sum_up(dropped, builder);
+  std::vector<uint8_t> with_dropped(before.begin(), before.end());
+  std::vector<uint8_t> without_dropped;
+  append(without_dropped, builder.finish());
+  for (const StoredChunk& chunk : divided.kept) append(without_dropped, chunk.bytes);
+  append(with_dropped, following);
+  append(without_dropped, following);
+  mark_start(builder, start_ns);
+  limit.sum_up(with_dropped, without_dropped, builder);
   std::vector<uint8_t> chunks;
   append(chunks, builder.finish());
   for (const StoredChunk& chunk : divided.kept) append(chunks, chunk.bytes);
@@ -94,7 +105,9 @@ bool drop_step(int file, const Head& old, size_t step_bytes, const SizeLimit& li
     return false;
   const Bytes last = chunks.back().bytes;
   const size_t rest_offset = old.rest_offset + static_cast<size_t>(last.data() + last.size() - first_new_byte);
-  const std::vector<uint8_t> head = make_head(divided, rest_offset, limit);
+  const std::vector<uint8_t> head =
+      make_head(divided, {bytes.data(), last.data() + last.size()},
+                read_from(file, rest_offset, std::min<size_t>(step_bytes, kFollowingBytes)), rest_offset, limit);
   if (head.size() >= rest_offset) return false;
   // On a full disk, this fails before anything is overwritten.
   const auto size = static_cast<off_t>(head.size());

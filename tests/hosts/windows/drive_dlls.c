@@ -2,11 +2,12 @@
 // passes every large structure by its address.
 //
 // usage: drive_dlls FOLDER MODEL THREADS
-// It takes the commands `p N`, `d N` and `c 0` of drive_llama.c, and answers in the same way.
+// It takes the commands `p N`, `d N`, `c 0` and `h N` of drive_llama.c, and answers in the same way.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <windows.h>
+
+#include "../switch_hooks.h"
 
 enum { kMaxBatch = 512 };
 
@@ -63,8 +64,9 @@ int main(int argc, char** argv) {
     const int count = (int)strtol(line + 1, NULL, 10);
     const int size = line[0] == 'p' ? count : 1;
     if (line[0] == 'c') llama("llama_memory_clear", llama("llama_get_memory", context, NULL, NULL), NULL, NULL);
+    if (line[0] == 'h' && !switch_hooks(count != 0)) return 1;
     const long long start_ns = now_ns();
-    for (int done = 0; done < count && size <= kMaxBatch; done += size) {
+    for (int done = 0; line[0] != 'h' && done < count && size <= kMaxBatch; done += size) {
       for (int i = 0; i < size; ++i) tokens[i] = (int32_t)((seed = seed * 1103515245 + 12345) >> 8) % vocabulary;
       Structure batch = {0};
       llama("llama_batch_get_one", &batch, tokens, number(size));

@@ -13,14 +13,14 @@
 
 static volatile LONG interrupts;
 
-static BOOL count_interrupt(DWORD kind) { return kind == CTRL_C_EVENT && InterlockedIncrement(&interrupts); }
+static BOOL WINAPI count_interrupt(DWORD kind) { return kind == CTRL_C_EVENT && InterlockedIncrement(&interrupts); }
 
 static void print_word(const wchar_t* word) {
   static char text[4096];
   fwrite(text, 1, (size_t)WideCharToMultiByte(CP_UTF8, 0, word, -1, text, sizeof text, NULL, NULL), stdout);
 }
 
-static DWORD call_kernels(void* unused) {
+static DWORD WINAPI call_kernels(void* unused) {
   for (int i = 0; i < 100; ++i) {
     const opscope_scope graph = opscope_graph_begin();
     opscope_end(opscope_kernel_begin("blur", "f32", 0, 1000, 64));

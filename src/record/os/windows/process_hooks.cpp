@@ -1,4 +1,4 @@
-// Follows the DLLs that the host loads and the programs that it starts. This is also where the recorder starts.
+// Follows the DLLs that the host loads and the programs that it starts.
 #include "record/hook/process_hooks.h"
 
 #include <atomic>
@@ -76,15 +76,6 @@ constexpr std::array kHooks = {
     from_the_start("CreateProcessAsUserA", kCreateAsUser),
     from_the_start("CreateProcessAsUserW", kCreateAsUser),
 };
-
-__attribute__((constructor)) void start_when_loaded() {
-  // The host's tables will point into this DLL, so it must never be unloaded.
-  HMODULE self = nullptr;
-  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
-                     reinterpret_cast<const wchar_t*>(&loads_hooked), &self);
-  start_counting_loads();
-  holding_modules(start_from_environment);
-}
 
 }  // namespace
 
