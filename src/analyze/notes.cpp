@@ -39,6 +39,20 @@ std::optional<Note> note_on_missing_samples(const Profile& profile) {
                           format_time(untimed_ns))};
 }
 
+Note note_on_no_ggml(const model::Run& run) {
+  if (run.is_from_windows) {
+    return {"no-ggml",
+            "No ggml was seen in use. If it is linked into the program and not exported, opscope cannot find it; "
+            "`opscope doctor -- PROGRAM` says whether that is so. Nor does opscope see a program that Windows starts "
+            "for the command, such as a service."};
+  }
+  return {"no-ggml",
+          "No ggml was seen in use. If it is linked statically and stripped, opscope cannot find it; "
+          "`opscope doctor -- PROGRAM` says whether that is so, and what to do. A command that clears "
+          "LD_PRELOAD or changes the user (sudo, env -i, docker, ssh) "
+          "must come before `opscope run`, not after it; --prefix records through ssh or docker."};
+}
+
 Note note_on_frameworks(const std::set<std::string>& names) {
   std::vector<std::string_view> ways;
   if (names.contains("PyTorch"))
@@ -113,17 +127,12 @@ std::vector<Note> notes_on_run(const Profile& profile) {
   }
   if (profile.survey.splits == 0 && run.covers_all_time && !has::runtime_events(profile) &&
       run.why_incomplete.empty() && caveats.empty() && !run.experiments.contains("capture-kernels")) {
-    notes.push_back(
-        run.processes.empty() && !run.frameworks.empty() ? note_on_frameworks(run.frameworks)
-        : run.processes.empty()
-            ? Note{"no-ggml",
-                   "No ggml was seen in use. If it is linked statically and stripped, opscope cannot find it; "
-                   "`opscope doctor -- PROGRAM` says whether that is so, and what to do. A command that clears "
-                   "LD_PRELOAD or changes the user (sudo, env -i, docker, ssh) "
-                   "must come before `opscope run`, not after it; --prefix records through ssh or docker."}
-            : Note{"no-graphs",
-                   "ggml was loaded but computed no graph. If the program had work to do in that time, "
-                   "check its own output for an error."});
+    notes.push_back(run.processes.empty() && !run.frameworks.empty() ? note_on_frameworks(run.frameworks)
+                    : run.processes.empty()
+                        ? note_on_no_ggml(run)
+                        : Note{"no-graphs",
+                               "ggml was loaded but computed no graph. If the program had work to do in that time, "
+                               "check its own output for an error."});
   }
   return notes;
 }

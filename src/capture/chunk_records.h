@@ -48,6 +48,7 @@ constexpr std::string_view kExperiment = "experiment";  // its flag, without the
 // `NAME=BUILD ID`, of the program or a library that computes, and of a library that the user preloaded.
 constexpr std::string_view kBuild = "build";
 constexpr std::string_view kPreload = "preload";
+constexpr std::string_view kSystem = "system";        // `windows`; a capture without it is from Linux
 constexpr std::string_view kFramework = "framework";  // that a process without ggml loaded
 // Comes before arguments and variables that hold only what may be stored. A reader redacts those that lack it.
 constexpr std::string_view kRedaction = "redaction";

@@ -99,6 +99,7 @@ std::vector<ArithmeticLoop> arithmetic_loops() {
   };
   // Without instructions of their own, half-precision numbers are widened and multiplied as f32.
 #if defined(__x86_64__)
+  __builtin_cpu_init();
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   const bool avx512 = __builtin_cpu_supports("avx512bw");
   for (const std::string_view kind : {roof::kF32, roof::kF16}) {
@@ -128,6 +129,7 @@ std::vector<ArithmeticLoop> arithmetic_loops() {
 
 void read_memory(const char* memory, size_t bytes, size_t streams) {
 #if defined(__x86_64__)
+  __builtin_cpu_init();  // which the runtime for Windows does not do by itself
   if (__builtin_cpu_supports("avx512f")) return read_avx512(memory, bytes, streams);
   if (__builtin_cpu_supports("avx")) return read_avx(memory, bytes, streams);
 #endif

@@ -141,7 +141,7 @@ class Loader {
     if (value.find("private")) return private_value(value);
     const char* home = std::getenv(os::kHomeVariable);
     if (!home) value.fail(fmt::format("this path is in the home folder, and {} is not set", os::kHomeVariable));
-    return (fs::path(home) / value.text_at("home")).string();
+    return (fs::path(home) / value.text_at("home")).make_preferred().string();
   }
 
   std::string private_value(const TomlValue& word) {

@@ -102,8 +102,9 @@ Flag variable_for(const Flag& option) {
 
 // 0 if the source is not for this program; more for a closer match.
 int closeness(const Source& source, std::string_view path) {
-  std::string_view program = path.substr(path.find_last_of("/\\") + 1);
-  if (program.ends_with(".exe")) program.remove_suffix(4);
+  // Windows does not tell cases apart.
+  const std::string_view name = base::program_name_of(path);
+  const std::string program = name == base::file_name_of(path) ? std::string(name) : lower_case(name);
   int best = source.programs.empty() ? 1 : 0;
   for (const std::string_view pattern : source.programs) {
     if (pattern == program) return 3;

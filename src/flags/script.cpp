@@ -47,6 +47,26 @@ void unset(Invocation& invocation, const std::string& name) {
   invocation.unset.insert(name);
 }
 
+// A batch file's commands ignore case, and so do its variables' names. `start` takes switches and a window's title.
+ShellCommand in_posix_words(ShellCommand command) {
+  if (command[0].text.starts_with('@')) command[0].text.erase(0, 1);
+  const std::string verb = lower_case(command[0].text);
+  if (is_among(verb, {"call", "start", "echo", "cd"})) command[0].text = verb;
+  if (verb == "setx" && command.size() > 2)
+    command = {command[0], {command[1].text + "=" + command[2].text, command[1].line}};
+  if (is_among(verb, {"set", "setx"})) {
+    command[0].text = "set";
+    for (ShellWord& word : std::span(command).subspan(1)) {
+      if (const auto assignment = as_assignment(word.text))
+        word.text = base::upper_case(assignment->first) + "=" + assignment->second;
+    }
+  }
+  if (verb != "start") return command;
+  const auto options = std::ranges::find_if(command, [](const ShellWord& word) { return is_switch(word.text); });
+  if (options != command.end() && options > command.begin() + 2) command.erase(command.begin() + 1, options - 1);
+  return command;
+}
+
 class Interpreter {
  public:
   Interpreter(const std::string& file, const Registry& registry) : file_(file), registry_(registry) {}
@@ -60,6 +80,8 @@ class Interpreter {
         Words arguments = split(joined, ',');
         std::erase(arguments, "");
         if (!arguments.empty()) set_windows(shell, arguments[0], arguments.size() > 1 ? arguments[1] : "", command[0]);
+      } else if (dialect == Dialect::kCmd) {
+        run_posix(in_posix_words(command), shell);
       } else if (dialect != Dialect::kPowerShell || !run_powershell(command, shell)) {
         run_posix(command, shell);
       }

@@ -27,7 +27,8 @@ std::string status_of(pid_t pid, const std::string& key);
 // Where the process has a function of its C library; 0 if nowhere.
 uint64_t find_in_c_library(pid_t pid, const std::vector<Mapping>& mappings, std::string_view name);
 
-// The value of kernel.yama.ptrace_scope, or 0 if the kernel has no such setting.
+constexpr int kNoPtrace = -1;
+// The value of kernel.yama.ptrace_scope, 0 if the kernel has no such setting, or `kNoPtrace` on another system.
 int ptrace_scope();
 // What stands in the way of attaching under this setting, and how to change it. Empty if nothing does.
 std::string explain_ptrace_scope(int scope, bool is_root);

@@ -112,6 +112,7 @@ struct Run {
   std::vector<Device> devices;
   std::vector<Roof> roofs;
   size_t given_roofs = 0;  // how many of them, at the end, are the user's
+  bool is_from_windows = false;
   std::string cpu;
   std::string unused_instructions;  // that the CPU has and the program was built without
   int64_t cores = 0;

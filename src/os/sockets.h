@@ -13,7 +13,8 @@ struct LoopbackAddress {
 };
 
 // Of the processes in the session that `leader` began, as far as they can be reached through the loopback interface.
-std::vector<LoopbackAddress> listeners_of_session(int64_t leader);
+// Where the system names no owner, as Wine 8 does not, only `given_port` counts: one that was free, or 0.
+std::vector<LoopbackAddress> listeners_of_session(int64_t leader, int given_port);
 
 // One that nothing listens on now. Throws if there is none.
 int free_loopback_port();

@@ -55,6 +55,23 @@ bool is_inside(std::string_view path, const std::string& folder) {
   return normal(path.substr(0, folder.size() + 1)) == normal(folder) + '/';
 }
 
+// Windows has many spellings of one folder: without its drive, with doubled backslashes, in another case, by its short
+// name and from below. So any folder in Users counts as a name, and so does this user's own wherever it stands.
+std::string without_user_names(std::string text, std::string_view own_name) {
+  constexpr std::string_view kMask = "<user>";
+  bool is_in_users = false;
+  for (size_t at = 0, end = 0; (end = text.find_first_of("/\\", at)) != std::string::npos; at = end + 1) {
+    const std::string folder = base::lower_case(text.substr(at, end - at));
+    if (folder.empty()) continue;
+    const bool is_name = (is_in_users && folder != "public") || folder == base::lower_case(own_name);
+    is_in_users = folder == "users";
+    if (!is_name) continue;
+    text.replace(at, end - at, kMask);
+    end = at + kMask.size();
+  }
+  return text;
+}
+
 }  // namespace
 
 // Follows which program the words belong to, since `-p` is a prompt to llama-cli and a count to llama-bench.
@@ -71,7 +88,7 @@ class Redactor::CommandReader {
     if (std::exchange(is_first_, false) || (!awaited && !follows_long_option && is_wrapped_program(word)))
       return take_program(word);
     if (follows_program && take_subcommand(word)) return word;
-    if (word == "-" || word == "--") return word;
+    if (word == "-" || word == "--" || (program_ == "cmd" && word.size() == 2 && word[0] == '/')) return word;
 
     const size_t equals = word.find('=');
     const std::string_view name = std::string_view(word).substr(0, equals);
@@ -163,7 +180,7 @@ std::string Redactor::with_home_as_tilde(std::string_view path) const {
   for (size_t at = 0; !home_.empty() && at < text.size(); at = std::min(text.find(',', at), text.size()) + 1) {
     if (is_inside(std::string_view(text).substr(at), home_)) text.replace(at, home_.size(), "~");
   }
-  return text;
+  return base::begins_with_drive(home_) ? without_user_names(text, file_name_of(home_)) : text;
 }
 
 bool is_runtime_variable(std::string_view assignment) {

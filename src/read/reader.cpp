@@ -186,7 +186,13 @@ std::shared_ptr<const model::Trace> read_bytes(std::span<const uint8_t> bytes) {
 model::Source open_file(const std::string& path, const ReadOptions& options) {
   const std::string context = "cannot read " + (path == "-" ? "standard input" : path);
   std::FILE* opened = path == "-" ? stdin : std::fopen(path.c_str(), "rb");
-  if (!opened) throw base::system_failure(std::strerror(errno)).within(context);
+  if (!opened) {
+    // Windows would say of a folder only that permission is denied.
+    const int error = errno;
+    std::error_code missing;
+    throw base::system_failure(std::strerror(std::filesystem::is_directory(path, missing) ? EISDIR : error))
+        .within(context);
+  }
   const File owned = path == "-" ? nullptr : own(opened);
   const auto read_more = [opened](char* buffer, size_t room) {
     const size_t count = std::fread(buffer, 1, room, opened);

@@ -295,3 +295,11 @@ def test_a_shipped_preset_passes_the_check_and_states_the_build_that_it_needs(na
 def test_flags_that_are_fixed_in_the_build_do_nothing_as_variables():
     Path("mine.toml").write_text("[variables]\nGGML_OPENCL_SOA_Q = 1\nSD_QCOM_ML_VAE_DISABLE_MNN_ATTN = 1\n")
     assert sorted(problem["id"] for problem in problems("mine.toml")) == ["build-time", "hard-coded"]
+
+
+def test_a_batch_file_may_spell_its_commands_as_windows_allows():
+    lines = ['start "srv" /b llama-server.exe -ub huge', "LLAMA-SERVER.EXE -b huge", "@SET ggml_cuda_disable_graphs=0"]
+    Path("run.bat").write_text("\r\n".join([*lines, "setx GGML_VK_DISABLE_F16 0", "llama-cli.exe"]))
+    done = opscope("flags", "check", "run.bat", "--format", "json", check=False)
+    found = {problem["place"] for problem in json.loads(done.stdout)["problems"] if problem["id"] != "unknown"}
+    assert found == {f"run.bat:{line}" for line in (1, 2, 3, 4)}

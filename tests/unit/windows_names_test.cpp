@@ -36,8 +36,19 @@ TEST(WindowsNames, TheHomeFolderIsStoredAsATildeHoweverItIsSpelt) {
   EXPECT_THAT(
       redactor.command({R"(C:\Users\Ann Lee\bin\llama-cli.EXE)", "-m", "c:/users/ann lee/a.gguf", "-p", "secret",
                         "--lora", R"(C:\Users\Ann Leeds\b.gguf)", "--unknown", R"(D:\models\c.gguf)"}),
-      ElementsAre(R"(~\bin\llama-cli.EXE)", "-m", "~/a.gguf", "-p", "<redacted>", "--lora",
-                  R"(C:\Users\Ann Leeds\b.gguf)", "--unknown", R"(D:\models\c.gguf)"));
+      ElementsAre(R"(~\bin\llama-cli.EXE)", "-m", "~/a.gguf", "-p", "<redacted>", "--lora", R"(C:\Users\<user>\b.gguf)",
+                  "--unknown", R"(D:\models\c.gguf)"));
+}
+
+TEST(WindowsNames, NoOtherSpellingKeepsTheUsersName) {
+  const privacy::Redactor redactor({}, R"(C:\Users\Zoë)");
+  for (const char* path : {R"(\users\Zoë\a.gguf)", R"(C:\\Users\\Zoë\\a.gguf)", R"(C:\USERS\ZOË\a.gguf)",
+                           R"(..\..\Zoë\a.gguf)", R"(C:\Users\ZO~1\a.gguf)"}) {
+    EXPECT_THAT(redactor.with_home_as_tilde(path),
+                testing::AllOf(testing::HasSubstr("<user>"), testing::EndsWith("a.gguf")))
+        << path;
+  }
+  EXPECT_EQ(redactor.with_home_as_tilde(R"(C:\Users\Public\a.gguf)"), R"(C:\Users\Public\a.gguf)");
 }
 
 TEST(WindowsNames, WhatIsSharedHasNoFolders) {

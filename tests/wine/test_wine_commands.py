@@ -126,7 +126,9 @@ def test_flags_are_looked_for_in_the_programs_dlls():
 
 def test_a_gate_passes_and_fails():
     statuses = [
-        opscope("gate", "--min", f"decode={least}", "--", *bench("-t", 1), check=False).returncode
+        opscope(
+            "gate", "--min", f"decode={least}", "--max", "peak_memory=1GiB", "--", *bench("-t", 1), check=False
+        ).returncode
         for least in (1, 9_000_000)
     ]
     assert statuses == [0, 1]
@@ -183,4 +185,4 @@ def test_the_zip_and_the_wheel_need_nothing_else(tmp_path):
     assert int(windows(["venv/Scripts/python.exe", "-c", script]).stdout) == support.report()["summary"]["graph_count"]
     Path("marks.py").write_text("import opscope\nwith opscope.phase('mine'):\n    pass\n")
     windows(["venv/Scripts/opscope.exe", "run", "-q", "-o", "marks.opscope", "--", "venv/Scripts/python", "marks.py"])
-    assert "mine" in by_name(support.report("marks.opscope")["phases"])
+    assert "mine" in support.opscope("report", "marks.opscope").stdout

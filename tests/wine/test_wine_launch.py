@@ -46,7 +46,7 @@ def test_ctrl_c_reaches_the_program_once_and_its_status_comes_back():
 
 def test_the_children_of_a_batch_file_are_recorded():
     Path("two runs.bat").write_text(f"@{subprocess.list2cmdline(short_bench())}\r\n" * 2)
-    record(["./two runs"])
+    assert "opscope:" not in record(["./two runs"]).stderr
     assert decoded_tokens() == 10
 
 
@@ -56,7 +56,7 @@ def test_a_program_that_is_left_running_is_recorded_to_its_end():
     Path("later.bat").write_text(
         f"@ping -n 2 127.0.0.1 >NUL\r\n@{subprocess.list2cmdline(command)} <in.txt >out.txt\r\n"
     )
-    record([small_host(), "start", "cmd /c later.bat"])
+    assert "is still running" in record([small_host(), "start", "cmd /c later.bat"]).stderr
     wait_until(lambda: decoded_tokens() == 9)
 
 
@@ -74,6 +74,7 @@ def test_what_was_recorded_outlasts_a_kill(victim):
     with started(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         print("d 30", file=process.stdin, flush=True)
         process.stdout.readline()
+        assert "is in use" in record(["cmd", "/c", "exit"], "run.opscope", "--force", check=False).stderr
         if victim == "opscope.exe":
             wait_until(lambda: decoded_tokens() == 30)
         kill(victim)
@@ -91,7 +92,7 @@ def test_the_c_api_records_every_thread():
 
 def test_a_program_without_ggml_gets_a_note():
     done = opscope("run", "--", "cmd", "/c", "echo", "hello")
-    assert done.stdout == "hello\n" and "ggml" in done.stderr
+    assert done.stdout == "hello\n" and "No ggml was seen" in done.stderr and "LD_PRELOAD" not in done.stderr
 
 
 @pytest.mark.skipif(not Path("/usr/lib/wine/wine").exists(), reason="needs Debian's wine32:i386")

@@ -53,11 +53,13 @@ Verdict barrier_wait(const Evidence& evidence) {
                             : is_uneven ? fmt::format("one works {} times as long as another",
                                                       format_number(most_ns / std::max(least_ns, 1.0)))
                                         : "the ops are too small to share among so many";
-  return finding("barrier-wait", wait_ns, fmt::format("{}: {}.", seen, cause),
-                 fmt::format("Try {}{}", spell_threads(evidence, std::max(preempted ? threads - 1 : threads / 2, 1U)),
-                             preempted   ? ", or stop the other programs."
-                             : is_uneven ? ", on cores of one kind (taskset)."
-                                         : "."));
+  return finding(
+      "barrier-wait", wait_ns, fmt::format("{}: {}.", seen, cause),
+      fmt::format("Try {}{}", spell_threads(evidence, std::max(preempted ? threads - 1 : threads / 2, 1U)),
+                  preempted                                           ? ", or stop the other programs."
+                  : is_uneven && evidence.catalog.run.is_from_windows ? ", on cores of one kind (start /affinity)."
+                  : is_uneven                                         ? ", on cores of one kind (taskset)."
+                                                                      : "."));
 }
 
 Verdict busy_cores(const Evidence& evidence) {

@@ -9,6 +9,7 @@
 #include "launch/inspect.h"
 #include "launch/process_map.h"
 #include "launch/recording.h"
+#include "os/conventions.h"
 #include "os/process.h"
 
 namespace opscope::cli {
@@ -48,7 +49,11 @@ Table examine_machine(std::set<std::string_view>& apis_with_devices) {
     add_row(table, "recorder", "missing", error.what());
   }
   const std::string obstacle = launch::explain_ptrace_scope(launch::ptrace_scope(), os::is_superuser());
-  add_row(table, "attach", obstacle.empty() ? "allowed" : "restricted", obstacle);
+  add_row(table, "attach",
+          obstacle.empty()                              ? "allowed"
+          : launch::ptrace_scope() == launch::kNoPtrace ? "not available"
+                                                        : "restricted",
+          obstacle);
   const bool has_roofs = !cached_roofs().empty();
   add_row(table, "roofs", has_roofs ? "measured" : "not measured",
           has_roofs ? "" : "run `opscope peak` while the machine is idle");
@@ -103,7 +108,7 @@ Table examine_program(const launch::ProgramFacts& program) {
     add_row(table, "privileges", "set-user-ID, so nothing is preloaded", "run a copy without that bit");
   if (!program.missing_libraries.empty())
     add_row(table, "libraries", fmt::format("{} not found", fmt::join(program.missing_libraries, ", ")),
-            "set LD_LIBRARY_PATH");
+            std::string("set ") + os::kLibraryPathVariable);
   return table;
 }
 

@@ -29,7 +29,7 @@ std::optional<std::string> capture_of(pid_t /*pid*/) {
 
 std::vector<std::string> files_in_use_by(pid_t /*pid*/) { return {}; }
 
-int ptrace_scope() { return 0; }
+int ptrace_scope() { return kNoPtrace; }
 
 std::string explain_ptrace_scope(int /*scope*/, bool /*is_root*/) { return kNoAttach; }
 

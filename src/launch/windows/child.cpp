@@ -32,11 +32,8 @@ std::string check_program(const std::string& name) {
     }
   }
   if (std::error_code missing; std::filesystem::exists(name, missing)) {
-    throw StartError("cannot run " + name +
-                         ": it is no .exe or batch file; for a script, begin the command with its interpreter, as in "
-                         "`powershell -File " +
-                         name + "`",
-                     kNotExecutable);
+    const std::string hint = name.ends_with(".ps1") ? "; write `powershell -File " + name + "`" : "";
+    throw StartError("cannot run " + name + ": it is no .exe or batch file" + hint, kNotExecutable);
   }
   const char* hint = name.find('=') != std::string::npos ? "; set variables before `opscope`" : "";
   throw StartError(

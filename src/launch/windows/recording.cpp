@@ -42,6 +42,9 @@ Recorded record(RecordingRequest request) {
   const std::wstring recorder = find_recorder().native();
   CaptureFile file(request.output, child.command[0]);
   add_first_chunk(file, request);
+  file.append([](capture::ChunkBuilder& chunk) {
+    chunk.add(capture::Property{capture::property::kSystem, "windows"});
+  });
   if (file.error() != 0) return run_unrecorded(file, child);
 
   const std::string path = std::filesystem::absolute(file.path()).string();
@@ -67,10 +70,14 @@ Recorded record(RecordingRequest request) {
   const bool is_whole = writer.finish();
   attendance.now_and_then();
   file.append([&](capture::ChunkBuilder& chunk) { chunk.add(end); });
-  return {file.path(),
-          is_whole ? explain_unrecorded(child.command[0], injection, writer.region().unrecorded_children.load())
-                   : kWriterWasKilled,
-          end};
+  std::string warning =
+      is_whole ? explain_unrecorded(child.command[0], injection, writer.region().unrecorded_children.load())
+               : kWriterWasKilled;
+  if (warning.empty() && writer.region().writer_seen_ns.load() != 0)
+    warning =
+        "a program that the command started is still running, and is recorded until it ends; the capture is not yet "
+        "whole";
+  return {file.path(), warning, end};
 }
 
 }  // namespace opscope::launch

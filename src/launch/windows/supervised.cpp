@@ -36,6 +36,14 @@ void StopRequests::wait(int64_t at_most_ns) {
 struct Supervised::System {
   Started started;
   bool was_stopped = false;
+  size_t peak_resident_bytes = 0;
+
+  // Windows still tells that once the process has ended, but Wine does not.
+  void look_at_memory() {
+    PROCESS_MEMORY_COUNTERS memory{};
+    GetProcessMemoryInfo(started.process.get(), &memory, sizeof memory);
+    peak_resident_bytes = std::max(peak_resident_bytes, memory.PeakWorkingSetSize);
+  }
 };
 
 // In a group of its own, to which the console sends no Ctrl-C.
@@ -58,18 +66,18 @@ std::optional<Ending> Supervised::wait(int64_t at_most_ns, bool past_requests) {
   for (const int64_t since_ns = now_ns(); !ending_;) {
     if (WaitForSingleObject(started.process.get(), 0) == WAIT_OBJECT_0) {
       const int64_t wall_ns = now_ns() - start_ns_;
-      PROCESS_MEMORY_COUNTERS memory{};
-      GetProcessMemoryInfo(started.process.get(), &memory, sizeof memory);
+      system_->look_at_memory();
       const bool was_stopped = system_->was_stopped;
       ending_ = {was_stopped ? 0 : static_cast<int>(started.exit_status()), was_stopped ? SIGTERM : 0, wall_ns,
-                 static_cast<int64_t>(memory.PeakWorkingSetSize)};
+                 static_cast<int64_t>(system_->peak_resident_bytes)};
       // What it left running would disturb the next run.
       TerminateJobObject(started.job.get(), 1);
       break;
     }
+    system_->look_at_memory();
     const int64_t left_ns = at_most_ns - (now_ns() - since_ns);
     if (left_ns <= 0 || (requests_.requested() && !past_requests)) break;
-    wait_for(started.process.get(), left_ns);
+    wait_for(started.process.get(), std::min(left_ns, kSecondNs / 10));
     requests_.wait(0);
   }
   return ending_;

@@ -44,10 +44,10 @@ void write_until_unused(drain::Region& region, const std::string& name) {
     region.writer_error.store(writer.error());
     // Windows would not let the launcher's caller delete the folder of a file that is still open.
     if (is_unused && file >= 0) os::close_file(file);
+    if (is_unused) writer.stop();
     if (command_has_ended || is_unused) region.writer_has_caught_up.store(true);
     if (!is_unused) writer.wait();
   }
-  writer.stop();
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ std::string loopback_host_for(const std::string& address) {
 
 }  // namespace
 
-std::vector<LoopbackAddress> listeners_of_session(int64_t leader) {
+std::vector<LoopbackAddress> listeners_of_session(int64_t leader, int /*given_port*/) {
   const std::set<std::string> files = open_files_of_session(leader);
   std::vector<LoopbackAddress> found;
   for (const char* path : {"/proc/net/tcp", "/proc/net/tcp6"}) {

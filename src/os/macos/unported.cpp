@@ -6,6 +6,6 @@ namespace opscope::os {
 
 Executable read_executable(const std::filesystem::path& /*path*/) { return {}; }
 
-std::vector<LoopbackAddress> listeners_of_session(int64_t /*leader*/) { return {}; }
+std::vector<LoopbackAddress> listeners_of_session(int64_t /*leader*/, int /*given_port*/) { return {}; }
 
 }  // namespace opscope::os

@@ -64,7 +64,13 @@ std::string Destination::obstacle() const {
     return can_create_files_in(end_of_links(path).parent_path()) ? "" : cannot_write(path, errno);
   if (const std::string reason = fs::file_size(path, missing) > 0 ? why_worth_keeping() : ""; !reason.empty())
     return reason;
-  return open_shared(path, GENERIC_WRITE, OPEN_EXISTING) ? "" : cannot_write(path, errno);
+  // That fails if another program has it open to write, as the writer has a capture for as long as it records.
+  if (own(CreateFileW(widen(path).c_str(), GENERIC_WRITE, FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING,
+                      0, nullptr)))
+    return "";
+  return GetLastError() == ERROR_SHARING_VIOLATION
+             ? path + " is in use by another program, which may be recording into it; name another file"
+             : cannot_write(path, take_last_error());
 }
 
 OutputFile::OutputFile(Destination destination) : destination_(std::move(destination)) {

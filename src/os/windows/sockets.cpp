@@ -49,18 +49,18 @@ void for_each_listener(ULONG address_family, const auto& visit) {
 
 }  // namespace
 
-std::vector<LoopbackAddress> listeners_of_session(int64_t leader) {
+std::vector<LoopbackAddress> listeners_of_session(int64_t leader, int given_port) {
   const std::set<DWORD> family = family_of(static_cast<DWORD>(leader));
+  const auto is_its = [&](DWORD owner, int port) { return owner == 0 ? port == given_port : family.contains(owner); };
   std::vector<LoopbackAddress> found;
   for_each_listener<MIB_TCPTABLE_OWNER_PID>(AF_INET, [&](const auto& row, int port) {
-    if (family.contains(row.dwOwningPid) &&
-        (row.dwLocalAddr == INADDR_ANY || row.dwLocalAddr == htonl(INADDR_LOOPBACK)))
+    if (is_its(row.dwOwningPid, port) && (row.dwLocalAddr == INADDR_ANY || row.dwLocalAddr == htonl(INADDR_LOOPBACK)))
       found.push_back({"127.0.0.1", port});
   });
   for_each_listener<MIB_TCP6TABLE_OWNER_PID>(AF_INET6, [&](const auto& row, int port) {
     IN6_ADDR address{};
     std::memcpy(&address, row.ucLocalAddr, sizeof address);
-    if (family.contains(row.dwOwningPid) && (IN6_IS_ADDR_UNSPECIFIED(&address) || IN6_IS_ADDR_LOOPBACK(&address)))
+    if (is_its(row.dwOwningPid, port) && (IN6_IS_ADDR_UNSPECIFIED(&address) || IN6_IS_ADDR_LOOPBACK(&address)))
       found.push_back({"::1", port});
   });
   return found;

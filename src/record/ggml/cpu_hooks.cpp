@@ -39,6 +39,7 @@ bool is_cpu_backend(const Module& module) { return module.own_symbol("ggml_graph
 std::string unused_instructions([[maybe_unused]] const Module& module) {
   std::string unused;
 #if defined(__x86_64__)
+  __builtin_cpu_init();
   const std::array<std::tuple<const char*, const char*, bool>, 3> features = {{
       {"AVX2", "ggml_cpu_has_avx2", __builtin_cpu_supports("avx2")},
       {"AVX-512", "ggml_cpu_has_avx512", __builtin_cpu_supports("avx512f")},

@@ -38,7 +38,7 @@ ApiClient RunningServer::await_health(ApiClient api, int port) {
       port == 0 ? "it did not listen on a loopback address" : fmt::format("it did not listen on port {}", port);
   do {
     watch_for(kPollingNs, "before it was healthy");
-    for (const os::LoopbackAddress& address : os::listeners_of_session(process_.pid())) {
+    for (const os::LoopbackAddress& address : os::listeners_of_session(process_.pid(), port)) {
       if (port != 0 && address.port != port) continue;
       api.address = address;
       if ((reason = api.why_unhealthy()).empty()) return api;

@@ -171,6 +171,7 @@ void RunFacts::take(const Property& fact) {
       equals != std::string::npos && (fact.key == property::kBuild || fact.key == property::kPreload))
     (fact.key == property::kBuild ? run_.builds : run_.preloads)[value.substr(0, equals)] = value.substr(equals + 1);
   if (fact.key == property::kFramework) run_.frameworks.insert(value);
+  if (fact.key == property::kSystem) run_.is_from_windows = value == "windows";
   if (fact.key == property::kCpu) run_.cpu = value;
   if (fact.key == property::kCores) run_.cores = to_count(std::strtoull(value.c_str(), nullptr, 10));
   if (fact.key == property::kMemoryBytes) run_.memory_bytes = to_count(std::strtoull(value.c_str(), nullptr, 10));
