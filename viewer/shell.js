@@ -1,8 +1,8 @@
 // The frame around the views: heading, tabs, the selection, the theme and the keys that work everywhere.
-import { Run } from './data/run.js';
+import { groupBy, Run, sumOf } from './data/run.js';
 import * as state from './state.js';
 import { timeline } from './timeline/timeline.js';
-import { opColour, swatch } from './ui/colours.js';
+import { assignColours, opColour, swatch } from './ui/colours.js';
 import { drawSized, facts, h, replace, stateLink, switcher } from './ui/dom.js';
 import { shortName } from './ui/format.js';
 import { hideTip } from './ui/tooltip.js';
@@ -12,11 +12,12 @@ import { graph } from './views/graph.js';
 import { heatMap } from './views/heat_map.js';
 import { memory } from './views/memory.js';
 import { overview } from './views/overview.js';
+import { requests } from './views/requests.js';
 import { roofline } from './views/roofline.js';
 import { tables } from './views/tables.js';
 import { tree } from './views/tree.js';
 
-const VIEWS = [diff, overview, timeline, heatMap, tree, flame, roofline, memory, graph, tables];
+const VIEWS = [diff, requests, overview, timeline, heatMap, tree, flame, roofline, memory, graph, tables];
 const prefersDark = matchMedia('(prefers-color-scheme: dark)');
 
 /** @type {[string, string][]} */
@@ -76,6 +77,9 @@ const selectionChips = () =>
 /** @param {Page} page */
 export function startShell(page) {
   const runs = page.runs.map((_, index) => new Run(page, index));
+  const parts = runs.flatMap((run) => run.parts.map((part) => ({ ...part, op: run.subjects[part.subject].op })));
+  const ops = [...groupBy(parts, (part) => part.op ?? '')].map(([op, its]) => ({ op, ns: sumOf(its).total_ns }));
+  assignColours(ops.sort((a, b) => b.ns - a.ns).map(({ op }) => op));
   const sides = ['A', 'B'].slice(0, runs.length);
   const header = h('header', { class: 'top' });
   const main = h('main');
@@ -182,7 +186,8 @@ export function startShell(page) {
     if (view) state.set({ view: view.id, at: null });
     else if (event.key === 't') switchTheme();
     else if (event.key === '?') help.showModal();
-    else if (event.key === 'Escape') state.set({ ...state.only({}), search: null, span: null, range: null, at: null });
+    else if (event.key === 'Escape')
+      state.set({ ...state.only({}), search: null, span: null, range: null, request: null, at: null });
     else if (event.key === '/') main.querySelector('input')?.focus();
     else {
       main.firstElementChild?.dispatchEvent(new CustomEvent('pagekey', { detail: event }));

@@ -4,7 +4,7 @@
 export const KEYS = ['op', 'backend', 'layer', 'weight', 'shape', 'tensor', 'kernel'];
 
 // A place in one phase or run means nothing in another.
-const NOWHERE = { time: null, range: null, span: null, zoom: null, nodes: null };
+const NOWHERE = { time: null, range: null, span: null, zoom: null, nodes: null, request: null };
 const QUIET_WRITE_DELAY_MS = 150;
 
 let values = new URLSearchParams(location.hash.slice(1));

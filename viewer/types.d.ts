@@ -147,6 +147,7 @@ interface Row {
   height: number;
   heading?: string;
   lane?: Lane;
+  folded?: boolean;
   counter?: Counter;
 }
 interface SpanAt {

@@ -114,7 +114,7 @@ def test_files_without_a_timeline_get_none(open_tab):
     tab = open_tab(make_page("stacks.txt"), "view=flame")
     assert tab.views() == ["Overview", "Flame", "Tables"]
     frames = tab.page.locator(".frame").evaluate_all("all => all.map(frame => frame.textContent)")
-    assert frames == ["all10", "main10", "load3", "run7", "step7"]
+    assert frames == ["all10", "main10", "run7", "step7", "load3"]
     look_at_every_view(tab)
 
     Path("llama.log").write_text(

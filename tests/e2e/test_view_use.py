@@ -130,7 +130,7 @@ def test_a_selection_carries_to_every_view(open_tab):
         tab.go(title)
         assert lit(marks) == {"FLASH_ATTN_EXT"}
     tab.go("Flame")
-    assert lit(".frame") == {"all", "decode", "layer", "FLASH_ATTN_EXT"}
+    assert lit(".frame") == {"all", "decode", "FLASH_ATTN_EXT"}
     tab.go("Tree")
     assert [row["name"] for row in tab.rows("tree", "tr.on")] == ["FLASH_ATTN_EXT"]
     tab.go("Timeline")

@@ -51,7 +51,7 @@ function stepLanes(run) {
   return rows.map((steps) => ({
     track: '',
     holds: 'steps',
-    label: steps.some((step) => step.tokens) ? 'tokens' : 'steps',
+    label: steps.some((step) => step.tokens) ? 'batches' : 'steps',
     starts: Float64Array.from(steps, (step) => step.start_ns),
     ends: Float64Array.from(steps, (step) => step.start_ns + step.duration_ns),
     subjects: Uint32Array.from(steps, (step) => firstSubject + step.stage),

@@ -1,7 +1,6 @@
 // What is known of a span, and the sums over a range.
 import { isLayer, layerTitle } from '../data/layers.js';
-import { countUpTo } from '../data/lanes.js';
-import { groupBy } from '../data/run.js';
+import { sumRange } from '../data/ranges.js';
 import * as state from '../state.js';
 import { opColour, swatch } from '../ui/colours.js';
 import { facts, h, stateLink } from '../ui/dom.js';
@@ -22,7 +21,7 @@ export function spanTip(scene, span) {
   const isOp = subject.kind === 'op' || subject.kind === 'kernel';
   const worked = lane.work && `worked for ${Math.round(lane.work[index] / 2.55)}% of it, and waited for the rest`;
   return [
-    [subject.op && swatch(opColour(subject.op)), subject.name],
+    [subject.op && swatch(opColour(subject.op)), scene.nameOf(span)],
     [
       ['time', format.time(to - from)],
       [lane.label, worked],
@@ -82,43 +81,6 @@ function spanDetails(scene, span) {
   ];
 }
 
-/** Spans count where they start, as with `report --from --to`.
- * @param {Scene} scene @param {Stretch} range */
-function sumRange({ run, lanes, shades }, [from, to]) {
-  const [calls, times] = [0, 0].map(() => new Float64Array(run.subjects.length));
-  for (const { holds, starts, ends, subjects } of lanes) {
-    if (holds === 'work' || holds === 'steps' || holds === 'phases') continue;
-    for (let i = countUpTo(starts, from - 0.5), end = countUpTo(starts, to - 0.5); i < end; i++) {
-      calls[subjects[i]]++;
-      times[subjects[i]] += ends[i] - starts[i];
-    }
-  }
-  const counted = [...run.subjects.keys()].filter(
-    (i) =>
-      calls[i] > 0 &&
-      (!shades.matches || shades.matches[i]) &&
-      !['call', 'graph', 'split'].includes(run.subjects[i].kind),
-  );
-  const keyOf = (/** @type {number} */ i) =>
-    `${run.subjects[i].kind} ${run.subjects[i].backend} ${run.subjects[i].name}`;
-  return [...groupBy(counted, keyOf).values()]
-    .map((group) => {
-      const [count, total_ns] = [calls, times].map((of) => group.reduce((sum, i) => sum + of[i], 0));
-      const { kind, name, op, backend } = run.subjects[group[0]];
-      return {
-        kind,
-        name,
-        op,
-        backend,
-        calls: count,
-        total_ns,
-        share: total_ns / (to - from),
-        mean_ns: total_ns / count,
-      };
-    })
-    .sort((a, b) => b.total_ns - a.total_ns);
-}
-
 /** @type {Column[]} */
 const RANGE_COLUMNS = [
   { key: 'name', header: 'name', unit: 'text' },
@@ -132,7 +94,7 @@ const RANGE_COLUMNS = [
 
 /** @param {Scene} scene @param {Stretch} range @param {string} title */
 function rangeDetails(scene, range, title) {
-  const rows = sumRange(scene, range);
+  const rows = sumRange(scene.run, scene.lanes, range, scene.shades.matches);
   const length = range[1] - range[0];
   const caveats = [
     scene.shades.matches && 'only what is selected',

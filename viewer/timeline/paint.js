@@ -4,7 +4,7 @@ import { multiples, roundStep } from '../ui/axes.js';
 import { themed } from '../ui/colours.js';
 import * as format from '../ui/format.js';
 import { device, fitted, freshPen, widthOf } from './pen.js';
-import { RULER_HEIGHT, stretchOf } from './scene.js';
+import { isEmptyIn, RULER_HEIGHT, stretchOf } from './scene.js';
 import { paintStrip } from './strip.js';
 
 /** @typedef {import('./scene.js').Scene} Scene */
@@ -15,10 +15,15 @@ const LEAST_LABELLED_WIDTH = 26;
 /** From the longest to the shortest.
  * @param {Scene} scene @param {Lane} lane @param {number} index @param {boolean} twoLines */
 function labelsOf(scene, lane, index, twoLines) {
-  const { kind, name, weight, tensor, op } = scene.run.subjects[lane.subjects[index]];
+  const { kind, weight, tensor, op } = scene.run.subjects[lane.subjects[index]];
+  const name = scene.nameOf({ lane, index });
   const time = format.time(lane.ends[index] - lane.starts[index]);
   const step = lane.steps?.[index];
-  if (step) return [[`${name} ${step.number} · ${time}`, `${step.number} · ${time}`, `${step.number}`, '']];
+  if (step) {
+    const { phase } = scene.run.stages[step.stage];
+    const size = (step.tokens ?? 1) > 1 ? `of ${format.counted(step.tokens ?? 0, 'token')}` : step.number;
+    return [[`${phase} ${size} · ${time}`, `${phase} ${size}`, phase === 'decode' ? `${step.number}` : phase, '']];
+  }
   const what = kind === 'op' && weight !== op ? weight?.replace(/^blk\.\*\./, '') : tensor?.replace(`${name} `, '');
   if (!what || what === '(unnamed)' || kind === 'kernel') return [[`${name} · ${time}`, name]];
   return twoLines ? [[name], [`${what} · ${time}`, what]] : [[`${name} ${what} · ${time}`, `${name} ${what}`, name]];
@@ -92,7 +97,9 @@ function paintLeftOut(pen, scene, rows) {
   const hatch = /** @type {Pen} */ (tile.getContext('2d'));
   hatch.fillStyle = themed('frame');
   for (let i = 0; i < 6; i++) hatch.fillRect(i, 5 - i, 1, 1);
-  for (const row of rows.filter(({ lane }) => lane && ['ops', 'kernels', 'work'].includes(lane.holds))) {
+  for (const row of rows.filter(
+    ({ lane, folded }) => !folded && lane && ['ops', 'kernels', 'work'].includes(lane.holds),
+  )) {
     pen.fillStyle = pen.createPattern(tile, 'repeat') ?? '';
     for (const [x, width] of gaps) pen.fillRect(x, scene.yOf(row), width, row.height);
     pen.fillStyle = themed('muted');
@@ -125,10 +132,16 @@ function paintRuler(pen, scene) {
   pen.fillStyle = themed('line');
   pen.fillRect(0, RULER_HEIGHT - 1, scene.width, 1);
   pen.fillStyle = themed('muted');
-  for (const ns of multiples(from, to, step)) {
+  const ticks = multiples(from, to, step);
+  // Far from the start, whole times would differ only in their last digits.
+  const usesOffsets = from > 2 * (to - from);
+  for (const ns of ticks) {
     const x = Math.round(scene.xOf(ns));
     pen.fillRect(x, RULER_HEIGHT - 7, 1, 6);
-    const text = format.moment(ns, step, to);
+    const text =
+      usesOffsets && ns !== ticks[0]
+        ? `+${format.moment(ns - ticks[0], step, to - from)}`
+        : format.moment(ns, step, to);
     if (x + 4 + pen.measureText(text).width < scene.width) pen.fillText(text, x + 4, RULER_HEIGHT / 2);
   }
   const [x, width] = scene.range ? edgesOf(scene, scene.range) : [0, -1];
@@ -156,16 +169,19 @@ export function paintTimeline(canvas, scene) {
   const height = canvas.clientHeight;
   const [muted, text] = ['muted', 'text'].map(themed);
   const rows = scene.rows.filter((row) => scene.yOf(row) + row.height > RULER_HEIGHT && scene.yOf(row) < height);
+  let previousLabel = null;
   for (const row of rows) {
     const y = scene.yOf(row);
+    if (row.folded && row.lane && isEmptyIn(row.lane, scene.shown)) continue;
     if (row.lane) paintLane(pen, scene, row.lane, y, row.height);
     if (row.counter) paintCounter(pen, scene, row.counter, y, row.height);
-    const label = row.counter ? format.cell(row.counter.peak, row.counter.unit) : row.lane?.label;
+    const label = row.counter ? format.cell(row.counter.peak, row.counter.unit) : !row.folded && row.lane?.label;
     pen.fillStyle = muted;
-    if (label && label !== scene.rows[scene.rows.indexOf(row) - 1]?.lane?.label) {
+    if (label && label !== previousLabel) {
       const shown = fitted(pen, [label, label.replace('worker ', '')], scene.gutter - 10);
       pen.fillText(shown, scene.gutter - 7 - widthOf(pen, shown), y + (row.counter ? 6 : row.height / 2));
     }
+    if (!row.folded) previousLabel = label;
   }
   paintLeftOut(pen, scene, rows);
   for (const span of [scene.hovered, scene.selected]) {

@@ -6,6 +6,7 @@ import { Shades } from './shades.js';
 
 export const RULER_HEIGHT = 26;
 const HEADING_HEIGHT = 25;
+const FOLDED_HEIGHT = 2;
 const SHORTEST_VIEW_NS = 50;
 const HIT_PIXELS = 3;
 /** @type {Record<string, number>} */
@@ -21,8 +22,15 @@ const countersOf = (run) =>
     peak: largest(points, (point) => point.value),
   }));
 
-/** @param {Lane[]} lanes @param {Counter[]} counters */
-function rowsOf(lanes, counters) {
+/** @param {Lane} lane @param {Stretch} stretch */
+export function isEmptyIn(lane, [from, to]) {
+  const { starts, ends } = lane.ops ?? lane;
+  return !(starts[countUpTo(ends, from)] <= to);
+}
+
+/** @param {Lane[]} lanes @param {Counter[]} counters @param {Stretch} shown Lanes with nothing in it are folded.
+ * @param {boolean} isLeftOut Whether the page lacks spans there, so that an empty lane has something to say. */
+function rowsOf(lanes, counters, shown, isLeftOut) {
   /** @type {Row[]} */
   const rows = [];
   let top = 6;
@@ -36,7 +44,9 @@ function rowsOf(lanes, counters) {
     const isStack = [lanes[i - 1], lanes[i + 1]].some(
       (other) => other?.track === lane.track && other.holds === lane.holds,
     );
-    add({ lane, height: isStack && lane.holds !== 'work' ? 20 : (LANE_HEIGHTS[lane.holds] ?? 20) });
+    const height = isStack && lane.holds !== 'work' ? 20 : (LANE_HEIGHTS[lane.holds] ?? 20);
+    const folded = isEmptyIn(lane, shown) && !isLeftOut;
+    add({ lane, folded, height: folded ? FOLDED_HEIGHT : height });
   });
   for (const counter of counters) {
     add({ heading: counter.name, height: HEADING_HEIGHT });
@@ -50,8 +60,10 @@ export class Scene {
   constructor(run, lanes) {
     this.run = run;
     this.lanes = lanes;
-    this.rows = rowsOf(lanes, countersOf(run));
-    this.height = largest(this.rows, (row) => row.top + row.height) + RULER_HEIGHT + 10;
+    this.counters = countersOf(run);
+    /** @type {Row[]} */
+    this.rows = [];
+    this.height = 0;
     /** @type {Stretch} */
     this.whole = [
       run.report.summary.from_ns ?? -largest(lanes, (lane) => -lane.starts[0]),
@@ -78,6 +90,34 @@ export class Scene {
     this.scrollTop = 0;
   }
 
+  /** From the first token or step to the last, without the loading before them.
+   * @returns {Stretch} */
+  get work() {
+    const { steps, report } = this.run;
+    if (steps.length === 0 || typeof report.summary.from_ns === 'number') return this.whole;
+    const from = steps.reduce((least, step) => Math.min(least, step.start_ns), Infinity);
+    const to = largest(steps, (step) => step.start_ns + step.duration_ns);
+    return [from - (to - from) / 100, to + (to - from) / 100];
+  }
+
+  /** Not during a zoom, where the lanes would jump under the pointer. */
+  foldEmptyLanes() {
+    this.rows = rowsOf(this.lanes, this.counters, this.shown, this.leftOutIn(this.shown).length > 0);
+    this.height = largest(this.rows, (row) => row.top + row.height) + RULER_HEIGHT + 10;
+  }
+
+  /** llama.cpp's function for every batch is llama_decode, also where it reads a prompt.
+   * @param {SpanAt} span */
+  nameOf({ lane, index }) {
+    const { name } = this.run.subjects[lane.subjects[index]];
+    if (name !== 'decode call') return name;
+    for (const { steps, starts, ends } of this.lanes) {
+      const at = steps ? countUpTo(starts, lane.starts[index]) - 1 : -1;
+      if (steps && ends[at] > lane.starts[index]) return `${this.run.stages[steps[at].stage].phase} call`;
+    }
+    return name;
+  }
+
   readState() {
     const { stage } = this.run;
     const phases = this.lanes
@@ -92,7 +132,7 @@ export class Scene {
       phases.reduce((least, [from]) => Math.min(least, from), Infinity),
       largest(phases, ([, to]) => to),
     ];
-    this.shown = this.clamped(state.stretch('time') ?? (phases.length > 0 ? ofPhase : this.whole));
+    this.shown = this.clamped(state.stretch('time') ?? (phases.length > 0 ? ofPhase : this.work));
     this.range = state.stretch('range');
     const [at, index] = (state.get('span') ?? '').split('_').map(Number);
     const lane = this.lanes[at];

@@ -1,8 +1,9 @@
 // The timeline: a toolbar, a minimap, the lanes, and the details of what is selected.
 import { lanesOf } from '../data/lanes.js';
 import * as state from '../state.js';
-import { h, replace } from '../ui/dom.js';
+import { h, replace, withCode } from '../ui/dom.js';
 import * as format from '../ui/format.js';
+import { inPageWords } from '../ui/notes.js';
 import { searchBox } from '../ui/search.js';
 import { details } from './details.js';
 import { listenOnLanes, listenOnMinimap, onKey } from './input.js';
@@ -58,7 +59,8 @@ function mount(run, lanes) {
     role: 'application',
     'aria-label': 'Timeline. Arrows select spans, W and S zoom, and ? lists all keys.',
   });
-  const scroller = h('div', { class: 'lanes', tabindex: -1 }, h('div', { style: `height:${scene.height}px` }, canvas));
+  const allRows = h('div', {}, canvas);
+  const scroller = h('div', { class: 'lanes', tabindex: -1 }, allRows);
   const panel = h('section', { class: 'details', 'aria-label': 'Details' });
   const found = h('output', { class: 'note' });
   let [frame, pause, shadedFor] = [0, 0, shadesKey()];
@@ -66,10 +68,12 @@ function mount(run, lanes) {
   function paint() {
     frame = 0;
     if (!canvas.isConnected) return;
+    allRows.style.height = `${scene.height}px`;
     canvas.style.height = `${Math.min(scroller.clientHeight, scene.height)}px`;
     scene.width = canvas.clientWidth;
     scene.gutter = scene.width < 600 ? 58 : 76;
     scene.scrollTop = scroller.scrollTop;
+    Object.assign(minimap.style, { marginLeft: `${scene.gutter}px`, width: `${scene.width - scene.gutter}px` });
     paintTimeline(canvas, scene);
     paintMinimap(minimap, scene);
     canvas.dataset.shown = state.stretchText(scene.shown);
@@ -84,7 +88,11 @@ function mount(run, lanes) {
     () => {
       repaint();
       clearTimeout(pause);
-      if (!scene.selected && !scene.range) pause = setTimeout(describe, DETAILS_DELAY_MS);
+      pause = setTimeout(() => {
+        scene.foldEmptyLanes();
+        repaint();
+        if (!scene.selected && !scene.range) describe();
+      }, DETAILS_DELAY_MS);
     },
     (row) => {
       const lowest = row.top + row.height + RULER_HEIGHT + 4 - scroller.clientHeight;
@@ -96,6 +104,7 @@ function mount(run, lanes) {
     if (shadedFor !== shadesKey()) scene.shades = new Shades(run);
     shadedFor = shadesKey();
     scene.readState();
+    scene.foldEmptyLanes();
     search.update();
     found.textContent = scene.shades.matches ? format.counted(moves.countMatches(), 'match', 'matches') : '';
     steppers.hidden = !scene.shades.matches;
@@ -112,7 +121,7 @@ function mount(run, lanes) {
   );
   const note = run.report.notes
     .filter(({ id }) => id.endsWith('-left-out'))
-    .map(({ text }) => h('p', { class: 'notice' }, text));
+    .map(({ text }) => h('p', { class: 'notice' }, withCode(inPageWords(text))));
   const element = h(
     'div',
     { class: 'timeline', onpagekey: (/** @type {CustomEvent} */ event) => onKey(moves, event.detail) },

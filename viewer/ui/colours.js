@@ -1,4 +1,4 @@
-// An op's colour follows from its name alone, so it is the same in every view and every file.
+// An op's colour follows from its name, so it is the same in every view and nearly always in every file.
 import { h } from './dom.js';
 
 // Okabe and Ito's set, and a wine from Paul Tol's: both were chosen to stay apart for colour-blind readers.
@@ -28,7 +28,7 @@ const FAMILIES = [
 
 /** A place in OP_COLOURS. A name of no family may get any but those of copies.
  * @param {string} name */
-export function slotOf(name) {
+function usualSlotOf(name) {
   const family = FAMILIES.find(([pattern]) => pattern.test(name))?.[1];
   if (family !== undefined)
     return TONES * family + (/^\w*GLU/.test(name) ? 2 : Math.min(name.split('+').length - 1, 2));
@@ -36,6 +36,28 @@ export function slotOf(name) {
   for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x01000193);
   return (hash >>> 0) % (TONES * VERMILION);
 }
+
+/** @type {Map<string, number>} */
+const assigned = new Map();
+
+/** Where several ops of a page would share a colour, the longest keeps it. Each other one takes another tone of its
+ * hue, or else any that is left.
+ * @param {string[]} ops The longest first. */
+export function assignColours(ops) {
+  const free = new Set(OP_COLOURS.keys());
+  const named = ops.filter((op) => op && !op.startsWith('(')).slice(0, free.size);
+  for (const op of named) if (free.delete(usualSlotOf(op))) assigned.set(op, usualSlotOf(op));
+  for (const keepsHue of [true, false]) {
+    for (const op of named.filter((name) => !assigned.has(name))) {
+      const slot = [...free].find((it) => !keepsHue || Math.floor(it / TONES) === Math.floor(usualSlotOf(op) / TONES));
+      if (slot !== undefined && free.delete(slot)) assigned.set(op, slot);
+    }
+  }
+}
+
+/** A place in OP_COLOURS.
+ * @param {string} name */
+export const slotOf = (name) => assigned.get(name) ?? usualSlotOf(name);
 
 /** A place in PALETTE.
  * @param {string} name */

@@ -1,5 +1,6 @@
 // Builds nodes. Strings only ever become text or attribute values, never markup.
 import * as state from '../state.js';
+import { inPageWords } from './notes.js';
 
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => void)>} Attributes */
 
@@ -101,6 +102,14 @@ export const switcher = (label, key, values, texts = values) =>
     ),
   );
 
+/** Text between backticks is code, and a time stays on one line with its unit.
+ * @param {string} text */
+export const withCode = (text) =>
+  text
+    .replace(/(\d) (?=[µmn]?s\b)/g, '$1\u00a0')
+    .split('`')
+    .map((piece, i) => (i % 2 ? h('code', {}, piece) : piece));
+
 /** @param {{title: string, id?: string, tools?: Child, notes?: string[]}} about @param {Child[]} children */
 export const card = ({ title, id, tools, notes = [] }, ...children) =>
   h(
@@ -108,7 +117,7 @@ export const card = ({ title, id, tools, notes = [] }, ...children) =>
     { class: classes({ card: true, evidence: id && id === state.get('at') }), 'data-card': id },
     h('header', {}, h('h2', {}, title), tools && h('div', { class: 'tools' }, tools)),
     children,
-    notes.map((note) => h('p', { class: 'note' }, note)),
+    notes.map((note) => h('p', { class: 'note' }, withCode(inPageWords(note)))),
   );
 
 /** @param {Child[]} children */

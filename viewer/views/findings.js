@@ -1,7 +1,8 @@
 // A report's findings and notes, and where each finding's evidence is.
 import { groupBy, sumOf } from '../data/run.js';
 import * as state from '../state.js';
-import { card, h, stateLink } from '../ui/dom.js';
+import { card, h, stateLink, withCode } from '../ui/dom.js';
+import { inPageWords } from '../ui/notes.js';
 import * as format from '../ui/format.js';
 import { stepLink } from './steps.js';
 
@@ -82,17 +83,9 @@ function evidenceOf(run, finding) {
   }
 }
 
-/** Text between backticks is code, and a time stays on one line with its unit.
- * @param {string} text */
-const withCode = (text) =>
-  text
-    .replace(/(\d) (?=[µmn]?s\b)/g, '$1\u00a0')
-    .split('`')
-    .map((piece, i) => (i % 2 ? h('code', {}, piece) : piece));
-
 /** @param {Report} report */
 export const notesOf = (report) =>
-  report.notes.map((note) => h('p', { class: 'notice', 'data-note': note.id }, withCode(note.text)));
+  report.notes.map((note) => h('p', { class: 'notice', 'data-note': note.id }, withCode(inPageWords(note.text))));
 
 /** @param {Report} report @param {Run | null} run That holds the evidence. */
 export const findingsCard = (report, run) =>

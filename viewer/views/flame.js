@@ -1,108 +1,131 @@
 // The flame graph, drawn downwards.
+import {
+  addWeights,
+  framesUnder,
+  inverted,
+  placeOf,
+  sortByTime,
+  storedTree,
+  timesPerUnit,
+  withoutLayers,
+} from '../data/frames.js';
+import { isLayer } from '../data/layers.js';
+import { largest, Run } from '../data/run.js';
 import * as state from '../state.js';
-import { isLayer, layerTitle } from '../data/layers.js';
-import { inkOn, opColour, themed } from '../ui/colours.js';
-import { card, classes, column, h, pressable, sized, withArrowKeys } from '../ui/dom.js';
+import { inkOn, mix, opColour, rampLegend, themed } from '../ui/colours.js';
+import { card, classes, column, h, pressable, sized, switcher, withArrowKeys } from '../ui/dom.js';
 import * as format from '../ui/format.js';
 import { tableCard } from '../ui/table.js';
 import { tipped } from '../ui/tooltip.js';
 
+/** @typedef {import('../data/frames.js').Frame} Frame */
+/** From A to B, as a fraction. It is infinite for a frame that one run lacks.
+ * @typedef {(frame: Frame) => number | null} ChangeOf */
+
 const NARROWEST = 1.5;
+const [LOWEST_ROW, HIGHEST_ROW, HEIGHT_OF_SURROUNDINGS] = [26, 92, 330];
+const STRONGEST_CHANGE = 0.5;
 
-/** @typedef {{id: number, name: string, total: number, self: number, parent: Frame | null, children: Frame[],
- *   names: Names, phase: string | null, groups: boolean}} Frame */
+/** @param {number} change */
+const changeColour = (change) =>
+  mix(themed('frame'), themed(change > 0 ? 'slower' : 'faster'), Math.min(Math.abs(change) / STRONGEST_CHANGE, 1));
 
-/** The table lists frames depth first. A frame that is named as a phase, a layer or an op stands for that.
- * @param {Run} run */
-function framesOf(run) {
-  const ops = new Set(run.subjects.map((subject) => subject.op));
-  const layerOfTitle = new Map(run.subjects.filter(isLayer).map(({ layer }) => [layerTitle(layer ?? ''), layer]));
-  const phases = new Set(run.stages.map((stage) => stage.name));
-  /** @type {Frame[]} */
-  const path = [];
-  return run.data('frames').rows.map(({ depth, name, total, self }, id) => {
-    const parent = path[depth - 1] ?? null;
-    const layer = layerOfTitle.get(name) ?? name.match(/^layer (\d+)$/)?.[1];
-    /** @type {Frame} */
-    const frame = (path[depth] = {
-      id,
-      name,
-      total,
-      self,
-      parent,
-      children: [],
-      names: { ...parent?.names, ...(layer && { layer }), ...(ops.has(name) && { op: name }) },
-      phase: parent?.phase ?? (phases.has(name) ? name : null),
-      groups: !parent || Boolean(layer) || phases.has(name),
-    });
-    parent?.children.push(frame);
-    return frame;
-  });
+/** @param {Frame} frame */
+function colourOf({ kind, name, names }) {
+  if (kind === 'weight') return mix(opColour(names.op ?? ''), themed('surface'), 0.35);
+  return kind === 'other' ? opColour(name) : themed('frame');
 }
 
-/** @param {Frame} top @param {Frame} root @param {Unit} unit @param {number} width */
-function draw(top, root, unit, width) {
-  const [frameColour, height] = [themed('frame'), 30];
-  /** @type {HTMLElement[]} */
-  const boxes = [];
-  let deepest = 0;
-  /** @param {Frame} frame @param {number} depth @param {number} x @param {number} across */
-  function add(frame, depth, x, across) {
-    const colour = frame.groups ? frameColour : opColour(frame.name);
-    const amount = format.cell(frame.total, unit);
-    const isLeaf = frame.children.length === 0;
-    const fits = state.fits(isLeaf ? { op: null, layer: null, ...frame.names } : frame.names);
-    const roomy = across > 7 * (frame.name.length + amount.length) + 20;
-    deepest = Math.max(deepest, depth);
-    boxes.push(
-      h(
-        'div',
-        {
-          class: classes({ frame: true, dim: !fits }),
-          role: 'button',
-          'aria-label': frame.name,
-          'data-value': frame.total,
-          style:
-            `left:${x}px;top:${depth * height}px;width:${across - (across > 4 ? 1 : 0)}px;` +
-            `background:${colour};color:${inkOn(colour)}`,
-          ...pressable(`frame ${frame.id}`, () =>
-            isLeaf && frame.names.op
-              ? state.toggle(frame.names)
-              : state.set({ zoom: frame.id, ...state.only(frame.names) }),
-          ),
-          ...tipped(() => [
-            frame.name,
-            [
-              ['total', amount],
-              ['self', !isLeaf && frame.self > 0 && format.cell(frame.self, unit)],
-              ['of all', format.share(frame.total / root.total)],
-              [`of ${frame.parent?.name}`, frame.parent?.parent && format.share(frame.total / frame.parent.total)],
-            ],
-          ]),
-        },
-        across > (frame.names.layer && frame.groups ? 18 : 40) &&
-          h('span', {}, across < 70 ? frame.name.replace(/^layer /, '') : frame.name, roomy && h('small', {}, amount)),
-      ),
-    );
-  }
+/** @param {number} change */
+const changeText = (change) => (Number.isFinite(change) ? format.cell(change, 'change') : 'only in this run');
 
-  /** @type {Frame[]} */
+/** @param {Frame} top @param {Unit} unit @param {ChangeOf} changeOf @param {number} width */
+function draw(top, unit, changeOf, width) {
   const above = [];
   for (let frame = top.parent; frame; frame = frame.parent) above.unshift(frame);
-  above.forEach((frame, depth) => add(frame, depth, 0, width));
+  const root = above[0] ?? top;
+  const placed = above.map((frame, depth) => ({ frame, depth, x: 0, across: width }));
   const scale = width / top.total;
-  for (const waiting = [{ frame: top, depth: above.length, x: 0 }]; waiting.length > 0; ) {
-    const { frame, depth, x } = /** @type {typeof waiting[0]} */ (waiting.pop());
-    add(frame, depth, x, frame.total * scale);
-    let left = x;
-    const placed = frame.children.map((child) => ({
-      frame: child,
-      depth: depth + 1,
-      x: (left += child.total * scale) - child.total * scale,
-    }));
-    waiting.push(...placed.filter((child) => child.frame.total * scale >= NARROWEST).reverse());
+  for (const waiting = [{ frame: top, depth: above.length, x: 0, across: width }]; waiting.length > 0; ) {
+    const box = /** @type {typeof waiting[0]} */ (waiting.pop());
+    placed.push(box);
+    let left = box.x;
+    const children = box.frame.children.map((frame) => {
+      const across = frame.total * scale;
+      return { frame, depth: box.depth + 1, x: (left += across) - across, across };
+    });
+    waiting.push(...children.filter((child) => child.across >= NARROWEST).reverse());
   }
-  return withArrowKeys(h('div', { class: 'flame', style: `height:${(deepest + 1) * height}px` }, boxes));
+  const rows = largest(placed, (box) => box.depth) + 1;
+  const height = Math.max(Math.min(Math.floor((innerHeight - HEIGHT_OF_SURROUNDINGS) / rows), HIGHEST_ROW), LOWEST_ROW);
+
+  const boxes = placed.map(({ frame, depth, x, across }, index) => {
+    const change = changeOf(frame);
+    const colour = change === null ? colourOf(frame) : changeColour(change);
+    const amount = format.cell(frame.total, unit);
+    const remark = change === null ? amount : changeText(change);
+    const isLeaf = frame.children.length === 0;
+    const fits = state.fits(isLeaf ? { op: null, ...frame.names } : frame.names);
+    const stacks = height >= 2 * LOWEST_ROW;
+    const roomy = across > 7 * (stacks ? remark.length : frame.name.length + remark.length) + 12;
+    return h(
+      'div',
+      {
+        class: classes({ frame: true, stacks, dim: !fits }),
+        role: 'button',
+        'aria-label': frame.name,
+        'data-value': frame.total,
+        'data-change': change,
+        style:
+          `left:${x}px;top:${depth * height}px;width:${across - (across > 4 ? 1 : 0)}px;height:${height - 1}px;` +
+          `background:${colour};color:${inkOn(colour)}`,
+        ...pressable(`frame ${index}`, () =>
+          isLeaf && frame.names.op
+            ? state.toggle(frame.names)
+            : state.set({ zoom: placeOf(frame) || ';', ...state.only(frame.names) }),
+        ),
+        ...tipped(() => [
+          frame.name,
+          [
+            ['total', amount],
+            ['outside its children', !isLeaf && frame.self > 0 && format.cell(frame.self, unit)],
+            ['of all', format.share(frame.total / root.total)],
+            [`of ${frame.parent?.name}`, frame.parent?.parent && format.share(frame.total / frame.parent.total)],
+            ['from A to B', change !== null && changeText(change)],
+          ],
+        ]),
+      },
+      across > (frame.kind === 'layer' ? 18 : 40) && [
+        h('span', {}, across < 70 ? frame.name.replace(/^layer /, '') : frame.name),
+        roomy && h('small', {}, remark),
+      ],
+    );
+  });
+  return withArrowKeys(h('div', { class: 'flame', style: `height:${rows * height}px` }, boxes));
+}
+
+/** @param {Run} run @param {boolean} mergesLayers @param {string} form */
+function treeOf(run, mergesLayers, form) {
+  const stored = storedTree(run);
+  const upright = mergesLayers ? withoutLayers(stored) : stored;
+  const root = form === 'inverted' ? inverted(upright) : upright;
+  if (form !== 'inverted') addWeights(run, root);
+  if (form !== 'listed') sortByTime(root);
+  return root;
+}
+
+/** @param {Run} run @param {Frame} root @param {boolean} mergesLayers @returns {ChangeOf} */
+function changesOf(run, root, mergesLayers) {
+  const other = new Run(run.page, 1 - run.index);
+  const own = timesPerUnit(run, root);
+  const others =
+    other.data('frames').rows.length > 0 ? timesPerUnit(other, treeOf(other, mergesLayers, '')) : new Map();
+  const [a, b] = run.index === 0 ? [own, others] : [others, own];
+  return (frame) => {
+    const place = placeOf(frame);
+    if (frame.kind === 'root' && frame.children.some(({ kind }) => kind === 'phase')) return null;
+    return !a.get(place) ? Infinity : !b.has(place) ? -Infinity : b.get(place) / a.get(place) - 1;
+  };
 }
 
 /** @type {View} */
@@ -111,14 +134,53 @@ export const flame = {
   title: 'Flame',
   offered: (run) => run.data('frames').rows.length > 1,
   show(run) {
-    const frames = framesOf(run);
+    const hasLayers = run.subjects.some(isLayer);
+    const layerForms = state.get('layer') === null ? ['merged', 'apart'] : ['apart', 'merged'];
+    const mergesLayers = hasLayers && state.choice('layers', layerForms) === 'merged';
+    const forms = {
+      listed: 'As listed',
+      heavy: 'Heaviest first',
+      inverted: 'Inverted',
+      ...(run.page.runs.length > 1 && { change: 'A to B' }),
+    };
+    const formIds = ['heavy', ...Object.keys(forms).filter((id) => id !== 'heavy')];
+    const form = state.choice('form', formIds);
+    const root = treeOf(run, mergesLayers, form);
+    const frames = framesUnder(root);
+    const zoom = state.get('zoom');
     const top =
-      frames[Number(state.get('zoom') ?? NaN)] ?? frames.find((frame) => frame.name === run.stage?.name) ?? frames[0];
+      (zoom === null
+        ? frames.find((frame) => frame.parent === root && frame.name === run.stage?.name)
+        : frames.find((frame) => zoom.endsWith(frame.name) && placeOf(frame) === zoom)) ?? root;
     const unit = run.data('frames').columns.find(({ key }) => key === 'total')?.unit ?? 'time';
+    const changeOf = form === 'change' ? changesOf(run, root, mergesLayers) : () => null;
+    const titles = formIds.map((id) => forms[/** @type {keyof typeof forms} */ (id)] ?? '');
     return column(
       card(
-        { title: 'Flame graph', notes: ['Click a frame to zoom in, and one above it to zoom out.'] },
-        sized((width) => draw(top, frames[0], unit, width)),
+        {
+          title: 'Flame graph',
+          tools: [
+            hasLayers &&
+              switcher(
+                'Layers',
+                'layers',
+                layerForms,
+                layerForms.map((id) => `Layers ${id}`),
+              ),
+            switcher('Form', 'form', formIds, titles),
+          ],
+          notes: [
+            'Click a frame to zoom in, and one above it to zoom out.',
+            ...(form === 'change'
+              ? [
+                  'Colours compare the time per token or graph of two single runs.',
+                  'The view Diff says which changes are more than noise.',
+                ]
+              : []),
+          ],
+        },
+        sized((width) => draw(top, unit, changeOf, width)),
+        form === 'change' && rampLegend('50% faster', '50% slower', (amount) => changeColour(amount - 0.5)),
       ),
       tableCard(run.table('flame'), { rows: 10 }),
     );

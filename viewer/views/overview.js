@@ -1,9 +1,11 @@
 // The answer first: totals, findings, requests, phases, the time of each token, and the largest ops.
+import { lanesOf } from '../data/lanes.js';
 import * as state from '../state.js';
 import { column, h } from '../ui/dom.js';
 import * as format from '../ui/format.js';
 import { tableCard } from '../ui/table.js';
 import { findingsCard, notesOf } from './findings.js';
+import { opCard } from './op.js';
 import { stepsCard } from './steps.js';
 
 const MAX_RATE_TILES = 3;
@@ -48,41 +50,49 @@ function tiles(run) {
   );
 }
 
+/** @param {Run} run @param {Child} selected The card of the selected op. */
+function cards(run, selected) {
+  /** @param {Record<string, any>} row */
+  const stageOf = (row) => run.stageOf(row.name, row.context);
+  const weights = tableCard(run.table('weights'), {
+    rows: 8,
+    columns: ['name', 'type', 'total_ns', 'share', 'gb_per_second', 'gflops_per_second'],
+  });
+  const rows = run.table('rows');
+  const backends = new Set(rows.rows.map((row) => row.backend).filter(Boolean));
+  const brief = ['name', backends.size > 1 ? 'backend' : 'mean_ns', 'calls', 'total_ns', 'share'];
+  return column(
+    tiles(run),
+    notesOf(run.report),
+    findingsCard(run.report, run),
+    ['request_times', 'slowest_requests', 'speculation']
+      .map((key) => run.wholeTable(key))
+      .map((table) => !table.hidden && tableCard(table, { rows: 8 })),
+    stepsCard(run),
+    h(
+      'div',
+      { class: 'pair' },
+      !rows.hidden && tableCard(rows, weights ? { rows: 8, columns: brief } : { rows: 12 }),
+      weights,
+    ),
+    selected,
+    (run.stages.length > 1 || !run.wholeTable('phases').hidden) &&
+      tableCard(run.wholeTable('phases'), {
+        press: (row) => state.set({ phase: stageOf(row) === run.stage ? null : stageOf(row)?.name }),
+        isOn: (row) => run.stage !== null && stageOf(row) === run.stage,
+      }),
+    [run.wholeTable('stages'), run.table('token_time')].map((table) => !table.hidden && tableCard(table)),
+  );
+}
+
 /** @type {View} */
 export const overview = {
   id: 'overview',
   title: 'Overview',
   offered: () => true,
   show(run) {
-    /** @param {Record<string, any>} row */
-    const stageOf = (row) => run.stageOf(row.name, row.context);
-    const weights = tableCard(run.table('weights'), {
-      rows: 8,
-      columns: ['name', 'type', 'total_ns', 'share', 'gb_per_second', 'gflops_per_second'],
-    });
-    const rows = run.table('rows');
-    const backends = new Set(rows.rows.map((row) => row.backend).filter(Boolean));
-    const brief = ['name', backends.size > 1 ? 'backend' : 'mean_ns', 'calls', 'total_ns', 'share'];
-    return column(
-      tiles(run),
-      notesOf(run.report),
-      findingsCard(run.report, run),
-      ['request_times', 'slowest_requests', 'speculation']
-        .map((key) => run.wholeTable(key))
-        .map((table) => !table.hidden && tableCard(table, { rows: 8 })),
-      stepsCard(run),
-      h(
-        'div',
-        { class: 'pair' },
-        !rows.hidden && tableCard(rows, weights ? { rows: 8, columns: brief } : { rows: 12 }),
-        weights,
-      ),
-      (run.stages.length > 1 || !run.wholeTable('phases').hidden) &&
-        tableCard(run.wholeTable('phases'), {
-          press: (row) => state.set({ phase: stageOf(row) === run.stage ? null : stageOf(row)?.name }),
-          isOn: (row) => run.stage !== null && stageOf(row) === run.stage,
-        }),
-      [run.wholeTable('stages'), run.table('token_time')].map((table) => !table.hidden && tableCard(table)),
-    );
+    const op = state.get('op');
+    if (op === null || run.stored.lanes.length === 0) return cards(run, op && opCard(run, [], op));
+    return lanesOf(run).then((lanes) => cards(run, opCard(run, lanes, op)));
   },
 };

@@ -8,7 +8,7 @@ import * as format from '../ui/format.js';
 import { tableCard } from '../ui/table.js';
 import { tipped } from '../ui/tooltip.js';
 
-const [LEFT, TOP, MAX_POINTS, MAX_IN_LEGEND] = [58, 12, 400, 8];
+const [LEFT, TOP, MAX_POINTS, MAX_IN_LEGEND, MAX_LABELS] = [58, 12, 400, 8, 16];
 
 /** @typedef {Record<string, any>} Point A row of the table `roofline`. */
 
@@ -17,6 +17,32 @@ const isDrawable = (row) => row.intensity > 0 && row.gflops_per_second > 0;
 
 /** @param {number} power */
 const powerText = (power) => (power < 3 ? String(Number((10 ** power).toPrecision(1))) : format.count(10 ** power));
+
+/** Names the longest points, each on the first side where it covers no other name or circle.
+ * @param {{point: Point, x: number, y: number, radius: number}[]} circles The longest first. @param {number} right */
+function labelsOf(circles, right) {
+  const taken = circles.map(({ x, y, radius }) => [x - radius, y - radius, x + radius, y + radius]);
+  const named = new Set();
+  return circles.flatMap(({ point, x, y, radius }) => {
+    const text = `${point.name}, ${point.phase}`;
+    if (named.has(text) || named.size === MAX_LABELS) return [];
+    const width = 6.6 * text.length;
+    const box = [0, 8, 16]
+      .flatMap((further) => [x + radius + 4 + further, x - radius - 4 - further - width])
+      .map((left) => [left, y - 6, left + width, y + 6])
+      .find(
+        ([x0, y0, x1, y1]) =>
+          x0 > LEFT &&
+          x1 < right &&
+          !taken.some((other) => x0 < other[2] && x1 > other[0] && y0 < other[3] && y1 > other[1]),
+      );
+    if (!box) return [];
+    taken.push(box);
+    named.add(text);
+    const [at, anchor] = box[0] > x ? [box[0], 'start'] : [box[2], 'end'];
+    return [svg('text', { class: 'point-name', x: at, y: y + 4, 'text-anchor': anchor }, text)];
+  });
+}
 
 /** @param {Point[]} points @param {Record<string, any>[]} roofs @param {number} width */
 function chart(points, roofs, width) {
@@ -75,16 +101,22 @@ function chart(points, roofs, width) {
   });
 
   const longest = largest(points, (point) => point.total_ns);
-  const circles = points.map((point, index) => {
+  const placed = points.map((point) => ({
+    point,
+    x: x(Math.log10(point.intensity)),
+    y: y(Math.log10(point.gflops_per_second)),
+    radius: 3.5 + Math.min(width / 70, 14) * Math.sqrt(point.total_ns / longest),
+  }));
+  const circles = placed.map(({ point, x: cx, y: cy, radius }, index) => {
     const names = { op: point.name, shape: `${point.name} ${point.shape}` };
     return svg('circle', {
       class: classes({ point: true, dim: !state.fits(names), on: state.isSelected(names) }),
       role: 'button',
       'aria-label': names.shape,
       fill: opColour(point.name),
-      cx: x(Math.log10(point.intensity)),
-      cy: y(Math.log10(point.gflops_per_second)),
-      r: 3.5 + Math.min(width / 70, 14) * Math.sqrt(point.total_ns / longest),
+      cx,
+      cy,
+      r: radius,
       ...pressable(`point ${index}`, () => state.toggle(names)),
       ...tipped(() => [
         point.name,
@@ -122,6 +154,7 @@ function chart(points, roofs, width) {
       memory,
       arithmetic,
       circles,
+      labelsOf(placed, right),
     ),
   );
 }
