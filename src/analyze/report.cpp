@@ -68,7 +68,8 @@ void show_sides_apart(const Profile& profile, Report& report) {
     side.key = on_device ? "device_rows" : "host_rows";
     side.title += on_device ? ", on the GPU" : ", on the host";
     if (on_device)
-      side.notes.emplace_back("An op's total runs from its first kernel to its last; `self` leaves out the gaps.");
+      side.notes.emplace_back(
+          "An op's total runs from its first kernel to its last; its own work leaves out the gaps.");
     *std::ranges::find(side.columns, "share", &Column::key) = share_column(profile.whole_of(on_device));
     std::erase_if(side.rows, [&](const Cells& row) {
       const std::string backend = all.get<std::string>(row, "backend").value_or("");

@@ -50,7 +50,8 @@ def test_names_follow_the_model(llama_capture):
         return by_name(ops_in(report(llama_capture, "--by", key, "--phase", "decode")))
 
     layers = names("layer")
-    assert set(layers) == {"0", "1", "2", "3", "(no layer)"}
+    assert set(layers) == {"0", "1", "2", "3", "(output head)", "(no layer)"}
+    assert layers["(output head)"]["calls"] == 40
     assert layers["0"]["calls"] == layers["1"]["calls"] == layers["2"]["calls"]
     assert names("tensor")["ffn_out-2"]["calls"] == 40
     assert names("shape")["MUL_MAT q4_0[512,256] × f32[512]"]["calls"] == 4 * 40

@@ -22,7 +22,7 @@ const COLUMNS = [
   { key: 'calls', header: 'calls', unit: 'count' },
   { key: 'total_ns', header: 'total', unit: 'time' },
   { key: 'share', header: 'share', unit: 'shareBar' },
-  { key: 'self_ns', header: 'self', unit: 'time' },
+  { key: 'self_ns', header: 'own work', unit: 'time' },
   { key: 'mean_ns', header: 'mean', unit: 'time' },
   { key: 'gb_per_second', header: 'GB/s', unit: 'number' },
   { key: 'gflops_per_second', header: 'GFLOP/s', unit: 'number' },

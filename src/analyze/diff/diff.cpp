@@ -24,7 +24,7 @@ namespace {
 Columns change_columns(const char* header_of_interval = "95% from") {
   return {{"a_ns", "A", Unit::kTime, 3},
           {"b_ns", "B", Unit::kTime, 3},
-          {"change_ns", "by", Unit::kTimeChange, 1},
+          {"change_ns", "B - A", Unit::kTimeChange, 1},
           {"change", "change", Unit::kChange},
           {"change_low", header_of_interval, Unit::kChange, 2},
           {"change_high", "to", Unit::kChange, 2},
@@ -90,7 +90,7 @@ DiffTables empty_tables(const std::string& unit, const std::string& key) {
            fmt::format("Changes per {} by {}, largest first", unit, key),
            Columns{{"phase", "phase"}, {"test", "test"}, {"name", key}} + change_columns("from") +
                Columns{{"contribution", "", Unit::kChange, Column::kDataOnly},
-                       {"against_rest", "vs rest", Unit::kChange, 3},
+                       {"against_rest", "vs other ops", Unit::kChange, 3},
                        {"detail", "A → B", Unit::kText, key == "kernel" || key == "shape" ? 1 : 4}},
            {},
            {},

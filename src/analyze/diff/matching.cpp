@@ -50,7 +50,7 @@ Role role_of(const Profile& profile, const model::OpGroup& group, uint32_t index
   const std::string& op = catalog.strings[node.op];
   if (key == "layer") {
     const Layer* layer = profile.layer_of(group);
-    return {layer ? layer->title() : "(no layer)", ""};
+    return {layer ? layer->title() : name_outside_layers(catalog, group), ""};
   }
   if (key == "shape") return {op, without_types(shape_name(catalog, alone))};
   if (is_attention(catalog, graph, node) && key != "tensor") return {op, op == "MUL_MAT" ? "(attention)" : ""};

@@ -73,6 +73,12 @@ std::string weight_name(const model::Catalog& catalog, const model::OpGroup& gro
   return joined;
 }
 
+std::string name_outside_layers(const model::Catalog& catalog, const model::OpGroup& group) {
+  // A model with tied embeddings has no `output`, and multiplies by the table in which it looked the tokens up.
+  const std::string weight = weight_name(catalog, group);
+  return weight == "output" || weight == "token_embd" ? "(output head)" : "(no layer)";
+}
+
 std::string kernel_names(const model::Catalog& catalog, const model::OpGroup& group) {
   std::string names;
   model::StringId previous{};

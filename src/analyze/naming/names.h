@@ -14,6 +14,8 @@ std::string shape_name(const model::Catalog& catalog, const model::OpGroup& grou
 std::string shape_name(const model::Catalog& catalog, const model::Tensor& tensor);
 // `blk.*.ffn_down`; empty if the group has no matrix product or convolution with a weight.
 std::string weight_name(const model::Catalog& catalog, const model::OpGroup& group);
+// For a group that belongs to no layer: `(output head)` for the product that gives the logits, else `(no layer)`.
+std::string name_outside_layers(const model::Catalog& catalog, const model::OpGroup& group);
 // Empty if its kernels are not known.
 std::string kernel_names(const model::Catalog& catalog, const model::OpGroup& group);
 

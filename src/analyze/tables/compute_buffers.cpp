@@ -91,7 +91,7 @@ Table compute_buffers_table(const Profile& profile) {
                    {"size_bytes", "size", Unit::kBytes},
                    {"high_water_bytes", "high water", Unit::kBytes},
                    {"used_share", "of size", Unit::kShareBar},
-                   {"alive_bytes", "alive there", Unit::kBytes, 2},
+                   {"alive_bytes", "in use at high water", Unit::kBytes, 2},
                    {"reached_by", "reached by", Unit::kText, 1}};
   for (const auto& [index, mark] : high_water_marks(profile)) {
     const model::Buffer& buffer = catalog.buffers[index];

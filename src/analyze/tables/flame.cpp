@@ -78,7 +78,7 @@ FlameNode flame_tree(const Profile& profile) {
 
 Table stacks_table(const FlameNode& root) {
   Table table{"flame", "Heaviest stacks", {}, {}, {}, 10};
-  table.columns = {{"stack", "stack"}, {"self_ns", "self", Unit::kTime}, share_column(root.total_ns, 1)};
+  table.columns = {{"stack", "stack"}, {"self_ns", "time", Unit::kTime}, share_column(root.total_ns, 1)};
   std::vector<std::pair<double, std::string>> stacks;
   list_stacks(root, "", stacks);
   std::sort(stacks.begin(), stacks.end(), std::greater());

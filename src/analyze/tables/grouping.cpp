@@ -18,7 +18,10 @@ namespace {
 using model::Copy;
 using model::OpGroup;
 
-std::string layer_name(const Layer* layer) { return layer ? layer->name() : "(no layer)"; }
+std::string layer_name(const NamedOps& ops, const OpGroup& group) {
+  const Layer* layer = ops.layer_of(group);
+  return layer ? layer->name() : name_outside_layers(ops.catalog, group);
+}
 
 std::string by_direction(const NamedOps& /*ops*/, const Copy& copy) { return copy_name(copy.direction); }
 
@@ -41,9 +44,7 @@ constexpr std::array<Grouping, 9> kGroupings = {{
       },
       by_direction, false, false, true},
      nullptr},
-    {"layer",
-     {[](const NamedOps& p, const OpGroup& g) { return layer_name(p.layer_of(g)); }, by_direction, true, true},
-     nullptr},
+    {"layer", {layer_name, by_direction, true, true}, nullptr},
     {"shape",
      {[](const NamedOps& p, const OpGroup& g) { return op_and(p, g, shape_name(p.catalog, g)); },
       [](const NamedOps& /*p*/, const Copy& c) {

@@ -99,7 +99,7 @@ Table decode_limit_table(const Profile& profile) {
                                                    {"flops_per_token", "FLOPs", Unit::kFlops, 4},
                                                    {"tokens_per_second", "tokens/s", Unit::kNumber},
                                                    {"roof_gb_per_second", "roof in GB/s", Unit::kNumber, 2},
-                                                   {"allowed_tokens_per_second", "allowed", Unit::kNumber},
+                                                   {"allowed_tokens_per_second", "tokens/s at roof", Unit::kNumber},
                                                    {"roof_share", "reached", Unit::kShareBar, 1}};
   for (uint32_t index = 0; index < profile.stages.size(); ++index) {
     const Stage& stage = profile.stages[index];

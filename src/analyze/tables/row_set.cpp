@@ -46,7 +46,7 @@ Table RowSet::to_table(const std::string& name_header, double whole_ns, const st
       {"backend", "backend", Unit::kText, backends.size() > 1 ? 1 : 9},
       {"calls", "calls", Unit::kCount, 2},
       {"total_ns", "total", Unit::kTime},
-      {"self_ns", "self", Unit::kTime, 6},
+      {"self_ns", "own work", Unit::kTime, 6},
       share_column(whole_ns),
       {"mean_ns", "mean", Unit::kTime, 3},
       {"min_ns", "min", Unit::kTime, 8},

@@ -27,7 +27,8 @@ Table rows_by_phase(const Profile& profile) {
   Table table = rows.to_table(
       "phase", whole_ns,
       {{"context", "context", Unit::kCount, profile.has_several_contexts() ? Column::kAlways : Column::kDataOnly}});
-  table.notes.emplace_back("A call is one batch, with the time up to the next. Self is the time outside ops.");
+  std::ranges::find(table.columns, "self_ns", &Column::key)->header = "outside ops";
+  table.notes.emplace_back("A call is one batch, with the time up to the next.");
   return table;
 }
 

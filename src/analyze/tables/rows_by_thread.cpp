@@ -25,7 +25,7 @@ Table rows_by_thread(const Profile& profile) {
   for (Column& column : table.columns) {
     if (column.key == "self_ns" || column.key == "wait_ns") column.drop_order = Column::kAlways;
   }
-  table.notes.emplace_back("Self is a thread's work, and wait its time at barriers.");
+  table.notes.emplace_back("A thread's wait is its time at barriers, until the others have finished the op.");
   if (std::ranges::any_of(profile.threads, [](const ThreadTotal& it) { return it.sampled_team.has_value(); }))
     table.notes.emplace_back("Threads were timed in a sample of the graphs; `run --cpu every` times them in all.");
   if (table.rows.empty() && std::ranges::any_of(profile.splits, &SplitTotal::was_passed_over)) {

@@ -142,10 +142,10 @@ Table rows_by_frame(const Profile& profile) {
   Table table{"rows", "Frames, by their own weight", {}, {}, {}};
   table.columns = {{"name", "frame"},
                    {"self_weight", "own", Unit::kCount, weights_shown},
-                   {"self_ns", "self", Unit::kTime},
+                   {"self_ns", "own time", Unit::kTime},
                    {"share", "share", Unit::kShareBar},
                    {"weight", "with callees", Unit::kCount, weights_shown},
-                   {"total_ns", "total", Unit::kTime},
+                   {"total_ns", "with callees", Unit::kTime},
                    {"total_share", "share", Unit::kShare, 1},
                    {"kind", "", Unit::kText, Column::kDataOnly}};
   for (const char* key : {"backend", "calls", "bytes", "flops"}) table.columns.push_back({key, ""});
