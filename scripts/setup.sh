@@ -36,6 +36,7 @@ if [[ $level == test || $level == lint || $level == wine ]]; then
     mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd ocl-icd-opencl-dev libclblast-dev)
   packages+=(bubblewrap chromium musl-tools tmux)
   requirements+=(playwright==1.66.1 pytest-xdist==3.8.0 duckdb==2.0.0 pandas pyarrow==26.0.1 diskcache jinja2)
+  requirements+=(markdown-it-py==4.4.0)
 fi
 if [[ $level == wine ]]; then
   packages+=(wine wine64 xvfb)
