@@ -1,4 +1,9 @@
-"""Takes the README's picture of a capture, such as the demo's. usage: python -m scripts.screenshot CAPTURE"""
+"""Takes a picture of a capture's page for the manual.
+
+usage: python -m scripts.screenshot CAPTURE PICTURE [STATE]
+
+STATE is the part of the page's address after `#`, such as `view=timeline`.
+"""
 
 import subprocess
 import sys
@@ -9,14 +14,14 @@ from scripts import assets
 from scripts.browser import chromium, show
 
 
-def main() -> None:
+def main(capture: str, picture: str, state: str = "") -> None:
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
         path = Path(scratch) / "page.html"
-        subprocess.run([assets.REPOSITORY / "build/opscope", "view", sys.argv[1], "--no-open", "-o", path], check=True)
+        subprocess.run([assets.REPOSITORY / "build/opscope", "view", capture, "--no-open", "-o", path], check=True)
         page = browser.new_page(viewport={"width": 1280, "height": 1000}, device_scale_factor=1.5)
-        show(page, path, "theme=light")
-        page.screenshot(path=assets.REPOSITORY / "docs/page.png")
+        show(page, path, f"theme=light&{state}")
+        page.screenshot(path=picture)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
