@@ -134,8 +134,10 @@ function chart(requests, room) {
     largest(requests, (request) => request.total_ns),
     1,
   );
-  const y = linear(0, longest, bottom, latencyTop);
-  const levels = multiples(0, longest, roundStep(longest / 3.5));
+  const levelStep = roundStep(longest / 3.5);
+  const highest = Math.ceil(longest / levelStep) * levelStep;
+  const y = linear(0, highest, bottom, latencyTop);
+  const levels = multiples(0, highest, levelStep);
   const step = roundStep(((to - from) * 130) / width);
   /** @param {number} level @param {string} text */
   const label = (level, text) =>
@@ -203,7 +205,8 @@ function chartCard(run, requests) {
       ),
       notes: [
         "Click a request to see its ops. A bar's parts are its sums, and not the order in which they came.",
-        "Under the lanes, a dot is a request's total time, and a ring the time to its first token.",
+        "A grey line is a wait in the queue, and ends where its request's bar begins.",
+        "A dot is a request's total time, and a ring the time to its first token. Both include the queue.",
         ...run.wholeTable('requests').notes,
       ],
     },
@@ -276,6 +279,7 @@ export const requests = {
         findingsCard(run.report, run),
         tableCard(run.wholeTable('request_times')),
         tableCard(run.wholeTable('slowest_requests'), { rows: 8, press: choose, isOn: isChosen }),
+        tableCard(run.wholeTable('speculation')),
       );
     return chosen ? lanesOf(run).then((lanes) => around(requestCard(run, chosen, lanes))) : around(null);
   },
