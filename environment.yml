@@ -12,6 +12,7 @@ dependencies:
   - glslang
   - cli11
   - cpp-httplib
+  - elfutils
   - fmt
   - icu
   - libcapstone

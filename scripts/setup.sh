@@ -14,7 +14,7 @@ venv=${OPSCOPE_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opscope-dev}/venv
 
 packages=(g++ cmake ninja-build pkgconf libcli11-dev libfmt-dev libzstd-dev nlohmann-json3-dev libsimdjson-dev zlib1g-dev
   libicu-dev libsqlite3-dev libtomlplusplus-dev libyaml-cpp-dev libpng-dev libcpp-httplib-dev libcapstone-dev libvulkan-dev
-  opencl-c-headers glslang-tools prometheus-cpp-dev libncurses-dev esbuild python3-xstatic-dagre)
+  opencl-c-headers glslang-tools prometheus-cpp-dev libncurses-dev libdw-dev esbuild python3-xstatic-dagre)
 requirements=(-r scripts/requirements.txt)
 if [[ $level == wheel || $level == foreign ]]; then
   packages=(cmake ninja-build)

@@ -17,6 +17,9 @@ namespace {
 constexpr std::array kSections = {
     Section{"time", "Time by phase, op and weight; splits, copies and what a device waits for"},
     Section{"requests", "Each request's tokens and where its time went, and what speculation gains"},
+    Section{"functions", "The functions within each op, the host's calls between graphs, and counters by op"},
+    Section{"imbalance", "How unevenly the CPU's threads share each op"},
+    Section{"power", "Joules a token, and the clocks, temperature and throttling of GPUs"},
     Section{"jit", "A runtime's cache lookups and compilations"},
     Section{"memory", "Weights, KV cache and compute buffers by backend, and over time"},
     Section{"graph", "The graph's nodes with their parents, time and fusion; also as --format dot"},
@@ -86,7 +89,8 @@ void add_rows(const Profile& profile, const ReportOptions& options, Report& repo
   // With no ops to group, the rows would be the phases again.
   rows.data_only |= has::phase_totals(profile) && !has::ops(profile) && options.by != "phase";
   rows.rows_on_screen = by_default && !options.chose_grouping ? kRowsOnFirstScreen : kRowsOnRequest;
-  if (profile.device_rows_ns && !rows.data_only && options.by != "kernel" && options.by != "phase")
+  if (profile.device_rows_ns && !rows.data_only && options.by != "kernel" && options.by != "phase" &&
+      options.by != "function")
     show_sides_apart(profile, report);
 }
 
@@ -97,7 +101,8 @@ void add_notes_on_options(const Profile& profile, const ReportOptions& options, 
     report.notes.push_back(
         {"no-unit", "The stacks have no unit, so the flame graph shows a weight of 1 as 1 ns. --weight sets that."});
   }
-  if (!catalog.run.covers_all_time && !has::ops(profile) && options.chose_grouping && options.by != "phase")
+  if (!catalog.run.covers_all_time && !has::ops(profile) && options.chose_grouping && options.by != "phase" &&
+      (options.by != "function" || catalog.stacks.empty()))
     report.notes.push_back({"no-ops", fmt::format("The file has no ops to group by {}.", options.by)});
 }
 

@@ -7,10 +7,13 @@ constexpr const char* kOutputVariable = "OPSCOPE_OUTPUT";
 constexpr const char* kRegionVariable = "OPSCOPE_REGION";  // where the launcher's shared memory is
 constexpr const char* kGpuModeVariable = "OPSCOPE_GPU";
 constexpr const char* kCpuModeVariable = "OPSCOPE_CPU";
+constexpr const char* kEveryOpMode = "every-op";  // of the CPU: ops are kept in all graphs, and threads in a sample
 constexpr const char* kStepVariable = "OPSCOPE_STEP";
 constexpr const char* kVulkanVariable = "OPSCOPE_VULKAN";     // which the layer's manifest names too
 constexpr const char* kWindowVariable = "OPSCOPE_WINDOW_NS";  // FROM or FROM:TO, on CLOCK_MONOTONIC
 constexpr const char* kTrimmedVariable = "OPSCOPE_TRIMMED";   // the launcher replaces the file from time to time
+// For the launcher: nothing is recorded until there is an empty folder of this name, which the writer then removes.
+constexpr const char* kStartSignalVariable = "OPSCOPE_START_SIGNAL";
 constexpr const char* kCuptiVariable = "OPSCOPE_CUPTI";
 constexpr const char* kSegmentVariable = "OPSCOPE_SEGMENT_MS";
 

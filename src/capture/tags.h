@@ -74,6 +74,10 @@ enum class Tag : uint8_t {
   kRouteTrial = 84,
   kUnroutedProduct = 85,
   kAttentionCall = 86,
+
+  kStackFrame = 96,
+  kStackSample = 97,
+  kSensorReading = 98,
 };
 
 }  // namespace opscope::capture

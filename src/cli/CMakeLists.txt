@@ -1,4 +1,4 @@
-add_layer(cli opscope_library opscope_launch opscope_remote opscope_device opscope_tune opscope_bundle opscope_metrics CLI11::CLI11)
+add_layer(cli opscope_library opscope_launch opscope_remote opscope_device opscope_tune opscope_bundle opscope_metrics opscope_observe opscope_rerun CLI11::CLI11)
 find_library(NCURSES_LIBRARY ncursesw REQUIRED)
 # Most systems keep a part of ncurses in a library of its own.
 find_library(TERMINFO_LIBRARY NAMES tinfow tinfo ncursesw REQUIRED)

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <utility>
 
+#include "capture/observer_records.h"
 #include "drain/machine_facts.h"
 
 namespace opscope::drain {
@@ -21,15 +22,17 @@ ProcessWriter::ProcessWriter(ProcessSlot& slot, uint32_t slot_index, ChunkSink& 
   machine_ = describe_machine(setup_.pid_for_writer);
   info_.pid = setup_.pid;
   info_.origin_ns = setup_.clock.origin_ns();
-  constexpr uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
-  info_.process_key = (static_cast<uint64_t>(info_.origin_ns) * kOddMultiplier + info_.pid) << 1 | 1;
+  info_.process_key = setup_.key();
 }
 
-void ProcessWriter::flush() {
+void ProcessWriter::flush(std::span<const Observed> observed) {
   const uint32_t asked = slot_.flushes_asked.load();
   const Window::Change change = window_.advance(monotonic_ns());
   if (change == Window::Change::kOpened) announce_start();
+  // A chunk after the process's end would tell a reader that it had gone on.
+  if (!has_ended_ && slot_.gate.recording.load()) add_observed(observed);
   const bool ending = slot_.ending.exchange(false);
+  has_ended_ = has_ended_ || ending;
   write_records(ending, change == Window::Change::kClosed || (ending && window_.opened_ns() == 0));
   if (change == Window::Change::kClosed) slot_.gate.recording.store(false);
   if (slot_.flushes_done.exchange(asked) != asked) wake_waiters(slot_.flushes_done);
@@ -39,6 +42,13 @@ void ProcessWriter::announce_start() {
   open_chunk(slot_.gate.segment.load(), false);
   if (!window_.is_whole_life()) sink_.chunk.add(capture::WindowBegin{window_.opened_ns()});
   write_chunk();
+}
+
+void ProcessWriter::add_observed(std::span<const Observed> observed) {
+  for (const auto& [process_key, segment, records] : observed) {
+    if (process_key == info_.process_key)
+      add_piece({capture::kObserverLane, capture::StreamKind::kEvents, 0, records}, segment);
+  }
 }
 
 void ProcessWriter::write_records(bool ending, bool closing) {

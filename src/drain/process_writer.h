@@ -17,12 +17,20 @@ struct ChunkSink {
   capture::ChunkBuilder chunk = {};
 };
 
+// Records that were made outside a process, for its observer's lane.
+struct Observed {
+  uint64_t process_key = 0;
+  uint32_t segment = 0;
+  std::vector<uint8_t> records;
+};
+
 class ProcessWriter {
  public:
   ProcessWriter(ProcessSlot& slot, uint32_t slot_index, ChunkSink& sink);
 
   // Writes what the process has recorded since the last call, and answers those who wait for that.
-  void flush();
+  // Of `observed`, it takes those that are about its process.
+  void flush(std::span<const Observed> observed = {});
 
   const ProcessSetup& setup() const { return setup_; }
   Window& window() { return window_; }
@@ -31,6 +39,7 @@ class ProcessWriter {
 
  private:
   void announce_start();
+  void add_observed(std::span<const Observed> observed);
   void write_records(bool ending, bool closing);
   void add_notes(uint32_t segment);
   void add_piece(const capture::Piece& piece, uint32_t segment);
@@ -48,6 +57,7 @@ class ProcessWriter {
   int64_t segment_start_ns_ = monotonic_ns();
   size_t segment_bytes_ = 0;
   uint32_t segments_described_ = 0;
+  bool has_ended_ = false;
   std::array<uint32_t, kMaxNotes> segments_with_note_{};
 };
 

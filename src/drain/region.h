@@ -45,7 +45,13 @@ struct alignas(64) Gate {
   std::atomic<bool> accepting;  // whether new calls and graphs are still taken up
   std::atomic<uint32_t> segment;
   alignas(64) std::atomic<int> open_scopes;  // the recorded calls and graphs under way, counted by their threads
+  // For those who watch from outside. The upper half is the id of the thread that began the latest graph, and the lower
+  // half differs from one graph to the next.
+  std::atomic<uint64_t> latest_graph;
 };
+
+// As the start of a window: it opens when the writer gets the start signal.
+constexpr int64_t kOnStartSignal = INT64_MAX - 1;
 
 // What a process says of itself when it starts to record. All times are on CLOCK_MONOTONIC.
 struct ProcessSetup {
@@ -56,6 +62,12 @@ struct ProcessSetup {
   int64_t window_from_ns;
   int64_t window_to_ns;
   int64_t opened_ns;  // 0 if the process started outside its window
+
+  // By which a capture knows the process.
+  uint64_t key() const {
+    constexpr uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
+    return (static_cast<uint64_t>(clock.origin_ns()) * kOddMultiplier + pid) << 1 | 1;
+  }
 };
 
 struct ProcessSlot {
@@ -82,7 +94,8 @@ struct Region {
   std::atomic<uint32_t> unrecorded_children;  // into which their parents could not put the recorder
   std::atomic<uint32_t> loaded_frameworks;    // a bit for each of `capture::kFrameworks`
   Mailbox<kMaxPathBytes> capture_path;
-  Mailbox<256 << 10> more_settings;  // a table for privacy::Settings, from the user's own registries
+  Mailbox<kMaxPathBytes> start_signal;  // see `capture::kStartSignalVariable`; emptied once it has come
+  Mailbox<256 << 10> more_settings;     // a table for privacy::Settings, from the user's own registries
   BlockClaims claims;
   std::array<std::atomic<SlotState>, kMaxProcesses> states;
   std::array<ProcessSlot, kMaxProcesses> slots;

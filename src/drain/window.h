@@ -22,6 +22,9 @@ class Window {
   // The next moment at which `advance` is due, if that is known.
   int64_t due_ns() const;
 
+  void take_start_signal(int64_t now_ns) {
+    if (setup_.window_from_ns == kOnStartSignal) setup_.window_from_ns = now_ns;
+  }
   // Has it close as if its time were up.
   void end_at(int64_t now_ns);
   Change advance(int64_t now_ns);

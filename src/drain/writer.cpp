@@ -1,5 +1,7 @@
 #include "drain/writer.h"
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstring>
 
@@ -20,23 +22,32 @@ Writer::Writer(Region& region, std::function<int(capture::Bytes)> append)
                                                              error_ = error;
                                                          }} {}
 
-void Writer::flush() {
+void Writer::flush(std::span<const Observed> observed) {
   wakeups_seen_ = region_.wakeups.load();
   region_.writer_seen_ns.store(monotonic_ns());
+  look_for_start_signal();
   for (uint32_t index = 0; index < kMaxProcesses; ++index) {
     if (!processes_[index] && region_.states[index].load(std::memory_order_acquire) == SlotState::kInUse)
       take_up(index);
     if (!processes_[index]) continue;
-    processes_[index]->process_is_gone() ? retire(index) : processes_[index]->flush();
+    if (region_.start_signal.text().empty()) processes_[index]->window().take_start_signal(monotonic_ns());
+    processes_[index]->process_is_gone() ? retire(index) : processes_[index]->flush(observed);
     // The writer stays, since a process that found none would start its own and fail in the same way.
     if (error_ != 0 && processes_[index]) region_.slots[index].gate.recording.store(false);
   }
+}
+
+// Removing the folder also tells the sender that the signal has arrived.
+void Writer::look_for_start_signal() {
+  const std::string path(region_.start_signal.text());
+  if (!path.empty() && rmdir(path.c_str()) == 0) region_.start_signal.publish_text("");
 }
 
 void Writer::take_up(uint32_t slot_index) {
   processes_[slot_index] = std::make_unique<ProcessWriter>(region_.slots[slot_index], slot_index, sink_);
   // Of two slots with one pid, the older is that of a program which has since called exec.
   const ProcessSetup mine = processes_[slot_index]->setup();
+  if (on_process) on_process(mine);
   for (uint32_t index = 0; index < kMaxProcesses && mine.pid_for_writer != 0; ++index) {
     const ProcessSetup* other = index != slot_index && processes_[index] ? &processes_[index]->setup() : nullptr;
     if (!other || other->pid_for_writer != mine.pid_for_writer) continue;

@@ -14,7 +14,7 @@ class Writer {
   Writer(Region& region, std::function<int(capture::Bytes)> append);
 
   // Takes up new processes, writes what all have recorded, and frees the places of those that are gone.
-  void flush();
+  void flush(std::span<const Observed> observed = {});
   // Until the next flush is due, or a process asks for one.
   void wait();
   // Has every window close as if its time were up.
@@ -26,7 +26,11 @@ class Writer {
   // The errno that has made writing impossible, or 0.
   int error() const { return error_; }
 
+  // Is told of each new process, while that is sure to be alive unless it was killed.
+  std::function<void(const ProcessSetup&)> on_process;
+
  private:
+  void look_for_start_signal();
   void take_up(uint32_t slot_index);
   void retire(uint32_t slot_index);
 

@@ -11,6 +11,8 @@ namespace opscope::launch {
 // For a forked child: leaves the terminal's session, blocks all signals and takes a name and a command line of its own,
 // so that neither Ctrl-C, `pkill opscope` nor `pkill -f llama-server` reaches it.
 void stand_apart(const char* name);
+// Likewise, since whoever reads a pipe that it has inherited would wait for it to end.
+void close_all_but(std::initializer_list<int> kept);
 
 using Question = std::function<std::string()>;
 

@@ -13,7 +13,9 @@ struct Mapping {
   uint64_t end = 0;
   uint64_t file_offset = 0;
   std::string path;
+  bool is_executable = false;
 
+  bool operator==(const Mapping&) const = default;
   std::string_view file_name() const { return std::string_view(path).substr(path.rfind('/') + 1); }
 };
 

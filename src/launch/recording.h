@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "launch/child.h"
+#include "launch/observer.h"
 #include "launch/size_limit.h"
 #include "os/output_file.h"
 
@@ -20,6 +21,9 @@ struct RecordingRequest {
   std::optional<int64_t> duration_ns = {};
   std::optional<int64_t> keep_ns = {};  // of the newest part
   SizeLimit size_limit = {};
+  std::string start_signal = {};  // see `capture::kStartSignalVariable`
+  Observer observer = {};
+  bool has_dense_stacks = false;
   std::vector<std::string> experiments = {};  // by their flags; the child's variables hold their settings
   std::string more_settings = {};             // a table for privacy::Settings, from the user's own registries
   std::function<void(const std::string& path)> on_created = {};  // once the capture exists, before the program starts

@@ -3,6 +3,7 @@
 
 #include "model/experiments.h"
 #include "model/graph.h"
+#include "model/observations.h"
 #include "model/run.h"
 #include "model/scopes.h"
 #include "model/server_log.h"
@@ -46,6 +47,7 @@ struct Catalog {
   List<Graph> graphs;
   List<OpGroup> groups;
   List<Kernel> kernels;
+  List<Frame> frames;
 
   std::vector<PhaseTotal> phase_totals;  // in order of their first line
   std::vector<DraftTotal> draft_totals;

@@ -46,6 +46,8 @@ void check_catalog(const Catalog& catalog) {
   }
   for (const OpTally& tally : catalog.tallies)
     require(tally.total_ns >= 0 && is_in(tally.group, catalog.groups), "a tally has an op and a time");
+  for (uint32_t id = 0; id < catalog.frames.size(); ++id)
+    require(catalog.frames[id].caller == kNone || catalog.frames[id].caller < id, "a frame stands after its caller");
   for (const Stack& stack : catalog.stacks) require(!stack.frames.empty(), "a stack has a frame");
 }
 
@@ -94,6 +96,11 @@ void check(const Trace& trace) {
   for (const Call& call : trace.calls) require(is_none_or_in(call.context, trace.contexts), "a call's context exists");
   for (const Exchange& exchange : trace.exchanges)
     require(is_in(exchange.process, trace.run.processes), "an exchange has a process");
+  for (const StackSample& sample : trace.samples) {
+    require(is_none_or_in(sample.track, trace.tracks) &&
+                is_in(sample.frame, trace.frames) == (sample.counted == Counted::kCpuNs),
+            "a sample of CPU time, and no other, has a frame");
+  }
   for (const Scope& scope : trace.scopes) require(is_in(scope.span, trace.spans), "a scope has a span");
   for (const KernelCall& call : trace.kernel_calls)
     require(is_in(call.split, trace.splits) && trace.splits[call.split].op_count == 1, "a kernel's call is one op");

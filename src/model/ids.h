@@ -48,6 +48,7 @@ using BufferId = Id<struct Buffer>;
 using CallId = Id<struct Call>;
 using ContextId = Id<struct Context>;
 using CopyId = Id<struct Copy>;
+using FrameId = Id<struct Frame>;
 using GraphId = Id<struct Graph>;
 using GroupId = Id<struct OpGroup>;
 using KernelId = Id<struct Kernel>;

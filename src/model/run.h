@@ -33,6 +33,7 @@ struct Process {
   std::vector<std::string> command;
   std::vector<std::string> variables;
   bool ended = false;
+  uint64_t key = 0;  // by which its capture knows it
 
   // Without its folder.
   std::string program() const { return command.empty() ? "" : std::string(base::program_name_of(command[0])); }
@@ -113,6 +114,7 @@ struct Run {
   std::vector<Roof> roofs;
   size_t given_roofs = 0;  // how many of them, at the end, are the user's
   bool is_from_windows = false;
+  bool has_dense_stacks = false;  // all threads were sampled, and not only those that compute graphs
   std::string cpu;
   std::string unused_instructions;  // that the CPU has and the program was built without
   int64_t cores = 0;

@@ -51,6 +51,8 @@ struct Trace : Catalog {
   std::vector<Usage> usage;              // in order of time, and only this piece's own
   std::vector<Scope> scopes;             // in the order of their spans
   std::vector<KernelCall> kernel_calls;  // in the order of their splits
+  std::vector<StackSample> samples;      // in order of time, with those of the margins, as are the next
+  std::vector<SensorReading> readings;
 
   std::vector<TimeRange> own_times;  // for each process; empty if the trace is the whole run
   bool is_last_piece = true;

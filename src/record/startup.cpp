@@ -57,6 +57,7 @@ void start_from_environment() {
   if (std::exchange(started, true) || !configure_session()) return;
   // Without an output, it is GGML_PROFILE that asks for the capture, and its files list every op.
   const char* cpu_mode = std::getenv(capture::kCpuModeVariable);
+  if (cpu_mode && std::string_view(cpu_mode) == capture::kEveryOpMode) ggml::keep_ops_of_every_graph();
   choose_hooks(std::getenv(capture::kStepVariable) != nullptr,
                cpu_mode ? std::string_view(cpu_mode) == "every" : !std::getenv(capture::kOutputVariable));
   enabled = true;

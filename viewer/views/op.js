@@ -1,4 +1,4 @@
-// What is known of the selected op: how long its calls take, how its threads share it, and how near its roof it is.
+// What is known of the selected op: how long its calls take, how its threads share it, which functions it runs, and how near its roof it is.
 import { largest, quantile } from '../data/run.js';
 import * as state from '../state.js';
 import { linear, multiples, xAxis } from '../ui/axes.js';
@@ -97,6 +97,7 @@ const WORKER_COLUMNS = [
   { key: 'wait_ns', header: 'waited for the others', unit: 'time' },
   { key: 'share', header: 'busy', unit: 'shareBar' },
 ];
+const FUNCTION_COLUMNS = ['phase', 'name', 'kernel_family', 'total_ns', 'op_share', 'samples'];
 const ROOF_COLUMNS = [
   'phase',
   'shape',
@@ -114,6 +115,8 @@ export function opCard(run, lanes, op) {
   const rows = workers.map((worker) => ({ ...worker, share: worker.work_ns / (worker.work_ns + worker.wait_ns) }));
   const roofline = run.table('roofline');
   const shapes = roofline.rows.filter((row) => state.fits({ op: row.name, shape: `${row.name} ${row.shape}` }));
+  const sampledFunctions = run.table('functions');
+  const functions = sampledFunctions.rows.filter((row) => row.op === op);
   if (lengths.length === 0 && shapes.length === 0) return null;
   const sampled = run.report.summary.sampled ? ', which are those of the sampled graphs' : '';
   return card(
@@ -139,6 +142,8 @@ export function opCard(run, lanes, op) {
           ),
         ),
     ),
+    functions.length > 0 &&
+      dataTable({ ...sampledFunctions, key: 'op_functions', rows: functions }, { rows: 4, columns: FUNCTION_COLUMNS }),
     shapes.length > 0 && dataTable({ ...roofline, key: 'op_roofs', rows: shapes }, { rows: 4, columns: ROOF_COLUMNS }),
   );
 }

@@ -2,7 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include "analyze/naming/frames.h"
 #include "analyze/profile/token_time.h"
+#include "analyze/tables/functions.h"
+#include "analyze/tables/tables.h"
 
 namespace opscope::analyze {
 namespace {
@@ -27,7 +30,10 @@ std::string advice_on_own_work(const Evidence& evidence) {
     return "The server fetches each slot's logits and samples from them on one thread. Sample on the GPU, with "
            "--backend-sampling.";
   const std::optional<std::string> batching = advice_to_batch(evidence);
-  return "Look at the program with a CPU profiler" + (batching ? ", or serve " + *batching : "") + ".";
+  const char* where = functions_between_graphs(evidence).empty()
+                          ? "Record with `opscope run --stacks` to see its functions"
+                          : "See who calls those with `report --functions`";
+  return where + (batching ? ", or serve " + *batching : "") + ".";
 }
 
 }  // namespace
@@ -92,6 +98,28 @@ const char* name_of_host_work(Activity activity) {
   return activity == Activity::kSampling ? "sampling"
          : activity == Activity::kInCall ? "building graphs and their inputs"
                                          : "the program's own work between graphs";
+}
+
+std::string functions_between_graphs(const Evidence& evidence) {
+  constexpr int64_t kFewestSamples = 20;
+  constexpr size_t kMostFunctions = 3;
+  std::map<std::string, double> ns_of_function;
+  int64_t samples = 0;
+  double sampled_ns = 0;
+  for (const SampleTotal& total : evidence.profile.samples) {
+    if (total.stage != evidence.stage_index || !is_between_graphs(total.activity) || total.cpu_ns() == 0) continue;
+    ns_of_function[function_name(evidence.catalog, responsible_frame(evidence.catalog, total.frame))] += total.cpu_ns();
+    samples += total.samples;
+    sampled_ns += total.cpu_ns();
+  }
+  if (samples < kFewestSamples) return "";
+  const double whole_ns = std::max(token_time_of(evidence.stage).between_graphs_ns, sampled_ns);
+  std::vector<std::string> named;
+  for (const auto* entry : largest_first(ns_of_function, std::identity())) {
+    if (named.empty() || (named.size() < kMostFunctions && entry->second >= 0.1 * whole_ns))
+      named.push_back(fmt::format("{} takes {:.0f}%", entry->first, 100 * entry->second / whole_ns));
+  }
+  return fmt::format(" Of that time, {}.", fmt::join(named, ", "));
 }
 
 Activity largest_host_work(const Stage& stage) {

@@ -18,6 +18,8 @@ std::string advice_on_attention(const Evidence& evidence, const OpTotal& attenti
 std::string advice_on_host_work(const Evidence& evidence, Activity activity);
 // `sampling`, or `building graphs and their inputs`.
 const char* name_of_host_work(Activity activity);
+// A sentence, with a space before it, that names the functions in which that work is done. Empty without samples.
+std::string functions_between_graphs(const Evidence& evidence);
 // Of the three kinds of work between graphs.
 Activity largest_host_work(const Stage& stage);
 

@@ -140,8 +140,9 @@ Verdict idle_gpu(const Evidence& evidence) {
   if (!is_steady_on_device(evidence) || parts.between_graphs_ns < 0.2 * evidence.total_ns()) return std::nullopt;
   const Activity cause = largest_host_work(evidence.stage);
   return finding("idle-gpu", parts.between_graphs_ns,
-                 fmt::format("The GPU waits for the host during {}, mostly for {}.",
-                             evidence.share_of_stage(parts.between_graphs_ns), name_of_host_work(cause)),
+                 fmt::format("The GPU waits for the host during {}, mostly for {}.{}",
+                             evidence.share_of_stage(parts.between_graphs_ns), name_of_host_work(cause),
+                             functions_between_graphs(evidence)),
                  advice_on_host_work(evidence, cause));
 }
 

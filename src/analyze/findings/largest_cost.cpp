@@ -145,8 +145,8 @@ Finding judge_time_outside_ops(const Part& part) {
   }
   const Activity activity = largest_host_work(evidence.stage);
   return finding("largest-cost", 0,
-                 fmt::format("No op explains {}: that time passes between graphs, mostly in {}.", share,
-                             name_of_host_work(activity)),
+                 fmt::format("No op explains {}: that time passes between graphs, mostly in {}.{}", share,
+                             name_of_host_work(activity), functions_between_graphs(evidence)),
                  advice_on_host_work(evidence, activity));
 }
 

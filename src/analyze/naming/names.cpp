@@ -125,6 +125,10 @@ const model::Tensor* stored_operand(const model::Catalog& catalog, const model::
   return nullptr;
 }
 
+bool is_repacking_buffer(std::string_view name) {
+  return base::is_among(name, {"CPU_REPACK", "CPU_AARCH64", "CPU_KLEIDIAI", "AMX"});
+}
+
 bool is_unnamed(std::string_view name) {
   return name.empty() || name.starts_with("node_") || name.starts_with("leaf_");
 }

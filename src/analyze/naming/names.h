@@ -30,6 +30,8 @@ bool is_convolution(const model::Catalog& catalog, const model::Graph& graph, co
 // The operand of a matrix product or convolution that the graph does not compute: a weight, or a KV cache. Else null.
 const model::Tensor* stored_operand(const model::Catalog& catalog, const model::Graph& graph,
                                     const model::Tensor& node);
+// Whether it is one of the CPU's kinds of buffer that lay weights out anew for their kernels.
+bool is_repacking_buffer(std::string_view name);
 // ggml calls such a tensor `leaf_7` or `node_7`.
 bool is_unnamed(std::string_view name);
 bool is_kv_cache(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& tensor);

@@ -171,9 +171,17 @@ class OpSummer {
         warm_ns == op.duration_ns ? 1 : static_cast<double>(warm_ns) / static_cast<double>(op.duration_ns);
     float wait_ns = trace_.kernel_runs.empty() ? 0 : add_kernel_runs(op, warm_share, split, total);
     const std::span<const model::ThreadTime> threads = trace_.threads_of(split, op);
+    float all_work_ns = 0;
+    float most_work_ns = 0;
     for (size_t thread = 0; thread < threads.size(); ++thread) {
       wait_ns += threads[thread].wait_ns;
       work_ns[thread] += warm_share * threads[thread].work_ns;
+      all_work_ns += threads[thread].work_ns;
+      most_work_ns = std::max(most_work_ns, threads[thread].work_ns);
+    }
+    if (threads.size() > 1) {
+      total.balance.add({1, static_cast<double>(warm_ns),
+                         warm_share * all_work_ns / static_cast<double>(threads.size()), warm_share * most_work_ns});
     }
     const model::InnerTime inner = trace_.inner_time_of(op);
     const double mean_wait_ns = std::min<double>(wait_ns / static_cast<float>(std::max(split.timed_threads, 1U)),
@@ -278,6 +286,7 @@ void OpTotal::add(const OpTotal& other, model::Weight weight) {
   total_ns += weight.time * other.total_ns;
   wait_ns += weight.time * other.wait_ns;
   if (other.thread_sample) (thread_sample ? *thread_sample : thread_sample.emplace()).add(*other.thread_sample);
+  balance.add(other.balance);
   compile_ns += other.compile_ns;
   nested_ns += other.nested_ns;
   cold_ns += other.cold_ns;

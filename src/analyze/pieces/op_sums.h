@@ -51,6 +51,19 @@ struct ThreadSample {
   void add(const ThreadSample& other) { *this = {calls + other.calls, op_ns + other.op_ns, wait_ns + other.wait_ns}; }
 };
 
+// How evenly the threads shared the calls in which each of them was timed. It is never scaled.
+struct ThreadBalance {
+  double calls = 0;
+  double op_ns = 0;
+  double mean_work_ns = 0;
+  double most_work_ns = 0;  // of whichever thread had the most in each call
+
+  void add(const ThreadBalance& other) {
+    *this = {calls + other.calls, op_ns + other.op_ns, mean_work_ns + other.mean_work_ns,
+             most_work_ns + other.most_work_ns};
+  }
+};
+
 // All runs of one op group in one stage. In a profile, counts and times are scaled up where splits were sampled.
 struct OpTotal {
   model::GroupId group = 0;
@@ -73,6 +86,7 @@ struct OpTotal {
 
   double wait_ns = 0;  // at barriers, on average over the threads; or between an op's kernels
   std::optional<ThreadSample> thread_sample = {};  // if there is one, `wait_ns` is worked out from it at the end
+  ThreadBalance balance = {};
   double compile_ns = 0;
   double cold_ns = 0;                     // that cold calls took beyond the usual. It is in none of the other times
   double nested_ns = 0;                   // in the ops within it

@@ -7,12 +7,6 @@ namespace {
 
 using model::SpanKind;
 
-struct Edge {
-  int64_t time_ns;
-  Activity activity;
-  int8_t change;
-};
-
 std::optional<Activity> activity_of(const model::Trace& trace, const model::Span& span) {
   switch (span.kind) {
     case SpanKind::kSplit: return trace.splits[span.split()].on_device ? Activity::kDeviceSplit : Activity::kHostSplit;
@@ -26,29 +20,6 @@ std::optional<Activity> activity_of(const model::Trace& trace, const model::Span
   }
 }
 
-// Sweeps one thread's edges, with those of the device work that it queued, through that thread's steps. Queued work
-// may run on into the next step, so edges are not kept by step.
-void sweep(std::vector<Edge>& edges, std::span<const uint32_t> steps, const Timeline& timeline, const Filter& filter,
-           std::vector<TimeBudget>& budgets) {
-  std::ranges::sort(edges, {}, &Edge::time_ns);
-  std::array<int, kActivityCount> open{};
-  open.back() = 1;
-  auto edge = edges.begin();
-  for (const uint32_t index : steps) {
-    const Step& step = timeline.steps[index];
-    for (int64_t now_ns = step.start_ns; now_ns < step.end_ns;) {
-      for (; edge != edges.end() && edge->time_ns <= now_ns; ++edge)
-        open[static_cast<size_t>(edge->activity)] += edge->change;
-      const int64_t until_ns = edge == edges.end() ? step.end_ns : std::min(edge->time_ns, step.end_ns);
-      const int64_t length_ns = filter.clipped_ns(now_ns, until_ns);
-      const auto first_open = std::ranges::find_if(open, [](int count) { return count > 0; }) - open.begin();
-      budgets[index].activity_ns[static_cast<size_t>(first_open)] += length_ns;
-      if (open[static_cast<size_t>(Activity::kInGraph)] > 0) budgets[index].graph_ns += length_ns;
-      now_ns = until_ns;
-    }
-  }
-}
-
 }  // namespace
 
 void TimeBudget::add(const TimeBudget& other) {
@@ -56,23 +27,42 @@ void TimeBudget::add(const TimeBudget& other) {
   graph_ns += other.graph_ns;
 }
 
-std::vector<TimeBudget> budget_steps(const model::Trace& trace, const Timeline& timeline, const Filter& filter) {
-  const auto thread_of = [&](uint32_t step) { return trace.spans[timeline.steps[step].span].track; };
-  std::vector<std::vector<Edge>> edges(trace.tracks.size());
+std::vector<ActivityCursor> ActivityCursor::of_threads(const model::Trace& trace, const Timeline& timeline) {
+  std::vector<ActivityCursor> cursors(trace.tracks.size());
   for (size_t i = 0; i < trace.spans.size(); ++i) {
     const model::Span& span = trace.spans[i];
     const std::optional<Activity> activity = activity_of(trace, span);
     if (!activity || timeline.step_of[i] == model::kNone) continue;
-    std::vector<Edge>& list = edges[thread_of(timeline.step_of[i])];
-    list.push_back({span.start_ns, *activity, 1});
-    list.push_back({span.end_ns(), *activity, -1});
+    std::vector<Edge>& edges = cursors[trace.spans[timeline.steps[timeline.step_of[i]].span].track].edges_;
+    edges.push_back({span.start_ns, *activity, 1});
+    edges.push_back({span.end_ns(), *activity, -1});
   }
-  std::vector<std::vector<uint32_t>> steps(trace.tracks.size());
-  for (uint32_t step = 0; step < timeline.steps.size(); ++step) steps[thread_of(step)].push_back(step);
+  for (ActivityCursor& cursor : cursors) std::ranges::sort(cursor.edges_, {}, &Edge::time_ns);
+  return cursors;
+}
 
-  std::vector<TimeBudget> budgets(timeline.steps.size());
-  for (size_t thread = 0; thread < edges.size(); ++thread)
-    sweep(edges[thread], steps[thread], timeline, filter, budgets);
+Activity ActivityCursor::advance_to(int64_t ns) {
+  for (; next_ < edges_.size() && edges_[next_].time_ns <= ns; ++next_)
+    open_[static_cast<size_t>(edges_[next_].activity)] += edges_[next_].change;
+  return static_cast<Activity>(std::ranges::find_if(open_, [](int count) { return count > 0; }) - open_.begin());
+}
+
+std::vector<TimeBudget> budget_steps(const model::Trace& trace, const Timeline& timeline, const Filter& filter) {
+  std::vector<ActivityCursor> cursors = ActivityCursor::of_threads(trace, timeline);
+  std::vector<TimeBudget> budgets;
+  budgets.reserve(timeline.steps.size());
+  for (const Step& step : timeline.steps) {
+    ActivityCursor& cursor = cursors[trace.spans[step.span].track];
+    TimeBudget& budget = budgets.emplace_back();
+    for (int64_t now_ns = step.start_ns; now_ns < step.end_ns;) {
+      const Activity activity = cursor.advance_to(now_ns);
+      const int64_t until_ns = std::min(cursor.next_change_ns(), step.end_ns);
+      const int64_t length_ns = filter.clipped_ns(now_ns, until_ns);
+      budget.activity_ns[static_cast<size_t>(activity)] += length_ns;
+      if (cursor.is_in_graph()) budget.graph_ns += length_ns;
+      now_ns = until_ns;
+    }
+  }
   return budgets;
 }
 

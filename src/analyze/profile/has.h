@@ -36,6 +36,8 @@ inline bool clients(const Profile& profile) {
          });
 }
 inline bool earlier_totals(const Profile& profile) { return !profile.catalog.run.earlier_totals.empty(); }
+inline bool sensors(const Profile& profile) { return !profile.sensors.empty(); }
+inline bool samples(const Profile& profile) { return !profile.samples.empty(); }
 inline bool server_logs(const Profile& profile) { return !profile.catalog.server_logs.empty(); }
 inline bool draft_totals(const Profile& profile) { return !profile.catalog.draft_totals.empty(); }
 inline bool ops(const Profile& profile) { return profile.survey.has_ops || !profile.catalog.tallies.empty(); }

@@ -5,6 +5,7 @@
 #include "analyze/pieces/longest_runs.h"
 #include "analyze/pieces/scope_sums.h"
 #include "analyze/pieces/stacks.h"
+#include "analyze/profile/observed.h"
 #include "analyze/profile/stage.h"
 #include "analyze/profile/survey.h"
 #include "analyze/serving/request.h"
@@ -133,6 +134,8 @@ struct Profile : NamedOps {
   std::map<std::pair<uint32_t, std::string>, TaskTotal> tasks;  // by stage, which may be kNone, and name
   std::vector<WholeGraph> whole_graphs;                         // each distinct one of each stage, once
   std::vector<ThreadTotal> threads;
+  std::vector<SampleTotal> samples;
+  std::map<std::string, Sensor> sensors;  // by name
   std::vector<std::string> op_names;
   std::vector<LongRun> longest_runs;
   Requests requests;

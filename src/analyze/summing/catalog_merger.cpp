@@ -31,6 +31,7 @@ void CatalogMerger::start_piece(const std::shared_ptr<const model::Trace>& piece
   if (is_one_piece_) return;
   strings_.assign(piece->strings.size(), std::nullopt);
   graphs_.assign(piece->graphs.size(), kNone);
+  frames_.assign(piece->frames.size(), kNone);
   merge_run();
   contexts_.clear();
   for (const model::Context& context : piece->contexts) {
@@ -94,6 +95,16 @@ model::StringId CatalogMerger::merged(model::StringId id) {
   std::optional<model::StringId>& known = strings_[static_cast<size_t>(id)];
   if (!known) known = catalog_->strings.intern(piece_->strings[id]);
   return *known;
+}
+
+model::FrameId CatalogMerger::merged(model::FrameId id) {
+  if (is_one_piece_ || id == kNone) return id;
+  if (frames_[id] != kNone) return frames_[id];
+  const model::Frame& own = piece_->frames[id];
+  const model::Frame frame{merged(own.caller), merged(own.function), merged(own.module), merged(own.source)};
+  const auto [entry, is_new] = known_frames_.try_emplace(frame.key(), catalog_->frames.next_id());
+  if (is_new) catalog_->frames.add(frame);
+  return frames_[id] = entry->second;
 }
 
 model::GraphId CatalogMerger::merged(model::GraphId id) {

@@ -27,6 +27,7 @@ class CatalogMerger {
   model::GraphId merged(model::GraphId id);
   model::GroupId merged(model::GroupId id);
   model::KernelId merged(model::KernelId id);
+  model::FrameId merged(model::FrameId id);
 
   // It grows with each piece.
   std::shared_ptr<const model::Catalog> catalog() const {
@@ -53,6 +54,7 @@ class CatalogMerger {
   std::unordered_map<uint64_t, uint32_t> known_contexts_;  // by serial, as are the next two
   std::unordered_map<uint64_t, model::GraphId> known_graphs_;
   std::unordered_map<uint64_t, uint32_t> known_buffers_;
+  std::map<decltype(model::Frame().key()), model::FrameId> known_frames_;
   bool has_begun_ = false;
   bool is_one_piece_ = false;
 
@@ -62,6 +64,7 @@ class CatalogMerger {
   std::vector<model::ContextId> contexts_;
   std::vector<model::BufferId> buffers_;
   std::vector<model::GraphId> graphs_;
+  std::vector<model::FrameId> frames_;
 };
 
 }  // namespace opscope::analyze

@@ -9,6 +9,7 @@
 #include "analyze/profile/has.h"
 #include "analyze/serving/logged_requests.h"
 #include "analyze/serving/request_finder.h"
+#include "analyze/summing/observation_merger.h"
 #include "analyze/summing/op_merger.h"
 #include "analyze/summing/span_summer.h"
 
@@ -28,6 +29,7 @@ struct PieceSums {
   std::vector<TimeBudget> step_budgets;
   std::vector<LongRun> longest_runs;
   PieceOutline outline;
+  ObservationSums observations;
 };
 
 PieceOutline outline_of(const Selection& selection) {
@@ -42,7 +44,8 @@ PieceOutline outline_of(const Selection& selection) {
 
 PieceSums sum_piece(const Selection& selection, const Wanted& wanted) {
   return {sum_ops(selection, wanted), budget_steps(selection.trace, selection.timeline, selection.filter),
-          longest_runs_of(selection, wanted.longest_runs), wanted.page_series ? outline_of(selection) : PieceOutline()};
+          longest_runs_of(selection, wanted.longest_runs), wanted.page_series ? outline_of(selection) : PieceOutline(),
+          ObservationSums(selection)};
 }
 
 }  // namespace
@@ -70,6 +73,7 @@ class ProfileBuilder {
     add_steps(selection, stages, sums, profile);
     spans_.add(selection, stages, profile);
     profile.pieces.emplace_back(sums.outline).cohorts = ops_.add(selection, stages, sums.ops, profile);
+    observations_.add(selection, stages, sums.observations, profile);
     requests_.add(selection.trace, selection.timeline, selection.filter);
     std::ranges::move(sums.longest_runs, std::back_inserter(profile.longest_runs));
     keep_longest(profile.longest_runs, wanted_.longest_runs);
@@ -100,6 +104,7 @@ class ProfileBuilder {
     const int64_t end_ns = std::max(profile.catalog.run.wall_ns, last_step_end_ns_);
     profile.outside_steps_ns = profile.filter.clipped_ns(0, end_ns) - steps_.length();
     add_up_rows(profile);
+    share_out_wall_time(profile);
     return std::move(profile);
   }
 
@@ -248,6 +253,7 @@ class ProfileBuilder {
   CatalogMerger merger_;
   SpanSummer spans_{merger_};
   OpMerger ops_{merger_};
+  ObservationMerger observations_{merger_};
   RequestFinder requests_;
   std::optional<Profile> profile_;
   std::map<std::pair<uint32_t, Phase>, uint32_t> stages_;  // by context and phase

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyze/naming/names.h"
+#include "analyze/tables/functions.h"
 #include "analyze/tables/remainders.h"
 #include "analyze/tables/row_set.h"
 #include "analyze/tables/tables.h"
@@ -14,8 +15,33 @@ namespace {
 
 using model::kNone;
 
+// Gives a frame its time, and under it the calls, whose times are multiplied by `scale`.
+void add_with_calls(const FlameNode& calls, double scale, double ns, uint32_t frame, double least_ns,
+                    TreeBuilder& tree) {
+  for (const FlameNode& callee : calls.children) {
+    if (callee.total_ns < least_ns) continue;
+    add_with_calls(callee, scale, scale * callee.total_ns, tree.child(frame, callee.name), least_ns, tree);
+    ns -= scale * callee.total_ns;
+  }
+  // Rounding must not leave a stack that weighs next to nothing.
+  if (ns > 1e-3) tree.add(frame, ns);
+}
+
+// An op's samples are too few to tell its layers apart, so each layer's calls are divided as those of all together.
+// Outside ops, what the samples' CPU time does not cover stays the place's own.
+void add_place(const CallTrees& trees, uint32_t stage, const std::string& name, double ns, bool is_op, uint32_t frame,
+               TreeBuilder& tree) {
+  constexpr double kLeastShare = 0.01;
+  const auto found = trees.find({stage, name});
+  if (found == trees.end() || ns <= 0) return tree.add(frame, ns);
+  const FlameNode& calls = found->second;
+  const double scale = ns / calls.total_ns;
+  add_with_calls(calls, is_op ? scale : std::min(scale, 1.0), ns, frame, kLeastShare * calls.total_ns, tree);
+}
+
 void add_ops(const Profile& profile, TreeBuilder& tree) {
   const model::Catalog& catalog = profile.catalog;
+  const CallTrees trees = call_trees_of(profile);
   std::vector<uint32_t> frame_of_stage;
   for (const Stage& stage : profile.stages)
     frame_of_stage.push_back(tree.child(TreeBuilder::kRoot, profile.stage_name(stage)));
@@ -23,16 +49,18 @@ void add_ops(const Profile& profile, TreeBuilder& tree) {
     const model::OpGroup& group = profile.group_of(total);
     const Layer* layer = profile.layer_of(group);
     const uint32_t stage = frame_of_stage[total.stage];
-    const uint32_t op = tree.child(layer ? tree.child(stage, layer->title()) : stage, op_name(catalog, group));
-    tree.add(op, total.total_ns - total.compile_ns);
+    const std::string name = op_name(catalog, group);
+    const uint32_t op = tree.child(layer ? tree.child(stage, layer->title()) : stage, name);
+    add_place(trees, total.on_device ? kNone : total.stage, name, total.total_ns - total.compile_ns, true, op, tree);
     if (total.compile_ns > 0) tree.add(tree.child(op, "(compiling)"), total.compile_ns);
   }
   for (const CopyTotal& total : profile.copies)
     tree.add(tree.child(frame_of_stage[total.stage], copy_name(total.copy.direction)), total.total_ns);
-  for (size_t stage = 0; stage < profile.stages.size() && !profile.filter.picks_rows(); ++stage) {
+  for (uint32_t stage = 0; stage < profile.stages.size() && !profile.filter.picks_rows(); ++stage) {
     if (!profile.counts_in_rows(profile.stages[stage])) continue;
     for (const Remainder& remainder : remainders_of(profile, profile.stages[stage]))
-      tree.add(tree.child(frame_of_stage[stage], remainder.name), remainder.ns);
+      add_place(trees, stage, remainder.name, remainder.ns, false, tree.child(frame_of_stage[stage], remainder.name),
+                tree);
   }
 }
 

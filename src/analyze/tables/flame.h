@@ -6,8 +6,8 @@
 
 namespace opscope::analyze {
 
-// Under a root named `all`: phase, layer and op for ggml, and scopes as they nested for a runtime that tells them.
-// The profile must have been made with `nested_stacks`.
+// Under a root named `all`: phase, layer, op and functions for ggml, and scopes as they nested for a runtime that tells
+// them. The profile must have been made with `nested_stacks`.
 FlameNode flame_tree(const Profile& profile);
 
 // Each stack that has self time, from the root's children down and joined by `;`, largest first.

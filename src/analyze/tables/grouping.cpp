@@ -29,7 +29,7 @@ std::string op_and(const NamedOps& ops, const OpGroup& group, const std::string&
   return op_name(ops.catalog, group) + " " + detail;
 }
 
-constexpr std::array<Grouping, 9> kGroupings = {{
+constexpr std::array<Grouping, 10> kGroupings = {{
     {"op", {[](const NamedOps& p, const OpGroup& g) { return op_name(p.catalog, g); }, by_direction}, nullptr},
     {"tensor",
      {[](const NamedOps& p, const OpGroup& g) { return tensor_name(p.catalog, g); },
@@ -65,6 +65,7 @@ constexpr std::array<Grouping, 9> kGroupings = {{
      nullptr},
     {"phase", {}, rows_by_phase},
     {"thread", {}, rows_by_thread, {.threads = true}},
+    {"function", {}, rows_by_function},
 }};
 
 // What a file gives in place of each run's start and end. A spread of only some of a row's calls would mislead.
@@ -193,6 +194,7 @@ Table rows_table(const Profile& profile, const Grouping& grouping) {
   if (contexts.size() > 1 && grouping.key != "phase") {
     table.notes.push_back(fmt::format("These rows add up {} contexts. Pick one with --context N.", contexts.size()));
   }
+  if (grouping.key == "function") return table;
   if (profile.is_sampled() && grouping.key != "phase") table.notes.push_back(note_on_sampling(profile));
   if (const std::string note = note_on_cold_calls(profile);
       !note.empty() && grouping.key != "phase" && grouping.key != "thread")

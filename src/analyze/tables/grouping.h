@@ -32,6 +32,7 @@ Table rows_table(const Profile& profile, const Grouping& grouping);
 Table rows_by_phase(const Profile& profile);
 Table rows_by_thread(const Profile& profile);
 Table rows_by_kernel(const Profile& profile);
+Table rows_by_function(const Profile& profile);
 
 class RowSet;
 // The rows that every grouping of ops shares: the ops that `wanted` picks, all copies, and the unexplained time.

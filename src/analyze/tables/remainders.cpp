@@ -18,9 +18,8 @@ std::vector<Remainder> remainders_of(const Profile& profile, const Stage& stage)
   remainders.push_back({"(cold calls)", "", stage.cold_ns});
   remainders.push_back({"(compiling)", "", stage.compile_between_kernels_ns});
   remainders.push_back({"(in graph, between ops)", "", between_ops_ns(stage)});
-  remainders.push_back({stage.phase == Phase::kLoad ? "(loading)" : "(graph building)", "", spent(Activity::kInCall)});
-  remainders.push_back({"(sampling)", "", spent(Activity::kSampling)});
-  remainders.push_back({"(between graphs)", "", spent(Activity::kBetween)});
+  for (const Activity activity : {Activity::kInCall, Activity::kSampling, Activity::kBetween})
+    remainders.push_back({name_of_place(activity, stage.phase), "", spent(activity)});
   // Devices that work at the same time can have more op time than the graph lasted.
   std::erase_if(remainders, [](const Remainder& remainder) { return remainder.ns < 1; });
   return remainders;

@@ -15,6 +15,7 @@ namespace {
 struct WeightSum : RateSum {
   std::set<std::string> types;
   double cold_ns = 0;
+  std::set<std::string> repacked;
 
   // The unfolded image only passes from IM2COL to its product, so it is no part of what a convolution must move.
   void join_to_product(const OpTotal& unfolding) {
@@ -25,6 +26,14 @@ struct WeightSum : RateSum {
     }
   }
 };
+
+// Null if that is not known, as on a GPU.
+const char* whether_repacked(const model::Catalog& catalog, const model::Tensor& weight) {
+  if (weight.buffer == model::kNone) return nullptr;
+  const model::Buffer& buffer = catalog.buffers[weight.buffer];
+  if (is_repacking_buffer(catalog.strings[buffer.name])) return "yes";
+  return buffer.on_host ? "no" : nullptr;
+}
 
 using WeightSums = std::map<std::tuple<uint32_t, std::string, std::string>, WeightSum>;  // by stage, name and backend
 
@@ -39,8 +48,10 @@ WeightSums sum_by_weight(const Profile& profile) {
     WeightSum& sum = sums[{total.stage, weight, catalog.strings[group.backend]}];
     const model::Graph& graph = catalog.graphs[group.graph];
     for (const uint32_t index : group.nodes) {
-      if (const model::Tensor* operand = stored_operand(catalog, graph, graph.tensors[index]))
-        sum.types.insert(catalog.strings[operand->type]);
+      const model::Tensor* operand = stored_operand(catalog, graph, graph.tensors[index]);
+      if (!operand) continue;
+      sum.types.insert(catalog.strings[operand->type]);
+      if (const char* answer = whether_repacked(catalog, graph.root(*operand))) sum.repacked.insert(answer);
     }
     sum.add(profile, total, std::nullopt);
     sum.cold_ns += total.cold_ns;
@@ -58,6 +69,8 @@ Table weights_table(const Profile& profile) {
   const WeightSums sums = sum_by_weight(profile);
   std::set<std::string> backends;
   for (const auto& [key, sum] : sums) backends.insert(std::get<2>(key));
+  const bool repacks =
+      std::ranges::any_of(sums, [](const auto& entry) { return entry.second.repacked.contains("yes"); });
   const bool convolves = std::ranges::any_of(profile.totals, [&](const OpTotal& total) {
     const model::OpGroup& group = profile.group_of(total);
     return is_convolution(profile.catalog, profile.catalog.graphs[group.graph], main_node(profile.catalog, group));
@@ -70,6 +83,7 @@ Table weights_table(const Profile& profile) {
   table.columns = Columns{{"name", "weight"}} + stage_columns(profile) +
                   Columns{{"backend", "backend", Unit::kText, backends.size() > 1 ? 1 : Column::kDataOnly},
                           {"type", "type", Unit::kText, 2},
+                          {"repacked", "repacked", Unit::kText, repacks ? 4 : Column::kDataOnly},
                           {"calls", "calls", Unit::kCount, 7},
                           {"total_ns", "total", Unit::kTime},
                           share_column(profile.rows_ns),
@@ -83,8 +97,11 @@ Table weights_table(const Profile& profile) {
     const WeightSum& sum = entry->second;
     const Cost cost = sum.cost.value_or(Cost());
     table.rows.push_back(Cells{name} + stage_cells(profile, profile.stages[stage]) +
-                         Cells{backend, fmt::format("{}", fmt::join(sum.types, "+")), whole(sum.calls),
-                               whole(sum.total_ns), ratio(sum.total_ns, profile.rows_ns),
+                         Cells{backend, fmt::format("{}", fmt::join(sum.types, "+")),
+                               sum.repacked.empty()      ? Cell()
+                               : sum.repacked.size() > 1 ? "partly"
+                                                         : *sum.repacked.begin(),
+                               whole(sum.calls), whole(sum.total_ns), ratio(sum.total_ns, profile.rows_ns),
                                ratio(cost.bytes(), sum.total_ns), ratio(cost.bytes(), sum.median_ns()),
                                ratio(cost.flops, sum.total_ns), ratio(cost.flops, sum.median_ns()),
                                whole(sum.cold_ns)});

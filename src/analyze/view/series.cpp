@@ -124,6 +124,11 @@ Table counter_points_table(const Profile& profile, const Report& report) {
   };
   for (const model::Process& process : processes)
     add_usage(table, profile.survey.readings_of(processes.id_of(process)), suffix_of(process), profile.filter);
+  for (const Series& series : series_of(profile.sensors)) {
+    Points points;
+    for (const auto& [time_ns, value] : series.samples) points.emplace_back(time_ns, value);
+    add_counter(table, series.name, series.in_bytes ? "bytes" : "number", points, profile.filter);
+  }
   for (const model::Counter& counter : profile.catalog.counters) {
     Points points;
     for (const model::CounterSample& sample : counter.samples) {

@@ -17,7 +17,7 @@ Command report_command() {
        "",
        "A capture; a log of llama.cpp, Ollama, KoboldCpp, whisper.cpp, stable-diffusion.cpp, llama-bench, Vulkan, "
        "Adreno or Hexagon; ggml's profiler output; cl_profiling.csv; a Chrome, PyTorch or ONNX "
-       "Runtime trace; folded stacks; or - for standard input",
+       "Runtime trace; folded stacks; `perf script`; or - for standard input",
        &path,
        {},
        true});

@@ -90,6 +90,7 @@ launch::Recorded record_remotely(const RunFlags& flags) {
 std::vector<Option> local_only_options(RunFlags& flags) {
   std::vector<Option> options = flags.experiments.options();
   options.push_back(flags.metrics.option());
+  options.push_back(flags.recording.stacks_option());
   std::ranges::move(flags.recording.limit_options(), std::back_inserter(options));
   return options;
 }
@@ -168,6 +169,7 @@ Command run_command() {
   command.examples = {
       {"opscope run -- llama-cli -m model.gguf -p hello --single-turn", "Profile a program as it is"},
       {"opscope run -o fa.opscope -- llama-bench -m model.gguf -fa 0,1", "Each test becomes a context of its own"},
+      {"opscope run --stacks --by function -- llama-bench -m model.gguf", "Which kernel runs below each op?"},
       {"opscope run -q --metrics 9464 -- llama-server -m model.gguf", "Leave it on, for Prometheus"},
       {"opscope run --prefix 'ssh box' -- llama-bench -m model.gguf", "Record on a machine that has no opscope"},
       {"opscope run --numerics -- llama-cli -m model.gguf -p hello --single-turn",

@@ -61,6 +61,7 @@ Command view_command();
 Command export_command();
 Command query_command();
 Command peak_command();
+Command bench_command();
 Command attach_command();
 Command hold_command();
 Command top_command();

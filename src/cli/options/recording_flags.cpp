@@ -2,8 +2,11 @@
 
 #include "base/error.h"
 #include "capture/settings.h"
+#include "cli/options/roofs.h"
 #include "cli/options/values.h"
 #include "library/earlier_totals.h"
+#include "observe/observer.h"
+#include "os/process.h"
 
 namespace opscope::cli {
 
@@ -26,6 +29,13 @@ launch::SizeLimit parse_size_limit(const std::string& size) {
   return {bytes, library::add_earlier_totals};
 }
 
+std::string library_notes_folder() { return std::filesystem::absolute(cache_folder() / "libraries").string(); }
+
+Option RecordingFlags::stacks_option() {
+  return {"--stacks", "", "Sample the call stacks of all threads often, with source lines and hardware counters",
+          &stacks_};
+}
+
 std::vector<Option> RecordingFlags::options() {
   std::vector<Option> options = {
       cpu_mode_option(&cpu_mode_),
@@ -35,6 +45,9 @@ std::vector<Option> RecordingFlags::options() {
        &gpu_mode_,
        {"sampled", "every", "exact", "off"}},
       {"--step", "", "On a backend with no collector, run some graphs a node at a time to time their ops", &step_},
+      stacks_option(),
+      {"--no-stacks", "", "Take no samples of call stacks; by default a few are taken", &no_stacks_},
+      {"--no-sensors", "", "Do not read the power, clocks and temperature of GPUs and processors", &no_sensors_},
   };
   std::ranges::move(limit_options(), std::back_inserter(options));
   return options;
@@ -65,6 +78,17 @@ void RecordingFlags::apply(launch::RecordingRequest& request) const {
     throw base::usage_error("--keep-last and --max-size both limit the capture; give one of them");
   request.size_limit = parse_size_limit(max_size_);
   if (step_) variables[capture::kStepVariable] = "1";
+
+  if (stacks_ && no_stacks_) throw base::usage_error("give either --stacks or --no-stacks");
+  if (stacks_ && cpu_mode_.empty()) variables[capture::kCpuModeVariable] = capture::kEveryOpMode;
+  using observe::Stacks;
+  request.has_dense_stacks = stacks_;
+  request.observer = observe::make_observer({stacks_      ? Stacks::kDense
+                                             : no_stacks_ ? Stacks::kOff
+                                                          : Stacks::kSparse,
+                                             !no_sensors_, library_notes_folder()});
+  if (const char* signal = std::getenv(capture::kStartSignalVariable)) request.start_signal = signal;
+  os::unset_variable(capture::kStartSignalVariable);
 }
 
 }  // namespace opscope::cli

@@ -11,11 +11,15 @@ Option cpu_mode_option(std::string* mode);
 Option max_size_option(std::string* size);
 launch::SizeLimit parse_size_limit(const std::string& size);
 
+// Where `run` notes the paths of the libraries that `bench` may load.
+std::string library_notes_folder();
+
 class RecordingFlags {
  public:
   std::vector<Option> options();
   // Those of them that limit what is kept.
   std::vector<Option> limit_options();
+  Option stacks_option();
   // Throws if a value is malformed.
   void apply(launch::RecordingRequest& request) const;
 
@@ -27,6 +31,9 @@ class RecordingFlags {
   std::string keep_last_;
   std::string max_size_;
   bool step_ = false;
+  bool stacks_ = false;
+  bool no_stacks_ = false;
+  bool no_sensors_ = false;
 };
 
 }  // namespace opscope::cli

@@ -65,10 +65,7 @@ void update_cache(const RoofSite& site, const std::vector<model::Roof>& measured
 
 std::string roof_cache_path() {
   if (const char* chosen = std::getenv("OPSCOPE_ROOFS")) return chosen;
-  const char* cache = std::getenv(os::kCacheVariable);
-  const char* home = std::getenv(os::kHomeVariable);
-  const fs::path folder = cache && *cache ? fs::path(cache) : fs::path(home ? home : ".") / ".cache";
-  return (folder / "opscope" / ("roofs-" + device::machine_key())).string();
+  return (cache_folder() / ("roofs-" + device::machine_key())).string();
 }
 
 std::vector<model::Roof> measure_here(const device::PeakRequest& request) {
@@ -83,6 +80,12 @@ std::vector<model::Roof> measure_here(const device::PeakRequest& request) {
 }
 
 }  // namespace
+
+fs::path cache_folder() {
+  const char* cache = std::getenv(os::kCacheVariable);
+  const char* home = std::getenv(os::kHomeVariable);
+  return (cache && *cache ? fs::path(cache) : fs::path(home ? home : ".") / ".cache") / "opscope";
+}
 
 RoofSite this_machine() { return {roof_cache_path(), measure_here}; }
 

@@ -1,10 +1,15 @@
 // This machine's roofs between runs, and roofs that the user gives.
 #pragma once
 
+#include <filesystem>
+
 #include "analyze/profile/profile.h"
 #include "device/peak.h"
 
 namespace opscope::cli {
+
+// The user's own, for what opscope can find out again.
+std::filesystem::path cache_folder();
 
 // A machine whose roofs can be measured, and are then kept in a file here.
 struct RoofSite {

@@ -11,6 +11,7 @@
 #include <climits>
 #include <csignal>
 #include <exception>
+#include <filesystem>
 #include <system_error>
 
 #include "base/error.h"
@@ -92,6 +93,16 @@ void stand_apart(const char* name) {
   const size_t command_bytes = drain::read_small_file("/proc/self/cmdline", SIZE_MAX).size();
   std::fill_n(program_invocation_name, command_bytes, '\0');
   if (command_bytes > 0) std::string_view(name).copy(program_invocation_name, command_bytes - 1);
+}
+
+void close_all_but(std::initializer_list<int> kept) {
+  std::vector<int> open_files;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error))
+    open_files.push_back(std::stoi(entry.path().filename()));
+  for (const int file : open_files) {
+    if (std::ranges::count(kept, file) == 0) close(file);
+  }
 }
 
 void run_in_helper(const char* name, const std::function<void(const Question&)>& work, const Question& answer) {

@@ -17,10 +17,12 @@ std::vector<Mapping> mappings_of(pid_t pid) {
     Mapping& mapping = mappings.emplace_back();
     std::istringstream fields(line);
     char dash = 0;
+    std::string rights;
     std::string unused;
-    fields >> std::hex >> mapping.begin >> dash >> mapping.end >> unused >> mapping.file_offset >> unused >> unused >>
+    fields >> std::hex >> mapping.begin >> dash >> mapping.end >> rights >> mapping.file_offset >> unused >> unused >>
         std::ws;
     std::getline(fields, mapping.path);
+    mapping.is_executable = rights.find('x') != std::string::npos;
   }
   return mappings;
 }

@@ -62,7 +62,9 @@ Recorded record(RecordingRequest request) {
   drain::CaptureOutput output(path, request.output.kind.is_private ? 0600 : 0666, request.keep_ns.has_value());
   // --keep-last drops more, and an experiment's results are in no total.
   if (request.keep_ns || !request.experiments.empty()) request.size_limit = {};
-  WriterProcess writer({path, request.more_settings, request.keep_ns, request.size_limit}, output);
+  WriterProcess writer(
+      {path, request.more_settings, request.keep_ns, request.size_limit, request.observer, request.start_signal},
+      output);
   child.variables[capture::kRegionVariable] = writer.region_address();
   if (request.on_created) request.on_created(path);
   std::optional<Trimmer> trimmer;

@@ -6,13 +6,13 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
 #include <utility>
 
 #include "capture/frameworks.h"
 #include "drain/linux/region_file.h"
 #include "drain/writer.h"
 #include "launch/helper_process.h"
+#include "launch/linux/observer_process.h"
 #include "launch/linux/trimmer.h"
 #include "os/output_file.h"
 
@@ -21,17 +21,6 @@ namespace {
 
 constexpr char kWriterEnds = 'e';
 constexpr char kWriterStays = 's';
-
-// Whoever reads a pipe that this process has inherited would wait for it to end.
-void close_all_but(std::initializer_list<int> kept) {
-  std::vector<int> open_files;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error))
-    open_files.push_back(std::stoi(entry.path().filename()));
-  for (const int file : open_files) {
-    if (std::ranges::count(kept, file) == 0) close(file);
-  }
-}
 
 // The writer is a fork of the launcher, but outlives it, so it looks after the capture's length from then on.
 class OrphanedCapture {
@@ -61,12 +50,18 @@ class OrphanedCapture {
   drain::Writer writer(region, [&](capture::Bytes chunk) { return output.append(chunk); });
   OrphanedCapture orphaned(setup, output);
   SizeLimiter limiter(setup.size_limit);
+  std::optional<ObserverProcess> observer;
+  writer.on_process = [&](const drain::ProcessSetup& process) {
+    if (process.pid_for_writer == 0) return;
+    if (setup.observer.on_process) setup.observer.on_process(process.pid_for_writer, process.key());
+    if (setup.observer.watch && !observer) observer.emplace(setup.observer, region, region_file);
+  };
   bool has_stderr = true;
   for (bool has_warned = false;; writer.wait()) {
     const bool launcher_is_gone = getppid() != launcher;
     const bool launcher_is_done = region.command_has_ended.load() || launcher_is_gone;
     const bool is_unused = launcher_is_done && drain::close_region_if_unused(region_file);
-    writer.flush();
+    writer.flush(observer ? observer->receive() : std::vector<drain::Observed>());
     if (launcher_is_gone && writer.error() == 0) orphaned.trim_if_due(is_unused);
     if (launcher_is_done && has_stderr) limiter.finish();
     if (!launcher_is_done || (!has_stderr && !is_unused)) limiter.look_at(output.descriptor());
@@ -80,6 +75,7 @@ class OrphanedCapture {
     }
   }
   writer.stop();
+  observer.reset();
   limiter.finish();
   os::write_all(answers, {&kWriterEnds, 1});
   _exit(0);
@@ -108,6 +104,7 @@ WriterProcess::WriterProcess(const WriterSetup& setup, drain::CaptureOutput& out
       pipe2(pipe_ends.data(), O_CLOEXEC) == 0) {
     for (int& end : pipe_ends) end = above_standard_streams(end);
     region_->more_settings.publish_text(setup.more_settings);
+    region_->start_signal.publish_text(setup.start_signal);
     region_->writer_seen_ns.store(drain::monotonic_ns());
     const pid_t launcher = getpid();
     pid_ = fork();

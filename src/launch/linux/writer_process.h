@@ -9,6 +9,7 @@
 
 #include "drain/linux/capture_output.h"
 #include "drain/region.h"
+#include "launch/observer.h"
 #include "launch/size_limit.h"
 
 namespace opscope::launch {
@@ -18,6 +19,8 @@ struct WriterSetup {
   std::string more_settings;
   std::optional<int64_t> keep_ns;
   SizeLimit size_limit;
+  Observer observer;
+  std::string start_signal;
 };
 
 // It lives in a session of its own, and for as long as any process of the command does. So recording goes on if this

@@ -30,6 +30,7 @@ std::filesystem::path find_recorder() { return find_recorder_named("opscope-reco
 
 void check_is_supported(const RecordingRequest& request) {
   const std::string flag = !request.experiments.empty()                         ? "--" + request.experiments[0]
+                           : request.has_dense_stacks                           ? "--stacks"
                            : request.keep_ns                                    ? "--keep-last"
                            : request.size_limit.bytes != kDefaultSizeLimitBytes ? "--max-size"
                                                                                 : "";
@@ -48,7 +49,7 @@ Recorded record(RecordingRequest request) {
   if (file.error() != 0) return run_unrecorded(file, child);
 
   const std::string path = std::filesystem::absolute(file.path()).string();
-  WriterProcess writer(path, request.more_settings);
+  WriterProcess writer(path, request.more_settings, request.start_signal);
   child.variables[capture::kOutputVariable] = path;
   child.variables[capture::kRegionVariable] = writer.region_name();
   child.variables[capture::kVulkanVariable] = "1";

@@ -52,12 +52,14 @@ void write_until_unused(drain::Region& region, const std::string& name) {
 
 }  // namespace
 
-WriterProcess::WriterProcess(const std::string& capture_path, const std::string& more_settings)
+WriterProcess::WriterProcess(const std::string& capture_path, const std::string& more_settings,
+                             const std::string& start_signal)
     : region_name_(new_region_name()), region_(drain::create_region(region_name_)) {
   if (region_) use_of_region_ = drain::become_user_of(region_name_);
   if (!use_of_region_) throw cannot("set memory aside for the recording");
   if (!region_->capture_path.publish_text(capture_path)) throw base::usage_error("the capture's path is too long");
   region_->more_settings.publish_text(more_settings);
+  region_->start_signal.publish_text(start_signal);
   region_->writer_seen_ns.store(drain::monotonic_ns());
 
   const std::filesystem::path self = os::own_program();

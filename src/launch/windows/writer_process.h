@@ -13,7 +13,7 @@ namespace opscope::launch {
 class WriterProcess {
  public:
   // Throws if it cannot be started.
-  WriterProcess(const std::string& capture_path, const std::string& more_settings);
+  WriterProcess(const std::string& capture_path, const std::string& more_settings, const std::string& start_signal);
   ~WriterProcess() { finish(); }
   WriterProcess(const WriterProcess&) = delete;
   WriterProcess& operator=(const WriterProcess&) = delete;

@@ -12,6 +12,7 @@
 #include "read/capture/device/stepped_ops.h"
 #include "read/capture/experiments.h"
 #include "read/capture/host/host_ops.h"
+#include "read/capture/observations.h"
 #include "read/capture/stream/cutter.h"
 
 namespace opscope::read {
@@ -103,6 +104,7 @@ std::shared_ptr<model::Trace> decode(const Recording& recording, const OpsWanted
   trace.events.has_gaps = recording.is_window;
   read_api_calls(recording, trace);
   read_experiments(recording, trace);
+  read_observations(recording, trace);
   std::ranges::stable_sort(trace.marks, {}, &model::Mark::time_ns);
   for (const model::Amendment& amend : amendments) amend(trace);
   model::check(trace);

@@ -34,6 +34,7 @@ std::optional<RegionLink> RegionLink::claim(drain::Region& region, drain::Proces
     setup.pid = process_id();
     setup.pid_for_writer = pid_for_writer_of(region);
     setup.clock = Clock::of_process;
+    if (!region.start_signal.text().empty()) setup.window_from_ns = drain::kOnStartSignal;
     const int64_t now_ns = monotonic_ns();
     setup.opened_ns = drain::open_if_due(setup, slot.gate, now_ns) ? now_ns : 0;
     slot.setup = setup;

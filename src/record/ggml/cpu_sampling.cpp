@@ -13,7 +13,7 @@ namespace {
 using capture::SampleRole;
 using Choice = Sampler::Choice;
 
-constexpr Budget kOpsBudget{.first_samples = 256, .bytes_per_second = 9'000};
+constinit Budget ops_budget{.first_samples = 256, .bytes_per_second = 9'000};
 constexpr Budget kThreadsBudget{.first_samples = 8, .bytes_per_second = 1'000};
 
 // For the budget: an entry's size after compression, and by how much timing all threads delays a barrier.
@@ -29,7 +29,7 @@ constexpr size_t kMostHeldOps = 16'384;
 struct CpuSampler {
   uint32_t latest_graph = 0;
   uint64_t kind_of_latest_graph = 0;
-  Sampler ops{kOpsBudget};
+  Sampler ops{ops_budget};
   Sampler threads{kThreadsBudget};
   Outliers outliers;
   std::array<TimedOp, kMostHeldOps> held;
@@ -65,6 +65,8 @@ CpuSampler* take_sampler() {
 }  // namespace
 
 void set_cpu_sampling(bool is_on) { is_sampling = is_on; }
+
+void keep_ops_of_every_graph() { ops_budget.first_samples = UINT32_MAX; }
 
 CpuSample::CpuSample(const SplitScope& split, int threads, bool has_barriers)
     : record{static_cast<uint32_t>(threads), has_barriers} {

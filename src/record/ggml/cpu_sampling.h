@@ -21,8 +21,10 @@ struct TimedOp {
   uint32_t experts;
 };
 
-// Call it while no hook is installed.
+// Call these while no hook is installed.
 void set_cpu_sampling(bool is_on);
+// So that each sample of a call stack finds the op that it fell in.
+void keep_ops_of_every_graph();
 
 // The choice for one split. It lasts while the split is computed.
 class CpuSample {

@@ -1,5 +1,6 @@
 #include "record/ggml/scopes.h"
 
+#include "record/core/thread_id.h"
 #include "record/ggml/graph_cache.h"
 #include "record/serving/serving.h"
 
@@ -18,7 +19,9 @@ Lane* GraphScope::begin(uint64_t layout_serial, const abi::Graph* split) const {
   const Ticks now = this_thread.graph_serial = Clock::now();
   const Ticks since = std::exchange(this_thread.building_since, 0);
   Lane* lane = begin_activity(!this_thread.call);
-  if (lane) lane->events.add(capture::GraphBegin{now, since != 0 && since < now ? now - since : 0});
+  if (!lane) return nullptr;
+  lane->events.add(capture::GraphBegin{now, since != 0 && since < now ? now - since : 0});
+  gate().latest_graph.store(uint64_t{thread_id()} << 32 | static_cast<uint32_t>(now), std::memory_order_relaxed);
   return lane;
 }
 

@@ -186,7 +186,7 @@ int64_t LoadRunner::warm_up(RunningServer& server, const ApiClient& api, const s
   return words;
 }
 
-LoadResult LoadRunner::measure(RunningServer& server, const ApiClient& api) {
+LoadResult LoadRunner::measure(RunningServer& server, const ApiClient& api, const std::string& start_signal) {
   const std::optional<ApiClient::Slots> slots = api.slots();
   choose_lengths(slots, 0);
   // The server would cut the answers short, and so seem faster.
@@ -200,6 +200,7 @@ LoadResult LoadRunner::measure(RunningServer& server, const ApiClient& api) {
       warm_up(server, api, asking.model,
               own_questions_.empty() ? load_.prompt_tokens
                                      : std::min<int64_t>(kUsualPromptTokens, slots ? slots->tokens / 2 : INT32_MAX));
+  if (!start_signal.empty()) server.start_recording(start_signal);
   std::vector<Question> questions;
   for (uint32_t i = 0; i < load_.request_count; ++i)
     questions.push_back(ready_to_send(
@@ -209,8 +210,8 @@ LoadResult LoadRunner::measure(RunningServer& server, const ApiClient& api) {
 
 Execution LoadRunner::execute(const Job& job, std::optional<LoadResult>& result) {
   const WrittenFiles products(job.products);
-  Execution execution =
-      with_server(job, [&](RunningServer& server, const ApiClient& api) { result = measure(server, api); });
+  Execution execution = with_server(
+      job, [&](RunningServer& server, const ApiClient& api) { result = measure(server, api, job.start_signal); });
   if (result) execution.wall_ns = result->duration_ns();
   execution.products = products.paths();
   return execution;

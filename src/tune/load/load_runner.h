@@ -37,7 +37,7 @@ class LoadRunner {
   void choose_lengths(const std::optional<ApiClient::Slots>& slots, int64_t most_slots);
   std::string model_for(const ApiClient& api) const;
   int64_t warm_up(RunningServer& server, const ApiClient& api, const std::string& model, int64_t prompt_tokens) const;
-  LoadResult measure(RunningServer& server, const ApiClient& api);
+  LoadResult measure(RunningServer& server, const ApiClient& api, const std::string& start_signal);
 
   flags::Load load_;
   const flags::Registry& registry_;

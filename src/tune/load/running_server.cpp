@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "os/files.h"
 #include "os/process.h"
 #include "table/units.h"
 
@@ -46,6 +47,17 @@ ApiClient RunningServer::await_health(ApiClient api, int port) {
   } while (!is_out_of_time());
   throw ServerFailure{"unhealthy", fmt::format("it was not healthy after {}, and was stopped: {}",
                                                table::format_time(static_cast<double>(timeout_ns_)), reason)};
+}
+
+// The writer takes the folder away as it opens the recording. Where there is none, all is being recorded already.
+void RunningServer::start_recording(const std::string& signal) {
+  constexpr int64_t kPatienceNs = 2 * kSecondNs;
+  os::create_private_folder(signal);
+  std::error_code ignored;
+  for (int64_t ns = 0; ns < kPatienceNs && std::filesystem::exists(signal, ignored); ns += kPollingNs)
+    watch_for(kPollingNs, "after its warm-up");
+  std::filesystem::remove(signal, ignored);
+  watch_for(kPollingNs, "after its warm-up");
 }
 
 std::vector<Answer> RunningServer::drive(const ApiClient& api, std::vector<Question> questions, uint32_t clients,

@@ -24,6 +24,8 @@ class RunningServer {
   // `purpose` names the requests in a failure, as `warm-up ` does.
   std::vector<Answer> drive(const ApiClient& api, std::vector<Question> questions, uint32_t clients, double rate,
                             std::string_view purpose = "");
+  // For a server under `opscope run`, whose recording waits for this signal.
+  void start_recording(const std::string& signal);
   // Leaves it time to end in good order, and to have its capture written.
   std::optional<launch::Ending> shut_down();
 

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/whole_file.h"
+#include "capture/settings.h"
 #include "flags/files.h"
 #include "launch/inspect.h"
 #include "library/open.h"
@@ -107,6 +108,7 @@ Measurement Runner::measure(const flags::Launch& launch, const std::string& name
     const std::string capture = place_for(keeps ? name : stem, "capture.opscope");
     job.launch.command.insert(job.launch.command.begin(), {os::own_program(), "run", "-q", "-o", capture, "--"});
     job.products.push_back({capture, capture});
+    if (load_) job.launch.set_variable(capture::kStartSignalVariable, job.start_signal = scratch_.path() + "/start");
   }
 
   requests_.sleep(

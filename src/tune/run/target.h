@@ -24,6 +24,7 @@ struct Job {
   int64_t timeout_ns = 0;
   std::vector<Product> products = {};
   bool measures_memory = false;
+  std::string start_signal = {};  // for a server that is recorded only once it is warm
 };
 
 struct Execution {

@@ -84,7 +84,8 @@ void to_chrome(const Exported& exported, Output& output) {
                    pid_of(catalog, process), json_string(process_name(catalog, process)));
   }
   std::vector<std::string> places;
-  for_each_piece_of_slices(exported, [&](const Slices& piece) { add_slices(catalog, piece, places, output); });
+  for_each_piece_of_slices(exported, Workers::kLeftOut,
+                           [&](const Slices& piece) { add_slices(catalog, piece, places, output); });
   for (const Series& series : counters_of(exported.profile)) {
     const std::string head =
         fmt::format(R"("ph":"C","pid":{},"name":{})", pid_of(catalog, series.process), json_string(series.name));

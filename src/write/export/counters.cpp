@@ -30,6 +30,7 @@ std::vector<Series> counters_of(const analyze::Profile& profile) {
     }
     if (!resident.samples.empty()) all.insert(all.end(), {resident, faults});
   }
+  std::ranges::move(analyze::series_of(profile.sensors), std::back_inserter(all));
   for (const model::Counter& counter : catalog.counters)
     all.push_back({catalog.strings[counter.name], counter.process, false, counter.samples});
   for (Series& series : all) {

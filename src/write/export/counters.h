@@ -5,12 +5,7 @@
 
 namespace opscope::write {
 
-struct Series {
-  std::string name;
-  uint32_t process = 0;
-  bool in_bytes = false;
-  std::vector<model::CounterSample> samples;
-};
+using analyze::Series;
 
 std::vector<Series> counters_of(const analyze::Profile& profile);
 

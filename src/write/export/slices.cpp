@@ -7,6 +7,7 @@
 #include "analyze/layout/layout.h"
 #include "analyze/tables/row_set.h"
 #include "write/export/request_slices.h"
+#include "write/export/worker_slices.h"
 
 namespace opscope::write {
 namespace {
@@ -183,7 +184,7 @@ class Slicer {
     for (uint32_t place = 0; place < spans.size(); ++place) {
       const ShownSpan& shown = spans[place];
       Slice& slice = out.slices[slice_of[place]] = {shown.span->start_ns, shown.span->duration_ns,
-                                                    labeller.label_of(shown), shown.lane};
+                                                    labeller.label_of(shown), numbers_[shown.lane]};
       if (shown.level == Level::kKernels)
         slice.op = out.slices[slice_of[shown.parent]].op = earlier_ops_ + shown.span->parent;
     }
@@ -194,30 +195,44 @@ class Slicer {
     return out;
   }
 
-  uint32_t lane_count() const { return static_cast<uint32_t>(layout_.lanes.size()); }
+  Slices slice_workers(const analyze::WeighedPiece& piece) {
+    Slices out = workers_.slice(piece.selection, lane_count_);
+    lane_count_ += static_cast<uint32_t>(out.new_lanes.size());
+    return out;
+  }
+
+  uint32_t lane_count() const { return lane_count_; }
 
  private:
-  std::vector<NamedLane> lanes_from(size_t first) const {
+  std::vector<NamedLane> lanes_from(size_t first) {
     std::vector<NamedLane> named;
     for (auto index = static_cast<uint32_t>(first); index < layout_.lanes.size(); ++index) {
       const analyze::Layout::Lane& lane = layout_.lanes[index];
       const analyze::TrackList::Track& track = layout_.tracks.all()[lane.track];
-      named.push_back(
-          {index, lane.number == 0 ? track.name : fmt::format("{} ({})", track.name, lane.number + 1), track.process});
+      named.push_back({numbers_.emplace_back(lane_count_++),
+                       lane.number == 0 ? track.name : fmt::format("{} ({})", track.name, lane.number + 1),
+                       track.process});
     }
     return named;
   }
 
   analyze::Layout layout_{false};
+  WorkerLanes workers_;
+  std::vector<uint32_t> numbers_;  // of the layout's lanes, among those and the workers'
+  uint32_t lane_count_ = 0;
   uint64_t earlier_ops_ = 0;
   uint64_t flows_ = 0;
 };
 
 }  // namespace
 
-void for_each_piece_of_slices(const Exported& exported, const std::function<void(const Slices&)>& visit) {
+void for_each_piece_of_slices(const Exported& exported, Workers workers,
+                              const std::function<void(const Slices&)>& visit) {
   Slicer slicer;
-  exported.run.revisit(exported.profile, [&](const analyze::WeighedPiece& piece) { visit(slicer.slice(piece)); });
+  exported.run.revisit(exported.profile, [&](const analyze::WeighedPiece& piece) {
+    visit(slicer.slice(piece));
+    if (workers == Workers::kShown) visit(slicer.slice_workers(piece));
+  });
   if (!exported.profile.requests.kept.empty()) visit(slices_of_requests(exported.profile, slicer.lane_count()));
 }
 

@@ -44,7 +44,11 @@ struct Slices {
   std::multimap<uint32_t, uint64_t> launches;  // from a slice to the flows that begin there
 };
 
+// Whether each thread of a CPU's team gets a lane, with the time for which it worked in each op.
+enum class Workers : uint8_t { kLeftOut, kShown };
+
 // Pieces come in order.
-void for_each_piece_of_slices(const Exported& exported, const std::function<void(const Slices&)>& visit);
+void for_each_piece_of_slices(const Exported& exported, Workers workers,
+                              const std::function<void(const Slices&)>& visit);
 
 }  // namespace opscope::write

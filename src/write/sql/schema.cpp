@@ -33,6 +33,9 @@ CREATE TABLE nodes (id INTEGER PRIMARY KEY, name TEXT, backend TEXT, phase TEXT,
 CREATE TABLE runs (id INTEGER PRIMARY KEY, node INTEGER REFERENCES nodes, span INTEGER REFERENCES spans, track INTEGER REFERENCES tracks, step INTEGER REFERENCES steps, start_ns INTEGER, duration_ns INTEGER, self_ns INTEGER, calls NUMERIC, total_ns NUMERIC, cold_ns INTEGER);
 CREATE VIEW ops AS SELECT runs.*, name, backend, phase, context, tensor, layer, weight, shape, kernels, flops, bytes, method, block FROM runs JOIN nodes ON nodes.id = runs.node;
 CREATE TABLE kernels (op INTEGER REFERENCES runs, name TEXT, grid TEXT, block TEXT, start_ns INTEGER, duration_ns INTEGER);
+CREATE TABLE thread_runs (op INTEGER REFERENCES runs, thread INTEGER, work_ns INTEGER, wait_ns INTEGER);
+CREATE VIEW imbalance AS SELECT op, count(*) AS threads, avg(work_ns) AS mean_work_ns, max(work_ns) AS most_work_ns, max(work_ns) / avg(work_ns) - 1 AS imbalance FROM thread_runs GROUP BY op;
+CREATE TABLE samples (time_ns INTEGER, thread INTEGER, step INTEGER REFERENCES steps, phase TEXT, op INTEGER REFERENCES runs, place TEXT, counted TEXT, count INTEGER, function TEXT, module TEXT, source TEXT, stack TEXT);
 CREATE TABLE copies (span INTEGER REFERENCES spans, name TEXT, backend TEXT, phase TEXT, tensor TEXT, bytes INTEGER, calls INTEGER, start_ns INTEGER, duration_ns INTEGER);
 CREATE TABLE buffers (name TEXT, usage TEXT, on_host INTEGER, bytes INTEGER, allocated_ns INTEGER, freed_ns INTEGER);
 CREATE TABLE counters (name TEXT, pid INTEGER, time_ns INTEGER, value REAL);

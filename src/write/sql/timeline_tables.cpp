@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "analyze/layout/track_list.h"
+#include "analyze/naming/frames.h"
 #include "analyze/tables/row_set.h"
 #include "base/digest.h"
 #include "write/export/counters.h"
@@ -55,6 +56,15 @@ Cells node_row(const analyze::NamedOps& names, const model::OpGroup& group, cons
           layer ? Cell(layer->name()) : Cell()};
 }
 
+Cells frame_cells(const model::Trace& trace, model::FrameId innermost) {
+  std::vector<std::string> names;
+  for (model::FrameId id = innermost; id != kNone; id = trace.frames[id].caller)
+    names.push_back(analyze::function_name(trace, trace.frames[id]));
+  const model::Frame& frame = trace.frames[innermost];
+  return {names[0], text_or_unknown(trace.strings[frame.module]), text_or_unknown(trace.strings[frame.source]),
+          fmt::format("{}", fmt::join(names.rbegin(), names.rend(), ";"))};
+}
+
 uint64_t digest_of(const Cells& row) {
   std::string key;
   for (const Cell& cell : row) {
@@ -74,15 +84,18 @@ class TimelineTables {
         add_node_(chosen.inserter(database, "nodes", 14)),
         add_run_(chosen.inserter(database, "runs", 11)),
         add_kernel_(chosen.inserter(database, "kernels", 6)),
-        add_copy_(chosen.inserter(database, "copies", 9)) {}
+        add_copy_(chosen.inserter(database, "copies", 9)),
+        add_thread_run_(chosen.inserter(database, "thread_runs", 4)),
+        add_sample_(chosen.inserter(database, "samples", 12)) {}
 
-  bool need_ops() const { return add_node_ || add_run_ || add_kernel_; }
+  bool need_ops() const { return add_node_ || add_run_ || add_kernel_ || add_thread_run_ || add_sample_; }
   bool need_pieces() const { return need_ops() || add_step_ || add_track_ || add_span_ || add_copy_; }
 
   void add(const analyze::WeighedPiece& piece) {
     track_ids_ = tracks_.add(piece.selection.trace);
     add_steps(piece.selection);
     add_spans(piece.selection);
+    if (add_sample_) add_samples(piece.selection);
     if (need_ops()) add_ops(piece);
     if (add_copy_) add_copies(piece.selection);
   }
@@ -178,6 +191,10 @@ class TimelineTables {
                   op.start_ns, op.duration_ns, op.duration_ns - trace.inner_time_of(op).ops_ns, weight.calls,
                   weight.time * static_cast<double>(op.duration_ns), selection.cold_calls.ns_of(op)});
       }
+      const std::span<const model::ThreadTime> times = trace.threads_of(split, op);
+      for (size_t thread = 0; add_thread_run_ && thread < times.size(); ++thread)
+        add_thread_run_(
+            {id, whole(thread), whole(double{times[thread].work_ns}), whole(double{times[thread].wait_ns})});
       if (!add_kernel_) return;
       for (const model::Span& run : trace.kernel_runs_of(op)) {
         const model::Kernel& kernel = trace.kernels[run.kernel()];
@@ -186,6 +203,28 @@ class TimelineTables {
       }
     });
     earlier_ops_ += std::ssize(trace.ops);
+  }
+
+  // Before `add_ops` moves the ids on.
+  void add_samples(const analyze::Selection& selection) {
+    constexpr std::array kCounted = {"cpu_ns", "cycles", "instructions", "cache_misses", "page_faults"};
+    const model::Trace& trace = selection.trace;
+    analyze::for_each_sample(selection, [&](const model::StackSample& sample, const analyze::SamplePlace& place) {
+      const analyze::Phase& phase = selection.timeline.steps[place.step].phase;
+      const bool has_run = place.op && selection.admits(*place.op);
+      Cells row = {sample.time_ns,
+                   whole(sample.thread),
+                   step_ids_[place.step],
+                   phase.name(),
+                   has_run ? Cell(earlier_ops_ + trace.ops.id_of(*place.op)) : Cell(),
+                   place.op ? analyze::op_name(trace, trace.groups[place.op->group()])
+                            : analyze::name_of_place(place.activity, phase),
+                   kCounted[static_cast<size_t>(sample.counted)],
+                   sample.weight};
+      const Cells frame = sample.frame == kNone ? Cells(4) : frame_cells(trace, sample.frame);
+      row.insert(row.end(), frame.begin(), frame.end());
+      add_sample_(row);
+    });
   }
 
   void add_copies(const analyze::Selection& selection) {
@@ -215,7 +254,8 @@ class TimelineTables {
     for (const int64_t ns : tally.each_ns) add_run_({{}, id, {}, {}, {}, {}, ns, ns, whole(1), ns, whole(0)});
   }
 
-  Database::Inserter add_step_, add_track_, add_span_, add_node_, add_run_, add_kernel_, add_copy_;
+  Database::Inserter add_step_, add_track_, add_span_, add_node_, add_run_, add_kernel_, add_copy_, add_thread_run_,
+      add_sample_;
   analyze::TrackList tracks_;
   std::unordered_map<uint64_t, int64_t> node_ids_;  // by digest
   int64_t steps_ = 0;

@@ -2,6 +2,7 @@
 
 #include "capture/device_records.h"
 #include "capture/event_records.h"
+#include "capture/observer_records.h"
 
 namespace opscope::read {
 
@@ -16,6 +17,7 @@ void LastingRecords::take_from(Bytes events, uint32_t lane) {
     switch (tag) {
       case Tag::kThreadInfo: keep(lane, 0); break;
       case Tag::kBackendInfo: keep(lane, record.as<BackendInfo>().backend); break;
+      case Tag::kStackFrame: keep(lane, record.as<StackFrame>().frame); break;
       case Tag::kKernelName: keep(kSharedLane, record.as<KernelName>().id); break;
       case Tag::kQueueDevice: keep(kSharedLane, record.as<QueueDevice>().device); break;
       case Tag::kBufferAlloc: keep(kSharedLane, record.as<BufferAlloc>().buffer); break;

@@ -1,5 +1,5 @@
-// The small records of a process's past that later ones still refer to: the names of threads, backends and kernels,
-// and the contexts and buffers that are alive.
+// The small records of a process's past that later ones still refer to: the names of threads, backends, kernels and
+// frames, and the contexts and buffers that are alive.
 #pragma once
 
 #include "read/capture/stream/recording.h"

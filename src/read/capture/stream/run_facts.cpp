@@ -132,7 +132,7 @@ void RunFacts::take(ChunkInfo info) {
   if (is_new) {
     if (processes_.empty()) run_.id = info.process_key;
     processes_.emplace_back();
-    run_.processes.emplace_back().pid = info.pid;
+    run_.processes.push_back({.pid = info.pid, .command = {}, .variables = {}, .key = info.process_key});
   }
   Progress& progress = processes_[entry->second];
   const uint32_t expected = is_new ? (kept_from_ns_ ? info.sequence : 0) : progress.last_chunk.sequence + 1;
@@ -172,6 +172,7 @@ void RunFacts::take(const Property& fact) {
     (fact.key == property::kBuild ? run_.builds : run_.preloads)[value.substr(0, equals)] = value.substr(equals + 1);
   if (fact.key == property::kFramework) run_.frameworks.insert(value);
   if (fact.key == property::kSystem) run_.is_from_windows = value == "windows";
+  if (fact.key == property::kStacks) run_.has_dense_stacks = value == "dense";
   if (fact.key == property::kCpu) run_.cpu = value;
   if (fact.key == property::kCores) run_.cores = to_count(std::strtoull(value.c_str(), nullptr, 10));
   if (fact.key == property::kMemoryBytes) run_.memory_bytes = to_count(std::strtoull(value.c_str(), nullptr, 10));

@@ -1,0 +1,27 @@
+// Work that watches a command's processes from outside, beside their writer.
+#pragma once
+
+#include <functional>
+
+#include "capture/wire.h"
+
+namespace opscope::drain {
+struct Region;
+}
+
+namespace opscope::launch {
+
+// Hands whole records to the writer, at most `kMostObservedBytes` at a time. Any thread may call it.
+using SendObserved = std::function<void(uint64_t process_key, uint32_t segment, capture::Bytes records)>;
+constexpr size_t kMostObservedBytes = 32 << 10;
+
+// Both may be empty.
+struct Observer {
+  // Runs in a process of its own, from when the first process is recorded until it is killed. So neither a crash nor a
+  // stall in it costs the capture anything else.
+  std::function<void(const drain::Region& region, const SendObserved& send)> watch;
+  // Runs in the writer, for each process as its recording starts.
+  std::function<void(uint32_t pid, uint64_t process_key)> on_process;
+};
+
+}  // namespace opscope::launch

@@ -1,0 +1,77 @@
+#include "observe/observer.h"
+
+#include <sys/resource.h>
+
+#include <thread>
+
+#include "observe/library_notes.h"
+#include "observe/linux/sensor_watch.h"
+#include "observe/linux/stack_sampler.h"
+
+namespace opscope::observe {
+namespace {
+
+void allow_many_descriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void watch_stacks(const drain::Region& region, const launch::SendObserved& send, bool is_dense) {
+  const int64_t period_ns = is_dense ? 60'000'000 : 125'000'000;
+  allow_many_descriptors();
+  std::map<uint64_t, std::unique_ptr<StackSampler>> samplers;
+  std::vector<pollfd> descriptors;
+  for (int64_t due_ns = 0;;) {
+    for (auto& [key, sampler] : samplers) {
+      sampler->take_samples();
+      for (const pollfd& descriptor : descriptors) {
+        if (descriptor.revents & (POLLHUP | POLLERR)) sampler->forget(descriptor.fd);
+      }
+    }
+    if (drain::monotonic_ns() >= due_ns) {
+      follow_processes(region, samplers, [&](const drain::ProcessSlot& slot) {
+        return std::make_unique<StackSampler>(slot, send, is_dense);
+      });
+      for (auto& [key, sampler] : samplers) sampler->look_around();
+      due_ns = drain::monotonic_ns() + period_ns;
+    }
+    descriptors.clear();
+    for (const auto& [key, sampler] : samplers) sampler->add_descriptors(descriptors);
+    const int64_t left_ns = std::max<int64_t>(due_ns - drain::monotonic_ns(), 0);
+    poll(descriptors.data(), descriptors.size(), static_cast<int>(left_ns / 1'000'000 + 1));
+  }
+}
+
+// A path within a container may name another file, or none, out here.
+std::vector<std::filesystem::path> ggml_libraries_of(pid_t pid) {
+  std::vector<std::filesystem::path> paths;
+  for (const launch::Mapping& mapping : launch::mappings_of(pid)) {
+    std::error_code error;
+    if (mapping.file_name().starts_with("libggml") &&
+        std::ranges::count(paths, std::filesystem::path(mapping.path)) == 0 &&
+        std::filesystem::equivalent(mapping.path, launch::proc_path(pid, "root" + mapping.path), error))
+      paths.emplace_back(mapping.path);
+  }
+  return paths;
+}
+
+}  // namespace
+
+launch::Observer make_observer(const Settings& settings) {
+  launch::Observer observer;
+  observer.on_process = [folder = settings.library_notes](uint32_t pid, uint64_t process_key) {
+    note_libraries(folder, process_key, ggml_libraries_of(static_cast<pid_t>(pid)));
+  };
+  if (settings.stacks == Stacks::kOff && !settings.reads_sensors) return observer;
+  observer.watch = [settings](const drain::Region& region, const launch::SendObserved& send) {
+    if (settings.stacks == Stacks::kOff) return watch_sensors(region, send);
+    // A call into NVML can take a second, in which the rings would overflow.
+    if (settings.reads_sensors) std::thread(watch_sensors, std::cref(region), send).detach();
+    watch_stacks(region, send, settings.stacks == Stacks::kDense);
+  };
+  return observer;
+}
+
+}  // namespace opscope::observe

@@ -1,0 +1,1 @@
+add_layer(rerun opscope_analyze opscope_launch opscope_tensor)

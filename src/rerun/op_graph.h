@@ -1,0 +1,59 @@
+// A case as a ggml graph that can be timed.
+//
+// In a model, all other weights pass through the caches between two uses of one. So the graph has the op many times
+// over, each time with a copy of its own of the weights or the KV cache, until those are as large as the model's or far
+// larger than any cache. The other inputs and the result are shared, and stay warm, as they do in a model. One call's
+// time is the graph's over their number, which includes the barrier or the launch between ops, as a recorded time does.
+#pragma once
+
+#include "rerun/cases.h"
+#include "rerun/inputs.h"
+
+namespace opscope::rerun {
+
+class OpGraph {
+ public:
+  // Throws if the backend has no kernel for the op, or too little memory.
+  OpGraph(const GgmlBuild& ggml, const analyze::Profile& profile, const Case& chosen);
+
+  // Returns the time of one call.
+  double compute_ns() const;
+  std::vector<float> result() const;
+  // The names of those that the weights were recorded in, if this build does not have them.
+  const std::set<std::string>& missing_buffer_types() const { return missing_buffer_types_; }
+
+ private:
+  // Tensors that lie at one address.
+  struct Storage {
+    std::vector<abi::Tensor*> tensors;
+    void* buffer_type = nullptr;
+    bool is_weight = false;
+    std::optional<Input> input = {};
+  };
+
+  void count_calls(const Case& chosen);
+  abi::Tensor* new_like(const model::Tensor& recorded) const;
+  abi::Tensor* node_like(const model::Tensor& recorded) const;
+  Storage& storage_for(uint32_t index, size_t copy);
+  abi::Tensor* source_for(const model::Tensor& node, size_t slot, size_t copy);
+  abi::Tensor* view_of_result(uint32_t index);
+  void add_call(size_t copy);
+  void allocate();
+  void fill();
+
+  const GgmlBuild& ggml_;
+  const model::Catalog& catalog_;
+  const model::OpGroup& group_;
+  const model::Graph& recorded_;
+  double live_key_share_;
+  size_t copies_ = 1;
+  size_t calls_ = 1;
+  abi::Context* context_ = nullptr;
+  abi::Graph* graph_ = nullptr;
+  std::map<std::pair<uint32_t, size_t>, Storage> storages_;  // by recorded tensor and copy
+  std::map<uint32_t, abi::Tensor*> nodes_;                   // of the call that is being added
+  std::vector<abi::Tensor*> views_;
+  std::set<std::string> missing_buffer_types_;
+};
+
+}  // namespace opscope::rerun

@@ -1,0 +1,34 @@
+// A process of its own that holds one case on one build. Two builds' libraries cannot share a process, and a kernel
+// that is being written may well crash.
+#pragma once
+
+#include <cstdio>
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace opscope::rerun {
+
+// Throws on a system that has none.
+void check_workers_can_run();
+
+class Worker {
+ public:
+  using Answer = std::function<std::string(char question)>;
+
+  // The process runs `prepare`, and then answers questions with what that returns. Throws if it cannot be started.
+  explicit Worker(const std::function<Answer()>& prepare);
+  ~Worker();
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+
+  // Throws what the process has thrown, or says how it died. Between questions the process is stopped, since ggml's
+  // idle threads would go on spinning, and slow the other build down.
+  std::string ask(char question);
+
+ private:
+  struct System;
+  std::unique_ptr<System> system_;
+};
+
+}  // namespace opscope::rerun
