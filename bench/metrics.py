@@ -29,6 +29,12 @@ def family_of(launcher: int) -> dict[str, int]:
     return family
 
 
+def sampler_of(launcher: int) -> int | None:
+    """It is the writer's child, once a process is being recorded."""
+    writer = family_of(launcher).get("capture-writer")
+    return family_of(writer).get("capture-sampler") if writer else None
+
+
 def cpu_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

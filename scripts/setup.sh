@@ -35,6 +35,8 @@ if [[ $level == test || $level == lint || $level == wine ]]; then
   packages+=(libgtest-dev libgmock-dev librapidcheck-dev binutils dpkg-dev file man-db zsh fish zstd graphviz
     mesa-vulkan-drivers vulkan-validationlayers pocl-opencl-icd ocl-icd-opencl-dev libclblast-dev)
   packages+=(bubblewrap chromium musl-tools tmux)
+  # Ubuntu has perf only in a package for each kernel.
+  ! grep -qx ID=debian /etc/os-release 2>/dev/null || packages+=(linux-perf)
   requirements+=(playwright==1.66.1 pytest-xdist==3.8.0 duckdb==2.0.0 pandas pyarrow==26.0.1 diskcache jinja2)
   requirements+=(markdown-it-py==4.4.0)
 fi

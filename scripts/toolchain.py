@@ -39,6 +39,7 @@ LINUX_LIBRARIES = ("prometheus-cpp 1.3.*", f"libstdcxx {GCC}.*", f"libgcc {GCC}.
 SHIPPED = (
     *("cli11", "cpp-httplib", "fmt", "icu", "libgcc", "libpng", "libsqlite", "libstdcxx", "libzlib", "ncurses"),
     *("nlohmann_json", "prometheus-cpp", "simdjson", "tomlplusplus", "yaml-cpp", "pdcurses", "vc14_runtime"),
+    *("elfutils", "bzip2", "liblzma"),
 )
 
 
@@ -81,6 +82,13 @@ def copy_licences(files: list[Path], target: Path, name: str) -> None:
 def add_zstd(tools_prefix: str, target: Path) -> None:
     sha256 = "7713e1179d162cf5c7906da876ec2ccb9c3a9dcbdffef0cc7f70c3667a205f0b"
     source = source_package("zstandard", "0.25.0", sha256, "zstd")
+    # conda-forge's own stays only for elfutils to load. Its files are hard links into the cache of packages.
+    for installed in (
+        target / "lib" / "libzstd.so",
+        *(target / "include").glob("zstd*.h"),
+        target / "include" / "zdict.h",
+    ):
+        installed.unlink(missing_ok=True)
     compile_archive(tools_prefix, target / "lib" / "libzstd.a", [source / "zstd.c"])
     for header in source.glob("*.h"):
         shutil.copy(header, target / "include")
@@ -139,11 +147,8 @@ def set_up(kind: str, tools: Path, target: Path) -> None:
     downloads.install_conda(downloads.solve_conda([*TOOLS, *compilers]), tools)
     headers = [record for record in downloads.solve_conda(HEADER_ONLY) if record.name.normalized in HEADER_ONLY]
     system = {"__unix": "0"} | ({"__glibc": "2.17", "__linux": "3.10"} if is_linux else {"__osx": "14.0"})
-    libraries = downloads.solve_conda([*LIBRARIES, *(LINUX_LIBRARIES if is_linux else ["zstd"])], platform, system)
-    # zstd comes in with libcurl, which nothing here links.
-    downloads.install_conda(
-        [*headers, *(it for it in libraries if not is_linux or it.name.normalized != "zstd")], target
-    )
+    more = [*LINUX_LIBRARIES, *(["elfutils"] if kind == "x86_64" else [])] if is_linux else ["zstd"]
+    downloads.install_conda([*headers, *downloads.solve_conda([*LIBRARIES, *more], platform, system)], target)
     add_dagre(target)
     if is_linux:
         tools_prefix = f"{tools}/bin/{kind}-conda-linux-gnu-"

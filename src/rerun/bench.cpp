@@ -124,10 +124,10 @@ void describe(const analyze::Profile& profile, const std::vector<Result>& result
         "`opscope peak` measures this machine's roofs, of which the table then gives each op's share.");
   for (const Result& result : results) {
     for (size_t side = 0; side < builds.size(); ++side) {
-      const std::string& missing = result.measurement.of_build[side].missing_buffer_types;
-      if (!missing.empty())
+      if (result.measurement.of_build[side].lacks_repacking)
         add_note(report, "not-repacked",
-                 fmt::format("{} has no {}, so it ran on weights that are not repacked.", builds[side].name, missing));
+                 fmt::format("Weights that were repacked in the run are not on {}, which has no such kernel for them.",
+                             builds[side].name));
     }
   }
 }
@@ -151,7 +151,7 @@ Benched bench(const analyze::Profile& profile, const BenchRequest& request) {
       builds = request.builds_for(process < processes.size() ? processes[process] : model::Process());
     try {
       const auto progress = [&](double done) { request.progress(chosen.title(), done); };
-      if (obstacle.empty()) results.push_back({&chosen, measure(profile, chosen, builds, request.processes, progress)});
+      if (obstacle.empty()) results.push_back({&chosen, measure(profile, chosen, builds, request.effort, progress)});
     } catch (const base::Error& error) {
       obstacle = error.what();
       benched.has_failed = true;
@@ -160,7 +160,7 @@ Benched bench(const analyze::Profile& profile, const BenchRequest& request) {
       add_note(benched.report, "not-run", fmt::format("{} was not run: {}.", chosen.title(), obstacle));
   }
   if (results.empty()) throw base::usage_error(benched.report.notes.front().text);
-  describe(profile, results, builds, request.processes, benched.report);
+  describe(profile, results, builds, request.effort.processes, benched.report);
   benched.has_failed = benched.has_failed || std::ranges::any_of(results, [](const Result& it) {
                          return it.measurement.agreement && !it.measurement.agreement->holds;
                        });

@@ -8,7 +8,7 @@ namespace opscope::rerun {
 
 struct BenchRequest {
   size_t most_cases = 5;
-  uint32_t processes = 5;
+  Effort effort = {};
   // The build to measure, or the baseline and its rival, for the process that ran a case.
   std::function<std::vector<Build>(const model::Process&)> builds_for = {};
   std::function<void(std::string_view what, double done)> progress = {};

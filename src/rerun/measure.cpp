@@ -1,7 +1,5 @@
 #include "rerun/measure.h"
 
-#include <fmt/ranges.h>
-
 #include <chrono>
 #include <cstring>
 
@@ -13,14 +11,13 @@ namespace opscope::rerun {
 namespace {
 
 constexpr char kHardware = 'h';
-constexpr char kMissingBufferTypes = 'b';
+constexpr char kLacksRepacking = 'l';
 constexpr char kResult = 'r';
 constexpr char kTurn = 't';
 
 // A GPU loads its kernels in the first graph, and captures it in the next two.
 constexpr int kWarmUpGraphs = 3;
-constexpr int kTurns = 6;
-constexpr auto kTurnLength = std::chrono::milliseconds(25);
+constexpr int64_t kLongestTurnNs = 25'000'000;
 
 template <class Number>
 std::string packed(const std::vector<Number>& numbers) {
@@ -35,25 +32,32 @@ std::vector<Number> unpacked(const std::string& bytes) {
 }
 
 // The first graph of a turn finds the caches full of the other build's data, and its threads asleep.
-std::vector<double> take_turn(const OpGraph& graph) {
+std::vector<double> take_turn(const OpGraph& graph, int64_t turn_ns) {
   graph.compute_ns();
   std::vector<double> call_ns;
-  for (const auto end = std::chrono::steady_clock::now() + kTurnLength;
+  for (const auto end = std::chrono::steady_clock::now() + std::chrono::nanoseconds(turn_ns);
        call_ns.empty() || std::chrono::steady_clock::now() < end;)
     call_ns.push_back(graph.compute_ns());
   return call_ns;
 }
 
-Worker::Answer prepare_worker(const analyze::Profile& profile, const Case& chosen, const Build& build) {
+Worker::Answer prepare_worker(const analyze::Profile& profile, const Case& chosen, const Build& build,
+                              int64_t turn_ns) {
   const auto ggml = std::make_shared<GgmlBuild>(build.libraries, chosen.backend, chosen.total->threads);
-  const auto graph = std::make_shared<OpGraph>(*ggml, profile, chosen);
+  std::shared_ptr<OpGraph> graph;
+  try {
+    graph = std::make_shared<OpGraph>(*ggml, profile, chosen, turn_ns / 2, true);
+  } catch (const base::Error&) {
+    // As llama.cpp would, for a build that has no repacked kernel for this type on this processor.
+    graph = std::make_shared<OpGraph>(*ggml, profile, chosen, turn_ns / 2, false);
+  }
   for (int i = 0; i < kWarmUpGraphs; ++i) graph->compute_ns();
-  return [ggml, graph](char question) {
+  return [ggml, graph, turn_ns](char question) {
     switch (question) {
       case kHardware: return ggml->hardware();
-      case kMissingBufferTypes: return fmt::format("{}", fmt::join(graph->missing_buffer_types(), " or "));
+      case kLacksRepacking: return std::string(graph->lacks_repacking() ? "yes" : "");
       case kResult: return packed(graph->result());
-      default: return packed(take_turn(*graph));
+      default: return packed(take_turn(*graph, turn_ns));
     }
   };
 }
@@ -68,9 +72,11 @@ base::Interval interval_of_logs(std::span<const double> logs) {
 // One process for each build.
 class Round {
  public:
-  Round(const analyze::Profile& profile, const Case& chosen, const std::vector<Build>& builds) : builds_(builds) {
+  Round(const analyze::Profile& profile, const Case& chosen, const std::vector<Build>& builds, int64_t time_ns)
+      : builds_(builds), turns_(static_cast<size_t>(std::max<int64_t>(time_ns / (2 * kLongestTurnNs), 1))) {
+    const int64_t turn_ns = std::min(time_ns / 2, kLongestTurnNs);
     for (const Build& build : builds)
-      workers_.push_back(std::make_unique<Worker>([&] { return prepare_worker(profile, chosen, build); }));
+      workers_.push_back(std::make_unique<Worker>([&] { return prepare_worker(profile, chosen, build, turn_ns); }));
   }
 
   std::string ask(size_t side, char question) try {
@@ -82,7 +88,7 @@ class Round {
   // The median time of a call, for each build. They go first in turn.
   std::vector<double> time_calls() {
     std::vector<std::vector<double>> call_ns(builds_.size());
-    for (size_t turn = 0; turn < kTurns * builds_.size(); ++turn) {
+    for (size_t turn = 0; turn < turns_ * builds_.size(); ++turn) {
       const size_t side = (turn + turn / 2) % builds_.size();
       std::ranges::copy(unpacked<double>(ask(side, kTurn)), std::back_inserter(call_ns[side]));
     }
@@ -93,6 +99,7 @@ class Round {
 
  private:
   const std::vector<Build>& builds_;
+  size_t turns_;  // of each; half of a turn goes into warming up
   std::vector<std::unique_ptr<Worker>> workers_;
 };
 
@@ -124,18 +131,18 @@ Agreement compare_results(std::span<const float> first, std::span<const float> s
 }
 
 Measurement measure(const analyze::Profile& profile, const Case& chosen, const std::vector<Build>& builds,
-                    uint32_t processes, const std::function<void(double)>& progress) {
+                    Effort effort, const std::function<void(double)>& progress) {
   const bool sums_products = std::ranges::any_of(std::array{"MUL_MAT", "ATTN", "CONV", "OUT_PROD", "DELTA_NET"},
                                                  [&](const char* part) { return base::contains(chosen.op, part); });
   Measurement measurement;
   std::vector<std::vector<double>> log_ns(builds.size());
   std::vector<double> log_speedups;
-  for (uint32_t number = 0; number < processes; ++number) {
-    progress(static_cast<double>(number) / processes);
-    Round round(profile, chosen, builds);
+  for (uint32_t number = 0; number < effort.processes; ++number) {
+    progress(static_cast<double>(number) / effort.processes);
+    Round round(profile, chosen, builds, effort.time_ns / effort.processes);
     for (size_t side = 0; side < builds.size(); ++side) {
       const std::string hardware = round.ask(side, kHardware);
-      if (number == 0) measurement.of_build.push_back({{}, hardware, round.ask(side, kMissingBufferTypes)});
+      if (number == 0) measurement.of_build.push_back({{}, hardware, !round.ask(side, kLacksRepacking).empty()});
     }
     const std::vector<double> call_ns = round.time_calls();
     for (size_t side = 0; side < builds.size(); ++side) log_ns[side].push_back(std::log(call_ns[side]));

@@ -27,7 +27,7 @@ Agreement compare_results(std::span<const float> first, std::span<const float> s
 struct Timing {
   base::Interval call_ns;
   std::string hardware;
-  std::string missing_buffer_types;
+  bool lacks_repacking = false;
 };
 
 struct Measurement {
@@ -37,8 +37,14 @@ struct Measurement {
   std::optional<Agreement> agreement;
 };
 
-// `processes` is for each build, and at least 2. Throws if a build cannot run the case, and names that build.
+// For each case and build.
+struct Effort {
+  uint32_t processes = 5;  // at least 2
+  int64_t time_ns = 1'500'000'000;
+};
+
+// Throws if a build cannot run the case, and names that build.
 Measurement measure(const analyze::Profile& profile, const Case& chosen, const std::vector<Build>& builds,
-                    uint32_t processes, const std::function<void(double)>& progress);
+                    Effort effort, const std::function<void(double)>& progress);
 
 }  // namespace opscope::rerun

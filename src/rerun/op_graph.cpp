@@ -16,8 +16,7 @@ using model::kNone;
 
 constexpr double kLeastColdBytes = 256e6;
 constexpr double kMostCopiedBytes = 2e9;
-// Long enough that starting the threads or the device does not count, and short enough to take many turns.
-constexpr double kShortestGraphNs = 10e6;
+// Builds could not take turns with longer ones. An op that needs more to go cold is bound by its arithmetic.
 constexpr double kLongestGraphNs = 100e6;
 constexpr size_t kMostNodes = 4096;
 constexpr uint32_t kMostViewsInARow = 8;
@@ -48,13 +47,15 @@ std::vector<float> as_floats(const std::vector<uint8_t>& bytes, const auto& conv
 
 }  // namespace
 
-OpGraph::OpGraph(const GgmlBuild& ggml, const analyze::Profile& profile, const Case& chosen)
+OpGraph::OpGraph(const GgmlBuild& ggml, const analyze::Profile& profile, const Case& chosen, int64_t shortest_ns,
+                 bool may_repack)
     : ggml_(ggml),
       catalog_(profile.catalog),
       group_(profile.group_of(*chosen.total)),
       recorded_(catalog_.graphs[group_.graph]),
-      live_key_share_(chosen.live_key_share) {
-  count_calls(chosen);
+      live_key_share_(chosen.live_key_share),
+      may_repack_(may_repack) {
+  count_calls(chosen, static_cast<double>(shortest_ns));
   const size_t most_tensors = calls_ * group_.nodes.size() * (model::Tensor().sources.size() + kMostViewsInARow);
   context_ = ggml_.new_context(most_tensors * ggml_.call<size_t>("ggml_tensor_overhead") +
                                ggml_.call<size_t>("ggml_graph_overhead_custom", most_tensors, false));
@@ -68,7 +69,7 @@ OpGraph::OpGraph(const GgmlBuild& ggml, const analyze::Profile& profile, const C
   fill();
 }
 
-void OpGraph::count_calls(const Case& chosen) {
+void OpGraph::count_calls(const Case& chosen, double shortest_ns) {
   double stored_bytes = 0;
   double all_bytes = 0;
   for (const uint32_t index : group_.nodes) {
@@ -98,7 +99,7 @@ void OpGraph::count_calls(const Case& chosen) {
           : std::min({std::ceil(cold_bytes / read_bytes), std::min(kMostCopiedBytes, room_bytes) / stored_bytes,
                       std::max(kLongestGraphNs / chosen.recorded_ns(), 2.0), most_calls});
   copies_ = static_cast<size_t>(std::max(copies, 1.0));
-  const double rounds = std::min(kShortestGraphNs / chosen.recorded_ns(), most_calls) / static_cast<double>(copies_);
+  const double rounds = std::min(shortest_ns / chosen.recorded_ns(), most_calls) / static_cast<double>(copies_);
   calls_ = copies_ * static_cast<size_t>(std::max(rounds, 1.0));
 }
 
@@ -130,10 +131,10 @@ OpGraph::Storage& OpGraph::storage_for(uint32_t index, size_t copy) {
   const model::BufferId buffer = recorded_.root(recorded_.tensors[index]).buffer;
   storage.is_weight = buffer != kNone && catalog_.buffers[buffer].usage == model::BufferUsage::kWeights;
   const std::string name = storage.is_weight ? catalog_.strings[catalog_.buffers[buffer].name] : "";
-  storage.buffer_type = ggml_.buffer_type(name);
+  storage.buffer_type = ggml_.buffer_type(may_repack_ ? name : "");
   if (analyze::is_repacking_buffer(name) &&
       ggml_.call<const char*>("ggml_backend_buft_name", storage.buffer_type) != name)
-    missing_buffer_types_.insert(name);
+    lacks_repacking_ = true;
   return storage;
 }
 

@@ -13,14 +13,16 @@ namespace opscope::rerun {
 
 class OpGraph {
  public:
+  // The graph lasts about `shortest_ns` or more, so that starting the threads or the device does not count.
   // Throws if the backend has no kernel for the op, or too little memory.
-  OpGraph(const GgmlBuild& ggml, const analyze::Profile& profile, const Case& chosen);
+  OpGraph(const GgmlBuild& ggml, const analyze::Profile& profile, const Case& chosen, int64_t shortest_ns,
+          bool may_repack);
 
   // Returns the time of one call.
   double compute_ns() const;
   std::vector<float> result() const;
-  // The names of those that the weights were recorded in, if this build does not have them.
-  const std::set<std::string>& missing_buffer_types() const { return missing_buffer_types_; }
+  // Whether the weights were repacked in the run, and are not here.
+  bool lacks_repacking() const { return lacks_repacking_; }
 
  private:
   // Tensors that lie at one address.
@@ -31,7 +33,7 @@ class OpGraph {
     std::optional<Input> input = {};
   };
 
-  void count_calls(const Case& chosen);
+  void count_calls(const Case& chosen, double shortest_ns);
   abi::Tensor* new_like(const model::Tensor& recorded) const;
   abi::Tensor* node_like(const model::Tensor& recorded) const;
   Storage& storage_for(uint32_t index, size_t copy);
@@ -46,6 +48,7 @@ class OpGraph {
   const model::OpGroup& group_;
   const model::Graph& recorded_;
   double live_key_share_;
+  bool may_repack_;
   size_t copies_ = 1;
   size_t calls_ = 1;
   abi::Context* context_ = nullptr;
@@ -53,7 +56,7 @@ class OpGraph {
   std::map<std::pair<uint32_t, size_t>, Storage> storages_;  // by recorded tensor and copy
   std::map<uint32_t, abi::Tensor*> nodes_;                   // of the call that is being added
   std::vector<abi::Tensor*> views_;
-  std::set<std::string> missing_buffer_types_;
+  bool lacks_repacking_ = false;
 };
 
 }  // namespace opscope::rerun

@@ -20,7 +20,7 @@ from experiments import POCL
 from stand_ins import device, diffusion, script, sd_log, wait_until, write_png
 
 from scripts.hosts import compile_program
-from support import BUILD, FIXTURES, environment, host, opscope
+from support import BUILD, FIXTURES, environment, host, llama, opscope
 
 MODEL = "model.gguf"
 RAN = "ran"  # Every program of `LINES` makes this file as it starts.
@@ -124,6 +124,12 @@ LINES = {
     "export": reading("export", "a.opscope", to="chrome"),
     "query": Line("query", ("a.opscope", "SELECT 1"), inputs=("a.opscope",)),
     "peak": reading("peak", cached=None),
+    "bench": Line(
+        "bench",
+        ("a.opscope",),
+        {"--build": "ggml-build", "--top": 1, "--runs": 2, "--seconds": "2ms"},
+        inputs=("a.opscope",),
+    ),
     "doctor": running("doctor", "./ggml", {}),
     "flags list": reading("flags list"),
     "flags explain": Line("flags explain", ("GGML_CUDA_DISABLE_GRAPHS",)),
@@ -162,6 +168,7 @@ class Bench:
             shutil.copyfile(FIXTURES / "cpu-moe.opscope", f"{name}.opscope")
             write_png(f"{name}.png", np.full((8, 8, 3), ord(name), np.uint8))
         shutil.copytree(FIXTURES / "version-1.bundle", "bundle")
+        Path("ggml-build").symlink_to(llama().libraries)
         Path("run1.log").write_text(sd_log(1))
         Path("run2.log").write_text(sd_log(1))
         Path("preset.toml").write_text('description = "Mine"\n')

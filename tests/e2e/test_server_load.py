@@ -63,8 +63,10 @@ def test_a_real_servers_clients_count_what_its_log_and_its_capture_do(build):
         with pytest.raises(BlockingIOError):
             taken.accept()
     [clients], checks = result["clients"], by_name(result["checks"])
-    rows = report("kept/run-1-capture.opscope")["requests"][-24:]
-    assert clients["requests"] == 24 and clients["generated_tokens"] == sum(row["generated_tokens"] for row in rows)
+    rows = report("kept/run-1-capture.opscope")["requests"]
+    assert len(rows) == clients["requests"] == 24 and clients["generated_tokens"] == sum(
+        row["generated_tokens"] for row in rows
+    )
     lengths = [row["cached_tokens"] + row["prompt_tokens"] for row in rows]
     assert clients["prompt_tokens"] == sum(lengths) and 200 < max(lengths) + rows[0]["generated_tokens"] <= 256
     assert max(row["cached_tokens"] for row in rows) < 20

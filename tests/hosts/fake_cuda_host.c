@@ -1,10 +1,10 @@
 // Drives the fake driver as ggml's CUDA backend drives the real one, with real ggml graphs.
 //
 // usage: fake_cuda_host SCENE RUNS
-// Scenes: eager, graphs, series, streams, one-op, deep, warms-up, uploads, pauses, pairs, serves, throws, throws-deeper
-// and throws-elsewhere. One that serves also ends with its standard input, and says how many runs it made.
-// The graph is a slow GET_ROWS and then layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels)
-// and ADD: three, or 33 where it is deep.
+// Scenes: eager, graphs, series, streams, one-op, deep, warms-up, uploads, pauses, thinks, pairs, serves, throws,
+// throws-deeper and throws-elsewhere. One that serves also ends with its standard input, and says how many runs it
+// made. The graph is a slow GET_ROWS and then layers of RMS_NORM and MUL (fused), MUL_MAT (two kernels) and ADD: three,
+// or 33 where it is deep.
 #include <dlfcn.h>
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
@@ -204,6 +204,11 @@ static int serve(ggml_backend_t backend, struct ggml_cgraph* graph, long most_ru
   return printf("%ld %llx\n", runs, (unsigned long long)work_hash) < 0;
 }
 
+// The device has nothing to do meanwhile.
+__attribute__((noinline)) void think_between_graphs(void) {
+  for (volatile long turn = 0; turn < 10000000;) turn = turn + 1;
+}
+
 int main(int argc, char** argv) {
   driver = dlopen("libcuda.so.1", RTLD_NOW);
   if (argc != 3 || !driver) return 2;
@@ -247,6 +252,7 @@ int main(int argc, char** argv) {
     if (ggml_backend_graph_compute_async(device, graph) != GGML_STATUS_SUCCESS) return 1;
     if (is_scene("pauses") && run % 7 == 0) usleep(30000);
     ggml_backend_synchronize(device);
+    if (is_scene("thinks")) think_between_graphs();
   }
   ggml_backend_free(device);
   printf("%llx, %d graphs left\n", (unsigned long long)work_hash, *(int*)dlsym(driver, "fakeLiveGraphs"));

@@ -77,6 +77,10 @@ function rebuilt(root, rearranged) {
 /** @param {Frame} root */
 export const withoutLayers = (root) => rebuilt(root, (path) => path.filter((frame) => frame.kind !== 'layer'));
 
+/** Each op ends its stack, so that it can be divided among its weights.
+ * @param {Frame} root */
+export const withoutFunctions = (root) => rebuilt(root, (path) => path.filter((frame) => !frame.parent?.names.op));
+
 /** What took the time itself comes first, and below it where that was called from.
  * @param {Frame} root */
 export const inverted = (root) => rebuilt(root, (path) => path.reverse());

@@ -7,6 +7,7 @@ import {
   sortByTime,
   storedTree,
   timesPerUnit,
+  withoutFunctions,
   withoutLayers,
 } from '../data/frames.js';
 import { isLayer } from '../data/layers.js';
@@ -104,9 +105,18 @@ function draw(top, unit, changeOf, width) {
   return withArrowKeys(h('div', { class: 'flame', style: `height:${rows * height}px` }, boxes));
 }
 
+/** What can be drawn below an op, the default first. Few samples would give a rough picture of its functions.
+ * @param {Run} run */
+function choicesBelowOps(run) {
+  const samples = run.wholeTable('functions').rows.reduce((sum, row) => sum + row.samples, 0);
+  return samples === 0 ? [] : samples < 500 ? ['weights', 'functions'] : ['functions', 'weights'];
+}
+
 /** @param {Run} run @param {boolean} mergesLayers @param {string} form */
 function treeOf(run, mergesLayers, form) {
-  const stored = storedTree(run);
+  const choices = choicesBelowOps(run);
+  const showsWeights = choices.length > 0 && state.choice('below', choices) === 'weights';
+  const stored = showsWeights ? withoutFunctions(storedTree(run)) : storedTree(run);
   const upright = mergesLayers ? withoutLayers(stored) : stored;
   const root = form === 'inverted' ? inverted(upright) : upright;
   if (form !== 'inverted') addWeights(run, root);
@@ -137,6 +147,7 @@ export const flame = {
     const hasLayers = run.subjects.some(isLayer);
     const layerForms = state.get('layer') === null ? ['merged', 'apart'] : ['apart', 'merged'];
     const mergesLayers = hasLayers && state.choice('layers', layerForms) === 'merged';
+    const belowOps = choicesBelowOps(run);
     const forms = {
       listed: 'As listed',
       heavy: 'Heaviest first',
@@ -166,6 +177,13 @@ export const flame = {
                 'layers',
                 layerForms,
                 layerForms.map((id) => `Layers ${id}`),
+              ),
+            belowOps.length > 0 &&
+              switcher(
+                'Below ops',
+                'below',
+                belowOps,
+                belowOps.map((id) => `Ops by ${id}`),
               ),
             switcher('Form', 'form', formIds, titles),
           ],

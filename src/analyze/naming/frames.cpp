@@ -11,8 +11,9 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
 
 bool is_of_system(const model::Catalog& catalog, const model::Frame& frame) {
   return starts_with_any(catalog.strings[frame.function], {"std::", "__gnu_cxx::"}) ||
-         starts_with_any(catalog.strings[frame.module], {"libc.so", "libc-2", "libm.so", "libm-2", "libpthread",
-                                                         "libstdc++", "libc++", "ld-", "[vdso]", "kernel"});
+         starts_with_any(catalog.strings[frame.module],
+                         {"libc.so", "libc-2", "libm.so", "libm-2", "libpthread", "libstdc++", "libc++", "ld-",
+                          "[vdso]", "kernel", "libopscope"});
 }
 
 bool is_of_openmp(const model::Catalog& catalog, const model::Frame& frame) {

@@ -15,7 +15,7 @@ bool is_of_cpu_backend(const model::Catalog& catalog, const model::Frame& frame)
 std::string_view kernel_family_of(std::string_view function);
 
 // From the outermost function to the sample's own, without those that only start a thread or pass a call on through
-// the standard library. With `below_op`, it begins where ggml turns to the op.
+// the standard library or the recorder. With `below_op`, it begins where ggml turns to the op.
 std::vector<std::string> call_path(const model::Catalog& catalog, model::FrameId innermost, bool below_op);
 
 // The innermost frame that is the program's own, and not that of a sort, an allocator or the kernel that it called.

@@ -16,6 +16,28 @@ std::string place_of(const Profile& profile, const SampleTotal& total) {
   return total.op.empty() ? name_of_place(total.activity, profile.stages[total.stage].phase) : total.op;
 }
 
+struct SampledPath {
+  std::vector<std::string> names;
+  const SampleTotal* total;
+};
+
+// A sample copies only the top of a stack, so a deep one lacks its outer calls, and would make a tree of its own. It
+// gets them from the other samples, as far as those agree on who calls whom.
+void restore_outer_calls(std::vector<SampledPath>& paths) {
+  std::map<std::string, std::set<std::string>> callers;
+  for (const SampledPath& path : paths) {
+    for (size_t depth = 1; depth < path.names.size(); ++depth) callers[path.names[depth]].insert(path.names[depth - 1]);
+  }
+  for (SampledPath& path : paths) {
+    // Code without a symbol is many functions under one name.
+    while (!path.names.empty() && !path.names[0].starts_with('(')) {
+      const std::set<std::string>& known = callers[path.names[0]];
+      if (known.size() != 1 || std::ranges::count(path.names, *known.begin()) > 0) break;
+      path.names.insert(path.names.begin(), *known.begin());
+    }
+  }
+}
+
 struct CallListing {
   const Profile& profile;
   const Stage& stage;
@@ -57,19 +79,24 @@ std::string note_on_stack_samples(const Profile& profile, int64_t samples) {
 }
 
 CallTrees call_trees_of(const Profile& profile) {
-  std::map<std::pair<uint32_t, std::string>, std::pair<TreeBuilder, int64_t>> builders;
+  std::map<std::pair<uint32_t, std::string>, std::vector<SampledPath>> of_place;
   for (const SampleTotal& total : profile.samples) {
     if (total.cpu_ns() == 0 || !total.activity) continue;
-    auto& [tree, samples] = builders[{total.stage, place_of(profile, total)}];
-    uint32_t frame = TreeBuilder::kRoot;
-    for (const std::string& name : call_path(profile.catalog, total.frame, total.activity == Activity::kHostSplit))
-      frame = tree.child(frame, name);
-    tree.add(frame, total.cpu_ns());
-    samples += total.samples;
+    of_place[{total.stage, place_of(profile, total)}].push_back(
+        {call_path(profile.catalog, total.frame, total.activity == Activity::kHostSplit), &total});
   }
   CallTrees trees;
-  for (const auto& [key, built] : builders) {
-    if (built.second >= kFewestSamplesOfTree) trees[key] = built.first.build();
+  for (auto& [key, paths] : of_place) {
+    restore_outer_calls(paths);
+    TreeBuilder tree;
+    int64_t samples = 0;
+    for (const auto& [names, total] : paths) {
+      uint32_t frame = TreeBuilder::kRoot;
+      for (const std::string& name : names) frame = tree.child(frame, name);
+      tree.add(frame, total->cpu_ns());
+      samples += total->samples;
+    }
+    if (samples >= kFewestSamplesOfTree) trees[key] = tree.build();
   }
   return trees;
 }
@@ -159,7 +186,10 @@ Table op_counters_table(const Profile& profile) {
                           {"instructions_per_cycle", "per cycle", Unit::kNumber},
                           {"cache_misses", "cache misses", Unit::kCount},
                           {"page_faults", "page faults", Unit::kCount, 2}};
-  if (std::all_of(all.begin() + 1, all.end(), [](double count) { return count == 0; })) return table;
+  std::erase_if(sums, [](const auto& entry) {
+    return std::all_of(entry.second.begin() + 1, entry.second.end(), [](double count) { return count == 0; });
+  });
+  if (sums.empty()) return table;
   for (const auto* entry : largest_first(sums, [](const Counts& counts) { return counts[0]; })) {
     const auto& [stage, place, weight] = entry->first;
     const auto count = [&](Counted counted) { return entry->second[static_cast<size_t>(counted)]; };

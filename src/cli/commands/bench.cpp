@@ -18,6 +18,7 @@ struct BenchFlags {
   std::string rival;
   std::string top;
   std::string runs;
+  std::string time;
   std::string format;
   ReadingFlags reading;
 };
@@ -59,8 +60,11 @@ int run_bench(const BenchFlags& flags) {
   rerun::BenchRequest request;
   if (!flags.top.empty()) request.most_cases = parse_count("--top", flags.top);
   if (request.most_cases == 0) request.most_cases = SIZE_MAX;
-  if (!flags.runs.empty()) request.processes = parse_count("--runs", flags.runs, kMostRuns);
-  if (request.processes < 2) throw base::usage_error("--runs must be at least 2, since the interval is over them");
+  if (!flags.runs.empty()) request.effort.processes = parse_count("--runs", flags.runs, kMostRuns);
+  if (request.effort.processes < 2)
+    throw base::usage_error("--runs must be at least 2, since the interval is over them");
+  if (!flags.time.empty()) request.effort.time_ns = parse_time_ns("--seconds", flags.time);
+  if (request.effort.time_ns <= 0) throw base::usage_error("--seconds must be more than 0");
   const std::optional<rerun::Build> named = flags.build.empty() ? std::nullopt : std::optional(build_in(flags.build));
   const std::optional<rerun::Build> rival = flags.rival.empty() ? std::nullopt : std::optional(build_in(flags.rival));
   request.builds_for = [&](const model::Process& process) {
@@ -97,6 +101,7 @@ Command bench_command() {
       {"--vs", "DIR", "A second build, whose speed and results are held against the first's", &flags.rival},
       {"--top", "N", "Run the N ops and shapes with the most time, 5 by default; 0 runs all", &flags.top},
       {"--runs", "N", "Processes for each op and build, 5 by default; more narrow the interval", &flags.runs},
+      {"--seconds", "TIME", "How long those compute in all, 1.5 by default", &flags.time},
       format_option(flags.format),
   };
   for (Option& option : flags.reading.options()) {

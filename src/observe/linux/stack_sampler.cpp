@@ -94,7 +94,8 @@ void StackSampler::adjust_period() {
 }
 
 void StackSampler::look_around() {
-  constexpr uint64_t kFewLost = 100;
+  // Some are lost as the first symbols are read.
+  constexpr uint64_t kFewLost = 1000;
   find_threads();
   adjust_period();
   if (is_dense_ && lost_samples_ > kFewLost + samples_ / 10) {
