@@ -106,8 +106,8 @@ def shares(options: argparse.Namespace) -> bool:
     theirs = [(float(share) / 100, name) for share, name in re.findall(r"([\d.]+)%  (.+)", text)]
     worst = 0.0
     for row in (row for row in report(CAPTURE, "--by", "function")["rows"] if row["share"] > 0.04 and row["module"]):
-        name = row["module"] if row["name"].startswith("(") else row["name"]
-        share = next(share for share, their_name in theirs if name in their_name)
+        name = row["module"] if row["name"].startswith("(") else row["name"].split("<")[0]
+        share = sum(share for share, their_name in theirs if name in their_name)
         print(f"  {row['name']:52} wall {row['share']:6.1%}  CPU {row['cpu_share']:6.1%}  perf {share:6.1%}")
         worst = max(worst, abs(row["cpu_share"] - share))
     print(f"  the shares of CPU time differ by {100 * worst:.1f} points; at most 2: {verdict(worst, 0.02)}")
@@ -156,7 +156,7 @@ def main() -> int:
     parser.add_argument("--model", default="135M")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=60, help="for each cost")
-    parser.add_argument("--tokens", type=int, default=12, help="in each turn")
+    parser.add_argument("--tokens", type=int, default=8, help="in each turn")
     parser.add_argument("--rounds", type=int, default=5, help="of reruns")
     options = parser.parse_args()
     options.llama = LlamaBuild.at((options.llama or newest_llama.build()).resolve())

@@ -36,6 +36,11 @@ Libraries libraries_under(const fs::path& folder) {
         found.push_back(fs::absolute(at->path()));
     }
   }
+  // An installation's programs are in `bin`, beside its `lib`.
+  std::error_code missing;
+  if (const fs::path real = fs::canonical(folder, missing);
+      found.empty() && real.filename() == "bin" && fs::exists(real.parent_path() / "lib", missing))
+    return libraries_under(real.parent_path() / "lib");
   std::ranges::sort(found);
   if (std::ranges::none_of(found, [](const fs::path& it) { return is_named(it, "base"); })) {
     throw base::usage_error(fmt::format(

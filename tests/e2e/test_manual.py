@@ -64,6 +64,8 @@ def commands_of(page):
     [
         ("README.md", ["Time by op", "Time by layer", "Time per token"]),
         ("docs/tutorial.md", ["Phases", "Time by op", "Time per token", "Checks"]),
+        ("docs/functions.md", ["Time by function", "Imbalance between threads"]),
+        ("docs/bench.md", ["Time of one call", "| agree |"]),
         ("docs/recipes.md", ["Slowest requests", "Speculation", "(drafting)", "MUL_MAT", "aten::addmm"]),
     ],
 )

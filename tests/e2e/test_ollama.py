@@ -4,6 +4,7 @@ import random
 import re
 import signal
 import statistics
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from subprocess import PIPE
@@ -12,6 +13,7 @@ import pytest
 from stand_ins import as_json, wait_until
 from test_attach import pytestmark as needs_ptrace
 from test_attach import running
+from test_stacks import needs_sampling
 
 from scripts import assets, gguf_models, ollama
 from support import OPSCOPE, by_name, environment, op_counts, opscope, report
@@ -177,3 +179,16 @@ def test_doctor_says_that_its_ops_can_be_recorded():
     assert result["summary"]["recordable"]
     assert "every op" in by_name(result["backends"])["CPU"]["method"]
     assert "not recorded" not in opscope("doctor", "--", assets.stock_ollama()).stdout
+
+
+@needs_sampling
+def test_dense_samples_of_stacks_change_no_answer_and_name_ggmls_kernels(engine, alone):
+    with serving(engine, OPSCOPE, "run", "-q", "--stacks", "-o", "run.opscope", "--") as server:
+        answers = [answer(server, prompt) for prompt in PROMPTS]
+        end = time.monotonic() + 2
+        while time.monotonic() < end:
+            server.generate(PROMPTS[0], 100)
+        assert server.interrupt() == 0
+    assert answers == alone
+    rows = report("run.opscope", "--by", "function")["rows"]
+    assert any(row["name"].startswith("ggml_") and row["module"].startswith("libggml-cpu") for row in rows)

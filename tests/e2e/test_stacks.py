@@ -61,9 +61,13 @@ def sampled(tmp_path_factory):
 def test_functions_get_the_shares_that_the_program_measured_and_their_ops(sampled):
     capture, spent = sampled
     rows = functions(capture)
+    samples = sum(rows[name]["samples"] for name in FUNCTIONS)
+    assert samples > 200
     for name, place in FUNCTIONS.items():
         share = rows[name]["cpu_ns"] / sum(rows[other]["cpu_ns"] for other in FUNCTIONS)
-        assert share == pytest.approx(spent[name] / sum(spent[other] for other in FUNCTIONS), abs=0.05)
+        assert share == pytest.approx(
+            spent[name] / sum(spent[other] for other in FUNCTIONS), abs=4 * 0.5 / samples**0.5
+        )
         assert (rows[name]["place"], rows[name]["module"]) == (place, "busy_functions")
     assert sum(row["share"] for row in rows.values()) == pytest.approx(1, abs=0.01)
     assert functions(capture, "--name", "MAP_CUSTOM2").keys() & FUNCTIONS.keys() == {"hidden_kernel"}

@@ -119,7 +119,9 @@ struct CodeFile::Contents {
         symbols.push_back({address, symbol.st_size, name});
     }
     // Of several names for one function, the plainest comes last, and is found: `memcpy`, not `__GI_memcpy`.
-    std::ranges::sort(symbols, {}, [](const Symbol& it) { return std::pair(it.address, ~std::strlen(it.name)); });
+    std::ranges::sort(symbols, [](const Symbol& a, const Symbol& b) {
+      return a.address != b.address ? a.address < b.address : std::strlen(a.name) > std::strlen(b.name);
+    });
   }
 
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session{dwfl_begin(&kCallbacks), dwfl_end};

@@ -19,28 +19,13 @@ void allow_many_descriptors() {
 }
 
 void watch_stacks(const drain::Region& region, const launch::SendObserved& send, bool is_dense) {
-  const int64_t period_ns = is_dense ? 60'000'000 : 125'000'000;
   allow_many_descriptors();
-  std::map<uint64_t, std::unique_ptr<StackSampler>> samplers;
-  std::vector<pollfd> descriptors;
-  for (int64_t due_ns = 0;;) {
-    for (auto& [key, sampler] : samplers) {
-      sampler->take_samples();
-      for (const pollfd& descriptor : descriptors) {
-        if (descriptor.revents & (POLLHUP | POLLERR)) sampler->forget(descriptor.fd);
-      }
-    }
-    if (drain::monotonic_ns() >= due_ns) {
-      follow_processes(region, samplers, [&](const drain::ProcessSlot& slot) {
-        return std::make_unique<StackSampler>(slot, send, is_dense);
-      });
-      for (auto& [key, sampler] : samplers) sampler->look_around();
-      due_ns = drain::monotonic_ns() + period_ns;
-    }
-    descriptors.clear();
-    for (const auto& [key, sampler] : samplers) sampler->add_descriptors(descriptors);
-    const int64_t left_ns = std::max<int64_t>(due_ns - drain::monotonic_ns(), 0);
-    poll(descriptors.data(), descriptors.size(), static_cast<int>(left_ns / 1'000'000 + 1));
+  for (std::map<uint64_t, std::unique_ptr<StackSampler>> samplers;;
+       std::this_thread::sleep_for(StackSampler::pause(is_dense))) {
+    follow_processes(region, samplers, [&](const drain::ProcessSlot& slot) {
+      return std::make_unique<StackSampler>(slot, send, is_dense);
+    });
+    for (auto& [key, sampler] : samplers) sampler->work();
   }
 }
 

@@ -16,8 +16,6 @@ namespace {
 
 using capture::Counted;
 
-// Rings are locked memory, of which a user may have 8 MB or more. Eight samples fit in one.
-constexpr size_t kRingBytes = 128 << 10;
 constexpr uint32_t kCopiedStackBytes = (16 << 10) - 256;
 constexpr unsigned long kCloseOnExec = 8;
 
@@ -44,7 +42,7 @@ uint64_t period_of(Counted counted, uint64_t period_ns) {
   }
 }
 
-perf_event_attr describe_event(Counted counted, uint64_t period, bool is_dense) {
+perf_event_attr describe_event(Counted counted, uint64_t period) {
   constexpr std::array<std::pair<uint32_t, uint64_t>, 5> kEvents = {{{PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK},
                                                                      {PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES},
                                                                      {PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS},
@@ -64,16 +62,18 @@ perf_event_attr describe_event(Counted counted, uint64_t period, bool is_dense) 
   event.sample_regs_user = kRegisterMask;
   event.sample_stack_user = kCopiedStackBytes;
   event.mmap = 1;
+  // Rings are emptied by the clock. Each waking of the sampler would take a core from the program.
   event.watermark = 1;
-  event.wakeup_watermark = is_dense ? kRingBytes / 2 : kRingBytes;
+  event.wakeup_watermark = UINT32_MAX;
   return event;
 }
 
 }  // namespace
 
-SampledThread::SampledThread(pid_t tid, uint64_t period_ns, bool is_dense) {
-  void* ring = open_event(tid, Counted::kCpuNs, period_ns, is_dense)
-                   ? mmap(nullptr, page_bytes() + kRingBytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor(), 0)
+SampledThread::SampledThread(pid_t tid, uint64_t period_ns, bool with_counters, size_t ring_bytes)
+    : ring_bytes_(ring_bytes) {
+  void* ring = open_event(tid, Counted::kCpuNs, period_ns)
+                   ? mmap(nullptr, page_bytes() + ring_bytes_, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor(), 0)
                    : MAP_FAILED;
   if (ring == MAP_FAILED) {
     // Past the limit on locked memory, mmap gives EPERM, which would pass for a refusal of the event.
@@ -84,19 +84,19 @@ SampledThread::SampledThread(pid_t tid, uint64_t period_ns, bool is_dense) {
   ring_ = ring;
   for (const Counted counted :
        {Counted::kCycles, Counted::kInstructions, Counted::kCacheMisses, Counted::kPageFaults}) {
-    if (is_dense && open_event(tid, counted, period_ns, is_dense))
+    if (with_counters && open_event(tid, counted, period_ns))
       ioctl(events_.back().descriptor, PERF_EVENT_IOC_SET_OUTPUT, descriptor());
   }
 }
 
 SampledThread::~SampledThread() {
-  if (ring_) munmap(ring_, page_bytes() + kRingBytes);
+  if (ring_) munmap(ring_, page_bytes() + ring_bytes_);
   for (const Event& event : events_) close(event.descriptor);
 }
 
-bool SampledThread::open_event(pid_t tid, Counted counted, uint64_t period_ns, bool is_dense) {
+bool SampledThread::open_event(pid_t tid, Counted counted, uint64_t period_ns) {
   Event event{-1, 0, counted, period_of(counted, period_ns)};
-  perf_event_attr wanted = describe_event(counted, event.period, is_dense);
+  perf_event_attr wanted = describe_event(counted, event.period);
   const auto attempt = [&] {
     return static_cast<int>(syscall(SYS_perf_event_open, &wanted, tid, -1, -1, kCloseOnExec));
   };
@@ -124,11 +124,11 @@ void SampledThread::drain(const std::function<void(const RawSample&)>& on_sample
   if (!ring_) return;
   auto& state = *static_cast<perf_event_mmap_page*>(ring_);
   const std::span<const uint64_t> ring(reinterpret_cast<uint64_t*>(static_cast<char*>(ring_) + page_bytes()),
-                                       kRingBytes / sizeof(uint64_t));
+                                       ring_bytes_ / sizeof(uint64_t));
   const uint64_t head = std::atomic_ref(state.data_head).load(std::memory_order_acquire);
   std::vector<uint64_t> joined;
   for (uint64_t tail = state.data_tail; tail < head;) {
-    const size_t first = tail % kRingBytes / sizeof(uint64_t);
+    const size_t first = tail % ring_bytes_ / sizeof(uint64_t);
     const auto header = std::bit_cast<perf_event_header>(ring[first]);
     const size_t count = header.size / sizeof(uint64_t);
     if (count == 0) break;

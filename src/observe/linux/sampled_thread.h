@@ -33,15 +33,19 @@ struct RawSample {
 
 class SampledThread {
  public:
-  // With `is_dense` it also samples each counter that the machine has, and wakes a `poll` before its ring is full.
-  SampledThread(pid_t tid, uint64_t period_ns, bool is_dense);
+  // Rings are locked memory, of which a user may have 8 MB or more. These hold 8 and 64 samples.
+  static constexpr size_t kSmallRingBytes = 128 << 10;
+  static constexpr size_t kLargeRingBytes = 1 << 20;
+
+  // `with_counters` also samples each counter that the machine has.
+  SampledThread(pid_t tid, uint64_t period_ns, bool with_counters, size_t ring_bytes);
   ~SampledThread();
   SampledThread(const SampledThread&) = delete;
   SampledThread& operator=(const SampledThread&) = delete;
 
   // The errno for which it takes no samples, or 0.
   int error() const { return error_; }
-  int descriptor() const { return events_.empty() ? -1 : events_.front().descriptor; }
+  size_t ring_bytes() const { return ring_bytes_; }
 
   void set_period(uint64_t period_ns);
   // Empties the ring. `on_new_code` is called before any sample that follows the loading of a library.
@@ -57,11 +61,13 @@ class SampledThread {
     uint64_t period = 0;
   };
 
-  bool open_event(pid_t tid, capture::Counted counted, uint64_t period_ns, bool is_dense);
+  int descriptor() const { return events_.empty() ? -1 : events_.front().descriptor; }
+  bool open_event(pid_t tid, capture::Counted counted, uint64_t period_ns);
   void read_sample(std::span<const uint64_t> words, bool in_kernel,
                    const std::function<void(const RawSample&)>& on_sample) const;
 
   std::vector<Event> events_;  // the clock first
+  size_t ring_bytes_;
   void* ring_ = nullptr;
   uint64_t lost_ = 0;
   int error_ = 0;

@@ -10,6 +10,7 @@ namespace opscope::observe {
 namespace {
 
 constexpr auto kReadingPeriod = std::chrono::milliseconds(250);
+constexpr auto kSearchingPeriod = std::chrono::milliseconds(2000);
 constexpr int64_t kIdleAfterNs = 10'000'000'000;
 
 bool has_loaded_nvidias_driver(pid_t pid) {
@@ -72,10 +73,14 @@ class SensorWatcher {
 void watch_sensors(const drain::Region& region, const launch::SendObserved& send) {
   std::optional<GpuSensors> gpus;
   CpuSensors cpus;
-  for (std::map<uint64_t, std::unique_ptr<SensorWatcher>> watchers;; std::this_thread::sleep_for(kReadingPeriod)) {
+  const int64_t settled_ns = drain::monotonic_ns() + kSearchingPeriod / std::chrono::nanoseconds(1);
+  for (std::map<uint64_t, std::unique_ptr<SensorWatcher>> watchers;;) {
     follow_processes(region, watchers,
                      [&](const drain::ProcessSlot& slot) { return std::make_unique<SensorWatcher>(slot, send); });
     for (auto& [key, watcher] : watchers) watcher->read(gpus, cpus);
+    // A program that uses every core waits for as long as this thread runs. A GPU's driver is loaded at the start.
+    const bool has_nothing_to_read = !gpus && cpus.empty() && drain::monotonic_ns() > settled_ns;
+    std::this_thread::sleep_for(has_nothing_to_read ? kSearchingPeriod : kReadingPeriod);
   }
 }
 

@@ -46,6 +46,7 @@ class CpuSensors {
  public:
   CpuSensors();
 
+  bool empty() const { return packages_.empty(); }
   std::vector<capture::SensorReading> read();
 
  private:

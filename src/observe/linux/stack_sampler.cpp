@@ -12,11 +12,10 @@ namespace opscope::observe {
 namespace {
 
 // Neither is a round number, so that samples do not keep step with a program's timers.
-constexpr uint64_t kSparsePeriodNs = 52'631'579;
-constexpr uint64_t kShortestDensePeriodNs = 2'004'011;
-// A sample holds its thread up for some microseconds, and at the next barrier all the others too. So it is the sum over
-// the threads that must be limited.
-constexpr double kMostDenseSamplesPerSecond = 600;
+constexpr uint64_t kSparsePeriodNs = 76'923'077;
+// For one busy thread. A sample holds its thread up for some microseconds, and at the next barrier all the others too.
+// So the period grows with their number, and the samples of all together stay at 350 a second.
+constexpr uint64_t kDensePeriodNs = 2'857'171;
 constexpr size_t kMostFrames = 100'000;
 
 std::string explain_refusal(int error) {
@@ -44,7 +43,7 @@ StackSampler::StackSampler(const drain::ProcessSlot& slot, const launch::SendObs
     : target_(slot, send),
       is_dense_(is_dense),
       code_(target_.pid(), is_dense),
-      period_ns_(is_dense ? kShortestDensePeriodNs : kSparsePeriodNs) {
+      period_ns_(is_dense ? kDensePeriodNs : kSparsePeriodNs) {
   start_sampling(target_.pid());
   if (is_dense) seen_before_ = launch::threads_of(target_.pid());
 }
@@ -57,7 +56,9 @@ uint32_t StackSampler::own_id_of(pid_t tid) const {
 
 void StackSampler::start_sampling(pid_t tid) {
   if (threads_.contains(tid)) return;
-  const int error = threads_.try_emplace(tid, tid, own_id_of(tid), period_ns_, is_dense_).first->second.events.error();
+  Thread& thread = threads_[tid] = {
+      own_id_of(tid), std::make_unique<SampledThread>(tid, period_ns_, is_dense_, SampledThread::kSmallRingBytes)};
+  const int error = thread.events->error();
   // Those who did not ask for stacks are not told that there are none.
   if (error != 0 && error != ESRCH && is_dense_) add_note("stacks-refused", explain_refusal(error));
 }
@@ -74,28 +75,36 @@ void StackSampler::find_threads() {
     if (threads_.contains(tid)) continue;
     if (own_id_of(tid) == leader || std::ranges::count(seen_before_, tid) > 0) start_sampling(tid);
   }
-  std::erase_if(threads_, [&](const auto& entry) {
-    return entry.second.events.error() != 0 && std::ranges::count(threads, entry.first) == 0;
-  });
+  std::erase_if(threads_, [&](const auto& entry) { return std::ranges::count(threads, entry.first) == 0; });
   if (is_dense_) seen_before_ = std::move(threads);
 }
 
+// It goes by the number of busy threads, and not by the rate of samples, which a server's idle time would lower.
 void StackSampler::adjust_period() {
-  constexpr uint64_t kEnoughToTell = 50;
+  constexpr uint64_t kEnoughToTell = 7;
   constexpr double kTolerance = 1.25;
-  if (!is_dense_ || recent_samples_ < kEnoughToTell) return;
-  const int64_t now_ns = drain::monotonic_ns();
-  const double per_second = 1e9 * static_cast<double>(std::exchange(recent_samples_, 0)) /
-                            static_cast<double>(now_ns - std::exchange(counting_since_ns_, now_ns));
-  const double excess = per_second / kMostDenseSamplesPerSecond;
-  if (excess < kTolerance && excess > 1 / kTolerance) return;
-  period_ns_ = std::max(static_cast<uint64_t>(static_cast<double>(period_ns_) * excess), kShortestDensePeriodNs);
-  for (auto& [tid, thread] : threads_) thread.events.set_period(period_ns_);
+  double all_samples = 0;
+  uint64_t most_samples = 0;
+  for (const auto& [tid, thread] : threads_) {
+    all_samples += static_cast<double>(thread.recent_samples);
+    most_samples = std::max(most_samples, thread.recent_samples);
+  }
+  if (!is_dense_ || most_samples < kEnoughToTell) return;
+  const double busy_threads = all_samples / static_cast<double>(most_samples);
+  const auto wanted_ns = static_cast<uint64_t>(busy_threads * kDensePeriodNs);
+  const double change = static_cast<double>(wanted_ns) / static_cast<double>(period_ns_);
+  if (change > kTolerance || change < 1 / kTolerance) period_ns_ = wanted_ns | 1;
+  for (auto& [tid, thread] : threads_) {
+    thread.recent_samples = 0;
+    thread.events->set_period(period_ns_);
+  }
 }
 
-void StackSampler::look_around() {
+void StackSampler::work() {
   // Some are lost as the first symbols are read.
   constexpr uint64_t kFewLost = 1000;
+  target_.begin_batch();
+  for (auto& [tid, thread] : threads_) take_samples(tid, thread);
   find_threads();
   adjust_period();
   if (is_dense_ && lost_samples_ > kFewLost + samples_ / 10) {
@@ -127,31 +136,33 @@ uint32_t StackSampler::frame_of(const std::vector<FrameName>& stack) {
   return caller;
 }
 
-void StackSampler::take_samples() {
-  target_.begin_batch();
-  for (auto& entry : threads_) {
-    Thread& thread = entry.second;
-    const auto add_sample = [&](const RawSample& sample) {
-      const bool has_stack = sample.counted == capture::Counted::kCpuNs;
-      const uint32_t frame = has_stack ? frame_of(code_.stack_of(sample)) : 0;
-      target_.add(
-          capture::StackSample{target_.ticks_at(sample.ns), thread.own_id, sample.counted, sample.weight, frame});
-      recent_samples_ += has_stack ? 1 : 0;
-      ++samples_;
-    };
-    thread.events.drain(add_sample, [&] { code_.note_new_code(); });
-    lost_samples_ += thread.events.take_lost_count();
-  }
+void StackSampler::take_samples(pid_t tid, Thread& thread) {
+  constexpr uint64_t kNearlyFull = 7;
+  uint64_t stacks = 0;
+  const auto add_sample = [&](const RawSample& sample) {
+    const bool has_stack = sample.counted == capture::Counted::kCpuNs;
+    const uint32_t frame = has_stack ? frame_of(code_.stack_of(sample)) : 0;
+    target_.add(capture::StackSample{target_.ticks_at(sample.ns), thread.own_id, sample.counted, sample.weight, frame});
+    stacks += has_stack ? 1 : 0;
+  };
+  thread.events->drain(add_sample, [&] { code_.note_new_code(); });
+  samples_ += stacks;
+  thread.recent_samples += stacks;
+  lost_samples_ += thread.events->take_lost_count();
+  if (is_dense_ && stacks >= kNearlyFull) enlarge_ring(tid, thread);
 }
 
-void StackSampler::add_descriptors(std::vector<pollfd>& descriptors) const {
-  for (const auto& [tid, thread] : threads_) {
-    if (thread.events.error() == 0) descriptors.push_back({thread.events.descriptor(), POLLIN, 0});
-  }
-}
-
-void StackSampler::forget(int descriptor) {
-  std::erase_if(threads_, [&](const auto& entry) { return entry.second.events.descriptor() == descriptor; });
+// With more busy threads than this, each is sampled so seldom that a small ring will do.
+void StackSampler::enlarge_ring(pid_t tid, Thread& thread) {
+  constexpr ptrdiff_t kMostLargeRings = 6;
+  const auto is_large = [](const auto& entry) {
+    return entry.second.events->ring_bytes() == SampledThread::kLargeRingBytes;
+  };
+  if (thread.events->ring_bytes() == SampledThread::kLargeRingBytes ||
+      std::ranges::count_if(threads_, is_large) >= kMostLargeRings)
+    return;
+  auto larger = std::make_unique<SampledThread>(tid, period_ns_, true, SampledThread::kLargeRingBytes);
+  if (larger->error() == 0) thread.events = std::move(larger);
 }
 
 }  // namespace opscope::observe
