@@ -140,9 +140,8 @@ def reruns(options: argparse.Namespace) -> bool:
             for row in json.loads(subprocess.check_output(command))["rows"]:
                 changes.setdefault(f"{phase} {row['name']} {row['shape']}", []).append(row["against_recorded"])
     for name, values in sorted(changes.items()):
-        print(
-            f"  {name:60} {statistics.median(values):+6.1%}, from {min(values):+.0%} to {max(values):+.0%} in {len(values)}"
-        )
+        spread = f"from {min(values):+.0%} to {max(values):+.0%} in {len(values)}"
+        print(f"  {name:60} {statistics.median(values):+6.1%}, {spread}")
     worst = max(abs(statistics.median(values)) for values in changes.values())
     print(f"  the medians are off by {worst:.1%}; at most 10%: {verdict(worst, 0.1)}")
     return worst <= 0.1

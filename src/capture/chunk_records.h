@@ -50,7 +50,7 @@ constexpr std::string_view kBuild = "build";
 constexpr std::string_view kPreload = "preload";
 constexpr std::string_view kSystem = "system";        // `windows`; a capture without it is from Linux
 constexpr std::string_view kFramework = "framework";  // that a process without ggml loaded
-// With the value `dense`: all threads had their stacks sampled, and not only those that compute graphs.
+// `dense` if all threads had their stacks sampled, and `sparse` if only those that compute graphs.
 constexpr std::string_view kStacks = "stacks";
 // Comes before arguments and variables that hold only what may be stored. A reader redacts those that lack it.
 constexpr std::string_view kRedaction = "redaction";

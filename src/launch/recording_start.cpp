@@ -70,7 +70,7 @@ void add_first_chunk(CaptureFile& file, const RecordingRequest& request) {
                   request.roofs);
     for (const std::string& variable : request.variables)
       chunk.add(capture::Property{capture::property::kVariable, variable});
-    if (request.has_dense_stacks) chunk.add(capture::Property{capture::property::kStacks, "dense"});
+    if (!request.stacks.empty()) chunk.add(capture::Property{capture::property::kStacks, request.stacks});
     for (const std::string& name : request.experiments)
       chunk.add(capture::Property{capture::property::kExperiment, name});
   });

@@ -97,7 +97,8 @@ def test_the_hosts_calls_form_a_tree_and_counters_belong_to_ops(sampled):
 
 def test_sql_and_the_flame_graph_have_the_same_samples(sampled):
     capture, _ = sampled
-    sql = "SELECT function, ops.name AS op, sum(count) AS ns, max(stack) AS stack FROM samples LEFT JOIN ops ON ops.id = op"
+    sql = "SELECT function, ops.name AS op, sum(count) AS ns, max(stack) AS stack FROM samples"
+    sql += " LEFT JOIN ops ON ops.id = op"
     rows = query(capture, f"{sql} WHERE counted = 'cpu_ns' GROUP BY 1, 2 ORDER BY ns")
     of_function = Counter()
     for row in rows:

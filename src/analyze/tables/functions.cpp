@@ -58,12 +58,13 @@ struct CallListing {
   }
 };
 
-// All stacks of a place begin with the same calls from `main` on, which say nothing about it.
+// All stacks of a place may begin with the same long chain of calls from `main` on. Its last few say enough.
 const FlameNode& below_common_callers(const FlameNode& root) {
-  const FlameNode* node = &root;
-  while (node->children.size() == 1 && node->children[0].children.size() == 1 && node->children[0].self_ns == 0)
-    node = node->children.data();
-  return *node;
+  constexpr size_t kKeptCallers = 3;
+  std::vector<const FlameNode*> chain = {&root};
+  while (chain.back()->children.size() == 1 && chain.back()->self_ns == 0)
+    chain.push_back(chain.back()->children.data());
+  return *chain[chain.size() - std::min(chain.size(), kKeptCallers + 1)];
 }
 
 }  // namespace

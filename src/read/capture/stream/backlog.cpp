@@ -7,11 +7,14 @@ namespace {
 constexpr size_t kMarginSteps = 64;
 // A step that is still open after this many bytes of records was most likely killed, and must not hold up the rest.
 constexpr size_t kMostHeldBytes = size_t{96} << 20;
+// The sampler of call stacks sends them to the writer every half second, and later if it had symbols to read.
+constexpr int64_t kSamplingDelayNs = 1'000'000'000;
 
 }  // namespace
 
 void Backlog::add(const ProcessChunk& chunk) {
   processes_.resize(std::max<size_t>(processes_.size(), chunk.process + 1));
+  if (chunk.is_sampled) latest_records_ns_ = kSamplingDelayNs;
   Skimmer& skimmer = processes_[chunk.process].skimmer;
   open_since_.erase({skimmer.open_since_ns(), chunk.process});
   Held& held = held_.emplace_back(Held{skimmer.skim(chunk)});
@@ -60,7 +63,7 @@ std::optional<size_t> Backlog::end_of_margin(int64_t cut_ns) const {
     if (!ended_ns && held_[i].open_since_ns >= cut_ns) ended_ns = chunk.written_ns;
     // A program that only queues kernels has no steps to wait for.
     const bool has_neighbours = steps >= kMarginSteps || held_bytes_ >= kMostHeldBytes;
-    if (ended_ns && has_neighbours && chunk.written_ns >= *ended_ns + kWritingDelayNs) return i + 1;
+    if (ended_ns && has_neighbours && chunk.written_ns >= *ended_ns + latest_records_ns_) return i + 1;
   }
   return std::nullopt;
 }

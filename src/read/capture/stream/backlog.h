@@ -59,6 +59,7 @@ class Backlog {
   size_t uncut_bytes_ = 0;
   int64_t last_cut_ns_ = INT64_MIN;
   bool has_api_calls_ = false;
+  int64_t latest_records_ns_ = kWritingDelayNs;  // how long after a step its last records may be written
 };
 
 }  // namespace opscope::read

@@ -144,7 +144,7 @@ void RunFacts::take(ChunkInfo info) {
   progress.gaps += info.sequence > expected ? 1 : 0;
   progress.last_chunk = info;
   progress.met_since_jump = true;
-  chunk_ = {entry->second, info, progress.gaps, false, {}};
+  chunk_ = {entry->second, info, progress.gaps, false, {}, has_stacks_};
   // Every segment repeats the process's properties.
   describes_process_ = run_.processes[chunk_.process].command.empty();
   run_.processes[chunk_.process].ended = false;
@@ -172,6 +172,7 @@ void RunFacts::take(const Property& fact) {
     (fact.key == property::kBuild ? run_.builds : run_.preloads)[value.substr(0, equals)] = value.substr(equals + 1);
   if (fact.key == property::kFramework) run_.frameworks.insert(value);
   if (fact.key == property::kSystem) run_.is_from_windows = value == "windows";
+  has_stacks_ = has_stacks_ || fact.key == property::kStacks;
   if (fact.key == property::kStacks) run_.has_dense_stacks = value == "dense";
   if (fact.key == property::kCpu) run_.cpu = value;
   if (fact.key == property::kCores) run_.cores = to_count(std::strtoull(value.c_str(), nullptr, 10));

@@ -13,6 +13,7 @@ struct ProcessChunk {
   uint32_t gaps = 0;  // in the process's chunks so far
   bool ends_process = false;
   std::vector<capture::Piece> pieces;  // which point into the chunk
+  bool is_sampled = false;             // its process has its call stacks sampled
 };
 
 // Takes chunks in the order of the file.
@@ -80,6 +81,7 @@ class RunFacts {
   std::set<uint32_t> redacted_;  // the processes that have stored only what may be
   std::set<uint32_t> closed_;    // the processes whose window has
   bool launched_ = false;
+  bool has_stacks_ = false;
   bool has_jumped_ = false;
   bool misses_chunks_ = false;
 
