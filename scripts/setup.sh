@@ -45,7 +45,7 @@ if [[ $level == wine ]]; then
 fi
 if [[ $level == lint ]]; then
   packages+=(git shellcheck eslint node-typescript)
-  requirements+=(clang-format==14.0.6 clang-tidy==22.1.8 ruff==0.17.8 mypy==2.5.0)
+  requirements+=(clang-format==14.0.6 clang-tidy==22.1.8 ruff==0.17.8 mypy==2.5.0 scikit-build-core==1.2.1)
 fi
 if [[ $level == cross ]]; then
   packages+=(g++-aarch64-linux-gnu qemu-user libzstd-dev:arm64 libcapstone-dev:arm64)

@@ -122,9 +122,12 @@ std::vector<std::string> sum_up_what_was_timed(const Profile& profile, const Tot
   const model::Catalog& catalog = profile.catalog;
   const Survey& survey = profile.survey;
   std::vector<std::string> parts;
-  if (!catalog.stacks.empty())
-    parts.push_back(
-        fmt::format("a weight of {} in {} stacks", format_count(totals.stack_weight), catalog.stacks.size()));
+  if (!catalog.stacks.empty()) {
+    parts.push_back(fmt::format("{} in {} stacks",
+                                catalog.ns_per_weight ? format_time(totals.stack_weight * *catalog.ns_per_weight)
+                                                      : "a weight of " + format_count(totals.stack_weight),
+                                catalog.stacks.size()));
+  }
   if (catalog.run.wall_ns > 0)
     parts.push_back(describe_window(profile) + format_time(static_cast<double>(catalog.run.wall_ns)) +
                     (survey.has_spans ? " wall" : " in all"));

@@ -51,8 +51,9 @@ constexpr std::array kFormats = {
     Format{event_csv_start, read_event_csv},
 };
 
-constexpr std::array<std::pair<std::string_view, const char*>, 6> kWrongFiles = {{
+constexpr std::array<std::pair<std::string_view, const char*>, 7> kWrongFiles = {{
     {"GGUF", "this is a model, not a capture; record a program that uses it with `opscope run -- CMD`"},
+    {"PERFILE2", "this is perf's own file; try `perf script -i FILE | opscope report -`"},
     {"SQLite format 3", "this is a database; ask it with `opscope query FILE SQL`"},
     {"PK\x03\x04", "this is a zip archive or a spreadsheet; unpack it, or save it as CSV"},
     {"\xFD"

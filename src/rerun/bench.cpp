@@ -17,6 +17,10 @@ struct Result {
   Measurement measurement;
 };
 
+bool is_rough(const base::Interval& interval, double most_error) {
+  return interval.high > (1 + most_error) * interval.value;
+}
+
 Columns extra_columns(const analyze::Profile& profile, bool compares) {
   constexpr int kHidden = Column::kDataOnly;
   const int if_alone = compares ? kHidden : Column::kAlways;
@@ -62,7 +66,8 @@ Cells extra_cells(const analyze::Profile& profile, const Result& result) {
   return Cells{text_or_unknown(fmt::format("{}", fmt::join(chosen.weights, ", "))), chosen.shape} +
          analyze::stage_cells(profile, profile.stages[chosen.total->stage]) +
          Cells{chosen.total->threads > 0 ? whole(chosen.total->threads) : Cell(), whole(chosen.recorded_ns()),
-               whole(call_ns.value), call_ns.high / call_ns.value - 1, call_ns.value / chosen.recorded_ns() - 1} +
+               whole(call_ns.value), is_rough(call_ns, 1) ? Cell() : Cell(call_ns.high / call_ns.value - 1),
+               call_ns.value / chosen.recorded_ns() - 1} +
          comparison_cells(result.measurement) +
          Cells{share_of_roof(0), share_of_roof(1), floor_ns ? Cell(chosen.recorded.roof_name()) : Cell()};
 }
@@ -110,9 +115,13 @@ void describe(const analyze::Profile& profile, const std::vector<Result>& result
               uint32_t processes, Report& report) {
   const bool compares = builds.size() > 1;
   const std::string hardware = describe_hardware(results);
-  report.heading = {compares ? fmt::format("opscope bench: A is {}, B is {}", builds[0].name, builds[1].name)
-                             : "opscope bench: " + builds[0].name,
-                    hardware};
+  const auto title_of = [&](size_t side) {
+    const std::string& version = results.back().measurement.of_build[side].version;
+    return builds[side].name + (version.empty() ? "" : " (ggml " + version + ")");
+  };
+  report.heading = {
+      "opscope bench: " + (compares ? fmt::format("A is {}, B is {}", title_of(0), title_of(1)) : title_of(0)),
+      hardware};
   report.summary = {{"hardware", Cell(hardware)}, {"processes", whole(processes)}};
   report.main_table = "rows";
   Table& table = report.tables.emplace_back(table_of(profile, results, compares));
@@ -123,10 +132,12 @@ void describe(const analyze::Profile& profile, const std::vector<Result>& result
     table.notes.emplace_back(
         "`opscope peak` measures this machine's roofs, of which the table then gives each op's share.");
   for (const Result& result : results) {
+    if (is_rough(result.measurement.speedup.value_or(result.measurement.of_build[0].call_ns), 0.25))
+      add_note(report, "noisy", "Some times vary widely between processes. Stop other programs, or raise --runs.");
     for (size_t side = 0; side < builds.size(); ++side) {
       if (result.measurement.of_build[side].lacks_repacking)
         add_note(report, "not-repacked",
-                 fmt::format("Weights that were repacked in the run are not on {}, which has no such kernel for them.",
+                 fmt::format("{} cannot repack some weights that were repacked in the run, and so ran on plain ones.",
                              builds[side].name));
     }
   }
@@ -137,8 +148,8 @@ void describe(const analyze::Profile& profile, const std::vector<Result>& result
 Benched bench(const analyze::Profile& profile, const BenchRequest& request) {
   const std::vector<Case> cases = cases_of(profile);
   if (cases.empty())
-    throw base::usage_error(profile.filter.picks_rows()
-                                ? "no op matches --name and --backend; `opscope report --by shape` lists them"
+    throw base::usage_error(profile.filter != analyze::Filter()
+                                ? "no op matches the filters; `opscope report --by shape` lists the ops"
                                 : "the file has no timed ops to run again");
   Benched benched;
   std::vector<Result> results;

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "base/text.h"
+#include "rerun/worker.h"
 
 namespace opscope::rerun {
 namespace {
@@ -26,6 +27,8 @@ std::string family_of(const std::string& backend_name) {
 }  // namespace
 
 Libraries libraries_under(const fs::path& folder) {
+  if (std::error_code ignored; !fs::is_directory(folder, ignored))
+    throw base::usage_error("there is no folder " + folder.string());
   Libraries found;
   for (const char* part : {"", "bin", "lib", "lib64", "lib/ollama", "build/bin"}) {
     std::error_code error;
@@ -54,7 +57,7 @@ Libraries libraries_under(const fs::path& folder) {
 GgmlBuild::GgmlBuild(const Libraries& libraries, const std::string& backend_name, uint32_t threads) {
   const auto base_path = std::ranges::find_if(libraries, [](const fs::path& it) { return is_named(it, "base"); });
   if (base_path != libraries.end()) base_ = os::open_library(base_path->string().c_str());
-  if (!base_) throw base::system_failure("its libggml-base.so cannot be loaded");
+  if (!base_) throw base::system_failure("its libggml-base.so cannot be loaded: " + loaders_complaint());
   check_layout();
   find_device(libraries, backend_name);
   backend_ = call<abi::Backend*>("ggml_backend_dev_init", device_, static_cast<const char*>(nullptr));
@@ -87,8 +90,10 @@ void GgmlBuild::find_device(const Libraries& libraries, const std::string& name)
   const std::string family = family_of(name);
   void* best = nullptr;
   int best_score = 0;
+  std::string complaint;
   for (const fs::path& path : libraries) {
     void* library = is_named(path, family) ? os::open_library(path.string().c_str()) : nullptr;
+    if (!library && is_named(path, family)) complaint = ": " + loaders_complaint();
     void* rate = library ? os::find_in_library(library, "ggml_backend_score") : nullptr;
     const int score = rate ? reinterpret_cast<int (*)()>(rate)() : library ? 1 : 0;
     if (score > best_score) best = library;
@@ -99,7 +104,8 @@ void GgmlBuild::find_device(const Libraries& libraries, const std::string& name)
     void* function = best && !registry_ ? os::find_in_library(best, entry.c_str()) : nullptr;
     if (function) registry_ = reinterpret_cast<void* (*)()>(function)();
   }
-  if (!registry_) throw base::system_failure(fmt::format("it has no libggml-{}.so that can be loaded here", family));
+  if (!registry_)
+    throw base::system_failure(fmt::format("it has no libggml-{}.so that can be loaded here{}", family, complaint));
   for (size_t index = 0; index < call<size_t>("ggml_backend_reg_dev_count", registry_); ++index) {
     auto* device = call<abi::Device*>("ggml_backend_reg_dev_get", registry_, index);
     if (call<const char*>("ggml_backend_dev_name", device) == name) device_ = device;
@@ -126,6 +132,15 @@ void* GgmlBuild::buffer_type(const std::string& name) const {
     if (call<const char*>("ggml_backend_buft_name", *type) == name) return *type;
   }
   return call<void*>("ggml_backend_dev_buffer_type", device_);
+}
+
+std::string GgmlBuild::version() const {
+  const auto ask = [&](const char* name) {
+    const char* text = os::find_in_library(base_, name) ? call<const char*>(name) : nullptr;
+    return std::string(text && text != std::string_view("unknown") ? text : "");
+  };
+  const std::string commit = ask("ggml_commit");
+  return ask("ggml_version") + (commit.empty() ? "" : " at " + commit);
 }
 
 std::string GgmlBuild::hardware() const {

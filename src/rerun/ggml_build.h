@@ -41,6 +41,8 @@ class GgmlBuild {
   // The kind of buffer of this name, such as CPU_REPACK, or else the backend's usual one.
   void* buffer_type(const std::string& name) const;
   abi::Backend* backend() const { return backend_; }
+  // `0.12.0 at 3c585b3`, as far as the build says.
+  std::string version() const;
   // `AMD EPYC 9654`.
   std::string hardware() const;
 

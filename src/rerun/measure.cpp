@@ -12,6 +12,7 @@ namespace {
 
 constexpr char kHardware = 'h';
 constexpr char kLacksRepacking = 'l';
+constexpr char kVersion = 'v';
 constexpr char kResult = 'r';
 constexpr char kTurn = 't';
 
@@ -56,6 +57,7 @@ Worker::Answer prepare_worker(const analyze::Profile& profile, const Case& chose
     switch (question) {
       case kHardware: return ggml->hardware();
       case kLacksRepacking: return std::string(graph->lacks_repacking() ? "yes" : "");
+      case kVersion: return ggml->version();
       case kResult: return packed(graph->result());
       default: return packed(take_turn(*graph, turn_ns));
     }
@@ -142,7 +144,9 @@ Measurement measure(const analyze::Profile& profile, const Case& chosen, const s
     Round round(profile, chosen, builds, effort.time_ns / effort.processes);
     for (size_t side = 0; side < builds.size(); ++side) {
       const std::string hardware = round.ask(side, kHardware);
-      if (number == 0) measurement.of_build.push_back({{}, hardware, !round.ask(side, kLacksRepacking).empty()});
+      if (number == 0)
+        measurement.of_build.push_back(
+            {{}, hardware, round.ask(side, kVersion), !round.ask(side, kLacksRepacking).empty()});
     }
     const std::vector<double> call_ns = round.time_calls();
     for (size_t side = 0; side < builds.size(); ++side) log_ns[side].push_back(std::log(call_ns[side]));

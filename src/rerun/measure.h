@@ -27,6 +27,7 @@ Agreement compare_results(std::span<const float> first, std::span<const float> s
 struct Timing {
   base::Interval call_ns;
   std::string hardware;
+  std::string version;
   bool lacks_repacking = false;
 };
 

@@ -9,6 +9,9 @@
 
 namespace opscope::rerun {
 
+// Why the last library could not be opened.
+std::string loaders_complaint();
+
 // Throws on a system that has none.
 void check_workers_can_run();
 

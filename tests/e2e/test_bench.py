@@ -57,7 +57,11 @@ def test_rows_are_the_hottest_shapes_of_the_report_with_their_calls_and_costs(ca
     product = next(row for row in rows.values() if row["name"] == "MUL_MAT")
     floor_ns = max(product["bytes"] / 40, product["flops"] / 100) / product["calls"]
     assert product["roof_share"] == pytest.approx(floor_ns / product["rerun_ns"], rel=0.01)
-    assert result["summary"]["passed"] and result["notes"] == [] and result["summary"]["hardware"].startswith("CPU: ")
+    assert (
+        result["summary"]["passed"]
+        and note_ids(result) <= {"noisy"}
+        and result["summary"]["hardware"].startswith("CPU: ")
+    )
 
 
 @pytest.mark.parametrize(("model", "flash", "build"), [("tiny-moe", 0, "newest"), ("tiny", 1, LLAMA_BUILDS[0])])
@@ -86,7 +90,7 @@ def test_a_kernel_with_one_wrong_value_fails_and_gets_no_speed(capture):
 
 def test_a_kernel_that_crashes_is_named_and_the_others_still_run(capture):
     result = bench(capture, "--name", "*attn*", "--phase", "decode", "--top", 2, "--vs", planted("kCrash"), status=1)
-    (note,) = result["notes"]
+    (note,) = (note for note in result["notes"] if note["id"] != "noisy")
     assert note["text"].startswith("FLASH_ATTN_EXT") and "kCrash: it crashed (Aborted)" in note["text"]
     assert [row["name"] for row in result["rows"]] == ["MUL_MAT"] and not result["summary"]["passed"]
 
@@ -108,3 +112,14 @@ def test_what_cannot_be_run_is_refused_with_its_cause(capture):
     # A custom op's parameters are a function's address.
     record([compile_host("busy_functions", llama("newest"), ("-rdynamic", "-g")), 1, 2])
     assert "inputs for MAP_CUSTOM" in refusal("run.opscope")
+
+
+def test_a_filter_changes_no_ops_roof():
+    roofs = ("--roof", "CPU:memory=40", "--roof", "CPU:cache=400,bytes=1000000", "--roof", "CPU:int8=1000")
+    record(driver("tiny", "threads=1"), stdin="d 20\n")
+
+    def roof_ns(*filters):
+        rows = bench("run.opscope", "--top", 2, *roofs, *filters)["rows"]
+        return [row["roof_share"] * row["rerun_ns"] for row in rows if "blk.*.ffn_gate" in (row["weight"] or "")]
+
+    assert roof_ns("--name", "blk.1.ffn_gate") == pytest.approx(roof_ns(), rel=0.05) and roof_ns()

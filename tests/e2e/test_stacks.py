@@ -173,7 +173,7 @@ def test_idle_gpu_names_the_function_that_keeps_it_waiting():
     record(command, "run.opscope", "--stacks", env=fake_driver())
     (finding,) = (finding for finding in report()["findings"] if finding["id"] == "idle-gpu")
     assert (
-        re.search(r"Of that time, think_between_graphs takes \d+%", finding["text"])
+        re.search(r"between graphs, think_between_graphs takes \d+%", finding["text"])
         and "--functions" in finding["advice"]
     )
 
@@ -245,3 +245,15 @@ def test_perf_scripts_output_has_the_shares_of_perfs_own_report():
             {name: expected[name] for name in FUNCTIONS}, abs=1e-4
         )
         assert rows["exported_kernel"]["self_ns"] > 0 and ("prepare_next_graph" in rows) == (flags == ["--no-inline"])
+    Path("script.txt").write_text(
+        execute(["perf", "script", "-i", "perf.data", "-G", "-F", "comm,tid,time,ip,sym,dso"]).stdout
+    )
+    assert functions("script.txt")["hidden_kernel"]["share"] == pytest.approx(expected["hidden_kernel"], abs=1e-4)
+    assert "perf script -i" in opscope("report", "perf.data", check=False).stderr
+
+
+def test_a_wait_at_a_barrier_is_not_put_down_to_the_recorders_hook():
+    record(busy(2, 60), "run.opscope", "--stacks")
+    stacks = {row["stack"]: row["share"] for row in report("run.opscope", "--flame")["flame"]}
+    assert sum(share for stack, share in stacks.items() if "opscope" in stack) < 0.02
+    assert any("MAP_CUSTOM2" in stack and re.search("omp|barrier", stack.rpartition(";")[2]) for stack in stacks)

@@ -3,6 +3,7 @@ import {
   addWeights,
   framesUnder,
   inverted,
+  pathOf,
   placeOf,
   sortByTime,
   storedTree,
@@ -32,9 +33,11 @@ const changeColour = (change) =>
   mix(themed('frame'), themed(change > 0 ? 'slower' : 'faster'), Math.min(Math.abs(change) / STRONGEST_CHANGE, 1));
 
 /** @param {Frame} frame */
-function colourOf({ kind, name, names }) {
-  if (kind === 'weight') return mix(opColour(names.op ?? ''), themed('surface'), 0.35);
-  return kind === 'other' ? opColour(name) : themed('frame');
+function colourOf(frame) {
+  if (frame.kind !== 'other' && frame.kind !== 'weight') return themed('frame');
+  // Weights and functions are paler than the op or the gap that they are in.
+  const owner = pathOf(frame).find(({ name, names }) => name === names.op || name.startsWith('('));
+  return owner && owner !== frame ? mix(opColour(owner.name), themed('surface'), 0.35) : opColour(frame.name);
 }
 
 /** @param {number} change */

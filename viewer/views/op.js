@@ -119,13 +119,14 @@ export function opCard(run, lanes, op) {
   const functions = sampledFunctions.rows.filter((row) => row.op === op);
   if (lengths.length === 0 && shapes.length === 0) return null;
   const sampled = run.report.summary.sampled ? ', which are those of the sampled graphs' : '';
+  const threadsNote = rows.length > 0 ? ['Threads count only the graphs in which each of them was timed.'] : [];
   return card(
     {
       title: op,
       id: 'op',
       notes:
         lengths.length > 0
-          ? [`The histogram counts the timeline's ${format.counted(lengths.length, 'call')}${sampled}.`]
+          ? [`The histogram counts the timeline's ${format.counted(lengths.length, 'call')}${sampled}.`, ...threadsNote]
           : [],
     },
     h(

@@ -119,7 +119,7 @@ std::string functions_between_graphs(const Evidence& evidence) {
     if (named.empty() || (named.size() < kMostFunctions && entry->second >= 0.1 * whole_ns))
       named.push_back(fmt::format("{} takes {:.0f}%", entry->first, 100 * entry->second / whole_ns));
   }
-  return fmt::format(" Of that time, {}.", fmt::join(named, ", "));
+  return fmt::format(" Of all the time between graphs, {}.", fmt::join(named, ", "));
 }
 
 Activity largest_host_work(const Stage& stage) {

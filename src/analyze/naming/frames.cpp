@@ -44,17 +44,20 @@ std::string_view kernel_family_of(std::string_view function) {
 
 std::vector<std::string> call_path(const model::Catalog& catalog, model::FrameId innermost, bool below_op) {
   std::vector<std::string> path;
+  bool is_past_system = false;
   bool is_in_program = false;
   for (model::FrameId id = innermost; id != model::kNone; id = catalog.frames[id].caller) {
     const model::Frame& frame = catalog.frames[id];
-    const std::string name = function_name(catalog, frame);
+    const std::string name =
+        catalog.strings[frame.module] == "libopscope.so" ? "(opscope's recorder)" : function_name(catalog, frame);
     const bool leads_team = name.starts_with("ggml_graph_compute") || (is_in_program && is_of_openmp(catalog, frame));
     if ((below_op && leads_team && !path.empty()) || name == "_start") break;
     if (is_of_system(catalog, frame)) {
-      if (is_in_program) continue;
+      if (is_past_system) continue;
       // Of a call into the system, only the function that the program called is worth a place.
       path.clear();
     }
+    is_past_system = is_past_system || !is_of_system(catalog, frame);
     is_in_program = is_in_program || !(is_of_system(catalog, frame) || is_of_openmp(catalog, frame));
     if (path.empty() || path.back() != name) path.push_back(name);
     if (below_op && leads_team) break;

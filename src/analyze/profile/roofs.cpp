@@ -51,7 +51,11 @@ class Setting {
   // Weights and the KV cache come round once a graph. Any other op works on what the op before it has just written.
   double working_set_bytes(const OpTotal& total) {
     if (stages_seen_.insert(total.stage).second) add_up_streamed_bytes(profile_.stages[total.stage]);
-    return streams(total) ? streamed_bytes_[key_of(total)] : total.cost->bytes() / total.calls;
+    if (!streams(total)) return total.cost->bytes() / total.calls;
+    // The weights of the ops that a filter has left out pass through the caches all the same.
+    const bool lacks_weights = !profile_.filter.name.empty() && !attends(total);
+    return std::max(streamed_bytes_[key_of(total)],
+                    lacks_weights ? weight_bytes_of(profile_.group_of(total).graph) : 0);
   }
 
  private:
@@ -61,6 +65,17 @@ class Setting {
       const OpTotal& total = profile_.totals[index];
       if (total.cost && streams(total)) streamed_bytes_[key_of(total)] += total.cost->bytes_read / graphs;
     }
+  }
+  double weight_bytes_of(model::GraphId id) {
+    const auto [entry, is_new] = weight_bytes_.try_emplace(id);
+    const model::Catalog& catalog = profile_.catalog;
+    const model::Graph& graph = catalog.graphs[id];
+    for (uint32_t index = 0; is_new && index < graph.node_count; ++index) {
+      if (!is_matrix_product(catalog, graph.tensors[index])) continue;
+      const std::optional<Cost> cost = cost_of(catalog, {id, {}, {index}, {}});
+      entry->second += cost ? cost->weight_bytes : 0;
+    }
+    return entry->second;
   }
   bool attends(const OpTotal& total) const {
     const model::OpGroup& group = profile_.group_of(total);
@@ -76,6 +91,7 @@ class Setting {
   const Profile& profile_;
   std::map<std::pair<model::StringId, uint32_t>, Roofs> roofs_;
   std::map<std::tuple<uint32_t, bool, bool>, double> streamed_bytes_;
+  std::map<uint32_t, double> weight_bytes_;  // by graph
   std::set<uint32_t> stages_seen_;
 };
 

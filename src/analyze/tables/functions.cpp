@@ -38,6 +38,18 @@ void restore_outer_calls(std::vector<SampledPath>& paths) {
   }
 }
 
+// Of a chain of functions that each spend nearly all their time in the next, the last two say enough.
+const FlameNode& past_wrappers(const FlameNode& node) {
+  const auto main_callee = [](const FlameNode& caller) {
+    const auto found = std::ranges::find_if(caller.children,
+                                            [&](const FlameNode& it) { return it.total_ns >= 0.97 * caller.total_ns; });
+    return found == caller.children.end() ? nullptr : &*found;
+  };
+  const FlameNode* kept = &node;
+  for (const FlameNode* next = nullptr; (next = main_callee(*kept)) && main_callee(*next);) kept = next;
+  return *kept;
+}
+
 struct CallListing {
   const Profile& profile;
   const Stage& stage;
@@ -54,18 +66,9 @@ struct CallListing {
       if (scale * child.total_ns >= least_ns) callees.push_back(&child);
     }
     std::ranges::stable_sort(callees, std::greater(), &FlameNode::total_ns);
-    for (const FlameNode* callee : callees) add(*callee, depth + 1, scale);
+    for (const FlameNode* callee : callees) add(past_wrappers(*callee), depth + 1, scale);
   }
 };
-
-// All stacks of a place may begin with the same long chain of calls from `main` on. Its last few say enough.
-const FlameNode& below_common_callers(const FlameNode& root) {
-  constexpr size_t kKeptCallers = 3;
-  std::vector<const FlameNode*> chain = {&root};
-  while (chain.back()->children.size() == 1 && chain.back()->self_ns == 0)
-    chain.push_back(chain.back()->children.data());
-  return *chain[chain.size() - std::min(chain.size(), kKeptCallers + 1)];
-}
 
 }  // namespace
 
@@ -88,7 +91,7 @@ CallTrees call_trees_of(const Profile& profile) {
   }
   CallTrees trees;
   for (auto& [key, paths] : of_place) {
-    restore_outer_calls(paths);
+    if (paths[0].total->activity != Activity::kHostSplit) restore_outer_calls(paths);
     TreeBuilder tree;
     int64_t samples = 0;
     for (const auto& [names, total] : paths) {
@@ -152,15 +155,16 @@ Table host_calls_table(const Profile& profile) {
   const CallTrees trees = call_trees_of(profile);
   for (uint32_t index = 0; index < profile.stages.size(); ++index) {
     const Stage& stage = profile.stages[index];
-    constexpr std::array kGaps = {Activity::kSampling, Activity::kInCall, Activity::kBetween};
+    std::array gaps = {Activity::kSampling, Activity::kInCall, Activity::kBetween};
+    std::ranges::stable_sort(gaps, std::greater(), [&](Activity activity) { return stage.budget[activity]; });
     double gaps_ns = 0;
-    for (const Activity activity : kGaps) gaps_ns += static_cast<double>(stage.budget[activity]);
-    for (const Activity activity : kGaps) {
+    for (const Activity activity : gaps) gaps_ns += static_cast<double>(stage.budget[activity]);
+    for (const Activity activity : gaps) {
       const auto tree = trees.find({index, name_of_place(activity, stage.phase)});
       if (tree == trees.end() || stage.budget[activity] == 0 || !profile.counts_in_rows(stage)) continue;
       const auto place_ns = static_cast<double>(stage.budget[activity]);
       const double scale = std::min(place_ns / tree->second.total_ns, 1.0);
-      FlameNode place{tree->first.second, place_ns / scale, 0, below_common_callers(tree->second).children};
+      FlameNode place{tree->first.second, place_ns / scale, 0, tree->second.children};
       place.children.push_back(
           {kAsleepOrUnsampled, place.total_ns - tree->second.total_ns, place.total_ns - tree->second.total_ns, {}});
       CallListing{profile, stage, kLeastShareOfGaps * gaps_ns, table}.add(place, 0, scale);

@@ -80,7 +80,11 @@ Table rows_by_function(const Profile& profile) {
                                {"cpu_share", "", Unit::kShare, Column::kDataOnly},
                                {"samples", "samples", Unit::kCount, 6}});
   std::ranges::find(table.columns, "self_ns", &Column::key)->drop_order = Column::kDataOnly;
-  table.notes = {all.samples == 0 ? kWhyNoSamples : note_on_stack_samples(profile, all.samples)};
+  table.notes = {
+      all.samples > 0 ? note_on_stack_samples(profile, all.samples)
+      : profile.filter.picks_rows()
+          ? "No sample fell in an op that matches. --name chooses ops, tensors and weights, and not functions."
+          : kWhyNoSamples};
   table.explains_absence = true;
   return table;
 }

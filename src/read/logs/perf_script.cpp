@@ -44,10 +44,13 @@ std::optional<SampleLine> parse_sample_line(std::string_view line) {
     if (!consists_of(time, "0123456789.") || !contains(time, ".")) continue;
     std::string_view thread = take_last_word(head);
     if (consists_of(thread, "[0123456789]") && thread.starts_with('[')) thread = take_last_word(head);
-    Cursor tail(line.substr(colon + 1));
+    if (!consists_of(thread, "0123456789/-") || head.empty()) return std::nullopt;
+    const std::string_view rest = trim(line.substr(colon + 1));
+    Cursor tail(rest);
     const std::optional<int64_t> period = tail.integer();
     const std::string_view event = tail.word();
-    if (!consists_of(thread, "0123456789/-") || head.empty() || !event.ends_with(':')) return std::nullopt;
+    // With -F, the period and the event may be left out.
+    if (!event.ends_with(':')) return SampleLine{head, "samples", std::nullopt, rest};
     return SampleLine{head, event.substr(0, event.size() - 1), period, trim(tail.rest())};
   }
   return std::nullopt;
@@ -61,8 +64,10 @@ std::optional<std::string> parse_frame(std::string_view line) {
   if (text.ends_with(" (deleted)")) text = text.substr(0, text.rfind(" ("));
   const size_t module_start = contains(text, " (/") ? text.find(" (/") : text.rfind(" (");
   if (module_start == std::string_view::npos) return std::nullopt;
+  const std::string_view path = text.substr(module_start + 2);
+  if (!path.starts_with('/') && !path.starts_with('[') && path != "inlined") return std::nullopt;
   const std::string_view function = trim(text.substr(0, std::min(module_start, text.rfind("+0x", module_start))));
-  const std::string_view module = base::file_name_of(text.substr(module_start + 2));
+  const std::string_view module = base::file_name_of(path);
   if (!function.empty() && function != "[unknown]") return std::string(function);
   return module == "[unknown]" ? "(unknown)" : fmt::format("(in {})", module);
 }

@@ -11,6 +11,8 @@ Worker::~Worker() = default;
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static)
 std::string Worker::ask(char /*question*/) { return ""; }
 
+std::string loaders_complaint() { return ""; }
+
 void check_workers_can_run() { throw base::usage_error("bench works only on Linux"); }
 
 }  // namespace opscope::rerun

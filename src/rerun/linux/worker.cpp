@@ -1,5 +1,6 @@
 #include "rerun/worker.h"
 
+#include <dlfcn.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -87,6 +88,11 @@ struct Worker::System {
 };
 
 void check_workers_can_run() {}
+
+std::string loaders_complaint() {
+  const char* complaint = dlerror();
+  return complaint ? std::string(base::file_name_of(complaint)) : "";
+}
 
 Worker::Worker(const std::function<Answer()>& prepare) : system_(std::make_unique<System>()) {
   std::array<int, 2> ends{};
