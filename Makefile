@@ -22,7 +22,8 @@ test-build:
 test: test-build
 	build/unit_tests --gtest_brief=1
 	build/buffer_tests --gtest_brief=1
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest $(addprefix --ignore=,$(UNTIMED_TESTS))
+	$(PYTHON) -m pytest -n 2 $(UNTIMED_TESTS)
 
 # These judge no time, so they can share the cores.
 UNTIMED_TESTS = $(wildcard $(patsubst %,tests/e2e/test_%.py,outputs outputs_stale outputs_walk option_values golden import* \

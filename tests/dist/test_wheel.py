@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from test_golden import GOLDEN, rounded
+from test_stacks import busy, needs_sampling
 
 from scripts import assets, package
 
@@ -41,7 +42,19 @@ def test_it_is_small_and_auditwheel_agrees_with_its_tag(wheel):
 
 
 def test_it_profiles_llama_cpp(prefix):
-    bench = [llama().programs / "llama-bench", "-m", assets.synthetic_model("tiny"), "-p", 0, "-n", 16, "-r", 1, "-t", 1]
+    bench = [
+        llama().programs / "llama-bench",
+        "-m",
+        assets.synthetic_model("tiny"),
+        "-p",
+        0,
+        "-n",
+        16,
+        "-r",
+        1,
+        "-t",
+        1,
+    ]
     assert "Time by op" in execute([prefix / "bin/opscope", "run", "--", *bench, "--no-warmup"]).stderr
     result = report_by(prefix, "llama-bench.opscope", "--all")
     assert by_name(result["phases"])["decode"]["tokens"] == 16 and result["roofs"]
@@ -49,10 +62,19 @@ def test_it_profiles_llama_cpp(prefix):
     assert sum(row["calls"] for row in result["weights"] if not row["name"].startswith("cache")) == 16 * (4 * 7 + 1)
 
 
+@needs_sampling
+def test_it_names_functions_and_lines_with_its_own_elfutils(prefix):
+    execute([prefix / "bin/opscope", "run", "-q", "--stacks", "-o", "run.opscope", "--", *busy(graphs=60)])
+    hottest = report_by(prefix, "run.opscope", "--by", "function")["rows"]
+    assert any(row["name"] == "hidden_kernel" and row["source"].startswith("busy_functions.c:") for row in hottest)
+
+
 def test_it_loads_only_the_c_library_from_the_system(prefix):
     loaded = execute([prefix / "bin/opscope"], env={"LD_TRACE_LOADED_OBJECTS": 1}).stdout
     outside = {name for name, path in re.findall(r"(\S+) => (.*) \(", loaded) if not path.startswith(str(prefix))}
-    assert outside <= {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"} and "libc.so.6" in outside
+    assert (
+        outside <= {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"} and "libc.so.6" in outside
+    )
 
 
 @pytest.mark.parametrize("name", ["cpu-moe.opscope", "cuda-server-draft.opscope", "import/chrome.json"])
@@ -69,7 +91,11 @@ def test_it_reads_utf_16_without_icus_tables(prefix):
 
 
 def test_its_ncurses_finds_the_systems_terminals(prefix):
-    shown = execute(["script", "-qec", shlex.join([str(prefix / "bin/opscope"), "top", str(FIXTURES / "cpu-moe.opscope")])], stdin="q", env={"TERM": "xterm-256color"})
+    shown = execute(
+        ["script", "-qec", shlex.join([str(prefix / "bin/opscope"), "top", str(FIXTURES / "cpu-moe.opscope")])],
+        stdin="q",
+        env={"TERM": "xterm-256color"},
+    )
     assert "\x1b[?1049h" in shown.stdout
 
 
@@ -80,7 +106,9 @@ def test_its_python_package_records(prefix):
 
 
 def test_its_header_and_its_archive_serve_the_systems_compiler(prefix):
-    Path("one.c").write_text("#include <opscope/opscope.h>\nint main(void) { opscope_end(opscope_task_begin(\"one\")); }\n")
+    Path("one.c").write_text(
+        '#include <opscope/opscope.h>\nint main(void) { opscope_end(opscope_task_begin("one")); }\n'
+    )
     archive = ["-Wl,-u,opscope_linked_functions", prefix / "lib/opscope/libopscope-linked.a", "-lstdc++", "-lm"]
     execute(["cc", "-I", prefix / "include", "one.c", *archive, "-pthread", "-ldl", "-o", "one"])
     execute(["./one"], env={"OPSCOPE_OUTPUT": "run.opscope"})

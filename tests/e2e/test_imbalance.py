@@ -8,7 +8,7 @@ from test_export import export, perfetto_slices
 from scripts.hosts import compile_host
 from support import by_name, llama, query, record, report
 
-GRAPHS = 12
+GRAPHS = 60
 
 
 @pytest.fixture(scope="module")

@@ -40,6 +40,7 @@ static int answer(unsigned* out, unsigned value) {
   return 0;
 }
 
+// NOLINTBEGIN(readability-identifier-naming)
 int nvmlInit_v2(void) {
   if (has_fault("crash")) kill(getpid(), SIGKILL);
   while (has_fault("hang")) pause();
@@ -107,3 +108,4 @@ int nvmlDeviceGetMemoryInfo(Gpu* gpu, uint64_t* total_free_and_used) {
   total_free_and_used[1] = total_free_and_used[0] - total_free_and_used[2];
   return 0;
 }
+// NOLINTEND(readability-identifier-naming)

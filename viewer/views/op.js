@@ -1,4 +1,4 @@
-// What is known of the selected op: how long its calls take, how its threads share it, which functions it runs, and how near its roof it is.
+// What is known of the selected op: how long its calls take, its threads and functions, and how near its roof it is.
 import { largest, quantile } from '../data/run.js';
 import * as state from '../state.js';
 import { linear, multiples, xAxis } from '../ui/axes.js';

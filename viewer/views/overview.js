@@ -56,7 +56,7 @@ function cards(run, selected) {
   const stageOf = (row) => run.stageOf(row.name, row.context);
   const weights = tableCard(run.table('weights'), {
     rows: 8,
-    columns: ['name', ...(run.stage ? [] : ['phase']), 'type', 'total_ns', 'share', 'gb_per_second', 'gflops_per_second'],
+    columns: ['name', run.stage ? '' : 'phase', 'type', 'total_ns', 'share', 'gb_per_second', 'gflops_per_second'],
   });
   const rows = run.table('rows');
   const backends = new Set(rows.rows.map((row) => row.backend).filter(Boolean));
