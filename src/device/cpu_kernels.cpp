@@ -1,13 +1,9 @@
 #include "device/cpu_kernels.h"
 
-#include "model/roof.h"
-
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
 #include <array>
 
+#include "base/x86_features.h"
+#include "model/roof.h"
 #include "os/machine.h"
 
 namespace opscope::device {
@@ -28,10 +24,7 @@ constexpr double kChains = 12;
                    "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");                                              \
   }
 
-bool has_feature(unsigned subleaf, size_t reg, unsigned bit) {
-  std::array<unsigned, 4> words{};
-  return __get_cpuid_count(7, subleaf, words.data(), &words[1], &words[2], &words[3]) && (words[reg] >> bit & 1);
-}
+bool has_feature(unsigned subleaf, size_t word, unsigned bit) { return base::has_cpuid_bit(7, subleaf, word, bit); }
 
 bool may_use_tiles() { return has_feature(0, 3, 25) && os::may_use(os::CpuFeature::kAmxTiles); }
 
@@ -99,9 +92,9 @@ std::vector<ArithmeticLoop> arithmetic_loops() {
   };
   // Without instructions of their own, half-precision numbers are widened and multiplied as f32.
 #if defined(__x86_64__)
-  __builtin_cpu_init();
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  const bool avx512 = __builtin_cpu_supports("avx512bw");
+  const base::X86Features cpu = base::find_x86_features();
+  const bool avx2 = cpu.avx2 && cpu.fma;
+  const bool avx512 = cpu.avx512bw;
   for (const std::string_view kind : {roof::kF32, roof::kF16}) {
     add(avx2 && !avx512, kind, 16, OPSCOPE_LOOP("vfmadd231ps %%ymm14, %%ymm15, %%ymm\\r"));
     add(avx512, kind, 32, OPSCOPE_LOOP("vfmadd231ps %%zmm14, %%zmm15, %%zmm\\r"));
@@ -113,8 +106,7 @@ std::vector<ArithmeticLoop> arithmetic_loops() {
       OPSCOPE_LOOP("%{vex%} vpdpbusd %%ymm14, %%ymm15, %%ymm\\r"));
   add(avx512, roof::kInt8, 128,
       OPSCOPE_LOOP("vpmaddubsw %%zmm14, %%zmm15, %%zmm13\nvpaddw %%zmm13, %%zmm\\r, %%zmm\\r"));
-  add(avx512 && __builtin_cpu_supports("avx512vnni"), roof::kInt8, 128,
-      OPSCOPE_LOOP("vpdpbusd %%zmm14, %%zmm15, %%zmm\\r"));
+  add(avx512 && cpu.avx512vnni, roof::kInt8, 128, OPSCOPE_LOOP("vpdpbusd %%zmm14, %%zmm15, %%zmm\\r"));
   add(may_use_tiles(), roof::kInt8, 2.0 * 16 * 16 * 64 * 6 / kChains, multiply_tiles);
 #elif defined(__aarch64__)
   for (const std::string_view kind : {roof::kF32, roof::kF16})
@@ -129,9 +121,9 @@ std::vector<ArithmeticLoop> arithmetic_loops() {
 
 void read_memory(const char* memory, size_t bytes, size_t streams) {
 #if defined(__x86_64__)
-  __builtin_cpu_init();  // which the runtime for Windows does not do by itself
-  if (__builtin_cpu_supports("avx512f")) return read_avx512(memory, bytes, streams);
-  if (__builtin_cpu_supports("avx")) return read_avx(memory, bytes, streams);
+  static const base::X86Features cpu = base::find_x86_features();
+  if (cpu.avx512f) return read_avx512(memory, bytes, streams);
+  if (cpu.avx) return read_avx(memory, bytes, streams);
 #endif
   read_with<16>(memory, bytes, streams);
 }

@@ -90,8 +90,10 @@ class PerfScriptReader : public LogReader {
         throw base::broken_input(fmt::format("a stack is deeper than the limit of {} frames", limit::kStackFrames));
       importer_.add_format("perf script");
       frames_.push_back(importer_.trace.strings.intern(*frame));
-    } else if (importer_.in_last_line && !frames_.empty()) {
-      importer_.reject(line);
+    } else if (!kept_event_.empty() || !frames_.empty()) {
+      // Other lines may lie between samples, such as the program's own, or those of `-F +srcline`.
+      const std::string_view address = Cursor(line).word();
+      if (address.size() >= 4 && consists_of(address, "0123456789abcdef")) importer_.reject(line);
     }
   }
 

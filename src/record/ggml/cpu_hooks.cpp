@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/x86_features.h"
 #include "record/ggml/cpu_leader.h"
 #include "record/ggml/device_backend.h"
 #include "record/ggml/hooks.h"
@@ -39,11 +40,11 @@ bool is_cpu_backend(const Module& module) { return module.own_symbol("ggml_graph
 std::string unused_instructions([[maybe_unused]] const Module& module) {
   std::string unused;
 #if defined(__x86_64__)
-  __builtin_cpu_init();
+  const base::X86Features cpu = base::find_x86_features();
   const std::array<std::tuple<const char*, const char*, bool>, 3> features = {{
-      {"AVX2", "ggml_cpu_has_avx2", __builtin_cpu_supports("avx2")},
-      {"AVX-512", "ggml_cpu_has_avx512", __builtin_cpu_supports("avx512f")},
-      {"VNNI", "ggml_cpu_has_avx512_vnni", __builtin_cpu_supports("avx512vnni")},
+      {"AVX2", "ggml_cpu_has_avx2", cpu.avx2},
+      {"AVX-512", "ggml_cpu_has_avx512", cpu.avx512f},
+      {"VNNI", "ggml_cpu_has_avx512_vnni", cpu.avx512vnni},
   }};
   for (const auto& [name, question, present] : features) {
     const Import<int()> build_has(module, question);
