@@ -73,6 +73,7 @@ def cost(options: argparse.Namespace) -> bool:
         f"threads={options.threads}",
     ]
     slowdown_of("the default's samples alone", recorded(program, CAPTURE), False, options)
+    slowdown_of("the default, with the recorder", recorded(program, CAPTURE), True, options)
     dense = slowdown_of("--stacks, with the recorder", recorded(program, CAPTURE, "--stacks"), True, options)
     slowdown_of("perf record -g", [*PERF_RECORD, "-g", "--", *program], False, options)
     print(f"  --stacks, at most 2%: {verdict(dense, 0.02)}")
@@ -156,7 +157,7 @@ def main() -> int:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=60, help="for each cost")
     parser.add_argument("--tokens", type=int, default=8, help="in each turn")
-    parser.add_argument("--rounds", type=int, default=5, help="of reruns")
+    parser.add_argument("--rounds", type=int, default=9, help="of reruns")
     options = parser.parse_args()
     options.llama = LlamaBuild.at((options.llama or newest_llama.build()).resolve())
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):

@@ -91,7 +91,9 @@ CpuSample::CpuSample(const SplitScope& split, int threads, bool has_barriers)
   record.role = !keeps_ops                              ? SampleRole::kAlone
                 : sampler_->ops.follows_skipped_graph() ? SampleRole::kSpread
                                                         : SampleRole::kInARow;
-  if (!keeps_ops && std::cmp_less(split.graph.node_count + 1, kMostHeldOps)) held = sampler_->held;
+  // Writing each op as it ends costs several times as much, which matters if it is done in every graph.
+  const bool holds_ops = !keeps_ops || (ops_budget.first_samples == UINT32_MAX && !record.has_barriers);
+  if (holds_ops && std::cmp_less(split.graph.node_count + 1, kMostHeldOps)) held = sampler_->held;
 }
 
 bool CpuSample::finish(size_t entries) {
@@ -106,8 +108,10 @@ bool CpuSample::finish(size_t entries) {
     sampler_->threads.charge({count * kTimedBarrierNs, count * record.threads * kWorkerEntryBytes});
   }
   const int64_t end_ns = monotonic_ns();
-  return sampler_->outliers.keeps(kind_, end_ns, static_cast<double>(end_ns - start_ns_),
-                                  held.empty() ? 0 : count * kLeaderEntryBytes);
+  const bool is_sample = record.role != SampleRole::kAlone;
+  const bool is_outlier = sampler_->outliers.keeps(kind_, end_ns, static_cast<double>(end_ns - start_ns_),
+                                                   held.empty() || is_sample ? 0 : count * kLeaderEntryBytes);
+  return is_sample || is_outlier;
 }
 
 CpuSample::~CpuSample() {
