@@ -153,7 +153,7 @@ def test_workers_are_sampled_on_request_and_by_default_only_the_leader():
 
 
 def test_the_matrix_vector_kernel_falls_in_decode_and_the_matrix_matrix_one_in_prefill():
-    record(driver("135M", build="newest"), "run.opscope", "--stacks", stdin="p 128\nd 60\n")
+    record(driver("135M", "threads=1", build="newest"), "run.opscope", "--stacks", stdin="p 128\nd 60\n")
     weights = report()["weights"]
     if {row["repacked"] for row in weights} == {"no"}:
         pytest.skip("ggml repacks no weights for this processor")
