@@ -14,13 +14,14 @@ from scripts import downloads
 
 VERSION = "0.3.38"
 SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
-TARGETS = ("llama-simple", "llama-completion", "llama-bench", "llama-server")
+TARGETS = ("llama-simple", "llama-completion", "llama-bench", "llama-server", "ggml-rpc-server")
 OPTIONS = (
     "-DBUILD_SHARED_LIBS=ON",
     "-DCMAKE_BUILD_TYPE=Release",
     "-DCMAKE_C_FLAGS_RELEASE=-O0 -DNDEBUG",
     "-DCMAKE_CXX_FLAGS_RELEASE=-O0 -DNDEBUG",
     "-DGGML_CCACHE=OFF",
+    "-DGGML_RPC=ON",
     "-DLLAMA_ALL_WARNINGS=OFF",
     "-DLLAMA_BUILD_APP=OFF",
     "-DLLAMA_BUILD_TESTS=OFF",
@@ -85,9 +86,10 @@ def build() -> Path:
     folder.mkdir(exist_ok=True)
     with open(folder / ".lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / ".complete").exists():
+        done, recipe = folder / ".complete", " ".join(TARGETS + OPTIONS)
+        if not done.exists() or done.read_text() != recipe:
             _compile(folder)
-            (folder / ".complete").touch()
+            done.write_text(recipe)
     return folder
 
 

@@ -6,6 +6,7 @@ import { assignColours, opColour, swatch } from './ui/colours.js';
 import { drawSized, facts, h, replace, stateLink, switcher } from './ui/dom.js';
 import { shortName } from './ui/format.js';
 import { hideTip } from './ui/tooltip.js';
+import { devices } from './views/devices.js';
 import { diff } from './views/diff.js';
 import { flame } from './views/flame.js';
 import { graph } from './views/graph.js';
@@ -17,7 +18,7 @@ import { roofline } from './views/roofline.js';
 import { tables } from './views/tables.js';
 import { tree } from './views/tree.js';
 
-const VIEWS = [diff, requests, overview, timeline, heatMap, tree, flame, roofline, memory, graph, tables];
+const VIEWS = [diff, requests, overview, devices, timeline, heatMap, tree, flame, roofline, memory, graph, tables];
 const prefersDark = matchMedia('(prefers-color-scheme: dark)');
 
 /** @type {[string, string][]} */

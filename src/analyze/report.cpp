@@ -17,6 +17,7 @@ namespace {
 constexpr std::array kSections = {
     Section{"time", "Time by phase, op and weight; splits, copies and what a device waits for"},
     Section{"requests", "Each request's tokens and where its time went, and what speculation gains"},
+    Section{"devices", "Each GPU's busy time and what it waits for, the critical path, and the traffic between GPUs"},
     Section{"functions", "The functions within each op, the host's calls between graphs, and counters by op"},
     Section{"imbalance", "How unevenly the CPU's threads share each op"},
     Section{"power", "Joules a token, and the clocks, temperature and throttling of GPUs"},

@@ -38,7 +38,9 @@ struct PlanLaunch {
   // It cannot have begun before the earlier ones had ended. With side stamps, it opens a later graph of the split,
   // and one more stamp comes before its op.
   bool after_barrier = false;
-  void fields(auto& io) { io(plan, node, kernel, grid, block, dynamic_shared_bytes, after_barrier); }
+  // Above 0, the split has forked: its streams start after the latest op on stream 0, whose next op waits for them all.
+  uint32_t stream = 0;
+  void fields(auto& io) { io(plan, node, kernel, grid, block, dynamic_shared_bytes, after_barrier, stream); }
 };
 
 enum class OpTiming : uint8_t {
@@ -66,6 +68,32 @@ struct DeviceSplit {
   bool as_graph = false;
   bool start_stamped = true;  // if not, only its end was
   void fields(auto& io) { io(ticket, device, stream, submitted, plan, timing, as_graph, start_stamped); }
+};
+
+// The open split is one of ggml's Meta backend, which has several devices compute a share of each op. It does that in
+// rounds: each device gets a part of the graph, and an all-reduce then adds up their results. This record says that one
+// device has been given its part, or its share of an all-reduce, and claims the DeviceSplit that came just before it.
+// Only sampled splits have their parts recorded.
+struct SplitPart {
+  static constexpr Tag kTag = Tag::kSplitPart;
+  Ticks start = 0;  // of the host's calls
+  Ticks duration = 0;
+  uint64_t backend = 0;
+  uint32_t graph = 0;
+  bool is_all_reduce = false;  // of the last node of this backend's previous part
+  void fields(auto& io) { io(start, duration, backend, graph, is_all_reduce); }
+};
+
+// A part has no stamps under its own ticket. They are a range of those that its device wrote for the whole split, and
+// begin with what is kOpsStart in any other split.
+struct SharedStamps {
+  static constexpr Tag kTag = Tag::kSharedStamps;
+  uint64_t ticket = 0;
+  uint64_t shared_ticket = 0;
+  uint32_t first = 0;
+  uint32_t count = 0;
+  bool has_end = false;  // the last of them is its kEnd; otherwise it ends with its latest op
+  void fields(auto& io) { io(ticket, shared_ticket, first, count, has_end); }
 };
 
 // With chained stamps: when the host had launched each op's first kernel, as steps from `submitted` on.
@@ -117,9 +145,11 @@ struct KernelActivity {
   uint32_t registers = 0;
   uint32_t static_shared_bytes = 0;
   uint32_t dynamic_shared_bytes = 0;
+  uint32_t stream = 0;      // by the tracer's own numbers
+  uint32_t graph_node = 0;  // grows in the order in which a graph's kernels were captured
   void fields(auto& io) {
     io(name, device, correlation, start_ns, duration_ns, grid, block, registers, static_shared_bytes,
-       dynamic_shared_bytes);
+       dynamic_shared_bytes, stream, graph_node);
   }
 };
 

@@ -66,6 +66,8 @@ enum class Tag : uint8_t {
   kQueueCommand = 72,
   kQueueDevice = 73,
   kSteppedOps = 74,
+  kSplitPart = 75,
+  kSharedStamps = 76,
 
   kValueSubject = 80,
   kNodeValues = 81,

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "library/rpc_servers.h"
 #include "write/shareable.h"
 
 namespace opscope::library {
@@ -33,6 +34,8 @@ FilteredRun open(const std::string& path, const OpenOptions& options) {
     piece.run.given_roofs = roofs.size();
     if (ns_per_weight) piece.ns_per_weight = ns_per_weight;
   });
+  for (const std::string& server : options.rpc_servers)
+    join_rpc_server(run, {server, read::open_file(server, options.reading)});
   count_times_from_start(run);
   return run;
 }

@@ -16,6 +16,7 @@ struct OpenOptions {
   std::vector<model::Roof> roofs = {};       // that the user gave
   std::optional<double> ns_per_weight = {};  // of folded stacks
   read::ReadOptions reading = {};
+  std::vector<std::string> rpc_servers = {};  // the captures of those that the run was a client of
 };
 
 // `path` may be "-" for standard input. The run's name is the path.

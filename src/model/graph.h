@@ -77,6 +77,10 @@ struct Graph {
   }
 };
 
+// The op by which the devices of a tensor split add up their shares of a result. It is no node of ggml's, so it has a
+// graph of its own.
+constexpr std::string_view kAllReduce = "ALL_REDUCE";
+
 // A kernel with its launch configuration. Negative figures are unknown.
 struct Kernel {
   StringId name{};

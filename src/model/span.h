@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "model/call.h"
@@ -109,6 +110,10 @@ struct Split {
   bool is_implied = false;  // the file marks no splits, and this one merely holds a track's ops
   SampleRole role = SampleRole::kAlone;
   bool samples_threads = false;  // only some splits of its team have `thread_times`
+  // Its ops lie on several tracks, and may run at once: on the streams of one device or, in a tensor split, on several
+  // devices. The ops of a tensor split have those devices' backends, and the graphs of their shares.
+  bool has_parallel_ops = false;
+  std::optional<int64_t> submitted_ns = {};  // when the host handed its first work to the device
 
   // Whether it is a sample that may stand in for others, or one of those others.
   bool takes_part_in_sampling() const {
@@ -136,6 +141,7 @@ struct Copy {
   StringId tensor{};
   StringId backend{};
   int64_t bytes = 0;
+  StringId source{};  // the backend that it comes from, if that is another device and known
 };
 
 enum class MarkKind : uint8_t { kClearMemory, kSetThreads, kFreeContext, kResetCounters, kProgress };

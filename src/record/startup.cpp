@@ -35,7 +35,7 @@ void choose_hooks(bool steps, bool times_every_cpu_graph) {
   const Experiments* experiments = chosen_experiments();
   const bool collects = !experiments && device::configured_mode() != device::Mode::kOff;
   ggml::set_device_backends(std::span(kDeviceBackends).first(collects ? kDeviceBackends.size() : 0),
-                            steps ? &device::kStepping : nullptr);
+                            steps ? &device::kStepping : nullptr, device::configured_mode() != device::Mode::kSampled);
   static bool added = false;
   if (std::exchange(added, true)) return;
   set_trigger_symbols(kTriggers);

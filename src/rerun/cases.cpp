@@ -1,5 +1,6 @@
 #include "rerun/cases.h"
 
+#include "analyze/cost/op_rules.h"
 #include "base/text.h"
 #include "rerun/inputs.h"
 
@@ -20,6 +21,19 @@ bool is_sound(const model::Tensor& tensor) {
          std::ranges::min(tensor.strides) >= 0 && tensor.shape[0] % tensor.block_elements == 0;
 }
 
+// Not the size of its stored tensors: of a KV cache it reads only a view, and of the embeddings only some rows.
+double stored_bytes_read_by(const model::Catalog& catalog, model::GraphId id) {
+  const model::Graph& graph = catalog.graphs[id];
+  double bytes = 0;
+  for (const model::Tensor& node : std::span(graph.tensors).first(graph.node_count)) {
+    const std::optional<analyze::NodeCost> cost = analyze::node_cost(catalog, graph, node, {});
+    for (size_t slot = 0; cost && slot < node.sources.size(); ++slot)
+      bytes +=
+          graph.source(node, slot) && is_stored(catalog, graph, *graph.source(node, slot)) ? cost->bytes_read[slot] : 0;
+  }
+  return bytes;
+}
+
 }  // namespace
 
 std::vector<Case> cases_of(const analyze::Profile& profile) {
@@ -38,12 +52,13 @@ std::vector<Case> cases_of(const analyze::Profile& profile) {
     sum.recorded.add(profile, total, floors[index]);
   }
   std::vector<Case> cases;
+  std::map<uint32_t, double> bytes_of_graph;
   for (auto& [key, sum] : alike) {
     const model::OpGroup& group = profile.group_of(*sum.total);
     // From the graph itself, since a filter may have left the other ops out of the profile.
-    const model::Graph& graph = catalog.graphs[group.graph];
-    for (size_t index = graph.node_count; index < graph.tensors.size(); ++index)
-      sum.graph_bytes += is_stored(catalog, graph, graph.tensors[index]) ? graph.tensors[index].bytes() : 0;
+    const auto [known, is_new] = bytes_of_graph.try_emplace(group.graph);
+    if (is_new) known->second = stored_bytes_read_by(catalog, group.graph);
+    sum.graph_bytes = known->second;
     const std::optional<analyze::Cost> full = analyze::cost_of(catalog, group);
     if (analyze::attends_to_cache(catalog, group) && full && sum.recorded.cost && full->flops > 0)
       sum.live_key_share = std::min(sum.recorded.cost->flops / sum.recorded.calls / full->flops, 1.0);

@@ -1,6 +1,7 @@
 // Runs llama.cpp a batch at a time, as told on standard input, for tests and benchmarks to time or to count.
 //
 // usage: drive_llama MODEL [threads=N] [gpu_layers=N] [context=N] [cpu_moe=1] [callback=1] [hash=1] [flash=0]
+//   [split_mode=N], where 1 splits the model over GPUs by layer and 3 by tensor
 // Commands: `p N` reads N tokens of prompt, `d N` decodes N tokens, `c 0` clears the context and `n 0` makes a new one.
 // `h 0` takes the recorder's hooks out and `h 1` puts them back. Each answers with its
 // nanoseconds and a hash of all logits so far. With callback=1, ggml's eval callback counts ops, printed at the end.
@@ -62,6 +63,7 @@ static struct llama_model* load_model(int argc, char** argv) {
   llama_backend_init();
   struct llama_model_params model_options = llama_model_default_params();
   model_options.n_gpu_layers = (int)option(argc, argv, "gpu_layers", 0);
+  model_options.split_mode = (enum llama_split_mode)option(argc, argv, "split_mode", model_options.split_mode);
   const struct llama_model_tensor_buft_override experts_on_cpu[] = {{"_exps", ggml_backend_cpu_buffer_type()},
                                                                     {NULL, NULL}};
   if (option(argc, argv, "cpu_moe", 0)) model_options.tensor_buft_overrides = experts_on_cpu;

@@ -1,8 +1,9 @@
 // A stand-in for libcuda.so.1, with one synthetic device whose kernels take as long as they say.
 //
-// Work is carried out at once, on a clock that runs ahead of the host's; synchronising waits for the host to catch up.
-// FAKE_CUDA_FAIL names a function that is to fail, or another fault. As on a real GPU, each loose end of a graph but
-// the first delays its completion, and a linked graph that was never uploaded stalls after its start stamps.
+// Work is carried out at once, on a clock for each stream that runs ahead of the host's; synchronising waits for the
+// host to catch up. Streams run side by side at full speed, so they can also stand for several devices. FAKE_CUDA_FAIL
+// names a function that is to fail, or another fault. As on a real GPU, each loose end of a graph but the first delays
+// its completion, and a linked graph that was never uploaded stalls after its start stamps.
 // NOLINTBEGIN(readability-identifier-naming)
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -13,16 +14,25 @@
 
 #include "fake_cuda.h"
 
-enum { kMaxNodes = 320, kTurnaroundNs = 1000, kLooseEndNs = 400, kUploadNs = 35000, kError = 1 };
+enum { kMaxNodes = 320, kMaxStreams = 16, kTurnaroundNs = 1000, kLooseEndNs = 400, kUploadNs = 35000, kError = 1 };
 static const uint64_t kDeviceEpochNs = 1700000000000000000ULL;
 
 typedef struct Node {
   const Kernel* kernel;
   uint64_t arguments[3];
   const struct Node* original;
-  int after;      // the node that a stamp hangs from, or -1
-  int is_linked;  // to a later stamp
+  int after;         // the node that a stamp hangs from, or -1
+  int is_linked;     // to a later stamp
+  int stream;        // that it was captured on
+  unsigned follows;  // a bit for each other stream whose latest node it waits for
 } Node;
+
+typedef struct {
+  const void* handle;
+  uint64_t free_ns;
+  void* last_captured;
+  unsigned follows;  // for its next captured node
+} Stream;
 
 typedef struct {
   Node nodes[kMaxNodes];
@@ -33,10 +43,10 @@ typedef struct {
 static const Kernel kStart = {"opscope_start", 0};
 static const Kernel kStamp = {"opscope_stamp", 0};
 static const Kernel kEnd = {"opscope_end", 0};
-static uint64_t device_ns;
+static Stream streams[kMaxStreams];
+static uint64_t device_ns;  // of the stream at hand
 static uint64_t work_hash;
 static Graph* capturing;
-static void* last_captured;
 int fakeLiveGraphs;  // executables too
 
 static int fails(const char* name) { return getenv("FAKE_CUDA_FAIL") && strcmp(getenv("FAKE_CUDA_FAIL"), name) == 0; }
@@ -48,7 +58,7 @@ static uint64_t now_ns(void) {
 }
 
 static Node make_node(const Kernel* kernel, void** arguments) {
-  Node node = {kernel, {0}, NULL, -1, 0};
+  Node node = {kernel, {0}, NULL, -1, 0, 0, 0};
   if (kernel == &kStart || kernel == &kStamp || kernel == &kEnd) node.arguments[0] = *(uint64_t*)arguments[0];
   if (kernel == &kEnd) {
     node.arguments[1] = *(uint64_t*)arguments[1];
@@ -66,25 +76,54 @@ static void execute(const Node* node) {
   device_ns += node->kernel->duration_ns;
 }
 
-static void start_submission(void) { device_ns = (device_ns > now_ns() ? device_ns : now_ns()) + kTurnaroundNs; }
+static uint64_t later_of(uint64_t a, uint64_t b) { return a > b ? a : b; }
+
+static Stream* stream_of(const void* handle) {
+  Stream* stream = streams;
+  while (stream->handle && stream->handle != handle) ++stream;
+  stream->handle = handle;
+  return stream;
+}
+
+static void start_submission(void* stream) {
+  device_ns = later_of(stream_of(stream)->free_ns, now_ns()) + kTurnaroundNs;
+}
+
+uint64_t fakeEndOf(void* stream) { return stream_of(stream)->free_ns; }
+
+void fakeWaitUntil(uint64_t ns) {
+  while (now_ns() < ns) {
+  }
+}
 
 uint64_t fakeSynchronize(void) {
-  while (now_ns() < device_ns) {
-  }
+  for (int i = 0; i < kMaxStreams; ++i) fakeWaitUntil(streams[i].free_ns);
   return work_hash;
+}
+
+// As an event does that is recorded on `leader`.
+void fakeFollow(void* stream, void* leader) {
+  Stream* own = stream_of(stream);
+  if (capturing) own->follows |= 1U << (stream_of(leader) - streams);
+  if (!capturing) own->free_ns = later_of(own->free_ns, fakeEndOf(leader));
 }
 
 int cuLaunchKernel(const Kernel* kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                    unsigned shared, void* stream, void** arguments, void** extra) {
-  (void)gx, (void)gy, (void)gz, (void)bx, (void)by, (void)bz, (void)shared, (void)stream, (void)extra;
-  const Node node = make_node(kernel, arguments);
+  (void)gx, (void)gy, (void)gz, (void)bx, (void)by, (void)bz, (void)shared, (void)extra;
+  Stream* own = stream_of(stream);
+  Node node = make_node(kernel, arguments);
   if (capturing) {
+    node.stream = (int)(own - streams);
+    node.follows = own->follows;
+    own->follows = 0;
     capturing->nodes[capturing->count] = node;
-    last_captured = &capturing->nodes[capturing->count++];
+    own->last_captured = &capturing->nodes[capturing->count++];
     return 0;
   }
-  start_submission();
+  start_submission(stream);
   execute(&node);
+  own->free_ns = device_ns;
   return 0;
 }
 
@@ -101,8 +140,8 @@ int cuStreamEndCapture(void* stream, Graph** graph) {
 
 int cuStreamGetCaptureInfo_v2(void* stream, int* status, void* id, void* graph, void*** nodes, size_t* count) {
   *status = *count = 1;
-  *nodes = &last_captured;
-  return (void)stream, (void)id, (void)graph, 0;
+  *nodes = &stream_of(stream)->last_captured;
+  return (void)id, (void)graph, 0;
 }
 
 int cuGraphClone(Graph** clone, const Graph* graph) {
@@ -129,8 +168,9 @@ int cuGraphAddKernelNode(Node** added, Graph* graph, Node** after, size_t count,
 int cuGraphAddDependencies_v2(Graph* graph, Node** from, Node** to, const uint8_t* edge) {
   // Anything else would hold up the program's own kernels.
   if ((*from)->kernel != &kStamp || (*to)->kernel != &kStamp || edge[2] != 1) abort();
+  if (graph->nodes[(*from)->after].stream != graph->nodes[(*to)->after].stream) abort();
   (*from)->is_linked = 1;
-  return (void)graph, fails("cuGraphAddDependencies_v2");
+  return fails("cuGraphAddDependencies_v2");
 }
 
 static int count_side_stamps(const Graph* graph, int is_linked) {
@@ -141,19 +181,30 @@ static int count_side_stamps(const Graph* graph, int is_linked) {
 
 int cuGraphUpload(Graph* executable) { return executable->is_uploaded = 1, 0; }
 
+static void execute_in_graph(const Node* node, uint64_t* free_ns) {
+  device_ns = free_ns[node->stream];
+  for (int i = 0; i < kMaxStreams; ++i)
+    device_ns = node->follows >> i & 1 ? later_of(device_ns, free_ns[i]) : device_ns;
+  execute(node);
+  free_ns[node->stream] = device_ns;
+}
+
 int cuGraphLaunch(Graph* graph, void* stream) {
   if (graph->nodes[graph->count - 1].kernel == &kStamp && fails("cuGraphLaunch")) return kError;
-  start_submission();
+  start_submission(stream);
+  uint64_t free_ns[kMaxStreams];
   for (int op = -1; op < graph->count && (op < 0 || graph->nodes[op].kernel != &kStamp); ++op) {
     if (op == 0 && !graph->is_uploaded && count_side_stamps(graph, 1) > 0) device_ns += kUploadNs;
-    if (op >= 0) execute(&graph->nodes[op]);
+    for (int i = 0; op == 0 && i < kMaxStreams; ++i) free_ns[i] = device_ns;
+    if (op >= 0) execute_in_graph(&graph->nodes[op], free_ns);
     for (int i = 0; i < graph->count; ++i) {
       if (graph->nodes[i].kernel == &kStamp && graph->nodes[i].after == op) execute(&graph->nodes[i]);
     }
   }
   for (int loose_ends = count_side_stamps(graph, 0); loose_ends > 1; --loose_ends) device_ns += kLooseEndNs;
   graph->is_uploaded = 1;
-  return (void)stream, 0;
+  stream_of(stream)->free_ns = device_ns;
+  return 0;
 }
 
 int cuModuleGetFunction(const Kernel** found, void* module, const char* name) {

@@ -72,8 +72,10 @@ static void launch(const Kernel* kernel) {
   int (*function)(const Kernel*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**,
                   void**) = NULL;
   *(void**)&function = find("cuLaunchKernel");
-  void* stream = kernel == &kAdd && is_scene("streams") ? (void*)&driver : (void*)&scene;
+  void* stream = kernel == &kProduct && is_scene("streams") ? (void*)&driver : (void*)&scene;
+  if (stream != &scene) call("fakeFollow", stream, &scene);
   function(kernel, 7, 2, 1, 128, 1, 1, 64, stream, NULL, NULL);
+  if (stream != &scene) call("fakeFollow", &scene, stream);
 }
 
 static void evaluate(struct ggml_cgraph* graph, int first, int end) {

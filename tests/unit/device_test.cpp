@@ -22,7 +22,8 @@ TEST(StampPacer, SparesOnlySplitsThatTheHostWaitsFor) {
     int stamps = 0;
     for (int64_t split = 0; split < 1100; ++split) {
       stamps += pacer.stamps_end(split * kTokenNs, false) && split >= 100 ? 1 : 0;
-      if (split % splits_a_wait == 0) pacer.saw_wait(split * kTokenNs + wait_after_ns);
+      if (split % splits_a_wait == 0)
+        pacer.saw_wait(split * kTokenNs + wait_after_ns, split * kTokenNs + wait_after_ns);
     }
     return stamps;
   };

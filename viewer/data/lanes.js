@@ -77,7 +77,7 @@ async function decode(run) {
       starts[i] += end;
       ends[i] = end = starts[i] + (lastDuration[subjects[i]] += ends[i]);
     }
-    const lane = { track, holds, label: holds === 'spans' ? '' : holds, starts, ends, subjects };
+    const lane = { track, holds, label: holds === 'spans' || holds === 'path' ? '' : holds, starts, ends, subjects };
     lanes.push(lane);
     for (let thread = 0; thread < threads; thread++)
       lanes.push(threadLane(lane, bytes.slice(at, (at += count)), thread));

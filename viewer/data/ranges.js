@@ -7,7 +7,7 @@ import { groupBy } from './run.js';
 export function sumRange(run, lanes, [from, to], matches) {
   const [calls, times] = [0, 0].map(() => new Float64Array(run.subjects.length));
   for (const { holds, starts, ends, subjects } of lanes) {
-    if (holds === 'work' || holds === 'steps' || holds === 'phases') continue;
+    if (['work', 'steps', 'phases', 'path'].includes(holds)) continue;
     for (let i = countUpTo(starts, from - 0.5), end = countUpTo(starts, to - 0.5); i < end; i++) {
       calls[subjects[i]]++;
       times[subjects[i]] += ends[i] - starts[i];

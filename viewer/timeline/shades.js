@@ -1,5 +1,5 @@
 // The colours of spans, and how much of a stretch of a lane each colour fills.
-import { channels, familyOf, inkOn, mix, OP_COLOURS, PALETTE, slotOf, themed } from '../ui/colours.js';
+import { channels, familyOf, inkOn, mix, OP_COLOURS, PALETTE, partColour, slotOf, themed } from '../ui/colours.js';
 
 // Slots: the colours of ops, the palette faded for tasks, and then these.
 const FADED = OP_COLOURS.length;
@@ -11,6 +11,7 @@ const BLOCK = 48;
 /** @param {Subject} subject */
 function slotOfSubject({ kind, name, op }) {
   if (op || kind === 'kernel') return slotOf(op ?? name);
+  if (kind === 'path') return OP_COLOURS.includes(partColour(name)) ? OP_COLOURS.indexOf(partColour(name)) : WAIT;
   if (kind === 'phase') return PHASE;
   if (kind === 'wait') return WAIT;
   return kind === 'task' ? FADED + familyOf(name) : FRAME;

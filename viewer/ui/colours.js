@@ -16,7 +16,7 @@ export const OP_COLOURS = PALETTE.flatMap((colour) => [
 /** The first that matches counts, so a fused op takes the colour of its costliest part.
  * @type {[RegExp, number][]} */
 const FAMILIES = [
-  [/^copy_|memcpy|memset/i, VERMILION],
+  [/^copy_|ALL_REDUCE|memcpy|memset/i, VERMILION],
   [/MUL_MAT_ID|conv(?!ert)|im2col/i, WINE],
   [/MUL_MAT|OUT_PROD|matmul|gem[mv]|linear|::(add|b)?mm$/i, BLUE],
   [/attn|attention|soft_?max/i, ORANGE],
@@ -75,7 +75,14 @@ export const backendColour = (backend) =>
       ? PALETTE[PINK]
       : backend.startsWith('CPU')
         ? PALETTE[ORANGE]
-        : PALETTE[[BLUE, GREEN, SKY, WINE][Number(backend.match(/\d*$/)?.[0]) % 4]];
+        : PALETTE[[BLUE, GREEN, SKY, WINE][Number(backend.match(/(\d*)]?$/)?.[1]) % 4]];
+
+/** @type {Record<string, string>} */
+const PART_COLOURS = { 'all-reduce': PALETTE[VERMILION], copies: PALETTE[PINK], 'launch gaps': PALETTE[YELLOW], host: GREY };
+
+/** Of a part of the critical path.
+ * @param {string} name */
+export const partColour = (name) => PART_COLOURS[name] ?? backendColour(name);
 
 /** A colour of the current theme.
  * @param {string} name */

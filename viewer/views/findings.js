@@ -17,10 +17,10 @@ function largestOp(run, finding, pattern) {
 }
 
 /** The stage's median step, among those whose ops are in the page if there are any.
- * @param {Run} run @param {Finding} finding @returns {Changes} */
-function typicalStep(run, finding) {
+ * @param {Run} run @param {number | null} stage @returns {Changes} */
+export function typicalStep(run, stage) {
   const gaps = run.data('left_out').rows;
-  const ofStage = run.steps.filter((step) => step.stage === finding.stage).sort((a, b) => a.unit_ns - b.unit_ns);
+  const ofStage = run.steps.filter((step) => step.stage === stage).sort((a, b) => a.unit_ns - b.unit_ns);
   const middle = ofStage.length >> 1;
   const hasOps = (/** @type {Step} */ step) =>
     Object.entries(step).some(([key, ns]) => key.startsWith('op:') && ns) &&
@@ -37,7 +37,7 @@ function evidenceOf(run, finding) {
     run.wholeTable(key).rows.length > 0 ? [run.wholeTable(key).title, { view, at: key }] : null;
   /** @param {Changes} changes @returns {[string, Changes] | null} */
   const inTimeline = (changes = {}) =>
-    run.stored.lanes.length > 0 ? ['Timeline', { ...typicalStep(run, finding), ...changes }] : null;
+    run.stored.lanes.length > 0 ? ['Timeline', { ...typicalStep(run, finding.stage), ...changes }] : null;
   switch (finding.id) {
     case 'bandwidth-bound':
     case 'below-roof':
@@ -58,6 +58,12 @@ function evidenceOf(run, finding) {
       return inTimeline({ backend: 'CPU' }) ?? ['Tree', { view: 'tree', by: 'backend', backend: 'CPU' }];
     case 'copy-bound':
       return inTimeline({ search: 'copy_' });
+    case 'uneven-split':
+    case 'slow-device':
+    case 'slow-link':
+    case 'transfer-bound':
+    case 'devices-take-turns':
+      return ['Devices', { view: 'devices' }];
     case 'cuda-graphs-recaptured':
       return table('cuda_graphs');
     case 'compile-in-kernel':

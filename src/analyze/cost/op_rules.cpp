@@ -215,6 +215,8 @@ const std::unordered_map<std::string_view, Rule> kRules = {
     {"OPT_STEP_ADAMW", kPerOutput<14>},
     {"OPT_STEP_SGD", kPerOutput<3>},
 
+    // Its bytes are the tensor's, once, which is how libraries such as NCCL state their bandwidth too.
+    {model::kAllReduce, {1, [](Op& op) { op.bytes_written = 0; }}},
     {"CPY", kMovesIgnoring<1>},
     {"FILL", kMovesIgnoring<0>},
     {"DUP", kMoves},

@@ -26,9 +26,9 @@ bool judges(const Finding& finding, const Part& part) {
       {"bandwidth-bound", "below-roof", "roof-too-low", "partial-offload"},
       {"below-roof"},
       {"attention-at-depth", "cpu-fallback"},
-      {"cpu-fallback"},
-      {"copy-bound", "cpu-fallback"},
-      {"cuda-graphs-off", "cuda-graphs-recaptured", "cpu-fallback"},
+      {"cpu-fallback", "transfer-bound"},
+      {"copy-bound", "cpu-fallback", "transfer-bound", "slow-link"},
+      {"cuda-graphs-off", "cuda-graphs-recaptured", "cpu-fallback", "transfer-bound"},
       {},
       {"idle-gpu", "slow-sampler", "cuda-graphs-recaptured"},
   }};

@@ -36,6 +36,9 @@ constexpr auto kKnobPatterns = std::to_array<KnobPatterns>({
     {"weights that are read rather than mapped", "--load-mode none", "--load-mode none", "the option use_mmap false"},
     {"weights that are locked in memory", "--load-mode mlock", "--load-mode mlock"},
     {"weights that are spread over the NUMA nodes", "--numa distribute", "--numa distribute"},
+    {"a split by layer", "-sm layer", "-sm layer"},
+    {"a split by tensor", "-sm tensor", "-sm tensor"},
+    {"one GPU", "-sm none", "-sm none"},
 });
 
 // llama.cpp replaced --no-mmap and --mlock in July 2026 (pull request 20834), and took both kinds for some weeks.
@@ -100,6 +103,11 @@ bool Program::has(Knob knob) const { return !pattern_of(knob).empty(); }
 std::string Program::spell(Knob knob, int64_t value) const {
   return fmt::format(fmt::runtime(has(knob) ? pattern_of(knob) : kKnobPatterns[static_cast<size_t>(knob)].in_words),
                      value);
+}
+
+std::string Program::spell_shares(const std::vector<int>& shares) const {
+  if (!is_llama_cpp()) return fmt::format("shares of {}", fmt::join(shares, " to "));
+  return fmt::format("-ts {}", fmt::join(shares, is_llama_bench() ? "/" : ","));
 }
 
 std::string Program::spell_any(std::initializer_list<std::pair<Knob, int64_t>> settings) const {

@@ -24,6 +24,9 @@ enum class Knob : uint8_t {
   kNoMapping,
   kLockWeights,
   kSpreadOverNuma,
+  kSplitByLayer,
+  kSplitByTensor,
+  kOneGpu,
 };
 
 class Program {
@@ -54,6 +57,8 @@ class Program {
   bool has(Knob knob) const;
   // `-np 8` for llama.cpp, `OLLAMA_NUM_PARALLEL=8` for Ollama, and `8 slots` for a program with no known flag for it.
   std::string spell(Knob knob, int64_t value = 0) const;
+  // `-ts 3,1`: how much of the model each device gets.
+  std::string spell_shares(const std::vector<int>& shares) const;
   // `-ub 512 or --mlock`: those of the settings that the program has. Empty if it has none.
   std::string spell_any(std::initializer_list<std::pair<Knob, int64_t>> settings) const;
 

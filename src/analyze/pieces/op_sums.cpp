@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "analyze/devices/critical_path.h"
 #include "analyze/naming/names.h"
 
 namespace opscope::analyze {
@@ -78,6 +79,7 @@ class OpSummer {
     const model::Weight weight = split.weight;
     const bool wants_names = wanted_.ops_of_steps || cohort != kNone;
     const bool has_cold_calls = selection_.cold_calls.ns_of(split) > 0;
+    const std::vector<int64_t> path_ns = split.has_parallel_ops ? path_ns_of_ops(split) : std::vector<int64_t>();
     for (const model::Span& op : trace_.ops_of(split)) {
       if (is_filtered && !selection_.admits(op)) continue;
       const uint32_t index = numbering_.number_of(op.group(), key);
@@ -92,6 +94,9 @@ class OpSummer {
         of_step.total_ns += static_cast<double>(cold_ns);
       }
       add_op(op.start_ns, warm_ns, weight, total);
+      if (!path_ns.empty()) [[unlikely]]
+        total.beside_path_ns +=
+            static_cast<double>(std::max<int64_t>(warm_ns - path_ns[trace_.ops.id_of(op) - split.first_op], 0));
       if (op.experts > 0 || roles_[index].attends_to_cache) add_occupancy(op, split, roles_[index]);
       if (!is_plain) add_parts_of_op(op, warm_ns, split, work_ns, total);
       if (wanted_.threads) add_to_threads(op, split, thread_totals);
@@ -105,6 +110,14 @@ class OpSummer {
     of_step.weight_products_ns += weight_products_ns;
     if (const auto& marked = selection_.timeline.steps[step].marked)
       sums_.marked_phase_ns[{*marked, cohort}] += split.weight.time * ops_ns;
+  }
+
+  std::vector<int64_t> path_ns_of_ops(const model::Split& split) const {
+    std::vector<int64_t> path_ns(split.op_count);
+    for (const PathStretch& stretch : path_within(trace_, split)) {
+      if (stretch.work) path_ns[trace_.ops.id_of(*stretch.work) - split.first_op] = stretch.duration_ns();
+    }
+    return path_ns;
   }
 
   void add_by_name(uint32_t cohort, double ops_ns, OpsOfStep& of_step) {
@@ -289,6 +302,7 @@ void OpTotal::add(const OpTotal& other, model::Weight weight) {
   balance.add(other.balance);
   compile_ns += other.compile_ns;
   nested_ns += other.nested_ns;
+  beside_path_ns += weight.time * other.beside_path_ns;
   cold_ns += other.cold_ns;
   result_bytes += weight.calls * weight.size * other.result_bytes;
   least_ns = std::min(least_ns, other.least_ns);

@@ -90,6 +90,8 @@ struct OpTotal {
   double compile_ns = 0;
   double cold_ns = 0;                     // that cold calls took beyond the usual. It is in none of the other times
   double nested_ns = 0;                   // in the ops within it
+  double beside_path_ns = 0;              // for which it ran beside the critical path of its split
+  double path_ns = 0;                     // on the critical path of a stage with devices; only in a profile
   std::optional<Cost> cost = {};          // of all the calls; its bytes are NaN where a file gives shapes and no types
   double result_bytes = 0;                // likewise; 0 if not known
   std::vector<KernelTotal> kernels = {};  // if they are wanted, and were timed one by one

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "analyze/devices/critical_path.h"
 #include "base/statistics.h"
 
 namespace opscope::analyze {
@@ -36,8 +37,14 @@ int depth_class_of(const LiveKeys& keys) {
   return keys.per_query < kFewKeys ? 0 : 1 + static_cast<int>(2 * std::log2(keys.per_query / kFewKeys));
 }
 
+// Of parallel ops, only those on the critical path need the split's time.
 double op_time_of(const model::Trace& trace, uint32_t split) {
   double total_ns = 0;
+  if (trace.splits[split].has_parallel_ops) {
+    for (const PathStretch& stretch : path_within(trace, trace.splits[split]))
+      total_ns += stretch.work ? static_cast<double>(stretch.duration_ns()) : 0;
+    return total_ns;
+  }
   for (const model::Span& op : trace.ops_of(trace.splits[split])) total_ns += static_cast<double>(op.duration_ns);
   return total_ns;
 }

@@ -35,6 +35,12 @@ inline bool clients(const Profile& profile) {
            return entry.second.shares_batches || profile.catalog.run.processes[entry.second.process].is_server();
          });
 }
+inline bool several_devices(const Profile& profile) {
+  return !profile.filter.picks_rows() &&
+         std::ranges::any_of(profile.stages, [](const Stage& stage) { return stage.devices.size() > 1; });
+}
+inline bool one_device_at_most(const Profile& profile) { return !several_devices(profile); }
+inline bool clients_or_several_devices(const Profile& profile) { return clients(profile) || several_devices(profile); }
 inline bool earlier_totals(const Profile& profile) { return !profile.catalog.run.earlier_totals.empty(); }
 inline bool sensors(const Profile& profile) { return !profile.sensors.empty(); }
 inline bool samples(const Profile& profile) { return !profile.samples.empty(); }

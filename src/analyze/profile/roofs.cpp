@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "analyze/naming/names.h"
@@ -84,13 +85,14 @@ class Setting {
   bool streams(const OpTotal& total) const {
     return total.cost->weight_bytes > total.cost->bytes() / 2 || attends(total);
   }
-  std::tuple<uint32_t, bool, bool> key_of(const OpTotal& total) const {
-    return {total.stage, total.on_device, attends(total)};
+  // Each device has caches of its own, and all backends on the host share the processor's.
+  std::tuple<uint32_t, model::StringId, bool> key_of(const OpTotal& total) const {
+    return {total.stage, total.on_device ? profile_.group_of(total).backend : model::StringId::kEmpty, attends(total)};
   }
 
   const Profile& profile_;
   std::map<std::pair<model::StringId, uint32_t>, Roofs> roofs_;
-  std::map<std::tuple<uint32_t, bool, bool>, double> streamed_bytes_;
+  std::map<std::tuple<uint32_t, model::StringId, bool>, double> streamed_bytes_;
   std::map<uint32_t, double> weight_bytes_;  // by graph
   std::set<uint32_t> stages_seen_;
 };
@@ -163,7 +165,9 @@ std::vector<std::optional<Floor>> floors_of(const Profile& profile) {
   Setting setting(profile);
   for (size_t i = 0; i < floors.size(); ++i) {
     const OpTotal& total = profile.totals[i];
-    if (!total.cost || std::isnan(total.cost->bytes())) continue;
+    // What limits an all-reduce is the link between devices, which has no roof.
+    if (!total.cost || std::isnan(total.cost->bytes()) || is_all_reduce(profile.catalog, profile.group_of(total)))
+      continue;
     const Roofs& roofs = setting.roofs(total);
     const std::string_view arithmetic = arithmetic_of(profile.catalog, profile.group_of(total), roofs);
     const std::optional<double> bandwidth = roofs.bandwidth_for(setting.working_set_bytes(total));
@@ -186,16 +190,24 @@ BandwidthLimit bandwidth_limit_of(const Profile& profile, uint32_t stage) {
   BandwidthLimit limit;
   Setting setting(profile);
   double least_ns = 0;
+  // The devices of a tensor split read their shares at the same time.
+  std::map<model::StringId, double> share_ns;
+  for (const DeviceTime& device : profile.stages[stage].devices) {
+    if (device.is_in_tensor_split) share_ns[device.backend] = 0;
+  }
   bool known = profile.stages[stage].untimed_ns.empty();
   for (const uint32_t index : profile.stages[stage].totals) {
     const OpTotal& total = profile.totals[index];
-    if (!total.cost) continue;
+    if (!total.cost || is_all_reduce(profile.catalog, profile.group_of(total))) continue;
     limit.cost.add(*total.cost);
     const std::optional<double> bandwidth = setting.roofs(total).bandwidth_for(setting.working_set_bytes(total));
     // A device's token also looks up one row on the CPU, whose roof need not be known for that.
     known = known && (bandwidth || total.total_ns < 0.02 * static_cast<double>(profile.stages[stage].total_ns));
-    if (bandwidth) least_ns += 1e9 * total.cost->bytes() / *bandwidth;
+    const model::StringId backend = profile.group_of(total).backend;
+    if (bandwidth)
+      (share_ns.contains(backend) ? share_ns[backend] : least_ns) += 1e9 * total.cost->bytes() / *bandwidth;
   }
+  if (!share_ns.empty()) least_ns += std::ranges::max(std::views::values(share_ns));
   if (known && least_ns > 0 && !profile.catalog.run.roofs.empty()) limit.least_ns = least_ns;
   return limit;
 }

@@ -1,6 +1,7 @@
 // One phase of one context. Nothing is ever averaged across stages without saying so.
 #pragma once
 
+#include "analyze/devices/device_sums.h"
 #include "analyze/pieces/op_sums.h"
 #include "analyze/pieces/time_budget.h"
 #include "base/statistics.h"
@@ -53,6 +54,18 @@ struct SplitCounts {
   double estimated = 0;  // that sampling passed over, and that the timed ones stand in for
 };
 
+// How one device spent a stage.
+struct DeviceTime {
+  model::StringId backend{};
+  bool is_in_tensor_split = false;
+  double in_splits_ns = 0;
+  std::optional<double> busy_ns;  // in which any of its ops ran; unknown if those were not timed
+  // What was on the critical path meanwhile. It adds up to the stage's time, with `busy_ns` or else `in_splits_ns`.
+  TimeByPart waited_ns;
+
+  double load_ns() const { return busy_ns.value_or(in_splits_ns); }
+};
+
 struct Stage {
   model::ContextId context;
   Phase phase;
@@ -78,6 +91,15 @@ struct Stage {
   std::map<model::StringId, int64_t> untimed_ns = {};           // of splits whose ops are not known, by backend
   std::map<uint32_t, std::vector<double>> thread_work_ns = {};  // each thread's, by how many a split had
 
+  std::vector<DeviceTime> devices = {};  // in the order of their layers or shares
+  TimeByPart path_ns = {};               // adds up to `total_ns`, if it has devices
+  bool works_in_parallel = false;        // on several devices or streams, so that its ops' times cannot be added up
+
+  double on_path_ns(PathPart::Kind kind) const {
+    double ns = 0;
+    for (const auto& [part, part_ns] : path_ns) ns += part.kind == kind ? part_ns : 0;
+    return ns;
+  }
   // Whether it is the work that the user asked for, rather than getting ready for that.
   bool is_work() const { return phase.kind() >= Phase::kPrefill; }
   // The time that users waited for its tokens.

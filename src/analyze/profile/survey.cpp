@@ -49,6 +49,7 @@ void Survey::add(const Selection& selection) {
 
 void Survey::add_spans(const Selection& selection) {
   const model::Trace& trace = selection.trace;
+  std::set<model::StringId> seen_through;
   for (uint32_t index = 0; index < trace.spans.size(); ++index) {
     const model::Span& span = trace.spans[index];
     if (!selection.owns(index)) continue;
@@ -62,6 +63,9 @@ void Survey::add_spans(const Selection& selection) {
     ++splits;
     most_threads = std::max(most_threads, split.threads);
     if (split.on_device) add_once(device_backends, trace.strings[split.backend]);
+    if (!split.has_parallel_ops || !seen_through.insert(split.backend).second) continue;
+    for (const model::Span& op : trace.ops_of(split))
+      add_once(device_backends, trace.strings[trace.groups[op.group()].backend]);
   }
 }
 

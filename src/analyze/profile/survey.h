@@ -40,7 +40,7 @@ struct Survey {
   double graph_ns = 0;
   double own_set_up_ns = 0;
   uint32_t most_threads = 0;
-  std::vector<std::string> device_backends;  // that ran a split, in order of their first
+  std::vector<std::string> device_backends;  // that ran a split or a share of one, in order of their first
   std::vector<std::string> other_phases;     // than those of llama.cpp, in order of their first step or scope
 
  private:

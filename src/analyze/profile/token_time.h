@@ -1,4 +1,5 @@
-// A stage's wall time in five parts that add up to it: what a device does, and what it waits for.
+// A stage's wall time in five parts that add up to it: what a device does, and what it waits for. With several
+// devices or streams, they are the parts of its critical path.
 #pragma once
 
 #include <algorithm>
@@ -17,6 +18,11 @@ struct TokenTime {
 
 inline TokenTime token_time_of(const Stage& stage) {
   const auto spent = [&](Activity activity) { return static_cast<double>(stage.budget[activity]); };
+  if (stage.works_in_parallel) {
+    using Kind = PathPart::Kind;
+    return {stage.on_path_ns(Kind::kDevice) + stage.on_path_ns(Kind::kAllReduce), stage.on_path_ns(Kind::kLaunch),
+            stage.on_path_ns(Kind::kCopy), stage.on_path_ns(Kind::kHostSplit), stage.on_path_ns(Kind::kHost)};
+  }
   // Within a split, the device idles wherever its ops were timed and none ran.
   const bool all_timed = stage.untimed_ns.empty() && stage.device_op_ns > 0;
   const double busy_ns =

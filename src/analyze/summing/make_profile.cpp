@@ -9,6 +9,7 @@
 #include "analyze/profile/has.h"
 #include "analyze/serving/logged_requests.h"
 #include "analyze/serving/request_finder.h"
+#include "analyze/summing/device_merger.h"
 #include "analyze/summing/observation_merger.h"
 #include "analyze/summing/op_merger.h"
 #include "analyze/summing/span_summer.h"
@@ -30,6 +31,7 @@ struct PieceSums {
   std::vector<LongRun> longest_runs;
   PieceOutline outline;
   ObservationSums observations;
+  DeviceSums devices;
 };
 
 PieceOutline outline_of(const Selection& selection) {
@@ -43,9 +45,12 @@ PieceOutline outline_of(const Selection& selection) {
 }
 
 PieceSums sum_piece(const Selection& selection, const Wanted& wanted) {
-  return {sum_ops(selection, wanted), budget_steps(selection.trace, selection.timeline, selection.filter),
-          longest_runs_of(selection, wanted.longest_runs), wanted.page_series ? outline_of(selection) : PieceOutline(),
-          ObservationSums(selection)};
+  return {sum_ops(selection, wanted),
+          budget_steps(selection.trace, selection.timeline, selection.filter),
+          longest_runs_of(selection, wanted.longest_runs),
+          wanted.page_series ? outline_of(selection) : PieceOutline(),
+          ObservationSums(selection),
+          DeviceSums(selection)};
 }
 
 }  // namespace
@@ -73,6 +78,7 @@ class ProfileBuilder {
     add_steps(selection, stages, sums, profile);
     spans_.add(selection, stages, profile);
     profile.pieces.emplace_back(sums.outline).cohorts = ops_.add(selection, stages, sums.ops, profile);
+    devices_.add(sums.devices, stages, profile.pieces.back().cohorts);
     observations_.add(selection, stages, sums.observations, profile);
     requests_.add(selection.trace, selection.timeline, selection.filter);
     std::ranges::move(sums.longest_runs, std::back_inserter(profile.longest_runs));
@@ -99,6 +105,7 @@ class ProfileBuilder {
     close_step(profile);
     spans_.finish(profile);
     ops_.finish(profile);
+    devices_.finish(profile);
     profile.requests = requests_.finish();
     profile.logged_requests = requests_in_logs(profile.catalog.server_logs);
     const int64_t end_ns = std::max(profile.catalog.run.wall_ns, last_step_end_ns_);
@@ -253,6 +260,7 @@ class ProfileBuilder {
   CatalogMerger merger_;
   SpanSummer spans_{merger_};
   OpMerger ops_{merger_};
+  DeviceMerger devices_{merger_};
   ObservationMerger observations_{merger_};
   RequestFinder requests_;
   std::optional<Profile> profile_;

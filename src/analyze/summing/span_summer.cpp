@@ -109,7 +109,8 @@ void SpanSummer::add_copies(const Selection& selection, const std::vector<uint32
     const model::Span& span = trace.spans[index];
     const model::Copy& copy = trace.copies[span.copy()];
     CopyTotal like{stages[selection.stage_of_span(index)],
-                   {copy.direction, merger_.merged(copy.tensor), merger_.merged(copy.backend), copy.bytes},
+                   {copy.direction, merger_.merged(copy.tensor), merger_.merged(copy.backend), copy.bytes,
+                    merger_.merged(copy.source)},
                    span.method};
     if (receivers[index] != kNone) {
       like.for_graph = merger_.merged(trace.splits[receivers[index]].graph);
@@ -117,7 +118,7 @@ void SpanSummer::add_copies(const Selection& selection, const std::vector<uint32
     }
     const auto key = [&] {
       return key_of<int64_t>(like.stage, copy.direction, like.copy.tensor, like.copy.backend, like.copy.bytes,
-                             like.method, like.for_graph, like.for_backend);
+                             like.method, like.for_graph, like.for_backend, like.copy.source);
     };
     if (!trace.own_times.empty() && copies_.size() >= kMostCopiesBySize && !copies_.contains(key()))
       like.copy.bytes = CopyTotal::kVariousBytes;

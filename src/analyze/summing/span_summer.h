@@ -24,7 +24,7 @@ class SpanSummer {
   CatalogMerger& merger_;
   // Each by the numbers of what tells its entries apart.
   std::map<std::array<uint32_t, 7>, uint32_t> splits_;
-  std::map<std::array<int64_t, 8>, uint32_t> copies_;
+  std::map<std::array<int64_t, 9>, uint32_t> copies_;
   std::set<std::vector<uint32_t>> whole_graphs_;
   base::Coverage graphs_;
 };

@@ -195,6 +195,12 @@ Table rows_table(const Profile& profile, const Grouping& grouping) {
     table.notes.push_back(fmt::format("These rows add up {} contexts. Pick one with --context N.", contexts.size()));
   }
   if (grouping.key == "function") return table;
+  const auto overlaps = [](const OpTotal& total) { return total.on_device && total.path_ns < 0.9 * total.total_ns; };
+  if (grouping.key != "phase" && std::ranges::any_of(profile.totals, [&](const OpTotal& total) {
+        return profile.stages[total.stage].works_in_parallel && profile.stages[total.stage].is_work() &&
+               overlaps(total);
+      }))
+    table.notes.emplace_back("Some ops ran at the same time, so the shares add up to more than 100%.");
   if (profile.is_sampled() && grouping.key != "phase") table.notes.push_back(note_on_sampling(profile));
   if (const std::string note = note_on_cold_calls(profile);
       !note.empty() && grouping.key != "phase" && grouping.key != "thread")

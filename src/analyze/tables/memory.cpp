@@ -4,6 +4,7 @@
 
 #include "analyze/naming/names.h"
 #include "analyze/tables/tables.h"
+#include "model/backend_names.h"
 
 namespace opscope::analyze {
 namespace {
@@ -40,7 +41,13 @@ struct Level {
 std::vector<Level> levels_of(const model::Catalog& catalog) {
   const std::vector<size_t> roles = roles_of_buffers(catalog);
   std::vector<std::tuple<int64_t, int, size_t>> changes;
+  const bool sees_devices = std::ranges::any_of(catalog.buffers, [&](const model::Buffer& buffer) {
+    return !buffer.on_host && !model::is_tensor_split(catalog.strings[buffer.name]) &&
+           buffer.usage == model::BufferUsage::kWeights;
+  });
   for (size_t i = 0; i < catalog.buffers.size(); ++i) {
+    // A buffer of a tensor split only stands for one on each device.
+    if (sees_devices && model::is_tensor_split(catalog.strings[catalog.buffers[i].name])) continue;
     changes.emplace_back(catalog.buffers[i].allocated_ns, 1, i);
     if (const auto freed_ns = catalog.buffers[i].freed_ns) changes.emplace_back(*freed_ns, -1, i);
   }

@@ -3,6 +3,7 @@
 namespace opscope::analyze {
 
 double between_ops_ns(const Stage& stage) {
+  if (stage.works_in_parallel) return stage.on_path_ns(PathPart::Kind::kLaunch) - stage.cold_ns;
   int64_t timed_ns =
       stage.budget[Activity::kDeviceSplit] + stage.budget[Activity::kHostSplit] + stage.budget[Activity::kInGraph];
   for (const auto& [backend, ns] : stage.untimed_ns) timed_ns -= ns;
@@ -20,7 +21,6 @@ std::vector<Remainder> remainders_of(const Profile& profile, const Stage& stage)
   remainders.push_back({"(in graph, between ops)", "", between_ops_ns(stage)});
   for (const Activity activity : {Activity::kInCall, Activity::kSampling, Activity::kBetween})
     remainders.push_back({name_of_place(activity, stage.phase), "", spent(activity)});
-  // Devices that work at the same time can have more op time than the graph lasted.
   std::erase_if(remainders, [](const Remainder& remainder) { return remainder.ns < 1; });
   return remainders;
 }

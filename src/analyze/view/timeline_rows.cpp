@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include "analyze/layout/layout.h"
+#include "analyze/profile/has.h"
 #include "analyze/view/allotment.h"
 #include "analyze/view/detail.h"
+#include "analyze/view/path_rows.h"
 
 namespace opscope::analyze {
 namespace {
@@ -219,9 +221,14 @@ class RowFiller {
 void add_timeline(const FilteredRun& run, const Profile& profile, size_t max_spans, Subjects& subjects, RunView& view) {
   view.rows = rows_of_phases(profile, subjects);
   RowFiller filler(profile, max_spans, subjects);
+  PathRows path(max_spans / 8, subjects);
   run.revisit(
       profile, [&](size_t number) { return filler.decoding_of(number); },
-      [&](const WeighedPiece& piece) { filler.add(piece); });
+      [&](const WeighedPiece& piece) {
+        filler.add(piece);
+        if (piece.has_ops && has::several_devices(profile)) path.add(piece.selection);
+      });
+  path.finish(view.rows);
   filler.finish(view);
 }
 

@@ -15,7 +15,7 @@ struct RowSpan {
 // One row of the timeline. Its spans are in order and do not overlap.
 struct TimelineRow {
   std::string track;
-  std::string_view holds;  // phases, spans, ops or kernels
+  std::string_view holds;  // phases, path, spans, ops or kernels
   std::vector<RowSpan> spans = {};
   // By thread and span: how much of the span the thread worked, in 255ths. 0 where it was not timed.
   std::vector<std::vector<uint8_t>> thread_work = {};

@@ -60,6 +60,7 @@ Command export_command() {
       {"--ggml", "VERSION", "Number an op list for this ggml, rather than for the recorded one", &flags.ggml},
   };
   for (const write::ExportFormat& format : write::kExportFormats) options[1].choices.emplace_back(format.name);
+  options.push_back(flags.reading.rpc_server_option());
   for (Option& option : flags.reading.options(ReadingFlags::ToMeans::kSomethingElse))
     options.push_back(std::move(option));
   return {"export",

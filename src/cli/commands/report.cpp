@@ -7,7 +7,7 @@ Command report_command() {
   static Reporting reporting;
   Command command{"report",
                   "Show where the time went in a capture, a log or another tool's profile",
-                  "FILE [OPTIONS]",
+                  "FILE [SERVERS] [OPTIONS]",
                   reporting.options(),
                   {},
                   {}};
@@ -21,6 +21,7 @@ Command report_command() {
        &path,
        {},
        true});
+  command.options.insert(command.options.begin() + 1, reporting.rpc_servers_argument());
   for (Option& option : reporting.profiler_options()) command.options.push_back(std::move(option));
   command.examples = {
       {"opscope report llama-cli.opscope --by layer --phase decode", "Which layer is slow when generating?"},

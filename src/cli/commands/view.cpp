@@ -74,6 +74,7 @@ Command view_command() {
       {"--no-open", "", "Only save the page, and print its path", &flags.no_open},
       {"--max-spans", "N", "Keep at most N spans in the timeline; 0 keeps all (default: 6000000)", &flags.max_spans},
       flags.reading.roof_option(),
+      flags.reading.rpc_server_option(),
   };
   for (Option& option : flags.reading.options()) options.push_back(std::move(option));
   return {"view",

@@ -52,6 +52,15 @@ Option ReadingFlags::roof_option() {
           &roofs_};
 }
 
+Option ReadingFlags::rpc_server_option() {
+  return {"--rpc-server", "FILE",
+          "The capture of an RPC server that the run used, whose ops then join it; may be repeated", &rpc_servers_};
+}
+
+Option ReadingFlags::rpc_servers_argument() {
+  return {"SERVERS", "", "The captures of RPC servers that the run used, whose ops then join it", &rpc_servers_};
+}
+
 library::OpenOptions ReadingFlags::parse() const {
   library::OpenOptions options;
   analyze::Filter& filter = options.filter;
@@ -68,6 +77,7 @@ library::OpenOptions ReadingFlags::parse() const {
                                           : "--from must be earlier than --until");
   filter.name = name_;
   filter.backend = backend_;
+  options.rpc_servers = rpc_servers_;
   if (const int64_t ns = stack_weight_.empty() ? 0 : parse_time_ns("--weight", stack_weight_); ns > 0)
     options.ns_per_weight = static_cast<double>(ns);
   for (const std::string& argument : roofs_)

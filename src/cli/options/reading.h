@@ -15,6 +15,9 @@ class ReadingFlags {
   // Those too.
   std::vector<Option> options(ToMeans to = ToMeans::kUntil);
   Option roof_option();
+  Option rpc_server_option();
+  // The same files, named after the client's.
+  Option rpc_servers_argument();
 
   // Throws if a value is malformed. What is opened with the result shows its progress on a terminal.
   library::OpenOptions parse() const;
@@ -28,6 +31,7 @@ class ReadingFlags {
   std::string backend_;
   std::string stack_weight_;
   std::vector<std::string> roofs_;
+  std::vector<std::string> rpc_servers_;
 };
 
 }  // namespace opscope::cli

@@ -20,6 +20,7 @@ class Reporting {
   std::vector<Option> options();
   // Those of the Python tool that goes with llama.cpp's cross-backend profiler.
   std::vector<Option> profiler_options();
+  Option rpc_servers_argument() { return reading_.rpc_servers_argument(); }
   // Throws if a value is malformed or an output cannot be written, so that `run` can say so before it starts the
   // program.
   void check();

@@ -75,7 +75,8 @@ void explain_crashes(const char* message, int status) {
   }
 }
 
-void* open_library(const char* name) { return dlopen(name, RTLD_NOW); }
+// Lazily, as programs load them: a build of ggml may lack kernels that it never calls.
+void* open_library(const char* name) { return dlopen(name, RTLD_LAZY); }
 
 void* find_in_library(void* library, const char* name) { return library ? dlsym(library, name) : nullptr; }
 

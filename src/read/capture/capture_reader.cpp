@@ -69,7 +69,7 @@ void decode_process(const RecordedProcess& process, const WantsOps& wants_ops, G
   read_host_ops(process, std::move(events.host_runs), groups, trace);
   const DeviceRecords records(process);
   const DeviceClocks clocks = place_on_devices(process, records, events.queue_events, trace);
-  read_device_ops(process, records, events.queue_events, wants_ops, groups, trace);
+  read_device_ops(process, records, events.queue_events, wants_ops, graphs, groups, trace);
   read_stepped_ops(process, events.queue_events, wants_ops, groups, trace);
   read_loose_commands(process, records, clocks, !events.queue_events.empty(), graphs, groups, trace);
 }

@@ -77,6 +77,8 @@ struct KernelActivity {
   uint32_t correlation;
   int64_t grid_id;
   const char* name;
+  std::array<uint64_t, 4> unread;
+  uint64_t graph_node;  // the graph's number in the upper half, and the node's in the lower
 };
 
 }  // namespace opscope::record::cuda::abi

@@ -5,7 +5,7 @@
 #include "record/cuda/cuda.h"
 #include "record/cuda/cuda_gpu.h"
 #include "record/cuda/cupti.h"
-#include "record/device/per_backend.h"
+#include "record/ggml/per_backend.h"
 #include "record/ggml/scopes.h"
 
 namespace opscope::record::cuda {
@@ -17,7 +17,7 @@ using device::StampRing;
 // Half a second of every op of a fast model.
 constexpr size_t kRingWords = size_t{1} << 18;
 
-device::PerBackend<Collector> collectors;
+ggml::PerBackend<Collector> collectors;
 
 // The memory is the recorder's, and only lent to the driver, so it can be read after CUDA has shut down.
 StampRing* stamp_ring() {
@@ -84,6 +84,14 @@ void after_wait(const ggml::abi::Backend* backend, int64_t wait_start_ns) {
   flush_trace(false);
 }
 
+void end_all_reduce(const ggml::abi::Backend* backend, Lane& lane) {
+  if (Collector* collector = collectors.find(backend)) collector->end_all_reduce(lane);
+}
+
+void end_parts(const ggml::abi::Backend* backend) {
+  if (Collector* collector = collectors.find(backend)) collector->end_parts();
+}
+
 void release(const ggml::abi::Backend* backend) {
   if (collectors.find(backend)) {
     flush_trace(true);
@@ -94,6 +102,7 @@ void release(const ggml::abi::Backend* backend) {
 
 }  // namespace
 
-const ggml::DeviceBackend kCudaBackend = {"CUDA", begin_split, end_split, abandon_split, after_wait, release};
+const ggml::DeviceBackend kCudaBackend = {"CUDA",  begin_split, end_split,      abandon_split, after_wait,
+                                          release, true,        end_all_reduce, end_parts};
 
 }  // namespace opscope::record::cuda

@@ -23,8 +23,9 @@ constinit thread_local Ticks capture_start = 0;
 
 device::GraphStore* active_graphs() { return active_collector ? active_collector->graphs() : nullptr; }
 
+// The graphs within a tensor split's all-reduce are never cloned, so they may change as they like.
 bool is_change_unseen() {
-  if (!active_collector) unseen_changes.fetch_add(1);
+  if (!active_collector && !ggml::this_thread.tensor_split) unseen_changes.fetch_add(1);
   return !active_collector;
 }
 
@@ -109,13 +110,15 @@ Result on_graph_launch(Original<Result(void*, void*)> original, void* executable
   // With some hooks gone, the graph may have changed unseen, and a clone of the old one would compute something else.
   if (!active_collector || active_collector->has_lost_hooks()) return original.call(executable, stream);
   void* chosen = active_collector->before_graph_launch(executable, stream);
-  const Ticks start = Clock::now();
+  // A tensor split launches hundreds of graphs for each token.
+  const bool is_logged = !ggml::this_thread.tensor_split;
+  const Ticks start = is_logged ? Clock::now() : 0;
   Result result = original.call(chosen, stream);
   if (result != kSuccess && chosen != executable) {
     active_collector->clone_failed(executable);
     result = original.call(executable, stream);
   }
-  log_task(TaskKind::kGraphLaunch, start);
+  if (is_logged) log_task(TaskKind::kGraphLaunch, start);
   return result;
 }
 

@@ -57,7 +57,8 @@ void take_buffer(void* /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t
     }
     lane->events.add(capture::KernelActivity{
         id, kernel->device, kernel->correlation, kernel->start_ns, kernel->end_ns - kernel->start_ns, kernel->grid,
-        kernel->block, kernel->registers, kernel->static_shared_bytes, kernel->dynamic_shared_bytes});
+        kernel->block, kernel->registers, kernel->static_shared_bytes, kernel->dynamic_shared_bytes, kernel->stream,
+        static_cast<uint32_t>(kernel->graph_node)});
   }
   std::free(buffer);
 }

@@ -8,8 +8,9 @@ namespace opscope::record::cuda {
 StampedGraph::StampedGraph(const device::StampPlaces& places, Stamps stamps) : stamps_(stamps) {
   if (!cu_.clone_graph(&graph_, places.graph)) return;
   uint32_t slot = places.first_slot;
-  is_whole_ = add_start_stamps(slot) &&
-              std::ranges::all_of(places.op_ends, [&](Node op_end) { return add_side_stamp(++slot, copy_of(op_end)); });
+  is_whole_ = add_start_stamps(slot) && std::ranges::all_of(places.op_ends, [&](device::OpEnd end) {
+                return add_side_stamp(++slot, copy_of(end.node), end.stream);
+              });
 }
 
 StampedGraph::~StampedGraph() {
@@ -56,7 +57,7 @@ bool StampedGraph::next_kernel_crowds(Node op_end) const {
 }
 
 // No op depends on it, so it runs beside the next op.
-bool StampedGraph::add_side_stamp(uint32_t slot, Node op_end) {
+bool StampedGraph::add_side_stamp(uint32_t slot, Node op_end, uint32_t stream) {
   if (!op_end) return false;
   const bool is_urgent = next_kernel_crowds(op_end);
   Node stamp = add_stamp(slot, op_end);
@@ -66,13 +67,14 @@ bool StampedGraph::add_side_stamp(uint32_t slot, Node op_end) {
   if (stamp && is_urgent && cu_.priority_range(&lowest, highest.words.data()) &&
       cu_.set_attribute(stamp, abi::kPriorityAttribute, &highest))
     has_priorities_ = true;
-  return stamp && link(stamp);
+  return stamp && link(stamp, stream);
 }
 
 // The driver waits for each loose end of a graph by itself, which takes up to 0.4 us. Links leave only one.
 // Plain edges would cost as much as they save. The start stamps stay out of the chain, or the stamps come late.
-bool StampedGraph::link(Node side_stamp) {
-  Node previous = std::exchange(last_side_stamp_, side_stamp);
+// Each stream has a chain of its own, since its ops may end before those that were captured ahead of them.
+bool StampedGraph::link(Node side_stamp, uint32_t stream) {
+  Node previous = std::exchange(last_side_stamps_[stream], side_stamp);
   return !stamps_.are_linked || !previous ||
          cu_.add_edges_v2(graph_, &previous, &side_stamp, &abi::kProgrammaticEdge, 1);
 }

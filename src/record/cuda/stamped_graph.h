@@ -30,13 +30,13 @@ class StampedGraph {
   Node add_stamp(uint32_t slot, Node after);
   bool add_start_stamps(uint32_t first_slot);
   bool next_kernel_crowds(Node op_end) const;
-  bool add_side_stamp(uint32_t slot, Node op_end);
-  bool link(Node side_stamp);
+  bool add_side_stamp(uint32_t slot, Node op_end, uint32_t stream);
+  bool link(Node side_stamp, uint32_t stream);
 
   const Driver& cu_ = driver();
   Stamps stamps_;
   void* graph_ = nullptr;
-  Node last_side_stamp_ = nullptr;
+  std::array<Node, device::kMostStreams> last_side_stamps_{};
   bool is_whole_ = false;
   bool has_priorities_ = false;
 };

@@ -19,9 +19,8 @@ constexpr double kStampOnStreamCostNs = 3'000;
 constexpr size_t kLeastTimedUploadBytes = 256 << 10;
 void note_unsupported_form() {
   note("gpu-graph-form",
-       "Some GPU graphs ran on several streams at once, or were changed after their capture. Those ran untouched, and "
-       "only their start and end were timed. If GGML_CUDA_GRAPH_OPT or "
-       "--split-mode row is set, try without it.");
+       "Some GPU graphs spread single ops over several streams or GPUs, as --split-mode row does in older builds, or "
+       "were changed after their capture. Those ran untouched, and only their start and end were timed.");
 }
 
 }  // namespace
@@ -54,9 +53,14 @@ bool Collector::connect() {
 
 bool Collector::build_before_launch(CapturedGraph& captured) {
   if (captured.clone_is_current) return captured.can_clone;
+  const int64_t start_ns = monotonic_ns();
   const Ticks start = Clock::now();
   const bool built = graphs_->build_clone(captured, split_.stream);
   ggml::log_task(capture::TaskKind::kOwnSetUp, start);
+  if (split_.part_of) {
+    split_.part_of->built_clones = true;
+    split_.part_of->cost.ns += static_cast<double>(monotonic_ns() - start_ns);
+  }
   return built;
 }
 
@@ -70,6 +74,8 @@ void Collector::begin_split(const ggml::DeviceSplit& split, uint32_t unseen_chan
   split_.graph_serial = split.graph_serial;
   split_.sampling_era = split.sampling_era;
   split_.follows_uploads = split.queued_upload_bytes >= kLeastTimedUploadBytes;
+  split_.part_of = split.part_of;
+  if (shares_slots()) split_.first_slot = split_.next_slot = shared_.next_slot;
   plan_.clear();
   launch_times_.clear();
   launched_graphs_.clear();
@@ -81,6 +87,7 @@ void Collector::begin_split(const ggml::DeviceSplit& split, uint32_t unseen_chan
 void Collector::abandon_split() {
   is_in_split_ = false;
   nodes_.stop();
+  shared_ = {};
   if (gpu_) graphs_.emplace(*gpu_);
 }
 
@@ -89,6 +96,10 @@ Choice Collector::begin_work(GpuStream stream, bool as_graph) {
   split_.stream = stream;
   split_.record.as_graph = as_graph;
   if (!connect()) return Choice::kSkip;
+  if (ggml::TensorSplitRun* run = split_.part_of) {
+    run->launched_plain_kernels = run->launched_plain_kernels || !as_graph;
+    return run->is_sampled ? Choice::kFirst : Choice::kSkip;
+  }
   if (mode_ != Mode::kSampled) return Choice::kFirst;
   const uint64_t uid = split_.library->uid_of(*split_.graph);
   if (std::exchange(latest_uid_, uid) != uid || uid == 0) kind_of_latest_uid_ = ggml::kind_of(*split_.graph);
@@ -97,23 +108,38 @@ Choice Collector::begin_work(GpuStream stream, bool as_graph) {
 }
 
 void Collector::take_ticket(bool stamp_on_stream) {
-  if (!gpu_) return;
+  if (!gpu_ || (split_.part_of && !split_.part_of->is_sampled)) return;
   split_.record.ticket = new_ticket();
   split_.record.device = gpu_->device_index();
   split_.record.stream = address_of(split_.stream);
   split_.record.submitted = Clock::now();
   split_.record.start_stamped = stamp_on_stream;
-  split_.stamped = !stamp_on_stream || gpu_->stamp_start(split_.stream, tag(), split_.record.as_graph);
+  split_.stamped = !stamp_on_stream || shares_slots() ||
+                   gpu_->stamp_start(split_.stream, tag_of(split_.record.ticket), split_.record.as_graph);
+}
+
+// Each op must stay on one stream, and all streams on the device that has the stamps' slots.
+void Collector::move_to_stream(GpuStream stream) {
+  if (split_.unsupported || (split_.stream_count > 0 && stream == streams_[split_.op_stream])) return;
+  const auto known = std::span(streams_).first(split_.stream_count);
+  const auto index = static_cast<uint32_t>(std::ranges::find(known, stream) - known.begin());
+  const bool is_new = index == known.size();
+  split_.unsupported =
+      split_.op_is_open || index == kMostStreams || (is_new && index > 0 && !(gpu_ && gpu_->is_current()));
+  if (split_.unsupported) return;
+  if (is_new) streams_[split_.stream_count++] = stream;
+  split_.op_stream = index;
 }
 
 void Collector::before_launch(GpuStream stream) {
   if (split_.began || split_.capturing) {
     const bool follows_graph = split_.record.as_graph && !split_.capturing;
-    split_.unsupported = split_.unsupported || stream != split_.stream || follows_graph;
-    return;
+    split_.unsupported = split_.unsupported || follows_graph;
+    return move_to_stream(stream);
   }
   const Choice choice = begin_work(stream, false);
-  take_ticket(pacer_.stamps_start(monotonic_ns(), choice != Choice::kSkip || split_.follows_uploads));
+  move_to_stream(stream);
+  take_ticket(split_.part_of || pacer_.stamps_start(monotonic_ns(), choice != Choice::kSkip || split_.follows_uploads));
   if (choice == Choice::kSkip || !split_.stamped) return nodes_.stop();
   split_.record.timing = mode_ == Mode::kExact ? OpTiming::kActivity : OpTiming::kChainedStamps;
   if (mode_ != Mode::kExact) gpu_->stamp(stream, split_.next_slot++);
@@ -124,21 +150,25 @@ void Collector::after_launch(Launch launch) {
   if (!nodes_ || (split_.record.as_graph && !split_.capturing)) return;
   if (!std::exchange(split_.op_is_open, true) && !split_.capturing) launch_times_.push_back(Clock::now());
   launch.node = nodes_.saw_launch();
+  launch.stream = split_.op_stream;
   (split_.capturing ? graphs_->capture().plan : plan_).add(launch);
 }
 
 void Collector::end_op() {
   if (!std::exchange(split_.op_is_open, false)) return;
-  if (split_.capturing) return graphs_->capture().op_ends.push_back(gpu_->last_captured_node(split_.stream));
+  GpuStream stream = streams_[split_.op_stream];
+  if (split_.capturing)
+    return graphs_->capture().op_ends.push_back({gpu_->last_captured_node(stream), split_.op_stream});
   const uint32_t slot = split_.next_slot++;
   if (split_.record.timing == OpTiming::kChainedStamps && slot < Gpu::kSlots && !split_.unsupported)
-    gpu_->stamp(split_.stream, slot);
+    gpu_->stamp(stream, slot);
 }
 
 void Collector::capture_began(GpuStream stream) {
   if ((split_.began && !split_.record.as_graph) || !connect()) return;
   split_.capturing = true;
   split_.stream = stream;
+  move_to_stream(stream);
   graphs_->capture() = {};
   graphs_->capture().first_slot = split_.next_captured_slot;
   if (!nodes_) nodes_.start(*split_.library, *split_.graph);
@@ -155,7 +185,8 @@ void Collector::capture_ended(GpuGraph graph) {
   if (captured.first_slot != stamp::kOpsStart) captured.plan.open_with_barrier();
   split_.next_captured_slot += captured.slot_count();
   captured.can_clone = nodes_.was_followed() && !split_.unsupported &&
-                       std::ranges::count(captured.op_ends, nullptr) == 0 && split_.next_captured_slot <= Gpu::kSlots;
+                       std::ranges::count(captured.op_ends, nullptr, &OpEnd::node) == 0 &&
+                       split_.next_captured_slot <= Gpu::kSlots;
 }
 
 // A sample is not spent on a graph that was captured unseen, since llama.cpp soon captures it again.
@@ -183,7 +214,8 @@ void Collector::begin_graphs(GpuExecutable first, GpuStream stream) {
   if (choice != Choice::kSkip && !(captured && captured->op_ends.empty())) {
     timing = mode_ == Mode::kExact ? OpTiming::kActivity : OpTiming::kSideStamps;
   }
-  if (timing == OpTiming::kSideStamps && captured && captured->can_clone && !captured->clone_is_current) {
+  if (timing == OpTiming::kSideStamps && captured && captured->can_clone && !captured->clone_is_current &&
+      !shares_slots()) {
     // Building takes about as long as a token, so if it can, it waits until the device is busy with this one.
     split_.clone_afterwards = choice == Choice::kAffordable;
     if (split_.clone_afterwards)
@@ -200,6 +232,9 @@ GpuExecutable Collector::before_graph_launch(GpuExecutable executable, GpuStream
   launched_graphs_.push_back(executable);
   if (split_.record.timing == OpTiming::kNone) return executable;
   CapturedGraph* captured = split_.record.as_graph && stream == split_.stream ? graphs_->find(executable) : nullptr;
+  // A part is captured with no thought of those before it.
+  if (captured && shares_slots() && std::exchange(captured->first_slot, split_.next_slot) != split_.next_slot)
+    captured->clone_is_current = false;
   if (!captured || !captured->can_clone || captured->first_slot != split_.next_slot) split_.unsupported = true;
   if (split_.unsupported || captured->op_ends.empty()) return executable;
   split_.next_slot += captured->slot_count();
@@ -231,13 +266,59 @@ void Collector::write_launch_times() {
 
 void Collector::stamp_end() {
   capture::DeviceSplit& record = split_.record;
-  if (!pacer_.stamps_end(monotonic_ns(), record.start_stamped || split_.clone_afterwards)) {
+  if (shares_slots()) return end_shared_stamps();
+  if (!split_.part_of && !pacer_.stamps_end(monotonic_ns(), record.start_stamped || split_.clone_afterwards)) {
     record.ticket = 0;
     return;
   }
   const bool has_op_stamps = record.timing == OpTiming::kSideStamps || record.timing == OpTiming::kChainedStamps;
   const std::span<uint64_t> out = ring_.reserve(record.ticket, has_op_stamps ? split_.next_slot : stamp::kEnd + 1);
-  if (!out.empty() && !gpu_->stamp_end(split_.stream, tag(), out, record.as_graph)) StampRing::abandon(out);
+  if (!out.empty() && !gpu_->stamp_end(split_.stream, tag_of(record.ticket), out, record.as_graph))
+    StampRing::abandon(out);
+}
+
+// A graph leaves the slot for its end empty. That keeps the later parts' slots, and so their clones, as they are if it
+// is launched plainly for once.
+void Collector::end_shared_stamps() {
+  const capture::DeviceSplit& record = split_.record;
+  constexpr uint32_t kSlotsAfterOps = 2;  // the part's end, and that of its all-reduce
+  if (record.timing == OpTiming::kNone || split_.next_slot + kSlotsAfterOps > Gpu::kSlots) return;
+  const bool has_end = !record.as_graph && gpu_->stamp(split_.stream, split_.next_slot);
+  shared_ = {shared_.ticket != 0 ? shared_.ticket : new_ticket(), split_.next_slot + kSlotsAfterOps, split_.stream};
+  split_.lane->events.add(capture::SharedStamps{record.ticket, shared_.ticket, split_.first_slot,
+                                                split_.next_slot - split_.first_slot + (has_end ? 1 : 0), has_end});
+}
+
+// The vendor's trace has an all-reduce between two stamps too. The first is wasted after the last part.
+void Collector::open_all_reduce() {
+  all_reduce_ = split_.record;
+  all_reduce_.ticket = new_ticket();
+  all_reduce_.plan = 0;
+  all_reduce_.as_graph = false;
+  all_reduce_.start_stamped =
+      mode_ == Mode::kExact && gpu_->stamp_start(split_.stream, tag_of(all_reduce_.ticket), false);
+  all_reduce_.timing = all_reduce_.start_stamped ? OpTiming::kActivity : OpTiming::kNone;
+  split_.part_of->cost.ns += kStampOnStreamCostNs;
+}
+
+void Collector::end_all_reduce(Lane& lane) {
+  const capture::DeviceSplit record = std::exchange(all_reduce_, {});
+  if (record.ticket == 0) return;
+  if (mode_ == Mode::kExact) {
+    const std::span<uint64_t> out = ring_.reserve(record.ticket, stamp::kEnd + 1);
+    if (!out.empty() && !gpu_->stamp_end(split_.stream, tag_of(record.ticket), out, false)) StampRing::abandon(out);
+  } else if (shared_.next_slot > split_.first_slot && gpu_->stamp(shared_.stream, shared_.next_slot - 1)) {
+    lane.events.add(capture::SharedStamps{record.ticket, shared_.ticket, shared_.next_slot - 1, 1, true});
+  }
+  lane.events.add(record);
+}
+
+void Collector::end_parts() {
+  all_reduce_ = {};
+  const SharedSlots shared = std::exchange(shared_, {});
+  if (shared.ticket == 0) return;
+  const std::span<uint64_t> out = ring_.reserve(shared.ticket, shared.next_slot);
+  if (!out.empty() && !gpu_->stamp_end(shared.stream, 0, out, false)) StampRing::abandon(out);
 }
 
 void Collector::announce_ops() {
@@ -247,13 +328,15 @@ void Collector::announce_ops() {
   }
   record.plan = plan_.announce(*split_.lane, *gpu_);
   const double stamp_ns = record.as_graph ? gpu_->side_stamp_cost_ns() : kStampOnStreamCostNs;
-  sampler_.charge({split_.next_slot * stamp_ns, split_.next_slot * kStampBytes});
+  const uint32_t stamps = split_.next_slot - split_.first_slot + stamp::kOpsStart;
+  const ggml::SampleCost cost{stamps * stamp_ns, stamps * kStampBytes};
+  split_.part_of ? split_.part_of->cost.add(cost) : sampler_.charge(cost);
   if (record.timing == OpTiming::kChainedStamps) write_launch_times();
 }
 
 void Collector::saw_wait(int64_t start_ns) {
-  pacer_.saw_wait(start_ns);
   latest_wait_ns_ = monotonic_ns() - start_ns;
+  pacer_.saw_wait(start_ns, start_ns + latest_wait_ns_);
 }
 
 // A build is free only for as long as the host would have waited for the device anyway. A server spends the rest of a
@@ -280,6 +363,7 @@ void Collector::end_split() {
     if (unsupported || (!record.as_graph && !nodes_.was_followed())) record.timing = OpTiming::kNone;
   }
   stamp_end();
+  if (split_.part_of) open_all_reduce();
 
   // The device has its work now, so what follows costs the program nothing.
   if (record.timing != OpTiming::kNone) announce_ops();

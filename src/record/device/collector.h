@@ -31,6 +31,10 @@ class Collector {
   // Call it as the wait ends.
   void saw_wait(int64_t start_ns);
 
+  // For a tensor split, as in `ggml::DeviceBackend`.
+  void end_all_reduce(Lane& lane);
+  void end_parts();
+
   void before_launch(GpuStream stream);
   void after_launch(Launch launch);
 
@@ -53,7 +57,11 @@ class Collector {
     uint64_t graph_serial = 0;
     uint64_t sampling_era = 0;
     capture::DeviceSplit record;
-    GpuStream stream = nullptr;
+    ggml::TensorSplitRun* part_of = nullptr;
+    GpuStream stream = nullptr;  // that it begins and ends on
+    uint32_t op_stream = 0;      // of the latest launch, in `streams_`
+    uint32_t stream_count = 0;
+    uint32_t first_slot = capture::stamp::kOpsStart;
     uint32_t next_slot = capture::stamp::kOpsStart;
     uint32_t next_captured_slot = capture::stamp::kOpsStart;
     bool follows_uploads = false;
@@ -65,19 +73,31 @@ class Collector {
     bool clone_afterwards = false;
   };
 
+  // The parts of a sampled tensor split put their stamps one after another, and one kernel copies them all out. One for
+  // each part would take the host longer than the part itself does.
+  struct SharedSlots {
+    uint64_t ticket = 0;  // 0 until a part has been stamped
+    uint32_t next_slot = capture::stamp::kOpsStart;
+    GpuStream stream = nullptr;
+  };
+
   void catch_up(uint32_t unseen_changes);
   bool connect();
   bool awaits_capture();
   bool build_before_launch(CapturedGraph& captured);
   ggml::Sampler::Choice begin_work(GpuStream stream, bool as_graph);
   void take_ticket(bool stamp_on_stream);
+  void move_to_stream(GpuStream stream);
   void end_op();
+  bool shares_slots() const { return split_.part_of && mode_ != Mode::kExact; }
+  void end_shared_stamps();
+  void open_all_reduce();
   void begin_graphs(GpuExecutable first, GpuStream stream);
   void stamp_end();
   void announce_ops();
   void write_launch_times();
   void build_clones();
-  uint32_t tag() const { return mode_ == Mode::kExact ? split_.record.ticket % capture::kTicketModulus : 0; }
+  uint32_t tag_of(uint64_t ticket) const { return mode_ == Mode::kExact ? ticket % capture::kTicketModulus : 0; }
 
   Connect connect_;
   StampRing& ring_;
@@ -97,8 +117,11 @@ class Collector {
   ggml::Sampler sampler_;
   StampPacer pacer_;
   Split split_;
+  SharedSlots shared_;
+  capture::DeviceSplit all_reduce_;  // that would follow the latest part
   NodeFollower nodes_{[](void* self) { static_cast<Collector*>(self)->end_op(); }, this};
-  // These three are the open split's, and stand apart so that they keep their memory.
+  // These are the open split's, and stand apart so that they keep their memory.
+  std::array<GpuStream, kMostStreams> streams_{};
   LaunchPlan plan_;
   std::vector<Ticks> launch_times_;
   std::vector<GpuExecutable> launched_graphs_;

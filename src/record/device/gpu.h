@@ -30,11 +30,19 @@ class KernelCatalogue {
   ~KernelCatalogue() = default;
 };
 
+// A split may fork into this many streams. ggml's CUDA backend has no more.
+constexpr uint32_t kMostStreams = 8;
+
+struct OpEnd {
+  GpuGraphNode node = nullptr;
+  uint32_t stream = 0;  // among its split's
+};
+
 // A graph, and where the stamps go in its clone.
 struct StampPlaces {
   GpuGraph graph = nullptr;
   uint32_t first_slot = 0;  // for its start; the ends of its ops follow. A split's first also stamps the split's start
-  std::span<const GpuGraphNode> op_ends;
+  std::span<const OpEnd> op_ends;
 };
 
 // One backend's view of its device. Stamps go to slots in the device's own memory, which is fastest, and the end

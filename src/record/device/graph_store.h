@@ -14,7 +14,7 @@ struct CapturedGraph {
   GpuExecutable clone = nullptr;
   LaunchPlan plan;
   uint32_t first_slot = 0;  // among its split's: the stamp before its first op
-  std::vector<GpuGraphNode> op_ends;
+  std::vector<OpEnd> op_ends;
   uint64_t last_use = 0;
   bool can_clone = true;
   bool clone_is_current = false;

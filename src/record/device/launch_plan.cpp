@@ -53,7 +53,7 @@ uint64_t LaunchPlan::announce(Lane& lane, KernelCatalogue& catalogue) const {
   }
   for (const Launch& launch : launches_) {
     lane.events.add(capture::PlanLaunch{hash_, launch.node, index_of(launch), launch.grid, launch.block,
-                                        launch.dynamic_shared_bytes, launch.after_barrier != 0});
+                                        launch.dynamic_shared_bytes, launch.after_barrier != 0, launch.stream});
   }
   return hash_;
 }

@@ -15,7 +15,8 @@ struct Launch {
   capture::Dimensions block{};
   uint32_t dynamic_shared_bytes = 0;
   uint32_t node = 0;
-  uint64_t after_barrier = 0;  // a whole word, because launches are hashed as words
+  uint32_t stream = 0;         // among its split's
+  uint32_t after_barrier = 0;  // not a bool, because launches are hashed as words
 };
 
 // Names one run of one split, in the process's records. Never 0.

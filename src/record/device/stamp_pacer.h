@@ -18,6 +18,8 @@ class StampPacer {
   static constexpr int64_t kLongSplitNs = 25'000'000;
   // A wait that begins later may find the work long done.
   static constexpr int64_t kPromptNs = 200'000;
+  // Unless it lasts this long. With several devices, the host waits for each in turn.
+  static constexpr int64_t kBlockedNs = 50'000;
   // A program that waits for only some of its splits has them all stamped.
   static constexpr uint64_t kWatchedInARow = 8;
 
@@ -35,8 +37,9 @@ class StampPacer {
 
   // For a split that was not yet submitted when its stamps were decided.
   void saw_submission(int64_t now_ns) { submitted_ns_ = now_ns; }
-  void saw_wait(int64_t start_ns) {
-    was_awaited_promptly_ = was_awaited_promptly_ || start_ns - submitted_ns_ < kPromptNs;
+  void saw_wait(int64_t start_ns, int64_t end_ns) {
+    was_awaited_promptly_ =
+        was_awaited_promptly_ || start_ns - submitted_ns_ < kPromptNs || end_ns - start_ns > kBlockedNs;
   }
 
  private:

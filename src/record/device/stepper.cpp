@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "capture/device_records.h"
-#include "record/device/per_backend.h"
 #include "record/device/stamp_ring.h"
+#include "record/ggml/per_backend.h"
 #include "record/ggml/sampler.h"
 
 namespace opscope::record::device {
@@ -127,7 +127,7 @@ class Stepper {
   std::optional<Ticks> wait_cost_;
 };
 
-PerBackend<Stepper> steppers;
+ggml::PerBackend<Stepper> steppers;
 
 int compute(Backend* backend, const ggml::DeviceSplit& split, const ggml::Compute& original) {
   Stepper* stepper =

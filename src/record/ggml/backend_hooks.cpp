@@ -6,7 +6,9 @@
 #include "record/ggml/backend_names.h"
 #include "record/ggml/device_backend.h"
 #include "record/ggml/hooks.h"
+#include "record/ggml/per_backend.h"
 #include "record/ggml/scopes.h"
+#include "record/ggml/tensor_split.h"
 
 namespace opscope::record::ggml {
 namespace {
@@ -17,13 +19,8 @@ using abi::Graph;
 std::atomic<uint64_t> backends_freed = 0;
 std::span<const DeviceBackend* const> device_backends;
 const Stepping* stepping = nullptr;
-
-const DeviceBackend* find_device_backend(std::string_view name) {
-  for (const DeviceBackend* candidate : device_backends) {
-    if (name.starts_with(candidate->name_prefix)) return candidate;
-  }
-  return nullptr;
-}
+bool times_every_device_graph = false;
+PerBackend<TensorSplit> tensor_splits;
 
 bool is_asynchronous(const Library& library, Backend* backend) {
   const abi::BackendLayout* layout = library.layout_of(backend);
@@ -38,9 +35,11 @@ bool computes_in_host_memory(const Library& library, Backend* backend) {
 void note_untimed_ops(std::string_view backend) {
   static std::atomic<bool> noted = false;
   if (noted.load(std::memory_order_relaxed) || noted.exchange(true)) return;
-  note("no-collector", "No collector timed the ops on " + std::string(backend) +
-                           ", so only its splits and copies were." +
-                           (is_safe_to_step(backend) ? " With --step, opscope times its ops a node at a time." : ""));
+  note("no-collector",
+       "No collector timed the ops on " + std::string(backend) + ", so only its splits and copies were." +
+           (backend.starts_with("RPC") ? " Record each server too, and name its capture after the client's."
+            : is_safe_to_step(backend) ? " With --step, opscope times its ops a node at a time."
+                                       : ""));
 }
 
 void note_not_stepped(std::string_view backend) {
@@ -95,11 +94,30 @@ int hand_over(Call<int>& call, const DeviceSplit& work, Backend* backend) {
   return takeover({work, library.backend_name(backend), is_on_host, compute_and_wait});
 }
 
+TensorSplit* tensor_split_of(Backend* backend, std::string_view name, const Graph& graph) {
+  if (!is_split_over_devices(name) || device_backends.empty() || graph.node_count == 1) return nullptr;
+  return tensor_splits.find_or_create(backend, [] { return new (std::nothrow) TensorSplit; });
+}
+
+// The steps of an all-reduce are too many to be worth a look each.
+bool wants_graph(Backend* /*backend*/, Graph* graph) {
+  return !this_thread.tensor_split || !TensorSplit::is_step_of_all_reduce(*graph);
+}
+
+int compute_part(Call<int>& call, TensorSplit& whole, Backend* backend, Graph& graph) {
+  whole.begin_part(backend, graph);
+  const int status = call.proceed();
+  whole.end_part(backend, graph);
+  return status;
+}
+
 int on_compute_split(Call<int>& call, Backend* backend, Graph* graph) {
   if (hooks_are_withdrawn()) restore(call.module, backend);
   leave_abandoned_graph();
   const GraphScope whole(*graph);
   const Outermost outermost(this_thread.split);
+  if (!outermost && this_thread.tensor_split && graph->node_count > 0)
+    return compute_part(call, *this_thread.tensor_split, backend, *graph);
   Lane* lane = outermost && graph->node_count > 0 ? begin_activity(false) : nullptr;
   const Library* library = lane ? Library::of(call.module) : nullptr;
   if (!library) return call.proceed();
@@ -122,6 +140,11 @@ int on_compute_split(Call<int>& call, Backend* backend, Graph* graph) {
     this_thread.abandon_split = device->abandon_split;
     split.end.status = call.proceed();
     if (std::exchange(this_thread.abandon_split, nullptr)) device->end_split();
+  } else if (TensorSplit* parts = tensor_split_of(backend, name, *graph)) {
+    parts->begin(work, times_every_device_graph);
+    split.end.status = call.proceed();
+    parts->end();
+    if (!parts->has_collectors()) stepping ? note_not_stepped(name) : note_untimed_ops(name);
   } else if (is_queued && stepping && is_safe_to_step(name)) {
     split.end.status = stepping->compute(backend, work, [&](Graph& piece) { return call.proceed(backend, &piece); });
   } else {
@@ -148,7 +171,8 @@ void on_synchronize(Call<void>& call, Backend* backend) {
   if (Lane* lane = outermost ? event_lane() : nullptr)
     lane->events.add(capture::Wait{start, end - start, announce_backend(*lane, *library, backend)});
   if (const DeviceBackend* device = find_device_backend(library->backend_name(backend)))
-    device->after_wait(backend, start_ns);
+    return device->after_wait(backend, start_ns);
+  if (const TensorSplit* parts = tensor_splits.find(backend)) parts->after_wait(start_ns);
 }
 
 void on_event_synchronize(Call<void>& call) {
@@ -163,6 +187,8 @@ void on_free(Call<void>& call, Backend* backend) {
   drop_abandoned_split();
   for (const DeviceBackend* device : device_backends) device->before_free(backend);
   if (stepping) stepping->before_free(backend);
+  this_thread.tensor_split = nullptr;
+  tensor_splits.release(backend);
   // Freeing a backend waits for its work.
   Lane* lane = busy_backends.remove(backend) ? event_lane() : nullptr;
   if (lane) lane->events.add(capture::Wait{Clock::now(), 0, address_of(backend)});
@@ -198,7 +224,8 @@ int on_compute_scheduled(Call<int>& call, abi::Scheduler* scheduler) {
 
 int on_compute_directly(Call<int>& call, Backend* backend) {
   leave_abandoned_graph();
-  Lane* lane = this_thread.graph ? nullptr : event_lane();
+  const bool is_new_member = this_thread.tensor_split && !this_thread.tensor_split->has_met(backend);
+  Lane* lane = !this_thread.graph || is_new_member ? event_lane() : nullptr;
   const Library* library = lane ? Library::of(call.module) : nullptr;
   if (lane && !library) return call.proceed();
   if (library) prepare_backend(*lane, *library, backend);
@@ -210,7 +237,7 @@ constexpr std::array kHooks = {
     Hook{"ggml_backend_sched_graph_compute", kForward<on_compute_scheduled>},
     Hook{"ggml_backend_sched_graph_compute_async", kForward<on_compute_scheduled>},
     Hook{"ggml_backend_graph_compute", kForward<on_compute_directly>},
-    Hook{"ggml_backend_graph_compute_async", kForward<on_compute_directly>},
+    Hook{"ggml_backend_graph_compute_async", kForwardIf<on_compute_directly, wants_graph>},
     Hook{"ggml_backend_dev_init", kForward<on_create>},
     Hook{"ggml_backend_cuda_init", kForward<on_create>},
     Hook{"ggml_backend_vk_init", kForward<on_create>},
@@ -229,7 +256,7 @@ void watch_backend(const Library& library, Backend* backend) {
   }
   void** words = abi::words_of(backend);
   void* const before = words[layout->graph_compute];
-  wrap_entry(words[layout->graph_compute], kForward<on_compute_split>, wrapping_for(library));
+  wrap_entry(words[layout->graph_compute], kForwardIf<on_compute_split, wants_graph>, wrapping_for(library));
   if (words[layout->graph_compute] == before) return;
   wrap_entry(words[layout->synchronize], kForwardIf<on_synchronize, wants_wait>, wrapping_for(library));
   wrap_entry(words[layout->free], kForward<on_free>, wrapping_for(library));
@@ -246,7 +273,15 @@ uint64_t announce_backend(Lane& lane, const Library& library, Backend* backend) 
 
 uint64_t backend_generation() { return backends_freed.load(std::memory_order_relaxed); }
 
-void set_device_backends(std::span<const DeviceBackend* const> backends, const Stepping* step) {
+const DeviceBackend* find_device_backend(std::string_view name) {
+  for (const DeviceBackend* candidate : device_backends) {
+    if (name.starts_with(candidate->name_prefix)) return candidate;
+  }
+  return nullptr;
+}
+
+void set_device_backends(std::span<const DeviceBackend* const> backends, const Stepping* step, bool times_every_graph) {
+  times_every_device_graph = times_every_graph;
   device_backends = backends;
   stepping = step;
 }

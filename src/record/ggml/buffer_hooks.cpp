@@ -1,4 +1,5 @@
 // Buffers' lifetimes, and every way in which data gets into or out of them.
+#include "record/ggml/backend_names.h"
 #include "record/ggml/hooks.h"
 #include "record/ggml/scopes.h"
 #include "record/serving/serving.h"
@@ -113,6 +114,8 @@ bool on_copy_many(Call<bool>& call, Buffer* buffer, Tensor** sources, Tensor** d
   return timed(call, buffer, {sources[0], destinations[0], bytes, nullptr});
 }
 
+bool is_outside_tensor_split() { return !this_thread.tensor_split; }
+
 bool on_copy_queued(Call<bool>& call, Backend* from, Backend* to, Tensor* source, Tensor* destination) {
   return timed(call, from, {source, destination, 0, to});
 }
@@ -132,6 +135,16 @@ Buffer* on_allocate(Call<Buffer*>& call) {
   return buffer;
 }
 
+// A buffer of a tensor split has no memory of its own. It allocates one on each device, and those are recorded.
+Buffer* on_allocate_of_type(Call<Buffer*>& call, void* type) {
+  const Library* library = type && event_lane() ? Library::of(call.module) : nullptr;
+  const char* name = library && library->buffer_type_name ? library->buffer_type_name(type) : nullptr;
+  if (!name || !is_split_over_devices(name)) return on_allocate(call);
+  Buffer* buffer = call.proceed();
+  if (buffer) watch_buffer(*library, buffer);
+  return buffer;
+}
+
 void on_free(const Module* /*module*/, Buffer* buffer) {
   drop_abandoned_split();
   if (Lane* lane = buffer ? event_lane() : nullptr) {
@@ -147,7 +160,7 @@ void wrap_words(void* object, const Library& library, std::initializer_list<std:
 }
 
 constexpr std::array kHooks = {
-    Hook{"ggml_backend_buft_alloc_buffer", kForward<on_allocate>},
+    Hook{"ggml_backend_buft_alloc_buffer", kForward<on_allocate_of_type>},
     Hook{"ggml_backend_dev_buffer_from_host_ptr", kForward<on_allocate>},
     Hook{"ggml_backend_buffer_free", kWatch<on_free>},
 };
@@ -181,7 +194,7 @@ void watch_backend_copies(const Library& library, Backend* backend, const abi::B
               {layout.get_async, kForward<on_range<Backend, false>>},
               {layout.set_2d_async, kForward<on_rows<Backend, true>>},
               {layout.get_2d_async, kForward<on_rows<Backend, false>>},
-              {layout.copy_async, kForward<on_copy_queued>}});
+              {layout.copy_async, kForwardIf<on_copy_queued, is_outside_tensor_split>}});
 }
 
 std::span<const Hook> buffer_hooks() { return kHooks; }

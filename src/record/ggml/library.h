@@ -77,6 +77,7 @@ struct Library {
   Import<abi::Backend*(abi::Scheduler*, int)> backend_at{module, "ggml_backend_sched_get_backend"};
   // Not in every version.
   Import<void*(abi::Backend*)> default_buffer_type{module, "ggml_backend_get_default_buffer_type"};
+  Import<const char*(void*)> buffer_type_name{module, "ggml_backend_buft_name"};
   Import<bool(void*)> type_is_host{module, "ggml_backend_buft_is_host"};
   Import<const char*()> version{module, "ggml_version"};
   Import<const char*()> commit{module, "ggml_commit"};

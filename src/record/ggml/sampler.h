@@ -19,6 +19,8 @@ struct Budget {
 struct SampleCost {
   double ns = 0;  // by which the program was held up
   double bytes = 0;
+
+  void add(const SampleCost& more) { *this = {ns + more.ns, bytes + more.bytes}; }
 };
 
 class Sampler {

@@ -13,6 +13,7 @@ Lane* GraphScope::begin(uint64_t layout_serial, const abi::Graph* split) const {
   this_thread.split = nullptr;
   this_thread.transfer = nullptr;
   this_thread.open_split = nullptr;
+  this_thread.tensor_split = nullptr;
   const auto* expected_nodes =
       std::exchange(this_thread.node_after_split, split ? split->nodes + split->node_count : nullptr);
   if (split && split->nodes == expected_nodes) return begin_activity(!this_thread.call);

@@ -11,6 +11,7 @@
 namespace opscope::record::ggml {
 
 class SplitScope;
+class TensorSplit;
 
 struct ThreadScopes {
   const void* call = nullptr;  // markers for `Outermost`
@@ -18,7 +19,8 @@ struct ThreadScopes {
   const void* split = nullptr;
   const void* transfer = nullptr;
   SplitScope* open_split = nullptr;
-  void (*abandon_split)() = nullptr;  // while a collector has one open
+  TensorSplit* tensor_split = nullptr;  // if the open split is one
+  void (*abandon_split)() = nullptr;    // while a collector has one open
   size_t queued_upload_bytes = 0;
   uint64_t graph_serial = 0;
   uint64_t layout_serial = 0;  // of the open graph

@@ -20,9 +20,13 @@ void SplitTimer::begin_split(const ggml::DeviceSplit& split) {
   unstamped_ = VK_NULL_HANDLE;
   after_barrier_ = has_launched_ = has_ended_commands_ = false;
   const uint64_t kind = mix(ggml::kind_of(split.graph), split.sampling_era);
-  open_.has_launches = mode_ != device::Mode::kSampled ||
-                       sampler_.choose(kind, split.graph_serial, monotonic_ns()) != ggml::Sampler::Choice::kSkip;
-  is_stamped_ = pacer_.stamps_end(monotonic_ns(), open_.has_launches);
+  part_of_ = split.part_of;
+  open_.has_launches =
+      part_of_ ? part_of_->is_sampled
+               : mode_ != device::Mode::kSampled ||
+                     sampler_.choose(kind, split.graph_serial, monotonic_ns()) != ggml::Sampler::Choice::kSkip;
+  is_stamped_ = part_of_ ? open_.has_launches : pacer_.stamps_end(monotonic_ns(), open_.has_launches);
+  if (part_of_) part_of_->launched_plain_kernels = true;
   end_guess_.begin_split(kind);
   plan_.clear();
   nodes_.stop();
@@ -102,7 +106,7 @@ void SplitTimer::end_split() {
   if (!has_launched_) return;
   pacer_.saw_submission(monotonic_ns());
   if (!is_stamped_) {
-    lane.events.add(record_);
+    if (!part_of_) lane.events.add(record_);
     return;
   }
   // ggml may leave its last command buffer open, for the copy that follows.
@@ -114,7 +118,8 @@ void SplitTimer::end_split() {
   }
   if (open_.has_launches) {
     sampler_.count_sample();
-    sampler_.charge({open_.series.count * kStampCostNs, open_.series.count * device::kStampBytes});
+    const ggml::SampleCost cost{open_.series.count * kStampCostNs, open_.series.count * device::kStampBytes};
+    part_of_ ? part_of_->cost.add(cost) : sampler_.charge(cost);
   }
   if (open_.has_launches && nodes_.was_followed()) {
     record_.timing = capture::OpTiming::kIntervals;

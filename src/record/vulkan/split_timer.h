@@ -27,7 +27,7 @@ class SplitTimer final : device::KernelCatalogue {
   bool is_in_split() const { return lane_ != nullptr; }
   // Call it when the device has finished all that it was given.
   void harvest();
-  void saw_wait(int64_t start_ns) { pacer_.saw_wait(start_ns); }
+  void saw_wait(int64_t start_ns) { pacer_.saw_wait(start_ns, monotonic_ns()); }
 
   void before_launch(Device& device, VkCommandBuffer commands);
   void after_launch(const Device& device, VkCommandBuffer commands, device::Launch launch);
@@ -62,6 +62,7 @@ class SplitTimer final : device::KernelCatalogue {
   std::string name_;
 
   // Of the open split.
+  ggml::TensorSplitRun* part_of_ = nullptr;
   Lane* lane_ = nullptr;
   capture::DeviceSplit record_;
   Pending open_;

@@ -3,14 +3,14 @@
 #include <cstring>
 
 #include "capture/settings.h"
-#include "record/device/per_backend.h"
+#include "record/ggml/per_backend.h"
 #include "record/vulkan/split_timer.h"
 #include "record/vulkan/vulkan.h"
 
 namespace opscope::record::vulkan {
 namespace {
 
-device::PerBackend<SplitTimer> timers;
+ggml::PerBackend<SplitTimer> timers;
 std::atomic<bool> asked_for_markers = false;
 
 bool begin_split(const ggml::abi::Backend* backend, const ggml::DeviceSplit& split) {
@@ -62,6 +62,6 @@ bool markers_are_wanted() { return !asked_for_markers.load(); }
 
 std::span<const Hook> vulkan_hooks() { return kHooks; }
 
-const ggml::DeviceBackend kVulkanBackend = {"Vulkan", begin_split, end_split, abandon_split, after_wait, release};
+const ggml::DeviceBackend kVulkanBackend = {"Vulkan", begin_split, end_split, abandon_split, after_wait, release, true};
 
 }  // namespace opscope::record::vulkan

@@ -84,7 +84,7 @@ void to_chrome(const Exported& exported, Output& output) {
                    pid_of(catalog, process), json_string(process_name(catalog, process)));
   }
   std::vector<std::string> places;
-  for_each_piece_of_slices(exported, Workers::kLeftOut,
+  for_each_piece_of_slices(exported, DerivedLanes::kLeftOut,
                            [&](const Slices& piece) { add_slices(catalog, piece, places, output); });
   for (const Series& series : counters_of(exported.profile)) {
     const std::string head =

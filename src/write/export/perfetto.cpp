@@ -51,7 +51,7 @@ class PerfettoWriter {
       });
     }
     uint64_t next_uuid = kFirstLane;
-    for_each_piece_of_slices(exported, Workers::kShown, [&](const Slices& piece) {
+    for_each_piece_of_slices(exported, DerivedLanes::kShown, [&](const Slices& piece) {
       for (const NamedLane& lane : piece.new_lanes) add_track(next_uuid++, lane.name, lane.process, nullptr);
       if (interned_.size() > kMostInterned) forget_interned();
       add_slices(piece);

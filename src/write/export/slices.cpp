@@ -6,6 +6,7 @@
 
 #include "analyze/layout/layout.h"
 #include "analyze/tables/row_set.h"
+#include "write/export/path_slices.h"
 #include "write/export/request_slices.h"
 #include "write/export/worker_slices.h"
 
@@ -201,6 +202,12 @@ class Slicer {
     return out;
   }
 
+  Slices slice_path(const analyze::WeighedPiece& piece) {
+    Slices out = path_.slice(piece.selection, lane_count_, flows_);
+    lane_count_ += static_cast<uint32_t>(out.new_lanes.size());
+    return out;
+  }
+
   uint32_t lane_count() const { return lane_count_; }
 
  private:
@@ -218,6 +225,7 @@ class Slicer {
 
   analyze::Layout layout_{false};
   WorkerLanes workers_;
+  PathLanes path_;
   std::vector<uint32_t> numbers_;  // of the layout's lanes, among those and the workers'
   uint32_t lane_count_ = 0;
   uint64_t earlier_ops_ = 0;
@@ -226,12 +234,14 @@ class Slicer {
 
 }  // namespace
 
-void for_each_piece_of_slices(const Exported& exported, Workers workers,
+void for_each_piece_of_slices(const Exported& exported, DerivedLanes derived,
                               const std::function<void(const Slices&)>& visit) {
   Slicer slicer;
   exported.run.revisit(exported.profile, [&](const analyze::WeighedPiece& piece) {
     visit(slicer.slice(piece));
-    if (workers == Workers::kShown) visit(slicer.slice_workers(piece));
+    if (derived == DerivedLanes::kLeftOut) return;
+    visit(slicer.slice_workers(piece));
+    visit(slicer.slice_path(piece));
   });
   if (!exported.profile.requests.kept.empty()) visit(slices_of_requests(exported.profile, slicer.lane_count()));
 }

@@ -44,11 +44,12 @@ struct Slices {
   std::multimap<uint32_t, uint64_t> launches;  // from a slice to the flows that begin there
 };
 
-// Whether each thread of a CPU's team gets a lane, with the time for which it worked in each op.
-enum class Workers : uint8_t { kLeftOut, kShown };
+// Whether there are lanes for what the spans imply: the time for which each thread of a CPU's team worked in each op,
+// and the critical path through several devices.
+enum class DerivedLanes : uint8_t { kLeftOut, kShown };
 
 // Pieces come in order.
-void for_each_piece_of_slices(const Exported& exported, Workers workers,
+void for_each_piece_of_slices(const Exported& exported, DerivedLanes derived,
                               const std::function<void(const Slices&)>& visit);
 
 }  // namespace opscope::write

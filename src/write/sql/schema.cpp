@@ -37,6 +37,8 @@ CREATE TABLE thread_runs (op INTEGER REFERENCES runs, thread INTEGER, work_ns IN
 CREATE VIEW imbalance AS SELECT op, count(*) AS threads, avg(work_ns) AS mean_work_ns, max(work_ns) AS most_work_ns, max(work_ns) / avg(work_ns) - 1 AS imbalance FROM thread_runs GROUP BY op;
 CREATE TABLE samples (time_ns INTEGER, thread INTEGER, step INTEGER REFERENCES steps, phase TEXT, op INTEGER REFERENCES runs, place TEXT, counted TEXT, count INTEGER, function TEXT, module TEXT, source TEXT, stack TEXT);
 CREATE TABLE copies (span INTEGER REFERENCES spans, name TEXT, backend TEXT, phase TEXT, tensor TEXT, bytes INTEGER, calls INTEGER, start_ns INTEGER, duration_ns INTEGER);
+CREATE TABLE critical_path (step INTEGER REFERENCES steps, part TEXT, start_ns INTEGER, duration_ns INTEGER);
+CREATE TABLE device_waits (step INTEGER REFERENCES steps, backend TEXT, part TEXT, start_ns INTEGER, duration_ns INTEGER);
 CREATE TABLE buffers (name TEXT, usage TEXT, on_host INTEGER, bytes INTEGER, allocated_ns INTEGER, freed_ns INTEGER);
 CREATE TABLE counters (name TEXT, pid INTEGER, time_ns INTEGER, value REAL);
 CREATE TABLE stacks (stack TEXT, leaf TEXT, weight NUMERIC);

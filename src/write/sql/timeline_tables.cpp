@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "analyze/devices/shown_path.h"
 #include "analyze/layout/track_list.h"
 #include "analyze/naming/frames.h"
 #include "analyze/tables/row_set.h"
@@ -86,9 +87,13 @@ class TimelineTables {
         add_kernel_(chosen.inserter(database, "kernels", 6)),
         add_copy_(chosen.inserter(database, "copies", 9)),
         add_thread_run_(chosen.inserter(database, "thread_runs", 4)),
-        add_sample_(chosen.inserter(database, "samples", 12)) {}
+        add_sample_(chosen.inserter(database, "samples", 12)),
+        add_stretch_(chosen.inserter(database, "critical_path", 4)),
+        add_wait_(chosen.inserter(database, "device_waits", 5)) {}
 
-  bool need_ops() const { return add_node_ || add_run_ || add_kernel_ || add_thread_run_ || add_sample_; }
+  bool need_ops() const {
+    return add_node_ || add_run_ || add_kernel_ || add_thread_run_ || add_sample_ || add_stretch_ || add_wait_;
+  }
   bool need_pieces() const { return need_ops() || add_step_ || add_track_ || add_span_ || add_copy_; }
 
   void add(const analyze::WeighedPiece& piece) {
@@ -98,6 +103,7 @@ class TimelineTables {
     if (add_sample_) add_samples(piece.selection);
     if (need_ops()) add_ops(piece);
     if (add_copy_) add_copies(piece.selection);
+    if (add_stretch_ || add_wait_) add_path(piece.selection);
   }
 
   void finish(const analyze::Profile& profile) {
@@ -238,6 +244,20 @@ class TimelineTables {
     }
   }
 
+  void add_path(const analyze::Selection& selection) {
+    const model::Trace& trace = selection.trace;
+    const analyze::ShownPath path = analyze::shown_path_of(selection);
+    for (const analyze::PathStretch& it : path.stretches) {
+      if (add_stretch_) add_stretch_({step_ids_[it.step], it.part.name(trace), it.start_ns, it.duration_ns()});
+    }
+    for (const auto& [device, waits] : path.waits) {
+      for (const analyze::PathStretch& it : waits) {
+        if (add_wait_)
+          add_wait_({step_ids_[it.step], trace.strings[device], it.part.name(trace), it.start_ns, it.duration_ns()});
+      }
+    }
+  }
+
   void add_tally(const analyze::Profile& profile, const analyze::OpTotal& total) {
     const model::OpTally& tally = *total.tally;
     const model::OpGroup& group = profile.group_of(total);
@@ -255,7 +275,7 @@ class TimelineTables {
   }
 
   Database::Inserter add_step_, add_track_, add_span_, add_node_, add_run_, add_kernel_, add_copy_, add_thread_run_,
-      add_sample_;
+      add_sample_, add_stretch_, add_wait_;
   analyze::TrackList tracks_;
   std::unordered_map<uint64_t, int64_t> node_ids_;  // by digest
   int64_t steps_ = 0;

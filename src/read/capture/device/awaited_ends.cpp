@@ -8,7 +8,8 @@ namespace {
 
 bool saw_the_end(const model::Span& wait, const model::Span& submit) {
   constexpr int64_t kPromptNs = 200'000;
-  return wait.duration_ns > kPromptNs || wait.start_ns - submit.end_ns() < kPromptNs;
+  constexpr int64_t kBlockedNs = 50'000;
+  return wait.duration_ns > kBlockedNs || wait.start_ns - submit.end_ns() < kPromptNs;
 }
 
 }  // namespace
@@ -34,9 +35,10 @@ AwaitedEnds::AwaitedEnds(const std::vector<QueueEvent>& events, const DeviceReco
     if (!split || !split->stamped || !saw_the_end(span, trace.spans[split->span])) continue;
     if (const auto* stamps = stamps_of(*split, records)) {
       const int64_t end = (*stamps)[capture::stamp::kEnd];
-      lags_ns_[open.copied_bytes].push_back(span.end_ns() - end - clocks.at(split->stamped->device).offset_ns(end));
+      lags_ns_[{event.queue, open.copied_bytes}].push_back(span.end_ns() - end -
+                                                           clocks.at(split->stamped->device).offset_ns(end));
     } else {
-      waits_[split->span] = {span.end_ns(), open.copied_bytes};
+      waits_[split->span] = {span.end_ns(), event.queue, open.copied_bytes};
     }
   }
   for (auto& [bytes, lags_ns] : lags_ns_) std::ranges::sort(lags_ns);
@@ -46,7 +48,7 @@ std::optional<int64_t> AwaitedEnds::of(uint32_t split_span) const {
   const auto found = waits_.find(split_span);
   if (found == waits_.end()) return std::nullopt;
   const Wait& wait = found->second;
-  const auto lags_ns = lags_ns_.find(wait.copied_bytes);
+  const auto lags_ns = lags_ns_.find({wait.queue, wait.copied_bytes});
   if (lags_ns == lags_ns_.end()) return wait.end_ns - wait.copied_bytes / kFastLinkBytesPerNs;
   return wait.end_ns - std::max<int64_t>(lags_ns->second[lags_ns->second.size() / 2], 0);
 }

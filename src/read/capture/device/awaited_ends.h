@@ -27,10 +27,11 @@ class AwaitedEnds {
  private:
   struct Wait {
     int64_t end_ns = 0;
+    uint64_t queue = 0;
     int64_t copied_bytes = 0;  // after the split
   };
 
-  std::map<int64_t, std::vector<int64_t>> lags_ns_;  // by those bytes
+  std::map<std::pair<uint64_t, int64_t>, std::vector<int64_t>> lags_ns_;  // by those two
   std::unordered_map<uint32_t, Wait> waits_;
 };
 

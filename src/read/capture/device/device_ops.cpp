@@ -7,6 +7,8 @@
 
 #include "read/capture/device/kernels.h"
 #include "read/capture/device/stamp_times.h"
+#include "read/capture/device/stream_order.h"
+#include "read/capture/device/tensor_splits.h"
 #include "read/capture/device/traced_kernels.h"
 #include "read/capture/device/uploaded_experts.h"
 
@@ -23,32 +25,33 @@ struct Layout {
   std::vector<bool> only_copies;
   std::vector<uint32_t> op_of_launch;
   std::vector<uint32_t> kernel_of_launch;
+  bool has_streams = false;
 };
 
 class DeviceOpReader {
  public:
-  DeviceOpReader(const RecordedProcess& process, const DeviceRecords& records, GroupStore& groups, model::Trace& trace)
-      : stamp_times_(process.clock, records), records_(records), groups_(groups), trace_(trace) {}
+  DeviceOpReader(const RecordedProcess& process, const DeviceRecords& records, const std::vector<QueueEvent>& events,
+                 GraphStore& graphs, GroupStore& groups, model::Trace& trace)
+      : stamp_times_(process.clock, records),
+        records_(records),
+        traced_(find_traced_splits(records, events)),
+        graphs_(graphs),
+        groups_(groups),
+        trace_(trace) {}
 
-  void read(const QueueEvent& event, const TracedSplit* traced) {
-    const DeviceSplit& stamped = *event.stamped;
+  void read(const QueueEvent& event) {
     const model::Span span = trace_.spans[event.span];
     model::Split& split = trace_.splits[span.subject];
-    const auto plan = records_.plans.find(records_.plan_of(stamped));
-    const std::vector<int64_t>* stamps = records_.stamps_of(stamped.ticket);
     split.first_op = static_cast<uint32_t>(trace_.ops.size());
-    if (stamps && plan != records_.plans.end() && split.graph != kNone) {
-      const Layout& layout = layout_of(plan->second, split);
-      if (stamped.timing == OpTiming::kActivity) {
-        split.has_ops = traced && add_traced(*traced, plan->second, layout, span, split);
-      } else if (stamped.timing >= OpTiming::kIntervals) {
-        split.has_ops = add_intervals(stamped, *stamps, plan->second, layout, span, split);
-      } else {
-        split.has_ops = add_stamped(stamped, *stamps, layout, span, split);
-      }
+    const size_t first_kernel_run = trace_.kernel_runs.size();
+    split.has_ops = event.parts.empty() ? add_ops(*event.stamped, span, split) : add_parts(event.parts, split);
+    if (!split.has_ops) {
+      trace_.ops.resize(split.first_op);
+      trace_.kernel_runs.resize(first_kernel_run);
+      trace_.run.count_lost("splits_without_ops", 1);
     }
     split.op_count = static_cast<uint32_t>(trace_.ops.size()) - split.first_op;
-    if (!split.has_ops) trace_.run.count_lost("splits_without_ops", 1);
+    split.has_parallel_ops = split.has_parallel_ops && split.has_ops;
   }
 
   void note_overlap() {
@@ -65,6 +68,104 @@ class DeviceOpReader {
   }
 
  private:
+  const TracedSplit* traced_of(const std::optional<DeviceSplit>& stamped) const {
+    const auto found = stamped ? traced_.find(stamped->ticket) : traced_.end();
+    return found == traced_.end() ? nullptr : &found->second;
+  }
+
+  bool add_ops(const DeviceSplit& stamped, const model::Span& span, model::Split& split) {
+    const auto plan = records_.plans.find(records_.plan_of(stamped));
+    const std::vector<int64_t>* stamps = records_.stamps_of(stamped.ticket);
+    if (!stamps || plan == records_.plans.end() || split.graph == kNone) return false;
+    const Layout& layout = layout_of(plan->second, split);
+    split.has_parallel_ops = layout.has_streams;
+    if (stamped.timing == OpTiming::kActivity) {
+      const TracedSplit* traced = traced_of(stamped);
+      return traced && add_traced(*traced, plan->second, layout, span, split);
+    }
+    return stamped.timing >= OpTiming::kIntervals ? add_intervals(stamped, *stamps, plan->second, layout, span, split)
+                                                  : add_stamped(stamped, *stamps, layout, span, split);
+  }
+
+  bool add_parts(const std::vector<QueuedPart>& parts, model::Split& whole) {
+    whole.has_parallel_ops = true;
+    std::map<uint64_t, model::GraphId> latest_share;  // by queue
+    for (const QueuedPart& part : parts) {
+      model::Split share{.span = whole.span, .graph = part.graph, .backend = part.backend};
+      if (part.is_all_reduce) {
+        share.graph = latest_share[part.queue];
+        if (share.graph != kNone) add_all_reduce(part, share);
+      } else if (latest_share[part.queue] = part.graph; part.stamped && !add_ops(*part.stamped, part.span, share)) {
+        return false;
+      }
+    }
+    count_kernels_between(parts);
+    return true;
+  }
+
+  void add_all_reduce(const QueuedPart& part, const model::Split& share) {
+    const auto [entry, is_new] = all_reduces_.try_emplace({share.graph, share.backend}, kNone);
+    if (is_new && trace_.graphs[share.graph].node_count > 0) {
+      model::Graph graph = graph_of_all_reduce(trace_.graphs[share.graph], trace_.strings);
+      if (graph.tensors[0].does_work())
+        entry->second = groups_.intern({graphs_.intern(std::move(graph)), share.backend, {0}, {}});
+    }
+    if (entry->second == kNone) return;
+    const model::Span& span = part.span;
+    // Its stamp had to wait for its turn.
+    const int64_t excess_ns =
+        span.method == model::Method::kDeviceStamps ? std::min(stamp_times_.turnaround_ns(), span.duration_ns / 2) : 0;
+    trace_.ops.push_back(child_of(span, share.span, model::SpanKind::kOp, entry->second, span.start_ns,
+                                  span.end_ns() - excess_ns, span.method));
+    const TracedSplit* traced = traced_of(part.stamped);
+    const std::vector<int64_t>* stamps = stamps_of(part, records_);
+    if (!traced || !stamps) return;
+    const int64_t stamp_ns = span.end_ns() - ((*stamps)[stamp::kEnd] - (*stamps)[stamp::kStart]);
+    const model::Span op = trace_.ops.back();
+    for (const KernelActivity* kernel : traced->kernels) {
+      const int64_t start_ns = stamp_ns + static_cast<int64_t>(kernel->start_ns - traced->start_ns);
+      const auto within_op = [&](int64_t ns) { return std::clamp(ns, op.start_ns, op.end_ns()); };
+      if (!records_.kernel_names.contains(kernel->name)) continue;
+      trace_.kernel_runs.push_back(child_of(op, static_cast<uint32_t>(trace_.ops.size() - 1), model::SpanKind::kKernel,
+                                            kernel_id_of(*kernel), within_op(start_ns),
+                                            within_op(start_ns + static_cast<int64_t>(kernel->duration_ns)),
+                                            model::Method::kKernelTrace));
+    }
+  }
+
+  // Those that were launched during a tensor split, and belong to none of its parts.
+  void count_kernels_between(const std::vector<QueuedPart>& parts) {
+    int64_t first_ns = INT64_MAX;
+    int64_t last_ns = 0;
+    int64_t of_parts_ns = 0;
+    for (const QueuedPart& part : parts) {
+      const TracedSplit* traced = traced_of(part.stamped);
+      if (!traced) continue;
+      first_ns = std::min(first_ns, traced->earlier_kernels_ns);
+      last_ns = std::max(last_ns, traced->kernels_until_end_ns);
+      for (const KernelActivity* kernel : traced->kernels) of_parts_ns += static_cast<int64_t>(kernel->duration_ns);
+    }
+    if (first_ns < last_ns) trace_.run.count_lost("kernel_ns_without_op", last_ns - first_ns - of_parts_ns);
+  }
+
+  uint32_t kernel_id_of(const KernelActivity& kernel) {
+    return kernels_.intern(records_.kernel_names.at(kernel.name), kernel.grid, kernel.block,
+                           static_cast<int32_t>(kernel.registers),
+                           int64_t{kernel.static_shared_bytes} + kernel.dynamic_shared_bytes);
+  }
+
+  // Stream 0 is the queue itself.
+  model::Span on_stream(model::Span span, uint32_t stream) {
+    if (stream == 0) return span;
+    const auto [entry, is_new] = stream_tracks_.try_emplace({span.track, stream});
+    const model::Track queue = trace_.tracks[span.track];
+    if (is_new)
+      entry->second =
+          find_track(trace_, queue.process, fmt::format("{} stream {}", trace_.strings[queue.name], stream), true);
+    span.track = entry->second;
+    return span;
+  }
+
   const Layout& layout_of(const Plan& plan, const model::Split& split) {
     const auto [entry, is_new] = layouts_.try_emplace({plan.header.plan, split.graph, split.backend});
     Layout& layout = entry->second;
@@ -77,7 +178,8 @@ class DeviceOpReader {
       const int64_t shared_bytes =
           kernel.static_shared_bytes < 0 ? -1 : int64_t{kernel.static_shared_bytes} + launch.dynamic_shared_bytes;
       if (group.kernels.empty()) {
-        layout.ops.push_back({0, launch.after_barrier});
+        layout.ops.push_back({0, launch.after_barrier, launch.stream % StreamOrder::kMostStreams});
+        layout.has_streams = layout.has_streams || launch.stream > 0;
         layout.only_copies.push_back(true);
       }
       if (kernel.name != "memcpy" && kernel.name != "memset") layout.only_copies.back() = false;
@@ -105,8 +207,9 @@ class DeviceOpReader {
     const auto intervals = stamp_times_.of_ops(stamped, stamps, span, layout.ops);
     for (size_t op = 0; intervals && op < intervals->size(); ++op) {
       if (layout.op_groups[op] == kNone) continue;
-      trace_.ops.push_back(child_of(span, split.span, model::SpanKind::kOp, layout.op_groups[op],
-                                    (*intervals)[op].start_ns, (*intervals)[op].end_ns, model::Method::kDeviceStamps));
+      trace_.ops.push_back(child_of(on_stream(span, layout.ops[op].stream), split.span, model::SpanKind::kOp,
+                                    layout.op_groups[op], (*intervals)[op].start_ns, (*intervals)[op].end_ns,
+                                    model::Method::kDeviceStamps));
     }
     return intervals.has_value();
   }
@@ -151,14 +254,19 @@ class DeviceOpReader {
     return true;
   }
 
-  // Kernels run in the order of their launch. The plan also lists copies, which the tracer does not.
+  // On one stream, kernels run in the order of their launch. The plan also lists copies, which the tracer does not.
   bool add_traced(const TracedSplit& traced, const Plan& plan, const Layout& layout, const model::Span& span,
                   const model::Split& split) {
     constexpr size_t kLookAhead = 256;
     size_t next = 0;
     int64_t busy_until_ns = span.start_ns;
     uint32_t open_op = kNone;
-    for (const KernelActivity* kernel : traced.kernels) {
+    StreamOrder order(span.start_ns);
+    std::vector<const KernelActivity*> kernels = traced.kernels;
+    if (layout.has_streams)
+      std::ranges::stable_sort(kernels, {},
+                               [](const KernelActivity* it) { return std::pair(it->correlation, it->graph_node); });
+    for (const KernelActivity* kernel : kernels) {
       const auto name = records_.kernel_names.find(kernel->name);
       if (name == records_.kernel_names.end()) continue;
       size_t launch = next;
@@ -175,17 +283,17 @@ class DeviceOpReader {
       const int64_t own_start_ns = span.start_ns + static_cast<int64_t>(since_start_ns);
       add_untraced(layout, open_op == kNone ? 0 : open_op + 1, op, {busy_until_ns, own_start_ns}, span, split);
       // Newer builds start a kernel early, and it then waits for the one before it.
-      const int64_t start_ns = std::max(own_start_ns, busy_until_ns);
-      const int64_t end_ns = busy_until_ns =
-          std::max(own_start_ns + static_cast<int64_t>(kernel->duration_ns), start_ns);
+      const uint32_t stream = layout.ops[op].stream;
+      const int64_t own_end_ns = own_start_ns + static_cast<int64_t>(kernel->duration_ns);
+      const int64_t start_ns = std::max(own_start_ns, order.ready_ns(stream, own_end_ns));
+      const int64_t end_ns = std::max(own_end_ns, start_ns);
+      order.ended(stream, end_ns);
+      busy_until_ns = std::max(busy_until_ns, end_ns);
       waiting_ns_ += start_ns - own_start_ns;
       launch_ns_ += end_ns - start_ns;
-      const uint32_t subject =
-          kernels_.intern(name->second, kernel->grid, kernel->block, static_cast<int32_t>(kernel->registers),
-                          int64_t{kernel->static_shared_bytes} + kernel->dynamic_shared_bytes);
-      add_kernel_run(
-          child_of(span, kNone, model::SpanKind::kKernel, subject, start_ns, end_ns, model::Method::kKernelTrace), op,
-          open_op, layout, split);
+      add_kernel_run(child_of(on_stream(span, stream), kNone, model::SpanKind::kKernel, kernel_id_of(*kernel), start_ns,
+                              end_ns, model::Method::kKernelTrace),
+                     op, open_op, layout, split);
     }
     add_untraced(layout, open_op == kNone ? 0 : open_op + 1, static_cast<uint32_t>(layout.ops.size()),
                  {busy_until_ns, span.end_ns()}, span, split);
@@ -212,6 +320,8 @@ class DeviceOpReader {
 
   StampTimes stamp_times_;
   const DeviceRecords& records_;
+  std::unordered_map<uint64_t, TracedSplit> traced_;
+  GraphStore& graphs_;
   GroupStore& groups_;
   model::Trace& trace_;
   KernelStore kernels_{trace_};
@@ -219,19 +329,19 @@ class DeviceOpReader {
   int64_t overlap_ns_ = 0;
   int64_t waiting_ns_ = 0;
   std::map<std::tuple<uint64_t, uint32_t, model::StringId>, Layout> layouts_;
+  std::map<std::pair<uint32_t, model::StringId>, uint32_t> all_reduces_;  // groups, by the share before them
+  std::map<std::pair<uint16_t, uint32_t>, uint16_t> stream_tracks_;
 };
 
 }  // namespace
 
 void read_device_ops(const RecordedProcess& process, const DeviceRecords& records,
-                     const std::vector<QueueEvent>& events, const WantsOps& wants_ops, GroupStore& groups,
-                     model::Trace& trace) {
-  const auto traced = find_traced_splits(records, events);
-  DeviceOpReader reader(process, records, groups, trace);
+                     const std::vector<QueueEvent>& events, const WantsOps& wants_ops, GraphStore& graphs,
+                     GroupStore& groups, model::Trace& trace) {
+  DeviceOpReader reader(process, records, events, graphs, groups, trace);
   for (const QueueEvent& event : events) {
-    if (!event.stamped || event.stamped->timing == OpTiming::kNone || !wants_ops(event.span)) continue;
-    const auto found = traced.find(event.stamped->ticket);
-    reader.read(event, found == traced.end() ? nullptr : &found->second);
+    const bool was_timed = !event.parts.empty() || (event.stamped && event.stamped->timing != OpTiming::kNone);
+    if (was_timed && wants_ops(event.span)) reader.read(event);
   }
   reader.note_overlap();
   count_uploaded_experts(events, trace);

@@ -8,7 +8,7 @@
 namespace opscope::read {
 
 void read_device_ops(const RecordedProcess& process, const DeviceRecords& records,
-                     const std::vector<QueueEvent>& events, const WantsOps& wants_ops, GroupStore& groups,
-                     model::Trace& trace);
+                     const std::vector<QueueEvent>& events, const WantsOps& wants_ops, GraphStore& graphs,
+                     GroupStore& groups, model::Trace& trace);
 
 }  // namespace opscope::read

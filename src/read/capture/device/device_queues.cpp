@@ -4,7 +4,10 @@
 
 #include <algorithm>
 
+#include "model/backend_names.h"
 #include "read/capture/device/awaited_ends.h"
+#include "read/capture/device/queue.h"
+#include "read/capture/device/tensor_splits.h"
 
 namespace opscope::read {
 namespace {
@@ -13,9 +16,6 @@ using capture::stamp::kEnd;
 using capture::stamp::kFirstOpEnd;
 using capture::stamp::kStart;
 using model::SpanKind;
-
-// From the call that launches a graph to its first kernel, on an idle device.
-constexpr int64_t kLaunchLatencyNs = 10'000;
 
 // Between ops, each stamp is launched after the op's first kernel. While the device keeps up, these bounds are tight.
 void saw_launches(const TickClock& host, const capture::DeviceSplit& split, const DeviceRecords& records,
@@ -43,116 +43,46 @@ DeviceClocks align_clocks(const RecordedProcess& process, const DeviceRecords& r
   };
   saw_commands(records.loose_commands);
   for (const auto& [ticket, commands] : records.commands) saw_commands(commands);
-  // By the backend's handle: its last stamped split, and the least that the copies queued since then can have taken.
-  std::map<uint64_t, std::pair<const QueueEvent*, int64_t>> awaited;
+  // What a wait for each backend will have waited for: the last stamp of each of its devices, and the least that the
+  // copies queued since then can have taken.
+  struct Awaited {
+    std::map<uint32_t, int64_t> end_of_device;
+    int64_t copying_ns = 0;
+  };
+  std::map<uint64_t, Awaited> awaited;
+  const auto saw_stamps = [&](const capture::DeviceSplit& split, const std::vector<int64_t>& stamps, uint64_t queue) {
+    DeviceClock& clock = clocks[split.device];
+    if (split.start_stamped) {
+      clock.saw_submitted(stamps[kStart], process.clock.ns(split.submitted));
+      saw_launches(process.clock, split, records, stamps, clock);
+    }
+    int64_t& end = awaited[queue].end_of_device[split.device];
+    end = std::max(end, stamps[kEnd]);
+    awaited[queue].copying_ns = 0;
+  };
   for (const QueueEvent& event : events) {
     const model::Span& span = trace.spans[event.span];
+    for (const QueuedPart& part : event.parts) {
+      if (const auto* stamps = stamps_of(part, records)) saw_stamps(*part.stamped, *stamps, event.queue);
+    }
     const auto last = awaited.find(event.queue);
     if (const auto* stamps = stamps_of(event, records)) {
-      DeviceClock& clock = clocks[event.stamped->device];
-      if (event.stamped->start_stamped) {
-        clock.saw_submitted((*stamps)[kStart], process.clock.ns(event.stamped->submitted));
-        saw_launches(process.clock, *event.stamped, records, *stamps, clock);
-      }
-      awaited[event.queue] = {&event, 0};
+      saw_stamps(*event.stamped, *stamps, event.queue);
     } else if (last != awaited.end() && span.kind == SpanKind::kCopy) {
       const model::Copy& copy = trace.copies[span.subject];
-      if (copy.direction != model::Direction::kDeviceToDevice) last->second.second += copy.bytes / kFastLinkBytesPerNs;
+      if (copy.direction != model::Direction::kDeviceToDevice)
+        last->second.copying_ns += copy.bytes / kFastLinkBytesPerNs;
     } else if (last != awaited.end() && span.kind == SpanKind::kWait) {
-      const auto& [split, copying_ns] = last->second;
-      clocks[split->stamped->device].saw_finished((*stamps_of(*split, records))[kEnd], span.end_ns() - copying_ns,
-                                                  span.duration_ns > kBriefNs && copying_ns < kBriefNs);
+      const int64_t copying_ns = last->second.copying_ns;
+      for (const auto& [device, end] : last->second.end_of_device)
+        clocks[device].saw_finished(end, span.end_ns() - copying_ns,
+                                    span.duration_ns > kBriefNs && copying_ns < kBriefNs);
       awaited.erase(last);
     }
   }
   for (auto& [device, clock] : clocks) clock.solve();
   return clocks;
 }
-
-class Queue {
- public:
-  Queue(model::Trace& trace, uint16_t track) : trace_(trace), track_(track) {}
-
-  void add_untimed(uint32_t span) { untimed_.push_back(span); }
-
-  void add_timed(uint32_t index, int64_t start_ns, int64_t duration_ns,
-                 model::Method method = model::Method::kDeviceStamps) {
-    settle(start_ns);
-    move(index, start_ns, start_ns + duration_ns, method);
-  }
-
-  void add_timed_end(uint32_t index, int64_t submitted_ns, int64_t end_ns,
-                     model::Method method = model::Method::kDeviceStamps) {
-    const int64_t start_ns = std::min(earliest_start_ns(index, submitted_ns), end_ns);
-    add_timed(index, start_ns, end_ns - start_ns, method);
-  }
-
-  // If the host did not see it end, it is taken to have been like the last run of its graph, or else the last split.
-  void add_unstamped(uint32_t index, int64_t submitted_ns, std::optional<int64_t> end_ns, int64_t next_wait_end_ns) {
-    const auto twin = last_ns_of_graph_.find(trace_.splits[trace_.spans[index].subject].graph);
-    const int64_t duration_ns = twin == last_ns_of_graph_.end() ? last_split_ns_ : twin->second;
-    const int64_t guess_ns = std::min(earliest_start_ns(index, submitted_ns) + duration_ns, next_wait_end_ns);
-    add_timed_end(index, submitted_ns, std::max(end_ns.value_or(guess_ns), submitted_ns), model::Method::kInferred);
-  }
-
-  // Everything queued so far had finished by `done_ns`.
-  void settle(int64_t done_ns) {
-    double remaining = 0;
-    for (const uint32_t index : untimed_) remaining += weight(trace_.spans[index]);
-    for (const uint32_t index : untimed_) {
-      const model::Span& span = trace_.spans[index];
-      const int64_t start_ns = std::min(std::max(span.start_ns, free_ns_), done_ns);
-      const double share = std::min(weight(span) / remaining, 1.0);
-      remaining = std::max(remaining - weight(span), 1.0);
-      move(index, start_ns, start_ns + static_cast<int64_t>(share * static_cast<double>(done_ns - start_ns)),
-           model::Method::kInferred);
-    }
-    untimed_.clear();
-  }
-
-  // Work that nobody waited for is known only as far as its call.
-  void finish() {
-    if (!untimed_.empty()) settle(std::max(trace_.spans[untimed_.back()].end_ns(), free_ns_));
-  }
-
- private:
-  // Once it had been launched and the queue was free.
-  int64_t earliest_start_ns(uint32_t index, int64_t submitted_ns) const {
-    return std::max(std::min(submitted_ns + kLaunchLatencyNs, trace_.spans[index].end_ns()), free_ns_);
-  }
-
-  // Copies share their time by size. Next to a split that was not timed, they cannot be told apart and get next to
-  // none.
-  double weight(const model::Span& span) const {
-    return span.kind == SpanKind::kCopy ? 1 + static_cast<double>(trace_.copies[span.subject].bytes) : 1e12;
-  }
-
-  void move(uint32_t index, int64_t start_ns, int64_t end_ns, model::Method method) {
-    if (trace_.spans[index].kind == SpanKind::kSplit) {
-      last_ns_of_graph_[trace_.splits[trace_.spans[index].subject].graph] = last_split_ns_ = end_ns - start_ns;
-      model::Span submit = trace_.spans[index];
-      submit.kind = SpanKind::kTask;
-      submit.subject = static_cast<uint32_t>(trace_.strings.intern(model::task::kSubmit));
-      trace_.spans.push_back(submit);
-      // A graph lasts until the device has finished it.
-      model::Span& graph = trace_.spans[submit.parent];
-      graph.duration_ns = std::max(graph.end_ns(), end_ns) - graph.start_ns;
-    }
-    model::Span& span = trace_.spans[index];
-    span.start_ns = start_ns;
-    span.duration_ns = end_ns - start_ns;
-    span.track = track_;
-    span.method = method;
-    free_ns_ = std::max(free_ns_, end_ns);
-  }
-
-  model::Trace& trace_;
-  uint16_t track_;
-  std::vector<uint32_t> untimed_;
-  int64_t free_ns_ = 0;
-  int64_t last_split_ns_ = 0;
-  std::unordered_map<uint32_t, int64_t> last_ns_of_graph_;
-};
 
 // For each event, when the next wait for its queue ended.
 std::vector<int64_t> next_wait_ends_ns(const std::vector<QueueEvent>& events, const model::Trace& trace) {
@@ -176,17 +106,47 @@ DeviceClocks place_on_devices(const RecordedProcess& process, const DeviceRecord
   const std::vector<int64_t> wait_ends_ns = next_wait_ends_ns(events, trace);
   std::map<std::pair<uint64_t, model::StringId>, Queue> queues;
   QueueNumbers numbers = process.queue_numbers;
-  for (const QueueEvent& event : events) {
-    auto entry = queues.find({event.queue, event.backend});
-    if (entry == queues.end()) {
-      const std::string& backend = trace.strings[event.backend];
-      const std::string name = fmt::format("{} queue {}", backend, numbers.number_of(event.queue, backend));
-      entry =
-          queues.try_emplace({event.queue, event.backend}, trace, find_track(trace, process.index, name, true)).first;
+  const auto queue_of = [&](uint64_t handle, model::StringId backend) -> Queue& {
+    if (const auto known = queues.find({handle, backend}); known != queues.end()) return known->second;
+    const std::string name =
+        fmt::format("{} queue {}", trace.strings[backend], numbers.number_of(handle, trace.strings[backend]));
+    return queues
+        .try_emplace({handle, backend}, trace, find_track(trace, process.index, name, true),
+                     model::is_rpc_server(trace.strings[backend]))
+        .first->second;
+  };
+  std::map<model::StringId, uint32_t> latest_split_of_backend;
+  // Nothing unless the event is a copy from a device whose split has its time already.
+  const auto source_done_ns = [&](const QueueEvent& event) -> std::optional<int64_t> {
+    const model::Span& span = trace.spans[event.span];
+    if (span.kind != SpanKind::kCopy) return std::nullopt;
+    const auto source = latest_split_of_backend.find(trace.copies[span.subject].source);
+    if (source == latest_split_of_backend.end()) return std::nullopt;
+    const model::Span& split = trace.spans[source->second];
+    return split.parent == span.parent && split.method != model::Method::kHostClock ? std::optional(split.end_ns())
+                                                                                    : std::nullopt;
+  };
+  for (QueueEvent& event : events) {
+    Queue& queue = queue_of(event.queue, event.backend);
+    if (const model::Span& span = trace.spans[event.span]; span.kind == SpanKind::kSplit) {
+      latest_split_of_backend[event.backend] = event.span;
+      trace.splits[span.split()].submitted_ns =
+          event.stamped ? process.clock.ns(event.stamped->submitted) : span.start_ns;
     }
-    Queue& queue = entry->second;
+    for (QueuedPart& part : event.parts) part.span.track = queue_of(part.queue, part.backend).track();
+    const std::optional<Interval> of_parts =
+        event.parts.empty() ? std::nullopt : place_parts(event.parts, process.clock, records, clocks);
+    if (!of_parts && !event.parts.empty()) {
+      event.parts.clear();
+      if (trace.owns(event.span)) trace.run.count_lost("splits_without_stamps", 1);
+    }
     if (trace.spans[event.span].kind == SpanKind::kWait) {
       queue.settle(trace.spans[event.span].end_ns());
+    } else if (const std::optional<int64_t> done_ns = source_done_ns(event)) {
+      queue.add_peer_copy(event.span, *done_ns);
+    } else if (of_parts) {
+      queue.add_timed(event.span, of_parts->start_ns, of_parts->end_ns - of_parts->start_ns,
+                      model::Method::kDeviceStamps);
     } else if (!event.steps.empty()) {
       const int64_t start_ns = process.clock.ns(event.steps.front().start);
       queue.add_timed(event.span, start_ns, std::max<int64_t>(process.clock.ns(event.steps.back().end) - start_ns, 0),
@@ -198,7 +158,7 @@ DeviceClocks place_on_devices(const RecordedProcess& process, const DeviceRecord
       const int64_t first_ns = std::clamp(first + clocks.at(event.stamped->device).offset_ns(first), submitted_ns,
                                           submitted_ns + int64_t{1'000'000'000'000'000});
       if (event.stamped->start_stamped) {
-        queue.add_timed(event.span, first_ns, (*stamps)[kEnd] - first);
+        queue.add_stamped(event.span, submitted_ns, first_ns, (*stamps)[kEnd] - first);
       } else {
         queue.add_timed_end(event.span, submitted_ns, first_ns);
       }

@@ -11,12 +11,13 @@ constexpr uint64_t kClockMask = (uint64_t{1} << 62) - 1;
 DeviceRecords::DeviceRecords(const RecordedProcess& process) {
   // A plan's id is a hash of its contents, so a repeat in a later segment adds nothing.
   Plan open;
+  std::vector<SharedStamps> shared_stamps;
   const auto keep_if_whole = [&] {
     if (open.whole()) plans.try_emplace(open.header.plan, open);
   };
   process.for_each_event(
       RecordSet<KernelActivity, DeviceStamps, PlanLaunch, PlanKernel, PlanDefinition, LaunchTimes, KernelName,
-                QueueCommand, QueueDevice>(),
+                QueueCommand, QueueDevice, SharedStamps>(),
       Overloaded{
           [&](const PlanDefinition& header) {
             open = {header, {}, {}};
@@ -41,6 +42,7 @@ DeviceRecords::DeviceRecords(const RecordedProcess& process) {
             std::vector<Ticks>& steps = launch_steps[times.ticket];
             steps.insert(steps.end(), times.steps.begin(), times.steps.end());
           },
+          [&](const SharedStamps& shared) { shared_stamps.push_back(shared); },
           [&](const KernelName& name) { kernel_names[name.id] = name.name; },
           [&](const QueueCommand& command) {
             add_command(command, command.called >= process.own_from && command.called < process.own_until);
@@ -52,6 +54,7 @@ DeviceRecords::DeviceRecords(const RecordedProcess& process) {
             activity.push_back(kernel);
           },
       });
+  for (const SharedStamps& shared : shared_stamps) derive_stamps(shared);
   for (auto& [ticket, list] : commands) derive_plan_and_stamps(ticket, list);
   std::ranges::stable_sort(loose_commands, {},
                            [](const QueueCommand& it) { return std::tuple(it.thread, it.batch, it.queue, it.called); });
@@ -68,6 +71,16 @@ void DeviceRecords::add_command(const QueueCommand& command, bool is_own) {
   QueueCommand& kept = (command.ticket ? commands[command.ticket] : loose_commands).emplace_back(command);
   kept.queued_ns &= kClockMask >> 1;
   kept.until_submitted_ns = std::clamp<int64_t>(kept.until_submitted_ns, 0, std::max<int64_t>(kept.until_start_ns, 0));
+}
+
+// So that a part of a tensor split reads like a split with stamps of its own.
+void DeviceRecords::derive_stamps(const SharedStamps& shared) {
+  const auto all = stamps.find(shared.shared_ticket);
+  if (all == stamps.end() || shared.count == 0 || size_t{shared.first} + shared.count > all->second.size()) return;
+  const std::span<const int64_t> own = std::span(all->second).subspan(shared.first, shared.count);
+  std::vector<int64_t> values = {own.front(), shared.has_end ? own.back() : std::ranges::max(own)};
+  values.insert(values.end(), own.begin(), own.end() - (shared.has_end ? 1 : 0));
+  stamps[shared.ticket] = std::move(values);
 }
 
 // So that a split on OpenCL reads like one that was stamped around each launch.

@@ -35,6 +35,7 @@ struct DeviceRecords {
 
  private:
   void add_command(const capture::QueueCommand& command, bool is_own);
+  void derive_stamps(const capture::SharedStamps& shared);
   void derive_plan_and_stamps(uint64_t ticket, std::vector<capture::QueueCommand>& list);
 
   std::unordered_map<uint64_t, uint64_t> derived_plans_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "read/capture/device/stream_order.h"
+
 namespace opscope::read {
 namespace {
 
@@ -48,14 +50,15 @@ std::optional<std::vector<Interval>> StampTimes::of_ops(const DeviceSplit& stamp
   const bool has_launch_times = chained && steps != records_.launch_steps.end() && steps->second.size() == ops.size();
   Ticks launched = stamped.submitted;
   size_t slot = stamp::kOpsStart;
-  int64_t previous_ns = split.start_ns;
-  // Side stamps do not wait for each other, so two that are close may swap.
-  const auto next_stamp_ns = [&] { return std::max(split.start_ns + stamps[slot++] - start, previous_ns); };
-  previous_ns = next_stamp_ns();
+  const auto next_stamp_ns = [&] { return split.start_ns + stamps[slot++] - start; };
+  StreamOrder order(next_stamp_ns());
   std::vector<Interval> intervals;
   for (size_t op = 0; op < ops.size(); ++op) {
-    if (ops[op].opens_later_graph) previous_ns = next_stamp_ns();
-    const int64_t stamp_ns = next_stamp_ns();
+    if (ops[op].opens_later_graph) order.ended(0, next_stamp_ns());
+    const int64_t written_ns = next_stamp_ns();
+    const int64_t previous_ns = order.ready_ns(ops[op].stream, written_ns);
+    // Side stamps do not wait for each other, so two that are close may swap.
+    const int64_t stamp_ns = std::max(written_ns, previous_ns);
     int64_t start_ns = previous_ns;
     int64_t end_ns = stamp_ns;
     if (has_launch_times) {
@@ -69,7 +72,7 @@ std::optional<std::vector<Interval>> StampTimes::of_ops(const DeviceSplit& stamp
       const int64_t excess_ns = turnaround_ns_ + ops[op].kernels * turnaround_ns_ * 3 / 4;
       end_ns = std::max(end_ns - excess_ns, start_ns + (end_ns - start_ns) / 4);
     }
-    previous_ns = stamp_ns;
+    order.ended(ops[op].stream, stamp_ns);
     intervals.push_back({start_ns, end_ns});
   }
   return intervals;

@@ -9,6 +9,7 @@ namespace opscope::read {
 struct StampedOp {
   int64_t kernels = 0;
   bool opens_later_graph = false;  // and so has a stamp before it too
+  uint32_t stream = 0;
 };
 
 // How long a stream takes from one kernel to the next.
@@ -22,6 +23,7 @@ class StampTimes {
   // Nothing if the stamps do not fit the ops, or each other.
   std::optional<std::vector<Interval>> of_ops(const capture::DeviceSplit& stamped, const std::vector<int64_t>& stamps,
                                               const model::Span& split, const std::vector<StampedOp>& ops) const;
+  int64_t turnaround_ns() const { return turnaround_ns_; }
 
  private:
   TickClock clock_;

@@ -13,6 +13,8 @@ constexpr size_t kLookAhead = 64;
 struct Bracket {
   size_t start = 0;  // places in the list of kernels
   size_t end = 0;
+  int64_t earlier_kernels_ns = 0;
+  int64_t kernels_until_end_ns = 0;
 };
 
 }  // namespace
@@ -29,42 +31,49 @@ std::unordered_map<uint64_t, TracedSplit> find_traced_splits(const DeviceRecords
 
   std::vector<Bracket> brackets;
   std::map<std::pair<uint32_t, uint32_t>, size_t> open;  // by device and the ticket's remainder
+  int64_t kernels_ns = 0;
   for (size_t i = 0; i < kernels.size(); ++i) {
     const std::pair key(kernels[i]->device, kernels[i]->dynamic_shared_bytes);
     if (is_named(kernels[i], capture::kStartStampKernel)) {
       open[key] = brackets.size();
-      brackets.push_back({i, 0});
-    } else if (const auto found = open.find(key);
-               found != open.end() && is_named(kernels[i], capture::kEndStampKernel)) {
+      brackets.push_back({i, 0, kernels_ns});
+    } else if (!is_named(kernels[i], capture::kEndStampKernel)) {
+      kernels_ns += static_cast<int64_t>(kernels[i]->duration_ns);
+    } else if (const auto found = open.find(key); found != open.end()) {
       brackets[found->second].end = i;
+      brackets[found->second].kernels_until_end_ns = kernels_ns;
       open.erase(found);
     }
   }
 
   std::unordered_map<uint64_t, TracedSplit> splits;
   size_t next = 0;
-  for (const QueueEvent& event : events) {
+  const auto find = [&](const std::optional<capture::DeviceSplit>& stamped, bool is_all_reduce) {
     // Splits whose ops were not timed have brackets too.
-    if (!event.stamped || event.stamped->device >= capture::kFirstVulkanDevice) continue;
+    if (!stamped || stamped->ticket == 0 || stamped->device >= capture::kFirstVulkanDevice) return;
     for (size_t i = next - std::min(next, kLookAhead); i < std::min(next + kLookAhead, brackets.size()); ++i) {
-      const KernelActivity& start = *kernels[brackets[i].start];
-      if (brackets[i].end == 0 || start.dynamic_shared_bytes != event.stamped->ticket % capture::kTicketModulus)
-        continue;
-      TracedSplit& split = splits[event.stamped->ticket];
-      split.start_ns = start.start_ns;
-      const uint64_t end_ns = kernels[brackets[i].end]->start_ns;
-      for (size_t k = brackets[i].start + 1; k < brackets[i].end; ++k) {
+      const Bracket& bracket = brackets[i];
+      const KernelActivity& start = *kernels[bracket.start];
+      if (bracket.end == 0 || start.dynamic_shared_bytes != stamped->ticket % capture::kTicketModulus) continue;
+      TracedSplit& split = splits[stamped->ticket];
+      split = {start.start_ns, {}, bracket.earlier_kernels_ns, bracket.kernels_until_end_ns};
+      for (size_t k = bracket.start + 1; k < bracket.end; ++k) {
         const KernelActivity* kernel = kernels[k];
-        const bool inside =
-            kernel->device == start.device && kernel->start_ns >= start.start_ns && kernel->start_ns <= end_ns;
-        if (inside && !is_named(kernel, capture::kEndStampKernel) && !is_named(kernel, capture::kStartStampKernel)) {
+        // Other devices' work is launched between an all-reduce's stamps, and virtual devices have one number.
+        const bool is_own = kernel->device == start.device && (!is_all_reduce || kernel->stream == start.stream);
+        if (is_own && kernel->start_ns >= start.start_ns && kernel->start_ns <= kernels[bracket.end]->start_ns &&
+            !is_named(kernel, capture::kEndStampKernel) && !is_named(kernel, capture::kStartStampKernel)) {
           split.kernels.push_back(kernel);
         }
       }
       std::ranges::stable_sort(split.kernels, {}, &KernelActivity::start_ns);
       next = std::max(next, i + 1);
-      break;
+      return;
     }
+  };
+  for (const QueueEvent& event : events) {
+    find(event.stamped, false);
+    for (const QueuedPart& part : event.parts) find(part.stamped, part.is_all_reduce);
   }
   return splits;
 }

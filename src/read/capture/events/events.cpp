@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/backend_names.h"
 #include "read/capture/events/answers.h"
 #include "read/capture/events/contexts.h"
 
@@ -16,9 +17,9 @@ using model::kNone;
 using model::SpanKind;
 
 using Events =
-    RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, HostOpsPassedOver, DeviceSplit, SteppedOps, GraphBegin,
-              GraphEnd, CallBegin, CallEnd, BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo, DeviceInfo,
-              UnusedInstructions, SequenceMark, OutputRead, TokenShown, Exchange, GraphBatch>;
+    RecordSet<Copy, Wait, Task, SplitBegin, SplitEnd, HostOps, HostOpsPassedOver, DeviceSplit, SplitPart, SteppedOps,
+              GraphBegin, GraphEnd, CallBegin, CallEnd, BatchSequence, BackendInfo, ThreadInfo, Gap, Note, LibraryInfo,
+              DeviceInfo, UnusedInstructions, SequenceMark, OutputRead, TokenShown, Exchange, GraphBatch>;
 
 constexpr std::array kTaskNames = {
     model::task::kSampling,    model::task::kGraphCapture, model::task::kGraphInstantiate, model::task::kGraphUpdate,
@@ -134,6 +135,7 @@ class LaneReader {
     split.on_device = backend.asynchronous;
     split_begin_ = begin.time;
     if (!split.on_device) return;
+    if (model::is_rpc_server(trace_.strings[backend.name])) unanswered_[backend.name] = begin.backend;
     queue_event_ = out_.queue_events.size();
     out_.queue_events.push_back({split.span, begin.backend, split.backend, std::nullopt});
   }
@@ -156,6 +158,15 @@ class LaneReader {
     if (open_[kSplitLevel] == kNone || !open_split().on_device) return;
     open_split().as_device_graph = stamped.as_graph;
     out_.queue_events[queue_event_].stamped = stamped;
+  }
+  void operator()(const SplitPart& part) {
+    if (open_[kSplitLevel] == kNone || !open_split().on_device) return;
+    QueueEvent& whole = out_.queue_events[queue_event_];
+    model::Span span = trace_.spans[whole.span];
+    span.start_ns = process_.clock.ns(part.start);
+    span.duration_ns = std::max<int64_t>(process_.clock.ns(part.start + part.duration) - span.start_ns, 0);
+    whole.parts.push_back({span, part.backend, backend_of(part.backend).name, graph_of(part.graph), part.is_all_reduce,
+                           std::exchange(whole.stamped, std::nullopt)});
   }
   void operator()(const SteppedOps& stepped) {
     if (open_[kSplitLevel] == kNone || !open_split().on_device) return;
@@ -181,15 +192,23 @@ class LaneReader {
     const bool on_host = copy.direction == Direction::kHostToHost;
     const model::StringId backend =
         copy.queued_on ? backend_of(copy.queued_on).name : trace_.strings.intern(on_host ? "CPU" : copy.buffer);
-    const uint32_t span = add(SpanKind::kCopy, copy.start, copy.start + copy.duration, trace_.copies.size());
+    const auto server =
+        copy.direction == Direction::kDeviceToHost ? unanswered_.extract(backend) : decltype(unanswered_)::node_type();
+    const bool awaits_server = server && !copy.queued_on;
+    if (awaits_server) (*this)(Wait{copy.start, copy.duration, server.mapped()});
+    const Ticks end = copy.start + copy.duration;
+    const uint32_t span = add(SpanKind::kCopy, awaits_server ? end : copy.start, end, trace_.copies.size());
+    if (awaits_server) trace_.spans[span].method = model::Method::kInferred;
     trace_.copies.push_back({static_cast<model::Direction>(copy.direction), trace_.strings.intern(copy.tensor), backend,
                              static_cast<int64_t>(std::min(copy.bytes, uint64_t{1} << 40))});
+    if (copy.direction == Direction::kDeviceToDevice) trace_.copies.back().source = backend_of_previous_split(backend);
     if (copy.queued_on && backend_of(copy.queued_on).asynchronous) {
       out_.queue_events.push_back({span, copy.queued_on, backend, std::nullopt});
     }
   }
   void operator()(const Wait& wait) {
     const model::StringId backend = wait.backend ? backend_of(wait.backend).name : model::StringId::kEmpty;
+    if (unanswered_.contains(backend)) return;
     const uint32_t span = add(SpanKind::kWait, wait.start, wait.start + wait.duration, static_cast<size_t>(backend));
     if (wait.backend) out_.queue_events.push_back({span, wait.backend, backend, std::nullopt});
   }
@@ -227,6 +246,14 @@ class LaneReader {
   Backend backend_of(uint64_t handle) {
     const auto found = backends_.find(handle);
     return found == backends_.end() ? Backend{trace_.strings.intern("unknown"), false} : found->second;
+  }
+
+  // Of the open graph, if it is another device than `destination`.
+  model::StringId backend_of_previous_split(model::StringId destination) const {
+    const model::Split* previous = trace_.splits.empty() ? nullptr : &trace_.splits.back();
+    const bool is_in_graph = previous && open_[kGraphLevel] != kNone && previous->span > open_[kGraphLevel];
+    return is_in_graph && previous->on_device && previous->backend != destination ? previous->backend
+                                                                                  : model::StringId::kEmpty;
   }
 
   uint32_t add(SpanKind kind, Ticks start, Ticks end, size_t subject) {
@@ -280,6 +307,9 @@ class LaneReader {
   Answers& answers_;
   model::CallId batch_;  // that BatchSequence records belong to
   std::unordered_map<uint64_t, Backend> backends_;
+  // The handles of RPC servers that have been sent a graph, and not yet been asked for a result. A wait for such a
+  // backend ends once the graph is sent. It is the copy of the result that waits for the server.
+  std::map<model::StringId, uint64_t> unanswered_;
   std::array<uint32_t, 3> open_ = {kNone, kNone, kNone};
   uint32_t ended_graph_ = kNone;
   std::optional<uint16_t> track_;

@@ -26,6 +26,16 @@ struct NodeStep {
   capture::Ticks wait_cost = 0;
 };
 
+// One device's share of a round of a tensor split, or of the all-reduce after it.
+struct QueuedPart {
+  model::Span span;  // like that of a split, and likewise with the host's times at first
+  uint64_t queue = 0;
+  model::StringId backend{};
+  model::GraphId graph;
+  bool is_all_reduce = false;
+  std::optional<capture::DeviceSplit> stamped;
+};
+
 // Something that a thread did with a device's queue. The span's times are still the host's.
 struct QueueEvent {
   uint32_t span = 0;
@@ -33,6 +43,7 @@ struct QueueEvent {
   model::StringId backend{};
   std::optional<capture::DeviceSplit> stamped;
   std::vector<NodeStep> steps = {};
+  std::vector<QueuedPart> parts = {};  // of a sampled tensor split, in the order of their calls
 };
 
 // Given a split's span.

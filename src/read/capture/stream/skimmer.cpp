@@ -114,6 +114,7 @@ void Skimmer::skim_events(const Piece& piece, const TickClock& clock, SkimmedChu
       }
       case Tag::kWait: unawaited_since_ns_ = INT64_MAX; break;
       case Tag::kSplitEnd: chunk.graphs.insert(record.as<SplitEnd>().graph); break;
+      case Tag::kSplitPart: chunk.graphs.insert(record.as<SplitPart>().graph); break;
       case Tag::kDeviceSplit: chunk.plans.insert(record.as<DeviceSplit>().plan); break;
       case Tag::kBackendInfo: {
         const auto info = record.as<BackendInfo>();

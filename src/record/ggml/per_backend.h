@@ -7,13 +7,13 @@
 
 #include "record/ggml/abi.h"
 
-namespace opscope::record::device {
+namespace opscope::record::ggml {
 
 // ggml lets one thread at a time use a backend, so only the claiming of places is shared.
 template <class Collector>
 class PerBackend {
  public:
-  Collector* find(const ggml::abi::Backend* backend) const {
+  Collector* find(const abi::Backend* backend) const {
     for (const Instance& instance : instances_) {
       if (instance.backend.load(std::memory_order_acquire) == backend) return instance.collector;
     }
@@ -22,10 +22,10 @@ class PerBackend {
 
   // `create()` may return null, and is then asked again the next time.
   template <class Create>
-  Collector* find_or_create(const ggml::abi::Backend* backend, Create create) {
+  Collector* find_or_create(const abi::Backend* backend, Create create) {
     if (Collector* known = find(backend)) return known;
     for (Instance& instance : instances_) {
-      const ggml::abi::Backend* vacant = nullptr;
+      const abi::Backend* vacant = nullptr;
       if (!instance.backend.compare_exchange_strong(vacant, backend)) continue;
       Collector* created = instance.collector = create();
       if (!created) instance.backend.store(nullptr, std::memory_order_release);
@@ -36,7 +36,7 @@ class PerBackend {
 
   // A collector whose split is still open belongs to another thread, which an exception has taken out of that split.
   // It is left for that thread to find.
-  void release(const ggml::abi::Backend* backend) {
+  void release(const abi::Backend* backend) {
     for (Instance& instance : instances_) {
       if (instance.backend.load(std::memory_order_acquire) != backend) continue;
       Collector* collector = std::exchange(instance.collector, nullptr);
@@ -50,10 +50,10 @@ class PerBackend {
 
  private:
   struct Instance {
-    std::atomic<const ggml::abi::Backend*> backend;
+    std::atomic<const abi::Backend*> backend;
     Collector* collector;
   };
   std::array<Instance, 64> instances_{};
 };
 
-}  // namespace opscope::record::device
+}  // namespace opscope::record::ggml
