@@ -10,6 +10,7 @@
 #include "analyze/profile/context_facts.h"
 #include "analyze/profile/has.h"
 #include "base/plural.h"
+#include "model/backend_names.h"
 #include "table/units.h"
 
 namespace opscope::analyze {
@@ -20,7 +21,9 @@ std::string describe_hardware(const Profile& profile) {
   const uint32_t threads = profile.survey.most_threads;
   std::vector<std::string> parts;
   for (const model::Device& device : catalog.run.devices) {
-    if (std::ranges::count(profile.survey.device_backends, device.backend) > 0) parts.push_back(device.description);
+    if (std::ranges::count(profile.survey.device_backends, device.backend) > 0 &&
+        !model::is_tensor_split(device.backend))
+      parts.push_back(device.description);
   }
   const std::string cpu = catalog.run.cpu.empty() ? "CPU" : catalog.run.cpu;
   if (threads > 0)

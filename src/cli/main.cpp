@@ -21,10 +21,10 @@ int main(int argc, char** argv) {
   opscope::os::prepare_process();
   try {
     if (opscope::launch::serve_as_writer({argv + 1, argv + argc})) return kSuccess;
-    std::vector<Command> commands = {run_command(),  attach_command(), top_command(),     report_command(),
-                                     diff_command(), view_command(),   export_command(),  query_command(),
-                                     peak_command(), bench_command(),  doctor_command(),  flags_command(),
-                                     gate_command(), tune_command(),   compare_command(), replay_command()};
+    std::vector<Command> commands = {
+        run_command(),    attach_command(), top_command(),  report_command(),  diff_command(),    view_command(),
+        export_command(), query_command(),  peak_command(), bench_command(),   predict_command(), doctor_command(),
+        flags_command(),  gate_command(),   tune_command(), compare_command(), replay_command()};
     for (Command& command : commands) add_force_option(command);
     commands.push_back(completions_command(commands));
     commands.push_back(man_command(commands));

@@ -155,7 +155,7 @@ Benched bench(const analyze::Profile& profile, const BenchRequest& request) {
   std::vector<Result> results;
   std::vector<Build> builds;
   for (const Case& chosen : std::span(cases).first(std::min(cases.size(), request.most_cases))) {
-    std::string obstacle = why_not_runnable(profile, chosen);
+    std::string obstacle = why_not_runnable(chosen.to_run(profile));
     const auto& processes = profile.catalog.run.processes;
     const model::ProcessId process = profile.stages[chosen.total->stage].process;
     if (obstacle.empty())

@@ -2,6 +2,7 @@
 
 #include "analyze/cost/op_rules.h"
 #include "base/text.h"
+#include "os/machine.h"
 #include "rerun/inputs.h"
 
 namespace opscope::rerun {
@@ -68,9 +69,21 @@ std::vector<Case> cases_of(const analyze::Profile& profile) {
   return cases;
 }
 
-std::string why_not_runnable(const analyze::Profile& profile, const Case& chosen) {
-  const model::Catalog& catalog = profile.catalog;
-  const model::OpGroup& group = profile.group_of(*chosen.total);
+double cold_bytes_for(double graph_bytes, double least_bytes) {
+  return std::min(graph_bytes, std::max(least_bytes, 4 * static_cast<double>(os::cache_bytes(3))));
+}
+
+OpToRun Case::to_run(const analyze::Profile& profile) const {
+  constexpr double kLeastColdBytes = 256e6;
+  return {profile.catalog, profile.group_of(*total),
+          backend,         total->threads,
+          recorded_ns(),   recorded.cost ? std::optional(recorded.cost->bytes_read / recorded.calls) : std::nullopt,
+          live_key_share,  cold_bytes_for(graph_bytes, kLeastColdBytes)};
+}
+
+std::string why_not_runnable(const OpToRun& op) {
+  const model::Catalog& catalog = op.catalog;
+  const model::OpGroup& group = op.group;
   const model::Graph& graph = catalog.graphs[group.graph];
   if (graph.has_varying_shapes) return "its shapes varied; choose a shorter stretch with --from and --until";
   for (const uint32_t index : group.nodes) {

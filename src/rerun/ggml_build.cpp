@@ -125,11 +125,24 @@ int32_t GgmlBuild::number_of(const char* function, const char* kind, const std::
   throw base::system_failure(fmt::format("its ggml has no {} {}", kind, name));
 }
 
-void* GgmlBuild::buffer_type(const std::string& name) const {
+std::vector<void*> GgmlBuild::extra_types() const {
   void* list_extra = extension("ggml_backend_dev_get_extra_bufts");
+  std::vector<void*> types;
   for (void** type = list_extra ? reinterpret_cast<void** (*)(abi::Device*)>(list_extra)(device_) : nullptr;
-       type && *type; ++type) {
-    if (call<const char*>("ggml_backend_buft_name", *type) == name) return *type;
+       type && *type; ++type)
+    types.push_back(*type);
+  return types;
+}
+
+std::vector<std::string> GgmlBuild::extra_buffer_types() const {
+  std::vector<std::string> names;
+  for (void* type : extra_types()) names.emplace_back(call<const char*>("ggml_backend_buft_name", type));
+  return names;
+}
+
+void* GgmlBuild::buffer_type(const std::string& name) const {
+  for (void* type : extra_types()) {
+    if (call<const char*>("ggml_backend_buft_name", type) == name) return type;
   }
   return call<void*>("ggml_backend_dev_buffer_type", device_);
 }

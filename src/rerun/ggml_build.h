@@ -40,6 +40,8 @@ class GgmlBuild {
   abi::Context* new_context(size_t bytes) const;
   // The kind of buffer of this name, such as CPU_REPACK, or else the backend's usual one.
   void* buffer_type(const std::string& name) const;
+  // The names of those that llama.cpp offers each matrix to before the usual one.
+  std::vector<std::string> extra_buffer_types() const;
   abi::Backend* backend() const { return backend_; }
   // `0.12.0 at 3c585b3`, as far as the build says.
   std::string version() const;
@@ -50,6 +52,7 @@ class GgmlBuild {
   int32_t number_of(const char* function, const char* kind, const std::string& name) const;
   void check_layout() const;
   void find_device(const Libraries& libraries, const std::string& name);
+  std::vector<void*> extra_types() const;
   void* extension(const char* name) const;
 
   void* base_ = nullptr;

@@ -88,12 +88,6 @@ void fill_values(const GgmlBuild& ggml, const abi::Tensor& tensor, float middle,
 
 }  // namespace
 
-bool is_stored(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& tensor) {
-  const model::Tensor& root = graph.root(tensor);
-  return &root >= graph.tensors.data() + graph.node_count && !root.is_input && root.buffer != model::kNone &&
-         catalog.buffers[root.buffer].usage != model::BufferUsage::kCompute;
-}
-
 Data make_up_data(const GgmlBuild& ggml, const Input& input, const abi::Tensor& tensor, uint64_t seed) {
   const std::string& op = input.catalog.strings[input.reader.op_class];
   const std::string_view type = ggml.call<const char*>("ggml_type_name", tensor.type);

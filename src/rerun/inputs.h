@@ -1,13 +1,13 @@
 // Made-up data for an op's inputs. The same input gets the same data in every process.
 #pragma once
 
+#include "analyze/predict/op_shapes.h"
 #include "model/catalog.h"
 #include "rerun/ggml_build.h"
 
 namespace opscope::rerun {
 
-// Whether it outlives the graph, as a weight or the KV cache does, and so has left the caches by its next use.
-bool is_stored(const model::Catalog& catalog, const model::Graph& graph, const model::Tensor& tensor);
+using analyze::is_stored;
 
 // An input, by the node that reads it.
 struct Input {

@@ -1,7 +1,6 @@
 #include "rerun/measure.h"
 
 #include <chrono>
-#include <cstring>
 
 #include "base/text.h"
 #include "rerun/op_graph.h"
@@ -16,21 +15,7 @@ constexpr char kVersion = 'v';
 constexpr char kResult = 'r';
 constexpr char kTurn = 't';
 
-// A GPU loads its kernels in the first graph, and captures it in the next two.
-constexpr int kWarmUpGraphs = 3;
 constexpr int64_t kLongestTurnNs = 25'000'000;
-
-template <class Number>
-std::string packed(const std::vector<Number>& numbers) {
-  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(Number)};
-}
-
-template <class Number>
-std::vector<Number> unpacked(const std::string& bytes) {
-  std::vector<Number> numbers(bytes.size() / sizeof(Number));
-  if (!numbers.empty()) std::memcpy(numbers.data(), bytes.data(), numbers.size() * sizeof(Number));
-  return numbers;
-}
 
 // The first graph of a turn finds the caches full of the other build's data, and its threads asleep.
 std::vector<double> take_turn(const OpGraph& graph, int64_t turn_ns) {
@@ -47,10 +32,10 @@ Worker::Answer prepare_worker(const analyze::Profile& profile, const Case& chose
   const auto ggml = std::make_shared<GgmlBuild>(build.libraries, chosen.backend, chosen.total->threads);
   std::shared_ptr<OpGraph> graph;
   try {
-    graph = std::make_shared<OpGraph>(*ggml, profile, chosen, turn_ns / 2, true);
+    graph = std::make_shared<OpGraph>(*ggml, chosen.to_run(profile), turn_ns / 2, std::nullopt);
   } catch (const base::Error&) {
     // As llama.cpp would, for a build that has no repacked kernel for this type on this processor.
-    graph = std::make_shared<OpGraph>(*ggml, profile, chosen, turn_ns / 2, false);
+    graph = std::make_shared<OpGraph>(*ggml, chosen.to_run(profile), turn_ns / 2, "");
   }
   for (int i = 0; i < kWarmUpGraphs; ++i) graph->compute_ns();
   return [ggml, graph, turn_ns](char question) {

@@ -14,7 +14,6 @@ namespace {
 
 using model::kNone;
 
-constexpr double kLeastColdBytes = 256e6;
 constexpr double kMostCopiedBytes = 2e9;
 // Builds could not take turns with longer ones. An op that needs more to go cold is bound by its arithmetic.
 constexpr double kLongestGraphNs = 100e6;
@@ -47,29 +46,29 @@ std::vector<float> as_floats(const std::vector<uint8_t>& bytes, const auto& conv
 
 }  // namespace
 
-OpGraph::OpGraph(const GgmlBuild& ggml, const analyze::Profile& profile, const Case& chosen, int64_t shortest_ns,
-                 bool may_repack)
+OpGraph::OpGraph(const GgmlBuild& ggml, const OpToRun& op, int64_t shortest_ns,
+                 std::optional<std::string> matrix_buffer)
     : ggml_(ggml),
-      catalog_(profile.catalog),
-      group_(profile.group_of(*chosen.total)),
+      catalog_(op.catalog),
+      group_(op.group),
       recorded_(catalog_.graphs[group_.graph]),
-      live_key_share_(chosen.live_key_share),
-      may_repack_(may_repack) {
-  count_calls(chosen, static_cast<double>(shortest_ns));
+      live_key_share_(op.live_key_share),
+      matrix_buffer_(std::move(matrix_buffer)) {
+  count_calls(op, static_cast<double>(shortest_ns));
   const size_t most_tensors = calls_ * group_.nodes.size() * (model::Tensor().sources.size() + kMostViewsInARow);
   context_ = ggml_.new_context(most_tensors * ggml_.call<size_t>("ggml_tensor_overhead") +
                                ggml_.call<size_t>("ggml_graph_overhead_custom", most_tensors, false));
+  owned_.emplace_back(context_, [&ggml](void* it) { ggml.call("ggml_free", it); });
   graph_ = ggml_.call<abi::Graph*>("ggml_new_graph_custom", context_, most_tensors, false);
   for (size_t call = 0; call < calls_; ++call) add_call(call % copies_);
   allocate();
   for (const auto& [index, node] : nodes_) {
-    if (!ggml_.call<bool>("ggml_backend_supports_op", ggml_.backend(), node))
-      throw base::system_failure(fmt::format("its {} backend has no kernel for that", chosen.backend));
+    if (!ggml_.call<bool>("ggml_backend_supports_op", ggml_.backend(), node)) throw LacksKernel(op.backend);
   }
   fill();
 }
 
-void OpGraph::count_calls(const Case& chosen, double shortest_ns) {
+void OpGraph::count_calls(const OpToRun& op, double shortest_ns) {
   double stored_bytes = 0;
   double all_bytes = 0;
   for (const uint32_t index : group_.nodes) {
@@ -87,19 +86,15 @@ void OpGraph::count_calls(const Case& chosen, double shortest_ns) {
     throw base::system_failure("its tensors take " + table::format_bytes(all_bytes) +
                                ", which is over a quarter of the free memory");
   // Of a mixture of experts or a cache, a call reads only a part.
-  const double read_bytes =
-      std::clamp(chosen.recorded.cost ? chosen.recorded.cost->bytes_read / chosen.recorded.calls : stored_bytes, 1.0,
-                 stored_bytes + 1);
-  const double cold_bytes =
-      std::min(chosen.graph_bytes, std::max(kLeastColdBytes, 4 * static_cast<double>(os::cache_bytes(3))));
+  const double read_bytes = std::clamp(op.read_bytes.value_or(stored_bytes), 1.0, stored_bytes + 1);
   const auto most_calls = static_cast<double>(std::max<size_t>(kMostNodes / group_.nodes.size(), 1));
   const double copies =
       stored_bytes == 0
           ? 1
-          : std::min({std::ceil(cold_bytes / read_bytes), std::min(kMostCopiedBytes, room_bytes) / stored_bytes,
-                      std::max(kLongestGraphNs / chosen.recorded_ns(), 2.0), most_calls});
+          : std::min({std::ceil(op.cold_bytes / read_bytes), std::min(kMostCopiedBytes, room_bytes) / stored_bytes,
+                      std::max(kLongestGraphNs / op.expected_ns, 2.0), most_calls});
   copies_ = static_cast<size_t>(std::max(copies, 1.0));
-  const double rounds = std::min(shortest_ns / chosen.recorded_ns(), most_calls) / static_cast<double>(copies_);
+  const double rounds = std::min(shortest_ns / op.expected_ns, most_calls) / static_cast<double>(copies_);
   calls_ = copies_ * static_cast<size_t>(std::max(rounds, 1.0));
 }
 
@@ -131,7 +126,11 @@ OpGraph::Storage& OpGraph::storage_for(uint32_t index, size_t copy) {
   const model::BufferId buffer = recorded_.root(recorded_.tensors[index]).buffer;
   storage.is_weight = buffer != kNone && catalog_.buffers[buffer].usage == model::BufferUsage::kWeights;
   const std::string name = storage.is_weight ? catalog_.strings[catalog_.buffers[buffer].name] : "";
-  storage.buffer_type = ggml_.buffer_type(may_repack_ ? name : "");
+  const bool is_matrix = storage.is_weight && std::ranges::any_of(group_.nodes, [&](uint32_t node) {
+                           return analyze::is_matrix_product(catalog_, recorded_.tensors[node]) &&
+                                  recorded_.tensors[node].sources[0] == index;
+                         });
+  storage.buffer_type = ggml_.buffer_type(is_matrix ? matrix_buffer_.value_or(name) : name);
   if (analyze::is_repacking_buffer(name) &&
       ggml_.call<const char*>("ggml_backend_buft_name", storage.buffer_type) != name)
     lacks_repacking_ = true;
@@ -204,6 +203,7 @@ void OpGraph::allocate() {
     if (!buffer)
       throw base::system_failure("the device has no room for " +
                                  table::format_bytes(static_cast<double>(offsets.back())));
+    owned_.emplace_back(buffer, [&ggml = ggml_](void* it) { ggml.call("ggml_backend_buffer_free", it); });
     kind.second ? ggml_.call("ggml_backend_buffer_set_usage", buffer, kUsageOfWeights)
                 : ggml_.call("ggml_backend_buffer_clear", buffer, uint8_t{0});
     auto* start = ggml_.call<char*>("ggml_backend_buffer_get_base", buffer);

@@ -11,12 +11,20 @@
 
 namespace opscope::rerun {
 
+// A GPU loads its kernels in the first graph, and captures it in the next two.
+constexpr int kWarmUpGraphs = 3;
+
+struct LacksKernel : base::Error {
+  explicit LacksKernel(const std::string& backend)
+      : Error(base::ErrorKind::kSystem, "its " + backend + " backend has no kernel for that") {}
+};
+
 class OpGraph {
  public:
   // The graph lasts about `shortest_ns` or more, so that starting the threads or the device does not count.
-  // Throws if the backend has no kernel for the op, or too little memory.
-  OpGraph(const GgmlBuild& ggml, const analyze::Profile& profile, const Case& chosen, int64_t shortest_ns,
-          bool may_repack);
+  // The matrices of products go into the kind of buffer of this name, or without one into the kind that they were in.
+  // Throws LacksKernel if the backend has no kernel for the op, and another error if it has too little memory.
+  OpGraph(const GgmlBuild& ggml, const OpToRun& op, int64_t shortest_ns, std::optional<std::string> matrix_buffer);
 
   // Returns the time of one call.
   double compute_ns() const;
@@ -33,7 +41,7 @@ class OpGraph {
     std::optional<Input> input = {};
   };
 
-  void count_calls(const Case& chosen, double shortest_ns);
+  void count_calls(const OpToRun& op, double shortest_ns);
   abi::Tensor* new_like(const model::Tensor& recorded) const;
   abi::Tensor* node_like(const model::Tensor& recorded) const;
   Storage& storage_for(uint32_t index, size_t copy);
@@ -48,7 +56,7 @@ class OpGraph {
   const model::OpGroup& group_;
   const model::Graph& recorded_;
   double live_key_share_;
-  bool may_repack_;
+  std::optional<std::string> matrix_buffer_;
   size_t copies_ = 1;
   size_t calls_ = 1;
   abi::Context* context_ = nullptr;
@@ -56,6 +64,7 @@ class OpGraph {
   std::map<std::pair<uint32_t, size_t>, Storage> storages_;  // by recorded tensor and copy
   std::map<uint32_t, abi::Tensor*> nodes_;                   // of the call that is being added
   std::vector<abi::Tensor*> views_;
+  std::vector<std::shared_ptr<void>> owned_;  // the context and the buffers
   bool lacks_repacking_ = false;
 };
 

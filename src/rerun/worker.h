@@ -3,9 +3,11 @@
 #pragma once
 
 #include <cstdio>
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace opscope::rerun {
 
@@ -14,6 +16,19 @@ std::string loaders_complaint();
 
 // Throws on a system that has none.
 void check_workers_can_run();
+
+// For a worker's answers.
+template <class Number>
+std::string packed(const std::vector<Number>& numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(Number)};
+}
+
+template <class Number>
+std::vector<Number> unpacked(const std::string& bytes) {
+  std::vector<Number> numbers(bytes.size() / sizeof(Number));
+  if (!numbers.empty()) std::memcpy(numbers.data(), bytes.data(), numbers.size() * sizeof(Number));
+  return numbers;
+}
 
 class Worker {
  public:

@@ -18,6 +18,7 @@
 #include "tune/gate/verdict.h"
 #include "tune/run/fingerprint.h"
 #include "tune/run/kept_folder.h"
+#include "tune/search/forecaster.h"
 #include "tune/search/proposal.h"
 
 namespace opscope::tune {
@@ -276,12 +277,19 @@ void Tuner::take_back_handicap(SearchResult& result) const {
     speedup = {speedup->value - shift, speedup->low - shift, speedup->high - shift};
 }
 
-Trial Tuner::measure(const Candidate& candidate) {
+bool Tuner::can_forecast() {
+  return request_.predicts && runner_.target().is_local() && !request_.gate.load.is_given() &&
+         base::is_among(request_.objective, {"decode", "prefill"}) && !foreseen_dimensions(space_).empty();
+}
+
+Trial Tuner::measure(const Candidate& candidate, bool is_for_forecasts) {
   const flags::Launch launch = measured_launch(candidate);
-  const bool records = runner_.needs_recorder(request_.objective, launch.command);
+  const bool records = is_for_forecasts || runner_.needs_recorder(request_.objective, launch.command);
   Measurement run = runner_.measure(launch, fmt::format("run {}", runs_), timeout_ns(), records);
   excuse_the_baselines_fallbacks(candidate, run);
   if (!run.failures.empty()) return {0, run.failures[0].text};
+  if (is_for_forecasts && !run.captures.empty())
+    fs::copy_file(run.captures[0], journal_.path_of(Journal::kCapture), fs::copy_options::overwrite_existing);
   if (run.saw_gpu) journal_.set_fact(Journal::kGpu, "");
   if (!run.output.empty() && !fs::exists(reference_path())) {
     fs::copy_file(run.output, reference_path());
@@ -347,7 +355,9 @@ SearchResult Tuner::run() {
   if (!request_.gate.output.empty() && fs::exists(reference_path())) runner_.set_reference(reference_path());
   SearchProblem problem{
       {}, space_.baseline(), request_.budget_seconds, [&](const Candidate& candidate, const std::string& turn) {
-        return weigh(candidate, recall_or(candidate, turn, [&] { return measure(candidate); }));
+        // The first run only warms up, so the recorder's cost does not matter in it.
+        return weigh(candidate,
+                     recall_or(candidate, turn, [&] { return measure(candidate, runs_ == 1 && can_forecast()); }));
       }};
   for (const Dimension& dimension : space_.dimensions()) problem.value_counts.push_back(dimension.values.size());
   problem.settle = [&](const Candidate& candidate, size_t changed) { return space_.settle(candidate, changed); };
@@ -355,8 +365,18 @@ SearchResult Tuner::run() {
     problem.verify = [&](const Candidate& candidate) {
       return recall_or(candidate, "full context", [&] { return verify(candidate); });
     };
+  std::optional<Forecaster> forecaster;
+  problem.foreseen_flags = foreseen_dimensions(space_);
+  problem.forecast = [&](const Candidate& candidate) {
+    const std::string capture = journal_.path_of(Journal::kCapture);
+    if (!forecaster && can_forecast() && fs::exists(capture))
+      forecaster.emplace(space_, capture, request_.objective, request_.roofs);
+    return forecaster ? forecaster->forecast(candidate) : Forecast();
+  };
   try {
     SearchResult result = search(problem);
+    for (const auto& [candidate, reason] : result.skipped)
+      request_.tell(fmt::format("skipped {}: {}", space_.describe(candidate), reason));
     take_back_handicap(result);
     return result;
   } catch (const launch::StartError& error) {

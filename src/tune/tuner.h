@@ -18,6 +18,8 @@ struct TuneRequest {
   RunSettings settings;
   bool compares_text = false;
   bool restarts = false;
+  bool predicts = true;
+  std::vector<model::Roof> roofs;  // of this machine
   std::function<void(const std::string&)> tell;
 };
 
@@ -58,7 +60,8 @@ class Tuner {
   Trial weigh(const Candidate& candidate, Trial trial) const;
   void take_back_handicap(SearchResult& result) const;
   void settle_load();
-  Trial measure(const Candidate& candidate);
+  bool can_forecast();
+  Trial measure(const Candidate& candidate, bool is_for_forecasts);
   Trial verify(const Candidate& candidate);
   Trial recall_or(const Candidate& candidate, const std::string& turn, const std::function<Trial()>& run);
   std::string check_text(const std::string& text);

@@ -71,7 +71,7 @@ export const opColour = (name) => (name.startsWith('(') ? GREY : OP_COLOURS[slot
 export const backendColour = (backend) =>
   backend === 'none'
     ? GREY
-    : backend.includes('+')
+    : backend.includes('+') || backend.startsWith('Meta(')
       ? PALETTE[PINK]
       : backend.startsWith('CPU')
         ? PALETTE[ORANGE]

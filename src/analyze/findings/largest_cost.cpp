@@ -54,7 +54,8 @@ void add_parts(const Evidence& evidence, std::vector<Part>& parts) {
     const Kind kind = kind_of(evidence, *total);
     const std::string name = kind == Kind::kOtherOp ? op_name(evidence.catalog, group) : "";
     Part& part = of_ops.try_emplace({kind, name, group.backend}, Part{&evidence, kind, name}).first->second;
-    part.ns += total->total_ns;
+    // Ops that ran side by side delay the stage only as far as they lie on its critical path.
+    part.ns += stage.works_in_parallel && stage.devices.size() == 1 ? total->path_ns : total->total_ns;
     part.ops.add(evidence.profile, *total, evidence.floor_of(*total));
     if (!part.largest_op || total->total_ns > part.largest_op->total_ns) part.largest_op = total;
   }
@@ -106,7 +107,7 @@ Finding judge_ops(const Part& part) {
   } else if (ops.cost && !std::isnan(ops.cost->bytes())) {
     text += fmt::format(
         ", at {} GB/s and {} GFLOP/s. The capture has no roof to hold that against; `opscope peak` measures them.",
-        format_number(ops.cost->bytes() / part.ns), format_number(ops.cost->flops / part.ns));
+        format_number(ops.cost->bytes() / ops.total_ns), format_number(ops.cost->flops / ops.total_ns));
   } else {
     text += ". Its cost is not known, so neither is its limit.";
   }
@@ -120,6 +121,13 @@ Finding judge_ops(const Part& part) {
                     format_share(*limit.least_ns / evidence.total_ns()), format_number(1e9 * tokens / *limit.least_ns));
   }
   return finding("largest-cost", 0, text, advice_on_ops(part));
+}
+
+bool is_traced(const Evidence& evidence) {
+  return std::ranges::any_of(evidence.totals, [&](const OpTotal* it) {
+    return it->method == model::Method::kKernelTrace &&
+           evidence.catalog.strings[evidence.profile.group_of(*it).backend].starts_with("CUDA");
+  });
 }
 
 Finding judge_time_outside_ops(const Part& part) {
@@ -137,7 +145,8 @@ Finding judge_time_outside_ops(const Part& part) {
   if (part.kind == Kind::kGaps) {
     return finding(
         "largest-cost", 0, fmt::format("No op explains {}: that time passes within graphs, between their ops.", share),
-        uses_device(evidence.stage)
+        is_traced(evidence) ? "--gpu exact slows every launch, which widens the gaps. Judge them by a run without it."
+        : uses_device(evidence.stage)
             ? "The GPU waits for launches, or for another backend. `--time` shows into how many splits each graph "
               "is cut, and `opscope view` shows the gaps."
             : "Threads are woken for each graph, which takes longer than graphs as small as these. Fewer "

@@ -151,6 +151,12 @@ Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, con
   for (uint32_t index = 0; index < samples.size(); ++index) {
     if (samples[index].empty()) continue;
     Cohort& cohort = cohorts.all[index];
+    // A sample that the window cuts has lost some of its ops, so it stands for others only if no whole one can.
+    const auto is_cut = [&](uint32_t sample) {
+      const model::Span& span = trace.spans[trace.splits[sample].span];
+      return window.overlap_ns(span.start_ns, span.end_ns()) < span.duration_ns;
+    };
+    if (!std::ranges::all_of(samples[index], is_cut)) std::erase_if(samples[index], is_cut);
     for (const uint32_t sample : without_outliers(trace, std::move(samples[index]))) {
       cohorts.of_split[sample] = index;
       ++cohort.typical_samples;

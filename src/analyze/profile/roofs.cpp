@@ -21,21 +21,6 @@ bool belongs_to(const model::Run& run, const model::Roof& candidate, const std::
   return candidate.device == backend || (device != run.devices.end() && candidate.device == device->description);
 }
 
-// The fastest unit that a backend could have given this op to.
-std::string_view arithmetic_of(const model::Catalog& catalog, const model::OpGroup& group, const Roofs& roofs) {
-  if (group.stated_work) return is_float_type(catalog.strings[group.stated_work->dtype]) ? roof::kF32 : roof::kInt8;
-  const model::Tensor& node = main_node(catalog, group);
-  const std::string& op = catalog.strings[node.op];
-  const model::Tensor* matrix = catalog.graphs[group.graph].source(node, 0);
-  if (is_hadamard_transform(catalog, node)) return roof::kF32;
-  const bool multiplies_matrices = op.starts_with("MUL_MAT") || op.starts_with("CONV_") || op == "OUT_PROD";
-  if (op == "FLASH_ATTN_EXT") return roof::kF16;
-  if (!multiplies_matrices || !matrix || catalog.strings[group.backend] == "BLAS") return roof::kF32;
-  // Tensor cores multiply 8-bit floats as fast as 8-bit integers.
-  if (matrix->block_elements > 1 || matrix->block_bytes == 1) return roof::kInt8;
-  return matrix->block_bytes == 2 ? roof::kF16 : roofs.rate(roof::kTf32) ? roof::kTf32 : roof::kF32;
-}
-
 // Roofs and working sets, worked out once for each backend of each stage.
 class Setting {
  public:
@@ -98,6 +83,20 @@ class Setting {
 };
 
 }  // namespace
+
+std::string_view arithmetic_of(const model::Catalog& catalog, const model::OpGroup& group, const Roofs& roofs) {
+  if (group.stated_work) return is_float_type(catalog.strings[group.stated_work->dtype]) ? roof::kF32 : roof::kInt8;
+  const model::Tensor& node = main_node(catalog, group);
+  const std::string& op = catalog.strings[node.op];
+  const model::Tensor* matrix = catalog.graphs[group.graph].source(node, 0);
+  if (is_hadamard_transform(catalog, node)) return roof::kF32;
+  const bool multiplies_matrices = op.starts_with("MUL_MAT") || op.starts_with("CONV_") || op == "OUT_PROD";
+  if (op == "FLASH_ATTN_EXT") return roof::kF16;
+  if (!multiplies_matrices || !matrix || catalog.strings[group.backend] == "BLAS") return roof::kF32;
+  // Tensor cores multiply 8-bit floats as fast as 8-bit integers.
+  if (matrix->block_elements > 1 || matrix->block_bytes == 1) return roof::kInt8;
+  return matrix->block_bytes == 2 ? roof::kF16 : roofs.rate(roof::kTf32) ? roof::kTf32 : roof::kF32;
+}
 
 Roofs::Roofs(const model::Run& run, const std::string& backend, bool on_device, uint32_t threads) {
   // Of each kind, the fewest measured threads that are at least as many as were used, or else the most.

@@ -19,6 +19,9 @@ class Roofs {
   std::map<double, double> cache_rates_;  // by size
 };
 
+// The fastest unit that a backend could have given this op to.
+std::string_view arithmetic_of(const model::Catalog& catalog, const model::OpGroup& group, const Roofs& roofs);
+
 // Says so if a roof that the user gave cannot apply to this run.
 std::optional<Note> note_on_given_roofs(const Profile& profile);
 

@@ -20,8 +20,13 @@ inline TokenTime token_time_of(const Stage& stage) {
   const auto spent = [&](Activity activity) { return static_cast<double>(stage.budget[activity]); };
   if (stage.works_in_parallel) {
     using Kind = PathPart::Kind;
-    return {stage.on_path_ns(Kind::kDevice) + stage.on_path_ns(Kind::kAllReduce), stage.on_path_ns(Kind::kLaunch),
-            stage.on_path_ns(Kind::kCopy), stage.on_path_ns(Kind::kHostSplit), stage.on_path_ns(Kind::kHost)};
+    const double on_path_ns = stage.on_path_ns(Kind::kDevice) + stage.on_path_ns(Kind::kAllReduce);
+    const double gaps_ns = stage.on_path_ns(Kind::kLaunch);
+    // A lone device is also busy where only a stream that is off the path runs.
+    const double off_path_ns =
+        stage.devices.size() == 1 ? std::clamp(stage.devices[0].busy_ns.value_or(0) - on_path_ns, 0.0, gaps_ns) : 0;
+    return {on_path_ns + off_path_ns, gaps_ns - off_path_ns, stage.on_path_ns(Kind::kCopy),
+            stage.on_path_ns(Kind::kHostSplit), stage.on_path_ns(Kind::kHost)};
   }
   // Within a split, the device idles wherever its ops were timed and none ran.
   const bool all_timed = stage.untimed_ns.empty() && stage.device_op_ns > 0;

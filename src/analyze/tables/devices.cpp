@@ -105,6 +105,10 @@ Table critical_path_table(const Profile& profile) {
   Table table{"critical_path", "Critical path: what each phase had to wait for", {}, {}, {}};
   table.columns = stage_columns(profile) + Columns{{"name", "part"}} + kPartColumns;
   for (const Stage* stage : stages_with_devices(profile)) add_part_rows(profile, *stage, {}, stage->path_ns, table);
+  if (table.rows.empty()) return table;
+  table.notes.emplace_back(
+      "In launch gaps the host submits work, or a device waits for its next kernel. Ops that run meanwhile are not on "
+      "the path, since making them faster would gain nothing.");
   return table;
 }
 

@@ -13,7 +13,7 @@ TABLE(requests_table, .sections = "time requests", .is_shown = has::clients, .un
 TABLE(draft_positions_table, .sections = "time requests", .unasked = Unasked::kOnlyInJson)
 TABLE(listed_steps_table, .sections = "time", .is_shown = has::graphs, .unasked = Unasked::kBesideOps, .gives_way = has::no_stated_runs, .rows_on_request = 60)
 TABLE(token_time_table, .sections = "time", .is_shown = has::steps_of_graphs, .unasked = Unasked::kBesideOps, .gives_way = has::several_devices)
-TABLE(devices_table, .sections = "devices", .unasked = Unasked::kBesideOps, .gives_way = has::one_device_at_most, .if_empty = "No graph ran on a GPU or an RPC server, or a filter has left out some of their ops.")
+TABLE(devices_table, .sections = "devices", .unasked = Unasked::kBesideOps, .gives_way = has::one_device_at_most, .if_empty = "Devices are compared only if graphs ran on a GPU or an RPC server, and without --backend and --name.")
 TABLE(critical_path_table, .sections = "devices", .unasked = Unasked::kOnlyInJson)
 TABLE(device_waits_table, .sections = "devices", .unasked = Unasked::kOnlyInJson)
 TABLE(transfers_table, .sections = "devices", .unasked = Unasked::kOnlyInJson)

@@ -1,11 +1,10 @@
 #include "rerun/bench.h"
 
-#include "cli/options/recording_flags.h"
+#include "cli/options/builds.h"
 #include "cli/options/reporting.h"
 #include "cli/options/roofs.h"
 #include "cli/options/values.h"
 #include "cli/output/terminal.h"
-#include "observe/library_notes.h"
 #include "rerun/worker.h"
 #include "write/cells.h"
 
@@ -22,27 +21,6 @@ struct BenchFlags {
   std::string format;
   ReadingFlags reading;
 };
-
-// The table is meant to be pasted in public, so it names a build by its last two folders at most.
-rerun::Build build_in(const std::string& folder) {
-  const std::filesystem::path path = (std::filesystem::path(folder) / "").lexically_normal().parent_path();
-  const bool needs_parent = path.filename() == "build" || path.filename() == "bin";
-  return {(needs_parent ? path.parent_path().filename() / path.filename() : path.filename()).generic_string(),
-          rerun::libraries_under(folder)};
-}
-
-rerun::Build noted_build_of(const model::Process& process) {
-  const observe::NotedLibraries noted = observe::noted_libraries(library_notes_folder(), process.key);
-  const auto is_gone = [](const std::filesystem::path& path) { return !std::filesystem::exists(path); };
-  if (noted.paths.empty() || std::ranges::any_of(noted.paths, is_gone)) {
-    throw base::usage_error(
-        std::string(noted.paths.empty()
-                        ? "this capture was not made here with `opscope run`, or its program has ggml linked in"
-                        : "the libraries that this capture was made with are gone") +
-        "; name a build of ggml with shared libraries, as in --build llama.cpp/build");
-  }
-  return {noted.have_changed ? "the recorded build (rebuilt since)" : "the recorded build", noted.paths};
-}
 
 // The ops run here, so the roofs are this machine's, wherever the capture is from.
 analyze::Profile profile_with_own_roofs(const BenchFlags& flags) {
@@ -77,10 +55,7 @@ int run_bench(const BenchFlags& flags) {
   request.progress = [&](std::string_view what, double done) { line->show("Running " + write::printable(what), done); };
   const rerun::Benched benched = rerun::bench(profile, request);
   line.reset();
-  print(stdout, render(benched.report, !flags.format.empty() ? flags.format : rival ? "md" : "text", stdout));
-  for (const table::Note& note : benched.report.notes) {
-    if (flags.format == "csv") tell(note.text);
-  }
+  print_report(benched.report, !flags.format.empty() ? flags.format : rival ? "md" : "text");
   return benched.has_failed ? kThresholdFailed : kSuccess;
 }
 

@@ -1,25 +1,19 @@
 #include "analyze/diff/diff.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "analyze/diff/matching.h"
 #include "analyze/naming/command_line.h"
 #include "base/error.h"
-#include "base/text.h"
+#include "cli/options/quiet_run.h"
 #include "cli/options/reporting.h"
-#include "cli/options/roofs.h"
 #include "cli/options/values.h"
 #include "cli/output/terminal.h"
-#include "flags/disclosure.h"
-#include "launch/recording.h"
 #include "os/conventions.h"
 #include "os/files.h"
-#include "privacy/quoting.h"
 #include "tune/run/kept_folder.h"
-#include "tune/run/target.h"
 
 namespace opscope::cli {
 namespace {
@@ -51,17 +45,6 @@ std::array<DiffSide, 2> load_sides(const DiffFlags& flags, const library::OpenOp
   return sides;
 }
 
-std::string end_of_log(const std::string& path, const std::string& command) {
-  constexpr size_t kShownBytes = 1500;
-  const std::string log = tune::read_log(path);
-  const flags::Words hidden =
-      flags::Disclosure(flags::Registry::shipped()).hidden_values(flags::Launch::of(base::split(command, ' ')));
-  flags::Words lines = base::split(log.substr(log.size() - std::min(log.size(), kShownBytes)), '\n');
-  if (log.size() > kShownBytes && lines.size() > 1) lines.erase(lines.begin());
-  for (std::string& line : lines) line = privacy::quotable(line, kShownBytes, hidden);
-  return fmt::format("{}", fmt::join(lines, "\n"));
-}
-
 // In the order A B B A …, so that a steady drift falls on both alike.
 std::array<DiffSide, 2> run_sides(const DiffFlags& flags, const library::OpenOptions& options) {
   const uint32_t runs = parse_count("--run", flags.runs, kMostRuns);
@@ -84,17 +67,8 @@ std::array<DiffSide, 2> run_sides(const DiffFlags& flags, const library::OpenOpt
     progress.show(fmt::format("Run {} of {}", turn + 1, 2 * runs), turn / (2.0 * runs));
     std::vector<std::string> command(os::kShellCommand.begin(), os::kShellCommand.end());
     command.push_back(flags.first[side]);
-    const launch::Recorded recorded =
-        launch::record({{command, {}, log}, {path_of(turn, side), base::output::kCapture}, as_lines(cached_roofs())});
-    const capture::RunEnd& end = recorded.end;
-    if (end.interrupted_by != 0) throw launch::StartError("interrupted", 128 + end.interrupted_by);
-    if (!recorded.warning.empty()) throw base::system_failure(recorded.warning);
-    if (end.status != 0 || end.killed_by != 0) {
-      throw base::system_failure(fmt::format("command {} ended with status {}. Its last output:\n{}",
-                                             side == 0 ? "A" : "B", end.killed_by ? 128 + end.killed_by : end.status,
-                                             end_of_log(log, flags.first[side])));
-    }
-    analyze::DiffInput& input = sides[side].emplace_back(library::open(recorded.path, options));
+    analyze::DiffInput& input = sides[side].emplace_back(library::open(
+        record_quietly({command, {}, log}, path_of(turn, side), side == 0 ? "command A" : "command B"), options));
     if (input.outline.survey.splits == 0)
       throw base::usage_error(
           fmt::format("command {} computed no ggml graph; try it under `opscope run`", side == 0 ? "A" : "B"));

@@ -24,6 +24,7 @@ struct TuneFlags {
   std::string output;
   bool compare_text = false;
   bool restart = false;
+  bool no_predict = false;
   bool no_diff = false;
   bool quiet = false;
 };
@@ -50,9 +51,10 @@ int run_tune(const TuneFlags& options) {
   const auto show = [&](const std::string& line) {
     if (!options.quiet || line.starts_with("warning")) tell(line);
   };
-  tune::Tuner tuner({launch, start.gate, options.tries, options.objective, budget_seconds,
-                     options.measuring.parse_settings(), options.compare_text, options.restart, show},
-                    registry);
+  tune::Tuner tuner(
+      {launch, start.gate, options.tries, options.objective, budget_seconds, options.measuring.parse_settings(),
+       options.compare_text, options.restart, !options.no_predict, cached_roofs(), show},
+      registry);
   const tune::SearchResult result = tuner.run();
 
   tune::SavedPreset saved;
@@ -89,6 +91,8 @@ Command tune_command() {
                     &tune.output),
       {"--compare-text", "", "Discard candidates that print other text than the baseline", &tune.compare_text},
       {"--restart", "", "Discard the progress of an interrupted search", &tune.restart},
+      {"--no-predict", "", "Try every candidate, also those that are predicted not to fit or to be far slower",
+       &tune.no_predict},
       {"--no-diff", "", "Skip the recorded runs that explain the gain op by op", &tune.no_diff},
       {"-q,--quiet", "", "Print no progress", &tune.quiet},
   };

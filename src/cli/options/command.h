@@ -62,6 +62,7 @@ Command export_command();
 Command query_command();
 Command peak_command();
 Command bench_command();
+Command predict_command();
 Command attach_command();
 Command hold_command();
 Command top_command();

@@ -27,6 +27,13 @@ std::string render(const table::Report& report, const std::string& format, std::
   return std::ranges::find(write::kFormats, format, &write::Format::name)->write(report, style_for(stream));
 }
 
+void print_report(const table::Report& report, const std::string& format) {
+  print(stdout, render(report, format, stdout));
+  for (const table::Note& note : report.notes) {
+    if (format == "csv") tell(note.text);
+  }
+}
+
 std::vector<Option> Reporting::options() {
   Option by{"--by", "KEY", "What to group time by", &by_};
   for (const analyze::Grouping& grouping : analyze::groupings()) by.choices.emplace_back(grouping.key);

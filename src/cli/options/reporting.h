@@ -15,6 +15,9 @@ namespace opscope::cli {
 Option format_option(std::string& format);
 std::string render(const table::Report& report, const std::string& format, std::FILE* stream);
 
+// To standard output. CSV has no place for the notes, which then go to standard error.
+void print_report(const table::Report& report, const std::string& format);
+
 class Reporting {
  public:
   std::vector<Option> options();

@@ -70,7 +70,7 @@ void Journal::create() const {
 
 void Journal::remove() {
   std::error_code ignored;
-  for (const char* name : {kTrials, kReference, kText, kFallbacks, kNeedsExcuse, kGpu, kKeptFolder, kExcess})
+  for (const char* name : {kTrials, kReference, kText, kFallbacks, kNeedsExcuse, kGpu, kKeptFolder, kExcess, kCapture})
     fs::remove(path_of(name), ignored);
   fs::remove(folder_, ignored);
   trials_.clear();

@@ -22,6 +22,7 @@ class Journal {
   static constexpr const char* kGpu = "gpu";              // present if a run has named one
   static constexpr const char* kKeptFolder = "keep";      // a digest of its path
   static constexpr const char* kExcess = "excess";        // the limit on speed that the baseline breaks, or empty
+  static constexpr const char* kCapture = "capture";      // of the baseline, for forecasts
   std::optional<std::string> fact(const char* name) const;
   void set_fact(const char* name, std::string_view text) const;
   std::string path_of(const char* name) const { return folder_ + "/" + name; }

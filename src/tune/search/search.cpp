@@ -18,6 +18,7 @@ constexpr size_t kMostPairMoves = 24;
 constexpr double kShareForConfirming = 0.4;
 // A value that was this much slower is not tried again when other flags change.
 constexpr double kFarBehind = 0.25;
+constexpr size_t kMostForecasts = 2000;
 
 class Search {
  public:
@@ -29,8 +30,11 @@ class Search {
     ledger_.run(problem_.baseline, "warming up");
     result_.records[problem_.baseline].log_costs.clear();
     const std::vector<size_t>& counts = problem_.value_counts;
+    std::vector<size_t> flags(counts.size());
+    std::iota(flags.begin(), flags.end(), 0);
+    try_the_favourite();
     if (std::accumulate(counts.begin(), counts.end(), 1.0, std::multiplies()) <= kLargestWholeRace) {
-      challenge(all_combinations());
+      challenge(combinations_of(flags));
     } else {
       descend();
       // Some flags help only together.
@@ -60,11 +64,44 @@ class Search {
            ledger_.typical_log_cost(problem_.baseline) - ledger_.typical_log_cost(leader()) > kClearGain;
   }
 
+  const Forecast& forecast_of(const Candidate& candidate) {
+    const auto [entry, is_new] = forecasts_.try_emplace(candidate);
+    if (is_new && problem_.forecast) entry->second = problem_.forecast(candidate);
+    return entry->second;
+  }
+
+  // The fastest first, and those without a forecast last. Gone are those that cannot run, and those that would be far
+  // behind the leader even if both forecasts were as wrong as they may be.
+  std::vector<Candidate> in_forecast_order(std::vector<Candidate> candidates) {
+    const std::optional<base::Interval> of_leader = forecast_of(leader()).log_cost;
+    std::erase_if(candidates, [&](const Candidate& candidate) {
+      const Forecast& forecast = forecast_of(candidate);
+      if (candidate == problem_.baseline || ledger_.has_run(candidate)) return false;
+      if (!forecast.why_it_cannot_run.empty()) result_.skipped[candidate] = forecast.why_it_cannot_run;
+      if (of_leader && forecast.log_cost && forecast.log_cost->low - of_leader->high > kFarBehind)
+        result_.skipped.try_emplace(candidate, "it is predicted to be far slower");
+      return result_.skipped.contains(candidate);
+    });
+    std::ranges::stable_sort(candidates, {}, [&](const Candidate& candidate) {
+      const std::optional<base::Interval>& log_cost = forecast_of(candidate).log_cost;
+      return log_cost ? log_cost->value : INFINITY;
+    });
+    return candidates;
+  }
+
+  // The combination with the best forecast gets a race of its own, so that the search goes on from there.
+  void try_the_favourite() {
+    const std::optional<base::Interval> of_baseline = forecast_of(problem_.baseline).log_cost;
+    if (!of_baseline) return;
+    const Candidate favourite = in_forecast_order(combinations_of(problem_.foreseen_flags)).front();
+    if (forecast_of(favourite).log_cost.value_or(*of_baseline).high < of_baseline->low) challenge({favourite});
+  }
+
   // Returns whether the lead changed.
   bool challenge(const std::vector<Candidate>& challengers) {
     const Candidate before = leader();
     std::vector<Candidate> field = {before};
-    for (const Candidate& candidate : challengers) {
+    for (const Candidate& candidate : in_forecast_order(challengers)) {
       if (!ledger_.has_failed(candidate) && std::ranges::count(field, candidate) == 0) field.push_back(candidate);
     }
     if (field.size() == 1 || result_.was_cut_short) return false;
@@ -101,9 +138,10 @@ class Search {
     }
   }
 
-  std::vector<Candidate> all_combinations() const {
+  std::vector<Candidate> combinations_of(const std::vector<size_t>& flags) const {
     std::vector<Candidate> all = {problem_.baseline};
-    for (size_t flag = 0; flag < problem_.value_counts.size(); ++flag) {
+    for (const size_t flag : flags) {
+      if (all.size() * problem_.value_counts[flag] > kMostForecasts) break;
       for (const Candidate& start : std::vector(all)) {
         for (size_t value = 0; value < problem_.value_counts[flag]; ++value) {
           if (value != start[flag]) all.push_back(moved(start, flag, value));
@@ -139,6 +177,7 @@ class Search {
   SearchResult result_;
   Ledger ledger_;
   std::vector<Candidate> leaders_;  // in the order in which they took the lead
+  std::map<Candidate, Forecast> forecasts_;
   size_t races_ = 0;
 };
 

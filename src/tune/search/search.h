@@ -21,6 +21,12 @@ struct Trial {
   double seconds = 0;   // of the budget
 };
 
+// What is expected of a candidate before it has run.
+struct Forecast {
+  std::optional<base::Interval> log_cost;  // relative to other forecasts only
+  std::string why_it_cannot_run;
+};
+
 struct SearchProblem {
   std::vector<size_t> value_counts;
   Candidate baseline;
@@ -31,6 +37,9 @@ struct SearchProblem {
   std::function<Trial(const Candidate&)> verify = {};
   // Optional: brings the other flags into line with the one that has just changed.
   std::function<Candidate(Candidate, size_t changed)> settle = {};
+  // Optional, and first called after the baseline's first run. It foresees the effect of `foreseen_flags` only.
+  std::function<Forecast(const Candidate&)> forecast = {};
+  std::vector<size_t> foreseen_flags = {};
 };
 
 struct Record {
@@ -58,6 +67,7 @@ struct SearchResult {
   size_t runs = 0;
   double seconds = 0;
   std::map<Candidate, Record> records;
+  std::map<Candidate, std::string> skipped;  // on their forecast alone, and why
 };
 
 // Throws if the baseline fails.

@@ -17,7 +17,11 @@ class ChosenTables {
   bool has_any(std::initializer_list<const char*> names) const {
     return !names_ || std::ranges::any_of(names, [&](const char* name) { return names_->contains(name); });
   }
-  bool need_ops() const { return has_any({"run", "findings", "nodes", "runs", "kernels", "thread_runs", "samples"}); }
+  bool need_each_op() const {
+    return has_any({"nodes", "runs", "kernels", "thread_runs", "samples", "critical_path", "device_waits"});
+  }
+  // Each op's weight comes from the sums, so those have ops whenever the timeline does.
+  bool need_ops() const { return need_each_op() || has_any({"run", "findings"}); }
   // Empty for a table that is not chosen.
   Database::Inserter inserter(Database& database, const char* name, size_t columns) const {
     return has_any({name}) ? database.inserter(name, columns) : nullptr;

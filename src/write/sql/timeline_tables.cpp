@@ -79,7 +79,8 @@ uint64_t digest_of(const Cells& row) {
 class TimelineTables {
  public:
   TimelineTables(const ChosenTables& chosen, Database& database)
-      : add_step_(chosen.inserter(database, "steps", 7)),
+      : need_ops_(chosen.need_each_op()),
+        add_step_(chosen.inserter(database, "steps", 7)),
         add_track_(chosen.inserter(database, "tracks", 4)),
         add_span_(chosen.inserter(database, "spans", 9)),
         add_node_(chosen.inserter(database, "nodes", 14)),
@@ -91,9 +92,7 @@ class TimelineTables {
         add_stretch_(chosen.inserter(database, "critical_path", 4)),
         add_wait_(chosen.inserter(database, "device_waits", 5)) {}
 
-  bool need_ops() const {
-    return add_node_ || add_run_ || add_kernel_ || add_thread_run_ || add_sample_ || add_stretch_ || add_wait_;
-  }
+  bool need_ops() const { return need_ops_; }
   bool need_pieces() const { return need_ops() || add_step_ || add_track_ || add_span_ || add_copy_; }
 
   void add(const analyze::WeighedPiece& piece) {
@@ -274,6 +273,7 @@ class TimelineTables {
     for (const int64_t ns : tally.each_ns) add_run_({{}, id, {}, {}, {}, {}, ns, ns, whole(1), ns, whole(0)});
   }
 
+  bool need_ops_;
   Database::Inserter add_step_, add_track_, add_span_, add_node_, add_run_, add_kernel_, add_copy_, add_thread_run_,
       add_sample_, add_stretch_, add_wait_;
   analyze::TrackList tracks_;

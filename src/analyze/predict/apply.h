@@ -1,0 +1,31 @@
+// Applies a change to a workload: its ops' shapes, types and backends, and the time around them.
+#pragma once
+
+#include "analyze/predict/placement.h"
+
+namespace opscope::analyze {
+
+// What is known of the context that a workload ran in.
+struct Situation {
+  const Profile& profile;
+  model::Catalog& catalog;  // has the profile's strings and buffers, and takes new strings
+  const Workload& recorded;
+  const Placement& placement;
+  Program program;
+  const model::Context& context;
+};
+
+struct ChangedWorkload {
+  Workload load;
+  Placement placement;
+  double doubt_ns = 0;   // of the time around the ops, either way
+  std::string obstacle;  // why there is no ground for a number, if there is none
+};
+
+ChangedWorkload apply_change(const Situation& situation, const Change& change);
+
+// The type that the change gives a weight or a KV cache. Null if it keeps its own.
+const TensorType* new_type_of(const Situation& situation, const Change& change, const model::Graph& op,
+                              const model::Tensor& tensor, int layer);
+
+}  // namespace opscope::analyze

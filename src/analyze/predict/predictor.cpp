@@ -1,0 +1,185 @@
+#include "analyze/predict/predictor.h"
+
+#include <fmt/format.h>
+
+#include "analyze/predict/op_times.h"
+
+namespace opscope::analyze {
+namespace {
+
+// Two runs of one command differ by about this much.
+constexpr double kDoubtOfAnyRun = 0.02;
+// An op whose new time cannot be told keeps its old one, if it has no more of the stage than this.
+constexpr double kMostUnknownShare = 0.02;
+
+std::string label_of(const model::Catalog& catalog, const OpWork& work, const LoneOp& op) {
+  if (work.is_guess) return "(rotations of the KV cache)";
+  const std::string weight = weight_name(catalog, op.group);
+  // Ops of one shape share their first's weight, so only its kind can be named.
+  return op.multiplies_weights && work.layer == OpWork::kOutputLayer ? "MUL_MAT " + weight
+         : op.multiplies_weights ? catalog.strings[main_node(catalog, op.group).op] + " with weights"
+                                 : op_name(catalog, op.group);
+}
+
+// In one graph, on the processor or on the devices.
+double stored_bytes_read(const Workload& load, OpTimes& times, bool on_device) {
+  double bytes = 0;
+  for (const OpWork& work : load.ops) {
+    const std::optional<Cost>& cost = times.op_of(work).cost;
+    if (cost && work.on_device == on_device && (cost->weight_bytes > 0 || work.live_key_share < 1))
+      bytes += work.calls * cost->bytes_read;
+  }
+  return bytes / load.graphs;
+}
+
+// Nothing if the bandwidth of a backend that moves many of the bytes is not known.
+std::optional<double> ns_at_bandwidth(const Workload& load, OpTimes& times, const Scaling& scaling) {
+  double ns = 0;
+  for (const OpWork& work : load.ops) {
+    const LoneOp& op = times.op_of(work);
+    const std::optional<double> bandwidth = scaling.bandwidth_of(op);
+    if (!bandwidth && op.multiplies_weights) return std::nullopt;
+    if (bandwidth && op.cost) ns += 1e9 * work.calls * op.cost->bytes() / *bandwidth;
+  }
+  return ns / load.tokens;
+}
+
+class Evaluation {
+ public:
+  Evaluation(const Situation& situation, const Change& change, const ChangedWorkload& changed, OpTimes& times)
+      : situation_(situation),
+        changed_(changed),
+        times_(times),
+        scaling_(situation.catalog, situation.profile.catalog.run, change.hardware ? &*change.hardware : nullptr) {
+    const Workload& recorded = situation.recorded;
+    out_ = {&change,
+            recorded.stage,
+            1e9 * recorded.tokens / recorded.total_ns(),
+            {},
+            changed.obstacle,
+            Basis::kRecorded,
+            {},
+            {},
+            memory_after(situation, change, changed.placement)};
+  }
+
+  Prediction run() {
+    const Workload& recorded = situation_.recorded;
+    const Workload& load = changed_.load;
+    for (const OpWork& work : recorded.ops)
+      of_name_[label_of(situation_.catalog, work, times_.op_of(work))].before_ns +=
+          work.calls * work.call_ns * work.exposure / recorded.tokens;
+    for (const OpWork& work : load.ops) add(work);
+    if (unknown_ns_ > kMostUnknownShare * recorded.total_ns() && out_.obstacle.empty()) out_.obstacle = why_unknown_;
+    if (!out_.obstacle.empty()) return out_;
+    for (const auto& [name, member] : {std::pair("(launches and copies)", &Workload::gaps_ns),
+                                       {"(between graphs)", &Workload::host_ns},
+                                       {"(drafting)", &Workload::drafting_ns}})
+      of_name_[name] = {"", recorded.*member / recorded.tokens, load.*member / load.tokens, Basis::kScaled};
+    double token_ns = 0;
+    for (auto& [name, op] : of_name_) {
+      token_ns += op.after_ns;
+      op.name = name;
+      if (std::abs(op.after_ns - op.before_ns) > 1e-3 * recorded.total_ns() / recorded.tokens) out_.ops.push_back(op);
+    }
+    std::ranges::stable_sort(out_.ops, std::greater(),
+                             [](const OpChange& op) { return std::abs(op.after_ns - op.before_ns); });
+    out_.basis = static_cast<Basis>(std::ranges::max_element(difference_ns_) - difference_ns_.begin());
+    const double doubt = kDoubtOfAnyRun + (doubt_ns_ + changed_.doubt_ns + unknown_ns_) / load.tokens / token_ns;
+    out_.rate = base::Interval{1e9 / token_ns, 1e9 / token_ns / (1 + doubt), 1e9 / token_ns * (1 + doubt)};
+    const auto before_ns =
+        ns_at_bandwidth(recorded, times_, {situation_.catalog, situation_.profile.catalog.run, nullptr});
+    if (const auto after_ns = ns_at_bandwidth(load, times_, scaling_); before_ns && after_ns > 0)
+      out_.rule_of_thumb = out_.recorded_rate * *before_ns / *after_ns;
+    return out_;
+  }
+
+ private:
+  void add(const OpWork& work) {
+    const LoneOp& op = times_.op_of(work);
+    const OpTime time =
+        times_.time_of(work, scaling_, out_.change->hardware && out_.change->hardware->is_from_datasheet);
+    const double calls = work.calls * work.exposure;
+    const auto title = [&] {
+      return op_name(situation_.catalog, op.group) + " " + shape_name(situation_.catalog, op.group);
+    };
+    if (time.lacks_kernel && out_.obstacle.empty())
+      out_.obstacle = fmt::format("{} has no kernel for {}", op.backend, title());
+    if (!time.call_ns) {
+      unknown_ns_ += calls * work.call_ns;
+      if (why_unknown_.empty() || op.multiplies_weights)
+        why_unknown_ =
+            op.cost ? fmt::format("a roof of {} is not known; `opscope peak` measures them, and --roof gives them",
+                                  op.backend)
+                    : "the cost of " + op_name(situation_.catalog, op.group) + " is not known";
+    }
+    const double ns = calls * time.call_ns.value_or(work.call_ns);
+    OpChange& sum = of_name_[label_of(situation_.catalog, work, op)];
+    sum.after_ns += ns / changed_.load.tokens;
+    if (sum.basis == Basis::kRecorded || time.basis == Basis::kMeasured) sum.basis = time.basis;
+    difference_ns_[static_cast<size_t>(time.basis)] +=
+        std::abs(ns - (work.layer == work.origin->layer && !work.is_guess ? calls * work.call_ns : 0));
+    doubt_ns_ += calls * time.doubt_ns;
+  }
+
+  const Situation& situation_;
+  const ChangedWorkload& changed_;
+  OpTimes& times_;
+  Scaling scaling_;
+  Prediction out_;
+  std::map<std::string, OpChange> of_name_;
+  std::array<double, 4> difference_ns_{};  // by basis
+  double doubt_ns_ = 0;
+  double unknown_ns_ = 0;
+  std::string why_unknown_;
+};
+
+}  // namespace
+
+Predictor::Predictor(const Profile& profile) : Predictor(profile, 0, static_cast<uint32_t>(profile.stages.size())) {}
+Predictor::Predictor(const Profile& profile, uint32_t stage) : Predictor(profile, stage, stage + 1) {}
+
+Predictor::Predictor(const Profile& profile, uint32_t first_stage, uint32_t end_stage) : profile_(profile) {
+  static const model::Context unknown;
+  // Ids must stay as they are, and two of them may have one text. Each is therefore added under its own number first.
+  for (size_t id = 1; id < profile.catalog.strings.size(); ++id) catalog_.strings.intern(std::to_string(id));
+  uint32_t next_id = 0;
+  catalog_.strings.rewrite(
+      [&](const std::string& /*number*/) { return profile.catalog.strings[static_cast<model::StringId>(next_id++)]; });
+  catalog_.buffers = profile.catalog.buffers;
+  for (uint32_t index = first_stage; index < end_stage; ++index) {
+    std::optional<Workload> load = Workload::of(profile, index);
+    if (!load) continue;
+    const Workload& kept = workloads_.emplace_back(std::move(*load));
+    const Stage& stage = profile.stages[index];
+    situations_.push_back({profile, catalog_, kept, placements_.emplace_back(profile, kept),
+                           Program(profile.catalog.run.processes[stage.process], &profile.catalog.run),
+                           stage.context == model::kNone ? unknown : profile.catalog.contexts[stage.context]});
+  }
+}
+
+// A changed workload is made twice rather than kept, since a server's are large.
+std::vector<Prediction> Predictor::predict(std::span<const Change> changes, const Rerun& rerun) {
+  OpTimes times(catalog_, profile_.catalog.run);
+  for (const Change& change : changes) {
+    for (const Situation& situation : situations_) {
+      if (!rerun || change.hardware) continue;
+      const ChangedWorkload changed = apply_change(situation, change);
+      const std::array graph_bytes = {stored_bytes_read(changed.load, times, false),
+                                      stored_bytes_read(changed.load, times, true)};
+      const double whole_ns = situation.recorded.total_ns();
+      for (const OpWork& work : changed.load.ops) {
+        if (changed.obstacle.empty()) times.want(work, whole_ns, graph_bytes[work.on_device ? 1 : 0]);
+      }
+    }
+  }
+  if (rerun) times.measure(rerun);
+  std::vector<Prediction> predictions;
+  for (const Change& change : changes) {
+    for (const Situation& situation : situations_)
+      predictions.push_back(Evaluation(situation, change, apply_change(situation, change), times).run());
+  }
+  return predictions;
+}
+
+}  // namespace opscope::analyze

@@ -1,0 +1,87 @@
+#include "analyze/predict/scaling.h"
+
+namespace opscope::analyze {
+namespace {
+
+namespace roof = model::roof;
+
+// The least that a kernel takes on a GPU, and an op with its barrier on a CPU.
+double fixed_ns_of(const LoneOp& op) { return op.on_device ? 1'500 : 500; }
+
+// What `opscope peak` reaches of a datasheet's figures.
+constexpr double kDatasheetBandwidthShare = 0.9;
+constexpr double kDatasheetArithmeticShare = 0.7;
+
+// With fewer FLOPs for each byte, a product is one of a matrix and a few vectors, which leaves tensor cores unused.
+constexpr double kLeastMatrixIntensity = 64;
+
+bool is_like_matrix_times_vector(const Cost& cost) { return cost.flops < kLeastMatrixIntensity * cost.bytes(); }
+
+}  // namespace
+
+Scaling::Scaling(const model::Catalog& catalog, const model::Run& run, const OtherHardware* other)
+    : catalog_(catalog), run_(run) {
+  for (model::Roof given : other ? other->roofs : std::vector<model::Roof>()) {
+    if (other->is_from_datasheet)
+      given.per_second *= given.is_bandwidth() ? kDatasheetBandwidthShare : kDatasheetArithmeticShare;
+    if (given.device != "CPU" && other_gpu_.empty()) other_gpu_ = given.device;
+    other_.roofs.push_back(given);
+  }
+}
+
+bool Scaling::replaces_hardware_of(const LoneOp& op) const {
+  return op.on_device ? !other_gpu_.empty() : Roofs(other_, "CPU", false, 0).rate(roof::kMemory).has_value();
+}
+
+// Another processor is taken to be used with all its cores, unless the run's own was not.
+Roofs Scaling::roofs_after(const LoneOp& op) const {
+  if (!replaces_hardware_of(op)) return roofs_before(op);
+  return {other_, op.on_device ? other_gpu_ : "CPU", op.on_device,
+          2 * int64_t{op.threads} >= run_.cores ? 0 : op.threads};
+}
+
+std::optional<double> Scaling::arithmetic_rate(const LoneOp& op, const Roofs& roofs) const {
+  const bool is_plain = op.on_device && op.cost && is_like_matrix_times_vector(*op.cost);
+  return roofs.rate(is_plain ? roof::kF32 : arithmetic_of(catalog_, op.group, roofs));
+}
+
+// For an op that has no recorded time on this kind of backend. The shares are those that ggml's kernels usually reach.
+std::optional<double> Scaling::ns_from_roofs(const LoneOp& op) const {
+  const Roofs roofs = roofs_after(op);
+  const std::optional<double> bandwidth = roofs.rate(roof::kMemory);
+  const std::optional<double> rate = roofs.rate(arithmetic_of(catalog_, op.group, roofs));
+  if (!op.cost || !bandwidth || (!rate && !is_like_matrix_times_vector(*op.cost))) return std::nullopt;
+  const double bandwidth_share = op.on_device ? 0.5 : 0.7;
+  constexpr double kArithmeticShare = 0.2;
+  return fixed_ns_of(op) + 1e9 * std::max(op.cost->bytes() / (bandwidth_share * *bandwidth),
+                                          rate ? op.cost->flops / (kArithmeticShare * *rate) : 0);
+}
+
+std::optional<double> Scaling::ns_of(const LoneOp& before, double before_ns, const LoneOp& after) const {
+  if (before.on_device != after.on_device) return ns_from_roofs(after);
+  const Roofs from = roofs_before(before);
+  const Roofs to = roofs_after(after);
+  const std::optional<double> from_bandwidth = from.rate(roof::kMemory);
+  const std::optional<double> to_bandwidth = to.rate(roof::kMemory);
+  if (!before.cost || !after.cost || !from_bandwidth || !to_bandwidth) return std::nullopt;
+  const std::optional<double> from_rate = arithmetic_rate(after, from);
+  const std::optional<double> to_rate = arithmetic_rate(after, to);
+  const bool knows_rates = from_rate && to_rate;
+  if (!knows_rates && replaces_hardware_of(after) && after.multiplies_weights &&
+      !is_like_matrix_times_vector(*after.cost))
+    return std::nullopt;
+  const double fixed_ns = std::min(fixed_ns_of(before), before_ns);
+  const double moving_ns = std::min(1e9 * before.cost->bytes() / *from_bandwidth, before_ns - fixed_ns);
+  const double new_moving_ns =
+      moving_ns * after.cost->bytes() / std::max(before.cost->bytes(), 1.0) * *from_bandwidth / *to_bandwidth;
+  double growth = before.cost->flops > 0 ? after.cost->flops / before.cost->flops
+                                         : after.cost->bytes() / std::max(before.cost->bytes(), 1.0);
+  // A product unpacks its weights once for all tokens. And a GPU's small op leaves most of the chip idle, so more work
+  // hardly lengthens it.
+  if (is_like_matrix_times_vector(*before.cost) && (after.multiplies_weights || after.on_device))
+    growth = std::pow(growth, after.on_device ? 0.4 : 0.7);
+  return fixed_ns + new_moving_ns +
+         (before_ns - fixed_ns - moving_ns) * growth * (knows_rates ? *from_rate / *to_rate : 1);
+}
+
+}  // namespace opscope::analyze
