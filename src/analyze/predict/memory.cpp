@@ -9,19 +9,21 @@ constexpr double kUsualMicrobatchTokens = 512;
 
 double padded_context(double tokens) { return std::ceil(tokens / 256) * 256; }
 
+// llama-bench makes its context, and its batches, just large enough for these.
+double tokens_of_llama_bench(const Situation& situation, const Change& change) {
+  const StepSeries& steps = situation.recorded.stage->steps;
+  const DepthRange depths = steps.depths.value_or(DepthRange());
+  return static_cast<double>(change.depth.value_or(depths.first) + depths.last - depths.first + steps.last_tokens);
+}
+
 // Of all slots together.
 double context_tokens_after(const Situation& situation, const Change& change) {
   const double slots = std::max(situation.context.slots, 1U);
   const double recorded = situation.context.context_tokens / slots;
-  const DepthRange depths = situation.recorded.stage->steps.depths.value_or(DepthRange());
-  const double own_tokens =
-      static_cast<double>(depths.last - depths.first + situation.recorded.stage->steps.last_tokens);
-  // llama-bench makes its context just large enough.
-  const double needed = padded_context(static_cast<double>(change.depth.value_or(0)) +
-                                       (situation.program.is_llama_bench() ? own_tokens : 1));
-  const double each = !change.depth                        ? recorded
-                      : situation.program.is_llama_bench() ? needed
-                                                           : std::max(recorded, needed);
+  const double each = !change.depth ? recorded
+                      : situation.program.is_llama_bench()
+                          ? padded_context(tokens_of_llama_bench(situation, change))
+                          : std::max(recorded, padded_context(static_cast<double>(*change.depth) + 1));
   return each * (change.slots ? static_cast<double>(*change.slots) : slots);
 }
 
@@ -76,10 +78,14 @@ class MemoryCounter {
   void add_compute_buffers() {
     const model::Context& context = situation_.context;
     const double recorded = std::max(context.microbatch_tokens, 1U);
-    const double wanted =
-        context.microbatch_tokens >= context.context_tokens ? std::max(recorded, kUsualMicrobatchTokens) : recorded;
+    const bool is_bench = situation_.program.is_llama_bench();
+    const bool was_cut_short = recorded >= (is_bench ? tokens_of_llama_bench(situation_, {}) : context.context_tokens);
+    const double wanted = was_cut_short ? std::max(recorded, kUsualMicrobatchTokens) : recorded;
+    const double most = is_bench && change_.depth   ? tokens_of_llama_bench(situation_, change_)
+                        : is_bench && was_cut_short ? recorded
+                                                    : context_tokens_;
     const double tokens =
-        std::min(change_.microbatch_tokens ? static_cast<double>(*change_.microbatch_tokens) : wanted, context_tokens_);
+        std::min(change_.microbatch_tokens ? static_cast<double>(*change_.microbatch_tokens) : wanted, most);
     const double slots = change_.slots ? static_cast<double>(*change_.slots) : std::max(context.slots, 1U);
     const double added_keys = context_tokens_ / slots - context.context_tokens / std::max<double>(context.slots, 1);
     double largest_bytes = 0;

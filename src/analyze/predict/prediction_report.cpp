@@ -30,7 +30,7 @@ std::string how_to(const Profile& profile, const Prediction& it) {
     if (change.key_type && program.is_ollama())
       steps.push_back(fmt::format("OLLAMA_KV_CACHE_TYPE={}", change.key_type->name));
   }
-  if (!change.weights.empty()) steps.emplace_back("another model file");
+  if (!change.weights.empty()) steps.emplace_back(steps.empty() ? "another model file" : "and another model file");
   return fmt::format("{}", fmt::join(steps, " "));
 }
 
@@ -76,7 +76,9 @@ Table rates_table(const Profile& profile, std::span<const Prediction> prediction
   }
   if (std::ranges::any_of(predictions, [](const Prediction& it) { return it.change->slots.has_value(); }))
     table.notes.emplace_back("With slots, decode's rate is that of all of them together, while each has a request.");
-  if (predictions.empty())
+  for (const auto& [reason, titles] : options.unranked)
+    table.notes.push_back(fmt::format("No number for {}: {}.", fmt::join(titles, ", "), reason));
+  if (predictions.empty() && options.unranked.empty())
     table.notes.emplace_back(
         "No change of types, batch size, placement or draft length would gain 1%. `opscope tune` tries threads and "
         "other flags.");

@@ -8,7 +8,8 @@ namespace opscope::analyze {
 namespace {
 
 // Two runs of one command differ by about this much.
-constexpr double kDoubtOfAnyRun = 0.02;
+constexpr double kDoubtOfAnyGpuRun = 0.02;
+constexpr double kDoubtOfAnyCpuRun = 0.05;
 // An op whose new time cannot be told keeps its old one, if it has no more of the stage than this.
 constexpr double kMostUnknownShare = 0.02;
 
@@ -85,7 +86,9 @@ class Evaluation {
     std::ranges::stable_sort(out_.ops, std::greater(),
                              [](const OpChange& op) { return std::abs(op.after_ns - op.before_ns); });
     out_.basis = static_cast<Basis>(std::ranges::max_element(difference_ns_) - difference_ns_.begin());
-    const double doubt = kDoubtOfAnyRun + (doubt_ns_ + changed_.doubt_ns + unknown_ns_) / load.tokens / token_ns;
+    const double cpu_share = cpu_ns_ / load.tokens / token_ns;
+    const double doubt = std::lerp(kDoubtOfAnyGpuRun, kDoubtOfAnyCpuRun, cpu_share) +
+                         (doubt_ns_ + changed_.doubt_ns + unknown_ns_) / load.tokens / token_ns;
     out_.rate = base::Interval{1e9 / token_ns, 1e9 / token_ns / (1 + doubt), 1e9 / token_ns * (1 + doubt)};
     const auto before_ns =
         ns_at_bandwidth(recorded, times_, {situation_.catalog, situation_.profile.catalog.run, nullptr});
@@ -119,6 +122,7 @@ class Evaluation {
     if (sum.basis == Basis::kRecorded || time.basis == Basis::kMeasured) sum.basis = time.basis;
     difference_ns_[static_cast<size_t>(time.basis)] +=
         std::abs(ns - (work.layer == work.origin->layer && !work.is_guess ? calls * work.call_ns : 0));
+    cpu_ns_ += work.on_device ? 0 : ns;
     doubt_ns_ += calls * time.doubt_ns;
   }
 
@@ -129,6 +133,7 @@ class Evaluation {
   Prediction out_;
   std::map<std::string, OpChange> of_name_;
   std::array<double, 4> difference_ns_{};  // by basis
+  double cpu_ns_ = 0;
   double doubt_ns_ = 0;
   double unknown_ns_ = 0;
   std::string why_unknown_;

@@ -8,6 +8,10 @@ namespace roof = model::roof;
 // The least that a kernel takes on a GPU, and an op with its barrier on a CPU.
 double fixed_ns_of(const LoneOp& op) { return op.on_device ? 1'500 : 500; }
 
+// A GPU computes while it waits for memory, so the longer of the two nearly hides the shorter. They are added as a norm
+// with this power. A kernel that reaches 60% of the bandwidth then gains only 6% from memory that is 45% faster.
+constexpr double kOverlapOnDevice = 3;
+
 // What `opscope peak` reaches of a datasheet's figures.
 constexpr double kDatasheetBandwidthShare = 0.9;
 constexpr double kDatasheetArithmeticShare = 0.7;
@@ -80,8 +84,10 @@ std::optional<double> Scaling::ns_of(const LoneOp& before, double before_ns, con
   // hardly lengthens it.
   if (is_like_matrix_times_vector(*before.cost) && (after.multiplies_weights || after.on_device))
     growth = std::pow(growth, after.on_device ? 0.4 : 0.7);
-  return fixed_ns + new_moving_ns +
-         (before_ns - fixed_ns - moving_ns) * growth * (knows_rates ? *from_rate / *to_rate : 1);
+  const double power = before.on_device ? kOverlapOnDevice : 1;
+  const double rest_ns = std::pow(std::pow(before_ns - fixed_ns, power) - std::pow(moving_ns, power), 1 / power);
+  const double new_rest_ns = rest_ns * growth * (knows_rates ? *from_rate / *to_rate : 1);
+  return fixed_ns + std::pow(std::pow(new_moving_ns, power) + std::pow(new_rest_ns, power), 1 / power);
 }
 
 }  // namespace opscope::analyze

@@ -135,7 +135,12 @@ int predict(const PredictFlags& flags) {
       changes[0].hardware ? analyze::Rerun() : rerun_for(flags, process, options.why_not_measured);
   if (options.is_ranking) changes = analyze::candidates_for(predictor);
   std::vector<Prediction> predictions = predictor.predict(changes, rerun);
-  if (options.is_ranking) analyze::keep_best(predictions);
+  if (options.is_ranking) {
+    for (const Prediction& it : predictions) {
+      if (!it.rate) options.unranked[it.obstacle].insert(it.change->title());
+    }
+    analyze::keep_best(predictions);
+  }
 
   if (flags.verifies) {
     Verification verification(flags, first.program, predictions);
