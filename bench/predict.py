@@ -62,7 +62,13 @@ def llama_bench(options: argparse.Namespace, model: str, phase: str, settings: d
     path = assets.synthetic_model(model, settings.get("--weights", "Q4_0"))
     prompt, answer = (512, 64) if options.gpu else (128, 16)
     command = [options.programs / "llama-bench", "-m", path, "-t", options.threads, "-r", 3, "-o", "jsonl", "-v"]
-    command += ["-fa", "on", "-lm", "none", *(["-p", 0, "-n", answer] if phase == "decode" else ["-p", prompt, "-n", 0])]
+    command += [
+        "-fa",
+        "on",
+        "-lm",
+        "none",
+        *(["-p", 0, "-n", answer] if phase == "decode" else ["-p", prompt, "-n", 0]),
+    ]
     command += [word for name, value in settings.items() if name in BENCH_FLAGS for word in (BENCH_FLAGS[name], value)]
     return [str(word) for word in command]
 
@@ -116,6 +122,7 @@ def cases_of(options: argparse.Namespace, model: str, baseline: Baseline, number
 
 
 def changes(options: argparse.Namespace) -> bool:
+    subprocess.run([OPSCOPE, "peak", "--cached"], check=True, stdout=subprocess.DEVNULL)
     cases = [
         case
         for model in options.models
@@ -126,7 +133,9 @@ def changes(options: argparse.Namespace) -> bool:
     of_rule = [abs(case.by_bandwidth / case.measured - 1) for case in cases if case.by_bandwidth]
     within = sum(case.is_within for case in cases)
     memory_error, seconds = max(abs(case.memory_error) for case in cases), max(case.seconds for case in cases)
-    print(f"{len(cases)} changes: median error {statistics.median(errors):.1%}, worst {max(errors):.1%}, {within} within")
+    print(
+        f"{len(cases)} changes: median error {statistics.median(errors):.1%}, worst {max(errors):.1%}, {within} within"
+    )
     print(f"bytes over bandwidth: median error {statistics.median(of_rule):.1%}, worst {max(of_rule):.1%}")
     print(f"worst memory error {memory_error:.1%}; slowest prediction {seconds:.1f} s")
     is_accurate = statistics.median(errors) <= 0.05 and max(errors) <= 0.15 and within >= 0.9 * len(cases)
@@ -182,7 +191,19 @@ def tune(options: argparse.Namespace) -> bool:
     tries = ["--try", "-ngl=4,8,16,20,99", "--try", "-ctk=q8_0", "--try", "-ctv=q8_0"]
     counts = []
     for flags in ([], ["--no-predict"]):
-        search = [str(OPSCOPE), "tune", *tries, *flags, "--budget", "10m", "--force", "-o", "tuned.toml", "--", *command]
+        search = [
+            str(OPSCOPE),
+            "tune",
+            *tries,
+            *flags,
+            "--budget",
+            "10m",
+            "--force",
+            "-o",
+            "tuned.toml",
+            "--",
+            *command,
+        ]
         log = subprocess.run(search, capture_output=True, text=True, check=False).stderr
         runs = re.findall(r"^.*\[\d+ of \d+ s\] ([^:]+): (.*): ", log, re.MULTILINE)
         winner = next(name for turn, name in reversed(runs) if turn == "confirming" and name != runs[0][1])
@@ -198,7 +219,7 @@ def main() -> int:
     parser.add_argument("check", choices=checks)
     parser.add_argument("--programs", type=lambda text: Path(text).resolve(), required=True, help="llama.cpp's bin")
     parser.add_argument("--gpu", action="store_true", help="the programs use CUDA")
-    parser.add_argument("--models", nargs="+", default=["500M", "3B", "moe"])
+    parser.add_argument("--models", nargs="+", default=["360M", "700M", "wide-moe"])
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--keep", type=os.path.abspath, help="a folder for the captures")
     options = parser.parse_args()

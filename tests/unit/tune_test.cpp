@@ -41,6 +41,39 @@ class Simulation : public testing::TestWithParam<Scene> {
 TEST_P(Simulation, RarelyClaimsAGainAmongIdenticalCandidates) { EXPECT_LE(share_of_claims(0), 0.05); }
 TEST_P(Simulation, FindsAGainOfFivePercent) { EXPECT_GE(share_of_claims(0.05), 0.9); }
 
+// The first flag is the layers on a GPU, of which the last value does not fit. The second one's effect is not foreseen.
+TEST(Forecasts, LeadToTheWinnerFirstAndSpareWhatCannotFit) {
+  const auto cost = [](const Candidate& c) { return (10.0 - static_cast<double>(c[0])) * (c[1] == 2 ? 0.8 : 1); };
+  for (uint32_t seed = 0; seed < 20; ++seed) {
+    SearchProblem problem = simulated_problem({9, 3}, {0.02, 0.07}, seed, cost);
+    std::vector<Candidate> tried;
+    problem.run = [&, run = problem.run](const Candidate& candidate, const std::string& turn) {
+      if (candidate != problem.baseline) tried.push_back(candidate);
+      return run(candidate, turn);
+    };
+    problem.foreseen_flags = {0};
+    problem.forecast = [&](const Candidate& c) {
+      const double log_cost = std::log(cost({c[0], 0}));
+      return Forecast{base::Interval{log_cost, log_cost - 0.1, log_cost + 0.1}, c[0] == 8 ? "too large" : ""};
+    };
+    const SearchResult result = search(problem);
+    EXPECT_THAT(result.winner, ElementsAre(7, 2));
+    EXPECT_THAT(tried.front(), ElementsAre(7, 0));
+    EXPECT_THAT(tried, testing::Each(testing::Not(ElementsAre(8, testing::_))));
+    EXPECT_EQ(result.skipped.at({8, 0}), "too large");
+  }
+}
+
+TEST(Forecasts, ThatAreSomewhatWrongDoNotDecideTheWinner) {
+  SearchProblem problem = simulated_problem({3}, {0.01, 0}, 1, [](const Candidate& c) { return c[0] == 2 ? 0.8 : 1; });
+  problem.foreseen_flags = {0};
+  problem.forecast = [](const Candidate& c) {
+    const double log_cost = std::array{0.0, -0.15, 0.1}[c[0]];
+    return Forecast{base::Interval{log_cost, log_cost - 0.05, log_cost + 0.05}, ""};
+  };
+  EXPECT_THAT(search(problem).winner, ElementsAre(2));
+}
+
 INSTANTIATE_TEST_SUITE_P(Tune, Simulation,
                          testing::Values(Scene{{2}, 0.02}, Scene{{8}, 0.02}, Scene{{4, 3, 2}, 0.02}, Scene{{2}, 0.07},
                                          Scene{{8}, 0.07}, Scene{{4, 3, 2}, 0.07}),

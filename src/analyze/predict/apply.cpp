@@ -208,7 +208,7 @@ class Changer {
       added_keys = static_cast<double>(keys - viewed);
     }
     load_.host_ns = std::max(
-        load_.host_ns + kMaskNsPerKey * added_keys * (is_decode_ ? load_.tokens : load_.tokens / 8), load_.sampling_ns);
+        load_.host_ns + kMaskNsPerKey * added_keys * (is_decode_ ? load_.tokens : load_.tokens / 2), load_.sampling_ns);
   }
 
   // The cache of a layer with a sliding window is smaller than the context.

@@ -10,6 +10,8 @@ namespace {
 // Two runs of one command differ by about this much.
 constexpr double kDoubtOfAnyGpuRun = 0.02;
 constexpr double kDoubtOfAnyCpuRun = 0.05;
+// The processor's layers get faster or slower as more or less of them fits in its caches.
+constexpr double kDoubtOfCpuLayers = 0.15;
 // An op whose new time cannot be told keeps its old one, if it has no more of the stage than this.
 constexpr double kMostUnknownShare = 0.02;
 
@@ -87,8 +89,9 @@ class Evaluation {
                              [](const OpChange& op) { return std::abs(op.after_ns - op.before_ns); });
     out_.basis = static_cast<Basis>(std::ranges::max_element(difference_ns_) - difference_ns_.begin());
     const double cpu_share = cpu_ns_ / load.tokens / token_ns;
-    const double doubt = std::lerp(kDoubtOfAnyGpuRun, kDoubtOfAnyCpuRun, cpu_share) +
-                         (doubt_ns_ + changed_.doubt_ns + unknown_ns_) / load.tokens / token_ns;
+    const double doubt =
+        std::lerp(kDoubtOfAnyGpuRun, out_.change->moves_layers() ? kDoubtOfCpuLayers : kDoubtOfAnyCpuRun, cpu_share) +
+        (doubt_ns_ + changed_.doubt_ns + unknown_ns_) / load.tokens / token_ns;
     out_.rate = base::Interval{1e9 / token_ns, 1e9 / token_ns / (1 + doubt), 1e9 / token_ns * (1 + doubt)};
     const auto before_ns =
         ns_at_bandwidth(recorded, times_, {situation_.catalog, situation_.profile.catalog.run, nullptr});

@@ -21,6 +21,13 @@ constexpr double kLeastMatrixIntensity = 64;
 
 bool is_like_matrix_times_vector(const Cost& cost) { return cost.flops < kLeastMatrixIntensity * cost.bytes(); }
 
+// On the same hardware, the roof only says how much of an op's time its bytes take. Without one, it is the usual share.
+double likely_bandwidth(const LoneOp& op, double call_ns) {
+  const Cost cost = op.cost.value_or(Cost());
+  const double share = op.multiplies_weights && is_like_matrix_times_vector(cost) ? 0.6 : 0.1;
+  return 1e9 * std::max(cost.bytes(), 1.0) / (share * std::max(call_ns, 1.0));
+}
+
 }  // namespace
 
 Scaling::Scaling(const model::Catalog& catalog, const model::Run& run, const OtherHardware* other)
@@ -65,9 +72,12 @@ std::optional<double> Scaling::ns_of(const LoneOp& before, double before_ns, con
   if (before.on_device != after.on_device) return ns_from_roofs(after);
   const Roofs from = roofs_before(before);
   const Roofs to = roofs_after(after);
-  const std::optional<double> from_bandwidth = from.rate(roof::kMemory);
-  const std::optional<double> to_bandwidth = to.rate(roof::kMemory);
-  if (!before.cost || !after.cost || !from_bandwidth || !to_bandwidth) return std::nullopt;
+  if (!before.cost || !after.cost) return std::nullopt;
+  std::optional<double> from_bandwidth = from.rate(roof::kMemory);
+  std::optional<double> to_bandwidth = to.rate(roof::kMemory);
+  if (!from_bandwidth && !replaces_hardware_of(after))
+    from_bandwidth = to_bandwidth = likely_bandwidth(before, before_ns);
+  if (!from_bandwidth || !to_bandwidth) return std::nullopt;
   const std::optional<double> from_rate = arithmetic_rate(after, from);
   const std::optional<double> to_rate = arithmetic_rate(after, to);
   const bool knows_rates = from_rate && to_rate;

@@ -1,0 +1,91 @@
+"""Captures of one real GPU as several virtual devices, and of a graph that forks streams on it."""
+
+from collections import Counter
+
+import pytest
+from pages import make_page
+from test_export import export, perfetto_slices
+
+from scripts.gguf_models import SHAPES
+from support import FIXTURES, by_name, query, report
+
+MODEL, TOKENS = SHAPES["1B"], 220
+LAYERS, TENSOR, STREAMS = (FIXTURES / f"cuda-{name}.opscope" for name in ("layers-4", "tensor-2", "streams"))
+
+
+def calls_by_device(result, op):
+    return {row["backend"]: row["calls"] for row in result["rows"] if row["name"] == op}
+
+
+@pytest.mark.parametrize(("name", "devices"), [("2", 2), ("4", 4), ("2-exact", 2)])
+def test_each_device_of_a_tensor_split_runs_every_layer_and_two_all_reduces_in_each(name, devices):
+    """The exact capture is long enough to be read in two pieces, whose kernels must still find their own ops."""
+    result = report(FIXTURES / f"cuda-tensor-{name}.opscope", "--phase", "decode", "--devices")
+    each = {f"CUDA{device}": MODEL.layers * TOKENS for device in range(devices)}
+    assert calls_by_device(result, "FLASH_ATTN_EXT") == each and result["summary"]["lost"] == {}
+    assert calls_by_device(result, "ALL_REDUCE") == {device: 2 * calls for device, calls in each.items()}
+    assert {row["bytes"] / row["calls"] for row in result["transfers"]} == {4 * MODEL.width}
+
+
+def test_a_split_by_layer_gives_each_layer_to_one_device_and_copies_between_neighbours():
+    result = report(LAYERS, "--phase", "decode", "--devices")
+    calls = calls_by_device(result, "FLASH_ATTN_EXT")
+    assert len(calls) == 4 and sum(calls.values()) == MODEL.layers * TOKENS
+    links = {(row["source"], row["backend"]): row["bytes"] for row in result["transfers"]}
+    assert links == {(f"CUDA{i}", f"CUDA{i + 1}"): 4 * MODEL.width * TOKENS for i in range(3)}
+
+
+def test_the_fallback_all_reduce_of_four_devices_is_the_finding():
+    assert report(FIXTURES / "cuda-tensor-4.opscope", "--phase", "decode")["findings"][0]["id"] == "transfer-bound"
+
+
+@pytest.mark.parametrize("capture", [LAYERS, TENSOR, STREAMS], ids=lambda path: path.stem)
+def test_the_critical_path_adds_up_to_each_step(capture):
+    sql = "SELECT sum(p.duration_ns) - s.duration_ns AS rest FROM critical_path p JOIN steps s ON s.id = step GROUP BY step"
+    rests = [row["rest"] for row in query(capture, sql)]
+    assert len(rests) >= TOKENS and max(map(abs, rests)) < 3000
+
+
+def test_each_table_can_be_queried_alone():
+    tables = [row["name"] for row in query(LAYERS, "SELECT name FROM sqlite_schema WHERE type = 'table'")]
+    whole = export(LAYERS, "sqlite")
+    assert "device_waits" in tables
+    for table in tables:
+        sql = f"SELECT count(*) > 0 AS has_rows FROM {table}"
+        assert query(LAYERS, sql) == query(whole, sql), table
+
+
+def test_streams_overlap_and_the_device_has_one_busy_time():
+    result = report(STREAMS, "--devices", "--time")
+    ((device,), (token,)) = result["devices"], result["token_time"]
+    assert sum(row["total_ns"] for row in result["rows"] if row["kind"] == "op") > 1.5 * device["busy_ns"]
+    assert token["device_busy_ns"] * TOKENS == pytest.approx(device["busy_ns"], rel=0.01)
+
+
+def test_a_sample_that_the_window_cuts_stands_for_no_other_split():
+    """The window begins in the middle of the third of five samples."""
+    result = report(STREAMS, "--from", "0.537s")
+    graphs = by_name(result["phases"])["compute"]["graphs"]
+    assert by_name(result["rows"])["MUL_MAT"]["calls"] == pytest.approx(3 * 24 * graphs, abs=3 * 24)
+
+
+def test_perfetto_has_the_path_and_flows_between_its_devices():
+    slices, flows, _ = perfetto_slices(export(LAYERS, "perfetto"))
+    on_path = Counter()
+    for name, category, duration_ns in slices:
+        on_path[name] += duration_ns if category == "opscope.path" else 0
+    for row in query(LAYERS, "SELECT part, sum(duration_ns) AS ns FROM critical_path GROUP BY part"):
+        assert on_path[row["part"]] == row["ns"]
+    assert sum("opscope.path" in ends for ends in flows.values()) >= TOKENS
+
+
+def test_the_page_draws_the_path_and_what_each_device_waits_for(open_tab):
+    tab = open_tab(make_page(TENSOR, "--phase", "decode"))
+    tab.go("Devices")
+    bars = tab.page.locator(".parts").evaluate_all(
+        "all => all.map(bar => [...bar.children].map(i => +i.style.flexGrow))"
+    )
+    result = report(TENSOR, "--phase", "decode", "--devices")
+    assert bars[0] == pytest.approx([row["share"] for row in result["critical_path"]], abs=1e-3)
+    assert [bar[0] for bar in bars[1:]] == pytest.approx([row["busy_share"] for row in result["devices"]], abs=1e-3)
+    assert [sum(bar) for bar in bars] == pytest.approx([1, 1, 1], abs=1e-3)

@@ -1,0 +1,174 @@
+"""`opscope predict`, against runs in which the change was really made. Its accuracy in time is in bench/predict.py."""
+
+import json
+import random
+import re
+from pathlib import Path
+
+import pytest
+from stand_ins import as_json, refusal
+
+from scripts import assets
+from support import FIXTURES, by_name, execute, llama, opscope, record, report
+
+H100, H200 = FIXTURES / "h100-1B.opscope", FIXTURES / "h200-1B.opscope"
+FLAGS = {"--depth": "-d", "--ctk": "-ctk", "--ctv": "-ctv", "--ubatch": "-ub"}
+
+
+def llama_bench(model="tiny", weights="Q4_0", *flags, prompt=0, answer=8):
+    program = llama("newest").programs / "llama-bench"
+    usual = ["-t", 1, "-r", 2, "-fa", "on", "-lm", "none", "-p", prompt, "-n", answer]
+    return [program, "-m", assets.synthetic_model(model, weights), *usual, *flags]
+
+
+def predict(capture, *flags):
+    return as_json("predict", capture, *flags)
+
+
+def rate_of(capture, *flags):
+    return predict(capture, "--phase", "decode", *flags)["predictions"][-1]["tokens_per_second"]
+
+
+@pytest.mark.parametrize(
+    ("model", "prompt", "change"),
+    [
+        ("tiny", 0, {"--weights": "Q8_0"}),
+        ("tiny", 0, {"--depth": 2000, "--ctk": "q8_0", "--ctv": "q4_0"}),
+        ("tiny-moe", 0, {"--depth": 700}),
+        ("tiny", 256, {"--ubatch": 64}),
+    ],
+)
+def test_predicted_memory_is_what_llama_cpp_then_allocates(model, prompt, change):
+    lengths = {"prompt": prompt, "answer": 0 if prompt else 8}
+    record(llama_bench(model, **lengths))
+    flags = [word for name, value in change.items() if name in FLAGS for word in (FLAGS[name], value)]
+    log = execute(llama_bench(model, change.get("--weights", "Q4_0"), *flags, "-v", **lengths)).stderr
+    (need,) = predict("run.opscope", "--scale", *(word for pair in change.items() for word in pair))["memory"]
+    for key, name in (("weights_bytes", "model"), ("kv_cache_bytes", "KV")):
+        sizes = re.findall(rf"{name} buffer size = +([\d.]+) MiB", log)
+        assert need[key] / 2**20 == pytest.approx(sum(map(float, sizes)), abs=0.02)
+    assert need["fits"] == "yes"
+
+
+def test_on_its_own_machine_it_runs_the_changed_ops_and_needs_no_model_or_roof():
+    model = Path("model.gguf")
+    model.write_bytes(assets.synthetic_model("tiny").read_bytes())
+    command = llama_bench()
+    record([*command[:2], model, *command[3:]])
+    model.unlink()
+    result = predict("run.opscope", "--depth", 8192)
+    (row,), cause = result["predictions"], result["causes"][0]
+    assert (row["method"], row["flags"], cause["name"]) == ("measured", "-d 8192", "FLASH_ATTN_EXT")
+    assert row["low"] < row["tokens_per_second"] < row["high"] < row["recorded_tokens_per_second"]
+    assert predict("run.opscope", "--depth", 8192, "--scale")["predictions"][0]["method"] == "scaled"
+
+
+def test_elsewhere_it_scales_and_says_so():
+    result = predict(H100, "--weights", "Q8_0")
+    assert result["predictions"][0]["method"] == "scaled" and result["predictions"][0]["gain"] < 0
+    assert "not-measured" in {note["id"] for note in result["notes"]}
+    assert "nothing about the quality" in opscope("predict", H100, "--weights", "Q8_0").stdout
+
+
+def test_what_the_run_has_already_changes_nothing():
+    (row,) = predict(H100, "--weights", "q4_0", "--ctk", "f16", "--depth", 0, "--ngl", 99)["predictions"]
+    assert row["gain"] == pytest.approx(0, abs=1e-3)
+    assert row["recorded_tokens_per_second"] == pytest.approx(979, rel=0.02)
+
+
+@pytest.mark.parametrize("device", [FIXTURES / "h200.roofs", H200], ids=["peak file", "capture"])
+def test_an_h100s_capture_predicts_the_h200(device):
+    assert rate_of(H100, "--device", device) == pytest.approx(960, rel=0.07)
+
+
+def test_a_datasheet_gives_a_wider_interval_and_tells_whether_it_fits():
+    def row_for(device):
+        return predict(H100, "--device", device)["predictions"][0]
+
+    measured, stated = row_for(FIXTURES / "h200.roofs"), row_for("memory=4800,f32=67000,f16=989000,size=141GB")
+    assert stated["method"] == "datasheet" and stated["high"] / stated["low"] > measured["high"] / measured["low"]
+    assert (stated["fits"], row_for("memory=4800,size=1GB")["fits"]) == ("yes", "no")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_more_depth_more_bits_and_less_bandwidth_are_never_faster(seed):
+    choose = random.Random(seed)
+    orders = {
+        "--depth": sorted(choose.sample(range(100_000), 3)),
+        "--weights": ["q2_K", "q4_0", "q8_0", "f16"],
+        "--device": [f"memory={rate}" for rate in sorted(choose.sample(range(50, 9000), 3), reverse=True)],
+    }
+    for option, values in orders.items():
+        rates = [rate_of(H100, option, value) for value in values]
+        assert rates == sorted(rates, reverse=True) and rates[0] > rates[-1], (option, values)
+
+
+def test_a_rule_for_some_weights_changes_only_those():
+    def weights_bytes(*flags):
+        return by_name_of_backend(predict(H100, "--depth", 0, *flags)["memory"])["CUDA0"]["weights_bytes"]
+
+    def by_name_of_backend(rows):
+        return {row["backend"]: row for row in rows}
+
+    # A block of 32 weights has 34 bytes in q8_0 and 18 in q4_0.
+    assert weights_bytes("--weights", "ffn_down=q8_0") - weights_bytes() == 16 * 2048 * 8192 // 32 * (34 - 18)
+
+
+def test_without_a_ground_there_is_no_number():
+    (row,) = predict(H100, "--draft", 4)["predictions"]
+    assert row["tokens_per_second"] is None and "record it with speculation" in row["why_not"]
+
+
+def test_a_shorter_draft_gives_the_tokens_of_its_first_positions():
+    capture = FIXTURES / "cuda-server-draft.opscope"
+    longest = len(report(capture, "--requests")["draft_positions"])
+    assert rate_of(capture, "--draft", longest) == pytest.approx(rate_of(capture, "--ctk", "f16"), rel=1e-3)
+    causes = by_name(predict(capture, "--phase", "decode", "--draft", 1)["causes"])
+    assert causes["(drafting)"]["difference_ns"] < 0
+
+
+def test_with_no_option_it_ranks_changes_with_their_flags():
+    rows = predict(FIXTURES / "cuda-cpu-moe.opscope", "--roof", FIXTURES / "h200.roofs")["predictions"]
+    assert (rows[0]["change"], rows[0]["flags"]) == ("--n-cpu-moe 0", "--n-cpu-moe 0") and rows[0]["gain"] > 0
+
+
+def test_verify_runs_the_given_command_with_and_without_the_flags():
+    command = llama_bench()
+    record(command)
+    Path("spy").write_text('#!/bin/sh\necho "$*" >> runs\nexec "$@"\n')
+    Path("spy").chmod(0o755)
+    (row,) = predict("run.opscope", "--depth", 4000, "--verify", "--", "./spy", *command)["predictions"]
+    assert [line.endswith("-d 4000") for line in Path("runs").read_text().splitlines()] == [False, True, True, False]
+    assert -1 < row["measured_gain"] < 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--verify"], "a command in a capture is never run"),
+        (["--weights", "q4_9"], "no type 'q4_9'"),
+        (["--slots", 0], "at least 1"),
+        (["--split", "0,0"], "each device's share"),
+        (["--device", "f16=100"], "none of these"),
+        (["--device", "missing.roofs"], "none of these"),
+    ],
+)
+def test_a_bad_option_is_named(flags, said):
+    assert said in refusal("predict", H100, *flags)
+
+
+def test_a_capture_of_another_kind_of_model_is_refused():
+    assert "no prefill or decode" in refusal("predict", FIXTURES / "diffusion.opscope")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_peak_file_reads_alike_however_it_was_saved(encoding):
+    Path("saved").write_text((FIXTURES / "h200.roofs").read_text(), encoding=encoding, newline="\r\n")
+    assert rate_of(H100, "--device", "saved") == rate_of(H100, "--device", FIXTURES / "h200.roofs")
+
+
+def test_tune_tries_the_batch_size_with_the_best_forecast_first():
+    command = llama_bench(prompt=64, answer=0)
+    done = opscope("tune", "--try", "-ub=2,4,64", "--budget", "20s", "--format", "json", "--", *command, "-ub", 1)
+    tried = re.findall(r"round 1: -ub (\d+)", done.stderr)
+    assert tried[0] == "64" and json.loads(done.stdout)["summary"]["winner"] == "-ub 64"
