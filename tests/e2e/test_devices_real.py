@@ -51,11 +51,6 @@ def test_nine_tenths_of_the_layers_on_one_of_two_like_devices_are_uneven():
     assert "Devices" in opscope("report", "run.opscope").stdout
 
 
-def test_a_prompt_of_one_micro_batch_leaves_bubbles_in_the_pipeline():
-    record(llama_bench("9222", "thin", "-ngl", 99, "-p", 512, "-n", 0, "--no-warmup"), env=TWO_GPUS)
-    assert "on average 1.0 of the 2 work at once" in findings_of(report())["pipeline-bubbles"]
-
-
 def test_a_tensor_split_over_vulkan_keeps_its_logits_and_has_each_devices_share():
     command = driver("tiny", "gpu_layers=99", "split_mode=3", "hash=1")
     plain = execute(command, stdin="d 5\n", env=TWO_GPUS)

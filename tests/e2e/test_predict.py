@@ -114,9 +114,36 @@ def test_a_rule_for_some_weights_changes_only_those():
     assert weights_bytes("--weights", "ffn_down=q8_0") - weights_bytes() == 16 * 2048 * 8192 // 32 * (34 - 18)
 
 
-def test_without_a_ground_there_is_no_number():
-    (row,) = predict(H100, "--draft", 4)["predictions"]
-    assert row["tokens_per_second"] is None and "record it with speculation" in row["why_not"]
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        (["--draft", 4], "record it with speculation"),
+        (["--weights", "nosuch=q8_0"], "matches no matrix"),
+        (["--n-cpu-moe", 4], "no experts"),
+        (["--ctk", "q4_K"], "do not divide a head"),
+        (["--split", "1,1"], "used 1 device,"),
+        (["--device", "cpu.roofs"], "--device names none"),
+    ],
+)
+def test_without_a_ground_there_is_no_number(flags, reason):
+    Path("cpu.roofs").write_text("CPU:memory=50\n")
+    result = predict(H100, *flags)
+    (row,) = result["predictions"]
+    assert reason in row["why_not"] and result["memory"] == []
+    assert (row["tokens_per_second"], row["fits"], row["flags"]) == (None, None, None)
+
+
+def test_a_context_that_ollama_does_not_describe_is_told_from_its_cache():
+    """Each token has keys and values of 512 halves in each of 16 layers."""
+    memory = predict(FIXTURES / "ollama-cuda.opscope", "--depth", 8191)["memory"]
+    (gpu,) = (row for row in memory if row["backend"] == "CUDA0")
+    assert gpu["kv_cache_bytes"] == 8192 * 2 * 512 * 2 * 16 and gpu["compute_bytes"] < 300e6
+
+
+def test_a_slower_device_shows_in_ops_that_a_cold_start_kept_off_the_critical_path():
+    flags = ("--phase", "prefill", "--device", "memory=4.5,f16=1")
+    roofs = [word for i in range(4) for kind in ("memory=4500", "f16=800000") for word in ("--roof", f"CUDA{i}:{kind}")]
+    assert predict(FIXTURES / "cuda-layers-4.opscope", *flags, *roofs)["predictions"][0]["tokens_per_second"] < 1
 
 
 def test_a_shorter_draft_gives_the_tokens_of_its_first_positions():

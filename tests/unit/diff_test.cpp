@@ -43,7 +43,7 @@ Sample runs_of(const Timing& timing) {
 
 std::map<std::string, int64_t> percents_standing_out(const Timing& a, const Timing& b) {
   std::map<std::string, int64_t> percents;
-  for (const Change& change : changes_by_row(runs_of(a), runs_of(b))) {
+  for (const Difference& change : changes_by_row(runs_of(a), runs_of(b))) {
     if (change.stands_out()) percents[change.name] = std::lround(100 * change.against_rest.value().value);
   }
   return percents;
@@ -103,7 +103,7 @@ TEST(Noise, ManyRowsThatVaryByChanceAreSeldomCalledChanged) {
   int false_alarms = 0;
   for (int diff = 0; diff < 40; ++diff) {
     const Sample a = sample();
-    false_alarms += std::ranges::any_of(changes_by_row(a, sample()), &Change::is_beyond_noise) ? 1 : 0;
+    false_alarms += std::ranges::any_of(changes_by_row(a, sample()), &Difference::is_beyond_noise) ? 1 : 0;
   }
   // Without the correction it would be 39 of the 40, and the rows' common error rate allows 4.
   EXPECT_LE(false_alarms, 6);

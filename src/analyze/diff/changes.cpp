@@ -111,17 +111,17 @@ SideSamples take_samples(const DiffSide& side, size_t first_capture, const std::
   return samples;
 }
 
-bool Change::stands_out() const {
+bool Difference::stands_out() const {
   return against_rest && against_rest->excludes_zero() && std::abs(against_rest->value) >= kLeastStandingOut;
 }
 
-std::string Change::verdict() const {
+std::string Difference::verdict() const {
   if (is_beyond_noise()) return by_ns() > 0 ? "slower" : "faster";
   if (stands_out()) return against_rest->value > 0 ? "slower than the rest" : "faster than the rest";
   return "within noise";
 }
 
-std::vector<Change> changes_per_request(const DiffSide& a, const DiffSide& b) {
+std::vector<Difference> changes_per_request(const DiffSide& a, const DiffSide& b) {
   std::map<size_t, RowValues> of_model;  // by its place among those that generated
   bool shares_batches = false;
   for (size_t side = 0; side < 2; ++side) {
@@ -139,7 +139,7 @@ std::vector<Change> changes_per_request(const DiffSide& a, const DiffSide& b) {
       }
     }
   }
-  std::vector<Change> changes;
+  std::vector<Difference> changes;
   for (const auto& [place, values] : of_model) {
     if (!shares_batches || values[0].size() != a.size() || values[1].size() != b.size()) continue;
     changes.push_back({"decode", estimate_from_runs(values[0], kAssumedRunNoise),
@@ -149,18 +149,18 @@ std::vector<Change> changes_per_request(const DiffSide& a, const DiffSide& b) {
   return changes;
 }
 
-void share_error_rate(std::vector<Change>& rows) {
+void share_error_rate(std::vector<Difference>& rows) {
   constexpr double kRateOfAllRows = 0.1;
   constexpr double kLeastRate = 1e-5;
   double whole_ns = 0;
-  for (const Change& row : rows) whole_ns += row.a.value + row.b.value;
-  for (Change& row : rows)
+  for (const Difference& row : rows) whole_ns += row.a.value + row.b.value;
+  for (Difference& row : rows)
     row.error_rate =
         std::clamp(kRateOfAllRows * (row.a.value + row.b.value) / std::max(whole_ns, 1.0), kLeastRate, row.error_rate);
-  std::ranges::stable_sort(rows, std::greater(), [](const Change& row) { return std::abs(row.by_ns()); });
+  std::ranges::stable_sort(rows, std::greater(), [](const Difference& row) { return std::abs(row.by_ns()); });
 }
 
-std::vector<Change> changes_by_row(const Sample& a, const Sample& b) {
+std::vector<Difference> changes_by_row(const Sample& a, const Sample& b) {
   const std::map<Label, std::string> names = match_labels(labels_of(a), labels_of(b));
   struct Side {
     std::vector<Measure> of_runs;
@@ -182,7 +182,7 @@ std::vector<Change> changes_by_row(const Sample& a, const Sample& b) {
       }
     }
   }
-  std::vector<Change> changes;
+  std::vector<Difference> changes;
   std::vector<RowValues> undisturbed;
   std::map<std::string, size_t> place_of;
   for (const auto& [name, sides] : rows) {
@@ -200,7 +200,7 @@ std::vector<Change> changes_by_row(const Sample& a, const Sample& b) {
   }
   share_error_rate(changes);
   const RowValues speeds = speeds_of_runs(undisturbed, a.estimate_total(b).value);
-  for (Change& change : changes)
+  for (Difference& change : changes)
     change.against_rest = change_against_rest(undisturbed[place_of[change.name]], speeds, change.error_rate);
   return changes;
 }

@@ -17,7 +17,7 @@ struct SideSamples {
 SideSamples take_samples(const DiffSide& side, size_t first_capture, const std::vector<Pairing>& pairings,
                          const std::vector<std::string>& keys);
 
-struct Change {
+struct Difference {
   std::string name;
   base::Estimate a;
   base::Estimate b;
@@ -36,13 +36,13 @@ struct Change {
 // Of 78 rows that are each tested at 5%, four would be called changed by chance. So the rows share one error rate, each
 // by its part of the time (a weighted Bonferroni correction), which leaves the large ops nearly all their sensitivity.
 // This also puts the largest change first.
-void share_error_rate(std::vector<Change>& rows);
+void share_error_rate(std::vector<Difference>& rows);
 
 // Where requests shared batches: the time per token of decoding as one of them saw it, stalls included. There is one
 // for each model that all the runs have.
-std::vector<Change> changes_per_request(const DiffSide& a, const DiffSide& b);
+std::vector<Difference> changes_per_request(const DiffSide& a, const DiffSide& b);
 
 // Largest first.
-std::vector<Change> changes_by_row(const Sample& a, const Sample& b);
+std::vector<Difference> changes_by_row(const Sample& a, const Sample& b);
 
 }  // namespace opscope::analyze

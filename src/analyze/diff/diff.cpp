@@ -33,7 +33,7 @@ Columns change_columns(const char* header_of_interval = "95% from") {
           {"verdict", "verdict", Unit::kText, 1}};
 }
 
-Cells change_cells(const Change& change) {
+Cells change_cells(const Difference& change) {
   base::Interval interval = change.interval();
   // The other side's time is exactly none, so the sign is certain.
   if (change.is_on_one_side && !interval.excludes_zero()) (interval.value > 0 ? interval.low : interval.high) = 0;
@@ -65,7 +65,7 @@ std::string unit_of(const Profile& profile) {
   return !has::steps(profile) || profile.survey.has_tokens ? "token" : "step";
 }
 
-void judge(const Change& total, const DiffOptions& options, Diff& diff) {
+void judge(const Difference& total, const DiffOptions& options, Diff& diff) {
   if (!options.fail_above || total.interval().low <= 0 || total.interval().value <= *options.fail_above * total.a.value)
     return;
   diff.failed = true;
@@ -102,8 +102,9 @@ constexpr size_t kWeightsOnScreen = 6;
 // Each with its change as a share of its phase.
 using RankedRows = std::vector<std::pair<double, Cells>>;
 
-void add_ranked(const Cells& which, const Change& phase, const std::vector<Change>& changes, RankedRows& ranked) {
-  for (const Change& change : changes) {
+void add_ranked(const Cells& which, const Difference& phase, const std::vector<Difference>& changes,
+                RankedRows& ranked) {
+  for (const Difference& change : changes) {
     const double contribution = change.by_ns() / std::max(phase.a.value, 1.0);
     ranked.emplace_back(std::abs(contribution),
                         which + Cells{change.name} + change_cells(change) +
@@ -118,9 +119,9 @@ void fill(RankedRows ranked, Table& table) {
 }
 
 // A row by weight is named after its op and then its weight. The other rows are the same as by op.
-std::vector<Change> changed_weights(const Sample& a, const Sample& b) {
-  std::vector<Change> changes = changes_by_row(a, b);
-  std::erase_if(changes, [](const Change& it) {
+std::vector<Difference> changed_weights(const Sample& a, const Sample& b) {
+  std::vector<Difference> changes = changes_by_row(a, b);
+  std::erase_if(changes, [](const Difference& it) {
     const size_t space = it.name.find(' ');
     return space == std::string::npos || it.name.starts_with('(') || it.name[space + 1] == '(' ||
            !(it.is_beyond_noise() || it.stands_out());
@@ -231,22 +232,22 @@ class Differ {
     RankedRows ranked_weights;
     for (size_t index = 0; index < pairings.size(); ++index) {
       const Pairing& pairing = pairings[index];
-      const Change total{pairing.name(), a[index].estimate_total(b[index]), b[index].estimate_total(a[index]), ""};
+      const Difference total{pairing.name(), a[index].estimate_total(b[index]), b[index].estimate_total(a[index]), ""};
       const Cells which = {pairing.phase.name(), text_or_unknown(pairing.test)};
       phases.rows.push_back(which + Cells{text_or_unknown(pairing.depths)} + change_cells(total));
-      const std::vector<Change> changes = changes_by_row(a[index], b[index]);
-      const std::vector<Change> weights =
+      const std::vector<Difference> changes = changes_by_row(a[index], b[index]);
+      const std::vector<Difference> weights =
           key == "op" ? changed_weights(side_a.by_key.at("weight")[index], side_b.by_key.at("weight")[index])
-                      : std::vector<Change>();
+                      : std::vector<Difference>();
       add_ranked(which, total, changes, ranked);
       add_ranked(which, total, weights, ranked_weights);
       if (const auto found = sum_up(total, changes, weights, unit)) diff.report.findings.push_back(*found);
       judge(total, options_, diff);
     }
-    for (const Change& change : changes_per_request(*sides_[0], *sides_[1])) {
+    for (const Difference& change : changes_per_request(*sides_[0], *sides_[1])) {
       phases.columns[1].header = "counted";
       phases.rows.push_back(Cells{change.name, change.detail, {}} + change_cells(change));
-      const Change named{fmt::format("{} ({})", change.name, change.detail), change.a, change.b, ""};
+      const Difference named{fmt::format("{} ({})", change.name, change.detail), change.a, change.b, ""};
       if (const auto found = sum_up(named, {}, {}, unit)) diff.report.findings.push_back(*found);
       judge(named, options_, diff);
     }
@@ -290,15 +291,15 @@ class Differ {
     phases.columns[1] = {"per", "per"};
     rows.title = fmt::format("Changes in total time by {}, largest first", key);
     double whole_ns = 0;
-    for (const Change& row : changes.rows) whole_ns += row.a.value;
-    for (const Change& row : changes.rows) {
+    for (const Difference& row : changes.rows) whole_ns += row.a.value;
+    for (const Difference& row : changes.rows) {
       rows.rows.push_back(Cells{{}, {}, row.name} + change_cells(row) +
                           Cells{ratio(row.interval().value, whole_ns), {}, text_or_unknown(row.detail)});
     }
-    for (const Change& phase : changes.phases) {
+    for (const Difference& phase : changes.phases) {
       phases.rows.push_back(Cells{phase.name, phase.detail, {}} + change_cells(phase));
       if (const auto found =
-              sum_up(phase, phase.detail == "file" ? changes.rows : std::vector<Change>(), {}, phase.detail))
+              sum_up(phase, phase.detail == "file" ? changes.rows : std::vector<Difference>(), {}, phase.detail))
         diff.report.findings.push_back(*found);
       judge(phase, options_, diff);
     }

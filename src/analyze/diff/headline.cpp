@@ -44,11 +44,11 @@ std::string label_of(const std::vector<Cells>& differences, size_t side) {
                      others > 0 ? " and " + base::count_with_noun(others, "other setting") : "");
 }
 
-std::vector<std::string> causes_among(const std::vector<Change>& rows, const Change& phase) {
+std::vector<std::string> causes_among(const std::vector<Difference>& rows, const Difference& phase) {
   constexpr size_t kMostCauses = 3;
   const bool phase_changed = phase.is_beyond_noise();
   std::vector<std::string> causes;
-  for (const Change& row : rows) {
+  for (const Difference& row : rows) {
     const bool matters = (!phase_changed && row.stands_out() && row.a.value >= 0.02 * phase.a.value) ||
                          std::abs(row.by_ns()) >= std::max(0.15 * std::abs(phase.by_ns()), 0.005 * phase.a.value);
     if (causes.size() == kMostCauses || !(row.is_beyond_noise() || row.stands_out()) || !matters ||
@@ -80,8 +80,8 @@ std::vector<std::string> describe_sides(const DiffSide& a, const DiffSide& b) {
   return lines;
 }
 
-std::optional<Finding> sum_up(const Change& phase, const std::vector<Change>& rows, const std::vector<Change>& weights,
-                              const std::string& unit) {
+std::optional<Finding> sum_up(const Difference& phase, const std::vector<Difference>& rows,
+                              const std::vector<Difference>& weights, const std::string& unit) {
   const std::vector<std::string> ops = causes_among(rows, phase);
   const std::vector<std::string> of_weights = causes_among(weights, phase);
   if ((!phase.is_beyond_noise() && ops.empty() && of_weights.empty()) || phase.a.value <= 0) return std::nullopt;

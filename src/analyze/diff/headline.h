@@ -10,7 +10,7 @@ std::vector<std::string> describe_sides(const DiffSide& a, const DiffSide& b);
 
 // Names the rows that moved the same way as their phase, or else any that clearly moved. `weights` are the same time by
 // weight, where the rows are by op.
-std::optional<Finding> sum_up(const Change& phase, const std::vector<Change>& rows, const std::vector<Change>& weights,
-                              const std::string& unit);
+std::optional<Finding> sum_up(const Difference& phase, const std::vector<Difference>& rows,
+                              const std::vector<Difference>& weights, const std::string& unit);
 
 }  // namespace opscope::analyze

@@ -6,8 +6,8 @@
 namespace opscope::analyze {
 
 struct TotalChanges {
-  std::vector<Change> phases;  // the detail says what each is per
-  std::vector<Change> rows;    // largest first
+  std::vector<Difference> phases;  // the detail says what each is per
+  std::vector<Difference> rows;    // largest first
   std::vector<table::Note> notes;
 };
 

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "analyze/profile/token_time.h"
+#include "base/plural.h"
+
 namespace opscope::analyze {
 namespace {
 
@@ -64,10 +67,12 @@ class Changer {
     const std::vector<DeviceTime>& devices = recorded_.stage->devices;
     if (to.devices().empty() && change_.gpu_layers != 0) return refuse("the run had no GPU; name one with --device");
     if (!change_.shares.empty() && change_.shares.size() != to.devices().size())
-      return refuse(
-          fmt::format("the run used {} devices, and --split names {}", to.devices().size(), change_.shares.size()));
+      return refuse(fmt::format("the run used {}, and --split names {}",
+                                base::count_with_noun(to.devices().size(), "device"), change_.shares.size()));
     if (!devices.empty() && devices.front().is_in_tensor_split)
       return refuse("the run is split by tensor, and placement is known only by layer");
+    if (change_.cpu_expert_layers > 0 && std::ranges::none_of(load_.ops, &OpWork::is_of_experts))
+      return refuse("the model has no experts");
     if (to == from) return;
     if (is_decode_ || situation_.context.microbatch_tokens < kLeastOffloadedTokens ||
         recorded_.tokens < kLeastOffloadedTokens * recorded_.graphs) {
@@ -79,6 +84,11 @@ class Changer {
   }
 
   void change_crossings(const Placement& from, const Placement& to) {
+    // What the device's own gaps and copies leave of the gaps comes with the CPU's layers.
+    if (const TokenTime time = token_time_of(*recorded_.stage); from.layers_on_cpu() > 0 && !from.devices().empty()) {
+      const double of_layers_ns = std::max(load_.gaps_ns - time.launch_gaps_ns - time.copies_ns, 0.0);
+      load_.gaps_ns += of_layers_ns * (static_cast<double>(to.layers_on_cpu()) / from.layers_on_cpu() - 1);
+    }
     const int before = from.expert_layers_on_cpu();
     const int after = to.expert_layers_on_cpu();
     load_.gaps_ns =
@@ -137,8 +147,20 @@ class Changer {
     if (before > 0) load_.gaps_ns += recorded_.upload_ns * (after / before - 1);
   }
 
+  bool matches_a_weight(const WeightRule& rule) const {
+    const Change alone{.weights = {rule}};
+    return std::ranges::any_of(load_.ops, [&](const OpWork& work) {
+      return std::ranges::any_of(work.graph.tensors, [&](const model::Tensor& tensor) {
+        return new_type_of(situation_, alone, work.graph, tensor, work.layer) != nullptr;
+      });
+    });
+  }
+
   void set_types() {
     if (change_.weights.empty() && !change_.key_type && !change_.value_type) return;
+    for (const WeightRule& rule : change_.weights) {
+      if (!matches_a_weight(rule)) return refuse(fmt::format("--weights {} matches no matrix of the model", rule.text));
+    }
     for (OpWork& work : load_.ops) {
       const model::Graph before = work.graph;
       for (size_t index = 0; index < before.tensors.size(); ++index) {

@@ -40,15 +40,16 @@ void add_for_decode(const Situation& situation, const Traits& traits, std::vecto
     changes.push_back({.key_type = other, .value_type = other});
   }
   if (std::optional<Change> offload = fullest_offload(situation)) changes.push_back(std::move(*offload));
+  const bool fills_its_slots = situation.recorded.tokens / situation.recorded.steps >= 0.8 * situation.context.slots;
   const auto& speculation = situation.profile.requests.speculation;
   const auto drafts = speculation.find(situation.profile.number_of(situation.recorded.stage->context));
   if (drafts != speculation.end() && !drafts->second.positions.empty()) {
     const int64_t recorded = std::ssize(drafts->second.positions);
-    for (int64_t tokens = 1; tokens <= std::min(recorded + recorded / 2 + 1, kLongestDraft);
+    for (int64_t tokens = 0; tokens <= std::min(recorded + recorded / 2 + 1, kLongestDraft);
          tokens += tokens < 4 ? 1 : 2) {
       if (tokens != recorded) changes.push_back({.draft_tokens = tokens});
     }
-  } else if (situation.program.is_llama_server() || situation.program.is_ollama()) {
+  } else if ((situation.program.is_llama_server() || situation.program.is_ollama()) && fills_its_slots) {
     changes.push_back({.slots = std::max(kUsualSlots, 2 * int64_t{situation.context.slots})});
   }
 }

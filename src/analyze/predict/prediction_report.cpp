@@ -69,19 +69,21 @@ Table rates_table(const Profile& profile, std::span<const Prediction> prediction
                  : Cells(4)) +
         Cells{measured == options.measured_speedups.end() ? Cell() : Cell(measured->second - 1),
               yes_or_no(knows_room || !it.may_fit() ? std::optional(it.may_fit()) : std::nullopt),
-              it.rate ? Cell(name_of(it.basis)) : Cell(), text_or_unknown(how_to(profile, it)),
+              it.rate ? Cell(name_of(it.basis)) : Cell(), it.rate ? text_or_unknown(how_to(profile, it)) : Cell(),
               cell_of(it.rule_of_thumb), text_or_unknown(it.obstacle)});
     if (!it.rate)
       table.notes.push_back(fmt::format("No number for {}: {}.", profile.stage_name(*it.stage), it.obstacle));
   }
   if (std::ranges::any_of(predictions, [](const Prediction& it) { return it.change->slots.has_value(); }))
-    table.notes.emplace_back("With slots, decode's rate is that of all of them together, while each has a request.");
+    table.notes.emplace_back(
+        "With slots, decode's rate is that of all of them together, while each has a request. Each keeps the context "
+        "that a slot has now.");
   for (const auto& [reason, titles] : options.unranked)
     table.notes.push_back(fmt::format("No number for {}: {}.", fmt::join(titles, ", "), reason));
   if (predictions.empty() && options.unranked.empty())
     table.notes.emplace_back(
-        "No change of types, batch size, placement or draft length would gain 1%. `opscope tune` tries threads and "
-        "other flags.");
+        "None of the usual changes would gain 1%: q8_0 or q4_0 weights, the KV cache's type, batch size, placement, "
+        "slots or draft length. `opscope tune` tries threads and other flags.");
   if (!predictions.empty())
     table.notes.emplace_back("Rates are of a warm run. They say nothing about the quality of the output.");
   table.explains_absence = true;

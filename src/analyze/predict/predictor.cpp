@@ -47,6 +47,28 @@ std::optional<double> ns_at_bandwidth(const Workload& load, OpTimes& times, cons
   return ns / load.tokens;
 }
 
+// What the program did not say of its context, as Ollama does not, is told from the shapes of its KV cache.
+model::Context context_of(const Profile& profile, const Workload& load) {
+  constexpr uint32_t kUsualMicrobatchTokens = 512;
+  const model::ContextId id = load.stage->context;
+  model::Context context = id == model::kNone ? model::Context() : profile.catalog.contexts[id];
+  int64_t cells = 1;
+  int64_t streams = 1;
+  for (const OpWork& work : load.ops) {
+    for (const model::Tensor& tensor : work.graph.tensors) {
+      if (tensor.view_source != model::kNone || !is_kv_cache(profile.catalog, work.graph, tensor)) continue;
+      cells = std::max(cells, tensor.shape[1] * tensor.shape[2]);
+      streams = std::max(streams, tensor.shape[2]);
+    }
+    cells = std::max(cells, viewed_keys_of(profile.catalog, work.graph));
+  }
+  if (context.context_tokens == 0) context.context_tokens = static_cast<uint32_t>(cells);
+  if (context.slots == 0) context.slots = static_cast<uint32_t>(streams);
+  if (context.microbatch_tokens == 0)
+    context.microbatch_tokens = std::min(kUsualMicrobatchTokens, context.context_tokens);
+  return context;
+}
+
 class Evaluation {
  public:
   Evaluation(const Situation& situation, const Change& change, const ChangedWorkload& changed, OpTimes& times)
@@ -74,7 +96,17 @@ class Evaluation {
           work.calls * work.call_ns * work.exposure / recorded.tokens;
     for (const OpWork& work : load.ops) add(work);
     if (unknown_ns_ > kMostUnknownShare * recorded.total_ns() && out_.obstacle.empty()) out_.obstacle = why_unknown_;
-    if (!out_.obstacle.empty()) return out_;
+    const auto is_replaced = [&](const OpWork& work) {
+      return times_.op_of(work).multiplies_weights && scaling_.replaces_hardware_of(times_.op_of(work));
+    };
+    if (out_.change->hardware && out_.obstacle.empty() && std::ranges::none_of(load.ops, is_replaced))
+      out_.obstacle = std::ranges::any_of(load.ops, &OpWork::on_device)
+                          ? "the run computes on a GPU, and --device names none"
+                          : "the run computes on the CPU; add --ngl to put its layers on that GPU";
+    if (!out_.obstacle.empty()) {
+      out_.memory.clear();
+      return out_;
+    }
     for (const auto& [name, member] : {std::pair("(launches and copies)", &Workload::gaps_ns),
                                        {"(between graphs)", &Workload::host_ns},
                                        {"(drafting)", &Workload::drafting_ns}})
@@ -114,10 +146,12 @@ class Evaluation {
     if (!time.call_ns) {
       unknown_ns_ += calls * work.call_ns;
       if (why_unknown_.empty() || op.multiplies_weights)
-        why_unknown_ =
-            op.cost ? fmt::format("a roof of {} is not known; `opscope peak` measures them, and --roof gives them",
-                                  op.backend)
-                    : "the cost of " + op_name(situation_.catalog, op.group) + " is not known";
+        why_unknown_ = op.cost ? fmt::format(
+                                     "{} needs the bandwidth and the arithmetic rate of {}{}; `opscope peak` measures "
+                                     "them, and --roof gives them",
+                                     op_name(situation_.catalog, op.group), op.backend,
+                                     out_.change->hardware ? " and of the other device" : "")
+                               : "the cost of " + op_name(situation_.catalog, op.group) + " is not known";
     }
     const double ns = calls * time.call_ns.value_or(work.call_ns);
     OpChange& sum = of_name_[label_of(situation_.catalog, work, op)];
@@ -148,7 +182,6 @@ Predictor::Predictor(const Profile& profile) : Predictor(profile, 0, static_cast
 Predictor::Predictor(const Profile& profile, uint32_t stage) : Predictor(profile, stage, stage + 1) {}
 
 Predictor::Predictor(const Profile& profile, uint32_t first_stage, uint32_t end_stage) : profile_(profile) {
-  static const model::Context unknown;
   // Ids must stay as they are, and two of them may have one text. Each is therefore added under its own number first.
   for (size_t id = 1; id < profile.catalog.strings.size(); ++id) catalog_.strings.intern(std::to_string(id));
   uint32_t next_id = 0;
@@ -162,7 +195,7 @@ Predictor::Predictor(const Profile& profile, uint32_t first_stage, uint32_t end_
     const Stage& stage = profile.stages[index];
     situations_.push_back({profile, catalog_, kept, placements_.emplace_back(profile, kept),
                            Program(profile.catalog.run.processes[stage.process], &profile.catalog.run),
-                           stage.context == model::kNone ? unknown : profile.catalog.contexts[stage.context]});
+                           contexts_.emplace_back(context_of(profile, kept))});
   }
 }
 

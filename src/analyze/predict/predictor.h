@@ -75,6 +75,7 @@ class Predictor {
   const Profile& profile_;
   model::Catalog catalog_;
   std::deque<Workload> workloads_;
+  std::deque<model::Context> contexts_;
   std::deque<Placement> placements_;
   std::deque<Situation> situations_;
 };

@@ -51,16 +51,23 @@ Roofs Scaling::roofs_after(const LoneOp& op) const {
           2 * int64_t{op.threads} >= run_.cores ? 0 : op.threads};
 }
 
-std::optional<double> Scaling::arithmetic_rate(const LoneOp& op, const Roofs& roofs) const {
+// In the op's own kind of arithmetic, or else the nearest that both have a roof for: datasheets often lack int8.
+std::optional<double> Scaling::arithmetic_slowdown(const LoneOp& op, const Roofs& from, const Roofs& to) const {
   const bool is_plain = op.on_device && op.cost && is_like_matrix_times_vector(*op.cost);
-  return roofs.rate(is_plain ? roof::kF32 : arithmetic_of(catalog_, op.group, roofs));
+  const std::string_view own = is_plain ? roof::kF32 : arithmetic_of(catalog_, op.group, from);
+  for (const std::string_view kind : {own, roof::kF16, roof::kF32}) {
+    if (const auto before = from.rate(kind), after = to.rate(kind); before && after) return *before / *after;
+    if (is_plain) break;
+  }
+  return std::nullopt;
 }
 
 // For an op that has no recorded time on this kind of backend. The shares are those that ggml's kernels usually reach.
 std::optional<double> Scaling::ns_from_roofs(const LoneOp& op) const {
   const Roofs roofs = roofs_after(op);
   const std::optional<double> bandwidth = roofs.rate(roof::kMemory);
-  const std::optional<double> rate = roofs.rate(arithmetic_of(catalog_, op.group, roofs));
+  std::optional<double> rate = roofs.rate(arithmetic_of(catalog_, op.group, roofs));
+  if (!rate) rate = roofs.rate(roof::kF16);
   if (!op.cost || !bandwidth || (!rate && !is_like_matrix_times_vector(*op.cost))) return std::nullopt;
   const double bandwidth_share = op.on_device ? 0.5 : 0.7;
   constexpr double kArithmeticShare = 0.2;
@@ -78,11 +85,8 @@ std::optional<double> Scaling::ns_of(const LoneOp& before, double before_ns, con
   if (!from_bandwidth && !replaces_hardware_of(after))
     from_bandwidth = to_bandwidth = likely_bandwidth(before, before_ns);
   if (!from_bandwidth || !to_bandwidth) return std::nullopt;
-  const std::optional<double> from_rate = arithmetic_rate(after, from);
-  const std::optional<double> to_rate = arithmetic_rate(after, to);
-  const bool knows_rates = from_rate && to_rate;
-  if (!knows_rates && replaces_hardware_of(after) && after.multiplies_weights &&
-      !is_like_matrix_times_vector(*after.cost))
+  const std::optional<double> slowdown = arithmetic_slowdown(after, from, to);
+  if (!slowdown && replaces_hardware_of(after) && after.multiplies_weights && !is_like_matrix_times_vector(*after.cost))
     return std::nullopt;
   const double fixed_ns = std::min(fixed_ns_of(before), before_ns);
   const double moving_ns = std::min(1e9 * before.cost->bytes() / *from_bandwidth, before_ns - fixed_ns);
@@ -96,7 +100,7 @@ std::optional<double> Scaling::ns_of(const LoneOp& before, double before_ns, con
     growth = std::pow(growth, after.on_device ? 0.4 : 0.7);
   const double power = before.on_device ? kOverlapOnDevice : 1;
   const double rest_ns = std::pow(std::pow(before_ns - fixed_ns, power) - std::pow(moving_ns, power), 1 / power);
-  const double new_rest_ns = rest_ns * growth * (knows_rates ? *from_rate / *to_rate : 1);
+  const double new_rest_ns = rest_ns * growth * slowdown.value_or(1);
   return fixed_ns + std::pow(std::pow(new_moving_ns, power) + std::pow(new_rest_ns, power), 1 / power);
 }
 

@@ -34,7 +34,7 @@ class Scaling {
  private:
   Roofs roofs_before(const LoneOp& op) const { return {run_, op.backend, op.on_device, op.threads}; }
   Roofs roofs_after(const LoneOp& op) const;
-  std::optional<double> arithmetic_rate(const LoneOp& op, const Roofs& roofs) const;
+  std::optional<double> arithmetic_slowdown(const LoneOp& op, const Roofs& from, const Roofs& to) const;
   std::optional<double> ns_from_roofs(const LoneOp& op) const;
 
   const model::Catalog& catalog_;

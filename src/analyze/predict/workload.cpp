@@ -1,5 +1,7 @@
 #include "analyze/predict/workload.h"
 
+#include <ranges>
+
 #include "analyze/findings/cold_start.h"
 #include "analyze/profile/token_time.h"
 
@@ -23,6 +25,26 @@ OpWork work_of(const Profile& profile, const OpTotal& total) {
   if (full && total.cost && full->flops > 0)
     work.live_key_share = std::min(total.cost->flops / total.calls / full->flops, 1.0);
   return work;
+}
+
+// A host that is slow to launch, as in a cold start, keeps ops off the critical path that would still decide the time
+// of a warm run. So they count at least as much as on the busiest device, or on all if those take turns.
+void expose_hidden_ops(const Stage& stage, Workload& load) {
+  std::map<std::string, double> ns_of_device;
+  double all_ns = 1;
+  double exposed_ns = 0;
+  for (const OpWork& work : load.ops) {
+    if (!work.on_device) continue;
+    ns_of_device[work.backend] += work.calls * work.call_ns;
+    all_ns += work.calls * work.call_ns;
+    exposed_ns += work.calls * work.call_ns * work.exposure;
+  }
+  if (ns_of_device.size() < 2 || stage.devices.empty()) return;
+  const bool take_turns = !stage.devices.front().is_in_tensor_split && load.graphs < 2 * load.steps;
+  const double least_ns = take_turns ? all_ns : std::ranges::max(ns_of_device | std::views::values);
+  for (OpWork& work : load.ops) {
+    if (work.on_device && exposed_ns < least_ns) work.exposure = least_ns / all_ns;
+  }
 }
 
 // Of the usual step times the steps, if the steps are alike. Cold ones then do not count.
@@ -76,6 +98,7 @@ std::optional<Workload> Workload::of(const Profile& profile, uint32_t stage_inde
   load.tokens = stage.units();
   load.steps = static_cast<double>(stage.steps.count());
   load.graphs = static_cast<double>(std::max<int64_t>(stage.graphs, 1));
+  expose_hidden_ops(stage, load);
   const double in_graphs_ns =
       usual_ns(stage, {Activity::kDeviceSplit, Activity::kHostSplit, Activity::kCopy, Activity::kInGraph});
   const bool has_cold_steps =

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "analyze/findings/findings.h"
 #include "analyze/predict/candidates.h"
 #include "analyze/predict/prediction_report.h"
 #include "base/error.h"
@@ -150,7 +151,12 @@ int predict(const PredictFlags& flags) {
       tell("nothing was verified: --verify runs only changes that need nothing but flags of llama.cpp");
     }
   }
-  print_report(analyze::prediction_report(profile, predictions, options), flags.format);
+  table::Report report = analyze::prediction_report(profile, predictions, options);
+  if (std::ranges::count(analyze::find_findings(profile), "busy-cores", &analyze::Finding::id) > 0)
+    report.notes.push_back({"disturbed",
+                            "Other programs slowed the recorded run, and the predicted rates are too low by as much. "
+                            "Record it again on an idle machine."});
+  print_report(report, flags.format);
   return kSuccess;
 }
 
