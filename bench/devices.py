@@ -76,7 +76,10 @@ def truth(name: str, setup: Setup, options: argparse.Namespace) -> bool:
     hashing = command_of(setup, options, "hash=1")
     digests = {last_answer(command, setup)[1] for command in (hashing, recorded(hashing, sampled))}
     digests.add(last_answer(recorded(hashing, exact, "--gpu", "exact"), setup)[1])
-    passed = judge(f"the results' hashes without opscope, with it and with CUPTI: {digests}", len(digests) == 1)
+    passed = judge(
+        f"the results' hashes without opscope, with it and with CUPTI: {digests}",
+        len(digests) == 1 and digests != {"0"},
+    )
 
     summary = report(exact)["summary"]
     share = 1 - summary["lost"].get("kernel_ns_without_op", 0) / summary["op_ns"]

@@ -130,7 +130,7 @@ LINES = {
         {"--build": "ggml-build", "--top": 1, "--runs": 2, "--seconds": "2ms"},
         inputs=("a.opscope",),
     ),
-    "predict": Line("predict", ("a.opscope",), {"--scale": None}, inputs=("a.opscope",)),
+    "predict": Line("predict", ("a.opscope",), {"--build": "ggml-build", "--depth": 8}, inputs=("a.opscope",)),
     "doctor": running("doctor", "./ggml", {}),
     "flags list": reading("flags list"),
     "flags explain": Line("flags explain", ("GGML_CUDA_DISABLE_GRAPHS",)),

@@ -35,6 +35,11 @@ def test_a_split_by_layer_gives_each_layer_to_one_device_and_copies_between_neig
     assert links == {(f"CUDA{i}", f"CUDA{i + 1}"): 4 * MODEL.width * TOKENS for i in range(3)}
 
 
+def test_prompts_of_one_micro_batch_leave_bubbles_in_a_pipeline():
+    findings = {it["id"]: it["text"] for it in report(FIXTURES / "cuda-layers-2-prompts.opscope")["findings"]}
+    assert "on average 1.0 of the 2 work at once" in findings["pipeline-bubbles"]
+
+
 def test_the_fallback_all_reduce_of_four_devices_is_the_finding():
     assert report(FIXTURES / "cuda-tensor-4.opscope", "--phase", "decode")["findings"][0]["id"] == "transfer-bound"
 

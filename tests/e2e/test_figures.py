@@ -96,6 +96,7 @@ def flags_in(text):
 def test_each_flag_in_advice_is_one_that_a_current_program_has():
     known = {
         "--from",
+        "--gpu",
         "--roof",
         "--vae-conv-direct",
         "--diffusion-conv-direct",

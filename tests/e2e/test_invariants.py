@@ -15,6 +15,11 @@ KEYS = ["op", "weight", "layer", "shape", "tensor", "backend", "kernel"]
 UNITS_NS = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
 
 
+# The devices or streams that work at once in a capture. Each of them may be busy all the time.
+QUEUES = {"cuda-layers-4.opscope": 4, "cuda-streams.opscope": 3, "cuda-tensor-4.opscope": 4}
+QUEUES |= dict.fromkeys(["cuda-tensor-2.opscope", "cuda-tensor-2-exact.opscope", "cuda-layers-2-prompts.opscope"], 2)
+
+
 def seeded_filters(name, whole):
     """No filter, a phase, and a window."""
     chooser = random.Random(name)
@@ -44,10 +49,8 @@ def test_shares_add_up_and_parts_fit_their_whole(name):
         if not result["rows"]:
             continue
         # Threads and kernels that overlap have more time than has passed, and a window may cut an op.
-        assert 0.999 <= sum(row["share"] for row in result["rows"]) <= 1.06 or name == "late-worker.opscope", (
-            flags,
-            key,
-        )
+        shares = sum(row["share"] for row in result["rows"])
+        assert 0.999 <= shares <= 1.06 * QUEUES.get(name, 1) or name == "late-worker.opscope", (flags, key)
         for row in result["rows"]:
             assert_parts_fit(row)
         assert sum(row["total_ns"] for row in result["weights"]) <= result["summary"]["op_ns"] + len(result["weights"])

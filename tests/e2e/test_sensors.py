@@ -39,12 +39,12 @@ def profile(*flags, runs=RUNS, is_listed=True, **variables):
     return report("run.opscope", "--power")
 
 
-def test_energy_is_that_of_the_counter_and_readings_are_on_the_timeline():
+def test_energy_comes_from_the_power_alone_and_readings_are_on_the_timeline():
     result = profile()
     (sensor,), (phase,) = result["sensors"], result["power"]
-    counter = [int(line) / 1000 for line in Path("energy").read_text().split()]
-    # The last readings may have been on their way as the program ended.
-    assert any(sensor["joules"] == pytest.approx(last - counter[0]) for last in counter[-3:])
+    # Reading the counter of energy would stall a real GPU's launches.
+    assert set(Path("energy").read_text().split()) == {"power"}
+    assert sensor["joules"] == pytest.approx(300 * sensor["measured_ns"] / 1e9, rel=0.01)
     assert (sensor["sensor"], sensor["clock_mhz"], sensor["max_celsius"]) == (USED, pytest.approx(1800), 75)
     assert (sensor["max_used_bytes"], sensor["throttled_share"]) == (300 << 20, 0)
     (compute,) = (row for row in result["phases"] if row["name"] == "compute")
@@ -69,9 +69,9 @@ def test_a_clock_at_half_is_a_finding_unless_the_user_has_set_it(reasons, cause)
         )
 
 
-def test_without_a_counter_or_a_list_of_processes_power_is_summed_and_all_gpus_are_shown():
-    result = profile(is_listed=False, FAKE_NVML_FAULT="old", FAKE_NVML_REASONS=4)
-    assert [row["watts"] for row in result["power"]] == pytest.approx([50, 300])
+def test_without_a_list_of_processes_all_gpus_are_shown():
+    result = profile(is_listed=False, FAKE_NVML_REASONS=4)
+    assert [row["watts"] for row in result["power"]] == pytest.approx([50, 300], rel=0.01)
     assert "did not say which GPUs" in opscope("report", "run.opscope").stdout
     assert "throttled" not in {finding["id"] for finding in result["findings"]}
 

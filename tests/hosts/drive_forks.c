@@ -35,13 +35,16 @@ static struct ggml_tensor* add_layer(struct ggml_context* weights, struct ggml_c
 }
 
 static void fill(struct ggml_context* weights) {
-  static ggml_fp16_t halves[kWidth * kWidth];
+  static ggml_fp16_t halves[kWidth * (kWidth + 1)];
   unsigned seed = 1;
-  for (int i = 0; i < kWidth * kWidth; ++i)
+  for (int i = 0; i < kWidth * (kWidth + 1); ++i)
     halves[i] = ggml_fp32_to_fp16((float)((seed = seed * 1103515245 + 12345) >> 24) / 4096 - 0.03F);
-  // Pairs of these halves are sound floats too.
+  static float values[kWidth];
+  for (int i = 0; i < kWidth; ++i) values[i] = 30 * ggml_fp16_to_fp32(halves[i]);
+  // Each matrix starts elsewhere in the halves, so that a mix-up between the branches would change the result.
+  int start = 0;
   for (struct ggml_tensor* it = ggml_get_first_tensor(weights); it; it = ggml_get_next_tensor(weights, it))
-    ggml_backend_tensor_set(it, halves, 0, ggml_nbytes(it));
+    ggml_backend_tensor_set(it, it->type == GGML_TYPE_F32 ? (void*)values : halves + ++start, 0, ggml_nbytes(it));
 }
 
 int main(void) {

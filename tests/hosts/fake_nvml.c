@@ -2,16 +2,15 @@
 //
 // The second GPU lists the process whose id is in the file FAKE_NVML_PID, and draws 300 W. The first draws 50 W.
 // FAKE_NVML_REASONS holds the second's clock at half, for those reasons, from its third reading on. FAKE_NVML_FAULT is
-// `crash`, `hang`, or `old` for a GPU without a counter of energy. Each value of that counter goes to FAKE_NVML_LOG.
+// `crash` or `hang`. FAKE_NVML_LOG gets a line for each reading of the `power`, or of the `counter` of energy.
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
-enum { kNotSupported = 3, kClockOfCores = 1 };
+enum { kClockOfCores = 1 };
 
 typedef struct {
   unsigned watts;
@@ -38,6 +37,13 @@ static uint64_t reasons_of(const Gpu* gpu) {
 static int answer(unsigned* out, unsigned value) {
   *out = value;
   return 0;
+}
+
+static void log_reading(const char* kind) {
+  const char* path = getenv("FAKE_NVML_LOG");
+  FILE* log = path ? fopen(path, "a") : NULL;
+  if (log) fprintf(log, "%s\n", kind);
+  if (log) fclose(log);
 }
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -70,19 +76,16 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Gpu* gpu, unsigned* count, Process* 
 }
 
 int nvmlDeviceGetTotalEnergyConsumption(Gpu* gpu, uint64_t* millijoules) {
-  ++gpu->readings;
-  if (has_fault("old")) return kNotSupported;
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  *millijoules = gpu->watts * (uint64_t)(now.tv_sec * 1000 + now.tv_nsec / 1000000);
-  const char* path = getenv("FAKE_NVML_LOG");
-  FILE* log = path ? fopen(path, "a") : NULL;
-  if (log) fprintf(log, "%llu\n", (unsigned long long)*millijoules);
-  if (log) fclose(log);
+  log_reading("counter");
+  *millijoules = gpu->watts;
   return 0;
 }
 
-int nvmlDeviceGetPowerUsage(Gpu* gpu, unsigned* milliwatts) { return answer(milliwatts, 1000 * gpu->watts); }
+int nvmlDeviceGetPowerUsage(Gpu* gpu, unsigned* milliwatts) {
+  log_reading("power");
+  ++gpu->readings;
+  return answer(milliwatts, 1000 * gpu->watts);
+}
 
 int nvmlDeviceGetMaxClockInfo(Gpu* gpu, int clock, unsigned* mhz) {
   (void)gpu;

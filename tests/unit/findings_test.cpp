@@ -221,9 +221,14 @@ TEST_F(Findings, CpuFallback) {
 }
 
 TEST_F(Findings, ChosenPlacementIsNoFallbackAndGetsAPrediction) {
-  for (const uint32_t weight : weights) tensor(weight).buffer = 0;
+  trace.buffers.push_back(
+      {trace.strings.intern("CUDA0"), 0, 40'000'000, 0, std::nullopt, model::BufferUsage::kWeights, false});
+  for (size_t layer = 0; layer < weights.size(); ++layer) {
+    tensor(weights[layer]).buffer = layer < 4 ? 0 : 1;
+    tensor(weights[layer]).is_input = false;
+  }
   trace.run.processes[0].command = {"llama-cli", "-ngl", "4"};
-  trace.run.devices = {{"CUDA0", "", (512 << 20) + 25'000'000, 0}};
+  trace.run.devices = {{"CUDA0", "", (256 << 20) + 25'000'000, 0}};
   decode([&](int) {
     split("CPU", each(std::span(on_cpu).first(4), kMs));
     split("CUDA0", each(std::span(on_gpu).last(4), kMs / 12));

@@ -1,12 +1,29 @@
 #include <gmock/gmock.h>
 
 #include "analyze/pieces/sensor_sums.h"
+#include "observe/energy_sum.h"
 #include "observe/function_name.h"
 #include "property.h"
 #include "rerun/measure.h"
 
 namespace opscope {
 namespace {
+
+// Milliseconds and watts of an H200 as it starts to decode. Its own counter gained 2758 J meanwhile.
+TEST(EnergySum, OfAveragedPowerIsThatOfTheGpusCounter) {
+  const std::vector<std::pair<int64_t, double>> readings = {
+      {1203, 85.8},   {1461, 94.8},   {1721, 103.4},  {1975, 115.2}, {2229, 118.2}, {2483, 135.9}, {2737, 189.8},
+      {2993, 226.0},  {3247, 283.0},  {3502, 302.0},  {3755, 301.3}, {4020, 303.0}, {4274, 302.4}, {4528, 304.2},
+      {4781, 307.2},  {5034, 309.0},  {5288, 308.7},  {5542, 305.6}, {5795, 303.7}, {6052, 300.2}, {6306, 299.8},
+      {6560, 302.0},  {6820, 303.9},  {7074, 305.9},  {7328, 305.7}, {7582, 305.2}, {7835, 306.8}, {8088, 307.4},
+      {8341, 310.6},  {8595, 311.0},  {8852, 311.8},  {9105, 312.2}, {9360, 311.6}, {9620, 311.1}, {9873, 310.4},
+      {10128, 312.3}, {10381, 314.5}, {10635, 314.7}, {10888, 314.2}};
+  observe::EnergySum sum(true);
+  std::vector<double> joules(readings.size());
+  std::ranges::transform(readings, joules.begin(),
+                         [&](const auto& it) { return sum.add(it.first * 1'000'000, it.second); });
+  EXPECT_NEAR(joules.back() - joules.front(), 2758, 28);
+}
 
 // The long forms are as c++filt prints them.
 TEST(FunctionNames, LoseTheirTypesAndWhatCompilersAdd) {

@@ -70,7 +70,7 @@ function stageCard(run, stage, path) {
 export const devices = {
   id: 'devices',
   title: 'Devices',
-  offered: (run) => run.wholeTable('devices').rows.length > 0,
+  offered: (run) => new Set(run.wholeTable('devices').rows.map((row) => row.backend)).size > 1,
   show(run) {
     const paths = groupBy(run.wholeTable('critical_path').rows, (row) => run.stageOf(row.phase, row.context));
     return column(

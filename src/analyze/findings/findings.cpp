@@ -30,13 +30,14 @@ constexpr int64_t kLeastStageNs = 50'000'000;
 constexpr double kLeastShareOfWork = 0.02;
 
 // The first of each pair is a cause of the second, which would only repeat it with worse advice.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 15> kExplains = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kExplains = {{
     {"slow-device", "uneven-split"},
     {"slow-device", "devices-take-turns"},
     {"uneven-split", "pipeline-bubbles"},
     {"slow-link", "transfer-bound"},
     {"slow-link", "copy-bound"},
     {"transfer-bound", "copy-bound"},
+    {"barrier-wait", "below-roof"},
     {"page-faults", "below-roof"},
     {"page-faults", "barrier-wait"},
     {"page-faults", "busy-cores"},

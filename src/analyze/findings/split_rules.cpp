@@ -150,7 +150,7 @@ Verdict transfer_bound(const Evidence& evidence) {
 }
 
 Verdict devices_take_turns(const Evidence& evidence) {
-  // With its launches, for two and four devices on a fast link. docs/measurements.md has the source.
+  // Between what ggml's own all-reduce and its fallback take, which docs/measurements.md gives.
   constexpr double kAllReduceNs = 40'000;
   constexpr model::ggml::Version kFirstWithTensorSplit = {0, 12, 0};
   const Stage& stage = evidence.stage;

@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kViewedKeysStep = 256;
 // The host fills the attention mask anew for each token, and uploads it.
 constexpr double kMaskNsPerKey = 1;
+constexpr double kDoubtOfMask = 4;  // times that, since it depends much on the host and the build
 // One layer's experts on the CPU: the device is waited for, a token's values are copied both ways, and threads woken.
 constexpr double kCrossingNs = 70'000;
 // ggml computes on a device even with weights that are on the CPU, from this many tokens on.
@@ -229,8 +230,9 @@ class Changer {
             std::clamp((static_cast<double>(depth) + own(live)) / static_cast<double>(keys), 1e-3, 1.0);
       added_keys = static_cast<double>(keys - viewed);
     }
-    load_.host_ns = std::max(
-        load_.host_ns + kMaskNsPerKey * added_keys * (is_decode_ ? load_.tokens : load_.tokens / 2), load_.sampling_ns);
+    const double mask_ns = kMaskNsPerKey * added_keys * (is_decode_ ? load_.tokens : load_.tokens / 2);
+    load_.host_ns = std::max(load_.host_ns + mask_ns, load_.sampling_ns);
+    out_.doubt_ns += kDoubtOfMask * std::abs(mask_ns);
   }
 
   // The cache of a layer with a sliding window is smaller than the context.
@@ -267,7 +269,7 @@ class Changer {
     }
   }
 
-  // Each token of a batch is sampled, and has its logits copied.
+  // Each token of a batch has its logits copied, is sampled and is sent, which is nearly all of the host's work.
   void scale_work_of_outputs(double factor) {
     double logits_ns = 0;
     for (const uint32_t index : recorded_.stage->copies) {
@@ -276,7 +278,7 @@ class Changer {
     }
     // Half of such a copy is its latency.
     load_.gaps_ns += std::min(logits_ns, load_.gaps_ns) / 2 * (factor - 1);
-    load_.host_ns += load_.sampling_ns * (factor - 1);
+    load_.host_ns *= factor;
   }
 
   void set_slots(int64_t slots) {
@@ -342,10 +344,11 @@ class Changer {
           work.calls * static_cast<double>(work.batch_tokens) / static_cast<double>(tokens_for(work.batch_tokens));
     }
     set_batches(Batching::kOneSequence, tokens_for, true);
-    // Launches and the building of graphs come with each graph, and the rest with each token.
-    const double factor = (1 + new_graphs / std::max(graphs, 1e-9)) / 2;
+    // Launches come with each graph, and so does the building of it, which is about half of the host's work.
+    const double factor = new_graphs / std::max(graphs, 1e-9);
     load_.gaps_ns = (load_.gaps_ns - load_.upload_ns) * factor + load_.upload_ns;
-    load_.graphs *= 2 * factor - 1;
+    load_.host_ns *= (1 + factor) / 2;
+    load_.graphs *= factor;
   }
 
   const Situation& situation_;

@@ -126,7 +126,7 @@ std::vector<MemoryNeed> memory_after(const Situation& situation, const Change& c
     } else if (change.hardware) {
       if (const auto bytes = change.hardware->gpu_memory_bytes)
         need.room_bytes = static_cast<double>(*bytes) - 3 * kSpareDeviceBytes;
-    } else if (device != run.devices.end() && device->total_bytes > 0) {
+    } else if (device != run.devices.end() && device->total_bytes + device->free_bytes > 0) {
       // What ran did fit, however little it left.
       need.room_bytes =
           held[backend].total_bytes() + std::max(static_cast<double>(device->free_bytes) - kSpareDeviceBytes, 0.0);

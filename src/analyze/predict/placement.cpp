@@ -1,8 +1,7 @@
 #include "analyze/predict/placement.h"
 
-#include <utility>
-
 #include <numeric>
+#include <utility>
 
 namespace opscope::analyze {
 namespace {
@@ -35,7 +34,8 @@ Placement::Placement(const Profile& profile, const Workload& recorded) : layers_
           !is_weight(catalog, work.graph, *matrix))
         continue;
       // For a large batch, a device computes with a copy of weights that are on the CPU.
-      const bool is_there = work.on_device && is_stored(catalog, work.graph, *matrix);
+      const bool is_there =
+          work.on_device && (is_stored(catalog, work.graph, *matrix) || matrix->buffer == model::kNone);
       homes_[{work.layer, work.is_of_experts}] = is_there ? work.backend : std::string(kCpuBackend);
     }
   }

@@ -38,7 +38,7 @@ class SensorWatcher {
     target_.begin_batch();
     for (const size_t gpu : gpus_) {
       const int64_t asked_ns = drain::monotonic_ns();
-      if (gpus) add(gpus->read(gpu), asked_ns);
+      if (gpus) add(gpus->read(gpu, asked_ns), asked_ns);
     }
     const int64_t asked_ns = drain::monotonic_ns();
     for (const capture::SensorReading& reading : cpus.read()) add(reading, asked_ns);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <utility>
@@ -22,6 +23,8 @@ struct NvmlProcess {
   uint32_t gpu_instance, compute_instance;
 };
 
+constexpr std::pair kLastWithInstantPower(8, 0);  // the A100's compute capability
+
 template <class Value>
 std::optional<Value> value_in(const std::filesystem::path& file) {
   Value value{};
@@ -38,8 +41,11 @@ GpuSensors::GpuSensors() {
     std::array<char, 96> name{};
     if (nvml_.attempt("nvmlDeviceGetHandleByIndex_v2", index, &handle) != 0) continue;
     nvml_.attempt("nvmlDeviceGetName", handle, name.data(), static_cast<uint32_t>(name.size() - 1));
+    std::pair<int, int> capability;
+    nvml_.attempt("nvmlDeviceGetCudaComputeCapability", handle, &capability.first, &capability.second);
     gpus_.push_back({handle, fmt::format("GPU {} ({})", index, name.data()),
-                     ask<uint32_t>("nvmlDeviceGetMaxClockInfo", handle, kClockOfCores)});
+                     ask<uint32_t>("nvmlDeviceGetMaxClockInfo", handle, kClockOfCores),
+                     EnergySum(capability > kLastWithInstantPower)});
   }
 }
 
@@ -61,11 +67,12 @@ std::vector<size_t> GpuSensors::used_by(pid_t pid) const {
   return used;
 }
 
-capture::SensorReading GpuSensors::read(size_t gpu) const {
+capture::SensorReading GpuSensors::read(size_t gpu, int64_t now_ns) {
   void* handle = gpus_[gpu].handle;
   capture::SensorReading reading{.sensor = gpus_[gpu].name, .is_gpu = true, .top_clock_mhz = gpus_[gpu].top_clock_mhz};
-  reading.energy_mj = ask<uint64_t>("nvmlDeviceGetTotalEnergyConsumption", handle);
   reading.power_mw = ask<uint32_t>("nvmlDeviceGetPowerUsage", handle);
+  if (reading.power_mw >= 0)
+    reading.energy_mj = std::llround(1e3 * gpus_[gpu].energy.add(now_ns, static_cast<double>(reading.power_mw) / 1e3));
   reading.clock_mhz = ask<uint32_t>("nvmlDeviceGetClockInfo", handle, kClockOfCores);
   reading.memory_clock_mhz = ask<uint32_t>("nvmlDeviceGetClockInfo", handle, kClockOfMemory);
   reading.celsius = ask<uint32_t>("nvmlDeviceGetTemperature", handle, kTemperatureOfChip);

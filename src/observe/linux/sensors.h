@@ -9,6 +9,7 @@
 
 #include "capture/observer_records.h"
 #include "device/vendor_library.h"
+#include "observe/energy_sum.h"
 
 namespace opscope::observe {
 
@@ -21,13 +22,14 @@ class GpuSensors {
   // The GPUs that the driver lists the process on. In a container it may list none, since it goes by the host's ids.
   std::vector<size_t> used_by(pid_t pid) const;
   size_t count() const { return gpus_.size(); }
-  capture::SensorReading read(size_t gpu) const;
+  capture::SensorReading read(size_t gpu, int64_t now_ns);
 
  private:
   struct Gpu {
     void* handle = nullptr;
     std::string name;
     int64_t top_clock_mhz = -1;
+    EnergySum energy;
   };
 
   // -1 if the GPU or the driver does not have it.

@@ -13,6 +13,6 @@ std::string Worker::ask(char /*question*/) { return ""; }
 
 std::string loaders_complaint() { return ""; }
 
-void check_workers_can_run() { throw base::usage_error("bench works only on Linux"); }
+void check_workers_can_run() { throw base::usage_error("ops can be run alone only on Linux"); }
 
 }  // namespace opscope::rerun
