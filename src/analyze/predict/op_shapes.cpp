@@ -108,6 +108,7 @@ model::Graph graph_of_op(const model::Catalog& catalog, const model::OpGroup& gr
 
 bool is_stored(const model::Catalog& catalog, const model::Graph& graph, const Tensor& tensor) {
   const Tensor& root = graph.root(tensor);
+  if (root.buffer != kNone && catalog.buffers[root.buffer].usage == model::BufferUsage::kWeights) return true;
   return &root >= graph.tensors.data() + graph.node_count && !root.is_input && root.buffer != kNone &&
          catalog.buffers[root.buffer].usage != model::BufferUsage::kCompute;
 }

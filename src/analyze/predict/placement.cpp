@@ -40,6 +40,10 @@ Placement::Placement(const Profile& profile, const Workload& recorded) : layers_
     }
   }
   for (const DeviceTime& device : recorded.stage->devices) devices_.push_back(catalog.strings[device.backend]);
+  // Another tool's trace has no critical path, and so lists no devices.
+  for (const auto& [part, home] : homes_) {
+    if (home != kCpuBackend && std::ranges::count(devices_, home) == 0) devices_.push_back(home);
+  }
 }
 
 Placement Placement::changed_by(const Change& change, const Program& program, const std::string& first_device) const {
