@@ -6,11 +6,11 @@ import random
 from collections import Counter, defaultdict
 
 import pytest
+from test_cuda import fake_driver
 
 from scripts import newest_llama
 from scripts.hosts import compile_host
 from support import execute, llama, note_ids, opscope, query, record, report
-from test_cuda import fake_driver
 
 ROUNDS = 12
 SEEDS = range(4)
@@ -128,7 +128,8 @@ def test_each_device_of_a_tensor_split_has_its_ops_waits_and_all_reduces(scene, 
 def test_ops_on_streams_keep_their_overlap_and_busy_time_is_their_union(seed, eager):
     (kernels_us,) = schedule(seed, 1, 9)
     run("forks", [0], [kernels_us], "--gpu", "every", **eager)
-    sql = "SELECT tensor, duration_ns, tracks.name AS track FROM ops JOIN tracks ON tracks.id = track WHERE ops.name = 'MUL_MAT'"
+    sql = "SELECT tensor, duration_ns, tracks.name AS track FROM ops JOIN tracks ON tracks.id = track"
+    sql += " WHERE ops.name = 'MUL_MAT'"
     right = Counter()
     for row in query("run.opscope", sql):
         _, part, _, stream = row["tensor"].split()

@@ -46,8 +46,8 @@ def test_the_fallback_all_reduce_of_four_devices_is_the_finding():
 
 @pytest.mark.parametrize("capture", [LAYERS, TENSOR, STREAMS], ids=lambda path: path.stem)
 def test_the_critical_path_adds_up_to_each_step(capture):
-    sql = "SELECT sum(p.duration_ns) - s.duration_ns AS rest FROM critical_path p JOIN steps s ON s.id = step GROUP BY step"
-    rests = [row["rest"] for row in query(capture, sql)]
+    sql = "SELECT sum(p.duration_ns) - s.duration_ns AS rest FROM critical_path p JOIN steps s ON s.id = step"
+    rests = [row["rest"] for row in query(capture, sql + " GROUP BY step")]
     assert len(rests) >= TOKENS and max(map(abs, rests)) < 3000
 
 

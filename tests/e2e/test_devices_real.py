@@ -113,7 +113,8 @@ def test_the_servers_ops_join_their_client(rpc):
     assert "-ts 1/1" in findings_of(report(client, first, second, "--phase", "prefill"))["uneven-split"]
 
     opscope("export", client, "--rpc-server", first, "--to", "sqlite", "-o", "joined.sqlite")
-    sql = "SELECT count(*) AS ops, sum(ops.start_ns < steps.start_ns OR ops.start_ns > steps.start_ns + steps.duration_ns) AS outside"
+    is_outside = "ops.start_ns < steps.start_ns OR ops.start_ns > steps.start_ns + steps.duration_ns"
+    sql = f"SELECT count(*) AS ops, sum({is_outside}) AS outside"
     (placed,) = query(
         "joined.sqlite",
         f"{sql} FROM ops JOIN steps ON steps.id = step WHERE backend LIKE 'RPC%' AND ops.phase = 'decode'",

@@ -224,14 +224,15 @@ TEST_F(Findings, ChosenPlacementIsNoFallbackAndGetsAPrediction) {
   trace.buffers.push_back(
       {trace.strings.intern("CUDA0"), 0, 40'000'000, 0, std::nullopt, model::BufferUsage::kWeights, false});
   for (size_t layer = 0; layer < weights.size(); ++layer) tensor(weights[layer]).buffer = layer < 4 ? 0 : 1;
-  trace.run.processes[0].command = {"llama-cli", "-ngl", "5"};
+  trace.run.processes[0].command = {"llama-cli", "-ngl", "4"};
   trace.run.devices = {{"CUDA0", "", (256 << 20) + 25'000'000, 0}};
   decode([&](int) {
     split("CPU", each(std::span(on_cpu).first(4), kMs));
     split("CUDA0", each(std::span(on_gpu).last(4), kMs / 12));
   });
-  // Two layers of 1 ms stay, beside six of a twelfth. llama.cpp counts the output as one more.
-  EXPECT_THAT(only("partial-offload"), HasSubstr("Use -ngl 7, and expect about 400 tokens/s"));
+  // Two layers of 1 ms stay, beside six of a twelfth.
+  EXPECT_THAT(only("partial-offload"),
+              HasSubstr("2 of them would fit in the device's free memory. Use -ngl 6, and expect about 400 tokens/s"));
 }
 
 TEST_F(Findings, CopyBound) {

@@ -78,7 +78,12 @@ export const backendColour = (backend) =>
         : PALETTE[[BLUE, GREEN, SKY, WINE][Number(backend.match(/(\d*)]?$/)?.[1]) % 4]];
 
 /** @type {Record<string, string>} */
-const PART_COLOURS = { 'all-reduce': PALETTE[VERMILION], copies: PALETTE[PINK], 'launch gaps': PALETTE[YELLOW], host: GREY };
+const PART_COLOURS = {
+  'all-reduce': PALETTE[VERMILION],
+  copies: PALETTE[PINK],
+  'launch gaps': PALETTE[YELLOW],
+  host: GREY,
+};
 
 /** Of a part of the critical path.
  * @param {string} name */

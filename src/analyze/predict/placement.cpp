@@ -50,7 +50,11 @@ Placement Placement::changed_by(const Change& change, const Program& program, co
   Placement changed = *this;
   if (!change.moves_layers()) return changed;
   if (changed.devices_.empty() && !first_device.empty()) changed.devices_ = {first_device};
-  const bool counts_output_first = !program.predates(kFirstWithOutputFirst);
+  // A run that has some layers on each side shows how its build counts.
+  const std::string* output_home = home_of(OpWork::kOutputLayer, false);
+  const bool counts_output_first = output_home && (layers_on_cpu() > 0 && gpu_layers_for(layers_on_cpu()) > 0
+                                                       ? *output_home != kCpuBackend
+                                                       : !program.predates(kFirstWithOutputFirst));
   const int64_t gpu_layers =
       std::min<int64_t>(change.gpu_layers.value_or(gpu_layers_for(layers_on_cpu())), layers_ + 1);
   const int64_t first_layer = std::max<int64_t>(layers_ + (counts_output_first ? 1 : 0) - gpu_layers, 0);
@@ -96,7 +100,9 @@ int Placement::expert_layers_on_cpu() const {
   }));
 }
 
-int64_t Placement::gpu_layers_for(int layers_on_cpu) const { return layers_ + 1 - layers_on_cpu; }
+int64_t Placement::gpu_layers_for(int layers_on_cpu) const {
+  return layers_ + (home_of(OpWork::kOutputLayer, false) ? 1 : 0) - layers_on_cpu;
+}
 
 void move_layers(const Placement& from, const Placement& to, Workload& load) {
   std::map<Part, std::set<std::string>> matrices = matrices_of_parts(load);
