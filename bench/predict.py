@@ -112,7 +112,8 @@ def cases_of(options: argparse.Namespace, model: str, baseline: Baseline, number
             time.monotonic() - start,
         )
         print(
-            f"{title} measured {measured:6.3f}  predicted {case.predicted:6.3f} ({case.predicted / measured - 1:+6.1%},",
+            f"{title} measured {measured:6.3f}  predicted {case.predicted:6.3f}",
+            f"({case.predicted / measured - 1:+6.1%},",
             f"±{row['high'] / row['tokens_per_second'] - 1:3.0%} {'in' if case.is_within else 'OUT'}, {row['method']})",
             f" bandwidth {case.by_bandwidth or 0:6.3f}  memory {case.memory_error:+.1%}  {case.seconds:.1f} s",
             f" baselines {before / earlier - 1:+.1%} apart",
