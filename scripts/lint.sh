@@ -18,7 +18,10 @@ tsc -p viewer
 tidy() { xargs -0 -P "$(nproc)" -I {} "$tools/clang-tidy" --quiet {} "$@" 2>&1 | { grep -v 'warnings\? generated' || true; }; }
 
 llama=$("$tools/python" -c 'from scripts import assets; print(assets.stock_llama())')
-files '*.c' ':!:*/windows/*' | tidy -- -isystem "$llama/include" -Iinclude
+files '*.c' ':!:*/windows/*' ':!:*/fake_gpus_host.c' | tidy -- -isystem "$llama/include" -Iinclude
+# That host is a backend of the newest ggml, and needs its private headers.
+ggml=$("$tools/python" -c 'from scripts import newest_llama; print(newest_llama.source() / "ggml")')
+files '*/fake_gpus_host.c' | tidy -- -isystem "$ggml/include" -isystem "$ggml/src"
 
 # Each folder is checked as the one file that it is compiled as, and every other source by itself.
 mapfile -d '' folders < <(find build-lint -name 'unity_*.cxx' -print0)
