@@ -1,4 +1,4 @@
-"""Writes GGUF files of the llama architecture: synthetic ones of any size, and SmolLM2 from its published weights."""
+"""Writes GGUF files of language models: synthetic ones of any size, and SmolLM2 from its published weights."""
 
 import json
 import math
@@ -22,6 +22,7 @@ class Shape:
     vocabulary: int
     experts: int = 0
     experts_used: int = 2
+    window: int = 0  # makes it a Gemma 3: five layers in six have this sliding window, and the output is the embeddings
     only_words: bool = (
         False  # whether its likeliest token is never a lone byte, which servers hold back as broken UTF-8
     )
@@ -45,15 +46,20 @@ class Shape:
             }
             if self.experts:
                 shapes["ffn_gate_inp"] = (self.experts, self.width)
+            if self.window:
+                shapes |= dict.fromkeys(("post_attention_norm", "post_ffw_norm"), (self.width,))
+                shapes |= dict.fromkeys(("attn_q_norm", "attn_k_norm"), (self.width // self.heads,))
             yield from ((f"blk.{layer}.{name}", shape) for name, shape in shapes.items())
         yield "output_norm", (self.width,)
-        yield "output", (self.vocabulary, self.width)
+        if not self.window:
+            yield "output", (self.vocabulary, self.width)
 
 
 SHAPES = {
     "tiny": Shape(4, 256, 512, 4, 2, 1024),
     "tiny-moe": Shape(4, 256, 512, 4, 2, 1024, experts=8),
     "tiny-words": Shape(4, 256, 512, 4, 2, 1024, only_words=True),
+    "tiny-window": Shape(12, 256, 512, 4, 2, 1024, window=256),
     "thin": Shape(32, 64, 64, 1, 1, 1024),  # as many ops a token as 8B, in far less time
     "thin-words": Shape(32, 64, 64, 1, 1, 1024, only_words=True),
     "wordy": Shape(2, 64, 64, 1, 1, 128256, only_words=True),  # the vocabulary of 8B, for sampling
@@ -71,7 +77,7 @@ SHAPES = {
 
 
 def _start(path: Path, name: str, shape: Shape, weight_type: str, rope_base: float) -> Any:
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, "gemma3" if shape.window else "llama")
     writer.add_name(name)
     writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{weight_type}"])
     writer.add_context_length(8192)
@@ -84,6 +90,8 @@ def _start(path: Path, name: str, shape: Shape, weight_type: str, rope_base: flo
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_rope_dimension_count(shape.width // shape.heads)
     writer.add_rope_freq_base(rope_base)
+    if shape.window:
+        writer.add_sliding_window(shape.window)
     if shape.experts:
         writer.add_expert_count(shape.experts)
         writer.add_expert_used_count(shape.experts_used)

@@ -5,7 +5,6 @@ import http.client
 import json
 import os
 import signal
-import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from scripts import assets
+from scripts.scraping import free_port
 
 # The server starts a runner process for each model. Its engine is llama.cpp, or Ollama's own on top of ggml.
 ENGINES = ("llama.cpp", "ollama")
@@ -77,18 +77,12 @@ class Ollama:
         return self.process.wait(120)
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
 @contextlib.contextmanager
 def serving(
     model: Path, engine: str, prefix: Sequence[object] = (), env: dict[str, str] | None = None, folder: Path = Path()
 ) -> Iterator[Ollama]:
     """`model` is a GGUF file, and `engine` one of `ENGINES`. `prefix` is a command to put in front of the server."""
-    program, port, home = assets.stock_ollama(), _free_port(), folder.absolute() / "ollama-home"
+    program, port, home = assets.stock_ollama(), free_port(), folder.absolute() / "ollama-home"
     home.mkdir(exist_ok=True)
     variables = {key: value for key, value in (env or os.environ).items() if not key.startswith("OLLAMA_")}
     variables |= {"HOME": str(home), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}

@@ -205,7 +205,8 @@ struct Copy {
   uint64_t queued_on = 0;  // the backend, if the call only queued the copy
   std::string_view tensor;
   std::string_view buffer;
-  void fields(auto& io) { io(start, duration, direction, bytes, queued_on, tensor, buffer); }
+  std::string_view source_buffer = {};  // only of a copy between devices
+  void fields(auto& io) { io(start, duration, direction, bytes, queued_on, tensor, buffer, source_buffer); }
 };
 
 // The thread waited until the backend had finished everything queued on it.

@@ -20,6 +20,8 @@ struct Mapping {
 };
 
 std::string proc_path(pid_t pid, const std::string& rest);
+// Whether the process finds this very file under this path. In a container it may not.
+bool can_see(pid_t pid, const std::string& path);
 // Empty if they may not be read.
 std::vector<Mapping> mappings_of(pid_t pid);
 std::vector<pid_t> threads_of(pid_t pid);

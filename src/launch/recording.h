@@ -23,7 +23,6 @@ struct RecordingRequest {
   SizeLimit size_limit = {};
   std::string start_signal = {};  // see `capture::kStartSignalVariable`
   Observer observer = {};
-  std::string stacks = {};                    // for the property of that name; empty if none are sampled
   std::vector<std::string> experiments = {};  // by their flags; the child's variables hold their settings
   std::string more_settings = {};             // a table for privacy::Settings, from the user's own registries
   std::function<void(const std::string& path)> on_created = {};  // once the capture exists, before the program starts

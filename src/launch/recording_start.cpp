@@ -70,7 +70,8 @@ void add_first_chunk(CaptureFile& file, const RecordingRequest& request) {
                   request.roofs);
     for (const std::string& variable : request.variables)
       chunk.add(capture::Property{capture::property::kVariable, variable});
-    if (!request.stacks.empty()) chunk.add(capture::Property{capture::property::kStacks, request.stacks});
+    if (const Stacks stacks = request.observer.stacks; stacks != Stacks::kOff)
+      chunk.add(capture::Property{capture::property::kStacks, stacks == Stacks::kDense ? "dense" : "sparse"});
     for (const std::string& name : request.experiments)
       chunk.add(capture::Property{capture::property::kExperiment, name});
   });

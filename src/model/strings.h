@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -19,6 +20,14 @@ class Strings {
   Strings(const Strings&) = delete;
   Strings& operator=(const Strings&) = delete;
   ~Strings() = default;
+
+  // Named, since a run can have millions.
+  Strings copy() const {
+    Strings other;
+    other.texts_ = texts_;
+    other.rewrite(std::identity());
+    return other;
+  }
 
   StringId intern(std::string_view text) {
     if (const auto found = ids_.find(text); found != ids_.end()) return found->second;

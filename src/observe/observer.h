@@ -7,17 +7,14 @@
 
 namespace opscope::observe {
 
-enum class Stacks : uint8_t {
-  kOff,
-  kSparse,  // of the threads that compute graphs, at a rate that fits the recorder's budget
-  kDense,   // of all threads, with source lines and hardware counters
-};
-
 struct Settings {
-  Stacks stacks = Stacks::kSparse;
+  launch::Stacks stacks = launch::Stacks::kSparse;
   bool reads_sensors = true;
   std::string library_notes;  // the folder of library_notes.h
 };
+
+// Why no call stacks can be sampled here, and what to change, in whole sentences. Empty if they can.
+std::string obstacle_to_stacks();
 
 // On other systems than Linux it does nothing.
 launch::Observer make_observer(const Settings& settings);

@@ -127,8 +127,10 @@ class Screen {
     }
     if (const std::string omitted = omitted_rows(table); !omitted.empty()) prose("  ", omitted, kDim);
     if (!dropped.empty())
-      prose("  ", fmt::format("--format csv has whole names, and also {}.", fmt::join(dropped, ", ")), kDim);
-    for (const std::string& note : table.notes) prose("  ", note, kDim);
+      prose("  ", fmt::format("A wider terminal or --format md also shows: {}.", fmt::join(dropped, ", ")), kDim);
+    // Where a table has rows but shows no column, its notes say the same in sentences.
+    const bool is_list = columns.empty() && !table.rows.empty();
+    for (const std::string& note : table.notes) prose(is_list ? "  - " : "  ", note, is_list ? "" : kDim);
   }
 
   std::string finish() const { return style_.unicode ? text_ : to_ascii(text_); }

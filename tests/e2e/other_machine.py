@@ -10,14 +10,10 @@ from pathlib import Path
 from stand_ins import wait_until
 
 from scripts import assets, downloads
+from scripts.scraping import free_port
 from support import execute
 
 USER = "guest"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Network:

@@ -4,10 +4,10 @@ import contextlib
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
+from stand_ins import wait_until
 from test_static import static_layers
 
 from scripts import assets
@@ -28,13 +28,6 @@ def running(command, stdout=subprocess.DEVNULL, **options):
             yield process
         finally:
             process.kill()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def thread_names(pid):

@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from test_attach import attach_until_ops, running, thread_names, wait_until
+from stand_ins import wait_until
+from test_attach import attach_until_ops, running, thread_names
 from test_attach import pytestmark as needs_ptrace
 
 from scripts import downloads

@@ -215,7 +215,7 @@ def test_a_traced_device_is_busy_only_in_its_kernels():
 
 def test_a_narrow_table_of_kernels_says_what_it_leaves_out():
     text = opscope("report", FIXTURES / "cuda-exact.opscope", "--by", "kernel", env={"COLUMNS": 100}).stdout
-    assert re.search(r"--format csv has whole names, and also [^.]*grid", text)
+    assert re.search(r"--format md also shows: [^.]*grid", text)
 
 
 def test_real_kernels_belong_to_the_ops_that_their_names_suggest():

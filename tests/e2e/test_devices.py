@@ -85,6 +85,28 @@ def test_the_path_through_a_tensor_split_takes_the_last_device_to_each_all_reduc
     assert_usual_path(paths_of_rounds(), expected)
 
 
+@pytest.mark.parametrize("fast", [0, 1])
+def test_a_device_that_finishes_its_output_early_is_not_taken_to_have_begun_late(fast):
+    kernels_us = [[500, 500, 500] if device == fast else [1000, 1000, 4000] for device in range(2)]
+    run("nccl", [400, 400], kernels_us, "--gpu", "every", FAKE_GPUS_HEAD=1)
+    slow = f"CUDA{1 - fast}"
+    assert_usual_path(paths_of_rounds(), [*[(slow, 1000), ("all-reduce", 400)] * 2, (slow, 4000)])
+
+
+@pytest.mark.parametrize("mode", ["sampled", "every"])
+def test_a_part_with_nothing_to_compute_costs_a_tensor_split_none_of_its_ops(mode):
+    run("nccl", [200, 200], [[500] * 3] * 2, "--gpu", mode, FAKE_GPUS_HEAD=0)
+    result = report()
+    assert result["summary"]["lost"] == {}
+    assert [row["calls"] for row in result["rows"] if row["name"] == "MUL_MAT"] == [4 * ROUNDS] * 2
+
+
+def test_a_copy_that_skips_a_device_has_its_true_source():
+    run("layers", [0, 200, 200], [[1000]] * 3, FAKE_GPUS_MASK=1)
+    links = {(row["source"], row["backend"]): row["calls"] for row in report()["transfers"]}
+    assert links == dict.fromkeys([("CUDA0", "CUDA1"), ("CUDA1", "CUDA2"), ("CUDA0", "CUDA2")], ROUNDS)
+
+
 @pytest.mark.parametrize("mode", ["sampled", "every"])
 @pytest.mark.parametrize(
     ("scene", "devices", "reduce_us"), [("nccl", 2, 200), ("fallback", 2, 200), ("fallback", 4, 600)]

@@ -40,6 +40,19 @@ def test_prompts_of_one_micro_batch_leave_bubbles_in_a_pipeline():
     assert "on average 1.0 of the 2 work at once" in findings["pipeline-bubbles"]
 
 
+def test_the_one_capture_of_each_part_of_a_tensor_split_is_no_finding():
+    steps = query(TENSOR, "SELECT start_ns FROM steps WHERE phase = 'decode'")
+    result = report(TENSOR, "--phase", "decode", "--until", f"{steps[40]['start_ns']}ns")
+    assert "cuda-graphs-recaptured" not in {finding["id"] for finding in result["findings"]}
+
+
+def test_every_all_reduce_takes_time_and_every_copy_has_its_devices():
+    """In one of the samples, building clones held the launches up."""
+    sql = "SELECT avg(duration_ns = 0) AS share FROM ops WHERE name = 'ALL_REDUCE' GROUP BY step"
+    assert max(row["share"] for row in query(TENSOR, sql)) < 0.05
+    assert {row["backend"] for row in query(TENSOR, "SELECT backend FROM copies")} == {"CPU", "Meta(CUDA0,CUDA1)"}
+
+
 def test_the_fallback_all_reduce_of_four_devices_is_the_finding():
     assert report(FIXTURES / "cuda-tensor-4.opscope", "--phase", "decode")["findings"][0]["id"] == "transfer-bound"
 
@@ -51,13 +64,14 @@ def test_the_critical_path_adds_up_to_each_step(capture):
     assert len(rests) >= TOKENS and max(map(abs, rests)) < 3000
 
 
-def test_each_table_can_be_queried_alone():
-    tables = [row["name"] for row in query(LAYERS, "SELECT name FROM sqlite_schema WHERE type = 'table'")]
-    whole = export(LAYERS, "sqlite")
+@pytest.mark.parametrize("capture", [LAYERS, STREAMS], ids=lambda path: path.stem)
+def test_each_table_can_be_queried_alone(capture):
+    tables = [row["name"] for row in query(capture, "SELECT name FROM sqlite_schema WHERE type = 'table'")]
+    whole = export(capture, "sqlite")
     assert "device_waits" in tables
     for table in tables:
-        sql = f"SELECT count(*) > 0 AS has_rows FROM {table}"
-        assert query(LAYERS, sql) == query(whole, sql), table
+        sql = f"SELECT count(*) FROM {table}"
+        assert query(capture, sql) == query(whole, sql), table
 
 
 def test_streams_overlap_and_the_device_has_one_busy_time():

@@ -2,20 +2,27 @@
 
 import os
 import re
+import shlex
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from test_attach import pytestmark as needs_ptrace
 
-from scripts import assets
-from support import BUILD, FIXTURES, execute, llama
+from scripts import assets, ollama
+from scripts.scraping import fetch, free_port
+from scripts.serving import serving
+from support import BUILD, FIXTURES, OPSCOPE, environment, execute, llama
 
 ROOT = assets.REPOSITORY
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")])
 
-# Commands of the README that do not end by themselves, or need more than a model. Other tests run their like.
-NOT_RUN = re.compile(r"^(pip|make) |ollama serve|pidof|--prefix|opscope tune|-- llama-server|sd-cli")
+# The README's commands that set opscope up, or need another machine or program. Other tests run their like.
+NOT_RUN = re.compile(r"^(pip|make) |--prefix|sd-cli")
+# Those that have tests of their own below, since they need a server, or a limit on their time.
+NEEDS_HELP = re.compile(r"ollama serve|llama-server|opscope tune")
 
 
 def tokens_of(page):
@@ -79,9 +86,55 @@ def test_a_pages_commands_run_in_order(page, printed):
     path = os.pathsep.join(map(str, [BUILD, newest, os.environ["PATH"], stock]))
     output = ""
     for command in commands_of(page):
+        if page == "README.md" and NEEDS_HELP.search(command):
+            continue
         done = execute(["sh", "-c", command], env={"PATH": path, "BROWSER": "true"}, check=False)
         # A verdict on speed depends on the machine, but it must be reached.
         is_verdict = re.search(r"--fail-above|--min ", command) and re.search(r"verdict|finished +pass", done.stdout)
         assert done.returncode == 0 or is_verdict, f"{command}\n{done.stdout}\n{done.stderr}"
         output += done.stdout + done.stderr
     assert [text for text in printed if text not in output] == []
+
+
+def readme_commands(pattern, substitutes=None):
+    """As words. `substitutes` replace what a test cannot choose, such as a port or a process."""
+    found = [command for command in commands_of("README.md") if re.search(pattern, command)]
+    assert found
+    for text, substitute in (substitutes or {}).items():
+        found = [command.replace(text, str(substitute)) for command in found]
+    Path("model.gguf").symlink_to(assets.synthetic_model("tiny-words"))
+    return [[OPSCOPE, *shlex.split(command, comments=True)[1:]] for command in found]
+
+
+def test_the_readmes_servers_report_their_requests():
+    port = free_port()
+    for words in readme_commands(r"^opscope run .*-- llama-server", {"9464": port}):
+        at = words.index("llama-server")
+        with serving(llama("newest").programs, None, words[:at], environment(), flags=words[at + 1 :]) as server:
+            server.complete([10, 11, 12], 8)
+            assert "--metrics" not in words or "opscope_generated_tokens_total" in fetch(port)
+            os.killpg(server.process.pid, signal.SIGINT)
+            assert server.process.wait(120) == 0
+        assert "Requests" in Path("server.log").read_text()
+
+
+@needs_ptrace
+def test_the_readme_looks_into_a_server_that_is_running():
+    with serving(llama("newest").programs, assets.synthetic_model("tiny-words")) as server, server.kept_busy(2):
+        for words in readme_commands("pidof", {"$(pidof llama-server)": server.process.pid, " 10 ": " 2 "}):
+            done = execute([*words, *([2] if words[1] == "top" else [])])
+            assert "MUL_MAT" in done.stdout + done.stderr
+
+
+def test_the_readme_profiles_ollama():
+    ((*prefix, _, _),) = readme_commands("-- ollama serve")
+    with ollama.serving(Path("model.gguf"), "llama.cpp", prefix, environment()) as server:
+        server.generate("Hello", 4)
+        assert server.interrupt() == 0 and "Time by op" in server.output()
+
+
+def test_the_readmes_searches_reach_a_verdict():
+    path = os.pathsep.join(map(str, [llama("newest").programs, os.environ["PATH"], llama().programs]))
+    for words in readme_commands("^opscope tune", {"opscope tune": "opscope tune --budget 8s"}):
+        done = execute(words, env={"PATH": path}, check=False)
+        assert done.returncode in (0, 3) and "Candidates" in done.stdout, done.stdout + done.stderr

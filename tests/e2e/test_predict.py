@@ -5,11 +5,13 @@ import random
 import re
 from pathlib import Path
 
+import gguf
 import pytest
 from stand_ins import as_json, refusal
 
 from scripts import assets
-from support import FIXTURES, by_name, execute, llama, opscope, record, report
+from scripts.serving import serving
+from support import FIXTURES, OPSCOPE, by_name, environment, execute, llama, opscope, record, report
 
 H100, H200 = FIXTURES / "h100-1B.opscope", FIXTURES / "h200-1B.opscope"
 FLAGS = {"--depth": "-d", "--ctk": "-ctk", "--ctv": "-ctv", "--ubatch": "-ub"}
@@ -19,6 +21,10 @@ def llama_bench(model="tiny", weights="Q4_0", *flags, prompt=0, answer=8):
     program = llama("newest").programs / "llama-bench"
     usual = ["-t", 1, "-r", 2, "-fa", "on", "-lm", "none", "-p", prompt, "-n", answer]
     return [program, "-m", assets.synthetic_model(model, weights), *usual, *flags]
+
+
+def logged_bytes(kind, log):
+    return 2**20 * sum(map(float, re.findall(rf"{kind} buffer size = +([\d.]+) MiB", log)))
 
 
 def predict(capture, *flags):
@@ -36,6 +42,8 @@ def rate_of(capture, *flags):
         ("tiny", 0, {"--depth": 2000, "--ctk": "q8_0", "--ctv": "q4_0"}),
         ("tiny-moe", 0, {"--depth": 700}),
         ("tiny", 256, {"--ubatch": 64}),
+        ("tiny-window", 1024, {"--depth": 3000}),
+        ("tiny-window", 1024, {"--ubatch": 1024}),
     ],
 )
 def test_predicted_memory_is_what_llama_cpp_then_allocates(model, prompt, change):
@@ -45,9 +53,82 @@ def test_predicted_memory_is_what_llama_cpp_then_allocates(model, prompt, change
     log = execute(llama_bench(model, change.get("--weights", "Q4_0"), *flags, "-v", **lengths)).stderr
     (need,) = predict("run.opscope", "--scale", *(word for pair in change.items() for word in pair))["memory"]
     for key, name in (("weights_bytes", "model"), ("kv_cache_bytes", "KV")):
-        sizes = re.findall(rf"{name} buffer size = +([\d.]+) MiB", log)
-        assert need[key] / 2**20 == pytest.approx(sum(map(float, sizes)), abs=0.02)
+        assert need[key] == pytest.approx(logged_bytes(name, log), abs=20_000)
     assert need["fits"] == "yes"
+
+
+@pytest.mark.parametrize(
+    ("flags", "change"),
+    [
+        (["-fa", "off"], {"--depth": 4000}),
+        (["-fa", "off", "-d", 1500], {"--depth": 4000}),
+        (["-b", 128], {"--ubatch": 512}),
+    ],
+)
+def test_the_compute_buffer_holds_the_scores_of_plain_attention_and_no_more_than_a_batch(flags, change):
+    def command(*more):
+        words = [*llama_bench(prompt=512, answer=0), "-r", 1]
+        for name, value in zip((given := [*flags, *more])[::2], given[1::2], strict=True):
+            words = [*words[: words.index(name)], *words[words.index(name) + 2 :]] if name in words else words
+            words += [name, value]
+        return words
+
+    ((option, value),) = change.items()
+    record(command())
+    log = execute([*command(FLAGS[option], value), "-v"]).stderr
+    need = predict("run.opscope", "--scale", option, value)["memory"][-1]
+    assert need["compute_bytes"] == pytest.approx(logged_bytes("compute", log), rel=0.05)
+
+
+@pytest.mark.parametrize("model", ["tiny", "tiny-window"])
+@pytest.mark.parametrize("mixture", ["Q4_K_S", "Q4_K_M", "Q5_K_M"])
+def test_a_mixture_weighs_as_much_as_llama_quantizes(model, mixture):
+    """The second model's output is its embeddings."""
+    record(llama_bench(model, "F16"))
+    execute([llama().programs / "llama-quantize", assets.synthetic_model(model, "F16"), "made.gguf", mixture])
+    (need,) = predict("run.opscope", "--scale", "--weights", mixture)["memory"]
+    assert need["weights_bytes"] == sum(int(tensor.n_bytes) for tensor in gguf.GGUFReader("made.gguf").tensors)
+
+
+def test_a_sliding_window_that_the_run_was_too_short_to_show_gives_no_number():
+    record(llama_bench("tiny-window"))
+    assert "sliding window" in predict("run.opscope", "--scale", "--depth", 4000)["predictions"][0]["why_not"]
+
+
+@pytest.mark.parametrize(
+    ("model", "flags", "change"),
+    [
+        ("tiny", ["-c", 4096], ["--depth", 3000]),
+        ("tiny", ["-c", 1024], ["--depth", 3000]),
+        ("tiny-window", ["-c", 4096, "-np", 2], ["--slots", 4]),
+        ("tiny-window", ["-c", 8192], ["--slots", 2]),
+    ],
+)
+def test_a_servers_cache_is_what_the_advised_flags_allocate(model, flags, change):
+    """Without -np, the slots share one cache."""
+    programs, path = llama("newest").programs, assets.synthetic_model(model)
+    with serving(
+        programs, path, [OPSCOPE, "run", "-q", "-o", "run.opscope", "--"], environment(), flags=flags
+    ) as server:
+        server.complete([10, 11, 12], 8)
+    result = predict("run.opscope", "--scale", "--phase", "decode", *change)
+    advised = (result["predictions"][0]["flags"] or "").split()
+    with serving(programs, path, flags=[*flags, *advised, "-v", "--fit", "off"]):
+        assert result["memory"][0]["kv_cache_bytes"] == pytest.approx(
+            logged_bytes("KV", Path("server.log").read_text()), abs=20_000
+        )
+
+
+def test_a_prompt_gets_no_number_for_layers_that_would_be_uploaded_and_decode_keeps_its_memory():
+    record(llama_bench(prompt=64))
+    Path("own.roofs").write_text("CPU:memory=20\nCPU:f32=100\nCPU:f16=100\nCPU:int8=100\n")
+    gpu = ["--roof", "own.roofs", "--device", "memory=1008,f32=82600,f16=165000,size=24GB"]
+    some, everything = (predict("run.opscope", *gpu, "--ngl", layers)["predictions"] for layers in (2, 99))
+    assert "uploaded" in some[0]["why_not"] and some[1]["why_not"] is everything[0]["why_not"] is None
+    result = predict(
+        FIXTURES / "cuda-server-run.opscope", "--ngl", 8, "--roof", "own.roofs", "--roof", FIXTURES / "h200.roofs"
+    )
+    assert result["predictions"][0]["why_not"] and {row["backend"] for row in result["memory"]} == {"CPU", "CUDA0"}
 
 
 def test_on_its_own_machine_it_runs_the_changed_ops_and_needs_no_model_or_roof():
@@ -120,7 +201,7 @@ def test_a_rule_for_some_weights_changes_only_those():
         (["--draft", 4], "record it with speculation"),
         (["--weights", "nosuch=q8_0"], "matches no matrix"),
         (["--n-cpu-moe", 4], "no experts"),
-        (["--ctk", "q4_K"], "do not divide a head"),
+        (["--ctk", "q8_0"], "default build has no attention kernel"),
         (["--split", "1,1"], "used 1 device,"),
         (["--device", "cpu.roofs"], "--device names none"),
     ],
@@ -174,6 +255,7 @@ def test_verify_runs_the_given_command_with_and_without_the_flags():
     [
         (["--verify"], "a command in a capture is never run"),
         (["--weights", "q4_9"], "no type 'q4_9'"),
+        (["--ctk", "q4_K"], "no KV cache in q4_K"),
         (["--slots", 0], "at least 1"),
         (["--split", "0,0"], "each device's share"),
         (["--device", "f16=100"], "none of these"),

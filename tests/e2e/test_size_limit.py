@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 
 import pytest
+from stand_ins import wait_until
 from test_attach import pytestmark as needs_ptrace
-from test_attach import running, wait_until
+from test_attach import running
 from test_metrics import assert_tokens_are_the_replies, once, server_of, watched
 
 from scripts import assets

@@ -191,6 +191,8 @@ def test_where_sampling_is_forbidden_the_run_is_whole_without_it(refusal):
     if refusal == "errno":
         (note,) = report("asked")["notes"]
         assert note["id"] == "stacks-refused" and "kernel.perf_event_paranoid" in note["text"]
+        assert "perf_event_paranoid" in execute([*filtered[:3], "doctor"]).stdout
+        assert "Call stacks can be sampled" in opscope("doctor").stdout
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])

@@ -44,6 +44,10 @@ def test_a_stripped_program_runs_and_the_doctor_says_what_to_do():
     assert note_ids(report()) == {"no-ggml"}
     result = doctor(static_layers("-s"))
     assert not result["summary"]["recordable"] and "opscope::recorder" in json.dumps(result["program"])
+    said = " ".join(opscope("doctor", "--", static_layers("-s")).stdout.split())
+    assert (
+        "- opscope cannot record" in said and "its symbols stripped, so opscope cannot find ggml's functions." in said
+    )
 
 
 def test_a_backends_cursor_is_observed_where_it_cannot_be_replaced():

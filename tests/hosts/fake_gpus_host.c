@@ -7,7 +7,9 @@
 //   fallback  a tensor split of PARTS layers, with ggml's own all-reduce of copies and additions.
 //   nccl      the same, with an all-reduce that takes the first device's time.
 //   forks     on one device, a layer for each three PARTS, which run side by side on streams.
-// With FAKE_GPUS_EAGER set, no CUDA graphs are used.
+// With FAKE_GPUS_EAGER set, no CUDA graphs are used. With FAKE_GPUS_HEAD=ROWS, the last of a tensor split's PARTS is an
+// output for 0 or 1 tokens, which no all-reduce follows. With FAKE_GPUS_MASK set, the first device of `layers` also
+// sends a value to the last.
 #include <ggml-alloc.h>
 #include <unistd.h>
 
@@ -49,8 +51,12 @@ static void run_layers(long rounds) {
   for (long step = 0; step < rounds * parts; ++step) {
     struct ggml_context* nodes = new_context();
     struct ggml_tensor* x = matrices[0];
-    for (int i = 0; i < device_count; ++i)
+    struct ggml_tensor* first = NULL;
+    for (int i = 0; i < device_count; ++i) {
       x = ggml_format_name(ggml_mul_mat(nodes, matrices[i], x), "time %ld", step % parts);
+      first = first ? first : x;
+    }
+    if (getenv("FAKE_GPUS_MASK")) x = ggml_add(nodes, x, ggml_mul_mat(nodes, matrices[device_count - 1], first));
     ggml_backend_sched_reset(scheduler);
     ggml_backend_sched_graph_compute_async(scheduler, graph_of(nodes, x));
     ggml_free(nodes);
@@ -72,9 +78,14 @@ static struct ggml_cgraph* build_tensor_split(ggml_backend_t backend) {
   struct ggml_context* nodes = new_context();
   struct ggml_tensor* input = ggml_set_name(ggml_new_tensor_1d(weights, GGML_TYPE_F32, kWidth), "input");
   struct ggml_tensor* x = input;
+  const char* head_rows = getenv("FAKE_GPUS_HEAD");
   for (int layer = 0; layer < parts; ++layer) {
+    const bool is_head = head_rows && layer == parts - 1;
+    if (is_head && *head_rows == '0') x = ggml_view_2d(nodes, x, kWidth, 0, x->nb[1], 0);
     x = ggml_format_name(ggml_mul_mat(nodes, new_matrix(weights, "up", layer), x), "time %d", layer);
-    x = ggml_add(nodes, ggml_mul_mat(nodes, new_matrix(weights, "down", layer), x), input);
+    if (is_head) break;
+    x = ggml_mul_mat(nodes, new_matrix(weights, "down", layer), x);
+    if (!head_rows || layer < parts - 2) x = ggml_add(nodes, x, input);
   }
   place_weights(weights, backend);
   return graph_of(nodes, x);

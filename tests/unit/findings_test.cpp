@@ -233,6 +233,38 @@ TEST_F(Findings, ChosenPlacementIsNoFallbackAndGetsAPrediction) {
   // Two layers of 1 ms stay, beside six of a twelfth.
   EXPECT_THAT(only("partial-offload"),
               HasSubstr("2 of them would fit in the device's free memory. Use -ngl 6, and expect about 400 tokens/s"));
+  // Ollama does not let its free memory be seen.
+  trace.run.devices = {{"CUDA0", "", 0, 0}};
+  EXPECT_THAT(only("partial-offload"), HasSubstr("they would need 38.1 MiB. If it has that much free, use -ngl 999"));
+}
+
+// Each of two GPUs has four layers.
+struct TurnFindings : Findings {
+  std::vector<std::string> ids_for(int64_t layer_ns) {
+    trace.run.versions["ggml"] = "1.0.0";
+    trace.tracks.emplace_back().on_device = true;
+    for (size_t layer = 4; layer < kLayers; ++layer)
+      trace.groups[on_gpu[layer]].backend = trace.strings.intern("CUDA1");
+    decode([&](int) {
+      const int64_t submitted_ns = trace.spans.back().start_ns;
+      split("CUDA0", each(std::span(on_gpu).first(4), layer_ns)).submitted_ns = submitted_ns;
+      trace.spans.back().track = 1;
+      split("CUDA1", each(std::span(on_gpu).last(4), layer_ns)).submitted_ns = submitted_ns;
+      trace.spans.back().track = 1;
+      trace.spans.push_back({submitted_ns, 8 * layer_ns, trace.spans.back().parent, 0, 0, 0, model::SpanKind::kWait});
+    });
+    std::vector<std::string> ids;
+    for (const Finding& found : find_findings(profile())) ids.push_back(found.id);
+    return ids;
+  }
+};
+
+TEST_F(TurnFindings, LongLayersWouldGainFromASplitByTensor) {
+  EXPECT_THAT(ids_for(kMs), testing::Contains("devices-take-turns"));
+}
+
+TEST_F(TurnFindings, ShortLayersWouldLoseItToAllReduces) {
+  EXPECT_THAT(ids_for(kMs / 10), testing::Not(testing::Contains("devices-take-turns")));
 }
 
 TEST_F(Findings, CopyBound) {

@@ -74,6 +74,20 @@ TEST(Forecasts, ThatAreSomewhatWrongDoNotDecideTheWinner) {
   EXPECT_THAT(search(problem).winner, ElementsAre(2));
 }
 
+// The first flag moves layers to the CPU, which pays only with the threads of the second.
+TEST(Forecasts, SkipNothingAsSlowThatChangesAnotherFlagToo) {
+  const auto cost = [](const Candidate& c) { return c[0] == 0 ? 1 : c[1] == 0 ? 3 : 0.7; };
+  SearchProblem problem = simulated_problem({2, 2}, {0.01, 0}, 1, cost);
+  problem.foreseen_flags = {0};
+  problem.forecast = [&](const Candidate& c) {
+    const double log_cost = std::log(cost({c[0], 0}));
+    return Forecast{base::Interval{log_cost, log_cost - 0.05, log_cost + 0.05}, ""};
+  };
+  const SearchResult result = search(problem);
+  EXPECT_THAT(result.winner, ElementsAre(1, 1));
+  EXPECT_THAT(result.skipped, ElementsAre(testing::Key(ElementsAre(1, 0))));
+}
+
 INSTANTIATE_TEST_SUITE_P(Tune, Simulation,
                          testing::Values(Scene{{2}, 0.02}, Scene{{8}, 0.02}, Scene{{4, 3, 2}, 0.02}, Scene{{2}, 0.07},
                                          Scene{{8}, 0.07}, Scene{{4, 3, 2}, 0.07}),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "analyze/diff/headline.h"
 #include "analyze/diff/pairing.h"
@@ -30,7 +31,7 @@ Columns change_columns(const char* header_of_interval = "95% from") {
           {"change_high", "to", Unit::kChange, 2},
           {"change_low_ns", "", Unit::kTimeChange, Column::kDataOnly},
           {"change_high_ns", "", Unit::kTimeChange, Column::kDataOnly},
-          {"verdict", "verdict", Unit::kText, 1}};
+          {"verdict", "verdict", Unit::kText}};
 }
 
 Cells change_cells(const Difference& change) {
@@ -81,20 +82,23 @@ struct DiffTables {
 
 DiffTables empty_tables(const std::string& unit, const std::string& key) {
   constexpr size_t kRowsOnScreen = 14;
-  return {{"phases",
-           "Time per " + unit,
-           Columns{{"name", "phase"}, {"test", "test"}, {"depth", "depth", Unit::kText, 4}} + change_columns(),
-           {},
-           {}},
-          {"rows",
-           fmt::format("Changes per {} by {}, largest first", unit, key),
-           Columns{{"phase", "phase"}, {"test", "test"}, {"name", key}} + change_columns("from") +
-               Columns{{"contribution", "", Unit::kChange, Column::kDataOnly},
-                       {"against_rest", "vs other ops", Unit::kChange, 3},
-                       {"detail", "A → B", Unit::kText, key == "kernel" || key == "shape" ? 1 : 4}},
-           {},
-           {},
-           kRowsOnScreen}};
+  DiffTables tables{
+      {"phases",
+       "Time per " + unit,
+       Columns{{"name", "phase"}, {"test", "test"}, {"depth", "depth", Unit::kText, 4}} + change_columns(),
+       {},
+       {}},
+      {"rows",
+       fmt::format("Changes per {} by {}, largest first", unit, key),
+       Columns{{"phase", "phase"}, {"test", "test"}, {"name", key}} + change_columns("from") +
+           Columns{{"contribution", "", Unit::kChange, Column::kDataOnly},
+                   {"against_rest", "vs other ops", Unit::kChange, 3},
+                   {"detail", "A → B", Unit::kText, key == "kernel" || key == "shape" ? 1 : 4}},
+       {},
+       {},
+       kRowsOnScreen}};
+  tables.phases.names_dropped_columns = tables.rows.names_dropped_columns = true;
+  return tables;
 }
 
 constexpr size_t kWeightsOnScreen = 6;
@@ -116,6 +120,13 @@ void add_ranked(const Cells& which, const Difference& phase, const std::vector<D
 void fill(RankedRows ranked, Table& table) {
   std::ranges::stable_sort(ranked, std::greater(), &RankedRows::value_type::first);
   for (auto& [contribution, cells] : ranked) table.rows.push_back(std::move(cells));
+  const auto stands_out = [&](const Cells& row) {
+    return table.get<std::string>(row, "verdict").value_or("").ends_with("than the rest");
+  };
+  if (std::ranges::none_of(table.rows | std::views::take(table.rows_on_screen), stands_out)) return;
+  table.notes.emplace_back(
+      "`than the rest` marks a row whose own change is within noise, but differs from that of the other ops. A row is "
+      "faster than the rest even if it slowed, so long as the others slowed more.");
 }
 
 // A row by weight is named after its op and then its weight. The other rows are the same as by op.

@@ -174,8 +174,9 @@ Verdict cuda_graphs_recaptured(const Evidence& evidence) {
   const double launches = total_of_task(evidence, model::task::kGraphLaunch).calls;
   const double cost_ns = captures.total_ns + total_of_task(evidence, model::task::kGraphUpdate).total_ns +
                          total_of_task(evidence, model::task::kGraphInstantiate).total_ns;
-  // A healthy run captures once in 256 tokens.
-  if (captures.calls < 8 || captures.calls < launches / 16 || cost_ns < 0.05 * evidence.total_ns()) return std::nullopt;
+  // A healthy run captures once in 256 tokens. The launches of a split by tensor are not recorded.
+  if (launches == 0 || captures.calls < 8 || captures.calls < launches / 16 || cost_ns < 0.05 * evidence.total_ns())
+    return std::nullopt;
   return finding("cuda-graphs-recaptured", cost_ns,
                  fmt::format("CUDA graphs were captured {} times for {} launches, which takes {}.",
                              format_count(captures.calls), format_count(launches), evidence.share_of_stage(cost_ns)),

@@ -16,6 +16,18 @@ std::string flag_for(const Change& change, bool moves_all, const Program& progra
                                                                                  : flag;
 }
 
+// What the change adds on those devices whose free memory was not recorded, as in Ollama.
+double bytes_without_known_room(const Situation& situation, const Change& change) {
+  const auto sum_for = [&](const Change& it) {
+    double bytes = 0;
+    for (const MemoryNeed& need :
+         memory_after(situation, it, situation.placement.changed_by(it, situation.program, "")))
+      bytes += need.backend == kCpuBackend || need.room_bytes ? 0 : need.total_bytes();
+    return bytes;
+  };
+  return sum_for(change) - sum_for({});
+}
+
 }  // namespace
 
 Verdict room_on_device(const Evidence& evidence) {
@@ -45,10 +57,18 @@ Verdict room_on_device(const Evidence& evidence) {
   const std::string expectation = rate ? fmt::format(", and expect about {} tokens/s in place of {}",
                                                      format_number(rate->value), format_number(recorded_rate))
                                        : "";
-  return finding("partial-offload", rate ? evidence.total_ns() * (1 - recorded_rate / rate->value) : host_ns,
+  const double cost_ns = rate ? evidence.total_ns() * (1 - recorded_rate / rate->value) : host_ns;
+  const std::string advice = flag_for(*change, staying == 0, evidence.program()) + expectation;
+  if (const double bytes = bytes_without_known_room(situation, *change); bytes > 0) {
+    return finding(
+        "partial-offload", cost_ns, fmt::format("{}. On the device they would need {}.", seen, format_bytes(bytes)),
+        fmt::format("If it has that much free, use {}. Otherwise make room with a smaller context or quantisation.",
+                    advice));
+  }
+  return finding("partial-offload", cost_ns,
                  fmt::format("{}; {} of them would fit in the device's free memory.", seen,
                              staying == 0 ? "all" : std::to_string(on_cpu - staying)),
-                 fmt::format("Use {}{}.", flag_for(*change, staying == 0, evidence.program()), expectation));
+                 fmt::format("Use {}.", advice));
 }
 
 }  // namespace opscope::analyze

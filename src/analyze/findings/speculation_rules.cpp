@@ -23,9 +23,8 @@ std::string advice_on_drafts(const Program& program, const Speculation& drafts) 
     return fmt::format("The drafts are good, but too slow to make. Try a smaller draft model, or {}.", off);
   if (!has_model || useful == 0 || 2 * useful > drafts.positions.size())
     return fmt::format("For these requests, {}.", off);
-  // The flag got its present name when --spec-type became necessary.
   return fmt::format("The first {} tokens of a draft are mostly accepted, so try {} {}. Otherwise {}.", useful,
-                     has_type ? "--spec-draft-n-max" : "--draft-max", useful, off);
+                     program.flag_for_draft_length(), useful, off);
 }
 
 std::string describe_drafts(const Speculation& drafts) {

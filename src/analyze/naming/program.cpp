@@ -105,6 +105,12 @@ std::string Program::spell(Knob knob, int64_t value) const {
                      value);
 }
 
+// The flags got their present names when --spec-type became necessary.
+std::string Program::flag_for_draft_length() const {
+  if (command.has({"ngram-mod"}) || variable("LLAMA_ARG_SPEC_TYPE") == "ngram-mod") return "--spec-ngram-mod-n-max";
+  return is_on({"--spec-type"}, "LLAMA_ARG_SPEC_TYPE") ? "--spec-draft-n-max" : "--draft-max";
+}
+
 std::string Program::spell_shares(const std::vector<int>& shares) const {
   if (!is_llama_cpp()) return fmt::format("shares of {}", fmt::join(shares, " to "));
   return fmt::format("-ts {}", fmt::join(shares, is_llama_bench() ? "/" : ","));

@@ -57,6 +57,8 @@ class Program {
   bool has(Knob knob) const;
   // `-np 8` for llama.cpp, `OLLAMA_NUM_PARALLEL=8` for Ollama, and `8 slots` for a program with no known flag for it.
   std::string spell(Knob knob, int64_t value = 0) const;
+  // The flag of llama.cpp that limits the tokens of this run's drafts.
+  std::string flag_for_draft_length() const;
   // `-ts 3,1`: how much of the model each device gets.
   std::string spell_shares(const std::vector<int>& shares) const;
   // `-ub 512 or --mlock`: those of the settings that the program has. Empty if it has none.

@@ -5,6 +5,13 @@
 
 namespace opscope::analyze {
 
+struct CacheLayout {
+  // The parts of the KV cache that are viewed apart: one for each slot, or one for all if the cache is unified.
+  uint32_t streams = 1;
+  // Some layers have a sliding window, but the context is so short that their caches are as large as the others.
+  bool hides_window = false;
+};
+
 // What is known of the context that a workload ran in.
 struct Situation {
   const Profile& profile;
@@ -13,6 +20,7 @@ struct Situation {
   const Placement& placement;
   Program program;
   const model::Context& context;
+  CacheLayout cache;
 };
 
 struct ChangedWorkload {

@@ -67,7 +67,7 @@ std::optional<Change> fullest_offload(const Situation& situation) {
     const std::vector<MemoryNeed> needs =
         memory_after(situation, change, now.changed_by(change, situation.program, ""));
     if (std::ranges::all_of(needs,
-                            [](const MemoryNeed& need) { return need.backend == kCpuBackend || need.fits() == true; }))
+                            [](const MemoryNeed& need) { return need.backend == kCpuBackend || need.fits() != false; }))
       return change;
   }
   return std::nullopt;
@@ -79,7 +79,11 @@ std::vector<Change> candidates_for(const Predictor& predictor) {
     const Workload& load = situation.recorded;
     const Traits traits = traits_of(situation);
     if (traits.bits_of_weight > 9) changes.push_back({.weights = {WeightRule::parse("q8_0")}});
-    if (traits.bits_of_weight > 5.5) changes.push_back({.weights = {WeightRule::parse("q4_0")}});
+    if (traits.bits_of_weight > 5.5) {
+      changes.push_back({.weights = {WeightRule::parse("q4_0")}});
+      // That is what llama-quantize's Q4_0 has.
+      if (!load.output_weight.empty()) changes.back().weights.push_back(WeightRule::parse("output=q6_K"));
+    }
     if (load.stage->phase == Phase::kDecode) {
       add_for_decode(situation, traits, changes);
     } else if (load.tokens / load.steps >= 2.0 * static_cast<double>(traits.batch_tokens)) {

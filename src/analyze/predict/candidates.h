@@ -5,7 +5,8 @@
 
 namespace opscope::analyze {
 
-// The change that puts as much on the devices as fits. Nothing if all is there already, or no more would fit.
+// The change that puts as much on the devices as fits, which is all if their room is unknown. Nothing if all is there
+// already, or no more would fit.
 std::optional<Change> fullest_offload(const Situation& situation);
 
 // Each changes one thing.

@@ -9,9 +9,18 @@
 namespace opscope::analyze {
 namespace {
 
-// The layers to which a medium mixture gives more bits: the first and last eighth, and every third between.
-bool gets_more_bits(int layer, int layers) {
-  return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
+// llama-quantize's exceptions for Falcon, for 70B and for models of eight experts are left out.
+std::string_view type_in_mixture(const WeightRule& rule, const Matrix& matrix) {
+  using Mixture = WeightRule::Mixture;
+  if (rule.mixture == Mixture::kNone) return rule.type->name;
+  if (matrix.is_output) return "q6_K";
+  const auto& [name, row_elements, layer, layers, is_output] = matrix;
+  const bool gives_values =
+      base::contains(name, "attn_v.") || base::contains(name, "attn_qkv.") || base::contains(name, "attn_kv_b.");
+  if (!gives_values && !base::contains(name, "ffn_down")) return rule.type->name;
+  if (rule.mixture == Mixture::kSmall) return layer < (gives_values ? 4 : layers / 8) ? "q5_K" : rule.type->name;
+  // The first and last eighth of the layers, and every third between.
+  return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2 ? "q6_K" : rule.type->name;
 }
 
 using Flags = std::vector<std::pair<std::string, std::string>>;
@@ -32,6 +41,13 @@ const TensorType& tensor_type_named(std::string_view name) {
   return *type;
 }
 
+const TensorType& cache_type_named(std::string_view name) {
+  const TensorType& type = tensor_type_named(name);
+  if (type.block_elements > 1 && !base::is_among(type.name, {"q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"}))
+    throw base::usage_error(fmt::format("llama.cpp has no KV cache in {}; try f16, q8_0 or q4_0", type.name));
+  return type;
+}
+
 WeightRule WeightRule::parse(const std::string& text) {
   const size_t equals = text.rfind('=');
   std::string name = base::lower_case(text.substr(equals + 1));
@@ -46,14 +62,11 @@ WeightRule WeightRule::parse(const std::string& text) {
   return {text, equals == std::string::npos ? "" : text.substr(0, equals), &tensor_type_named(name), mixture};
 }
 
-const TensorType* WeightRule::type_for(std::string_view name, int64_t row_elements, int layer, int layers) const {
+const TensorType* WeightRule::type_for(const Matrix& matrix) const {
   // `output` would otherwise match each layer's attn_output too.
-  if (pattern == "output" ? name != "output.weight" : !matches_pattern(std::string(name), pattern)) return nullptr;
-  const bool is_sensitive = base::contains(name, "attn_v") || base::contains(name, "ffn_down");
-  const bool has_more_bits =
-      mixture != Mixture::kNone &&
-      (name == "output.weight" || (mixture == Mixture::kMedium && is_sensitive && gets_more_bits(layer, layers)));
-  const TensorType* chosen = has_more_bits ? model::ggml::type_named("q6_K") : type;
+  if (pattern == "output" ? !matrix.is_output : !matches_pattern(matrix.name, pattern)) return nullptr;
+  const int64_t row_elements = matrix.row_elements;
+  const TensorType* chosen = model::ggml::type_named(type_in_mixture(*this, matrix));
   if (row_elements % chosen->block_elements == 0) return chosen;
   // llama-quantize falls back to a type with blocks of 32.
   const std::string_view fallback = chosen->name == "q6_K"   ? "q8_0"
@@ -89,11 +102,19 @@ Flags Change::flags_for(const Program& program) const {
   if (value_type) flags.emplace_back("-ctv", value_type->name);
   if (is_bench) add_flag("-d", depth, flags);
   if (!is_bench) add_flag("-np", slots, flags);
-  if (!is_bench) add_flag("--spec-draft-n-max", draft_tokens, flags);
+  if (!is_bench) add_flag(program.flag_for_draft_length(), draft_tokens, flags);
   add_flag("-ub", microbatch_tokens, flags);
   add_flag("-ngl", gpu_layers, flags);
   add_flag("--n-cpu-moe", cpu_expert_layers, flags);
   if (!shares.empty()) flags.emplace_back("-ts", fmt::format("{}", fmt::join(shares, is_bench ? "/" : ",")));
+  return flags;
+}
+
+std::vector<std::string> Change::flags_to_drop_for(const Program& program) const {
+  std::vector<std::string> flags;
+  for (const char* flag : {"-ot", "--override-tensor", "-cmoe", "--cpu-moe"}) {
+    if (cpu_expert_layers && program.command.has({flag})) flags.emplace_back(flag);
+  }
   return flags;
 }
 

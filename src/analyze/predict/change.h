@@ -10,14 +10,21 @@ namespace opscope::analyze {
 
 using TensorType = model::ggml::Type;
 
+struct Matrix {
+  std::string name;
+  int64_t row_elements = 0;
+  int layer = 0;  // of `layers`; of no meaning for a matrix outside them
+  int layers = 0;
+  bool is_output = false;  // as the embeddings are in a model without an output weight of its own
+};
+
 // A type for the weight matrices whose names match.
 struct WeightRule {
   // As the user gives it: `q4_0`, `Q4_K_M` or `ffn_down=q8_0`. Throws if the type is unknown.
   static WeightRule parse(const std::string& text);
 
-  // Null if the rule does not match, or the type's blocks do not divide the rows. `layer` is negative outside the
-  // layers.
-  const TensorType* type_for(std::string_view name, int64_t row_elements, int layer, int layers) const;
+  // Null if the rule does not match, or the type's blocks do not divide the rows.
+  const TensorType* type_for(const Matrix& matrix) const;
 
   std::string text;
   std::string pattern;  // empty for all
@@ -28,6 +35,8 @@ struct WeightRule {
 
 // Throws if ggml has no such type for values. Any case will do.
 const TensorType& tensor_type_named(std::string_view name);
+// Throws too if llama.cpp does not take it for a KV cache.
+const TensorType& cache_type_named(std::string_view name);
 
 // Hardware to take the place of the run's.
 struct OtherHardware {
@@ -55,6 +64,8 @@ struct Change {
   std::string title() const;
   // The same for the recorded program, as far as it has flags for it.
   std::vector<std::pair<std::string, std::string>> flags_for(const Program& program) const;
+  // Those of the recorded command that would override them.
+  std::vector<std::string> flags_to_drop_for(const Program& program) const;
   // Whether those flags are all that it takes: no other file, hardware or load.
   bool needs_only_flags(const Program& program) const;
 };

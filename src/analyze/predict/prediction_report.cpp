@@ -23,6 +23,9 @@ std::string how_to(const Profile& profile, const Prediction& it) {
   const Program program(profile.catalog.run.processes[it.stage->process], &profile.catalog.run);
   std::vector<std::string> steps;
   for (const auto& [flag, value] : change.flags_for(program)) steps.push_back(flag + " " + value);
+  if (it.context_tokens && program.is_llama_cpp() && program.has(Knob::kContextTokens))
+    steps.push_back(program.spell(Knob::kContextTokens, *it.context_tokens));
+  for (const std::string& flag : change.flags_to_drop_for(program)) steps.push_back("without " + flag);
   if (!program.is_llama_cpp()) {
     if (change.slots) steps.push_back(program.spell(Knob::kSlots, *change.slots));
     if (change.microbatch_tokens) steps.push_back(program.spell(Knob::kMicrobatchTokens, *change.microbatch_tokens));
@@ -122,7 +125,7 @@ Table needs_table(const Profile& profile, std::span<const Prediction> prediction
       {"fits", "fits"}};
   std::set<std::pair<const Change*, uint32_t>> listed;
   for (const Prediction& it : predictions) {
-    if (!listed.insert({it.change, it.stage->context}).second) continue;
+    if (it.memory.empty() || !listed.insert({it.change, it.stage->context}).second) continue;
     for (const MemoryNeed& need : it.memory) {
       table.rows.push_back({title_of(it), whole(profile.number_of(it.stage->context)), need.backend,
                             whole(need.weights_bytes), whole(need.kv_cache_bytes), whole(need.compute_bytes),

@@ -47,17 +47,34 @@ std::optional<double> ns_at_bandwidth(const Workload& load, OpTimes& times, cons
   return ns / load.tokens;
 }
 
+// Layers with a sliding window have a mask of their own.
+bool has_several_masks(const Profile& profile, const Stage& stage) {
+  const model::Catalog& catalog = profile.catalog;
+  std::map<model::GraphId, uint32_t> mask_of_graph;
+  return std::ranges::any_of(stage.totals, [&](uint32_t index) {
+    const model::OpGroup& group = profile.group_of(profile.totals[index]);
+    const model::Tensor& node = main_node(catalog, group);
+    const std::string& op = catalog.strings[node.op];
+    const uint32_t mask = op == "FLASH_ATTN_EXT" ? node.sources[3]
+                          : op == "SOFT_MAX"     ? node.sources[1]
+                                                 : uint32_t{model::kNone};
+    return mask != model::kNone && mask_of_graph.try_emplace(group.graph, mask).first->second != mask;
+  });
+}
+
 // What the program did not say of its context, as Ollama does not, is told from the shapes of its KV cache.
-model::Context context_of(const Profile& profile, const Workload& load) {
-  constexpr uint32_t kUsualMicrobatchTokens = 512;
+std::pair<model::Context, CacheLayout> context_of(const Profile& profile, const Workload& load,
+                                                  const Program& program) {
   const model::ContextId id = load.stage->context;
   model::Context context = id == model::kNone ? model::Context() : profile.catalog.contexts[id];
+  std::set<int64_t> cache_cells;
   int64_t cells = 1;
   int64_t streams = 1;
   for (const OpWork& work : load.ops) {
     for (const model::Tensor& tensor : work.graph.tensors) {
       if (tensor.view_source != model::kNone || !is_kv_cache(profile.catalog, work.graph, tensor)) continue;
-      cells = std::max(cells, tensor.shape[1] * tensor.shape[2]);
+      cache_cells.insert(tensor.shape[1] * tensor.shape[2]);
+      cells = std::max(cells, *cache_cells.rbegin());
       streams = std::max(streams, tensor.shape[2]);
     }
     cells = std::max(cells, viewed_keys_of(profile.catalog, work.graph));
@@ -66,7 +83,22 @@ model::Context context_of(const Profile& profile, const Workload& load) {
   if (context.slots == 0) context.slots = static_cast<uint32_t>(streams);
   if (context.microbatch_tokens == 0)
     context.microbatch_tokens = std::min(kUsualMicrobatchTokens, context.context_tokens);
-  return context;
+  const bool hides_window = cache_cells.size() == 1 && !program.is_on({"--swa-full"}, "LLAMA_ARG_SWA_FULL") &&
+                            has_several_masks(profile, *load.stage);
+  return {context, {static_cast<uint32_t>(std::min<int64_t>(streams, UINT32_MAX)), hides_window}};
+}
+
+// CUDA's default build has attention kernels only for these, and only for keys and values of one type. With other
+// types it computes on the CPU or converts the whole cache for each token, neither of which scaling can foresee.
+bool needs_special_cuda_build(const model::Catalog& catalog, const OpWork& work) {
+  const model::Tensor& node = work.graph.tensors[0];
+  if (!work.backend.starts_with("CUDA") || !is_flash_attention_on_cache(catalog, work.graph, node)) return false;
+  const auto types_of = [](const model::Graph& op) {
+    return std::pair(op.source(op.tensors[0], 1)->type, op.source(op.tensors[0], 2)->type);
+  };
+  const auto [keys, values] = types_of(work.graph);
+  return types_of(work.origin->graph) != std::pair(keys, values) &&
+         (keys != values || base::is_among(catalog.strings[keys], {"q4_1", "q5_0", "q5_1", "iq4_nl"}));
 }
 
 class Evaluation {
@@ -86,6 +118,9 @@ class Evaluation {
             {},
             {},
             memory_after(situation, change, changed.placement)};
+    if (const int64_t tokens = std::llround(context_tokens_after(situation, change));
+        tokens != situation.context.context_tokens)
+      out_.context_tokens = tokens;
   }
 
   Prediction run() {
@@ -143,6 +178,10 @@ class Evaluation {
     };
     if (time.lacks_kernel && out_.obstacle.empty())
       out_.obstacle = fmt::format("{} has no kernel for {}", op.backend, title());
+    if (time.basis != Basis::kMeasured && out_.obstacle.empty() && needs_special_cuda_build(situation_.catalog, work))
+      out_.obstacle =
+          "CUDA's default build has no attention kernel for these types; give keys and values the same one of f16, "
+          "bf16, q8_0 and q4_0";
     if (!time.call_ns) {
       unknown_ns_ += calls * work.call_ns;
       if (why_unknown_.empty() || op.multiplies_weights)
@@ -182,20 +221,17 @@ Predictor::Predictor(const Profile& profile) : Predictor(profile, 0, static_cast
 Predictor::Predictor(const Profile& profile, uint32_t stage) : Predictor(profile, stage, stage + 1) {}
 
 Predictor::Predictor(const Profile& profile, uint32_t first_stage, uint32_t end_stage) : profile_(profile) {
-  // Ids must stay as they are, and two of them may have one text. Each is therefore added under its own number first.
-  for (size_t id = 1; id < profile.catalog.strings.size(); ++id) catalog_.strings.intern(std::to_string(id));
-  uint32_t next_id = 0;
-  catalog_.strings.rewrite(
-      [&](const std::string& /*number*/) { return profile.catalog.strings[static_cast<model::StringId>(next_id++)]; });
+  catalog_.strings = profile.catalog.strings.copy();
   catalog_.buffers = profile.catalog.buffers;
   for (uint32_t index = first_stage; index < end_stage; ++index) {
     std::optional<Workload> load = Workload::of(profile, index);
     if (!load) continue;
     const Workload& kept = workloads_.emplace_back(std::move(*load));
     const Stage& stage = profile.stages[index];
-    situations_.push_back({profile, catalog_, kept, placements_.emplace_back(profile, kept),
-                           Program(profile.catalog.run.processes[stage.process], &profile.catalog.run),
-                           contexts_.emplace_back(context_of(profile, kept))});
+    const Program program(profile.catalog.run.processes[stage.process], &profile.catalog.run);
+    const auto [context, cache] = context_of(profile, kept, program);
+    situations_.push_back({profile, catalog_, kept, placements_.emplace_back(profile, kept), program,
+                           contexts_.emplace_back(context), cache});
   }
 }
 

@@ -49,6 +49,7 @@ struct Prediction {
   std::optional<double> rule_of_thumb;  // the rate if time followed only the bytes and the bandwidth
   std::vector<OpChange> ops;            // the largest difference first
   std::vector<MemoryNeed> memory;
+  std::optional<int64_t> context_tokens = {};  // of all slots together, if the change needs another context
 
   bool may_fit() const {
     return std::ranges::none_of(memory, [](const MemoryNeed& it) { return it.fits() == false; });

@@ -1,6 +1,7 @@
 #include "analyze/predict/workload.h"
 
 #include <ranges>
+#include <utility>
 
 #include "analyze/findings/cold_start.h"
 #include "analyze/profile/token_time.h"
@@ -25,6 +26,36 @@ OpWork work_of(const Profile& profile, const OpTotal& total) {
   if (full && total.cost && full->flops > 0)
     work.live_key_share = std::min(total.cost->flops / total.calls / full->flops, 1.0);
   return work;
+}
+
+// In a long run, one graph stands for many of other sizes, and has the shapes of the largest. Its ops' times are those
+// of the mean batch, whose size follows from their arithmetic.
+std::map<model::GraphId, int64_t> mean_batch_tokens_of(const Profile& profile, const Stage& stage) {
+  const model::Catalog& catalog = profile.catalog;
+  std::map<model::GraphId, int64_t> tokens_of_graph;
+  for (const uint32_t index : stage.totals) {
+    const OpTotal& total = profile.totals[index];
+    const model::OpGroup& group = profile.group_of(total);
+    const model::Graph& graph = catalog.graphs[group.graph];
+    const model::Tensor& node = main_node(catalog, group);
+    if (!graph.has_varying_shapes || catalog.strings[node.op] != "MUL_MAT" || !total.cost ||
+        total.cost->weight_bytes == 0 || total.calls <= 0)
+      continue;
+    const double share =
+        total.cost->flops / total.calls / std::max(cost_of(catalog, group).value_or(Cost()).flops, 1.0);
+    int64_t& tokens = tokens_of_graph.try_emplace(group.graph, 1).first->second;
+    tokens = std::max<int64_t>(tokens,
+                               std::llround(std::min(share, 1e6) * static_cast<double>(node.shape[1] * node.shape[2])));
+  }
+  return tokens_of_graph;
+}
+
+void resize_to_mean_batch(const model::Catalog& catalog, int64_t tokens, OpWork& work) {
+  if (work.batch_tokens == 0 || work.batch_tokens == tokens) return;
+  const double elements = work.graph.tensors[0].elements();
+  set_batch_tokens(catalog, work.graph, std::exchange(work.batch_tokens, tokens), tokens, Batching::kOneSequence);
+  if (work.live_key_share < 1)
+    work.live_key_share = std::min(work.live_key_share * elements / work.graph.tensors[0].elements(), 1.0);
 }
 
 // A host that is slow to launch, as in a cold start, keeps ops off the critical path that would still decide the time
@@ -83,6 +114,7 @@ std::optional<Workload> Workload::of(const Profile& profile, uint32_t stage_inde
     return std::nullopt;
   Workload load{&stage, {}};
   std::map<uint32_t, int64_t> tokens_of_graph;
+  const std::map<model::GraphId, int64_t> mean_tokens_of_graph = mean_batch_tokens_of(profile, stage);
   for (const uint32_t index : stage.totals) {
     const OpTotal& total = profile.totals[index];
     if (total.calls <= 0 || total.total_ns <= 0) continue;
@@ -91,6 +123,12 @@ std::optional<Workload> Workload::of(const Profile& profile, uint32_t stage_inde
     const auto [tokens, is_new] = tokens_of_graph.try_emplace(graph);
     if (is_new) tokens->second = batch_tokens_of(profile.catalog, profile.catalog.graphs[graph]);
     work.batch_tokens = tokens->second;
+    if (const auto mean = mean_tokens_of_graph.find(graph); mean != mean_tokens_of_graph.end())
+      resize_to_mean_batch(profile.catalog, mean->second, work);
+    const model::Graph& whole = profile.catalog.graphs[graph];
+    const model::Tensor* matrix = whole.source(main_node(profile.catalog, profile.group_of(total)), 0);
+    if (work.layer == OpWork::kOutputLayer && matrix && is_weight(profile.catalog, whole, *matrix))
+      load.output_weight = plain_name(profile.catalog.strings[whole.root(*matrix).name]);
     if (work.layer != OpWork::kOutputLayer) load.layers = std::max(load.layers, work.layer + 1);
     load.cpu_threads = std::max(load.cpu_threads, total.threads);
   }

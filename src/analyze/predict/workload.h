@@ -36,6 +36,7 @@ struct Workload {
   const Stage* stage = nullptr;
   std::vector<OpWork> ops;
   int layers = 0;
+  std::string output_weight = {};  // its name
   uint32_t cpu_threads = 0;
   double tokens = 0;
   double steps = 0;

@@ -3,6 +3,7 @@
 
 #include "analyze/profile/rate_sum.h"
 #include "analyze/profile/transfers.h"
+#include "analyze/tables/grouping.h"
 #include "analyze/tables/row_set.h"
 #include "analyze/tables/tables.h"
 
@@ -19,9 +20,16 @@ std::vector<const Stage*> stages_with_devices(const Profile& profile) {
   return stages;
 }
 
-const Columns kPartColumns = {{"total_ns", "total", Unit::kTime, 1},
-                              {"per_token_ns", "per token", Unit::kTime},
-                              {"share", "of phase", Unit::kShareBar}};
+Columns part_columns(const Profile& profile) {
+  const std::vector<const Stage*> stages = stages_with_devices(profile);
+  const auto with_tokens = std::ranges::count_if(stages, [](const Stage* it) { return it->tokens.has_value(); });
+  const char* head = with_tokens == std::ssize(stages) ? "per token"
+                     : with_tokens == 0                ? "per step"
+                                                       : "per token or step";
+  return {{"total_ns", "total", Unit::kTime, 1},
+          {"per_token_ns", head, Unit::kTime},
+          {"share", "of phase", Unit::kShareBar}};
+}
 
 // A row for each part that took any time, with the largest first.
 void add_part_rows(const Profile& profile, const Stage& stage, const Cells& head, const TimeByPart& times,
@@ -103,7 +111,7 @@ Table devices_table(const Profile& profile) {
 
 Table critical_path_table(const Profile& profile) {
   Table table{"critical_path", "Critical path: what each phase had to wait for", {}, {}, {}};
-  table.columns = stage_columns(profile) + Columns{{"name", "part"}} + kPartColumns;
+  table.columns = stage_columns(profile) + Columns{{"name", "part"}} + part_columns(profile);
   for (const Stage* stage : stages_with_devices(profile)) add_part_rows(profile, *stage, {}, stage->path_ns, table);
   if (table.rows.empty()) return table;
   table.notes.emplace_back(
@@ -114,7 +122,8 @@ Table critical_path_table(const Profile& profile) {
 
 Table device_waits_table(const Profile& profile) {
   Table table{"device_waits", "What each device waits for", {}, {}, {}};
-  table.columns = stage_columns(profile) + Columns{{"backend", "device"}, {"name", "waits for"}} + kPartColumns;
+  table.columns =
+      stage_columns(profile) + Columns{{"backend", "device"}, {"name", "waits for"}} + part_columns(profile);
   for (const Stage* stage : stages_with_devices(profile)) {
     for (const DeviceTime& device : stage->devices)
       add_part_rows(profile, *stage, {profile.catalog.strings[device.backend]}, device.waited_ns, table);
@@ -174,6 +183,7 @@ Table path_ops_table(const Profile& profile) {
                                                               ratio(path_ns, total_ns),
                                                               ratio(path_ns, static_cast<double>(stage->total_ns))});
   }
+  if (!table.rows.empty() && profile.is_sampled()) table.notes.push_back(note_on_sampling(profile));
   return table;
 }
 

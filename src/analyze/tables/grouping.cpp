@@ -79,19 +79,6 @@ void add_tally(const OpTotal& total, Row& row) {
   row.most_ns = std::max(row.most_ns, tally.most_ns);
 }
 
-std::string note_on_sampling(const Profile& profile) {
-  std::string note;
-  for (const bool on_device : {true, false}) {
-    const auto [timed, estimated] = profile.count_splits(on_device);
-    if (estimated == 0) continue;
-    note += fmt::format("{}{} ops were timed in {} of {} splits, and scaled to the whole run.", note.empty() ? "" : " ",
-                        on_device ? "Device" : "CPU", format_count(timed), format_count(timed + estimated));
-  }
-  if (!profile.sampling_error) return note;
-  return note + fmt::format(" For an op above 2%, the error from sampling is at most {:.1f}% of its time.",
-                            std::ceil(1000 * *profile.sampling_error) / 10);
-}
-
 std::string note_on_cold_calls(const Profile& profile) {
   constexpr double kLeastShare = 0.01;
   double cold_ns = 0;
@@ -163,6 +150,19 @@ void add_named_rows(const Profile& profile, const Naming& naming, const std::fun
   }
 }
 
+std::string note_on_sampling(const Profile& profile) {
+  std::string note;
+  for (const bool on_device : {true, false}) {
+    const auto [timed, estimated] = profile.count_splits(on_device);
+    if (estimated == 0) continue;
+    note += fmt::format("{}{} ops were timed in {} of {} splits, and scaled to the whole run.", note.empty() ? "" : " ",
+                        on_device ? "Device" : "CPU", format_count(timed), format_count(timed + estimated));
+  }
+  if (!profile.sampling_error) return note;
+  return note + fmt::format(" For an op above 2%, the error from sampling is at most {:.1f}% of its time.",
+                            std::ceil(1000 * *profile.sampling_error) / 10);
+}
+
 std::span<const Grouping> groupings() { return kGroupings; }
 
 const Grouping& grouping_named(std::string_view key) {
@@ -183,7 +183,7 @@ Table rows_table(const Profile& profile, const Grouping& grouping) {
     RowSet rows;
     add_named_rows(
         profile, grouping.naming, [](const OpTotal& /*total*/) { return true; }, rows);
-    table = rows.to_table(std::string(grouping.key), profile.whole_of(false));
+    table = rows.to_table(std::string(grouping.key == "backend" ? "part" : grouping.key), profile.whole_of(false));
   }
   table.title = fmt::format("Time by {}", grouping.key);
 

@@ -28,6 +28,8 @@ std::span<const Grouping> groupings();
 const Grouping& grouping_named(std::string_view key);
 
 Table rows_table(const Profile& profile, const Grouping& grouping);
+// How many splits had their ops timed, and the error that follows.
+std::string note_on_sampling(const Profile& profile);
 
 Table rows_by_phase(const Profile& profile);
 Table rows_by_thread(const Profile& profile);

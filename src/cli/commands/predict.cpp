@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "analyze/findings/findings.h"
 #include "analyze/predict/candidates.h"
 #include "analyze/predict/prediction_report.h"
+#include "analyze/profile/usage.h"
 #include "base/error.h"
 #include "cli/options/builds.h"
 #include "cli/options/change_flags.h"
@@ -91,7 +91,9 @@ class Verification {
   void measure(const Change* change, size_t turn) {
     flags::Words command = flags_.command;
     const flags::Registry& registry = flags::Registry::shipped();
-    for (const auto& [flag, value] : (change ? *change : Change()).flags_for(program_))
+    const Change made = change ? *change : Change();
+    for (const std::string& flag : made.flags_to_drop_for(program_)) flags::replace_switch(command, flag, {}, registry);
+    for (const auto& [flag, value] : made.flags_for(program_))
       flags::replace_switch(command, flag, {flag, value}, registry);
     const std::string capture =
         record_quietly({command, {}, scratch_.path() + "/log"}, fmt::format("{}/{}.opscope", scratch_.path(), turn),
@@ -152,7 +154,10 @@ int predict(const PredictFlags& flags) {
     }
   }
   table::Report report = analyze::prediction_report(profile, predictions, options);
-  if (std::ranges::count(analyze::find_findings(profile), "busy-cores", &analyze::Finding::id) > 0)
+  const auto was_disturbed = [&](const analyze::Situation& it) {
+    return analyze::core_shortage_of(profile, *it.recorded.stage).has_value();
+  };
+  if (std::ranges::any_of(predictor.situations(), was_disturbed))
     report.notes.push_back({"disturbed",
                             "Other programs slowed the recorded run, and the predicted rates are too low by as much. "
                             "Record it again on an idle machine."});

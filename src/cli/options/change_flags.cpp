@@ -99,8 +99,8 @@ std::vector<Option> ChangeFlags::options() {
 analyze::Change ChangeFlags::parse() const {
   analyze::Change change;
   for (const std::string& rule : weights_) change.weights.push_back(analyze::WeightRule::parse(rule));
-  if (!key_type_.empty()) change.key_type = &analyze::tensor_type_named(key_type_);
-  if (!value_type_.empty()) change.value_type = &analyze::tensor_type_named(value_type_);
+  if (!key_type_.empty()) change.key_type = &analyze::cache_type_named(key_type_);
+  if (!value_type_.empty()) change.value_type = &analyze::cache_type_named(value_type_);
   change.depth = count_from("--depth", depth_, 0, kMostDepth);
   change.slots = count_from("--slots", slots_, 1, kMostSlots);
   change.microbatch_tokens = count_from("--ubatch", microbatch_, 1, kMostBatchTokens);

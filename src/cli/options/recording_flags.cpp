@@ -81,12 +81,11 @@ void RecordingFlags::apply(launch::RecordingRequest& request) const {
 
   if (stacks_ && no_stacks_) throw base::usage_error("give either --stacks or --no-stacks");
   if (stacks_ && cpu_mode_.empty()) variables[capture::kCpuModeVariable] = capture::kEveryOpMode;
-  using observe::Stacks;
+  using launch::Stacks;
   request.observer = observe::make_observer({stacks_      ? Stacks::kDense
                                              : no_stacks_ ? Stacks::kOff
                                                           : Stacks::kSparse,
                                              !no_sensors_, library_notes_folder()});
-  request.stacks = stacks_ ? "dense" : !no_stacks_ && request.observer.watch ? "sparse" : "";
   if (const char* signal = std::getenv(capture::kStartSignalVariable)) request.start_signal = signal;
   os::unset_variable(capture::kStartSignalVariable);
 }

@@ -24,11 +24,6 @@ bool set_lock(int file, int16_t type) {
 
 }  // namespace
 
-bool can_see(pid_t pid, const std::string& path) {
-  std::error_code missing;
-  return std::filesystem::equivalent(path, proc_path(pid, "root" + path), missing);
-}
-
 MemoryFile::MemoryFile(pid_t pid, BorrowedThread& thread, const std::string& name)
     : pid_(pid), thread_(thread), system_call_(find_in_c_library(pid, mappings_of(pid), "syscall")) {
   if (std::error_code missing; !std::filesystem::exists(proc_path(pid, "root/proc/uptime"), missing))

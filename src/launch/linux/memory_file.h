@@ -7,9 +7,6 @@
 
 namespace opscope::launch {
 
-// Whether the process finds this very file under this path.
-bool can_see(pid_t pid, const std::string& path);
-
 // A memfd that the process holds open for as long as this lives. It needs no folder that can be written or executed.
 class MemoryFile {
  public:

@@ -10,6 +10,11 @@ namespace opscope::launch {
 
 std::string proc_path(pid_t pid, const std::string& rest) { return "/proc/" + std::to_string(pid) + "/" + rest; }
 
+bool can_see(pid_t pid, const std::string& path) {
+  std::error_code missing;
+  return std::filesystem::equivalent(path, proc_path(pid, "root" + path), missing);
+}
+
 std::vector<Mapping> mappings_of(pid_t pid) {
   std::vector<Mapping> mappings;
   std::ifstream file(proc_path(pid, "maps"));

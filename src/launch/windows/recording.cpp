@@ -30,7 +30,7 @@ std::filesystem::path find_recorder() { return find_recorder_named("opscope-reco
 
 void check_is_supported(const RecordingRequest& request) {
   const std::string flag = !request.experiments.empty()                         ? "--" + request.experiments[0]
-                           : request.stacks == "dense"                          ? "--stacks"
+                           : request.observer.stacks == Stacks::kDense          ? "--stacks"
                            : request.keep_ns                                    ? "--keep-last"
                            : request.size_limit.bytes != kDefaultSizeLimitBytes ? "--max-size"
                                                                                 : "";

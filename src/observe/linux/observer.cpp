@@ -29,14 +29,11 @@ void watch_stacks(const drain::Region& region, const launch::SendObserved& send,
   }
 }
 
-// A path within a container may name another file, or none, out here.
 std::vector<std::filesystem::path> ggml_libraries_of(pid_t pid) {
   std::vector<std::filesystem::path> paths;
   for (const launch::Mapping& mapping : launch::mappings_of(pid)) {
-    std::error_code error;
     if (mapping.file_name().starts_with("libggml") &&
-        std::ranges::count(paths, std::filesystem::path(mapping.path)) == 0 &&
-        std::filesystem::equivalent(mapping.path, launch::proc_path(pid, "root" + mapping.path), error))
+        std::ranges::count(paths, std::filesystem::path(mapping.path)) == 0 && launch::can_see(pid, mapping.path))
       paths.emplace_back(mapping.path);
   }
   return paths;
@@ -45,7 +42,9 @@ std::vector<std::filesystem::path> ggml_libraries_of(pid_t pid) {
 }  // namespace
 
 launch::Observer make_observer(const Settings& settings) {
+  using launch::Stacks;
   launch::Observer observer;
+  observer.stacks = settings.stacks;
   observer.on_process = [folder = settings.library_notes](uint32_t pid, uint64_t process_key) {
     note_libraries(folder, process_key, ggml_libraries_of(static_cast<pid_t>(pid)));
   };

@@ -1,12 +1,14 @@
 #include "observe/linux/stack_sampler.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <fstream>
 #include <utility>
 
 #include "capture/event_records.h"
+#include "observe/observer.h"
 
 namespace opscope::observe {
 namespace {
@@ -27,17 +29,22 @@ std::string explain_refusal(int error) {
   }
   if (error == EACCES && paranoia > 2) {
     return fmt::format(
-        "No call stacks were sampled, because kernel.perf_event_paranoid is {}. Allow it with `sudo sysctl "
+        "Call stacks cannot be sampled, because kernel.perf_event_paranoid is {}. Allow it with `sudo sysctl "
         "kernel.perf_event_paranoid=2`.",
         paranoia);
   }
   return fmt::format(
-      "No call stacks were sampled, because perf_event_open failed: {}. A container needs `--cap-add=PERFMON`, a "
+      "Call stacks cannot be sampled, because perf_event_open failed: {}. A container needs `--cap-add=PERFMON`, a "
       "systemd service needs `SystemCallFilter=@debug`, and kernel.perf_event_paranoid must be 2 or less.",
       std::strerror(error));
 }
 
 }  // namespace
+
+std::string obstacle_to_stacks() {
+  const int error = SampledThread(getpid(), kSparsePeriodNs, false, SampledThread::kSmallRingBytes).error();
+  return error == 0 ? "" : explain_refusal(error);
+}
 
 StackSampler::StackSampler(const drain::ProcessSlot& slot, const launch::SendObserved& send, bool is_dense)
     : target_(slot, send),

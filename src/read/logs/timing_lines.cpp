@@ -1,4 +1,4 @@
-// The `<label> time = <t> ms` lines of llama.cpp, llama-server and whisper.cpp.
+// Gathers the timings that llama.cpp, llama-server and whisper.cpp print into runs and requests.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include "read/logs/log_reader.h"
 #include "read/logs/server_messages.h"
 #include "read/logs/stated_rates.h"
+#include "read/logs/timing_syntax.h"
 
 namespace opscope::read {
 namespace {
@@ -18,11 +19,6 @@ using model::PhaseTotal;
 
 constexpr std::string_view kLlama = "llama.cpp";
 constexpr std::string_view kWhisper = "whisper.cpp";
-
-// A label that ends another comes after it.
-constexpr std::array<std::string_view, 15> kLabels = {
-    "prompt eval", "generation eval", "eval",   "load",   "sampling", "samplers", "sample", "unaccounted", "total",
-    "mel",         "encode",          "decode", "batchd", "prompt",   "predict"};
 
 // One program's share of a log, in which several may take turns.
 struct Writer {
@@ -38,34 +34,6 @@ struct Writer {
   ServerMessages server = {};
   model::LoggedRequest request = {};  // of the block
 };
-
-std::optional<PhaseTotal> parse_timing(std::string_view label, Cursor values, bool counts_tokens) {
-  const std::optional<int64_t> total_ns = values.time_ns();
-  if (!total_ns) return std::nullopt;
-  PhaseTotal timed = timed_once(std::string(label == "generation eval" ? "eval" : label), *total_ns);
-  const std::optional<int64_t> count = values.skip("/") ? values.integer() : std::nullopt;
-  if (!count || !(values.skip("runs") || values.skip("tokens"))) return timed;
-  if (counts_tokens) return timed_tokens(timed.name, *count, *total_ns);
-  timed.runs = *count;
-  timed.samples_ns.clear();
-  return timed;
-}
-
-// Newer servers divide by the tokens after an answer's first.
-bool leaves_out_first_token(const PhaseTotal& timed, Cursor values) {
-  const std::optional<double> printed = values.seek("ms per token,") ? values.number() : std::nullopt;
-  const auto tokens = static_cast<double>(timed.tokens.value_or(0));
-  const double seconds = static_cast<double>(timed.total_ns) / kNsPerSecond;
-  // The rate has two decimals, which cannot tell the two apart in a long answer.
-  constexpr double kMostSeconds = 50;
-  return printed && tokens > 1 && seconds > 0 && seconds < kMostSeconds && *printed * seconds < tokens - 0.5;
-}
-
-// A logger's prefix ends in a mark or a number. A word, as in `vision eval time`, would belong to the label.
-bool may_be_prefix(std::string_view text) {
-  return text.empty() || !(base::is_lower(text.back()) || base::is_upper(text.back())) ||
-         base::is_among(text.substr(text.find_last_of(" \t") + 1), {"I", "D", "INF", "INFO", "DEBUG", "info", "debug"});
-}
 
 class TimingLinesReader : public LogReader {
  public:
@@ -144,32 +112,12 @@ class TimingLinesReader : public LogReader {
   }
 
   bool take_timing(std::string_view line, Writer& llama) {
-    Cursor values(line);
-    size_t at = 0;
-    do {
-      if (!values.seek(" time")) return false;
-      at = line.size() - values.rest().size() - std::string_view(" time").size();
-    } while (!values.skip("="));
-    const std::string_view head = line.substr(0, at);
-    const auto* label = std::ranges::find_if(kLabels, [&](auto known) { return head.ends_with(known); });
-    if (label == kLabels.end()) return false;
-    // The libraries print their lines behind their function's name; the server, bare or behind a slot.
-    const std::string_view prefix = trim(head.substr(0, head.size() - label->size()));
-    const bool is_whisper = contains(prefix, "whisper_print_timings");
-    const bool is_library = is_whisper || contains(prefix, "llama_print_timings") ||
-                            (contains(prefix, "_perf_") && prefix.ends_with("print:"));
-    const bool is_server = *label == "total"
-                               ? !llama.block.empty()
-                               : label->ends_with("eval") && (prefix.empty() || contains(line, "ms per token"));
-    if (!is_library && !contains(prefix, "print_timing") && !(is_server && may_be_prefix(prefix))) return false;
-
-    Writer& writer = is_whisper ? writer_of(kWhisper) : llama;
+    std::optional<TimingLine> timing = parse_timing_line(line, !llama.block.empty());
+    if (!timing) return false;
+    Writer& writer = timing->is_whisper ? writer_of(kWhisper) : llama;
     importer_.add_format(writer.program);
-    std::optional<PhaseTotal> timed = parse_timing(*label, values, !is_whisper);
-    if (timed) timed->is_per_request = !is_library;
-    if (timed && !is_library && timed->name == "eval" && leaves_out_first_token(*timed, values))
-      writer.rates_later_tokens = true;
-    timed ? add_to_block(writer, std::move(*timed)) : importer_.reject(line);
+    writer.rates_later_tokens = writer.rates_later_tokens || timing->rates_later_tokens;
+    timing->timed ? add_to_block(writer, std::move(*timing->timed)) : importer_.reject(line);
     return true;
   }
 

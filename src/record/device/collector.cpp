@@ -142,7 +142,7 @@ void Collector::before_launch(GpuStream stream) {
   take_ticket(split_.part_of || pacer_.stamps_start(monotonic_ns(), choice != Choice::kSkip || split_.follows_uploads));
   if (choice == Choice::kSkip || !split_.stamped) return nodes_.stop();
   split_.record.timing = mode_ == Mode::kExact ? OpTiming::kActivity : OpTiming::kChainedStamps;
-  if (mode_ != Mode::kExact) gpu_->stamp(stream, split_.next_slot++);
+  if (mode_ != Mode::kExact && split_.next_slot++ < Gpu::kSlots) gpu_->stamp(stream, split_.next_slot - 1);
   nodes_.start(*split_.library, *split_.graph);
 }
 
@@ -209,6 +209,8 @@ void Collector::begin_graphs(GpuExecutable first, GpuStream stream) {
   Choice choice = begin_work(stream, true);
   CapturedGraph* captured = choice == Choice::kSkip ? nullptr : graphs_->find(first);
   if (captured) unknown_since_ns_.reset();
+  // Such as the output of a micro-batch that has none. It gets no record, as when it is launched plainly.
+  if (split_.part_of && captured && captured->op_ends.empty()) return;
   if (choice != Choice::kSkip && !captured && awaits_capture()) choice = Choice::kSkip;
   OpTiming timing = OpTiming::kNone;
   if (choice != Choice::kSkip && !(captured && captured->op_ends.empty())) {
@@ -235,7 +237,9 @@ GpuExecutable Collector::before_graph_launch(GpuExecutable executable, GpuStream
   // A part is captured with no thought of those before it.
   if (captured && shares_slots() && std::exchange(captured->first_slot, split_.next_slot) != split_.next_slot)
     captured->clone_is_current = false;
-  if (!captured || !captured->can_clone || captured->first_slot != split_.next_slot) split_.unsupported = true;
+  if (!captured || !captured->can_clone || captured->first_slot != split_.next_slot ||
+      split_.next_slot + captured->slot_count() > Gpu::kSlots)
+    split_.unsupported = true;
   if (split_.unsupported || captured->op_ends.empty()) return executable;
   split_.next_slot += captured->slot_count();
   if (mode_ == Mode::kExact) return executable;
@@ -243,6 +247,8 @@ GpuExecutable Collector::before_graph_launch(GpuExecutable executable, GpuStream
     split_.unsupported = true;
     return executable;
   }
+  // The devices of a tensor split are aligned by how soon they begin after this.
+  if (shares_slots() && launched_graphs_.size() == 1) split_.record.submitted = Clock::now();
   split_.record.start_stamped = true;
   return captured->clone;
 }

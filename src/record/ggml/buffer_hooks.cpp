@@ -52,10 +52,10 @@ void log_transfer(const Module* module, Ticks start, const Transfer& transfer) {
   const Tensor* named = transfer.source ? transfer.source : transfer.destination;
   const size_t bytes = transfer.bytes ? transfer.bytes : library->tensor_bytes(named);
   if (transfer.queued_on && to_device) this_thread.queued_upload_bytes += bytes;
-  lane->events.add(capture::Copy{start, end - start,
-                                 static_cast<capture::Direction>((to_device ? 1 : 0) | (from_device ? 2 : 0)), bytes,
-                                 transfer.queued_on ? announce_backend(*lane, *library, transfer.queued_on) : 0,
-                                 library->tensor_name(named), to_device || !transfer.source ? to.name : from.name});
+  lane->events.add(capture::Copy{
+      start, end - start, static_cast<capture::Direction>((to_device ? 1 : 0) | (from_device ? 2 : 0)), bytes,
+      transfer.queued_on ? announce_backend(*lane, *library, transfer.queued_on) : 0, library->tensor_name(named),
+      to_device || !transfer.source ? to.name : from.name, from_device && to_device ? from.name : std::string_view()});
 }
 
 // One copy may be made of others, and counts once. A function that returns false has left the copy to another.

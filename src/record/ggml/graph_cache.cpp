@@ -13,7 +13,7 @@ namespace {
 
 // Threads that launch graphs at the same moment each take a cache of their own. The first holds the largest graphs.
 constexpr std::array<size_t, 5> kCacheTensors = {60'000, 12'000, 12'000, 6'000, 6'000};
-constexpr size_t kDirectorySize = 2048;
+constexpr size_t kDirectorySize = 4096;  // half full with the parts of 80 layers on 12 devices
 constexpr size_t kIndexTableSize = 131'072;
 
 // A server goes back and forth between dozens of shapes, as its slots start and finish.

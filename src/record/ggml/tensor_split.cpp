@@ -72,11 +72,12 @@ void TensorSplit::end_part(abi::Backend* backend, const abi::Graph& graph) {
   if (std::exchange(this_thread.abandon_split, nullptr)) collector_of(backend)->end_split();
   if (!run_.is_sampled) return;
   Lane& lane = whole_->lane;
+  const int64_t start_ns = monotonic_ns();
   const uint64_t handle = announce_backend(lane, whole_->library, backend);
   const uint32_t graph_id = record_graph(lane, whole_->library, graph, 0);
   part_end_ = Clock::now();
   lane.events.add(capture::SplitPart{part_start_, part_end_ - part_start_, handle, graph_id});
-  run_.cost.bytes += kPartBytes;
+  run_.cost.add({static_cast<double>(monotonic_ns() - start_ns), kPartBytes});
 }
 
 void TensorSplit::end() {

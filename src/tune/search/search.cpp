@@ -70,6 +70,12 @@ class Search {
     return entry->second;
   }
 
+  // Forecasts assume the baseline's other flags. With more threads, for one, layers on the CPU cost far less.
+  bool is_wholly_foreseen(Candidate candidate) const {
+    for (const size_t flag : problem_.foreseen_flags) candidate[flag] = problem_.baseline[flag];
+    return candidate == problem_.baseline;
+  }
+
   // The fastest first, and those without a forecast last. Gone are those that cannot run, and those that would be far
   // behind the leader even if both forecasts were as wrong as they may be.
   std::vector<Candidate> in_forecast_order(std::vector<Candidate> candidates) {
@@ -78,7 +84,8 @@ class Search {
       const Forecast& forecast = forecast_of(candidate);
       if (candidate == problem_.baseline || ledger_.has_run(candidate)) return false;
       if (!forecast.why_it_cannot_run.empty()) result_.skipped[candidate] = forecast.why_it_cannot_run;
-      if (of_leader && forecast.log_cost && forecast.log_cost->low - of_leader->high > kFarBehind)
+      if (of_leader && forecast.log_cost && is_wholly_foreseen(candidate) &&
+          forecast.log_cost->low - of_leader->high > kFarBehind)
         result_.skipped.try_emplace(candidate, "it is predicted to be far slower");
       return result_.skipped.contains(candidate);
     });

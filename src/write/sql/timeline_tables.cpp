@@ -93,7 +93,9 @@ class TimelineTables {
         add_wait_(chosen.inserter(database, "device_waits", 5)) {}
 
   bool need_ops() const { return need_ops_; }
-  bool need_pieces() const { return need_ops() || add_step_ || add_track_ || add_span_ || add_copy_; }
+  // Only its ops tell that a stream has a track.
+  bool need_decoded_ops() const { return need_ops() || add_track_; }
+  bool need_pieces() const { return need_decoded_ops() || add_step_ || add_span_ || add_copy_; }
 
   void add(const analyze::WeighedPiece& piece) {
     track_ids_ = tracks_.add(piece.selection.trace);
@@ -293,7 +295,8 @@ class TimelineTables {
 void fill_timeline_tables(const Exported& exported, const ChosenTables& chosen, Database& database) {
   TimelineTables tables(chosen, database);
   if (!tables.need_pieces()) return;
-  const analyze::Decoding decoding = tables.need_ops() ? analyze::Decoding::kSpansAndOps : analyze::Decoding::kSpans;
+  const analyze::Decoding decoding =
+      tables.need_decoded_ops() ? analyze::Decoding::kSpansAndOps : analyze::Decoding::kSpans;
   exported.run.revisit(
       exported.profile, [&](size_t /*number*/) { return decoding; },
       [&](const analyze::WeighedPiece& piece) { tables.add(piece); });

@@ -188,7 +188,7 @@ class DeviceOpReader {
       layout.kernel_of_launch.push_back(group.kernels.back());
       layout.op_of_launch.push_back(static_cast<uint32_t>(layout.op_groups.size()));
       const uint32_t next = i + 1 < plan.launches.size() ? plan.launches[i + 1].node : kNone;
-      if (next == launch.node) continue;
+      if (i + 1 < plan.launches.size() && next == launch.node) continue;
       for (uint32_t node = launch.node; node < std::min(next, graph.node_count); ++node) {
         if (graph.tensors[node].does_work()) group.nodes.push_back(node);
       }

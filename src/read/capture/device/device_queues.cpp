@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "model/backend_names.h"
 #include "read/capture/device/awaited_ends.h"
@@ -74,9 +75,11 @@ DeviceClocks align_clocks(const RecordedProcess& process, const DeviceRecords& r
         last->second.copying_ns += copy.bytes / kFastLinkBytesPerNs;
     } else if (last != awaited.end() && span.kind == SpanKind::kWait) {
       const int64_t copying_ns = last->second.copying_ns;
+      // Of several devices, only the last to finish ends the wait, and it is not known which that was.
+      const bool is_prompt =
+          span.duration_ns > kBriefNs && copying_ns < kBriefNs && last->second.end_of_device.size() == 1;
       for (const auto& [device, end] : last->second.end_of_device)
-        clocks[device].saw_finished(end, span.end_ns() - copying_ns,
-                                    span.duration_ns > kBriefNs && copying_ns < kBriefNs);
+        clocks[device].saw_finished(end, span.end_ns() - copying_ns, is_prompt);
       awaited.erase(last);
     }
   }
@@ -126,21 +129,25 @@ DeviceClocks place_on_devices(const RecordedProcess& process, const DeviceRecord
     return split.parent == span.parent && split.method != model::Method::kHostClock ? std::optional(split.end_ns())
                                                                                     : std::nullopt;
   };
+  std::set<uint64_t> busy_queues;  // with a split that was not waited for
   for (QueueEvent& event : events) {
     Queue& queue = queue_of(event.queue, event.backend);
+    const bool was_idle = !busy_queues.contains(event.queue);
     if (const model::Span& span = trace.spans[event.span]; span.kind == SpanKind::kSplit) {
+      busy_queues.insert(event.queue);
       latest_split_of_backend[event.backend] = event.span;
       trace.splits[span.split()].submitted_ns =
           event.stamped ? process.clock.ns(event.stamped->submitted) : span.start_ns;
     }
     for (QueuedPart& part : event.parts) part.span.track = queue_of(part.queue, part.backend).track();
     const std::optional<Interval> of_parts =
-        event.parts.empty() ? std::nullopt : place_parts(event.parts, process.clock, records, clocks);
+        event.parts.empty() ? std::nullopt : place_parts(event.parts, was_idle, process.clock, records, clocks);
     if (!of_parts && !event.parts.empty()) {
       event.parts.clear();
       if (trace.owns(event.span)) trace.run.count_lost("splits_without_stamps", 1);
     }
     if (trace.spans[event.span].kind == SpanKind::kWait) {
+      busy_queues.erase(event.queue);
       queue.settle(trace.spans[event.span].end_ns());
     } else if (const std::optional<int64_t> done_ns = source_done_ns(event)) {
       queue.add_peer_copy(event.span, *done_ns);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <utility>
 
@@ -107,14 +108,21 @@ class Queue {
     untimed_.erase(untimed_.begin(), untimed_.begin() + static_cast<ptrdiff_t>(earlier));
   }
 
-  // Of recent copies of this size whose time was seen. With none, only that of the host's calls is known.
+  // Of recent copies of about this size whose time was seen. With none, only that of the host's calls is known.
   int64_t usual_peer_ns() const {
-    const auto recent = recent_peer_ns_.find(peer_bytes_);
-    if (recent == recent_peer_ns_.end())
-      return peer_copies_.empty() ? 0 : trace_.spans[peer_copies_.back()].duration_ns;
+    constexpr int64_t kMostSizeFactor = 8;
+    if (peer_copies_.empty()) return 0;
+    auto recent = recent_peer_ns_.lower_bound(peer_bytes_);
+    if (recent != recent_peer_ns_.begin() &&
+        (recent == recent_peer_ns_.end() || recent->first / kMostSizeFactor > peer_bytes_))
+      --recent;
+    if (recent == recent_peer_ns_.end() || recent->first / kMostSizeFactor > peer_bytes_ ||
+        peer_bytes_ / kMostSizeFactor > recent->first)
+      return trace_.spans[peer_copies_.back()].duration_ns;
     std::vector<int64_t> sorted_ns(recent->second.begin(), recent->second.end());
     std::ranges::sort(sorted_ns);
-    return sorted_ns[(sorted_ns.size() - 1) / 2];
+    const double factor = static_cast<double>(peer_bytes_) / static_cast<double>(std::max<int64_t>(recent->first, 1));
+    return std::llround(factor * static_cast<double>(sorted_ns[(sorted_ns.size() - 1) / 2]));
   }
 
   void place_peer_copies(int64_t done_ns, int64_t duration_ns) {

@@ -7,10 +7,10 @@ namespace {
 
 // What to add to each device's clock, for all of one split. Each device was launched its parts in the same way, so the
 // part that it began soonest after the launch aligns the devices with each other better than the run's clock does.
-std::map<uint32_t, int64_t> offsets_for(std::span<const QueuedPart> parts, const TickClock& host,
+std::map<uint32_t, int64_t> offsets_for(std::span<const QueuedPart> parts, bool were_idle, const TickClock& host,
                                         const DeviceRecords& records, const DeviceClocks& clocks) {
   constexpr int64_t kLeastLaunchNs = 4'000;
-  // Further from the run's clock than this, the device was busy at every launch.
+  // Further from the run's clock than this, an earlier split kept the device busy at every launch.
   constexpr int64_t kMostLaunchNs = 150'000;
   std::map<uint32_t, std::pair<int64_t, int64_t>> least_and_usual_ns;
   for (const QueuedPart& part : parts) {
@@ -25,8 +25,16 @@ std::map<uint32_t, int64_t> offsets_for(std::span<const QueuedPart> parts, const
   std::map<uint32_t, int64_t> offsets_ns;
   for (const auto& [device, both] : least_and_usual_ns) {
     const auto [least_ns, usual_ns] = both;
-    offsets_ns[device] =
-        usual_ns > least_ns + kMostLaunchNs ? usual_ns : std::clamp(usual_ns, least_ns, least_ns + kLeastLaunchNs);
+    offsets_ns[device] = !were_idle && usual_ns > least_ns + kMostLaunchNs
+                             ? usual_ns
+                             : std::clamp(usual_ns, least_ns, least_ns + kLeastLaunchNs);
+  }
+  // The stamp after an all-reduce was launched once that was queued. This bound holds if a launch above was held up.
+  for (const QueuedPart& part : parts) {
+    const std::vector<int64_t>* stamps = part.is_all_reduce ? stamps_of(part, records) : nullptr;
+    if (const auto offset_ns = stamps ? offsets_ns.find(part.stamped->device) : offsets_ns.end();
+        offset_ns != offsets_ns.end())
+      offset_ns->second = std::max(offset_ns->second, part.span.end_ns() - (*stamps)[capture::stamp::kEnd]);
   }
   return offsets_ns;
 }
@@ -37,9 +45,9 @@ const std::vector<int64_t>* stamps_of(const QueuedPart& part, const DeviceRecord
   return part.stamped ? records.stamps_of(part.stamped->ticket) : nullptr;
 }
 
-std::optional<Interval> place_parts(std::span<QueuedPart> parts, const TickClock& host, const DeviceRecords& records,
-                                    const DeviceClocks& clocks) {
-  const std::map<uint32_t, int64_t> offsets_ns = offsets_for(parts, host, records, clocks);
+std::optional<Interval> place_parts(std::span<QueuedPart> parts, bool were_idle, const TickClock& host,
+                                    const DeviceRecords& records, const DeviceClocks& clocks) {
+  const std::map<uint32_t, int64_t> offsets_ns = offsets_for(parts, were_idle, host, records, clocks);
   Interval whole{INT64_MAX, 0};
   int64_t parts_end_ns = 0;
   for (QueuedPart& part : parts) {

@@ -201,7 +201,7 @@ class LaneReader {
     if (awaits_server) trace_.spans[span].method = model::Method::kInferred;
     trace_.copies.push_back({static_cast<model::Direction>(copy.direction), trace_.strings.intern(copy.tensor), backend,
                              static_cast<int64_t>(std::min(copy.bytes, uint64_t{1} << 40))});
-    if (copy.direction == Direction::kDeviceToDevice) trace_.copies.back().source = backend_of_previous_split(backend);
+    if (copy.direction == Direction::kDeviceToDevice) trace_.copies.back().source = source_of(copy, backend);
     if (copy.queued_on && backend_of(copy.queued_on).asynchronous) {
       out_.queue_events.push_back({span, copy.queued_on, backend, std::nullopt});
     }
@@ -224,6 +224,7 @@ class LaneReader {
     last_ns_ = std::max(last_ns_, process_.last_seen_ns);
     host_run_.reset();
     close_from(kCallLevel);
+    name_copies_of_tensor_split();
   }
 
  private:
@@ -248,8 +249,22 @@ class LaneReader {
     return found == backends_.end() ? Backend{trace_.strings.intern("unknown"), false} : found->second;
   }
 
-  // Of the open graph, if it is another device than `destination`.
-  model::StringId backend_of_previous_split(model::StringId destination) const {
+  // ggml names a tensor split's compute buffers `Meta()`, without the devices.
+  void name_copies_of_tensor_split() {
+    const auto is_tensor_split = [&](const auto& it) { return model::is_tensor_split(trace_.strings[it.second.name]); };
+    if (std::ranges::count_if(backends_, is_tensor_split) != 1) return;
+    const model::StringId name = std::ranges::find_if(backends_, is_tensor_split)->second.name;
+    for (model::Copy& copy : trace_.copies)
+      copy.backend = trace_.strings[copy.backend] == "Meta()" ? name : copy.backend;
+  }
+
+  // Empty unless it is another device than `destination`. Where the copy names no backend's buffer, it is taken to come
+  // from the open graph's previous split.
+  model::StringId source_of(const Copy& copy, model::StringId destination) const {
+    for (const auto& [handle, backend] : backends_) {
+      if (trace_.strings[backend.name] == copy.source_buffer && !copy.source_buffer.empty())
+        return backend.name == destination ? model::StringId::kEmpty : backend.name;
+    }
     const model::Split* previous = trace_.splits.empty() ? nullptr : &trace_.splits.back();
     const bool is_in_graph = previous && open_[kGraphLevel] != kNone && previous->span > open_[kGraphLevel];
     return is_in_graph && previous->on_device && previous->backend != destination ? previous->backend
