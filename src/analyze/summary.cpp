@@ -20,11 +20,16 @@ std::string describe_hardware(const Profile& profile) {
   const model::Catalog& catalog = profile.catalog;
   const uint32_t threads = profile.survey.most_threads;
   std::vector<std::string> parts;
+  std::map<std::string, int> counts;
   for (const model::Device& device : catalog.run.devices) {
+    // CUDA's virtual devices end as in `NVIDIA H200 (dev p0/v1)`.
+    const std::string name = device.description.substr(0, device.description.find(" (dev p"));
+    const std::string kind = name == device.description ? name : name + " (virtual)";
     if (std::ranges::count(profile.survey.device_backends, device.backend) > 0 &&
-        !model::is_tensor_split(device.backend))
-      parts.push_back(device.description);
+        !model::is_tensor_split(device.backend) && counts[kind]++ == 0)
+      parts.push_back(kind);
   }
+  for (std::string& kind : parts) kind = counts[kind] > 1 ? fmt::format("{} × {}", counts[kind], kind) : kind;
   const std::string cpu = catalog.run.cpu.empty() ? "CPU" : catalog.run.cpu;
   if (threads > 0)
     parts.push_back(fmt::format("{} on {} of {}", base::count_with_noun(threads, "thread"),

@@ -7,7 +7,7 @@ from pages import make_page
 from test_export import export, perfetto_slices
 
 from scripts.gguf_models import SHAPES
-from support import FIXTURES, by_name, query, report
+from support import FIXTURES, by_name, opscope, query, report
 
 MODEL, TOKENS = SHAPES["1B"], 220
 LAYERS, TENSOR, STREAMS = (FIXTURES / f"cuda-{name}.opscope" for name in ("layers-4", "tensor-2", "streams"))
@@ -51,6 +51,16 @@ def test_every_all_reduce_takes_time_and_every_copy_has_its_devices():
     sql = "SELECT avg(duration_ns = 0) AS share FROM ops WHERE name = 'ALL_REDUCE' GROUP BY step"
     assert max(row["share"] for row in query(TENSOR, sql)) < 0.05
     assert {row["backend"] for row in query(TENSOR, "SELECT backend FROM copies")} == {"CPU", "Meta(CUDA0,CUDA1)"}
+
+
+def test_the_graph_of_a_tensor_split_has_the_times_of_all_devices():
+    result = report(TENSOR, "--phase", "decode", "--graph", "--top", 0)
+    ops_ns = sum(row["total_ns"] for row in result["rows"] if row["kind"] == "op" and row["name"] != "ALL_REDUCE")
+    assert sum(row["total_ns"] or 0 for row in result["graph"]) == pytest.approx(ops_ns, rel=0.01)
+
+
+def test_like_devices_are_counted_in_the_heading():
+    assert "4 × NVIDIA H200 (virtual), 2 threads" in opscope("report", LAYERS).stdout
 
 
 def test_the_fallback_all_reduce_of_four_devices_is_the_finding():

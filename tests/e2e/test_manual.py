@@ -122,7 +122,7 @@ def test_the_readmes_servers_report_their_requests():
 def test_the_readme_looks_into_a_server_that_is_running():
     with serving(llama("newest").programs, assets.synthetic_model("tiny-words")) as server, server.kept_busy(2):
         for words in readme_commands("pidof", {"$(pidof llama-server)": server.process.pid, " 10 ": " 2 "}):
-            done = execute([*words, *([2] if words[1] == "top" else [])])
+            done = execute([*words, *([8] if words[1] == "top" else [])])
             assert "MUL_MAT" in done.stdout + done.stderr
 
 

@@ -39,6 +39,23 @@ def test_the_flame_graph_merges_layers_and_divides_an_op_among_its_weights(open_
     assert layers["layer 1"] == pytest.approx(op_times(CUDA, "--phase", "decode", "--by", "layer")["1"], rel=1e-6)
 
 
+def test_the_heaviest_stacks_are_those_that_are_drawn(open_tab):
+    rows = open_tab(make_page(CUDA), "view=flame").rows("flame")
+    assert {row["stack"]: row["self_ns"] for row in rows}["decode;FLASH_ATTN_EXT"] == pytest.approx(
+        op_times(CUDA, "--phase", "decode")["FLASH_ATTN_EXT"], rel=1e-6
+    )
+
+
+def test_a_diffusion_models_layers_stand_under_the_names_of_their_stacks(open_tab):
+    tab = open_tab(make_page(FIXTURES / "diffusion.opscope"), "view=layers")
+    assert {"unet.input_blocks", "unet.output_blocks"} <= set(tab.page.locator(".heat .stack").all_text_contents())
+
+
+def test_a_diff_says_what_each_side_ran(open_tab):
+    tab = open_tab(make_page(FIXTURES / "h100-1B.opscope", FIXTURES / "h200-1B.opscope"))
+    assert tab.page.locator(".sides dt").all_text_contents() == ["A", "A ran", "B", "B ran"]
+
+
 def test_the_inverted_flame_graph_starts_from_ops(open_tab):
     tab = open_tab(make_page(CUDA), "view=flame&form=inverted")
     _, ops, phases = frames_by_depth(tab)

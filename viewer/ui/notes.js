@@ -5,6 +5,7 @@ const IN_PAGE_WORDS = [
   [/Pick one with --context N\./, 'Pick one in the menu of phases, at the top.'],
   [/or start later with --from\./, 'or sum up a later range in the timeline.'],
   [/; --requests lists them all\./, '; `opscope report --requests` lists them all.'],
+  [/give several captures with --vs, or use --run 5\./, 'make the page with `opscope view A1 A2 --vs B1 B2`.'],
   [/--compute counts those too\./, 'The view Roofline counts those too.'],
   [/or give them with --roof\./, 'or make the page with `opscope view --roof`.'],
   [/given with --from and --until,/, 'made with `opscope view --from … --until …`,'],

@@ -28,6 +28,9 @@ const bar = (title, pieces) => [
   ),
 ];
 
+/** @param {string} part */
+const waitText = (part) => `waits for ${part === 'launch gaps' ? 'launches' : part}`;
+
 /** @param {Piece} piece */
 const textOf = (piece) => `${piece.label} ${format.cell(piece.share, 'share')}`;
 
@@ -39,7 +42,7 @@ function piecesOf(run, device, wall_ns) {
   const label = device.busy_ns === null ? 'in its splits' : 'busy';
   return [
     { name: device.backend, label, share: (device.busy_ns ?? device.in_splits_ns) / wall_ns },
-    ...waits.map(({ name, share }) => ({ name, label: `waits for ${name}`, share, isWait: true })),
+    ...waits.map(({ name, share }) => ({ name, label: waitText(name), share, isWait: true })),
   ];
 }
 

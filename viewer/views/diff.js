@@ -80,6 +80,14 @@ function bars(rows, namesOf) {
   );
 }
 
+/** The heading's lines begin with `A: `, `A ran ` or `Both ran `.
+ * @param {string[]} heading @returns {[string, string][]} */
+const sidesOf = (heading) =>
+  heading.slice(1).map((line) => {
+    const [, side = '', text = line] = line.match(/^(\w+(?: ran)?):? (.*)$/) ?? [];
+    return [side, text];
+  });
+
 /** @type {View} */
 export const diff = {
   id: 'diff',
@@ -90,12 +98,11 @@ export const diff = {
     const { by, report } = run.page.diffs[keys.indexOf(state.choice('changes', keys))];
     const [phases, rows, differences] = ['phases', 'rows', 'differences'].map((key) => tableIn(report.tables, key));
     const namesOf = namesIn(run, by);
-    const sides = report.heading.slice(1).map((line) => /** @type {[string, string]} */ ([line[0], line.slice(3)]));
     return column(
       h(
         'div',
         { class: 'tiles' },
-        h('div', { class: 'tile sides' }, facts(sides)),
+        h('div', { class: 'tile sides' }, facts(sidesOf(report.heading))),
         phases.rows
           .slice(0, 4)
           .map((row) =>

@@ -25,6 +25,7 @@ import { tipped } from '../ui/tooltip.js';
  * @typedef {(frame: Frame) => number | null} ChangeOf */
 
 const NARROWEST = 1.5;
+const MAX_STACKS = 200;
 const [LOWEST_ROW, HIGHEST_ROW, HEIGHT_OF_SURROUNDINGS] = [26, 92, 330];
 const STRONGEST_CHANGE = 0.5;
 
@@ -71,11 +72,14 @@ function draw(top, unit, changeOf, width) {
     const isLeaf = frame.children.length === 0;
     const fits = state.fits(isLeaf ? { op: null, ...frame.names } : frame.names);
     const stacks = height >= 2 * LOWEST_ROW;
-    const roomy = across > 7 * (stacks ? remark.length : frame.name.length + remark.length) + 12;
+    // A frame that is too narrow for its name, but tall, has it on its side.
+    const isCramped = across < Math.min(7 * frame.name.length + 12, height - 20);
+    const sideways = frame.kind !== 'layer' && across > 15 && isCramped;
+    const roomy = !sideways && across > 7 * (stacks ? remark.length : frame.name.length + remark.length) + 12;
     return h(
       'div',
       {
-        class: classes({ frame: true, stacks, dim: !fits }),
+        class: classes({ frame: true, stacks, sideways, dim: !fits }),
         role: 'button',
         'aria-label': frame.name,
         'data-value': frame.total,
@@ -99,7 +103,7 @@ function draw(top, unit, changeOf, width) {
           ],
         ]),
       },
-      across > (frame.kind === 'layer' ? 18 : 40) && [
+      (sideways || across > (frame.kind === 'layer' ? 18 : 40)) && [
         h('span', {}, across < 70 ? frame.name.replace(/^layer /, '') : frame.name),
         roomy && h('small', {}, remark),
       ],
@@ -139,6 +143,18 @@ function changesOf(run, root, mergesLayers) {
     if (frame.kind === 'root' && frame.children.some(({ kind }) => kind === 'phase')) return null;
     return !a.get(place) ? Infinity : !b.has(place) ? -Infinity : b.get(place) / a.get(place) - 1;
   };
+}
+
+/** The table of `report --flame`, made anew from the frames as they are drawn.
+ * @param {Table} table @param {Frame} root @returns {Table} */
+function heaviestStacks(table, root) {
+  const [stack, amount, share] = table.columns.filter((it) => !it.hidden).map(({ key }) => key);
+  const rows = framesUnder(root)
+    .filter((frame) => frame.parent && frame.self > 0)
+    .sort((a, b) => b.self - a.self)
+    .slice(0, MAX_STACKS)
+    .map((frame) => ({ [stack]: placeOf(frame), [amount]: frame.self, [share]: frame.self / root.total }));
+  return { ...table, rows: table.rows.length > 0 ? rows : [] };
 }
 
 /** @type {View} */
@@ -203,7 +219,7 @@ export const flame = {
         sized((width) => draw(top, unit, changeOf, width)),
         form === 'change' && rampLegend('50% faster', '50% slower', (amount) => changeColour(amount - 0.5)),
       ),
-      tableCard(run.table('flame'), { rows: 10 }),
+      tableCard(heaviestStacks(run.wholeTable('flame'), root), { rows: 10 }),
     );
   },
 };

@@ -31,6 +31,16 @@ function rowsOf(run, parts, key, layers) {
     .sort((a, b) => b.sum.total_ns - a.sum.total_ns);
 }
 
+/** A row that names each run of blocks, such as `unet.input_blocks`. Nothing if the layers have only numbers.
+ * @param {string[]} layers */
+function stackNames(layers) {
+  const stacks = groupBy(layers, (layer) => layer.replace(/\.?\d+$/, ''));
+  const names = [...stacks].map(([name, its]) =>
+    h('div', { class: 'stack', title: name, style: `grid-column:span ${its.length}` }, name),
+  );
+  return [...stacks.keys()].some(Boolean) && [h('div', { class: 'name corner' }), names, h('div')];
+}
+
 /** The tensors of what is selected.
  * @param {Run} run */
 function selectionCard(run) {
@@ -98,6 +108,7 @@ export const heatMap = {
     const rows = allRows.slice(0, MAX_ROWS);
     const hottest = largest(rows, (row) => largest(row.cells, (cell) => cell.total_ns));
     const longest = largest(totals, (total) => total.total_ns);
+    const addsUpModels = !run.stage && new Set(run.wholeTable('contexts').rows.map((row) => row.model)).size > 1;
     const matches = run.matches();
     const lit =
       matches &&
@@ -181,6 +192,7 @@ export const heatMap = {
               class: 'heat',
               style: `grid-template-columns:max-content ${cellWidths} max-content`,
             },
+            stackNames(layers),
             h('div', { class: 'name corner' }, 'layer'),
             heads,
             h('div'),
@@ -199,7 +211,10 @@ export const heatMap = {
             switcher('Rows', 'rows', ['weight', 'op'], ['By weight', 'By op']),
             switcher('Colour', 'scale', ['time', 'relative'], ['Time', 'Against other layers']),
           ],
-          notes: allRows.length > MAX_ROWS ? [`The ${MAX_ROWS} largest of ${allRows.length} rows are shown.`] : [],
+          notes: [
+            ...(allRows.length > MAX_ROWS ? [`The ${MAX_ROWS} largest of ${allRows.length} rows are shown.`] : []),
+            ...(addsUpModels ? ['This adds up the layers of several models. Pick a phase at the top to see one.'] : []),
+          ],
         },
         sized(grid),
         relative

@@ -54,10 +54,12 @@ function tiles(run) {
 function cards(run, selected) {
   /** @param {Record<string, any>} row */
   const stageOf = (row) => run.stageOf(row.name, row.context);
-  const weights = tableCard(run.table('weights'), {
-    rows: 8,
-    columns: ['name', run.stage ? '' : 'phase', 'type', 'total_ns', 'share', 'gb_per_second', 'gflops_per_second'],
-  });
+  const products = run.table('weights');
+  const where = new Set(products.rows.map((row) => row.backend)).size > 1 ? 'backend' : 'type';
+  const rate = run.stages.some(({ name }) => name.startsWith('decode')) ? 'gb_per_second' : 'gflops_per_second';
+  // Half of the page's width holds no more than these.
+  const rates = run.stage ? ['gb_per_second', 'gflops_per_second'] : ['phase', rate];
+  const weights = tableCard(products, { rows: 8, columns: ['name', where, 'total_ns', 'share', ...rates] });
   const rows = run.table('rows');
   const backends = new Set(rows.rows.map((row) => row.backend).filter(Boolean));
   const brief = ['name', backends.size > 1 ? 'backend' : 'mean_ns', 'calls', 'total_ns', 'share'];

@@ -19,9 +19,10 @@ const isDrawable = (row) => row.intensity > 0 && row.gflops_per_second > 0;
 const powerText = (power) => (power < 3 ? String(Number((10 ** power).toPrecision(1))) : format.count(10 ** power));
 
 /** Names the longest points, each on the first side where it covers no other name or circle.
- * @param {{point: Point, x: number, y: number, radius: number}[]} circles The longest first. @param {number} right */
-function labelsOf(circles, right) {
-  const taken = circles.map(({ x, y, radius }) => [x - radius, y - radius, x + radius, y + radius]);
+ * @param {{point: Point, x: number, y: number, radius: number}[]} circles The longest first. @param {number} right
+ * @param {number[][]} obstacles Boxes, each as its left, top, right and bottom. */
+function labelsOf(circles, right, obstacles) {
+  const taken = [...obstacles, ...circles.map(({ x, y, radius }) => [x - radius, y - radius, x + radius, y + radius])];
   const named = new Set();
   return circles.flatMap(({ point, x, y, radius }) => {
     const text = `${point.name}, ${point.phase}`;
@@ -80,6 +81,11 @@ function chart(points, roofs, width) {
         `memory ${format.number(bandwidth)} GB/s`,
       ),
     ];
+  // The memory roof and its name, as a chain of small boxes.
+  const obstacles = (memory ? multiples(x(from), x(to), 8) : []).map((at) => {
+    const level = labelY + (at - labelX) * Math.tan((angle * Math.PI) / 180);
+    return [at, level - (Math.abs(at - labelX) < 64 ? 22 : 1), at + 1, level + 1];
+  });
   let lastLabel = -Infinity;
   const arithmetic = peaks.map((roof, i) => {
     const level = Math.log10(roof.gflops_per_second);
@@ -154,7 +160,7 @@ function chart(points, roofs, width) {
       memory,
       arithmetic,
       circles,
-      labelsOf(placed, right),
+      labelsOf(placed, right, obstacles),
     ),
   );
 }
@@ -180,10 +186,12 @@ export const roofline = {
         {
           title: `Roofline of ${backend}`,
           tools: backends.length > 1 && switcher('Device', 'device', backends),
-          notes:
-            roofs.length === 0 && table.notes.length > 0
-              ? table.notes
-              : ['A circle is an op on one shape, sized by its time. Above the memory roof, it reads from a cache.'],
+          notes: [
+            'A circle is an op on one shape, sized by its time.',
+            roofs.length > 0
+              ? 'Above the memory roof, it reads from a cache.'
+              : `This capture has no roofs for ${backend}. Run \`opscope peak\` on its machine, and record again.`,
+          ],
         },
         sized((width) => chart(points, roofs, width)),
         legend(ops.map((op) => [op, opColour(op)])),

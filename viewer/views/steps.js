@@ -1,5 +1,5 @@
 // The time of each token or step across the run, divided by op.
-import { largest, quantile } from '../data/run.js';
+import { groupBy, largest, quantile, sumOf } from '../data/run.js';
 import * as state from '../state.js';
 import { linear, multiples, roundStep, yAxis } from '../ui/axes.js';
 import { legend, opColour, swatch } from '../ui/colours.js';
@@ -43,6 +43,22 @@ function barsOf(steps, most) {
   return bars;
 }
 
+/** For each phase, the share of its time that each of the ops has.
+ * @param {Run} run @param {string[]} ops */
+function sharesByStage(run, ops) {
+  return new Map(
+    [...groupBy(run.parts, (part) => part.stage)].map(([stage, parts]) => {
+      const ofOp = groupBy(parts, (part) => run.subjects[part.subject].op);
+      const whole_ns = sumOf(parts).total_ns;
+      return [stage, ops.map((op) => sumOf(ofOp.get(op) ?? []).total_ns / whole_ns)];
+    }),
+  );
+}
+
+/** @param {Run} run @param {Step} step @param {string[]} ops */
+const lacksSample = (run, step, ops) =>
+  run.report.summary.sampled && ops.reduce((sum, op) => sum + (step[`op:${op}`] ?? 0), 0) < step.unit_ns / 100;
+
 /** @param {Run} run @param {Step[]} steps @param {string[]} ops @param {number} width */
 function chart(run, steps, ops, width) {
   const bars = barsOf(steps, Math.max(Math.floor((width - LEFT) / NARROWEST_BAR), 1));
@@ -62,18 +78,19 @@ function chart(run, steps, ops, width) {
   );
   const y = linear(0, highest, BOTTOM, TOP);
 
-  const outlines = [...ops, ''].map(() => '');
+  const [outlines, paleOutlines] = [0, 1].map(() => [...ops, ''].map(() => ''));
+  const shares = sharesByStage(run, ops);
   let cutOff = '';
   bars.forEach((step, i) => {
     const x = LEFT + i * pitch;
+    const isPale = lacksSample(run, step, ops);
+    const times = ops.map((op, layer) =>
+      isPale ? step.unit_ns * (shares.get(step.stage)?.[layer] || 0) : (step[`op:${op}`] ?? 0),
+    );
     let below = 0;
     for (let layer = 0; layer <= ops.length; layer++) {
-      const above = Math.min(
-        layer < ops.length ? below + (step[`op:${ops[layer]}`] ?? 0) : Infinity,
-        step.unit_ns,
-        highest,
-      );
-      outlines[layer] += `M${x},${y(below)}V${y(above)}h${thickness}V${y(below)}z`;
+      const above = Math.min(below + (times[layer] ?? Infinity), step.unit_ns, highest);
+      (isPale ? paleOutlines : outlines)[layer] += `M${x},${y(below)}V${y(above)}h${thickness}V${y(below)}z`;
       below = above;
     }
     if (step.unit_ns > highest) cutOff += `M${x + thickness / 2 - 4},${TOP - 3}l4,-6l4,6z`;
@@ -147,12 +164,15 @@ function chart(run, steps, ops, width) {
       LEFT,
       width,
     ),
-    outlines.map((d, layer) =>
-      svg('path', {
-        d,
-        fill: layer < ops.length ? opColour(ops[layer]) : 'var(--frame)',
-        class: state.fits({ op: ops[layer] }) ? null : 'dim',
-      }),
+    [outlines, paleOutlines].map((paths) =>
+      paths.map((d, layer) =>
+        svg('path', {
+          d,
+          fill: layer < ops.length ? opColour(ops[layer]) : 'var(--frame)',
+          'fill-opacity': paths === paleOutlines ? 0.45 : null,
+          class: state.fits({ op: ops[layer] }) ? null : 'dim',
+        }),
+      ),
     ),
     svg('path', { d: cutOff, fill: 'var(--muted)' }),
     labels,
@@ -174,17 +194,23 @@ export function stepsCard(run) {
     .filter(totalOf)
     .sort((a, b) => totalOf(b) - totalOf(a));
   const noun = steps.some((step) => step.tokens) ? 'token' : 'step';
-  const rest = run.report.summary.sampled ? 'the rest, or not sampled' : 'the rest';
+  const hasPale = steps.some((step) => lacksSample(run, step, ops));
+  /** @type {[string, string][]} */
+  const colours = ops.map((op) => [op, opColour(op)]);
   return card(
     {
       title: `Time per ${noun}`,
       id: 'steps',
-      tools: legend([...ops.map((op) => /** @type {[string, string]} */ ([op, opColour(op)])), [rest, 'var(--frame)']]),
+      tools: legend([...colours, ['the rest', 'var(--frame)']]),
       notes: table.notes,
     },
     sized((width) => {
       const crowded = steps.length * NARROWEST_BAR > width - LEFT;
-      const hint = [crowded && 'Each bar is the slowest of its neighbours. ', 'Click a bar to see it in the timeline.'];
+      const hint = [
+        crowded && 'Each bar is the slowest of its neighbours. ',
+        hasPale && "A pale bar's ops were not sampled, so it is divided as its whole phase is. ",
+        'Click a bar to see it in the timeline.',
+      ];
       return [chart(run, steps, ops, width), h('p', { class: 'note' }, hint)];
     }),
   );

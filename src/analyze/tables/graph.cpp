@@ -34,17 +34,34 @@ class Folder {
   // merely because the first run gave names to tensors that had none.
   void add_graph(const WholeGraph& whole) {
     const auto is_known = [&](const WholeGraph::Part& it) {
-      return folded_of_family.contains(catalog_.graphs[it.graph].family);
+      return folded_of_family_.contains(catalog_.graphs[it.graph].family);
     };
     if (std::ranges::all_of(whole.splits, is_known)) return;
     occurrences_.clear();
     for (const WholeGraph::Part& split : whole.splits) add_split(split);
   }
 
+  // SIZE_MAX if it is in no graph that was added. A device's part of a split by tensor is a graph of its own, whose
+  // nodes are known by their names.
+  size_t folded_of(const model::Graph& graph, uint32_t node, bool is_part) const {
+    if (const auto folded = folded_of_family_.find(graph.family); folded != folded_of_family_.end())
+      return folded->second[node];
+    const auto named = is_part ? folded_of_names_.find(names_of(graph, node)) : folded_of_names_.end();
+    return named == folded_of_names_.end() ? SIZE_MAX : named->second;
+  }
+
   std::vector<FoldedNode> nodes;
-  std::map<uint32_t, std::vector<size_t>> folded_of_family;
 
  private:
+  using Names = std::array<model::StringId, 3>;
+
+  // A layer has several nodes of one op and name, such as its norms, which differ in what they read.
+  static Names names_of(const model::Graph& graph, uint32_t index) {
+    const model::Tensor& node = graph.tensors[index];
+    const model::Tensor* source = graph.source(node, 0);
+    return {node.op, node.name, source ? source->name : model::StringId::kEmpty};
+  }
+
   // The blocks of a named stack, and what is in no layer, are alike only if they have the same ops and shapes.
   std::map<std::optional<Layer>, uint64_t> structures_of(const model::Graph& graph,
                                                          const std::vector<std::optional<Layer>>& layers) const {
@@ -63,12 +80,13 @@ class Folder {
     const model::Graph& graph = catalog_.graphs[split.graph];
     const std::vector<std::optional<Layer>> layers = layers_of(catalog_, graph);
     const auto structures = structures_of(graph, layers);
-    std::vector<size_t>& folded = folded_of_family[graph.family];
+    std::vector<size_t>& folded = folded_of_family_[graph.family];
     folded.assign(graph.node_count, SIZE_MAX);
     for (uint32_t i = 0; i < graph.node_count; ++i) {
       const model::Tensor& node = graph.tensors[i];
       if (!node.does_work()) continue;
       const size_t index = folded[i] = fold(node, layers[i], structures.at(layers[i]));
+      folded_of_names_[names_of(graph, i)] = index;
       nodes[index].backends.insert(catalog_.strings[split.backend]);
       for (const uint32_t source : node.sources) {
         if (source != kNone) link(graph, folded, graph.producer_of(source), index);
@@ -108,20 +126,24 @@ class Folder {
   std::map<std::tuple<std::optional<Layer>, std::string, std::string>, int> occurrences_;
   std::map<std::tuple<bool, uint64_t, std::string, std::string, int>, size_t> known_;
   std::map<std::string, size_t> latest_of_name_;
+  std::map<uint32_t, std::vector<size_t>> folded_of_family_;
+  std::map<Names, size_t> folded_of_names_;
 };
 
 // A fused group's time goes to its first node.
 void add_times(const Profile& profile, uint32_t stage, Folder& folder) {
-  for (const OpTotal& total : profile.totals) {
+  const bool has_parts = std::ranges::any_of(profile.stages[stage].devices, &DeviceTime::is_in_tensor_split);
+  for (const uint32_t index : profile.stages[stage].totals) {
+    const OpTotal& total = profile.totals[index];
     const model::OpGroup& group = profile.group_of(total);
-    const auto folded = folder.folded_of_family.find(profile.catalog.graphs[group.graph].family);
-    if (total.stage != stage || folded == folder.folded_of_family.end()) continue;
-    const size_t head = folded->second[group.nodes.front()];
+    const model::Graph& graph = profile.catalog.graphs[group.graph];
+    const size_t head = folder.folded_of(graph, group.nodes.front(), has_parts);
     if (head == SIZE_MAX) continue;
     folder.nodes[head].total_ns += total.total_ns;
     for (const uint32_t node : group.nodes) {
-      if (folded->second[node] == SIZE_MAX) continue;
-      FoldedNode& member = folder.nodes[folded->second[node]];
+      const size_t folded = folder.folded_of(graph, node, has_parts);
+      if (folded == SIZE_MAX) continue;
+      FoldedNode& member = folder.nodes[folded];
       member.runs += total.calls;
       if (node != group.nodes.front()) member.fused_into = head;
     }

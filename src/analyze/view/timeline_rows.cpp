@@ -106,9 +106,12 @@ class RowFiller {
   void finish(RunView& view) {
     std::vector<std::pair<const Band, std::map<Place, TimelineRow>>*> bands;
     for (auto& band : rows_) bands.push_back(&band);
-    // So that what does the work is on the first screen.
+    // So that what does the work is on the first screen. Several devices stand in the order of their names.
     std::ranges::stable_sort(bands, {}, [&](const auto* band) {
-      return std::pair(-op_ns_[band->first.first], layout_.tracks.all()[band->first.first].on_device);
+      const TrackList::Track& track = layout_.tracks.all()[band->first.first];
+      const double op_ns = op_ns_[band->first.first];
+      const bool is_by_name = track.on_device && op_ns > 0 && has::several_devices(profile_);
+      return std::tuple(!is_by_name, is_by_name ? track.name : "", -op_ns, track.on_device);
     });
     for (auto* band : bands) {
       for (auto& [place, row] : band->second) {
