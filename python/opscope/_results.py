@@ -124,11 +124,13 @@ class Diff:
     def __init__(self, files: list[str], filters: dict[str, object], options: dict[str, object]) -> None:
         self._reading = [*files, *_command.as_options(filters)]
         self._comparing = ["diff", *self._reading, *_command.as_options(options)]
-        done = _command.run([*self._comparing, "--format=json"], good_statuses=(0, 1))
+        done = _command.run([*self._comparing, "--format=json"], good_statuses=(0, 1, 3))
         self.report: dict[str, Any] = json.loads(done.stdout)
         """What `diff --format json` prints."""
         self.failed = done.returncode == 1
         """Whether a phase is slower by more than `fail_above`."""
+        self.too_noisy = done.returncode == 3
+        """Whether other programs disturbed the runs too much to tell that."""
 
     def table(self, key: str) -> Table:
         return _table_of(self.report, key)
@@ -141,7 +143,7 @@ class Diff:
         return _command.run(["view", *self._reading, *_command.as_options(options), "--output=-"]).stdout.decode()
 
     def __str__(self) -> str:
-        return _command.run(self._comparing, good_statuses=(0, 1)).stdout.decode(errors="replace")
+        return _command.run(self._comparing, good_statuses=(0, 1, 3)).stdout.decode(errors="replace")
 
     def _repr_html_(self) -> str:
         return _inline(self.page(max_spans=INLINE_SPANS))

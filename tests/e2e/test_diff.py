@@ -22,10 +22,11 @@ def bench(capture, *flags):
 
 
 def test_a_capture_does_not_differ_from_itself(llama_capture):
-    result = diff(llama_capture, llama_capture, "--fail-above", "0%")
+    is_disturbed = "disturbed" in note_ids(diff(llama_capture, llama_capture))
+    result = diff(llama_capture, llama_capture, "--fail-above", "0%", status=3 if is_disturbed else 0)
     assert {row["verdict"] for row in result["rows"] + result["phases"]} == {"within noise"}
     assert result["differences"] == result["findings"] == []
-    assert note_ids(result) - {"disturbed"} == {"single-run"}
+    assert note_ids(result) - {"disturbed", "too-noisy"} == {"single-run"}
     assert all(row["change_low"] < 0 < row["change_high"] for row in result["phases"])
 
 

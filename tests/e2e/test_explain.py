@@ -168,3 +168,6 @@ def test_a_rival_for_the_core_is_found_on_a_real_program():
     assert "taskset" in finding["advice"] and "slow-layer" not in {finding["id"] for finding in report()["findings"]}
     notes = json.loads(opscope("diff", "run.opscope", "run.opscope", "--format", "json").stdout)["notes"]
     assert any(note["id"] == "disturbed" and "other programs" in note["text"] for note in notes)
+    assert opscope("diff", "run.opscope", "run.opscope", "--fail-above", "3%", check=False).returncode == 3
+    prediction = json.loads(opscope("predict", "run.opscope", "--scale", "--depth", 0, "--format", "json").stdout)
+    assert prediction["predictions"][0]["high"] > 1.5 * prediction["predictions"][0]["tokens_per_second"]

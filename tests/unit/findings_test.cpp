@@ -95,6 +95,14 @@ TEST_F(Findings, BarrierWait) {
   EXPECT_THAT(only("barrier-wait"), HasSubstr("Use -t 4."));
 }
 
+TEST_F(Findings, AFewInterruptedTokensAreNoGroundForFewerThreads) {
+  decode([&](int i) {
+    const int64_t ns = i % 10 == 9 ? 20 * kMs : kMs;
+    split("CPU", {{on_cpu[0], ns, std::vector<model::ThreadTime>(2, {9e5, static_cast<float>(ns) - 9e5F})}}, 2);
+  });
+  EXPECT_THAT(find_findings(profile()), testing::Not(testing::Contains(testing::Field(&Finding::id, "barrier-wait"))));
+}
+
 TEST_F(Findings, UnevenThreads) {
   decode([&](int) { split("CPU", {{on_cpu[0], kMs, {{1e6, 0}, {1e5, 9e5}}}}, 2); });
   EXPECT_THAT(only("barrier-wait"), HasSubstr("10.0 times as long"));

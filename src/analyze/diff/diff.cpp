@@ -74,6 +74,19 @@ void judge(const Difference& total, const DiffOptions& options, Diff& diff) {
       {"threshold", fmt::format("Failed: {} is more than {} slower.", total.name, format_share(*options.fail_above))});
 }
 
+// `within noise` is no pass where the noise is other programs' doing.
+void judge_disturbed(const Difference& total, const Sample& a, const Sample& b, const DiffOptions& options,
+                     Diff& diff) {
+  const auto had_rivals = [](const Sample& side) { return std::ranges::any_of(side.runs, &RunSample::had_rivals); };
+  if (!options.fail_above || total.is_beyond_noise() || !(had_rivals(a) || had_rivals(b)) ||
+      total.interval().high <= *options.fail_above * total.a.value)
+    return;
+  diff.is_too_noisy = true;
+  diff.report.notes.push_back(
+      {"too-noisy", fmt::format("These runs are too disturbed to tell whether {} is more than {} slower.", total.name,
+                                format_share(*options.fail_above))});
+}
+
 // Both tables of a diff, still without rows.
 struct DiffTables {
   Table phases;
@@ -125,8 +138,8 @@ void fill(RankedRows ranked, Table& table) {
   };
   if (std::ranges::none_of(table.rows | std::views::take(table.rows_on_screen), stands_out)) return;
   table.notes.emplace_back(
-      "`than the rest` marks a row whose own change is within noise, but differs from that of the other ops. A row is "
-      "faster than the rest even if it slowed, so long as the others slowed more.");
+      "`than the rest` compares a row with the other ops, and not with A. If all ops slowed, the one that slowed least "
+      "is `faster than the rest`.");
 }
 
 // A row by weight is named after its op and then its weight. The other rows are the same as by op.
@@ -254,6 +267,7 @@ class Differ {
       add_ranked(which, total, weights, ranked_weights);
       if (const auto found = sum_up(total, changes, weights, unit)) diff.report.findings.push_back(*found);
       judge(total, options_, diff);
+      judge_disturbed(total, a[index], b[index], options_, diff);
     }
     for (const Difference& change : changes_per_request(*sides_[0], *sides_[1])) {
       phases.columns[1].header = "counted";

@@ -25,7 +25,8 @@ struct DiffOptions {
 
 struct Diff {
   Report report;
-  bool failed = false;  // some phase is slower than the threshold allows, by more than noise
+  bool failed = false;        // some phase is slower than the threshold allows, by more than noise
+  bool is_too_noisy = false;  // other programs disturbed the runs so much that some phase may be
 };
 
 // One for each key. Throws if the sides have no phase in common.

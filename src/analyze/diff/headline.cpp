@@ -94,12 +94,14 @@ std::optional<Finding> sum_up(const Difference& phase, const std::vector<Differe
                                causes, by_weight),
                    "", 0};
   }
-  return Finding{
-      phase.verdict(),
-      fmt::format("In B, {} takes {} {} per {}{}.{}", phase.name, format_share(std::abs(phase.by_ns()) / phase.a.value),
-                  phase.by_ns() > 0 ? "more time" : "less time", unit,
-                  causes.empty() ? "" : ", mainly through " + causes, by_weight),
-      "", std::llround(std::abs(phase.by_ns()))};
+  const std::string subject =
+      phase.name == "all ops" ? "the ops take" : (unit == phase.name ? "each " : "") + phase.name + " takes";
+  return Finding{phase.verdict(),
+                 fmt::format("In B, {} {} {}{}{}.{}", subject, format_share(std::abs(phase.by_ns()) / phase.a.value),
+                             phase.by_ns() > 0 ? "more time" : "less time",
+                             unit == "file" || unit == phase.name ? "" : " per " + unit,
+                             causes.empty() ? "" : ", mainly through " + causes, by_weight),
+                 "", std::llround(std::abs(phase.by_ns()))};
 }
 
 }  // namespace opscope::analyze

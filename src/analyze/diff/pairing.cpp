@@ -59,8 +59,9 @@ Pairing pair_parts(const Phase& phase, std::string test, const std::vector<const
   if (most->tokens_per_graph > 1.25 * fewest->tokens_per_graph) {
     notes.push_back(
         {"batches-differ",
-         fmt::format("The runs' {} has {:.0f} to {:.0f} tokens a graph, and larger batches cost less per token.",
-                     pairing.name(), fewest->tokens_per_graph, most->tokens_per_graph)});
+         fmt::format(
+             "In {}, the runs' batches differ in size, from {:.0f} to {:.0f} tokens. Larger ones cost less per token.",
+             pairing.name(), fewest->tokens_per_graph, most->tokens_per_graph)});
   } else if (const auto [shortest, longest] = std::ranges::minmax(parts, {}, &Part::tokens_per_step);
              longest->tokens_per_step > 1.25 * shortest->tokens_per_step) {
     notes.push_back(

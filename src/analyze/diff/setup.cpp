@@ -98,6 +98,9 @@ Table setup_differences(const Profile& a, const Profile& b) {
       not_compared.push_back(name.substr(0, name.find('=')));
     }
   }
+  // Two builds differ in a dozen libraries, which must not bury a changed default.
+  std::ranges::stable_partition(
+      table.rows, [](const Cells& row) { return !std::get<std::string>(row[0]).starts_with("build of "); });
   table.explains_absence = true;
   if (!not_compared.empty()) {
     table.notes.push_back(fmt::format("{}The values of {} are redacted, so they may differ.",

@@ -124,6 +124,8 @@ bool stage_has::telling_ops(const Profile& profile, const Stage& stage) {
 std::string Evidence::share_of_stage(double ns) const {
   const std::string share = format_share(ns / total_ns());
   if (stage.phase == Phase::kDraft) return fmt::format("{} of the draft model's {}", share, format_time(total_ns()));
+  if (stage.drafting_ns == 0 && stage.phase == Phase::kMixed)
+    return share + " of the batches that mix prompts and answers";
   if (stage.drafting_ns == 0) return fmt::format("{} of {}", share, profile.stage_name(stage));
   return fmt::format("{} of the main model's {} of {}", share, format_time(total_ns()), stage.phase.name());
 }

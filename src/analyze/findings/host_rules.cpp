@@ -24,17 +24,21 @@ std::string spell_threads(const Evidence& evidence, int64_t threads) {
 
 Verdict barrier_wait(const Evidence& evidence) {
   double wait_ns = 0;
+  double interrupted_ns = 0;
   uint32_t threads = 0;
   for (const OpTotal* total : evidence.totals) {
     if (total->on_device || !total->wait_known) continue;
     wait_ns += total->wait_ns;
+    interrupted_ns +=
+        std::clamp(total->total_ns * (1 - evidence.profile.median_over_mean(*total)), 0.0, total->wait_ns);
     threads = std::max(threads, total->threads);
   }
   const int64_t cores = evidence.catalog.run.cores;
   const bool too_many = cores > 0 && threads > cores;
   // Healthy threads wait for a tenth to a quarter of a small model's time.
+  constexpr double kLeastWaitShare = 0.4;
   constexpr uint32_t kMostThreads = 4096;
-  if (threads < 2 || threads > kMostThreads || wait_ns < (too_many ? 0.15 : 0.4) * evidence.total_ns())
+  if (threads < 2 || threads > kMostThreads || wait_ns < (too_many ? 0.15 : kLeastWaitShare) * evidence.total_ns())
     return std::nullopt;
   const std::string seen = "Threads wait at barriers for " + evidence.share_of_stage(wait_ns);
   if (too_many) {
@@ -48,6 +52,9 @@ Verdict barrier_wait(const Evidence& evidence) {
   // Threads that spin at a barrier also yield their cores, to each other and to the program's other threads.
   const bool preempted =
       has_rivals(evidence.profile, evidence.stage).value_or(false) && usage.preemptions > usage.time_ns / 20'000'000;
+  // A thread that is held up now and then makes the others wait too, but fewer threads would gain nothing from that.
+  if (!preempted && wait_ns - interrupted_ns < kLeastWaitShare * (evidence.total_ns() - interrupted_ns))
+    return std::nullopt;
   const std::string cause = preempted   ? fmt::format("other programs took their cores {} times",
                                                       format_count(static_cast<double>(usage.preemptions)))
                             : is_uneven ? fmt::format("one works {} times as long as another",
@@ -72,7 +79,7 @@ Verdict busy_cores(const Evidence& evidence) {
   const auto cores_left = std::max(static_cast<uint32_t>(shortage->threads * shortage->share_received), 1U);
   return finding(
       "busy-cores", lost_ns,
-      fmt::format("Other programs took the cores {} times during {}, which got {} of the CPU time it wanted.",
+      fmt::format("Other programs took the cores {} times during {}, so it got {} of the CPU time that it wanted.",
                   format_count(static_cast<double>(shortage->preemptions)), evidence.profile.stage_name(evidence.stage),
                   format_share(shortage->share_received)),
       shortage->threads == 1 ? "Stop those programs, or move this one to an idle core (taskset)."

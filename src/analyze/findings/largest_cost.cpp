@@ -106,7 +106,7 @@ Finding judge_ops(const Part& part) {
     text += fmt::format(", at {}.", ops.describe_rate());
   } else if (ops.cost && !std::isnan(ops.cost->bytes())) {
     text += fmt::format(
-        ", at {} GB/s and {} GFLOP/s. The capture has no roof to hold that against; `opscope peak` measures them.",
+        ", at {} GB/s and {} GFLOP/s. The capture has no roof to compare that with; `opscope peak` measures them.",
         format_number(ops.cost->bytes() / ops.total_ns), format_number(ops.cost->flops / ops.total_ns));
   } else {
     text += ". Its cost is not known, so neither is its limit.";

@@ -29,8 +29,10 @@ Verdict judge_slots(const Served& served) {
   if (more > slots) {
     advice = "Try " + served.program.spell(Knob::kSlots, more);
     if (served.program.number({"-c", "--ctx-size"}, "LLAMA_ARG_CTX_SIZE") > 0)
-      advice += fmt::format(" with {}, which keeps each slot's room",
-                            served.program.spell(Knob::kContextTokens, served.context.context_tokens / slots * more));
+      advice +=
+          fmt::format(" with {}, so that each slot still has {} tokens",
+                      served.program.spell(Knob::kContextTokens, served.context.context_tokens / slots * more),
+                      format_count(static_cast<double>(served.context.context_tokens) / static_cast<double>(slots)));
     advice += ". Answers then start sooner, and each is slower; `opscope tune --clients N` weighs the two.";
   }
   return finding("slots-full", static_cast<double>(waits.total_ns),

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "analyze/predict/op_times.h"
+#include "analyze/profile/usage.h"
 
 namespace opscope::analyze {
 namespace {
@@ -158,7 +159,7 @@ class Evaluation {
     const double cpu_share = cpu_ns_ / load.tokens / token_ns;
     const double doubt =
         std::lerp(kDoubtOfAnyGpuRun, out_.change->moves_layers() ? kDoubtOfCpuLayers : kDoubtOfAnyCpuRun, cpu_share) +
-        (doubt_ns_ + changed_.doubt_ns + unknown_ns_) / load.tokens / token_ns;
+        (doubt_ns_ + changed_.doubt_ns + unknown_ns_) / load.tokens / token_ns + cpu_share * doubt_of_disturbed_run();
     out_.rate = base::Interval{1e9 / token_ns, 1e9 / token_ns / (1 + doubt), 1e9 / token_ns * (1 + doubt)};
     const auto before_ns =
         ns_at_bandwidth(recorded, times_, {situation_.catalog, situation_.profile.catalog.run, nullptr});
@@ -168,6 +169,13 @@ class Evaluation {
   }
 
  private:
+  // By as much as other programs may have slowed the recorded ops.
+  double doubt_of_disturbed_run() const {
+    constexpr double kLeastShareAdvancing = 0.1;
+    const std::optional<CoreShortage> shortage = core_shortage_of(situation_.profile, *situation_.recorded.stage);
+    return shortage ? 1 / std::max(shortage->share_advancing(), kLeastShareAdvancing) - 1 : 0;
+  }
+
   void add(const OpWork& work) {
     const LoneOp& op = times_.op_of(work);
     const OpTime time =

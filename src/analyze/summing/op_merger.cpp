@@ -116,13 +116,16 @@ void OpMerger::weigh_totals(Profile& profile) {
       (is_new ? profile.totals.emplace_back(total.emptied()) : profile.totals[known]).add(total, weight);
     }
   }
-  std::map<Team, model::Weight> team_weights = scale_up_thread_samples(profile.catalog, profile.totals);
+  std::map<Team, TeamWeight> team_weights = scale_up_thread_samples(profile.catalog, profile.totals, threads_);
   for (const ThreadTotal& thread : threads_) {
-    const model::Weight weight = thread.sampled_team ? team_weights[*thread.sampled_team] : weight_of(thread.cohort);
+    const auto [weight, of_waits] =
+        thread.sampled_team ? team_weights[*thread.sampled_team] : TeamWeight{weight_of(thread.cohort)};
     // A team that was timed in all of its graphs is no sample.
     const std::optional<Team> team = weight.calls > 1 ? thread.sampled_team : std::nullopt;
-    profile.threads.emplace_back(ThreadTotal{thread.name, thread.backend, kNone, thread.method, team})
-        .add(thread, weight);
+    ThreadTotal& scaled =
+        profile.threads.emplace_back(ThreadTotal{thread.name, thread.backend, kNone, thread.method, team});
+    scaled.add(thread, weight);
+    if (team && scaled.wait_ns) scaled.wait_ns = std::min(of_waits * *scaled.wait_ns, scaled.total_ns);
   }
   for (const auto& [key, ns] : marked_phase_ns_)
     profile.marked_phases[key.first].op_ns += weight_of(key.second).time * ns;

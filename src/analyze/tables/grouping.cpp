@@ -159,6 +159,7 @@ std::string note_on_sampling(const Profile& profile) {
                         on_device ? "Device" : "CPU", format_count(timed), format_count(timed + estimated));
   }
   if (!profile.sampling_error) return note;
+  if (*profile.sampling_error >= 1) return note + " Those are too few to trust an op's time; record a longer run.";
   return note + fmt::format(" For an op above 2%, the error from sampling is at most {:.1f}% of its time.",
                             std::ceil(1000 * *profile.sampling_error) / 10);
 }

@@ -181,7 +181,7 @@ Table slowest_requests_table(const Profile& profile) {
                    {"queue_ns", "queue", Unit::kTime},
                    {"prefill_ns", "prefill", Unit::kTime},
                    {"stalled_ns", "stalled", Unit::kTime, if_any(&RequestTimes::stalled_ns, Column::kAlways)},
-                   {"stalled_by", "by request", Unit::kCount, if_any(&RequestTimes::stalled_ns, 2)},
+                   {"stalled_by", "stalled by", Unit::kCount, if_any(&RequestTimes::stalled_ns, 2)},
                    {"decode_ns", "decode", Unit::kTime},
                    {"drafting_ns", "drafting", Unit::kTime, if_any(&RequestTimes::drafting_ns, 1)},
                    {"sampling_ns", "sampling", Unit::kTime, if_any(&RequestTimes::sampling_ns, 1)},

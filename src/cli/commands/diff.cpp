@@ -87,7 +87,7 @@ int compare(const DiffFlags& flags) {
   const auto [a, b] = flags.runs.empty() ? load_sides(flags, opening) : run_sides(flags, opening);
   const analyze::Diff diff = library::diff(a, b, options);
   print(stdout, render(diff.report, flags.format, stdout));
-  return diff.failed ? kThresholdFailed : kSuccess;
+  return diff.failed ? kThresholdFailed : diff.is_too_noisy ? kTooNoisy : kSuccess;
 }
 
 }  // namespace
@@ -100,7 +100,8 @@ Command diff_command() {
       {"--run", "N", "Run each of two shell commands N times, in turns, and compare those", &flags.runs},
       output_option("--keep", "FOLDER", "Keep the captures that --run makes", &flags.keep),
       {"--fail-above", "PERCENT",
-       "Exit with 1 if a phase is this much slower in B beyond noise; with --numerics, if a tensor differs this much",
+       "Exit with 1 if a phase is this much slower in B beyond noise, or with --numerics if a tensor differs this "
+       "much; 3 if other programs hid the answer",
        &flags.fail_above},
       {"--tolerance", "PERCENT", "For captures with --numerics: how far tensors may differ; 1% by default",
        &flags.tolerance},

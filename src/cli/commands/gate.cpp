@@ -19,7 +19,6 @@
 namespace opscope::cli {
 namespace {
 
-constexpr int kTooNoisy = 3;
 constexpr int64_t kLeastTimeoutNs = 600 * tune::kSecondNs;
 constexpr double kTimeoutInLimits = 10;
 

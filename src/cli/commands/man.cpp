@@ -8,7 +8,7 @@ namespace opscope::cli {
 namespace {
 
 constexpr std::string_view kClosingSections = R"(.SH EXIT STATUS
-0 on success, 1 if a threshold failed, and 2 for bad usage or input.
+0 on success, 1 if a threshold failed, 2 for bad usage or input, and 3 if the runs were too noisy to judge.
 \fBrun\fR exits as its program did, or with 126 or 127 if that could not be started.
 .SH ENVIRONMENT
 .TP

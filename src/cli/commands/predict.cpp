@@ -159,7 +159,7 @@ int predict(const PredictFlags& flags) {
   };
   if (std::ranges::any_of(predictor.situations(), was_disturbed))
     report.notes.push_back({"disturbed",
-                            "Other programs slowed the recorded run, and the predicted rates are too low by as much. "
+                            "Other programs slowed the recorded run, so these rates and gains are unreliable. "
                             "Record it again on an idle machine."});
   print_report(report, flags.format);
   return kSuccess;

@@ -12,6 +12,7 @@ namespace opscope::cli {
 constexpr int kSuccess = 0;
 constexpr int kThresholdFailed = 1;
 constexpr int kBadUsage = 2;
+constexpr int kTooNoisy = 3;
 
 struct Option {
   std::string names;  // `-o,--output`, or a word in capitals for a positional argument
