@@ -45,7 +45,7 @@ def record_llama(capture: Path, least_ops: int) -> None:
     rounds = 1
     for _ in range(2):
         commands = f"d {TOKENS_PER_ROUND}\nc 0\n" * rounds
-        run = recorded([*llama, "threads=1"], capture)
+        run = recorded([*llama, "threads=1"], capture, "--cpu", "every")
         subprocess.run(run, input=commands, text=True, stdout=subprocess.DEVNULL, check=True)
         rounds = -(-least_ops // report(capture)["summary"]["op_count"])
 
