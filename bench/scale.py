@@ -14,6 +14,7 @@ from scripts.hosts import LlamaBuild, compile_host
 THREADS = 2
 OPS_PER_GRAPH = 1000
 MEGABYTE = 1e6
+EVERY_OP = ("--cpu", "every")  # A sampled capture counts every op, but holds the spans of only a few.
 
 
 def measure(command: list[str], commands_in: str = "") -> tuple[float, float]:
@@ -53,7 +54,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         capture = Path(scratch) / "run.opscope"
         llama = [str(compile_host("drive_llama", build)), str(assets.synthetic_model("135M")), f"threads={THREADS}"]
-        measure(recorded(llama, capture), "d 512\n")
+        measure(recorded(llama, capture, *EVERY_OP), "d 512\n")
         spans = report(capture)["summary"]["op_count"] * THREADS
         lines.append(("bytes per thread and op, 512 tokens of 135M", capture.stat().st_size / spans, 4))
 
@@ -61,7 +62,7 @@ def main() -> int:
         for spans in (10_000_000, 100_000_000):
             graphs = spans // THREADS // OPS_PER_GRAPH
             host = [str(compile_host("ggml_host", build)), "direct", str(THREADS), str(graphs), str(OPS_PER_GRAPH)]
-            measure(recorded(host, capture))
+            measure(recorded(host, capture, *EVERY_OP))
             summary = report(capture)["summary"]
             if summary["op_count"] * THREADS != spans or summary["lost"]:
                 raise RuntimeError(f"spans were lost: {summary}")
