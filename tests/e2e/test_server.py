@@ -53,11 +53,12 @@ def recorded_server(build, *flags, model="tiny-words", capture="run.opscope"):
     return serving(llama(build).programs, path, prefix, environment(), flags=["-t", 1, *flags])
 
 
-def ask_at_once(server, count, answers=(20, 60), clients=8, **options):
+def ask_at_once(server, count, answers=(20, 60), clients=8, least_letters=5, **options):
     """Texts of different lengths. Every other one is streamed."""
     choose = random.Random(1)
     asks = [
-        ("".join(choose.choices("abcdefgh", k=5 + 3 * n)), choose.randint(*answers), n % 2 == 0) for n in range(count)
+        ("".join(choose.choices("abcdefgh", k=least_letters + 3 * n)), choose.randint(*answers), n % 2 == 0)
+        for n in range(count)
     ]
     with ThreadPoolExecutor(clients) as pool:
         return list(pool.map(lambda ask: server.timed(ask[0], ask[1], stream=ask[2], **options), asks))
@@ -271,8 +272,9 @@ def test_a_draft_model_that_is_never_sure_enough_has_no_requests_of_its_own(buil
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_a_log_and_its_own_capture_agree(build):
+    # The log's time of a prompt begins up to a few milliseconds before its first batch, so the prompts are long.
     with recorded_server(build, "-np", 4, "-c", 1024, *good_drafts()) as server:
-        replies = ask_at_once(server, 8, (8, 16))
+        replies = ask_at_once(server, 8, (8, 16), least_letters=180)
     result = as_json("diff", "server.log", "run.opscope")
     assert {phase["name"]: phase["verdict"] for phase in result["phases"]} == dict.fromkeys(
         ("prefill", "decode"), "within noise"

@@ -67,6 +67,24 @@ TEST(Percentile, IsTheSmallestValueWithThatShareAtOrBelowIt) {
   });
 }
 
+TEST(Steps, FollowWorkFromThreadToThreadAlthoughAGraphInTheMarginHasNoEnd) {
+  model::Trace trace;
+  trace.run.processes.emplace_back();
+  trace.tracks.resize(2);
+  trace.own_times = {{0, 300}};
+  for (const auto& [start_ns, end_ns, track] :
+       {std::tuple{0, 90, 0}, {100, 190, 1}, {200, 290, 0}, {300, 500, 1}, {400, 500, 0}}) {
+    trace.spans.push_back(
+        {start_ns, end_ns - start_ns, model::kNone, 0, 0, static_cast<uint16_t>(track), model::SpanKind::kGraph});
+  }
+  std::vector<int64_t> ends_ns;
+  const Timeline timeline = TimelineBuilder().build(trace);
+  for (const Step& step : timeline.steps) {
+    if (step.is_own) ends_ns.push_back(step.end_ns);
+  }
+  EXPECT_THAT(ends_ns, testing::ElementsAre(100, 200, 300));
+}
+
 struct OneOp : TraceBuilder {
   uint32_t add = node("ADD", "sum", {4, 1, 1, 1}, {input("x", {4, 1, 1, 1})});
   uint32_t on_cpu = group({add});

@@ -42,15 +42,18 @@ std::vector<uint16_t> merge_threads_that_take_turns(const model::Trace& trace) {
   };
   std::map<uint32_t, Turns> of_process;
   for (const model::Span* graph : graphs) {
-    auto& [latest, overlap] = of_process[trace.tracks[graph->track].process];
+    const model::ProcessId process = trace.tracks[graph->track].process;
+    auto& [latest, overlap] = of_process[process];
     overlap = overlap || (latest && latest->track != graph->track && graph->start_ns < latest->end_ns());
-    if (!latest || graph->end_ns() > latest->end_ns()) latest = graph;
+    // A graph in the margin after a piece may lack the record of its end, and then seems to last as long as the piece.
+    const bool end_is_known = graph->start_ns < trace.own_time_of(process).until_ns;
+    if (end_is_known && (!latest || graph->end_ns() > latest->end_ns())) latest = graph;
   }
   std::vector<uint16_t> merged(trace.tracks.size());
   std::iota(merged.begin(), merged.end(), uint16_t{0});
   for (const model::Span* graph : graphs) {
     const Turns& turns = of_process[trace.tracks[graph->track].process];
-    if (!turns.overlap) merged[graph->track] = turns.latest->track;
+    if (turns.latest && !turns.overlap) merged[graph->track] = turns.latest->track;
   }
   return merged;
 }
