@@ -8,9 +8,13 @@ files() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
 
 files '*.cpp' '*.h' '*.c' | xargs -0 "$tools/clang-format" --dry-run -Werror
 # Two types of one name in one namespace would link, and then crash. Only the folders for systems may share names.
-twice=$(files 'src/*.h' ':!:*/windows/*' ':!:*/macos/*' | xargs -0 awk '
+twice=$(files 'src/*.h' | grep -zv '/windows/\|/macos/' | xargs -0 awk '
   /^namespace opscope/ { space = $2 }
-  /^(struct|class|enum class) [A-Z].*[{]/ && seen[space "::" ($1 == "enum" ? $3 : $2)]++ { print FILENAME ": " $0 }')
+  /^(struct|class|enum class) [A-Z].*[{]/ {
+    type = space "::" ($1 == "enum" ? $3 : $2)
+    if (type in header && header[type] != FILENAME) print FILENAME ": " $0
+    header[type] = FILENAME
+  }')
 [[ -z $twice ]] || { echo "Another header defines this type too: $twice" && exit 1; }
 files '*.sh' .ci/run | xargs -0 shellcheck
 "$tools/ruff" format --check --quiet .
