@@ -8,6 +8,7 @@ files() { git ls-files --cached --others --exclude-standard -z -- "$@"; }
 
 files '*.cpp' '*.h' '*.c' | xargs -0 "$tools/clang-format" --dry-run -Werror
 # Two types of one name in one namespace would link, and then crash. Only the folders for systems may share names.
+# shellcheck disable=SC2016 # The dollars are awk's.
 twice=$(files 'src/*.h' | grep -zv '/windows/\|/macos/' | xargs -0 awk '
   /^namespace opscope/ { space = $2 }
   /^(struct|class|enum class) [A-Z].*[{]/ {
