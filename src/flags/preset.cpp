@@ -41,7 +41,8 @@ std::optional<PresetFile> locate(const std::string& name, const fs::path& folder
 }
 
 std::string not_found(const std::string& name) {
-  return fmt::format("there is no preset '{}'; name a TOML file, or one of {}", name, fmt::join(preset_names(), ", "));
+  return fmt::format("there is no preset '{}'; name a TOML file that exists, or one of the installed presets: {}", name,
+                     fmt::join(preset_names(), ", "));
 }
 
 // Each switch with the values that follow it.

@@ -28,7 +28,7 @@ table::Table candidates_table(const Tuner& tuner, const SearchResult& result) {
                      {{"name", "change"},
                       objective.is_maximum ? Column{"median_ns", objective.metric, Unit::kTime}
                                            : Column{"tokens_per_second", "tokens/s", Unit::kNumber},
-                      {"speedup", "× baseline", Unit::kNumber},
+                      {"speedup", "speed vs baseline", Unit::kNumber},
                       {"runs", "runs", Unit::kCount, 1},
                       {"status", "status"},
                       {"failure", "", Unit::kText, Column::kDataOnly}},
@@ -113,9 +113,10 @@ table::Report tune_report(const Tuner& tuner, const SearchResult& result, const 
     report.heading.push_back(fmt::format(
         "Its prompts, keys and other private words are in {}; keep that out of a repository.", saved.private_path));
   if (result.was_cut_short || result.outcome == Outcome::kUndecided)
-    report.notes.push_back({"budget",
-                            "The budget is too short for another round and for confirming a winner. The same command "
-                            "with a larger --budget goes on from here."});
+    report.notes.push_back(
+        {"budget",
+         "The rest of the budget would not cover both another round and the runs that confirm a winner. "
+         "To go on from here, give the same command with a larger --budget."});
   if (gained && !tuner.checks_output() && tuner.space().may_change_results(result.winner))
     report.notes.push_back(
         {"unchecked",

@@ -56,6 +56,24 @@ def test_the_hosts_time_is_not_added_to_the_gpus():
     assert {name: row["change"] for name, row in changes.items()} == {"aten::mm on the GPU": -0.5, "aten::mm": 0}
 
 
+def test_one_short_trace_a_side_shows_no_change_of_a_size_that_comes_by_chance():
+    """The short times, in µs, are those of two runs of one PyTorch script on a shared CPU."""
+
+    def verdicts(scale):
+        for name, (matmul, transpose) in {"a.json": (7480, 35), "b.json": (10_300, 85)}.items():
+            op = {"ph": "X", "pid": 1, "tid": 1, "cat": "cpu_op"}
+            events = [
+                op | {"name": "aten::addmm", "ts": 0, "dur": matmul * scale},
+                op | {"name": "aten::transpose", "ts": matmul * scale, "dur": transpose * scale},
+            ]
+            saved(json.dumps({"traceEvents": events}), name)
+        result = as_json("diff", "a.json", "b.json")
+        return {row["verdict"] for row in result["phases"] + result["rows"][:1]}, result["rows"][1]["verdict"]
+
+    assert verdicts(1) == ({"within noise"}, "within noise")
+    assert verdicts(1000)[0] == {"slower"}
+
+
 def test_onnx_runtime_shows_its_loading_its_set_up_and_each_run():
     events = json.loads((IMPORTS / "onnxruntime.json").read_text())
     session = {"cat": "Session", "pid": 1, "tid": 1, "ph": "X"}

@@ -135,6 +135,8 @@ def test_the_readme_profiles_ollama():
 
 def test_the_readmes_searches_reach_a_verdict():
     path = os.pathsep.join(map(str, [llama("newest").programs, os.environ["PATH"], llama().programs]))
-    for words in readme_commands("^opscope tune", {"opscope tune": "opscope tune --budget 8s"}):
+    # One run of the load must fit in the budget, on a slow machine too.
+    briefly = {"opscope tune": "opscope tune --budget 8s", "--clients": "--request-count 8 --output-tokens 4 --clients"}
+    for words in readme_commands("^opscope tune", briefly):
         done = execute(words, env={"PATH": path}, check=False)
         assert done.returncode in (0, 3) and "Candidates" in done.stdout, done.stdout + done.stderr

@@ -138,8 +138,8 @@ void fill(RankedRows ranked, Table& table) {
   };
   if (std::ranges::none_of(table.rows | std::views::take(table.rows_on_screen), stands_out)) return;
   table.notes.emplace_back(
-      "`than the rest` compares a row with the other ops, and not with A. If all ops slowed, the one that slowed least "
-      "is `faster than the rest`.");
+      "A verdict that ends in `than the rest` compares an op's change with that of the other ops. If all ops slowed, "
+      "the one that slowed least is `faster than the rest`.");
 }
 
 // A row by weight is named after its op and then its weight. The other rows are the same as by op.

@@ -90,7 +90,7 @@ std::optional<Finding> sum_up(const Difference& phase, const std::vector<Differe
       ops.empty() || of_weights.empty() ? "" : fmt::format(" By weight: {}.", fmt::join(of_weights, ", "));
   if (!phase.is_beyond_noise()) {
     return Finding{"op-changed",
-                   fmt::format("As a whole, {} is within noise, but these changed per {}: {}.{}", phase.name, unit,
+                   fmt::format("The time of {} is within noise, but these ops changed, per {}: {}.{}", phase.name, unit,
                                causes, by_weight),
                    "", 0};
   }

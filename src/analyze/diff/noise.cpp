@@ -12,8 +12,6 @@ constexpr double kDeviationPerMedianDeviation = 1.4826;  // in a normal distribu
 // `bench.diffs` repeats. A machine whose tokens vary by 5% varies by about 7% from one run to the next.
 constexpr double kNoisePerSpread = 1.5;
 constexpr double kLoneStepNoise = 0.15;
-// Small ops vary by up to a third between processes, which is about this share of their phase.
-constexpr double kRowNoiseAsShareOfPhase = 0.003;
 // Waking threads and building graphs vary more than ops do.
 constexpr double kNoiseOutsideOps = 0.25;
 // With this, an interval reaches a little further than all the doubtful time.
@@ -44,16 +42,18 @@ double doubtful_ns(const RunSample& run, const Measure& row) {
   return std::max(row.ns_per_token - (run.had_rivals ? row.fastest_ns_per_token : row.undisturbed_ns_per_token), 0.0);
 }
 
-// A short run on the CPU has one clock speed and one set of neighbours from start to end, and shows nothing of others.
 double noise_of_short_run(const Stage& stage) {
-  constexpr double kNoiseOfOneSecond = 0.04;
-  constexpr double kMostNoise = 0.3;
   const double total_ns = std::max(static_cast<double>(stage.total_ns), 1.0);
-  const double host_share = static_cast<double>(stage.budget[Activity::kHostSplit]) / total_ns;
-  return host_share * std::min(kNoiseOfOneSecond * std::sqrt(1e9 / total_ns), kMostNoise);
+  return static_cast<double>(stage.budget[Activity::kHostSplit]) / total_ns * noise_of_cpu_run(total_ns);
 }
 
 }  // namespace
+
+double noise_of_cpu_run(double duration_ns) {
+  constexpr double kNoiseOfOneSecond = 0.04;
+  constexpr double kMostNoise = 0.3;
+  return std::min(kNoiseOfOneSecond * std::sqrt(1e9 / std::max(duration_ns, 1.0)), kMostNoise);
+}
 
 RunSample sample_of(const Profile& profile, const Stage& stage, Measures rows) {
   RunSample run{.rows = std::move(rows)};

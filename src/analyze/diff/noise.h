@@ -9,6 +9,12 @@ namespace opscope::analyze {
 // Fresh processes differ by at least this much, through where their memory and threads happen to lie. One run cannot
 // show it, since all its tokens share those accidents.
 constexpr double kAssumedRunNoise = 0.03;
+// Small ops vary by up to a third between processes, which is about this share of their phase.
+constexpr double kRowNoiseAsShareOfPhase = 0.003;
+
+// The further relative noise of a run on the CPU. A short one has one clock speed and one set of neighbours from start
+// to end, and shows nothing of others.
+double noise_of_cpu_run(double duration_ns);
 
 // One run's part in one pairing. Times are per token.
 struct RunSample {

@@ -20,8 +20,9 @@ struct Total {
   double ns = 0;
   std::string unit = {};
   double calls = 0;
-  double relative_error = 0;  // of the mean, where the file shows one
+  double relative_error = 0;  // from the file's own repetitions, or else guessed from its length
   double tokens = 0;          // in a run, for a time per run that grows with them
+  double whole_ns = 0;        // for a row: of all the rows that it is a share of
 };
 // In the file's order.
 using Totals = std::vector<std::pair<std::string, Total>>;
@@ -29,10 +30,13 @@ using Totals = std::vector<std::pair<std::string, Total>>;
 Total total_of(const model::PhaseTotal& part) {
   const auto total_ns = static_cast<double>(part.total_ns);
   const double rate = part.rate_per_request().value_or(0);
-  if (rate <= 0) return {total_ns / static_cast<double>(std::max<int64_t>(part.runs, 1)), "run"};
+  // A log need not say where its program computed, so it gets the CPU's allowance, which is the larger.
+  const double guessed_error = noise_of_cpu_run(total_ns);
+  if (rate <= 0) return {total_ns / static_cast<double>(std::max<int64_t>(part.runs, 1)), "run", 0, guessed_error};
+  if (!part.tokens_per_second_deviation) return {1e9 / rate, "token", 0, guessed_error};
   // llama-bench repeats a test five times unless told otherwise.
   const double repetitions = part.samples_ns.empty() ? 5 : static_cast<double>(part.samples_ns.size());
-  return {1e9 / rate, "token", 0, part.tokens_per_second_deviation.value_or(0) / rate / std::sqrt(repetitions)};
+  return {1e9 / rate, "token", 0, *part.tokens_per_second_deviation / rate / std::sqrt(repetitions)};
 }
 
 // Of the whole that the part is, or lies directly within.
@@ -59,6 +63,11 @@ std::map<Phase, double> ns_per_token_by_phase(const Profile& profile) {
   return slowest;
 }
 
+// For the ops of a trace or a profiler's log.
+double guessed_error_of_ops(const Profile& profile, bool on_device) {
+  return on_device ? 0 : noise_of_cpu_run(profile.whole_of(false));
+}
+
 Totals phases_of(const Profile& profile, bool beside_capture) {
   Totals totals;
   const std::vector<model::PhaseTotal>& parts = profile.catalog.phase_totals;
@@ -82,9 +91,10 @@ Totals phases_of(const Profile& profile, bool beside_capture) {
   for (const auto& [phase, ns] : ns_per_token_by_phase(profile)) totals.emplace_back(phase.name(), Total{ns, "token"});
   if (profile.device_rows_ns) {
     totals.emplace_back("GPU ops and copies", Total{profile.whole_of(true), "file"});
-    totals.emplace_back("host ops", Total{profile.whole_of(false), "file"});
+    totals.emplace_back("host ops", Total{profile.whole_of(false), "file", 0, guessed_error_of_ops(profile, false)});
   } else if (op_ns > 0) {
-    totals.emplace_back("all ops", Total{op_ns, "file"});
+    const bool on_device = !profile.survey.device_backends.empty();
+    totals.emplace_back("all ops", Total{op_ns, "file", 0, guessed_error_of_ops(profile, on_device)});
   }
   return totals;
 }
@@ -96,12 +106,14 @@ Totals rows_of(const Profile& profile, std::string_view key) {
     const std::optional<std::string> kind = table.get<std::string>(row, "kind");
     if (kind == "other" || kind == "phase") continue;
     const std::string backend = table.get<std::string>(row, "backend").value_or("");
-    const bool is_launched =
-        profile.device_rows_ns && kind == "op" && std::ranges::count(profile.survey.device_backends, backend) > 0;
+    const bool on_device = std::ranges::count(profile.survey.device_backends, backend) > 0;
+    const bool is_launched = profile.device_rows_ns && kind == "op" && on_device;
     Total& sum = sums[table.get<std::string>(row, "name").value_or("") + (is_launched ? " on the GPU" : "")];
     const bool nests = kind == "frame" || profile.survey.ops_nest;
     sum.ns += static_cast<double>(table.get<int64_t>(row, nests ? "self_ns" : "total_ns").value_or(0));
     sum.calls += static_cast<double>(table.get<int64_t>(row, "calls").value_or(0));
+    sum.relative_error = guessed_error_of_ops(profile, on_device);
+    sum.whole_ns = profile.whole_of(on_device);
   }
   return {sums.begin(), sums.end()};
 }
@@ -133,7 +145,9 @@ bool tokens_differ(const Runs& runs) {
 base::Estimate estimate_of(const std::vector<Total>& runs) {
   std::vector<double> values;
   for (const Total& run : runs) values.push_back(run.ns);
-  return estimate_from_runs(values, std::hypot(kAssumedRunNoise, runs[0].relative_error));
+  base::Estimate estimate = estimate_from_runs(values, std::hypot(kAssumedRunNoise, runs[0].relative_error));
+  if (runs.size() == 1) estimate.variance += std::pow(kRowNoiseAsShareOfPhase * runs[0].whole_ns, 2);
+  return estimate;
 }
 
 }  // namespace

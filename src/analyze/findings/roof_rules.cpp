@@ -55,7 +55,8 @@ std::string advice_for(const Evidence& evidence, const std::string& backend, con
                : "The prompts are short, and few tokens share each pass over the weights. Longer ones are read faster.";
   }
   if (type == "q4_0" && products.is_bandwidth_bound()) {
-    return "Other types have more to read or to unpack. Look for throttling by heat or power, or try a newer build.";
+    return "Try a newer build, and check that heat or a power limit is not slowing the device. Another weight type is "
+           "unlikely to help, since q4_0 is already among the fastest.";
   }
   return fmt::format("Kernels for {} are slow here. Try the model in {}, and compare with `opscope diff`.", type,
                      type == "q4_0" ? "Q8_0" : "Q4_0");
