@@ -123,7 +123,7 @@ def cases_of(options: argparse.Namespace, model: str, baseline: Baseline, number
 
 
 def changes(options: argparse.Namespace) -> bool:
-    subprocess.run([OPSCOPE, "peak", "--cached"], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([OPSCOPE, "peak"], check=True, stdout=subprocess.DEVNULL)
     cases = [
         case
         for model in options.models
