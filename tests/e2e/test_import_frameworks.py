@@ -57,7 +57,7 @@ def test_the_hosts_time_is_not_added_to_the_gpus():
 
 
 def test_one_short_trace_a_side_shows_no_change_of_a_size_that_comes_by_chance():
-    """The short times, in µs, are those of two runs of one PyTorch script on a shared CPU."""
+    """Synthetic times in µs. Two 10 ms runs of one PyTorch script on a shared CPU differ by this much."""
 
     def verdicts(scale):
         for name, (matmul, transpose) in {"a.json": (7480, 35), "b.json": (10_300, 85)}.items():
