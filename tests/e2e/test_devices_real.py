@@ -1,6 +1,7 @@
 """Real splits of llama.cpp over two of lavapipe's devices, and over two RPC servers on loopback."""
 
 import contextlib
+import os
 import signal
 import socket
 import subprocess
@@ -26,6 +27,8 @@ from support import (
 )
 
 TWO_GPUS = LAVAPIPE | {"GGML_VK_VISIBLE_DEVICES": "0,0"}
+# As on two machines. Linux would wake a server on its client's core, and the client would stand still meanwhile.
+ON_CLIENTS_CORE, ON_SERVERS_CORE = (["taskset", "-c", pick(os.sched_getaffinity(0))] for pick in (min, max))
 
 
 def llama_bench(build, model, *flags):
@@ -66,7 +69,7 @@ def test_a_tensor_split_over_vulkan_keeps_its_logits_and_has_each_devices_share(
 def rpc_server(capture):
     port = free_port()
     server = [llama("newest").programs / "ggml-rpc-server", "-H", "127.0.0.1", "-p", port, "-t", 1]
-    command = [str(word) for word in (OPSCOPE, "run", "-q", "-o", capture, "--", *server)]
+    command = [str(word) for word in (*ON_SERVERS_CORE, OPSCOPE, "run", "-q", "-o", capture, "--", *server)]
     with subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None:
@@ -87,7 +90,7 @@ def rpc(tmp_path_factory):
         command = llama_bench("newest", "135M", "-rpc", f"{first},{second}", "-ngl", 99, "-ts", "9/1")
         command += ["-p", 32, "-ub", 8, "-n", 8]
         execute(command)
-        record(command, captures[0])
+        record([*ON_CLIENTS_CORE, *command], captures[0])
     return captures
 
 
@@ -109,7 +112,8 @@ def test_the_servers_ops_join_their_client(rpc):
         assert device["description"].startswith("1 thread")
     # The servers take turns at each token. One is off the path only while the client itself has no core.
     on_path_ns = {row["name"]: row["total_ns"] for row in result["critical_path"]}
-    assert all(0.5 * it["busy_ns"] < on_path_ns[it["backend"]] <= it["busy_ns"] + 1 for it in result["devices"])
+    for device in result["devices"]:
+        assert 0.5 * device["busy_ns"] < on_path_ns[device["backend"]] <= device["busy_ns"] + 1
     assert "-ts 1/1" in findings_of(report(client, first, second, "--phase", "prefill"))["uneven-split"]
 
     opscope("export", client, "--rpc-server", first, "--to", "sqlite", "-o", "joined.sqlite")
