@@ -2,9 +2,11 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 from statistics import median
 
 import pytest
+from stand_ins import as_json
 
 from scripts import assets
 from support import LLAMA_BUILDS, SANITIZED, by_name, driver, execute, llama, op_counts, opscope, record, report
@@ -107,6 +109,17 @@ def test_warm_up_and_sampling_are_told_from_the_work(build, program):
     assert [phase["name"] for phase in result["phases"]] == ["load", "warmup", "prefill", "decode", "other"]
     assert by_name(result["phases"])["decode"]["tokens"] == 8
     assert by_name(result["rows"])["(sampling)"]["total_ns"] > 0
+
+
+@pytest.mark.parametrize("build, program", [("5649", "llama-cli"), ("9222", "llama-completion")])
+def test_a_log_that_lists_sampling_apart_agrees_with_its_own_capture(build, program):
+    command = [llama(build).programs / program, "-m", assets.synthetic_model("tiny"), "-t", 1, "-p", "abc", "-n", 200]
+    # Sorting the whole vocabulary makes sampling a large part of each token.
+    done = record([*command, "--ignore-eos", "-no-cnv", "-c", 256, "--top-k", 0, "--typical", 0.99])
+    Path("run.log").write_text(done.stderr)
+    decode = by_name(as_json("diff", "run.log", "run.opscope")["phases"])["decode"]
+    with_sampling_ns = 1e9 / by_name(report()["phases"])["decode"]["tokens_per_second"]
+    assert abs(decode["change_ns"]) < (with_sampling_ns - decode["a_ns"]) / 4
 
 
 def test_a_draft_model_is_a_context_of_its_own():

@@ -49,14 +49,35 @@ double tokens_per_run(const std::vector<model::PhaseTotal>& parts, uint32_t inde
   return tokens / static_cast<double>(std::max<int64_t>(parts[whole].runs, 1));
 }
 
+// A server's log counts sampling in its time of a token. Those of llama-completion and whisper.cpp list it apart, and
+// time only their calls of the model.
+bool lists_sampling_apart(const Profile& log) {
+  return std::ranges::any_of(log.catalog.phase_totals,
+                             [](const model::PhaseTotal& part) { return part.name.starts_with("sampl"); });
+}
+
+std::optional<double> ns_per_token_in_calls(const Stage& stage) {
+  if (stage.tokens.value_or(0) <= 0) return std::nullopt;
+  const int64_t outside_calls_ns = stage.budget[Activity::kSampling] + stage.budget[Activity::kBetween];
+  return static_cast<double>(stage.waited_ns() - outside_calls_ns) / stage.units();
+}
+
+// What the compared files need of each other, so that they name and count alike.
+struct Company {
+  bool has_capture = false;
+  bool times_only_calls = false;
+};
+
 // A log times each request by itself, so a capture's are timed likewise. Of several models, the slowest stands for all.
-std::map<Phase, double> ns_per_token_by_phase(const Profile& profile) {
+std::map<Phase, double> ns_per_token_by_phase(const Profile& profile, Company company) {
   std::map<Phase, double> slowest;
   for (const Stage& stage : profile.stages) {
     const std::vector<Phase> phases =
         stage.phase == Phase::kMixed ? std::vector<Phase>{Phase::kPrefill, Phase::kDecode} : std::vector{stage.phase};
     for (const Phase& phase : phases) {
-      const std::optional<double> ns = ns_per_token_of_request(profile, stage.context, phase);
+      const std::optional<double> ns = company.times_only_calls && phase == stage.phase
+                                           ? ns_per_token_in_calls(stage)
+                                           : ns_per_token_of_request(profile, stage.context, phase);
       if (ns && stage.is_work() && phase != Phase::kDraft) slowest[phase] = std::max(slowest[phase], *ns);
     }
   }
@@ -68,7 +89,7 @@ double guessed_error_of_ops(const Profile& profile, bool on_device) {
   return on_device ? 0 : noise_of_cpu_run(profile.whole_of(false));
 }
 
-Totals phases_of(const Profile& profile, bool beside_capture) {
+Totals phases_of(const Profile& profile, Company company) {
   Totals totals;
   const std::vector<model::PhaseTotal>& parts = profile.catalog.phase_totals;
   const bool counts_tokens = std::ranges::any_of(parts, [](auto& part) { return part.tokens.has_value(); });
@@ -81,14 +102,15 @@ Totals phases_of(const Profile& profile, bool beside_capture) {
         part.role != model::PhaseRole::kPart && !part.name.starts_with("load") && part.name != "session set-up";
     if (profile.filter.phases.empty() ? !is_work : std::ranges::none_of(profile.filter.phases, is_named)) continue;
     std::string name = uses[part.name] > 1 && !part.settings.empty() ? part.name + " " + part.settings : part.name;
-    if (beside_capture) name = name == "prompt eval" ? "prefill" : name == "eval" ? "decode" : name;
+    if (company.has_capture) name = name == "prompt eval" ? "prefill" : name == "eval" ? "decode" : name;
     Total& total = totals.emplace_back(name, total_of(part)).second;
     if (total.unit == "run" && counts_tokens)
       total.tokens = tokens_per_run(parts, static_cast<uint32_t>(&part - parts.data()));
   }
   double op_ns = 0;
   for (const Stage& stage : profile.stages) op_ns += stage.op_ns;
-  for (const auto& [phase, ns] : ns_per_token_by_phase(profile)) totals.emplace_back(phase.name(), Total{ns, "token"});
+  for (const auto& [phase, ns] : ns_per_token_by_phase(profile, company))
+    totals.emplace_back(phase.name(), Total{ns, "token"});
   if (profile.device_rows_ns) {
     totals.emplace_back("GPU ops and copies", Total{profile.whole_of(true), "file"});
     totals.emplace_back("host ops", Total{profile.whole_of(false), "file", 0, guessed_error_of_ops(profile, false)});
@@ -153,12 +175,15 @@ base::Estimate estimate_of(const std::vector<Total>& runs) {
 }  // namespace
 
 TotalChanges compare_totals(const ProfilesOfSides& sides, std::string_view key) {
-  const bool beside_capture = std::ranges::any_of(sides[0], has::steps) || std::ranges::any_of(sides[1], has::steps);
+  const auto on_either_side = [&](auto holds) {
+    return std::ranges::any_of(sides[0], holds) || std::ranges::any_of(sides[1], holds);
+  };
+  const Company company{on_either_side(has::steps), on_either_side(lists_sampling_apart)};
   std::array<std::vector<Totals>, 2> phases;
   std::array<std::vector<Totals>, 2> rows;
   for (size_t side = 0; side < 2; ++side) {
     for (const Profile& profile : sides[side]) {
-      phases[side].push_back(phases_of(profile, beside_capture));
+      phases[side].push_back(phases_of(profile, company));
       rows[side].push_back(rows_of(profile, key));
     }
   }
