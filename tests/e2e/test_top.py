@@ -78,6 +78,13 @@ def test_it_attaches_and_leaves_the_server_as_it_was(end):
     assert not [reply for reply in replies if "error" in reply]
 
 
+@needs_ptrace
+def test_a_short_look_at_a_busy_server_still_has_its_ops():
+    with server_of("9222", []) as server, server.kept_busy(pause_s=0.05):
+        text = opscope("top", server.process.pid, 1).stdout
+    assert "\n  MUL_MAT " in text and "computed nothing" not in text
+
+
 def test_a_killed_server_has_ended_and_its_last_request_counts():
     with server_of("9222", [OPSCOPE, "run", "-q", "-o", "run.opscope", "--"]) as server:
         server.timed("abc", 4)

@@ -17,6 +17,7 @@ class Dashboard {
   void note_end() { is_gone_ = true; }
 
   bool has_ended() const { return is_gone_ || exit_status_; }
+  bool has_rows() const { return stretch_.profile != nullptr; }
   // The heading, the rates, the slots and the queue, and the latencies of recent requests.
   Report status() const;
   // Of the latest stretch in which the program worked. `by` is a key of `--by`.

@@ -36,8 +36,11 @@ std::string TopView::text(const write::Style& style, size_t height) const {
 
 bool TopView::is_time_up() const {
   if (!caught_up_at_ || (screen_ && !settings_.duration)) return false;
-  return std::chrono::steady_clock::now() - *caught_up_at_ >
-         settings_.duration.value_or(dashboard_.has_ended() ? kWatchingEndedRun : kWatchingOnce);
+  const auto watched = std::chrono::steady_clock::now() - *caught_up_at_;
+  const std::chrono::nanoseconds usual = dashboard_.has_ended() ? kWatchingEndedRun : kWatchingOnce;
+  // Steps are shown only after their late records have come, so at first a busy program looks like an idle one.
+  if (!dashboard_.has_rows() && watched <= usual) return false;
+  return watched > settings_.duration.value_or(usual);
 }
 
 bool TopView::goes_on() {
@@ -46,7 +49,7 @@ bool TopView::goes_on() {
   if (has_caught_up && !caught_up_at_) caught_up_at_ = std::chrono::steady_clock::now();
   if (is_time_up()) return false;
   if (!screen_) {
-    std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(pause, settings_.duration.value_or(pause)));
+    std::this_thread::sleep_for(pause);
     return true;
   }
   const std::string shown = text(screen_->style(), screen_->height());
