@@ -151,6 +151,12 @@ def test_elsewhere_it_scales_and_says_so():
     assert "nothing about the quality" in opscope("predict", H100, "--weights", "Q8_0").stdout
 
 
+def test_without_a_rerun_a_cpus_larger_batch_is_not_sure_to_gain():
+    """With Q8_0 on an EPYC, llama-bench computes two tokens at once more slowly than one after the other."""
+    (row,) = predict(FIXTURES / "cpu-moe.opscope", "--phase", "decode", "--slots", 8)["predictions"]
+    assert row["method"] == "scaled" and row["low"] < row["recorded_tokens_per_second"] < row["tokens_per_second"]
+
+
 def test_what_the_run_has_already_changes_nothing():
     (row,) = predict(H100, "--weights", "q4_0", "--ctk", "f16", "--depth", 0, "--ngl", 99)["predictions"]
     assert row["gain"] == pytest.approx(0, abs=1e-3)

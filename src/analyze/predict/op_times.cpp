@@ -34,6 +34,16 @@ std::string key_of(const OpWork& work) {
   return key;
 }
 
+// A CPU multiplies by one token and by several with different kernels, and only a rerun shows how those compare.
+// Further tokens may be nearly free, or each may cost as much as the first. So the interval reaches to the second case.
+double doubt_of_other_batch_ns(const LoneOp& before, double before_ns, const LoneOp& after, double scaled_ns) {
+  if (before.on_device || after.on_device || !after.multiplies_weights || !before.cost || !after.cost ||
+      before.cost->flops <= 0 || after.cost->flops <= 0 || before.cost->flops == after.cost->flops)
+    return 0;
+  const double proportional_ns = before_ns * after.cost->flops / before.cost->flops;
+  return scaled_ns * (std::max(scaled_ns / proportional_ns, proportional_ns / scaled_ns) - 1);
+}
+
 }  // namespace
 
 const LoneOp& OpTimes::op_of(const OpWork& work) {
@@ -173,8 +183,11 @@ OpTime OpTimes::time_of(const OpWork& work, const Scaling& scaling, bool is_from
     return {correction * *ns, Basis::kMeasured, 2 * doubt * correction * *ns};
   const double difference_ns = key.first->on_device == key.second->on_device ? std::abs(*ns - work.call_ns) : *ns;
   const bool is_by_datasheet = is_replaced && is_from_datasheet;
+  const double doubt_of_change_ns =
+      std::max(kDoubtOfScaledDifference * difference_ns,
+               is_replaced ? 0 : doubt_of_other_batch_ns(*key.first, work.call_ns, *key.second, *ns));
   return {ns, is_by_datasheet ? Basis::kDatasheet : Basis::kScaled,
-          kDoubtOfScaledDifference * difference_ns + (is_by_datasheet ? kDoubtOfDatasheet : kDoubtOfScaling) * *ns};
+          doubt_of_change_ns + (is_by_datasheet ? kDoubtOfDatasheet : kDoubtOfScaling) * *ns};
 }
 
 }  // namespace opscope::analyze

@@ -30,8 +30,9 @@ Table speculation_table(const Profile& profile) {
     if (gain && table.notes.empty())
       table.notes.emplace_back(
           gain->is_upper_bound && gain->speedup > 1
-              ? "This run has too few batches without a draft to tell whether drafts pay; they may still lose. To find "
-                "out, compare it with a run without drafts, by `opscope diff`."
+              ? "This run has too few batches without a draft to tell whether drafts pay; they may still lose. "
+                "`opscope predict FILE --draft 0` "
+                "estimates the rate without them, and `opscope diff` against a run without drafts measures it."
               : "The speed-up is of decoding, against this run's batches without a draft. Below 1, drafts cost more "
                 "than they save.");
   }
