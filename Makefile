@@ -26,8 +26,9 @@ test: test-build
 	$(PYTHON) -m pytest -n 2 $(UNTIMED_TESTS)
 
 # These judge no time, so they can share the cores.
-UNTIMED_TESTS = $(wildcard $(patsubst %,tests/e2e/test_%.py,outputs outputs_stale outputs_walk option_values golden import* \
-  flags* export invariants secrets* event_csv flame released_files))
+UNTIMED_TESTS = $(wildcard $(patsubst %,tests/e2e/test_%.py,outputs* option_values golden import* flags* export \
+  invariants secrets* event_csv flame released_files view* python parquet windows long_runs devices_fixtures figures \
+  numerics bundles routes))
 
 test-threads:
 	@scripts/setup.sh test
