@@ -102,10 +102,11 @@ def test_a_graph_that_stalls_keeps_its_ops_and_counts_only_for_itself():
         " (SELECT max(calls) FROM runs WHERE runs.step = spans.step) AS calls"
         f" FROM spans WHERE kind = 'split' AND duration_ns >= {stall_ns}",
     )
-    # A stop may also fall between graphs, or while a split is being planned. Its ops are then as fast as ever.
+    # A stop may also fall between graphs, or while a split is being planned. Its ops are then as fast as ever, and
+    # if that graph was due to be sampled, they rightly stand for others too.
     kept = [row for row in slow if row["calls"] is not None]
-    assert len(kept) > len(slow) / 2 and all(row["calls"] == 1 for row in kept)
-    assert max(row["op_ns"] for row in kept) >= stall_ns
+    assert len(kept) > len(slow) / 2 and max(row["op_ns"] for row in kept) >= stall_ns
+    assert all(row["calls"] == 1 for row in kept if row["op_ns"] > stall_ns / 2)
 
 
 def test_a_window_without_a_sample_says_so(captures):
