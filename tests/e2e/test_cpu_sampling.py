@@ -10,6 +10,7 @@ import pytest
 
 from bench.metrics import family_of
 from support import (
+    FIXTURES,
     LLAMA_BUILDS,
     SANITIZED,
     by_name,
@@ -68,6 +69,14 @@ def test_ops_threads_and_sql_are_scaled_to_the_whole_run(captures):
     assert all(0 < row["wait_ns"] < row["total_ns"] for row in sampled["rows"] if row["kind"] == "op")
     (scaled,) = query(captures[0], "SELECT sum(calls) AS calls, sum(total_ns) AS ns FROM ops")
     assert scaled == pytest.approx({"calls": summary["op_count"], "ns": summary["op_ns"]}, rel=1e-3)
+
+
+def test_a_cold_call_in_the_threads_sample_counts_once():
+    capture = FIXTURES / "cpu-cold-sample.opscope"
+    result = report(capture)
+    cold_ns = by_name(result["rows"])["(cold calls)"]["total_ns"]
+    threads = [row["total_ns"] for row in report(capture, "--by", "thread")["rows"] if row["kind"] == "thread"]
+    assert threads == pytest.approx([result["summary"]["op_ns"] + cold_ns] * 2, abs=cold_ns / 4)
 
 
 @pytest.mark.parametrize("build", LLAMA_BUILDS[-1:] if SANITIZED else LLAMA_BUILDS)

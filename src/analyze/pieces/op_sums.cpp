@@ -99,7 +99,7 @@ class OpSummer {
             static_cast<double>(std::max<int64_t>(warm_ns - path_ns[trace_.ops.id_of(op) - split.first_op], 0));
       if (op.experts > 0 || roles_[index].attends_to_cache) add_occupancy(op, split, roles_[index]);
       if (!is_plain) add_parts_of_op(op, warm_ns, split, work_ns, total);
-      if (wanted_.threads) add_to_threads(op, split, thread_totals);
+      if (wanted_.threads) add_to_threads(op, warm_ns, split, thread_totals);
       const auto duration_ns = static_cast<double>(warm_ns);
       ops_ns += duration_ns;
       weight_products_ns += roles_[index].multiplies_weights ? duration_ns : 0;
@@ -177,11 +177,14 @@ class OpSummer {
     }
   }
 
+  static double warm_share_of(const model::Span& op, int64_t warm_ns) {
+    return warm_ns == op.duration_ns ? 1 : static_cast<double>(warm_ns) / static_cast<double>(op.duration_ns);
+  }
+
   // Its threads, its kernels, and what ran within it. Those of a cold call shrink with it.
   void add_parts_of_op(const model::Span& op, int64_t warm_ns, const model::Split& split, std::span<double> work_ns,
                        OpTotal& total) {
-    const double warm_share =
-        warm_ns == op.duration_ns ? 1 : static_cast<double>(warm_ns) / static_cast<double>(op.duration_ns);
+    const double warm_share = warm_share_of(op, warm_ns);
     float wait_ns = trace_.kernel_runs.empty() ? 0 : add_kernel_runs(op, warm_share, split, total);
     const std::span<const model::ThreadTime> threads = trace_.threads_of(split, op);
     float all_work_ns = 0;
@@ -261,16 +264,21 @@ class OpSummer {
     return totals;
   }
 
-  void add_to_threads(const model::Span& op, const model::Split& split, const std::vector<uint32_t>& totals) {
+  void add_to_threads(const model::Span& op, int64_t warm_ns, const model::Split& split,
+                      const std::vector<uint32_t>& totals) {
+    const double warm_share = warm_share_of(op, warm_ns);
     const std::span<const model::ThreadTime> times = trace_.threads_of(split, op);
     for (size_t thread = 0; thread < totals.size(); ++thread) {
       ThreadTotal& total = sums_.threads[totals[thread]];
       const float duration_ns = times.empty() ? static_cast<float>(op.duration_ns - trace_.inner_time_of(op).ops_ns)
                                               : times[thread].work_ns + times[thread].wait_ns;
       total.calls += split.weight.calls;
-      total.total_ns += split.weight.time * duration_ns;
-      if (!times.empty()) total.wait_ns = total.wait_ns.value_or(0) + times[thread].wait_ns;
+      total.total_ns += split.weight.time * warm_share * duration_ns;
+      total.cold_ns += (1 - warm_share) * duration_ns;
       total.durations_ns.add(duration_ns);
+      if (times.empty()) continue;
+      total.wait_ns = total.wait_ns.value_or(0) + warm_share * times[thread].wait_ns;
+      total.cold_wait_ns += (1 - warm_share) * times[thread].wait_ns;
     }
   }
 
@@ -324,6 +332,8 @@ void ThreadTotal::add(const ThreadTotal& other, model::Weight weight) {
   calls += weight.calls * other.calls;
   total_ns += weight.time * other.total_ns;
   if (other.wait_ns) wait_ns = wait_ns.value_or(0) + weight.time * *other.wait_ns;
+  cold_ns += other.cold_ns;
+  cold_wait_ns += other.cold_wait_ns;
   durations_ns.merge(other.durations_ns, weight.calls);
 }
 

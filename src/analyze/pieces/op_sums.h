@@ -116,6 +116,9 @@ struct ThreadTotal {
   double calls = 0;
   double total_ns = 0;
   std::optional<double> wait_ns = {};
+  // What cold calls took beyond the usual. It happened once, so it is kept out of the times above, which are scaled.
+  double cold_ns = 0;
+  double cold_wait_ns = 0;
   base::Distribution durations_ns = {};
 
   auto key() const { return std::tuple(name, backend, cohort, method, sampled_team); }

@@ -17,8 +17,8 @@ Table rows_by_thread(const Profile& profile) {
     row.backends.insert(thread.backend);
     row.methods.insert(method_name(thread.method, thread.sampled_team.has_value()));
     row.calls += thread.calls;
-    row.total_ns += thread.total_ns;
-    if (thread.wait_ns) row.wait_ns = row.wait_ns.value_or(0) + *thread.wait_ns;
+    row.total_ns += thread.total_ns + thread.cold_ns;
+    if (thread.wait_ns) row.wait_ns = row.wait_ns.value_or(0) + *thread.wait_ns + thread.cold_wait_ns;
     row.durations_ns.merge(thread.durations_ns);
   }
   Table table = rows.to_table("thread", profile.whole_of(false));
