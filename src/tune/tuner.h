@@ -2,26 +2,13 @@
 #pragma once
 
 #include "os/outputs.h"
+#include "tune/request.h"
 #include "tune/run/llama_bench.h"
 #include "tune/run/runner.h"
 #include "tune/search/journal.h"
 #include "tune/search/space.h"
 
 namespace opscope::tune {
-
-struct TuneRequest {
-  flags::Launch launch;
-  flags::GateSpec gate;  // its output check applies to every candidate
-  flags::Words tries;    // empty to have a list proposed
-  std::string objective;
-  double budget_seconds = 0;
-  RunSettings settings;
-  bool compares_text = false;
-  bool restarts = false;
-  bool predicts = true;
-  std::vector<model::Roof> roofs;  // of this machine
-  std::function<void(const std::string&)> tell;
-};
 
 // Each path is empty unless that file was written.
 struct SavedPreset {

@@ -63,19 +63,19 @@ std::optional<double> ns_per_token_in_calls(const Stage& stage) {
 }
 
 // What the compared files need of each other, so that they name and count alike.
-struct Company {
+struct SharedBasis {
   bool has_capture = false;
   bool times_only_calls = false;
 };
 
 // A log times each request by itself, so a capture's are timed likewise. Of several models, the slowest stands for all.
-std::map<Phase, double> ns_per_token_by_phase(const Profile& profile, Company company) {
+std::map<Phase, double> ns_per_token_by_phase(const Profile& profile, SharedBasis basis) {
   std::map<Phase, double> slowest;
   for (const Stage& stage : profile.stages) {
     const std::vector<Phase> phases =
         stage.phase == Phase::kMixed ? std::vector<Phase>{Phase::kPrefill, Phase::kDecode} : std::vector{stage.phase};
     for (const Phase& phase : phases) {
-      const std::optional<double> ns = company.times_only_calls && phase == stage.phase
+      const std::optional<double> ns = basis.times_only_calls && phase == stage.phase
                                            ? ns_per_token_in_calls(stage)
                                            : ns_per_token_of_request(profile, stage.context, phase);
       if (ns && stage.is_work() && phase != Phase::kDraft) slowest[phase] = std::max(slowest[phase], *ns);
@@ -89,7 +89,7 @@ double guessed_error_of_ops(const Profile& profile, bool on_device) {
   return on_device ? 0 : noise_of_cpu_run(profile.whole_of(false));
 }
 
-Totals phases_of(const Profile& profile, Company company) {
+Totals phases_of(const Profile& profile, SharedBasis basis) {
   Totals totals;
   const std::vector<model::PhaseTotal>& parts = profile.catalog.phase_totals;
   const bool counts_tokens = std::ranges::any_of(parts, [](auto& part) { return part.tokens.has_value(); });
@@ -102,14 +102,14 @@ Totals phases_of(const Profile& profile, Company company) {
         part.role != model::PhaseRole::kPart && !part.name.starts_with("load") && part.name != "session set-up";
     if (profile.filter.phases.empty() ? !is_work : std::ranges::none_of(profile.filter.phases, is_named)) continue;
     std::string name = uses[part.name] > 1 && !part.settings.empty() ? part.name + " " + part.settings : part.name;
-    if (company.has_capture) name = name == "prompt eval" ? "prefill" : name == "eval" ? "decode" : name;
+    if (basis.has_capture) name = name == "prompt eval" ? "prefill" : name == "eval" ? "decode" : name;
     Total& total = totals.emplace_back(name, total_of(part)).second;
     if (total.unit == "run" && counts_tokens)
       total.tokens = tokens_per_run(parts, static_cast<uint32_t>(&part - parts.data()));
   }
   double op_ns = 0;
   for (const Stage& stage : profile.stages) op_ns += stage.op_ns;
-  for (const auto& [phase, ns] : ns_per_token_by_phase(profile, company))
+  for (const auto& [phase, ns] : ns_per_token_by_phase(profile, basis))
     totals.emplace_back(phase.name(), Total{ns, "token"});
   if (profile.device_rows_ns) {
     totals.emplace_back("GPU ops and copies", Total{profile.whole_of(true), "file"});
@@ -178,12 +178,12 @@ TotalChanges compare_totals(const ProfilesOfSides& sides, std::string_view key) 
   const auto on_either_side = [&](auto holds) {
     return std::ranges::any_of(sides[0], holds) || std::ranges::any_of(sides[1], holds);
   };
-  const Company company{on_either_side(has::steps), on_either_side(lists_sampling_apart)};
+  const SharedBasis basis{on_either_side(has::steps), on_either_side(lists_sampling_apart)};
   std::array<std::vector<Totals>, 2> phases;
   std::array<std::vector<Totals>, 2> rows;
   for (size_t side = 0; side < 2; ++side) {
     for (const Profile& profile : sides[side]) {
-      phases[side].push_back(phases_of(profile, company));
+      phases[side].push_back(phases_of(profile, basis));
       rows[side].push_back(rows_of(profile, key));
     }
   }
