@@ -81,7 +81,7 @@ def server(options: argparse.Namespace) -> bool:
             it.ask("/completion", body | {"samplers": ["top_k"], "top_k": 1})
             return time.monotonic() - start
 
-        slowdown, turn_s = compare(turn, options.seconds, warm_up_turns=8)
+        slowdown, turn_s = compare(turn, options.seconds, options.warm_up_turns)
     return judge(slowdown, f"{SLOTS + 1} requests in {turn_s * 1e3:.0f} ms", options)
 
 
@@ -220,6 +220,7 @@ def main() -> int:
     parser.add_argument("--tokens", type=int, default=16, help="in each turn, or of each answer")
     parser.add_argument("--depth", type=int, default=0, help="the prompt before each turn of decoding")
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--warm-up-turns", type=int, default=60, help="of a server, for its first samples to pass")
     parser.add_argument("--limit", type=float, default=0.5, help="in percent")
     parser.add_argument("--nsys", help="the path of Nsight Systems, to run beside the whole processes")
     parser.add_argument("--keep", type=Path, help="a folder for the captures")

@@ -60,9 +60,13 @@ def pairs_of(options: str) -> dict[str, str]:
 
 def llama_bench(options: argparse.Namespace, model: str, phase: str, settings: dict[str, str]) -> list[str]:
     path = assets.synthetic_model(model, settings.get("--weights", "Q4_0"))
-    prompt, answer = (512, 64) if options.gpu else (128, 16)
-    command = [options.programs / "llama-bench", "-m", path, "-t", options.threads, "-r", 3, "-o", "jsonl", "-v"]
+    # With CUDA, a prompt's first two repetitions are cold: one is launched kernel by kernel, and the next is captured.
+    prompt, answer, repetitions = (512, 64, 7 if phase == "prefill" else 3) if options.gpu else (128, 16, 3)
+    command = [options.programs / "llama-bench", "-m", path, "-t", options.threads, "-r", repetitions]
     command += [
+        "-o",
+        "jsonl",
+        "-v",
         "-fa",
         "on",
         "-lm",
@@ -186,31 +190,22 @@ def draft(options: argparse.Namespace) -> bool:
 
 
 def tune(options: argparse.Namespace) -> bool:
-    """Counts the runs until the winner's first, and all runs."""
+    """Counts the runs until the winner's first, and all runs. Each search's log is kept as a file."""
     command = llama_bench(options, options.models[0], "decode", {"--ngl": "12", "--depth": "256"})
     command = [word for word in command if word != "-v"]
-    tries = ["--try", "-ngl=4,8,16,20,99", "--try", "-ctk=q8_0", "--try", "-ctv=q8_0"]
+    search = [str(OPSCOPE), "tune", "--try", "-ngl=4,8,16,20,99", "--try", "-ctk=q8_0", "--try", "-ctv=q8_0"]
+    search += ["--budget", options.budget, "--force", "-o", "tuned.toml"]
     counts = []
-    for flags in ([], ["--no-predict"]):
-        search = [
-            str(OPSCOPE),
-            "tune",
-            *tries,
-            *flags,
-            "--budget",
-            "10m",
-            "--force",
-            "-o",
-            "tuned.toml",
-            "--",
-            *command,
-        ]
-        log = subprocess.run(search, capture_output=True, text=True, check=False).stderr
-        runs = re.findall(r"^.*\[\d+ of \d+ s\] ([^:]+): (.*): ", log, re.MULTILINE)
-        winner = next(name for turn, name in reversed(runs) if turn == "confirming" and name != runs[0][1])
-        first = [name for _, name in runs].index(winner) + 1
-        print(f"{flags}: {winner} first ran in run {first} of {len(runs)}", flush=True)
-        counts.append(first)
+    for name, flags in {"with-predictions": [], "without-predictions": ["--no-predict"]}.items():
+        log = Path(f"{name}.log")
+        with log.open("w") as file:
+            subprocess.run([*search, *flags, "--", *command], stdout=file, stderr=file, check=False)
+        runs = re.findall(r"^.*\[\d+ of \d+ s\] ([^:]+): (.*?): ", log.read_text(), re.MULTILINE)
+        confirmed = [candidate for turn, candidate in runs if turn == "confirming" and candidate != runs[0][1]]
+        if not confirmed:
+            raise RuntimeError(f"the search {name} confirmed no winner:\n{log.read_text()[-1000:]}")
+        counts.append([candidate for _, candidate in runs].index(confirmed[-1]) + 1)
+        print(f"{name}: {confirmed[-1]} first ran in run {counts[-1]} of {len(runs)}", flush=True)
     return 2 * counts[0] <= counts[1]
 
 
@@ -222,6 +217,7 @@ def main() -> int:
     parser.add_argument("--gpu", action="store_true", help="the programs use CUDA")
     parser.add_argument("--models", nargs="+", default=["360M", "700M", "wide-moe"])
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--budget", default="10m", help="of each search by `tune`")
     parser.add_argument("--keep", type=os.path.abspath, help="a folder for the captures")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(options.keep or scratch):

@@ -13,6 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "hold_gpu.h"
 #include "switch_hooks.h"
 
 enum { kMaxOps = 256, kMaxBatch = 2048, kMaxPath = 1024 };
@@ -125,7 +126,7 @@ int main(int argc, char** argv) {
     const long long start_ns = now_ns();
     for (int done = 0; line[0] != 'h' && done < count && batch <= kMaxBatch; done += batch) {
       for (int i = 0; i < batch; ++i) tokens[i] = (llama_token)((seed = seed * 1103515245 + 12345) >> 8) % vocabulary;
-      if (llama_decode(context, llama_batch_get_one(tokens, batch)) != 0) return 1;
+      if (!hold_gpu() || llama_decode(context, llama_batch_get_one(tokens, batch)) != 0) return 1;
       const uint32_t* logits = (const uint32_t*)llama_get_logits_ith(context, -1);
       for (int i = 0; hashing && i < vocabulary; ++i) hash = (hash ^ logits[i]) * 0x100000001B3ULL;
     }
