@@ -38,7 +38,8 @@ def judge(slowdown: Slowdown, turn: str, options: argparse.Namespace) -> bool:
 
 def switched(options: argparse.Namespace, untimed: list[str], timed: list[str], warm_up_turns: int) -> bool:
     with launched(Variant("", recorded(drive_llama(options), CAPTURE))) as driver:
-        driver.ask("d", 1)
+        # A thread that started after the pinning would share its creator's core.
+        driver.ask_at_once([*untimed, *timed])
         driver.pin()
 
         def turn(_: int, hooked: bool) -> float:

@@ -55,10 +55,10 @@ def command_of(setup: Setup, options: argparse.Namespace, *settings: str) -> lis
     ]
 
 
-def last_answer(command: list[str], setup: Setup, script: str = SCRIPT) -> tuple[int, str]:
+def last_answer(command: list[str], setup: Setup) -> tuple[int, str]:
     """The nanoseconds of the last tokens, and the hash of all results."""
     done = subprocess.run(
-        command, input=script, env=os.environ | setup.variables, capture_output=True, text=True, check=True
+        command, input=SCRIPT, env=os.environ | setup.variables, capture_output=True, text=True, check=True
     )
     time_ns, digest = done.stdout.split()[-2:]
     return int(time_ns), digest
@@ -76,7 +76,7 @@ def ops_agree(sampled: Path, exact: Path, phase: str) -> bool:
     for op, (exact_ns, op_share) in call_ns(exact, phase).items():
         if op_share > 0.02:
             error = ours.get(op, (0, 0))[0] / exact_ns - 1
-            text = f"{phase} {op:36} {op_share:6.1%} {exact_ns / 1e3:7.1f} us by CUPTI: {error:+.1%}"
+            text = f"{op:36} {op_share:6.1%} {exact_ns / 1e3:7.1f} us by CUPTI: {error:+.1%}"
             passed &= judge(text, abs(error) <= 0.06)
     return passed
 
@@ -110,22 +110,17 @@ def truth(name: str, setup: Setup, options: argparse.Namespace) -> bool:
     return ops_agree(sampled, exact, setup.phase) and passed
 
 
-def ops_agree_on(script: str, phase: str, name: str, setup: Setup, options: argparse.Namespace) -> bool:
-    sampled, exact = Path(f"{name}.opscope"), Path(f"{name}-exact.opscope")
+def uneven(name: str, setup: Setup, options: argparse.Namespace) -> bool:
+    """Virtual devices wait for each other's kernels to leave the chip, and only CUPTI leaves that wait out of an op.
+
+    With seven eighths of a split by tensor, the first device has the chip nearly to itself, as a real GPU would.
+    """
+    if name != "tensor-2":
+        return True
+    sampled, exact = Path("uneven.opscope"), Path("uneven-exact.opscope")
     for capture, flags in ((sampled, []), (exact, ["--gpu", "exact"])):
-        last_answer(recorded(command_of(setup, options), capture, *flags), setup, script)
-    return ops_agree(sampled, exact, phase)
-
-
-def prefill(name: str, setup: Setup, options: argparse.Namespace) -> bool:
-    """A prompt's kernels are long, so the host stays ahead of them even under CUPTI."""
-    return not setup.split_mode or ops_agree_on("c 0\np 512\n" * 20, "prefill", f"{name}-prefill", setup, options)
-
-
-def held(name: str, setup: Setup, options: argparse.Namespace) -> bool:
-    """Each token waits until all of it has been launched, so that its kernels overlap alike with and without CUPTI."""
-    holding = setup._replace(variables=setup.variables | {"HOLD_GPU_US": str(options.hold_us)})
-    return ops_agree_on("d 60\n", setup.phase, f"{name}-held", holding, options)
+        last_answer(recorded(command_of(setup, options, "first_share=7"), capture, *flags), setup)
+    return ops_agree(sampled, exact, setup.phase)
 
 
 def cost(name: str, setup: Setup, options: argparse.Namespace) -> bool:
@@ -143,7 +138,7 @@ def cost(name: str, setup: Setup, options: argparse.Namespace) -> bool:
 
 
 def main() -> int:
-    checks = {"truth": truth, "prefill": prefill, "held": held, "cost": cost}
+    checks = {"truth": truth, "uneven": uneven, "cost": cost}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--llama", type=Path, required=True, help="a prefix or build folder of the newest, with CUDA")
     parser.add_argument("--setups", nargs="+", choices=SETUPS, default=list(SETUPS))
@@ -151,7 +146,6 @@ def main() -> int:
     parser.add_argument("--model", default="1B")
     parser.add_argument("--seconds", type=float, default=20, help="for each cost")
     parser.add_argument("--tokens", type=int, default=24, help="in each turn")
-    parser.add_argument("--hold-us", type=int, default=30_000, help="longer than a token's launches under CUPTI")
     parser.add_argument("--keep", type=os.path.abspath, help="a folder for the captures")
     options = parser.parse_args()
     options.llama = LlamaBuild.at(options.llama.resolve())

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "hold_gpu.h"
 #include "switch_hooks.h"
 
 enum { kWidth = 2048, kLayers = 24, kBranches = 3 };
@@ -70,7 +69,7 @@ int main(void) {
     const long long start_ns = now_ns();
     for (long run = 0; line[0] == 'd' && run < count; ++run) {
       static uint32_t result[kWidth];
-      if (!hold_gpu() || ggml_backend_sched_graph_compute(scheduler, graph) != GGML_STATUS_SUCCESS) return 1;
+      if (ggml_backend_sched_graph_compute(scheduler, graph) != GGML_STATUS_SUCCESS) return 1;
       ggml_backend_tensor_get(x, result, 0, sizeof result);
       for (int i = 0; i < kWidth; ++i) hash = (hash ^ result[i]) * 0x100000001B3ULL;
     }

@@ -2,6 +2,7 @@
 //
 // usage: drive_llama MODEL [threads=N] [gpu_layers=N] [context=N] [cpu_moe=1] [callback=1] [hash=1] [flash=0]
 //   [split_mode=N], where 1 splits the model over GPUs by layer and 3 by tensor
+//   [first_share=N], to give the first of two GPUs N times as much as the second
 // Commands: `p N` reads N tokens of prompt, `d N` decodes N tokens, `c 0` clears the context and `n 0` makes a new one.
 // `h 0` takes the recorder's hooks out and `h 1` puts them back. Each answers with its
 // nanoseconds and a hash of all logits so far. With callback=1, ggml's eval callback counts ops, printed at the end.
@@ -13,10 +14,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "hold_gpu.h"
 #include "switch_hooks.h"
 
-enum { kMaxOps = 256, kMaxBatch = 2048, kMaxPath = 1024 };
+enum { kMaxOps = 256, kMaxBatch = 2048, kMaxPath = 1024, kMaxDevices = 128 };
 
 static const char* op_names[kMaxOps];
 // Newer builds flag the nodes that they compute, but call back for the others too.
@@ -65,6 +65,9 @@ static struct llama_model* load_model(int argc, char** argv) {
   struct llama_model_params model_options = llama_model_default_params();
   model_options.n_gpu_layers = (int)option(argc, argv, "gpu_layers", 0);
   model_options.split_mode = (enum llama_split_mode)option(argc, argv, "split_mode", model_options.split_mode);
+  static float shares[kMaxDevices] = {0, 1};
+  shares[0] = (float)option(argc, argv, "first_share", 0);
+  if (shares[0] > 0) model_options.tensor_split = shares;
   const struct llama_model_tensor_buft_override experts_on_cpu[] = {{"_exps", ggml_backend_cpu_buffer_type()},
                                                                     {NULL, NULL}};
   if (option(argc, argv, "cpu_moe", 0)) model_options.tensor_buft_overrides = experts_on_cpu;
@@ -126,7 +129,7 @@ int main(int argc, char** argv) {
     const long long start_ns = now_ns();
     for (int done = 0; line[0] != 'h' && done < count && batch <= kMaxBatch; done += batch) {
       for (int i = 0; i < batch; ++i) tokens[i] = (llama_token)((seed = seed * 1103515245 + 12345) >> 8) % vocabulary;
-      if (!hold_gpu() || llama_decode(context, llama_batch_get_one(tokens, batch)) != 0) return 1;
+      if (llama_decode(context, llama_batch_get_one(tokens, batch)) != 0) return 1;
       const uint32_t* logits = (const uint32_t*)llama_get_logits_ith(context, -1);
       for (int i = 0; hashing && i < vocabulary; ++i) hash = (hash ^ logits[i]) * 0x100000001B3ULL;
     }
