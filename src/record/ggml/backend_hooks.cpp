@@ -104,6 +104,11 @@ bool wants_graph(Backend* /*backend*/, Graph* graph) {
   return !this_thread.tensor_split || !TensorSplit::is_step_of_all_reduce(*graph);
 }
 
+// Once a device of a tensor split has been met, the hook in its own table sees all of its parts.
+bool wants_direct_graph(Backend* backend, Graph* graph) {
+  return !this_thread.tensor_split || (wants_graph(backend, graph) && !this_thread.tensor_split->has_met(backend));
+}
+
 int compute_part(Call<int>& call, TensorSplit& whole, Backend* backend, Graph& graph) {
   whole.begin_part(backend, graph);
   const int status = call.proceed();
@@ -237,7 +242,7 @@ constexpr std::array kHooks = {
     Hook{"ggml_backend_sched_graph_compute", kForward<on_compute_scheduled>},
     Hook{"ggml_backend_sched_graph_compute_async", kForward<on_compute_scheduled>},
     Hook{"ggml_backend_graph_compute", kForward<on_compute_directly>},
-    Hook{"ggml_backend_graph_compute_async", kForwardIf<on_compute_directly, wants_graph>},
+    Hook{"ggml_backend_graph_compute_async", kForwardIf<on_compute_directly, wants_direct_graph>},
     Hook{"ggml_backend_dev_init", kForward<on_create>},
     Hook{"ggml_backend_cuda_init", kForward<on_create>},
     Hook{"ggml_backend_vk_init", kForward<on_create>},
