@@ -69,6 +69,12 @@ def test_stamps_are_linked_where_the_driver_can_and_time_every_op_either_way(fau
     assert shortest["ns"] - work_ns == pytest.approx(1000 + (99 * 400 if fault else 0), abs=10)
 
 
+def test_a_kernel_that_starts_early_and_fills_the_chip_loses_no_time_to_the_op_before_it():
+    rows = by_name(profile("graphs", "--gpu", "every", FAKE_CUDA_FAIL="full chip")["rows"])
+    for name in ("MUL_MAT", "ADD"):
+        assert rows[name]["median_ns"] == pytest.approx(OPS[name][1], abs=3)
+
+
 def test_the_first_samples_of_a_kind_leave_the_budget_to_later_ones():
     profile("warms-up")
     (sampled,) = query("run.opscope", "SELECT count(*) AS graphs FROM ops WHERE name = 'GET_ROWS'")

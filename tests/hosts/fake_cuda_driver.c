@@ -3,8 +3,9 @@
 // Work is carried out at once, on a clock for each stream that runs ahead of the host's; synchronising waits for the
 // host to catch up. Streams run side by side at full speed, so they can also stand for several devices. FAKE_CUDA_FAIL
 // names a function that is to fail, or another fault. As on a real GPU, each loose end of a graph but the first delays
-// its completion, and a linked graph that was never uploaded stalls after its start stamps.
-// NOLINTBEGIN(readability-identifier-naming)
+// its completion, and a linked graph that was never uploaded stalls after its start stamps. With the fault "full chip",
+// the kernel `add` starts early and takes nearly all registers, so a stamp that starts after it is late by half its
+// time. NOLINTBEGIN(readability-identifier-naming)
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdint.h>
@@ -23,6 +24,7 @@ typedef struct Node {
   const struct Node* original;
   int after;         // the node that a stamp hangs from, or -1
   int is_linked;     // to a later stamp
+  int waits;         // as a stamp that starts before its node has ended
   int stream;        // that it was captured on
   unsigned follows;  // a bit for each other stream whose latest node it waits for
 } Node;
@@ -42,6 +44,7 @@ typedef struct {
 
 static const Kernel kStart = {"opscope_start", 0};
 static const Kernel kStamp = {"opscope_stamp", 0};
+static const Kernel kWaitingStamp = {"opscope_waiting_stamp", 0};
 static const Kernel kEnd = {"opscope_end", 0};
 static Stream streams[kMaxStreams];
 static uint64_t device_ns;  // of the stream at hand
@@ -58,7 +61,9 @@ static uint64_t now_ns(void) {
 }
 
 static Node make_node(const Kernel* kernel, void** arguments) {
-  Node node = {kernel, {0}, NULL, -1, 0, 0, 0};
+  const int waits = kernel == &kWaitingStamp;
+  if (waits) kernel = &kStamp;
+  Node node = {kernel, {0}, NULL, -1, 0, waits, 0, 0};
   if (kernel == &kStart || kernel == &kStamp || kernel == &kEnd) node.arguments[0] = *(uint64_t*)arguments[0];
   if (kernel == &kEnd) {
     node.arguments[1] = *(uint64_t*)arguments[1];
@@ -166,11 +171,27 @@ int cuGraphAddKernelNode(Node** added, Graph* graph, Node** after, size_t count,
 }
 
 int cuGraphAddDependencies_v2(Graph* graph, Node** from, Node** to, const uint8_t* edge) {
+  if ((*from)->kernel != &kStamp && (*to)->waits && edge[2] == 1) return (*to)->after = (int)(*from - graph->nodes), 0;
   // Anything else would hold up the program's own kernels.
   if ((*from)->kernel != &kStamp || (*to)->kernel != &kStamp || edge[2] != 1) abort();
   if (graph->nodes[(*from)->after].stream != graph->nodes[(*to)->after].stream) abort();
   (*from)->is_linked = 1;
   return fails("cuGraphAddDependencies_v2");
+}
+
+static int fills_chip(const Kernel* kernel) { return fails("full chip") && strcmp(kernel->name, "add") == 0; }
+
+int cuGraphNodeGetDependentNodes_v2(Node* node, Node** next, uint8_t* edges, size_t* count) {
+  *count = node[1].kernel && node[1].kernel != &kStamp && node[1].stream == node->stream;
+  if (*count) *next = node + 1, edges[2] = (uint8_t)fills_chip(node[1].kernel);
+  return 0;
+}
+
+// The sizes of attention's launch on an H100, at a depth of 4096.
+int cuGraphKernelNodeGetParams(const Node* node, void** parameters) {
+  const uint32_t extents[] = {1, fills_chip(node->kernel) ? 33 : 1, 12, 32, 4, 1, 0};
+  parameters[0] = (void*)node->kernel;
+  return memcpy(parameters + 1, extents, sizeof extents), 0;
 }
 
 static int count_side_stamps(const Graph* graph, int is_linked) {
@@ -198,7 +219,12 @@ int cuGraphLaunch(Graph* graph, void* stream) {
     for (int i = 0; op == 0 && i < kMaxStreams; ++i) free_ns[i] = device_ns;
     if (op >= 0) execute_in_graph(&graph->nodes[op], free_ns);
     for (int i = 0; i < graph->count; ++i) {
-      if (graph->nodes[i].kernel == &kStamp && graph->nodes[i].after == op) execute(&graph->nodes[i]);
+      if (graph->nodes[i].kernel != &kStamp || graph->nodes[i].after != op) continue;
+      const Kernel* next = graph->nodes[op + 1].kernel;
+      const uint64_t late_ns = fills_chip(next) && !graph->nodes[i].waits ? next->duration_ns / 2 : 0;
+      device_ns += late_ns;
+      execute(&graph->nodes[i]);
+      device_ns -= late_ns;
     }
   }
   for (int loose_ends = count_side_stamps(graph, 0); loose_ends > 1; --loose_ends) device_ns += kLooseEndNs;
@@ -208,8 +234,11 @@ int cuGraphLaunch(Graph* graph, void* stream) {
 }
 
 int cuModuleGetFunction(const Kernel** found, void* module, const char* name) {
-  *found = strcmp(name, kStart.name) == 0 ? &kStart : strcmp(name, kEnd.name) == 0 ? &kEnd : &kStamp;
-  return (void)module, 0;
+  const Kernel* const all[] = {&kStart, &kStamp, &kWaitingStamp, &kEnd};
+  for (int i = 0; i < 4; ++i) {
+    if (strcmp(name, all[i]->name) == 0) return *found = all[i], 0;
+  }
+  return (void)module, kError;
 }
 
 int cuGetProcAddress_v2(const char* name, void** function, int version, uint64_t flags, void* status) {
@@ -241,8 +270,15 @@ int cuGraphDestroy(Graph* graph) { return --fakeLiveGraphs, graph->count = 0, fr
 int cuGraphExecDestroy(Graph* executable) { return cuGraphDestroy(executable); }
 int cuCtxGetCurrent(void** context) { return *context = &device_ns, 0; }
 int cuCtxGetDevice(int* device) { return *device = 0; }
-int cuDeviceGetAttribute(int* generation) { return *generation = fails("old chip") ? 8 : 9, 0; }
-int cuModuleLoadData(void** module) {
+int cuDeviceGetAttribute(int* value, int attribute) {
+  const int of_h100[] = {[16] = 132, [39] = 2048, [75] = fails("old chip") ? 8 : 9, [82] = 65536, [106] = 32};
+  return *value = of_h100[attribute], 0;
+}
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const Kernel* kernel) {
+  return *blocks = fills_chip(kernel) ? 3 : 12, 0;
+}
+int cuModuleLoadData(void** module, const char* code) {
+  if (fails("old chip") && strstr(code, "sm_90")) return kError;
   if (fails("slow compiler")) nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
   return *module = &device_ns, fails("cuModuleLoadData");
 }
@@ -250,5 +286,7 @@ int cuMemAlloc_v2(void** memory, size_t bytes) { return !(*memory = calloc(1, by
 int cuMemFree_v2(void* memory) { return free(memory), 0; }
 int cuMemHostGetDevicePointer_v2(void** on_device, void* on_host) { return *on_device = on_host, 0; }
 int cuFuncGetName(const char** name, const Kernel* kernel) { return *name = kernel->name, 0; }
-int cuFuncGetAttribute(int* value, int attribute) { return *value = attribute == 4 ? 40 : 256, 0; }
+int cuFuncGetAttribute(int* value, int attribute, const Kernel* kernel) {
+  return *value = attribute != 4 ? 256 : fills_chip(kernel) ? 168 : 40, 0;
+}
 // NOLINTEND(readability-identifier-naming)

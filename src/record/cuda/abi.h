@@ -13,8 +13,17 @@ constexpr Result kSuccess = 0;
 
 constexpr int kSharedBytesAttribute = 1;
 constexpr int kRegistersAttribute = 4;
+constexpr int kMultiprocessorsAttribute = 16;
+constexpr int kThreadsPerMultiprocessorAttribute = 39;
 constexpr int kComputeCapabilityMajorAttribute = 75;
+constexpr int kRegistersPerMultiprocessorAttribute = 82;
+constexpr int kBlocksPerMultiprocessorAttribute = 106;
 constexpr unsigned kRegisterPortableAndMapped = 0x01 | 0x02;
+
+// The blocks of a grid, or the threads of a block.
+constexpr uint64_t volume_of(const std::array<uint32_t, 3>& extents) {
+  return uint64_t{extents[0]} * extents[1] * extents[2];
+}
 
 // The head of CUlaunchConfig.
 struct LaunchConfig {
@@ -50,7 +59,7 @@ struct Edge {
   std::array<uint8_t, 5> reserved;
 };
 
-// The next kernel waits until this one's threads have ended, but not for its writes to be flushed.
+// The next kernel may start once this one's threads have allowed that or have ended, before its writes are flushed.
 constexpr Edge kProgrammaticEdge = {.from_port = 1, .to_port = 0, .type = 1, .reserved = {}};
 
 constexpr int kConcurrentKernelActivity = 10;

@@ -37,11 +37,14 @@ class CudaGpu final : public device::Gpu {
   const char* connect(std::span<uint64_t> ring) {
     if (!cu_.current_context(&context_) || !context_ || !cu_.current_device(&device_))
       return "find the current context";
-    if (!cu_.load_module(&module_, kStampKernels) || !cu_.find_function(&start_, module_, "opscope_start") ||
-        !cu_.find_function(&stamp_, module_, "opscope_stamp") || !cu_.find_function(&end_, module_, "opscope_end")) {
+    links_stamps_ = has_programmatic_edges();
+    const std::string code = std::string(links_stamps_ ? kOpeningFromHopperOn : kOpeningForAnyChip) + kStampKernels;
+    if (!cu_.load_module(&module_, code.c_str()) || !cu_.find_function(&start_, module_, "opscope_start") ||
+        !cu_.find_function(&stamp_, module_, "opscope_stamp") || !cu_.find_function(&end_, module_, "opscope_end") ||
+        (links_stamps_ && !cu_.find_function(&waiting_stamp_, module_, "opscope_waiting_stamp"))) {
       return "compile its timing kernels";
     }
-    links_stamps_ = has_programmatic_edges();
+    chip_ = Chip(device_);
     if (!cu_.allocate(&slots_, kSlots * sizeof(uint64_t))) return "allocate 256 KiB on the device";
     // This fails, harmlessly, for every backend but the first.
     cu_.register_memory(ring.data(), ring.size_bytes(), abi::kRegisterPortableAndMapped);
@@ -101,9 +104,9 @@ class CudaGpu final : public device::Gpu {
   GpuExecutable clone_with_stamps(const device::StampPlaces& places, GpuExecutable outdated,
                                   GpuStream stream) override {
     const InContext scope(context_);
-    GpuExecutable executable = make_executable({places, {stamp_, slots_, links_stamps_}}, outdated, stream);
+    GpuExecutable executable = make_executable({places, stamps(links_stamps_), chip_}, outdated, stream);
     if (executable || !links_stamps_) return executable;
-    executable = make_executable({places, {stamp_, slots_, false}}, nullptr, stream);
+    executable = make_executable({places, stamps(false), chip_}, nullptr, stream);
     // If that worked, it was the links that the driver refused.
     links_stamps_ = executable == nullptr;
     return executable;
@@ -130,6 +133,8 @@ class CudaGpu final : public device::Gpu {
     return cu_.add_edges_v2.exists() &&
            cu_.device_attribute(&generation, abi::kComputeCapabilityMajorAttribute, device_) && generation >= kHopper;
   }
+
+  StampedGraph::Stamps stamps(bool are_linked) const { return {stamp_, waiting_stamp_, slots_, are_linked}; }
 
   // Instantiating a graph with side stamps takes several tokens' time; updating one takes a fraction.
   GpuExecutable make_executable(const StampedGraph& clone, GpuExecutable outdated, GpuStream stream) const {
@@ -167,7 +172,9 @@ class CudaGpu final : public device::Gpu {
   void* module_ = nullptr;
   void* start_ = nullptr;
   void* stamp_ = nullptr;
+  void* waiting_stamp_ = nullptr;
   void* end_ = nullptr;
+  Chip chip_;
   LoneKernel start_graph_;
   LoneKernel end_graph_;
   const uint64_t* ring_ = nullptr;

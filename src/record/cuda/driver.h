@@ -26,6 +26,7 @@ struct Driver {
       library, "cuLaunchKernel"};
   Function<const char**, void*> function_name{library, "cuFuncGetName"};
   Function<int*, int, void*> function_attribute{library, "cuFuncGetAttribute"};
+  Function<int*, void*, int, size_t> occupancy{library, "cuOccupancyMaxActiveBlocksPerMultiprocessor"};
   Function<void**, void*> function_of_kernel{library, "cuKernelGetFunction"};
   Function<void*, int*, uint64_t*, void**, void* const**, size_t*> capture_info_v2{library,
                                                                                    "cuStreamGetCaptureInfo_v2"};

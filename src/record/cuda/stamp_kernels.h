@@ -3,13 +3,34 @@
 
 namespace opscope::record::cuda {
 
-// opscope_start and opscope_stamp store the time in one slot; they differ in name so that a trace tells them apart.
-// opscope_end copies `count` slots to the host, with the time in place of slot 1.
-constexpr const char* kStampKernels = R"(
+// A module is one of these two openings, and then kStampKernels.
+constexpr const char* kOpeningForAnyChip = R"(
 .version 6.0
 .target sm_50
 .address_size 64
+)";
 
+// opscope_waiting_stamp starts while the kernel before it still runs, and stores the time once that has ended. It lets
+// the next stamp of its chain start meanwhile.
+constexpr const char* kOpeningFromHopperOn = R"(
+.version 7.8
+.target sm_90
+.address_size 64
+
+.visible .entry opscope_waiting_stamp(.param .u64 slot) {
+  .reg .u64 now, at;
+  ld.param.u64 at, [slot];
+  griddepcontrol.launch_dependents;
+  griddepcontrol.wait;
+  mov.u64 now, %globaltimer;
+  st.global.u64 [at], now;
+  ret;
+}
+)";
+
+// opscope_start and opscope_stamp store the time in one slot; they differ in name so that a trace tells them apart.
+// opscope_end copies `count` slots to the host, with the time in place of slot 1.
+constexpr const char* kStampKernels = R"(
 .visible .entry opscope_start(.param .u64 slot) {
   .reg .u64 now, at;
   mov.u64 now, %globaltimer;
