@@ -61,7 +61,7 @@ def pairs_of(options: str) -> dict[str, str]:
 def llama_bench(options: argparse.Namespace, model: str, phase: str, settings: dict[str, str]) -> list[str]:
     path = assets.synthetic_model(model, settings.get("--weights", "Q4_0"))
     # With CUDA, a prompt's first two repetitions are cold: one is launched kernel by kernel, and the next is captured.
-    prompt, answer, repetitions = (512, 64, 7 if phase == "prefill" else 3) if options.gpu else (128, 16, 3)
+    prompt, answer, repetitions = (512, 64, 7) if options.gpu else (128, 16, 3)
     command = [options.programs / "llama-bench", "-m", path, "-t", options.threads, "-r", repetitions]
     command += [
         "-o",
@@ -215,7 +215,7 @@ def main() -> int:
     parser.add_argument("check", choices=checks)
     parser.add_argument("--programs", type=lambda text: Path(text).resolve(), required=True, help="llama.cpp's bin")
     parser.add_argument("--gpu", action="store_true", help="the programs use CUDA")
-    parser.add_argument("--models", nargs="+", default=["360M", "700M", "wide-moe"])
+    parser.add_argument("--models", nargs="+", default=["250M", "500M", "narrow-moe"])
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--budget", default="10m", help="of each search by `tune`")
     parser.add_argument("--keep", type=os.path.abspath, help="a folder for the captures")

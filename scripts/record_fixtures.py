@@ -1,6 +1,6 @@
 """Records the captures in tests/fixtures, with counts from independent sources.
 
-usage: cpu | cuda PREFIX | cuda-series PREFIX | cuda-warm PREFIX | vulkan PREFIX
+usage: cpu | cuda PREFIX | cuda-series PREFIX | cuda-warm PREFIX | cuda-deep PREFIX | vulkan PREFIX
 """
 
 import json
@@ -83,6 +83,13 @@ def record_cuda_warm(prefix: Path) -> None:
     record_each_mode("cuda-warm", command, script)
 
 
+def record_cuda_deep(prefix: Path) -> None:
+    """Needs a build that starts kernels early. At this depth, attention takes all registers of an H100."""
+    command, script = driver(prefix, "700M", "gpu_layers=99", "context=8192"), "p 2048\np 2048\nd 16\n"
+    for mode in ("sampled", "exact"):
+        run(recorded(command, FIXTURES / f"cuda-deep-{mode}.opscope", "--gpu", mode), script)
+
+
 def record_vulkan(prefix: Path) -> None:
     command, script = driver(prefix, "8B", "gpu_layers=99", "flash=0"), "d 12\nn 0\nd 4\n"
     logged = logged_ns(execute(command, script, **LOGGER, **UNFUSED).stderr, 12)
@@ -98,6 +105,7 @@ if __name__ == "__main__":
             "cuda": record_cuda,
             "cuda-series": record_cuda_series,
             "cuda-warm": record_cuda_warm,
+            "cuda-deep": record_cuda_deep,
             "vulkan": record_vulkan,
         }
         recorders[sys.argv[1]](Path(sys.argv[2]))

@@ -8,14 +8,20 @@ namespace {
 
 // Since this version, a quantised KV cache has queries, keys and values rotated by a Hadamard transform.
 constexpr model::ggml::Version kFirstWithRotation = {0, 9, 10};
+// How long one takes, as a share of the RoPE of a tensor of the same size. On a CPU the two are about equal.
+constexpr double kGpuRotationInRopes = 0.7;
 
 class TypeChanger : Changer {
  public:
   using Changer::Changer;
 
   void run() {
+    // The keys' RoPE may be fused with their write to the cache, which a new type would lengthen.
+    std::vector<OpWork> ropes;
+    std::ranges::copy_if(load_.ops, std::back_inserter(ropes),
+                         [&](const OpWork& work) { return catalog_.strings[work.graph.tensors[0].op] == "ROPE"; });
     set_types();
-    if (change_.key_type || change_.value_type) set_rotations();
+    if (change_.key_type || change_.value_type) set_rotations(std::move(ropes));
   }
 
  private:
@@ -50,8 +56,8 @@ class TypeChanger : Changer {
     }
   }
 
-  // Each rotation takes about as long as the RoPE of the same layer's queries.
-  void set_rotations() {
+  // A new rotation takes its time from the RoPE of the same layer.
+  void set_rotations(std::vector<OpWork> ropes) {
     if (situation_.program.predates(kFirstWithRotation)) return;
     const auto is_rotation = [&](const OpWork& work) { return is_hadamard_transform(catalog_, work.graph.tensors[0]); };
     const auto rotated_caches = [&](const Workload& load) {
@@ -65,16 +71,16 @@ class TypeChanger : Changer {
     };
     const int before = rotated_caches(recorded_);
     const int after = rotated_caches(load_);
-    std::vector<OpWork> added;
     for (OpWork& work : load_.ops) {
       if (before > 0 && is_rotation(work)) work.calls *= static_cast<double>(after) / before;
-      if (before > 0 || after == 0 || catalog_.strings[work.graph.tensors[0].op] != "ROPE") continue;
-      // A layer has a RoPE for queries and one for keys, and a rotation of each of those sizes for each cache.
-      OpWork& rotation = added.emplace_back(work);
-      rotation.calls *= after;
-      rotation.is_guess = true;
     }
-    std::ranges::move(added, std::back_inserter(load_.ops));
+    if (before > 0 || after == 0) return;
+    // A layer has a RoPE for queries and one for keys, and a rotation of each of those sizes for each cache.
+    for (OpWork& rotation : ropes) {
+      rotation.calls *= after * (rotation.on_device ? kGpuRotationInRopes : 1);
+      rotation.is_guess = true;
+      load_.ops.push_back(std::move(rotation));
+    }
   }
 };
 

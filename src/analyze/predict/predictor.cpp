@@ -9,7 +9,7 @@ namespace opscope::analyze {
 namespace {
 
 // Two runs of one command differ by about this much.
-constexpr double kDoubtOfAnyGpuRun = 0.02;
+constexpr double kDoubtOfAnyGpuRun = 0.03;
 constexpr double kDoubtOfAnyCpuRun = 0.05;
 // The processor's layers get faster or slower as more or less of them fits in its caches.
 constexpr double kDoubtOfCpuLayers = 0.15;
