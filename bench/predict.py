@@ -97,15 +97,18 @@ def cases_of(options: argparse.Namespace, model: str, baseline: Baseline, number
     subprocess.run(recorded(command, capture), check=True, capture_output=True)
     before, _ = measure(command, backend)
     for change in baseline.changes:
-        rate, allocated = measure(llama_bench(options, model, baseline.phase, settings | pairs_of(change)), backend)
-        earlier, (before, _) = before, measure(command, backend)
+        changed, ratios = llama_bench(options, model, baseline.phase, settings | pairs_of(change)), []
+        for _round in range(options.rounds):
+            rate, allocated = measure(changed, backend)
+            earlier, (before, _) = before, measure(command, backend)
+            ratios.append(2 * rate / (earlier + before))
         start = time.monotonic()
         row, memory = predict(capture, baseline.phase, *change.split())
         title = f"{model:5} {baseline.phase:8}{baseline.settings:13}{change:22}"
         if row["tokens_per_second"] is None:
             print(f"{title} no number: {row['why_not']}", flush=True)
             continue
-        measured, recorded_rate = 2 * rate / (earlier + before), row["recorded_tokens_per_second"]
+        measured, recorded_rate = statistics.median(ratios), row["recorded_tokens_per_second"]
         rule = row["bandwidth_rule_tokens_per_second"]
         case = Case(
             measured,
@@ -120,7 +123,7 @@ def cases_of(options: argparse.Namespace, model: str, baseline: Baseline, number
             f"({case.predicted / measured - 1:+6.1%},",
             f"±{row['high'] / row['tokens_per_second'] - 1:3.0%} {'in' if case.is_within else 'OUT'}, {row['method']})",
             f" bandwidth {case.by_bandwidth or 0:6.3f}  memory {case.memory_error:+.1%}  {case.seconds:.1f} s",
-            f" baselines {before / earlier - 1:+.1%} apart",
+            f" the last two baselines are {before / earlier - 1:+.1%} apart",
             flush=True,
         )
         yield case
@@ -217,6 +220,7 @@ def main() -> int:
     parser.add_argument("--gpu", action="store_true", help="the programs use CUDA")
     parser.add_argument("--models", nargs="+", default=["250M", "500M", "narrow-moe"])
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1, help="runs of each change, of which the median counts")
     parser.add_argument("--budget", default="10m", help="of each search by `tune`")
     parser.add_argument("--keep", type=os.path.abspath, help="a folder for the captures")
     options = parser.parse_args()

@@ -200,6 +200,16 @@ def test_each_large_op_of_a_warm_context_is_within_6_percent_of_cuptis_time(mode
     assert {name: stamped[name] for name in large} == pytest.approx(large, rel=0.06)
 
 
+def test_real_attention_in_a_long_context_keeps_its_time():
+    stamped, traced = (
+        by_name(report(FIXTURES / f"cuda-deep-{mode}.opscope", "--phase", "decode", "--top", 0)["rows"])
+        for mode in ("sampled", "exact")
+    )
+    # The stamp that starts early lengthens attention by about a microsecond. A stamp that is shut out moves four.
+    for name in ("SET_ROWS", "FLASH_ATTN_EXT"):
+        assert stamped[name]["median_ns"] == pytest.approx(traced[name]["median_ns"], abs=1500)
+
+
 @pytest.mark.parametrize("name", ["cuda-sampled", "cuda-series-sampled"])
 def test_no_real_op_ends_before_it_was_launched(name):
     assert query(FIXTURES / f"{name}.opscope", "SELECT * FROM ops WHERE duration_ns = 0 AND backend = 'CUDA0'") == []

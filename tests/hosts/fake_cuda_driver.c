@@ -271,7 +271,7 @@ int cuGraphExecDestroy(Graph* executable) { return cuGraphDestroy(executable); }
 int cuCtxGetCurrent(void** context) { return *context = &device_ns, 0; }
 int cuCtxGetDevice(int* device) { return *device = 0; }
 int cuDeviceGetAttribute(int* value, int attribute) {
-  const int of_h100[] = {[16] = 132, [39] = 2048, [75] = fails("old chip") ? 8 : 9, [82] = 65536, [106] = 32};
+  const int of_h100[] = {[16] = 132, [39] = 2048, [75] = fails("old chip") ? 8 : 9, [82] = 65536};
   return *value = of_h100[attribute], 0;
 }
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const Kernel* kernel) {

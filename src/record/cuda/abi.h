@@ -17,7 +17,6 @@ constexpr int kMultiprocessorsAttribute = 16;
 constexpr int kThreadsPerMultiprocessorAttribute = 39;
 constexpr int kComputeCapabilityMajorAttribute = 75;
 constexpr int kRegistersPerMultiprocessorAttribute = 82;
-constexpr int kBlocksPerMultiprocessorAttribute = 106;
 constexpr unsigned kRegisterPortableAndMapped = 0x01 | 0x02;
 
 // The blocks of a grid, or the threads of a block.

@@ -19,7 +19,6 @@ Chip::Chip(int device) {
   const Driver& cu = driver();
   cu.device_attribute(&multiprocessors_, abi::kMultiprocessorsAttribute, device);
   cu.device_attribute(&threads_, abi::kThreadsPerMultiprocessorAttribute, device);
-  cu.device_attribute(&blocks_, abi::kBlocksPerMultiprocessorAttribute, device);
   cu.device_attribute(&registers_, abi::kRegistersPerMultiprocessorAttribute, device);
 }
 
@@ -35,7 +34,7 @@ bool Chip::is_filled_by(const abi::KernelNode& kernel) const {
       !cu.function_attribute(&thread_registers, abi::kRegistersAttribute, kernel.function))
     return false;
   const int resident_threads = resident_blocks * rounded_up(block_threads, kWarpThreads);
-  return resident_blocks >= blocks_ || resident_threads >= threads_ ||
+  return resident_threads < threads_ &&
          resident_threads * rounded_up(thread_registers, kRegisterStep) > registers_ - kSpareRegisters;
 }
 
