@@ -202,7 +202,7 @@ def test_each_large_op_of_a_warm_context_is_within_6_percent_of_cuptis_time(mode
 
 def test_real_attention_in_a_long_context_keeps_its_time():
     stamped, traced = (
-        by_name(report(FIXTURES / f"cuda-deep-{mode}.opscope", "--phase", "decode", "--top", 0)["rows"])
+        by_name(report(FIXTURES / f"cuda-deep-{mode}.opscope", "--phase", "decode", "--backend", "CUDA")["rows"])
         for mode in ("sampled", "exact")
     )
     # The stamp that starts early lengthens attention by about a microsecond. A stamp that is shut out moves four.
