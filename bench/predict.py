@@ -20,6 +20,8 @@ from scripts import assets
 from scripts.serving import serving
 
 BENCH_FLAGS = {"--ctk": "-ctk", "--ctv": "-ctv", "--depth": "-d", "--ubatch": "-ub", "--ngl": "-ngl"}
+CPU_MODELS = ("350M", "400M", "deep-moe")
+GPU_MODELS = ("500M", "1.5B", "narrow-moe")
 Q8_CACHE = "--ctk q8_0 --ctv q8_0"
 
 
@@ -194,7 +196,7 @@ def draft(options: argparse.Namespace) -> bool:
 
 def tune(options: argparse.Namespace) -> bool:
     """Counts the runs until the winner's first, and all runs. Each search's log is kept as a file."""
-    command = llama_bench(options, options.models[0], "decode", {"--ngl": "12", "--depth": "256"})
+    command = llama_bench(options, "700M", "decode", {"--ngl": "12", "--depth": "256"})
     command = [word for word in command if word != "-v"]
     search = [str(OPSCOPE), "tune", "--try", "-ngl=4,8,16,20,99", "--try", "-ctk=q8_0", "--try", "-ctv=q8_0"]
     search += ["--budget", options.budget, "--force", "-o", "tuned.toml"]
@@ -218,12 +220,13 @@ def main() -> int:
     parser.add_argument("check", choices=checks)
     parser.add_argument("--programs", type=lambda text: Path(text).resolve(), required=True, help="llama.cpp's bin")
     parser.add_argument("--gpu", action="store_true", help="the programs use CUDA")
-    parser.add_argument("--models", nargs="+", default=["250M", "500M", "narrow-moe"])
+    parser.add_argument("--models", nargs="+", help="synthetic shapes; by default three that suit the backend")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=1, help="runs of each change, of which the median counts")
     parser.add_argument("--budget", default="10m", help="of each search by `tune`")
     parser.add_argument("--keep", type=os.path.abspath, help="a folder for the captures")
     options = parser.parse_args()
+    options.models = options.models or (GPU_MODELS if options.gpu else CPU_MODELS)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(options.keep or scratch):
         return 0 if checks[options.check](options) else 1
 

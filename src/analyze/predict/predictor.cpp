@@ -8,9 +8,9 @@
 namespace opscope::analyze {
 namespace {
 
-// Two runs of one command differ by about this much.
+// Two runs of one command seldom differ by more than this.
 constexpr double kDoubtOfAnyGpuRun = 0.03;
-constexpr double kDoubtOfAnyCpuRun = 0.05;
+constexpr double kDoubtOfAnyCpuRun = 0.10;
 // The processor's layers get faster or slower as more or less of them fits in its caches.
 constexpr double kDoubtOfCpuLayers = 0.15;
 // An op whose new time cannot be told keeps its old one, if it has no more of the stage than this.
