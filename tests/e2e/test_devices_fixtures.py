@@ -1,5 +1,6 @@
 """Captures of one real GPU as several virtual devices, and of a graph that forks streams on it."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -118,3 +119,34 @@ def test_the_page_draws_the_path_and_what_each_device_waits_for(open_tab):
     assert bars[0] == pytest.approx([row["share"] for row in result["critical_path"]], abs=1e-3)
     assert [bar[0] for bar in bars[1:]] == pytest.approx([row["busy_share"] for row in result["devices"]], abs=1e-3)
     assert [sum(bar) for bar in bars] == pytest.approx([1, 1, 1], abs=1e-3)
+
+
+def test_a_prompts_batch_that_was_not_sampled_borrows_from_one_with_another_copy_of_the_inputs():
+    result = report(FIXTURES / "vulkan-layers-prompts.opscope", "--devices", "--phase", "prefill")
+    # Two prompts of four micro-batches, and three layers on the first device.
+    assert calls_by_device(result, "FLASH_ATTN_EXT")["Vulkan0"] == 2 * 4 * 3
+    assert all(device["busy_ns"] for device in result["devices"])
+
+
+def test_an_uneven_split_is_not_advised_the_shares_that_it_has():
+    (finding,) = [it for it in report(FIXTURES / "vulkan-layers-prompts.opscope")["findings"] if "-ts" in it["advice"]]
+    first, second = map(int, re.search(r"-ts (\d+)/(\d+)", finding["advice"]).groups())
+    # llama.cpp shares out four layers and the output, so two layers each need a share between 1/5 and 2/5.
+    assert 1 / 5 < first / (first + second) <= 2 / 5
+
+
+def test_vulkans_all_reduces_fill_part_of_the_gaps_between_a_devices_ops():
+    result = report(FIXTURES / "vulkan-tensor.opscope", "--devices", "--phase", "decode")
+    all_reduces = [row for row in result["rows"] if row["name"] == "ALL_REDUCE"]
+    assert len(all_reduces) == 2 and all(
+        row["total_ns"] > 0.05 * result["phases"][0]["total_ns"] for row in all_reduces
+    )
+    assert all(device["busy_ns"] <= device["in_splits_ns"] for device in result["devices"])
+
+
+@pytest.mark.parametrize("name", ["cuda-tensor-2", "cuda-tensor-4", "cuda-layers-4"])
+def test_a_tokens_busy_time_is_no_less_than_any_one_devices(name):
+    result = report(FIXTURES / f"{name}.opscope", "--devices", "--time", "--phase", "prefill")
+    (parts,), (phase,) = result["token_time"], result["phases"]
+    busiest_ns = max(device["busy_ns"] for device in result["devices"])
+    assert parts["device_busy_ns"] * phase["tokens"] >= 0.98 * busiest_ns

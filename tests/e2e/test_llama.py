@@ -1,6 +1,7 @@
 """One recorder on several generations of llama.cpp, held against what those programs say themselves."""
 
 import json
+import re
 from collections import Counter
 from pathlib import Path
 from statistics import median
@@ -109,6 +110,14 @@ def test_warm_up_and_sampling_are_told_from_the_work(build, program):
     assert [phase["name"] for phase in result["phases"]] == ["load", "warmup", "prefill", "decode", "other"]
     assert by_name(result["phases"])["decode"]["tokens"] == 8
     assert by_name(result["rows"])["(sampling)"]["total_ns"] > 0
+
+
+def test_sampling_includes_making_the_candidates_as_in_the_programs_own_figure():
+    command = [llama("9222").programs / "llama-completion", "-m", assets.synthetic_model("wordy"), "-t", 1, "-p", "abc"]
+    done = record([*command, "-n", 200, "--ignore-eos", "-no-cnv", "-c", 256])
+    # Of that, the samplers alone take about half.
+    logged_ms = float(re.search(r"sampling time = +([\d.]+) ms", done.stderr)[1])
+    assert by_name(report()["rows"])["(sampling)"]["total_ns"] / 1e6 == pytest.approx(logged_ms, rel=0.25)
 
 
 @pytest.mark.parametrize("build, program", [("5649", "llama-cli"), ("9222", "llama-completion")])

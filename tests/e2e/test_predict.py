@@ -287,3 +287,27 @@ def test_tune_tries_the_batch_size_with_the_best_forecast_first():
     done = opscope("tune", "--try", "-ub=2,4,64", "--budget", "20s", "--format", "json", "--", *command, "-ub", 1)
     tried = re.findall(r"round 1: -ub (\d+)", done.stderr)
     assert tried[0] == "64" and json.loads(done.stdout)["summary"]["winner"] == "-ub 64"
+
+
+@pytest.mark.parametrize(
+    ("capture", "change", "measured_rate"),
+    [("h200-1.5B", ["--depth", 16384], 476), ("h200-small-batches", ["--ubatch", 512], 46_000)],
+)
+def test_a_gpus_capture_without_roofs_is_scaled_to_what_llama_bench_measured(capture, change, measured_rate):
+    (row,) = predict(FIXTURES / f"{capture}.opscope", "--scale", *change)["predictions"]
+    assert row["low"] < measured_rate < row["high"] < 2 * row["low"]
+
+
+def test_a_scaled_prompt_with_other_weights_allows_for_a_kernel_that_is_twice_as_fast():
+    record(llama_bench("135M", prompt=64, answer=0))
+    (row,) = predict("run.opscope", "--scale", "--weights", "q8_0")["predictions"]
+    assert row["high"] > 1.3 * row["tokens_per_second"]
+
+
+def test_fewer_layers_are_shared_among_the_devices_as_the_run_asked():
+    rows = predict(FIXTURES / "vulkan-layers.opscope", "--scale", "--ngl", 2)["memory"]
+    memory = {row["backend"]: row for row in rows}
+    # What a real run with `-ngl 2 -ts 1/1` has: the last layer on the first device, and the output on the second.
+    assert [memory[name]["weights_bytes"] for name in ("Vulkan0", "Vulkan1")] == pytest.approx(
+        [326 * 1024, 145 * 1024], rel=0.01
+    )

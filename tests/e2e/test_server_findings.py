@@ -4,7 +4,7 @@ import pytest
 from test_server import recorded_server
 
 from scripts.server_troubles import clients, troubles
-from support import SANITIZED, report
+from support import FIXTURES, SANITIZED, report
 
 FINDINGS = {
     "slots-full",
@@ -58,3 +58,8 @@ def test_advice_does_not_name_what_is_set_already():
     }
     assert "cache_prompt" in advice["prompt-reprocessed"] and "--swa-full" not in advice["prompt-reprocessed"]
     assert not any("-np" in text for text in advice.values())
+
+
+def test_a_server_whose_batches_are_slower_than_single_steps_is_advised_one_slot():
+    findings = report(FIXTURES / "server-slow-batches.opscope")["findings"]
+    assert "Try -np 1;" in next(finding["advice"] for finding in findings if finding["id"] == "slots-full")

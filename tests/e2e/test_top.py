@@ -13,7 +13,9 @@ from test_attach import pytestmark as needs_ptrace
 from test_attach import thread_names
 from test_metrics import server_of
 
-from support import FIXTURES, OPSCOPE, execute, opscope, report
+from scripts import assets
+from scripts.serving import serving
+from support import FIXTURES, OPSCOPE, environment, execute, llama, opscope, report
 
 
 class Terminal:
@@ -44,7 +46,7 @@ def test_it_follows_a_server_that_run_is_recording():
     ):
         with server.kept_busy(clients=6) as replies:
             terminal.shows(r"generated/s +prompt/s +running +waiting .*CPU busy\n +[\d,.]+ +[\d,.]+ +2 +[34] ")
-            terminal.shows(r"Time by op, for the work within .*\n.*\n(.*\n)*  MUL_MAT ")
+            terminal.shows(r"Time by op, over .*\n.*\n(.*\n)*  MUL_MAT ")
             terminal.shows(r"Findings\n(.*\n)*.*-np \d")
             terminal.tmux("send-keys", "w")
             terminal.shows(r"Time by weight(.*\n)*.*blk\.\*\.")
@@ -95,6 +97,13 @@ def test_a_killed_server_has_ended_and_its_last_request_counts():
         server.process.wait()
     text = opscope("top", "run.opscope").stdout
     assert text.startswith("llama-server · ended with status 137") and "2 requests ended" in text and "Now" not in text
+
+
+def test_a_server_that_has_only_warmed_up_gets_no_advice():
+    prefix = [OPSCOPE, "run", "-q", "-o", "run.opscope", "--"]
+    with serving(llama("9222").programs, assets.synthetic_model("135M"), prefix, environment()) as server:
+        text = opscope("top", server.process.pid, 6).stdout
+    assert text.startswith("llama-server · recorded for") and "of warmup" not in text
 
 
 def test_without_a_terminal_it_prints_one_screen():

@@ -52,6 +52,19 @@ double flops_of_products(const Evidence& evidence, const DeviceTime& device) {
   return flops;
 }
 
+// In tenths of the largest, and reduced: 0.5 and 1 give 1 and 2.
+std::vector<int> as_small_numbers(const std::vector<double>& shares) {
+  constexpr double kLargest = 10;
+  std::vector<int> numbers;
+  int divisor = 0;
+  for (const double share : shares) {
+    numbers.push_back(std::max(static_cast<int>(std::lround(kLargest * share / std::ranges::max(shares))), 1));
+    divisor = std::gcd(divisor, numbers.back());
+  }
+  for (int& number : numbers) number /= std::max(divisor, 1);
+  return numbers;
+}
+
 }  // namespace
 
 Balance::Balance(const Evidence& evidence) {
@@ -98,19 +111,17 @@ double Balance::balanced_ns() const {
   return work / speed;
 }
 
-std::vector<int> Balance::shares() const {
+std::vector<int> Balance::shares(const std::vector<double>& given) const {
   // Devices that are nearer than this differ by noise.
   constexpr double kAlikeSpeed = 0.8;
-  constexpr double kFullShare = 10;
-  std::vector<int> shares;
-  int divisor = 0;
-  for (const DeviceLoad& device : devices) {
-    shares.push_back(
-        std::max(static_cast<int>(std::lround(kFullShare * (device.speed >= kAlikeSpeed ? 1 : device.speed))), 1));
-    divisor = std::gcd(divisor, shares.back());
-  }
-  for (int& share : shares) share /= std::max(divisor, 1);
-  return shares;
+  std::vector<double> wanted;
+  for (const DeviceLoad& device : devices) wanted.push_back(device.speed >= kAlikeSpeed ? 1 : device.speed);
+  if (given.empty() || as_small_numbers(given) != as_small_numbers(wanted)) return as_small_numbers(wanted);
+  const double all = std::reduce(wanted.begin(), wanted.end());
+  double& of_busiest = wanted[static_cast<size_t>(&busiest() - devices.data())];
+  const double kept = of_busiest * balanced_ns() / busiest().load_ns;
+  of_busiest = kept * (all - of_busiest) / (all - kept);
+  return as_small_numbers(wanted);
 }
 
 }  // namespace opscope::analyze

@@ -23,8 +23,9 @@ class Balance {
   const DeviceLoad& fastest() const { return *std::ranges::max_element(devices, {}, &DeviceLoad::speed); }
   // Each device's load, were the work shared by speed.
   double balanced_ns() const;
-  // Small whole numbers in proportion to the speeds.
-  std::vector<int> shares() const;
+  // Small whole numbers in proportion to the speeds. If the run was `given` just those and is uneven all the same, as
+  // when one device's share is mostly the output layer, they take from the busiest device what it has too much.
+  std::vector<int> shares(const std::vector<double>& given) const;
 
   std::vector<DeviceLoad> devices;
 };

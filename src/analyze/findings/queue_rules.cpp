@@ -2,9 +2,12 @@
 #include <bit>
 
 #include "analyze/findings/rule.h"
+#include "base/statistics.h"
 
 namespace opscope::analyze {
 namespace {
+
+constexpr size_t kLeastComparedSteps = 5;
 
 std::string time_text(int64_t ns) { return format_time(static_cast<double>(ns)); }
 
@@ -12,6 +15,29 @@ bool has_one_kv_cache(const Program& program) {
   // Left to choose the number of slots, llama-server also gives them one cache.
   return program.is_on({"-kvu", "--kv-unified"}, "LLAMA_ARG_KV_UNIFIED") ||
          (program.is_llama_server() && !program.number({"-np", "--parallel"}, "LLAMA_ARG_N_PARALLEL"));
+}
+
+// Some CPU kernels are so slow for a few tokens that a step of two takes longer than two steps of one. Empty unless the
+// run has shown that for its largest batch.
+std::string advice_if_batches_lose(const Served& served) {
+  std::map<int64_t, std::vector<double>> step_ns;  // by tokens
+  for (const Stage& stage : served.profile.stages) {
+    if (stage.phase != Phase::kDecode || served.profile.number_of(stage.context) != served.number ||
+        stage.computed_tokens != stage.tokens)
+      continue;
+    for (const StepSample& step : stage.steps.spread.items())
+      step_ns[step.tokens.value_or(0)].push_back(static_cast<double>(step.duration_ns));
+  }
+  std::erase_if(step_ns, [](const auto& it) { return it.second.size() < kLeastComparedSteps; });
+  if (!step_ns.contains(1) || step_ns.rbegin()->first == 1) return "";
+  const int64_t tokens = step_ns.rbegin()->first;
+  const double batch_ns = base::median(step_ns[tokens]);
+  const double lone_ns = base::median(step_ns[1]);
+  if (batch_ns <= 1.2 * static_cast<double>(tokens) * lone_ns) return "";
+  return fmt::format(
+      "Decoding together loses here: a step takes {} for {} slots, and {} for one. Try {}; `opscope tune --clients N` "
+      "compares that with more slots.",
+      format_time(batch_ns), tokens, format_time(lone_ns), served.program.spell(Knob::kSlots, 1));
 }
 
 Verdict judge_slots(const Served& served) {
@@ -25,8 +51,9 @@ Verdict judge_slots(const Served& served) {
   constexpr double kMostSlots = 256;
   const auto more =
       static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::ceil(std::clamp(wanted, 1.0, kMostSlots)))));
-  std::string advice = "The server is at its limit of slots. Add another server.";
-  if (more > slots) {
+  std::string advice = advice_if_batches_lose(served);
+  if (advice.empty() && more <= slots) advice = "The server is at its limit of slots. Add another server.";
+  if (advice.empty()) {
     advice = "Try " + served.program.spell(Knob::kSlots, more);
     if (served.program.number({"-c", "--ctx-size"}, "LLAMA_ARG_CTX_SIZE") > 0)
       advice +=

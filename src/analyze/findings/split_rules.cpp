@@ -31,8 +31,9 @@ bool can_work_at_once(const Stage& stage) {
 }
 
 std::string advice_to_balance(const Evidence& evidence, const Balance& balance) {
-  return fmt::format("Share the model by the devices' speed, with {}, as far as their memory allows.",
-                     evidence.program().spell_shares(balance.shares()));
+  return fmt::format(
+      "Share the model by the devices' speed, with {}, as far as their memory allows.",
+      evidence.program().spell_shares(balance.shares(evidence.program().given_shares(balance.devices.size()))));
 }
 
 }  // namespace

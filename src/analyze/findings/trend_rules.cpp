@@ -18,7 +18,7 @@ Verdict attention_at_depth(const Evidence& evidence) {
   }
   const std::optional<DepthRange> depths = evidence.stage.steps.depths;
   // Beside a fast device, much of the time is the host's, and building the mask grows with depth too.
-  if (!largest || !depths || attention_ns < std::max(0.4 * evidence.stage.op_ns, 0.25 * evidence.total_ns()))
+  if (!largest || !depths || attention_ns < std::max(0.3 * evidence.stage.op_ns, 0.25 * evidence.total_ns()))
     return std::nullopt;
   const int64_t depth = depths->last + evidence.stage.steps.last_tokens;
   if (depth < kDeep) return std::nullopt;

@@ -176,8 +176,8 @@ Report Dashboard::rows(std::string_view by, size_t most) const {
   table.rows.resize(std::min(table.rows.size(), most));
   table.rows_on_screen = most;
   const int64_t age_seconds = (moments_.back().time_ns + lag_ns_ - stretch_.time.until_ns) / 1'000'000'000;
-  table.title += fmt::format(", for the work within {}", format_time(length_ns_of(stretch_)));
-  if (!has_ended()) table.title += fmt::format(" up to {} s ago", age_seconds);
+  table.title += fmt::format(", over {}", format_time(length_ns_of(stretch_)));
+  if (!has_ended()) table.title += fmt::format(" that ended {} s ago", age_seconds);
   return report;
 }
 

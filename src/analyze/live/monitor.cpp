@@ -5,6 +5,14 @@
 #include "analyze/findings/findings.h"
 
 namespace opscope::analyze {
+namespace {
+
+// A server's first stretch may hold nothing but its warm-up, which says nothing of the work that follows.
+std::vector<Finding> findings_of_work(const Profile& profile) {
+  return std::ranges::any_of(profile.stages, &Stage::is_work) ? find_findings(profile) : std::vector<Finding>();
+}
+
+}  // namespace
 
 std::map<std::string, double> busy_ns_by_backend(const Profile& profile) {
   const model::Catalog& catalog = profile.catalog;
@@ -66,7 +74,7 @@ Update Monitor::update(int64_t clock_ns) {
   update.serving = requests_.stand_at(now_ns_ + (is_over ? kFindingStretchNs : 0), run_->processes);
   update.stretch = for_ops_.finish_if_due(now_ns_, is_idle);
   if (const std::optional<Stretch> stretch = for_findings_.finish_if_due(now_ns_, false))
-    update.findings = stretch->profile ? find_findings(*stretch->profile) : std::vector<Finding>();
+    update.findings = stretch->profile ? findings_of_work(*stretch->profile) : std::vector<Finding>();
   return update;
 }
 

@@ -50,6 +50,13 @@ std::vector<int64_t> CommandLine::numbers(Spellings option) const {
   return values;
 }
 
+std::optional<std::string> CommandLine::value(Spellings option) const {
+  for (size_t i = arguments_.size(); i-- > 1;) {
+    if (std::ranges::count(option, arguments_[i - 1]) > 0) return arguments_[i];
+  }
+  return std::nullopt;
+}
+
 std::string CommandLine::abridged() const {
   std::string text = program();
   for (size_t i = 1; i < arguments_.size(); ++i) {

@@ -21,6 +21,8 @@ class CommandLine {
   bool has(Spellings option) const;
   // Every number that the option is given, in lists such as `0,512` and ranges such as `0-4096+1024` or `1-64*2`.
   std::vector<int64_t> numbers(Spellings option) const;
+  // What follows the option where it is last given.
+  std::optional<std::string> value(Spellings option) const;
   // As a shell would take it, with the program's and models' directories left out.
   std::string abridged() const;
 

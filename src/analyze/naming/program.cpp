@@ -5,6 +5,10 @@
 
 #include <array>
 #include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+#include "base/text.h"
 
 namespace opscope::analyze {
 namespace {
@@ -82,6 +86,20 @@ std::optional<int64_t> Program::number(CommandLine::Spellings flags, std::string
   int64_t value = 0;
   return std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc() ? std::optional(value)
                                                                                           : std::nullopt;
+}
+
+std::vector<double> Program::given_shares(size_t devices) const {
+  std::string text = command.value({"-ts", "--tensor-split"}).value_or(variable("LLAMA_ARG_TENSOR_SPLIT").value_or(""));
+  // In llama-bench, commas part the splits of several tests.
+  if (!is_llama_bench()) std::ranges::replace(text, ',', '/');
+  std::vector<double> shares;
+  for (const std::string& word : base::split(text, '/')) {
+    char* end = nullptr;
+    const double share = std::strtod(word.c_str(), &end);
+    if (*end != '\0' || !std::isfinite(share) || share <= 0) return {};
+    shares.push_back(share);
+  }
+  return shares.size() == devices ? shares : std::vector<double>();
 }
 
 std::string_view Program::pattern_of(Knob knob) const {

@@ -52,6 +52,8 @@ class Program {
   bool is_on(CommandLine::Spellings flags, std::string_view variable_name) const;
   // The last number that the flags are given, or else the variable's.
   std::optional<int64_t> number(CommandLine::Spellings flags, std::string_view variable_name) const;
+  // The shares of `-ts`, if they are given once and for exactly this many devices. Otherwise it is empty.
+  std::vector<double> given_shares(size_t devices) const;
 
   // False if the program is known, and has no such setting.
   bool has(Knob knob) const;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analyze/devices/critical_path.h"
+#include "base/digest.h"
 #include "base/statistics.h"
 
 namespace opscope::analyze {
@@ -174,9 +175,16 @@ Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, con
 
 Weighting weigh(const model::Catalog& catalog, const std::vector<Cohort>& cohorts) {
   Weighting weighting{std::vector<model::Weight>(cohorts.size()), std::vector<bool>(cohorts.size())};
-  // A prompt's first batches have no outputs, and so fewer ops than its last.
+  // A prompt's first batches have no outputs, and so fewer ops than its last. Only the nodes are compared, since with
+  // several devices ggml takes turns among four copies of the inputs, which have different names.
   const auto family_of = [&](const Cohort& it) {
-    return std::tuple(it.stage, it.backend, catalog.graphs[it.graph].family, it.working_nodes);
+    const model::Graph& graph = catalog.graphs[it.graph];
+    uint64_t nodes_hash = graph.node_count;
+    for (const model::Tensor& node : std::span(graph.tensors).first(graph.node_count)) {
+      if (!node.is_view)
+        nodes_hash = base::mixed(nodes_hash, static_cast<uint64_t>(node.name) << 32 | static_cast<uint64_t>(node.op));
+    }
+    return std::tuple(it.stage, it.backend, nodes_hash, it.working_nodes);
   };
   std::map<decltype(family_of(Cohort())), std::vector<uint32_t>> sampled_of_family;
   std::map<decltype(Cohort().key()), uint32_t> sampled;

@@ -44,6 +44,16 @@ double doubt_of_other_batch_ns(const LoneOp& before, double before_ns, const Lon
   return scaled_ns * (std::max(scaled_ns / proportional_ns, proportional_ns / scaled_ns) - 1);
 }
 
+// A batch's product is bound by its kernel, and each type of weights has its own. On a CPU, one may be twice as fast as
+// another with the same arithmetic.
+double doubt_of_other_kernel_ns(const LoneOp& before, const LoneOp& after, double scaled_ns) {
+  constexpr double kDoubtOnGpu = 0.25;
+  if (!after.multiplies_weights || !before.cost || !after.cost || is_like_matrix_times_vector(*after.cost) ||
+      before.cost->weight_bytes == after.cost->weight_bytes)
+    return 0;
+  return scaled_ns * (after.on_device ? kDoubtOnGpu : 1);
+}
+
 }  // namespace
 
 const LoneOp& OpTimes::op_of(const OpWork& work) {
@@ -68,12 +78,21 @@ const LoneOp& OpTimes::op_of(const OpWork& work) {
   return op;
 }
 
+void OpTimes::note_recorded(const Workload& recorded) {
+  for (const OpWork& work : recorded.ops) {
+    const LoneOp& op = op_of(work);
+    if (!op.multiplies_weights || !op.cost) continue;
+    double& bytes_per_second = reached_[op.backend];
+    bytes_per_second = std::max(bytes_per_second, 1e9 * op.cost->bytes() / std::max(work.call_ns, 1.0));
+  }
+}
+
 void OpTimes::want(const OpWork& work, double whole_ns, double graph_bytes) {
   const LoneOp& before = op_of(*work.origin);
   const LoneOp& after = op_of(work);
   // An unchanged product on the processor shows how its speed has drifted since the run.
   if (work.is_guess || (&before == &after && (work.on_device || !after.multiplies_weights))) return;
-  const double after_ns = Scaling(catalog_, run_, nullptr).ns_of(before, work.call_ns, after).value_or(work.call_ns);
+  const double after_ns = scaling_for(nullptr).ns_of(before, work.call_ns, after).value_or(work.call_ns);
   const OpPair pair{before.backend == after.backend ? &before : nullptr, &after, work.call_ns, after_ns, graph_bytes};
   Wanted& wanted = wanted_.try_emplace({&before, &after}, Wanted{pair}).first->second;
   wanted.share += work.calls * std::max(work.call_ns, after_ns) / whole_ns;
@@ -184,8 +203,8 @@ OpTime OpTimes::time_of(const OpWork& work, const Scaling& scaling, bool is_from
   const double difference_ns = key.first->on_device == key.second->on_device ? std::abs(*ns - work.call_ns) : *ns;
   const bool is_by_datasheet = is_replaced && is_from_datasheet;
   const double doubt_of_change_ns =
-      std::max(kDoubtOfScaledDifference * difference_ns,
-               is_replaced ? 0 : doubt_of_other_batch_ns(*key.first, work.call_ns, *key.second, *ns));
+      std::max({kDoubtOfScaledDifference * difference_ns, doubt_of_other_kernel_ns(*key.first, *key.second, *ns),
+                is_replaced ? 0 : doubt_of_other_batch_ns(*key.first, work.call_ns, *key.second, *ns)});
   return {ns, is_by_datasheet ? Basis::kDatasheet : Basis::kScaled,
           doubt_of_change_ns + (is_by_datasheet ? kDoubtOfDatasheet : kDoubtOfScaling) * *ns};
 }

@@ -18,6 +18,9 @@ class OpTimes {
 
   // Each distinct one is stored once.
   const LoneOp& op_of(const OpWork& work);
+  // Call it for each recorded stage, before any op is scaled.
+  void note_recorded(const Workload& recorded);
+  Scaling scaling_for(const OtherHardware* other) const { return {catalog_, run_, reached_, other}; }
   // Notes that the op is worth running, by its share of `whole_ns`.
   void want(const OpWork& work, double whole_ns, double graph_bytes);
   void measure(const Rerun& rerun);
@@ -39,6 +42,7 @@ class OpTimes {
   model::Catalog& catalog_;
   const model::Run& run_;
   std::map<std::string, LoneOp> ops_;
+  ReachedBandwidths reached_;
   std::map<Key, Wanted> wanted_;
   std::map<Key, double> corrections_;
   double cpu_drift_ = 1;  // the recorded time of the processor's products over their time now

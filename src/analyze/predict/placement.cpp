@@ -58,13 +58,14 @@ Placement Placement::changed_by(const Change& change, const Program& program, co
   const int64_t gpu_layers =
       std::min<int64_t>(change.gpu_layers.value_or(gpu_layers_for(layers_on_cpu())), layers_ + 1);
   const int64_t first_layer = std::max<int64_t>(layers_ + (counts_output_first ? 1 : 0) - gpu_layers, 0);
+  const std::vector<double> shares = change.shares.empty()
+                                         ? program.given_shares(changed.devices_.size())
+                                         : std::vector<double>(change.shares.begin(), change.shares.end());
   std::vector<double> ends(changed.devices_.size());
   for (size_t i = 0; i < ends.size(); ++i) {
     const auto is_there = [&](const auto& home) { return !home.first.second && home.second == changed.devices_[i]; };
     const double recorded = std::max(static_cast<double>(std::ranges::count_if(homes_, is_there)), 1e-3);
-    ends[i] = (i > 0 ? ends[i - 1] : 0) + (i < change.shares.size() ? change.shares[i]
-                                           : change.shares.empty()  ? recorded
-                                                                    : 0);
+    ends[i] = (i > 0 ? ends[i - 1] : 0) + (i < shares.size() ? shares[i] : shares.empty() ? recorded : 0);
   }
   for (auto& [part, home] : changed.homes_) {
     const auto [layer, of_experts] = part;

@@ -23,6 +23,9 @@ std::string how_to(const Profile& profile, const Prediction& it) {
   const Program program(profile.catalog.run.processes[it.stage->process], &profile.catalog.run);
   std::vector<std::string> steps;
   for (const auto& [flag, value] : change.flags_for(program)) steps.push_back(flag + " " + value);
+  // The gain then comes from slots that the run left empty.
+  if (change.slots && change.slots == program.number({"-np", "--parallel"}, "LLAMA_ARG_N_PARALLEL"))
+    steps.emplace_back("with every slot busy");
   if (it.context_tokens && program.is_llama_cpp() && program.has(Knob::kContextTokens))
     steps.push_back(program.spell(Knob::kContextTokens, *it.context_tokens));
   for (const std::string& flag : change.flags_to_drop_for(program)) steps.push_back("without " + flag);
@@ -145,7 +148,7 @@ Report prediction_report(const Profile& profile, std::span<const Prediction> pre
   if (!options.is_ranking && !predictions.empty()) report.heading.push_back("With " + title_of(predictions.front()));
   if (!options.why_not_measured.empty())
     report.notes.push_back(
-        {"not-measured", fmt::format("The ops were scaled by roofs, and not run: {}.", options.why_not_measured)});
+        {"not-measured", fmt::format("The ops were scaled, and not run: {}.", options.why_not_measured)});
   report.main_table = "predictions";
   report.tables = {rates_table(profile, predictions, options), causes_table(profile, predictions),
                    needs_table(profile, predictions)};

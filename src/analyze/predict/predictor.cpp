@@ -108,7 +108,7 @@ class Evaluation {
       : situation_(situation),
         changed_(changed),
         times_(times),
-        scaling_(situation.catalog, situation.profile.catalog.run, change.hardware ? &*change.hardware : nullptr) {
+        scaling_(times.scaling_for(change.hardware ? &*change.hardware : nullptr)) {
     const Workload& recorded = situation.recorded;
     out_ = {&change,
             recorded.stage,
@@ -161,8 +161,7 @@ class Evaluation {
         std::lerp(kDoubtOfAnyGpuRun, out_.change->moves_layers() ? kDoubtOfCpuLayers : kDoubtOfAnyCpuRun, cpu_share) +
         (doubt_ns_ + changed_.doubt_ns + unknown_ns_) / load.tokens / token_ns + cpu_share * doubt_of_disturbed_run();
     out_.rate = base::Interval{1e9 / token_ns, 1e9 / token_ns / (1 + doubt), 1e9 / token_ns * (1 + doubt)};
-    const auto before_ns =
-        ns_at_bandwidth(recorded, times_, {situation_.catalog, situation_.profile.catalog.run, nullptr});
+    const auto before_ns = ns_at_bandwidth(recorded, times_, times_.scaling_for(nullptr));
     if (const auto after_ns = ns_at_bandwidth(load, times_, scaling_); before_ns && after_ns > 0)
       out_.rule_of_thumb = out_.recorded_rate * *before_ns / *after_ns;
     return out_;
@@ -197,7 +196,7 @@ class Evaluation {
                                      "{} needs the bandwidth and the arithmetic rate of {}{}; `opscope peak` measures "
                                      "them, and --roof gives them",
                                      op_name(situation_.catalog, op.group), op.backend,
-                                     out_.change->hardware ? " and of the other device" : "")
+                                     out_.change->hardware ? ", and those of the other device too" : "")
                                : "the cost of " + op_name(situation_.catalog, op.group) + " is not known";
     }
     const double ns = calls * time.call_ns.value_or(work.call_ns);
@@ -246,6 +245,7 @@ Predictor::Predictor(const Profile& profile, uint32_t first_stage, uint32_t end_
 // A changed workload is made twice rather than kept, since a server's are large.
 std::vector<Prediction> Predictor::predict(std::span<const Change> changes, const Rerun& rerun) {
   OpTimes times(catalog_, profile_.catalog.run);
+  for (const Situation& situation : situations_) times.note_recorded(situation.recorded);
   for (const Change& change : changes) {
     for (const Situation& situation : situations_) {
       if (!rerun || change.hardware) continue;

@@ -6,7 +6,7 @@ namespace {
 namespace roof = model::roof;
 
 // The least that a kernel takes on a GPU, and an op with its barrier on a CPU.
-double fixed_ns_of(const LoneOp& op) { return op.on_device ? 1'500 : 500; }
+double least_ns_of(const LoneOp& op) { return op.on_device ? 1'500 : 500; }
 
 // A GPU computes while it waits for memory, so the longer of the two nearly hides the shorter. They are added as a norm
 // with this power. A kernel that reaches 60% of the bandwidth then gains only 6% from memory that is 45% faster.
@@ -16,22 +16,24 @@ constexpr double kOverlapOnDevice = 3;
 constexpr double kDatasheetBandwidthShare = 0.9;
 constexpr double kDatasheetArithmeticShare = 0.7;
 
-// With fewer FLOPs for each byte, a product is one of a matrix and a few vectors, which leaves tensor cores unused.
-constexpr double kLeastMatrixIntensity = 64;
+// A GPU multiplies a batch by weights in several kernels, which together take about this long however small it is.
+constexpr double kFixedNsOfGpuBatchProduct = 18'000;
 
-bool is_like_matrix_times_vector(const Cost& cost) { return cost.flops < kLeastMatrixIntensity * cost.bytes(); }
-
-// On the same hardware, the roof only says how much of an op's time its bytes take. Without one, it is the usual share.
-double likely_bandwidth(const LoneOp& op, double call_ns) {
-  const Cost cost = op.cost.value_or(Cost());
-  const double share = op.multiplies_weights && is_like_matrix_times_vector(cost) ? 0.6 : 0.1;
-  return 1e9 * std::max(cost.bytes(), 1.0) / (share * std::max(call_ns, 1.0));
+// The part of a call's time that neither its bytes nor its arithmetic change.
+double fixed_ns_of(const LoneOp& before, double before_ns, const LoneOp& after) {
+  constexpr double kMostFixedShare = 0.8;
+  const bool is_batch_product = before.on_device && before.multiplies_weights &&
+                                !is_like_matrix_times_vector(before.cost.value_or(Cost())) &&
+                                !is_like_matrix_times_vector(after.cost.value_or(Cost()));
+  return is_batch_product ? std::min(kFixedNsOfGpuBatchProduct, kMostFixedShare * before_ns)
+                          : std::min(least_ns_of(before), before_ns);
 }
 
 }  // namespace
 
-Scaling::Scaling(const model::Catalog& catalog, const model::Run& run, const OtherHardware* other)
-    : catalog_(catalog), run_(run) {
+Scaling::Scaling(const model::Catalog& catalog, const model::Run& run, const ReachedBandwidths& reached,
+                 const OtherHardware* other)
+    : catalog_(catalog), run_(run), reached_(reached) {
   for (model::Roof given : other ? other->roofs : std::vector<model::Roof>()) {
     if (other->is_from_datasheet)
       given.per_second *= given.is_bandwidth() ? kDatasheetBandwidthShare : kDatasheetArithmeticShare;
@@ -49,6 +51,18 @@ Roofs Scaling::roofs_after(const LoneOp& op) const {
   if (!replaces_hardware_of(op)) return roofs_before(op);
   return {other_, op.on_device ? other_gpu_ : "CPU", op.on_device,
           2 * int64_t{op.threads} >= run_.cores ? 0 : op.threads};
+}
+
+// On the same hardware, the roof only says how much of an op's time its bytes take. Without one, the run's fastest
+// product stands in for it. Attention in a short context moves so few bytes that its own time says nothing of the roof.
+double Scaling::likely_bandwidth(const LoneOp& op, double call_ns) const {
+  constexpr double kShareOfFastProduct = 0.6;
+  constexpr double kShareOfOtherOp = 0.1;
+  const Cost cost = op.cost.value_or(Cost());
+  const double own = 1e9 * std::max(cost.bytes(), 1.0) / std::max(call_ns, 1.0);
+  if (op.multiplies_weights && is_like_matrix_times_vector(cost)) return own / kShareOfFastProduct;
+  const auto reached = reached_.find(op.backend);
+  return std::max(own / kShareOfOtherOp, reached == reached_.end() ? 0 : reached->second / kShareOfFastProduct);
 }
 
 // In the op's own kind of arithmetic, or else the nearest that both have a roof for: datasheets often lack int8.
@@ -71,7 +85,7 @@ std::optional<double> Scaling::ns_from_roofs(const LoneOp& op) const {
   if (!op.cost || !bandwidth || (!rate && !is_like_matrix_times_vector(*op.cost))) return std::nullopt;
   const double bandwidth_share = op.on_device ? 0.5 : 0.7;
   constexpr double kArithmeticShare = 0.2;
-  return fixed_ns_of(op) + 1e9 * std::max(op.cost->bytes() / (bandwidth_share * *bandwidth),
+  return least_ns_of(op) + 1e9 * std::max(op.cost->bytes() / (bandwidth_share * *bandwidth),
                                           rate ? op.cost->flops / (kArithmeticShare * *rate) : 0);
 }
 
@@ -88,7 +102,7 @@ std::optional<double> Scaling::ns_of(const LoneOp& before, double before_ns, con
   const std::optional<double> slowdown = arithmetic_slowdown(after, from, to);
   if (!slowdown && replaces_hardware_of(after) && after.multiplies_weights && !is_like_matrix_times_vector(*after.cost))
     return std::nullopt;
-  const double fixed_ns = std::min(fixed_ns_of(before), before_ns);
+  const double fixed_ns = fixed_ns_of(before, before_ns, after);
   const double moving_ns = std::min(1e9 * before.cost->bytes() / *from_bandwidth, before_ns - fixed_ns);
   const double new_moving_ns =
       moving_ns * after.cost->bytes() / std::max(before.cost->bytes(), 1.0) * *from_bandwidth / *to_bandwidth;
@@ -101,7 +115,12 @@ std::optional<double> Scaling::ns_of(const LoneOp& before, double before_ns, con
   const double power = before.on_device ? kOverlapOnDevice : 1;
   const double rest_ns = std::pow(std::pow(before_ns - fixed_ns, power) - std::pow(moving_ns, power), 1 / power);
   const double new_rest_ns = rest_ns * growth * slowdown.value_or(1);
-  return fixed_ns + std::pow(std::pow(new_moving_ns, power) + std::pow(new_rest_ns, power), 1 / power);
+  const double ns = fixed_ns + std::pow(std::pow(new_moving_ns, power) + std::pow(new_rest_ns, power), 1 / power);
+  // A GPU's attention in a short context is nearly all latency, which does not grow with the context. At most, it gets
+  // a slower kernel and moves its new bytes at a third of the roof.
+  const bool is_all_latency = before.on_device && !before.multiplies_weights &&
+                              is_like_matrix_times_vector(*after.cost) && moving_ns < 0.1 * before_ns;
+  return is_all_latency ? std::min(ns, 1.5 * before_ns * slowdown.value_or(1) + 3 * new_moving_ns) : ns;
 }
 
 }  // namespace opscope::analyze

@@ -20,10 +20,20 @@ struct LoneOp {
   bool multiplies_weights = false;
 };
 
+// With so few FLOPs for each byte, a product is one of a matrix and a few vectors, which leaves tensor cores unused.
+inline bool is_like_matrix_times_vector(const Cost& cost) {
+  constexpr double kLeastMatrixIntensity = 64;
+  return cost.flops < kLeastMatrixIntensity * cost.bytes();
+}
+
+// By backend: the most bytes a second that a recorded product with weights moved.
+using ReachedBandwidths = std::map<std::string, double>;
+
 class Scaling {
  public:
   // `other` may be null.
-  Scaling(const model::Catalog& catalog, const model::Run& run, const OtherHardware* other);
+  Scaling(const model::Catalog& catalog, const model::Run& run, const ReachedBandwidths& reached,
+          const OtherHardware* other);
 
   // Whether the other hardware takes the place of this op's.
   bool replaces_hardware_of(const LoneOp& op) const;
@@ -34,11 +44,13 @@ class Scaling {
  private:
   Roofs roofs_before(const LoneOp& op) const { return {run_, op.backend, op.on_device, op.threads}; }
   Roofs roofs_after(const LoneOp& op) const;
+  double likely_bandwidth(const LoneOp& op, double call_ns) const;
   std::optional<double> arithmetic_slowdown(const LoneOp& op, const Roofs& from, const Roofs& to) const;
   std::optional<double> ns_from_roofs(const LoneOp& op) const;
 
   const model::Catalog& catalog_;
   const model::Run& run_;
+  const ReachedBandwidths& reached_;
   model::Run other_;  // only its roofs
   std::string other_gpu_;
 };

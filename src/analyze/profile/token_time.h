@@ -22,16 +22,17 @@ inline TokenTime token_time_of(const Stage& stage) {
     using Kind = PathPart::Kind;
     const double on_path_ns = stage.on_path_ns(Kind::kDevice) + stage.on_path_ns(Kind::kAllReduce);
     const double gaps_ns = stage.on_path_ns(Kind::kLaunch);
-    // A lone device is also busy where only a stream that is off the path runs.
-    const double off_path_ns =
-        stage.devices.size() == 1 ? std::clamp(stage.devices[0].busy_ns.value_or(0) - on_path_ns, 0.0, gaps_ns) : 0;
+    // A device is also busy with work that is off the path: on another stream, or while the host is still launching.
+    double busiest_ns = 0;
+    for (const DeviceTime& device : stage.devices) busiest_ns = std::max(busiest_ns, device.busy_ns.value_or(0));
+    const double off_path_ns = std::clamp(busiest_ns - on_path_ns, 0.0, gaps_ns);
     return {on_path_ns + off_path_ns, gaps_ns - off_path_ns, stage.on_path_ns(Kind::kCopy),
             stage.on_path_ns(Kind::kHostSplit), stage.on_path_ns(Kind::kHost)};
   }
   // Within a split, the device idles wherever its ops were timed and none ran.
-  const bool all_timed = stage.untimed_ns.empty() && stage.device_op_ns > 0;
-  const double busy_ns =
-      all_timed ? std::min(stage.device_op_ns, spent(Activity::kDeviceSplit)) : spent(Activity::kDeviceSplit);
+  double busy_ns = stage.device_op_ns > 0 ? stage.device_op_ns : spent(Activity::kDeviceSplit);
+  for (const auto& [backend, ns] : stage.untimed_ns) busy_ns += static_cast<double>(ns);
+  busy_ns = std::min(busy_ns, spent(Activity::kDeviceSplit));
   return {busy_ns, spent(Activity::kDeviceSplit) - busy_ns + spent(Activity::kInGraph), spent(Activity::kCopy),
           spent(Activity::kHostSplit),
           spent(Activity::kSampling) + spent(Activity::kInCall) + spent(Activity::kBetween)};

@@ -21,6 +21,7 @@ struct Answering {
   int32_t place = 0;
   uint32_t unshown = 0;  // outputs that were read, less the tokens that have become text
   uint32_t batches = 0;
+  Ticks read_at = 0;  // of that output, until a sampler has been applied to it
 };
 constinit thread_local Answering answering;
 
@@ -30,7 +31,8 @@ void note_read(const void* context, int32_t place) {
   answering.context = context;
   answering.place = place;
   ++answering.unshown;
-  if (Lane* lane = event_lane()) lane->events.add(capture::OutputRead{Clock::now(), address_of(context), place});
+  answering.read_at = Clock::now();
+  if (Lane* lane = event_lane()) lane->events.add(capture::OutputRead{answering.read_at, address_of(context), place});
 }
 
 // The real function waits for the device first.
@@ -39,21 +41,28 @@ void on_read_output(Call<void>& call, const void* context, int32_t place) {
   note_read(context, place);
 }
 
+// Sampling begins where the logits are read. Making candidates of a large vocabulary takes longer than the samplers do.
 void on_apply_sampler(Call<void>& call) {
   const Outermost outermost(answering.sampler_call);
-  const Ticks start = Clock::now();
+  if (!outermost) return call.proceed();
+  const Ticks start = answering.read_at != 0 ? answering.read_at : Clock::now();
   call.proceed();
-  if (outermost) ggml::log_task(capture::TaskKind::kSampling, start);
+  answering.read_at = 0;
+  ggml::log_task(capture::TaskKind::kSampling, start);
 }
 
 void on_sample(Call<void>& call, const void* /*sampler*/, const void* context, int32_t place) {
+  answering.read_at = 0;
   on_apply_sampler(call);
   note_read(context, place);
+  answering.read_at = 0;
 }
 
 // A negative length asks the caller to try again with more room.
 int32_t on_token_to_text(Call<int32_t>& call) {
   const int32_t length = call.proceed();
+  // The program has chosen its token without a sampler.
+  if (!answering.sampler_call) answering.read_at = 0;
   if (length < 0 || answering.unshown == 0 || this_thread.call) return length;
   --answering.unshown;
   if (Lane* lane = event_lane()) lane->events.add(capture::TokenShown{Clock::now()});

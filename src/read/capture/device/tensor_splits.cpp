@@ -1,6 +1,7 @@
 #include "read/capture/device/tensor_splits.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace opscope::read {
 namespace {
@@ -39,6 +40,20 @@ std::map<uint32_t, int64_t> offsets_for(std::span<const QueuedPart> parts, bool 
   return offsets_ns;
 }
 
+// Without a stamp of its own, an all-reduce has ended when its device begins the next part. The time for which the host
+// had not yet submitted that part is no part of it.
+void end_at_next_parts(std::span<QueuedPart> parts, const TickClock& host) {
+  std::map<uint64_t, model::Span*> open;  // by queue
+  for (QueuedPart& part : parts) {
+    if (part.is_all_reduce) {
+      open[part.queue] = part.span.method == model::Method::kInferred ? &part.span : nullptr;
+    } else if (model::Span* all_reduce = std::exchange(open[part.queue], nullptr); all_reduce && part.stamped) {
+      const int64_t queued_ns = std::max(host.ns(part.stamped->submitted), all_reduce->end_ns());
+      all_reduce->duration_ns += std::max<int64_t>(part.span.start_ns - queued_ns, 0);
+    }
+  }
+}
+
 }  // namespace
 
 const std::vector<int64_t>* stamps_of(const QueuedPart& part, const DeviceRecords& records) {
@@ -74,6 +89,7 @@ std::optional<Interval> place_parts(std::span<QueuedPart> parts, bool were_idle,
     if (!part.is_all_reduce) parts_end_ns = std::max(parts_end_ns, span.end_ns());
     whole = {std::min(whole.start_ns, span.start_ns), std::max(whole.end_ns, span.end_ns())};
   }
+  end_at_next_parts(parts, host);
   return offsets_ns.empty() || whole.start_ns > whole.end_ns ? std::nullopt : std::optional(whole);
 }
 
