@@ -18,6 +18,7 @@ UNITS_NS = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
 # The devices or streams that work at once in a capture. Each of them may be busy all the time.
 QUEUES = {"cuda-layers-4.opscope": 4, "cuda-streams.opscope": 3, "cuda-tensor-4.opscope": 4}
 QUEUES |= dict.fromkeys(["cuda-tensor-2.opscope", "cuda-tensor-2-exact.opscope", "cuda-layers-2-prompts.opscope"], 2)
+QUEUES |= dict.fromkeys(["vulkan-tensor.opscope", "vulkan-layers-prompts.opscope"], 2)
 
 
 def seeded_filters(name, whole):
