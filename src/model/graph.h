@@ -57,6 +57,7 @@ struct Graph {
   uint32_t node_count = 0;
   bool has_varying_shapes = false;  // it stands for several graphs of a long run
   uint32_t family = 0;              // shared by graphs that differ only in shapes and parameters
+  uint64_t ops_hash = 0;            // of its ops and their names, without the views and inputs that `family` compares
   uint64_t serial = 0;              // if it is not 0, a graph of any other piece that has this one is the same graph
 
   const Tensor* source(const Tensor& node, size_t slot) const {

@@ -1,5 +1,7 @@
 #include "model/graph_index.h"
 
+#include <span>
+
 #include "base/digest.h"
 
 namespace opscope::model {
@@ -13,6 +15,15 @@ bool same_structure(const Tensor& a, const Tensor& b) {
 bool same_values(const Tensor& a, const Tensor& b) {
   return a.shape == b.shape && a.strides == b.strides && a.buffer == b.buffer && a.skipped == b.skipped &&
          (a.is_view || a.parameters == b.parameters);
+}
+
+uint64_t hash_ops(const Graph& graph) {
+  uint64_t hash = graph.node_count;
+  for (const Tensor& node : std::span(graph.tensors).first(graph.node_count)) {
+    if (!node.is_view)
+      hash = base::mixed(hash, static_cast<uint64_t>(node.name) << 32 | static_cast<uint64_t>(node.op));
+  }
+  return hash;
 }
 
 }  // namespace
@@ -43,6 +54,7 @@ GraphId GraphIndex::find(Graph& graph) {
 }
 
 GraphId GraphIndex::add(Graph graph) {
+  graph.ops_hash = hash_ops(graph);
   if (graph.family == families_.size()) families_.emplace(hashes_.structure, catalog_.graphs.next_id());
   graphs_.emplace(hashes_.shapes, catalog_.graphs.next_id());
   return catalog_.graphs.add(std::move(graph));

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "analyze/devices/critical_path.h"
-#include "base/digest.h"
 #include "base/statistics.h"
 
 namespace opscope::analyze {
@@ -86,7 +85,7 @@ void spread(const Cohort& sampled, const Cohort& passed, bool same_shapes, model
       !passed.on_device || (!same_shapes && is_busy_alike) ? by_duration : std::min(std::max(by_count, by_size), most);
 }
 
-// A graph that was never sampled borrows from the one of its family that is nearest in size, then in its launch and
+// A graph that was never sampled borrows from the relative that is nearest in size, then in its launch and
 // depth, then in duration. Duration alone would mislead where launches take the time, whatever the size of the batch.
 // Null if none is near.
 const Cohort* nearest_to(const Cohort& cohort, const std::vector<Cohort>& all, const std::vector<uint32_t>& relatives) {
@@ -175,22 +174,17 @@ Cohorts find_cohorts(const model::Trace& trace, const ColdCalls& cold_calls, con
 
 Weighting weigh(const model::Catalog& catalog, const std::vector<Cohort>& cohorts) {
   Weighting weighting{std::vector<model::Weight>(cohorts.size()), std::vector<bool>(cohorts.size())};
-  // A prompt's first batches have no outputs, and so fewer ops than its last. Only the nodes are compared, since with
-  // several devices ggml takes turns among four copies of the inputs, which have different names.
-  const auto family_of = [&](const Cohort& it) {
-    const model::Graph& graph = catalog.graphs[it.graph];
-    uint64_t nodes_hash = graph.node_count;
-    for (const model::Tensor& node : std::span(graph.tensors).first(graph.node_count)) {
-      if (!node.is_view)
-        nodes_hash = base::mixed(nodes_hash, static_cast<uint64_t>(node.name) << 32 | static_cast<uint64_t>(node.op));
-    }
-    return std::tuple(it.stage, it.backend, nodes_hash, it.working_nodes);
+  // Relatives run the same ops. A prompt's first batches have no outputs, and so fewer ops than its last. The inputs
+  // are not compared, since with several devices ggml takes turns among four copies of them, which have different
+  // names.
+  const auto ops_of = [&](const Cohort& it) {
+    return std::tuple(it.stage, it.backend, catalog.graphs[it.graph].ops_hash, it.working_nodes);
   };
-  std::map<decltype(family_of(Cohort())), std::vector<uint32_t>> sampled_of_family;
+  std::map<decltype(ops_of(Cohort())), std::vector<uint32_t>> sampled_with_ops;
   std::map<decltype(Cohort().key()), uint32_t> sampled;
   for (uint32_t index = 0; index < cohorts.size(); ++index) {
     if (cohorts[index].typical_samples == 0) continue;
-    sampled_of_family[family_of(cohorts[index])].push_back(index);
+    sampled_with_ops[ops_of(cohorts[index])].push_back(index);
     sampled.emplace(cohorts[index].key(), index);
   }
   // The cohorts of one graph that have samples: the spread one, and if need be the one in a row.
@@ -213,8 +207,8 @@ Weighting weigh(const model::Catalog& catalog, const std::vector<Cohort>& cohort
     if (cohort.passed_over == 0) continue;
     std::vector<uint32_t> lenders = lenders_like(cohort);
     const bool same_shapes = !lenders.empty() && !catalog.graphs[cohort.graph].has_varying_shapes;
-    const auto relatives = sampled_of_family.find(family_of(cohort));
-    if (lenders.empty() && relatives != sampled_of_family.end()) {
+    const auto relatives = sampled_with_ops.find(ops_of(cohort));
+    if (lenders.empty() && relatives != sampled_with_ops.end()) {
       if (const Cohort* nearest = nearest_to(cohort, cohorts, relatives->second)) lenders = lenders_like(*nearest);
     }
     weighting.is_untimed[index] = lenders.empty();

@@ -16,12 +16,16 @@ class TypeChanger : Changer {
   using Changer::Changer;
 
   void run() {
-    // The keys' RoPE may be fused with their write to the cache, which a new type would lengthen.
+    if (!change_.key_type && !change_.value_type) {
+      if (!change_.weights.empty()) set_types();
+      return;
+    }
+    // These are copied first: the keys' RoPE may be fused with their write to the cache, which a new type lengthens.
     std::vector<OpWork> ropes;
     std::ranges::copy_if(load_.ops, std::back_inserter(ropes),
                          [&](const OpWork& work) { return catalog_.strings[work.graph.tensors[0].op] == "ROPE"; });
     set_types();
-    if (change_.key_type || change_.value_type) set_rotations(std::move(ropes));
+    set_rotations(std::move(ropes));
   }
 
  private:
@@ -35,7 +39,6 @@ class TypeChanger : Changer {
   }
 
   void set_types() {
-    if (change_.weights.empty() && !change_.key_type && !change_.value_type) return;
     for (const WeightRule& rule : change_.weights) {
       if (!matches_a_weight(rule)) return refuse(fmt::format("--weights {} matches no matrix of the model", rule.text));
     }
