@@ -87,29 +87,33 @@ def server(options: argparse.Namespace) -> bool:
 
 
 def whole(options: argparse.Namespace) -> bool:
-    """Whole processes in turns, as a user would compare them."""
-    plain = [str(options.llama.programs / "llama-bench"), "-m", str(assets.synthetic_model(options.model))]
-    plain += ["-p", "0", "-n", "1000", "-r", "1", "-o", "json", "-t", str(options.threads)]
-    plain += ["-ngl", str(options.gpu_layers)]
+    """Whole processes in turns, as a user would compare them.
 
-    def rate(command: list[str]) -> float:
+    Each does its 1000 tokens twice. The first time includes what opscope does only once, such as its first samples.
+    """
+    plain = [str(options.llama.programs / "llama-bench"), "-m", str(assets.synthetic_model(options.model))]
+    plain += ["-p", "1000", "-n", "0"] if options.prompt else ["-p", "0", "-n", "1000"]
+    plain += ["-r", "2", "-o", "json", "-t", str(options.threads), "-ngl", str(options.gpu_layers)]
+
+    def rates_of(command: list[str]) -> list[float]:
         # Not a pipe, which a helper of Nsight Systems would hold open.
         with open("bench.json", "w") as log:
             subprocess.run(command, stdout=log, stderr=subprocess.DEVNULL, check=False)
         output = Path("bench.json").read_text()
-        return float(json.JSONDecoder().raw_decode(output, output.index("[\n"))[0][0]["avg_ts"])
+        return list(json.JSONDecoder().raw_decode(output, output.index("[\n"))[0][0]["samples_ts"])
 
-    commands, rates = [plain, recorded(plain, CAPTURE)], list[tuple[float, float]]()
+    commands, pairs = [plain, recorded(plain, CAPTURE)], list[list[list[float]]]()
     end = time.monotonic() + options.seconds
-    while time.monotonic() < end or len(rates) < 3:
-        step = 1 if len(rates) % 2 else -1
-        first, second = [rate(command) for command in commands[::step]][::step]
-        rates.append((first, second))
-    usual = statistics.median(first for first, _ in rates)
-    print(f"  opscope: {Slowdown.of([first / second for first, second in rates])}, at {usual:.0f} tokens a second")
+    while time.monotonic() < end or len(pairs) < 3:
+        step = 1 if len(pairs) % 2 else -1
+        pairs.append([rates_of(command) for command in commands[::step]][::step])
+    usual = [statistics.median(without[run] for without, _ in pairs) for run in range(2)]
+    for run, name in enumerate(["first", "second"]):
+        slowdown = Slowdown.of([without[run] / with_opscope[run] for without, with_opscope in pairs])
+        print(f"  the {name} 1000 tokens: {slowdown}, at {usual[run]:.0f} a second")
     if options.nsys:
         traced = [options.nsys, "profile", "-t", "cuda", "--cuda-graph-trace=node", "-f", "true", *plain]
-        print(f"  Nsight Systems, timing each kernel: {usual / rate(traced) - 1:+.1%}")
+        print(f"  Nsight Systems, timing each kernel: {usual[0] / rates_of(traced)[0] - 1:+.1%}")
     return True
 
 
@@ -223,6 +227,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--warm-up-turns", type=int, default=60, help="of a server, for its first samples to pass")
     parser.add_argument("--limit", type=float, default=0.5, help="in percent")
+    parser.add_argument("--prompt", action="store_true", help="the whole processes read their tokens as a prompt")
     parser.add_argument("--nsys", help="the path of Nsight Systems, to run beside the whole processes")
     parser.add_argument("--keep", type=Path, help="a folder for the captures")
     options = parser.parse_args()

@@ -35,6 +35,7 @@ SETUPS = {
     },
     "streams": Setup({"GGML_CUDA_GRAPH_OPT": "1"}, None),
 }
+UNEVEN_SETUP = "tensor-2"
 
 
 def judge(text: str, passed: bool) -> bool:
@@ -110,13 +111,11 @@ def truth(name: str, setup: Setup, options: argparse.Namespace) -> bool:
     return ops_agree(sampled, exact, setup.phase) and passed
 
 
-def uneven(name: str, setup: Setup, options: argparse.Namespace) -> bool:
+def uneven(_name: str, setup: Setup, options: argparse.Namespace) -> bool:
     """Virtual devices wait for each other's kernels to leave the chip, and only CUPTI leaves that wait out of an op.
 
     With seven eighths of a split by tensor, the first device has the chip nearly to itself, as a real GPU would.
     """
-    if name != "tensor-2":
-        return True
     sampled, exact = Path("uneven.opscope"), Path("uneven-exact.opscope")
     for capture, flags in ((sampled, []), (exact, ["--gpu", "exact"])):
         last_answer(recorded(command_of(setup, options, "first_share=7"), capture, *flags), setup)
@@ -149,12 +148,15 @@ def main() -> int:
     parser.add_argument("--keep", type=os.path.abspath, help="a folder for the captures")
     options = parser.parse_args()
     options.llama = LlamaBuild.at(options.llama.resolve())
+    if options.checks == ["uneven"] and UNEVEN_SETUP not in options.setups:
+        parser.error(f"the check uneven needs the set-up {UNEVEN_SETUP}")
     passed = True
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(options.keep or scratch):
         for name in options.setups:
             print(name)
             for check in options.checks:
-                passed &= checks[check](name, SETUPS[name], options)
+                if check != "uneven" or name == UNEVEN_SETUP:
+                    passed &= checks[check](name, SETUPS[name], options)
     return 0 if passed else 1
 
 
