@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <map>
+#include <random>
 #include <thread>
 
 #include "capture/device_records.h"
 #include "drain/block_reader.h"
+#include "record/core/lane.h"
 #include "record/core/stream.h"
 #include "record/device/stamp_ring.h"
 
@@ -178,6 +180,23 @@ TEST(StampRing, HarvestsWholeEntriesOfSeveralThreadsAcrossItsEnd) {
       });
   ASSERT_EQ(steps.size(), kEntries);
   for (const auto& [ticket, values] : steps) ASSERT_EQ(values, std::vector<int64_t>(2 + ticket % 300, 7));
+}
+
+TEST(Lane, DefinesWhatEachTokenOfEightGpusNeedsOnlyOnceASegment) {
+  std::mt19937_64 random(1);
+  for (int program = 0; program < 200; ++program) {
+    std::array<uint64_t, 25> keys{};
+    std::ranges::generate(keys, std::ref(random));
+    Lane lane;
+    const auto definitions_of_token = [&] {
+      return std::ranges::count_if(keys, [&](uint64_t key) { return lane.needs_definition(key); });
+    };
+    ASSERT_EQ(definitions_of_token(), std::ssize(keys));
+    ASSERT_EQ(definitions_of_token(), 0);
+    ++lane.segment;
+    ASSERT_EQ(definitions_of_token(), std::ssize(keys));
+    ASSERT_EQ(definitions_of_token(), 0);
+  }
 }
 
 TEST(StampRing, WaitsForTheDeviceButNotForAnAbandonedEntry) {

@@ -1,6 +1,8 @@
 // What the recorder keeps for one thread. Lanes outlive threads: ggml may start new workers for every graph.
 #pragma once
 
+#include <algorithm>
+
 #include "record/core/clock.h"
 #include "record/core/hash.h"
 #include "record/core/stream.h"
@@ -15,16 +17,17 @@ struct alignas(64) Lane {
   uint32_t segment = 0;
   std::atomic<bool> taken = false;
   bool opened = false;
-  std::array<uint64_t, 64> announced{};
+  // The keys of recent definitions, with a cache line of places for each. A program with eight GPUs asks about some 25
+  // before every token, and any that kept evicting each other would be written every time.
+  alignas(64) std::array<std::array<uint64_t, 8>, 16> announced{};
 
   // True if the definition with this key must be written: this lane has not done so in its current segment.
   bool needs_definition(uint64_t key) {
     const uint64_t stamp = mix(key, segment);
-    // Two places for each key, so that a pair which collides does not keep evicting each other.
-    uint64_t* pair = &announced[stamp % (announced.size() / 2) * 2];
-    if (pair[0] == stamp || pair[1] == stamp) return false;
-    pair[1] = pair[0];
-    pair[0] = stamp;
+    auto& places = announced[stamp % announced.size()];
+    if (std::ranges::find(places, stamp) != places.end()) return false;
+    std::shift_right(places.begin(), places.end(), 1);
+    places[0] = stamp;
     return true;
   }
 };

@@ -101,9 +101,8 @@ Choice Collector::begin_work(GpuStream stream, bool as_graph) {
     return run->is_sampled ? Choice::kFirst : Choice::kSkip;
   }
   if (mode_ != Mode::kSampled) return Choice::kFirst;
-  const uint64_t uid = split_.library->uid_of(*split_.graph);
-  if (std::exchange(latest_uid_, uid) != uid || uid == 0) kind_of_latest_uid_ = ggml::kind_of(*split_.graph);
-  const uint64_t kind = mix(kind_of_latest_uid_, 2 * split_.sampling_era + (as_graph ? 1 : 0));
+  const uint64_t kind = mix(latest_kind_.find(*split_.graph, split_.library->uid_of(*split_.graph)),
+                            2 * split_.sampling_era + (as_graph ? 1 : 0));
   return sampler_.choose(kind, split_.graph_serial, monotonic_ns());
 }
 

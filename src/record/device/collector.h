@@ -108,8 +108,7 @@ class Collector {
   bool is_in_split_ = false;
   bool device_is_in_doubt_ = false;
   int64_t latest_wait_ns_ = 0;
-  uint64_t latest_uid_ = 0;
-  uint64_t kind_of_latest_uid_ = 0;
+  ggml::LatestKind latest_kind_;
   uint32_t withdrawals_ = 0;
   uint32_t lease_ = 0;
   uint32_t unseen_changes_ = 0;

@@ -166,17 +166,18 @@ void on_synchronize(Call<void>& call, Backend* backend) {
   if (hooks_are_withdrawn()) restore(call.module, backend);
   if (this_thread.split || !busy_backends.remove(backend)) return call.proceed();
   const Outermost outermost(this_thread.transfer);
+  this_thread.queued_upload_bytes = 0;
+  // These are looked up first, while the device is still busy. Afterwards it would be waiting for the next token.
+  const Library* library = Library::of(call.module);
+  if (!library) return call.proceed();
+  const DeviceBackend* device = find_device_backend(library->backend_name(backend));
   const int64_t start_ns = monotonic_ns();
   const Ticks start = Clock::now();
   call.proceed();
   const Ticks end = Clock::now();
-  this_thread.queued_upload_bytes = 0;
-  const Library* library = Library::of(call.module);
-  if (!library) return;
   if (Lane* lane = outermost ? event_lane() : nullptr)
     lane->events.add(capture::Wait{start, end - start, announce_backend(*lane, *library, backend)});
-  if (const DeviceBackend* device = find_device_backend(library->backend_name(backend)))
-    return device->after_wait(backend, start_ns);
+  if (device) return device->after_wait(backend, start_ns);
   if (const TensorSplit* parts = tensor_splits.find(backend)) parts->after_wait(start_ns);
 }
 
@@ -201,8 +202,10 @@ void on_free(Call<void>& call, Backend* backend) {
   backends_freed.fetch_add(1, std::memory_order_relaxed);
 }
 
+// This runs before each token, but has work only for a new backend, in a new segment, or after the hooks were away.
 void prepare_backend(Lane& lane, const Library& library, Backend* backend) {
-  if (!backend) return;
+  const uint64_t hooks_era = 2 * uint64_t{withdrawals()} + (hooks_are_withdrawn() ? 1 : 0);
+  if (!backend || !lane.needs_definition(mix(mix(address_of(backend), backend_generation()), hooks_era))) return;
   watch_backend(library, backend);
   describe_device(lane, library, backend);
 }

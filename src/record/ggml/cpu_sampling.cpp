@@ -27,8 +27,7 @@ constexpr size_t kMostHeldOps = 16'384;
 }  // namespace
 
 struct CpuSampler {
-  uint32_t latest_graph = 0;
-  uint64_t kind_of_latest_graph = 0;
+  LatestKind latest_kind;
   Sampler ops{ops_budget};
   Sampler threads{kThreadsBudget};
   Outliers outliers;
@@ -77,11 +76,8 @@ CpuSample::CpuSample(const SplitScope& split, int threads, bool has_barriers)
     return;
   }
   if (!(sampler_ = take_sampler())) return;
-  // The weights have pushed the nodes out of the caches since the graph last ran.
-  if (std::exchange(sampler_->latest_graph, split.end.graph) != split.end.graph || split.end.graph == 0)
-    sampler_->kind_of_latest_graph = kind_of(split.graph);
   // Each context of llama.cpp has a backend of its own.
-  kind_ = mix(mix(sampler_->kind_of_latest_graph, mix(split.backend, backend_generation())),
+  kind_ = mix(mix(sampler_->latest_kind.find(split.graph, split.end.graph), mix(split.backend, backend_generation())),
               mix(sampling_era, record.threads));
   start_ns_ = monotonic_ns();
   const bool keeps_ops = sampler_->ops.choose(kind_, this_thread.graph_serial, start_ns_) != Choice::kSkip;

@@ -27,6 +27,22 @@ inline uint64_t kind_of(const abi::Graph& graph) {
   return mix(kind, scale_of(*graph.nodes[graph.node_count - 1]));
 }
 
+// Remembers a backend's latest split, so that the nodes are not read again while it repeats.
+class LatestKind {
+ public:
+  // `id` changes whenever the split does, and is 0 if that cannot be told.
+  bool is_of(uint64_t id) const { return id != 0 && id == id_; }
+  uint64_t find(const abi::Graph& graph, uint64_t id) {
+    if (!is_of(id)) kind_ = kind_of(graph);
+    id_ = id;
+    return kind_;
+  }
+
+ private:
+  uint64_t id_ = 0;
+  uint64_t kind_ = 0;
+};
+
 // What is known of each kind, in fixed memory.
 template <class Facts>
 class KindTable {

@@ -74,15 +74,15 @@ inline void log_task(capture::TaskKind kind, Ticks start) {
   if (Lane* lane = event_lane()) lane->events.add(capture::Task{start, end - start, kind});
 }
 
-// Records a graph's begin and end, unless it is inside another.
+// Records a graph's begin and end, unless it is inside another. Inside a call, the call keeps the window open.
 class GraphScope {
  public:
   __attribute__((always_inline)) explicit GraphScope(uint64_t layout_serial = 0)
-      : outermost_(this_thread.graph), lane_(begin(layout_serial, nullptr)), open_(lane_) {}
+      : outermost_(this_thread.graph), lane_(begin(layout_serial, nullptr)), open_(lane_ && !this_thread.call) {}
   // For a split, which may come from a scheduler that has no hook, as in Ollama. The scheduler's splits are consecutive
   // views of one list of nodes, so a split that starts where the last one ended goes on with the same graph.
   __attribute__((always_inline)) explicit GraphScope(const abi::Graph& split)
-      : outermost_(this_thread.graph), lane_(begin(0, &split)), open_(lane_) {}
+      : outermost_(this_thread.graph), lane_(begin(0, &split)), open_(lane_ && !this_thread.call) {}
   ~GraphScope();
   GraphScope(const GraphScope&) = delete;
   GraphScope& operator=(const GraphScope&) = delete;

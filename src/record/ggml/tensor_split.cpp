@@ -18,11 +18,10 @@ bool TensorSplit::chooses_to_sample(const DeviceSplit& whole) {
   if (const uint32_t lease = leases_started(); std::exchange(lease_, lease) != lease)
     std::construct_at(&sampler_, kBudget);
   const uint64_t uid = whole.library.uid_of(whole.graph);
-  const bool is_repeat = std::exchange(latest_uid_, uid) == uid && uid != 0;
-  if (!is_repeat) kind_of_latest_uid_ = kind_of(whole.graph);
+  const bool is_repeat = latest_kind_.is_of(uid);
   // The first runs of a graph are plain launches, and say little of those that follow as CUDA graphs.
   const bool is_warm = is_repeat && !run_.launched_plain_kernels;
-  const uint64_t kind = mix(kind_of_latest_uid_, 2 * whole.sampling_era + (is_warm ? 1 : 0));
+  const uint64_t kind = mix(latest_kind_.find(whole.graph, uid), 2 * whole.sampling_era + (is_warm ? 1 : 0));
   const bool is_chosen = sampler_.choose(kind, whole.graph_serial, monotonic_ns()) != Sampler::Choice::kSkip;
   // While clones were built, the devices waited as they never do otherwise. The next run finds the clones ready.
   is_second_try_ = run_.built_clones && !is_second_try_ && is_repeat;

@@ -53,8 +53,7 @@ class TensorSplit {
   Ticks submitted_ = 0;
   Ticks part_start_ = 0;
   Ticks part_end_ = 0;
-  uint64_t latest_uid_ = 0;
-  uint64_t kind_of_latest_uid_ = 0;
+  LatestKind latest_kind_;
   uint32_t lease_ = 0;
   bool has_collectors_ = true;
   bool is_second_try_ = false;

@@ -19,7 +19,7 @@ void SplitTimer::begin_split(const ggml::DeviceSplit& split) {
   open_ = {};
   unstamped_ = VK_NULL_HANDLE;
   after_barrier_ = has_launched_ = has_ended_commands_ = false;
-  const uint64_t kind = mix(ggml::kind_of(split.graph), split.sampling_era);
+  const uint64_t kind = mix(latest_kind_.find(split.graph, split.library.uid_of(split.graph)), split.sampling_era);
   part_of_ = split.part_of;
   open_.has_launches =
       part_of_ ? part_of_->is_sampled

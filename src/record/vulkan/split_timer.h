@@ -50,6 +50,7 @@ class SplitTimer final : device::KernelCatalogue {
   void stamp_end(VkCommandBuffer commands);
 
   device::Mode mode_;
+  ggml::LatestKind latest_kind_;
   ggml::Sampler sampler_;
   device::StampPacer pacer_;
   EndGuess end_guess_;
