@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from scripts.hosts import compile_library
 from support import FIXTURES, LAVAPIPE, by_name, driver, execute, note_ids, op_counts, opscope, record, report
 
 VALIDATED = LAVAPIPE | {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation", "VK_LOADER_DEBUG": "layer"}
@@ -58,6 +59,21 @@ def test_pipelines_submissions_and_copies_are_named(sampled):
     assert by_name(result["driver_calls"])["queue submission"]["calls"] >= TOKENS
     assert sum(row["bytes"] for row in result["rows"] if row["name"] == "copy_D2H") == TOKENS * 1024 * 4
     assert result["summary"]["lost"] == {} and result["summary"]["graph_ns"] < result["summary"]["wall_ns"]
+
+
+def labels_opened(**variables):
+    """The backend opens one for each graph while its debug markers are on."""
+    env = LAVAPIPE | {"LD_PRELOAD": compile_library("count_labels")} | variables
+    done = record(driver(*OFFLOADED), "run.opscope", stdin=SCRIPT, env=env)
+    return int(re.search(r"^labels: (\d+)$", done.stderr, re.MULTILINE)[1])
+
+
+def test_ggml_stops_labelling_its_work_once_it_has_named_a_pipeline():
+    assert labels_opened() <= 1 and "vulkan-labels" not in note_ids(report())
+
+
+def test_the_labels_that_the_user_asked_for_go_on():
+    assert labels_opened(GGML_VK_DEBUG_MARKERS=1) == TOKENS
 
 
 def test_counts_equal_those_of_ggmls_own_logger(plain, sampled):

@@ -191,3 +191,5 @@ def test_vulkans_ops_are_those_that_ggmls_logger_counts(tmp_path):
         counts[LOGGER_NAMES.get(name, name)] += int(count)
     assert counts.total() > 200
     assert {name: row["calls"] for name, row in vulkan_ops(report()).items()} == counts
+    kernels = report("run.opscope", "--by", "kernel")
+    assert "swiglu_f32" in {row["name"] for row in kernels["rows"]} and "vulkan-labels" not in note_ids(kernels)

@@ -238,6 +238,17 @@ std::set<void*> redirect_kept_addresses(bool (*wanted_in)(const Module&), const 
   return redirected;
 }
 
+void for_each_module(bool (*is_wanted)(const Module&), const std::function<void(const Module&)>& visit) {
+  Registry& known = registry();
+  const std::lock_guard lock(known.mutex);
+  holding_modules([&] {
+    refresh_modules(known);
+    for (const Module* module : known.modules) {
+      if (is_wanted(*module)) visit(*module);
+    }
+  });
+}
+
 void withdraw_hooks() {
   Registry& known = registry();
   const std::lock_guard lock(known.mutex);

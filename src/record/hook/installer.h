@@ -2,6 +2,7 @@
 // of ggml that they call directly.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <span>
@@ -49,6 +50,9 @@ bool install_entry_hooks(std::span<const uintptr_t> stopped_at);
 // For functions that a module looked up before the hooks were there, and whose addresses it keeps in its own data.
 // Returns the functions that some module now calls through their hooks.
 std::set<void*> redirect_kept_addresses(bool (*wanted_in)(const Module&), const std::map<void*, Wrapper>& functions);
+
+// No module is loaded or unloaded meanwhile.
+void for_each_module(bool (*is_wanted)(const Module&), const std::function<void(const Module&)>& visit);
 
 // Takes back what has been installed, in a program that may be running.
 void withdraw_hooks();

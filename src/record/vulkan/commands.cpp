@@ -74,9 +74,12 @@ VkResult wait_for_fences(VkDevice device, uint32_t count, const VkFence* fences,
 VkResult create_pipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
                           const VkComputePipelineCreateInfo* infos, const VkAllocationCallbacks* allocator,
                           VkPipeline* out) {
-  return as_task(TaskKind::kProgramBuild, current_lane(), [&] {
-    return devices.find(device)->next.create_pipelines(device, cache, count, infos, allocator, out);
+  const Device& owner = *devices.find(device);
+  const VkResult result = as_task(TaskKind::kProgramBuild, current_lane(), [&] {
+    return owner.next.create_pipelines(device, cache, count, infos, allocator, out);
   });
+  if (result == VK_SUCCESS && owner.markers && !markers_are_wanted()) owner.markers->saw_new_pipeline(owner.instance);
+  return result;
 }
 
 VkResult set_name(VkDevice handle, const VkDebugUtilsObjectNameInfoEXT* info) {
@@ -85,6 +88,7 @@ VkResult set_name(VkDevice handle, const VkDebugUtilsObjectNameInfoEXT* info) {
     const std::lock_guard lock(device.names_mutex);
     device.pipeline_names[reinterpret_cast<VkPipeline>(info->objectHandle)] = info->pObjectName;
   }
+  if (info->objectType == VK_OBJECT_TYPE_PIPELINE && device.markers) device.markers->saw_name();
   return device.next.set_name(handle, info);
 }
 

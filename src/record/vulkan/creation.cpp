@@ -16,6 +16,7 @@ struct Instance {
   }
 };
 constinit DispatchTable<Instance> instances;
+constinit DispatchTable<MarkerSwitch> marker_switches;
 
 bool resets_queries_on_host(const VkDeviceCreateInfo& info) {
   const auto enabled = [](const auto& features) { return features.hostQueryReset == VK_TRUE; };
@@ -103,6 +104,8 @@ VkResult create_device_with(PFN_vkGetInstanceProcAddr in_instance, PFN_vkGetDevi
   Device* device = devices.add(*out);
   if (!device) return VK_ERROR_OUT_OF_HOST_MEMORY;
   device->handle = *out;
+  device->instance = instance->handle;
+  device->markers = marker_switches.add(physical);
   device->next = load_functions(*out, get_address);
   has_device.store(true);
   describe_timestamps(*device, *instance, physical, *info);

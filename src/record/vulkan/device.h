@@ -10,6 +10,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "record/vulkan/marker_switch.h"
+
 namespace opscope::record::vulkan {
 
 // The loader begins every dispatchable object with a pointer that it shares with its device or instance.
@@ -65,6 +67,8 @@ struct DeviceFunctions {
 
 struct Device {
   VkDevice handle = VK_NULL_HANDLE;
+  VkInstance instance = VK_NULL_HANDLE;
+  MarkerSwitch* markers = nullptr;  // the instance's
   DeviceFunctions next{};
   // Queries must be reset from the host: a reset in a command buffer would act as a barrier.
   bool can_stamp = false;

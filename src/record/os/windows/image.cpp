@@ -34,6 +34,16 @@ void Image::for_each_import(const std::function<void(const char*, void**)>& visi
   pe::View(base_).for_each_import(visit);
 }
 
+std::vector<std::span<void*>> Image::variables() const {
+  std::vector<std::span<void*>> ranges;
+  for (const IMAGE_SECTION_HEADER& section : pe::View(base_).sections()) {
+    if ((section.Characteristics & IMAGE_SCN_MEM_WRITE) == 0) continue;
+    auto* first = reinterpret_cast<void**>(reinterpret_cast<uintptr_t>(base_) + section.VirtualAddress);
+    ranges.emplace_back(first, section.Misc.VirtualSize / sizeof(void*));
+  }
+  return ranges;
+}
+
 bool Image::write_slot(void** slot, void* value) const {
   constexpr DWORD kExecutable = PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
   MEMORY_BASIC_INFORMATION page{};

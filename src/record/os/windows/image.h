@@ -40,6 +40,8 @@ class Image {
 
   // Calls `visit(name, slot)` for each function in its table of imports.
   void for_each_import(const std::function<void(const char*, void**)>& visit) const;
+  // Its writable data.
+  std::vector<std::span<void*>> variables() const;
   bool write_slot(void** slot, void* value) const;
 
  private:
