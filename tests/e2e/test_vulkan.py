@@ -61,6 +61,17 @@ def test_pipelines_submissions_and_copies_are_named(sampled):
     assert result["summary"]["lost"] == {} and result["summary"]["graph_ns"] < result["summary"]["wall_ns"]
 
 
+def test_uploads_are_recorded_again_once_the_hooks_are_back(sampled):
+    """The benchmarks time the hooks by taking them out and putting them back, and would miss any that stayed out."""
+
+    def uploads(capture):
+        return sum(row["calls"] for row in report(capture)["rows"] if row["name"] == "copy_H2D")
+
+    record(driver(*OFFLOADED), "away.opscope", stdin="d 2\nh 0\nd 2\n", env=LAVAPIPE)
+    record(driver(*OFFLOADED), "back.opscope", stdin=f"d 2\nh 0\nd 2\nh 1\nd {TOKENS + 1}\n", env=LAVAPIPE)
+    assert uploads("back.opscope") - uploads("away.opscope") >= uploads(sampled[0]) > TOKENS
+
+
 def labels_opened(**variables):
     """The backend opens one for each graph while its debug markers are on."""
     env = LAVAPIPE | {"LD_PRELOAD": compile_library("count_labels")} | variables

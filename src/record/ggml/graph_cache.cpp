@@ -26,6 +26,7 @@ struct UnchangedSplit {
   const abi::Tensor* const* nodes;
   int32_t node_count;
   uint32_t id;
+  uint32_t withdrawals;  // of the hooks, before it last ran
 };
 
 struct Variant {
@@ -82,9 +83,9 @@ class Cache {
     // Definitions do not carry over into another segment, nor past a change in what a buffer's handle means.
     const uint64_t era = mix(lane.segment, buffer_generation());
     if (era != era_ || graphs_ > kDirectorySize / 2) forget_all(era);
-    if (const uint32_t count = withdrawals(); std::exchange(withdrawals_, count) != count)
-      watch_buffers(library, graph);
     UnchangedSplit& unchanged = splits_[mix(address_of(graph.nodes), 0) % splits_.size()];
+    if (const uint32_t count = withdrawals(); std::exchange(unchanged.withdrawals, count) != count)
+      watch_buffers(library, graph);
     if (uid != 0 && unchanged.uid == uid && unchanged.nodes == graph.nodes && unchanged.node_count == graph.node_count)
       return unchanged.id;
     const auto nodes = static_cast<size_t>(graph.node_count);
@@ -100,7 +101,7 @@ class Cache {
     }
     if (id == 0) return 0;
     graphs_ += std::exchange(known->key, key) == 0 ? 1 : 0;
-    unchanged = {uid, graph.nodes, graph.node_count, id};
+    unchanged = {uid, graph.nodes, graph.node_count, id, unchanged.withdrawals};
     return id;
   }
 
@@ -174,7 +175,6 @@ class Cache {
 
   std::atomic<bool> taken_;
   uint64_t era_;
-  uint32_t withdrawals_;
   size_t graphs_;
   size_t tensors_used_;
   std::array<UnchangedSplit, kRememberedSplits> splits_;
