@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from bench.interleave import OPSCOPE, Driver, Variant, launched, pin_all, recorded, report, started, verdict
@@ -17,7 +18,7 @@ from bench.metrics import family_of
 from bench.switching import Slowdown, Switch, compare
 from scripts import assets
 from scripts.hosts import LlamaBuild, compile_host
-from scripts.serving import SLOTS, Lengths, Reply, Server, serving
+from scripts.serving import SLOTS, Lengths, Server, serving
 
 CAPTURE = Path("run.opscope")
 PROMPT_TOKENS = 512
@@ -68,19 +69,23 @@ def serve(
     return serving(options.llama.programs, model, prefix, os.environ | variables, flags=flags)
 
 
+def seconds_of_requests(it: Server, seed: int, tokens: int) -> float:
+    """One call queues a prompt for each slot and one more, so that the same seed gives the same batches."""
+    choose = random.Random(seed)
+    prompts = [choose.sample(range(300, 1000), choose.randint(20, 300)) for _ in range(SLOTS + 1)]
+    body = {"prompt": prompts, "n_predict": tokens, "ignore_eos": True, "cache_prompt": False}
+    start = time.monotonic()
+    it.ask("/completion", body | {"samplers": ["top_k"], "top_k": 1})
+    return time.monotonic() - start
+
+
 def server(options: argparse.Namespace) -> bool:
-    """One call queues a prompt for each slot and one more, so both turns of a pair run the same batches."""
     switch = Switch(Path.cwd())
     with serve(options, recorded([], CAPTURE), switch.variables) as it, switch.connected() as set_hooks:
 
         def turn(pair: int, hooked: bool) -> float:
             set_hooks(hooked)
-            choose = random.Random(pair)
-            prompts = [choose.sample(range(300, 1000), choose.randint(20, 300)) for _ in range(SLOTS + 1)]
-            body = {"prompt": prompts, "n_predict": options.tokens, "ignore_eos": True, "cache_prompt": False}
-            start = time.monotonic()
-            it.ask("/completion", body | {"samplers": ["top_k"], "top_k": 1})
-            return time.monotonic() - start
+            return seconds_of_requests(it, pair, options.tokens)
 
         slowdown, turn_s = compare(turn, options.seconds, options.warm_up_turns)
     return judge(slowdown, f"{SLOTS + 1} requests in {turn_s * 1e3:.0f} ms", options)
@@ -183,33 +188,45 @@ def mean_call_ns(capture: Path, least_share: float) -> dict[str, float]:
     return {row["name"]: row["mean_ns"] for row in rows if row["kind"] == "op" and row["share"] > least_share}
 
 
+@contextlib.contextmanager
+def control_server(options: argparse.Namespace) -> Iterator[Server]:
+    """In a folder of its own, so that it can run beside another."""
+    folder = Path("control")
+    folder.mkdir(exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        with contextlib.chdir(folder):
+            process = stack.enter_context(serve(options, [], {})).process
+        yield Server(process, str(folder / "server.sock"))
+
+
 def attach(options: argparse.Namespace) -> bool:
-    """Holds each of 20 attachments to a busy server against a run of the same load."""
+    """Holds each of 20 attachments to a busy server against a run of the same load.
+
+    Before and after them, the server takes turns with one that is left alone, since a machine's speed drifts.
+    """
     lengths = Lengths(prompt=(60, 100), answer=(100, 150))
-
-    def token_ms(replies: list[Reply]) -> float:
-        first = len(replies)
-        time.sleep(options.seconds)
-        return float(statistics.median(reply["timings"]["predicted_per_token_ms"] for reply in replies[first:]))
-
     with serve(options, recorded([], CAPTURE), {}) as it, it.kept_busy(SLOTS + 2, lengths=lengths):
         time.sleep(2 * options.seconds)
     expected = mean_call_ns(CAPTURE, least_share=0.02)
     captures = [Path(f"attach-{number}.opscope") for number in range(20)]
-    with serve(options, [], {}) as it, it.kept_busy(SLOTS + 2, lengths=lengths) as replies:
-        before_ms = token_ms(replies)
-        for capture in captures:
-            command = [str(OPSCOPE), "attach", str(it.process.pid), str(options.seconds / 2), "-q", "-o", str(capture)]
-            subprocess.run(command, check=True)
-        after_ms = token_ms(replies)
+    with control_server(options) as control, serve(options, [], {}) as it:
+
+        def turn(pair: int, is_attached_to: bool) -> float:
+            return seconds_of_requests(it if is_attached_to else control, pair, options.tokens)
+
+        before, _ = compare(turn, 5 * options.seconds, warm_up_turns=0)
+        with it.kept_busy(SLOTS + 2, lengths=lengths) as replies:
+            for capture in captures:
+                command = [OPSCOPE, "attach", it.process.pid, options.seconds / 2, "-q", "-o", capture]
+                subprocess.run([str(word) for word in command], check=True)
+        after, _ = compare(turn, 5 * options.seconds, warm_up_turns=0)
     measured = [mean_call_ns(capture, least_share=0) for capture in captures]
     errors = {name: sorted(it.get(name, 0) / ns - 1 for it in measured) for name, ns in expected.items()}
     for name, each in errors.items():
         print(f"  {name:60} {each[0]:+.1%} to {each[-1]:+.1%}")
     failed = sum("error" in reply for reply in replies)
-    print(
-        f"  {failed} of {len(replies)} requests failed; a token takes {before_ms:.3f} ms before, {after_ms:.3f} after"
-    )
+    print(f"  {failed} of {len(replies)} requests failed")
+    print(f"  slower than the server that is left alone: {before} before, {after} after")
     return failed == 0 and max(abs(error) for each in errors.values() for error in each) <= 0.06
 
 
