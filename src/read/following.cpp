@@ -1,6 +1,7 @@
 #include "read/following.h"
 
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <utility>
 
@@ -17,7 +18,8 @@ class FollowedFile {
     if (std::error_code error; !std::filesystem::is_regular_file(path_, error))
       throw base::system_failure(error ? error.message() : "it is not a file on a disk");
     open();
-    std::vector<uint8_t> head(std::min(size(), capture::kMagic.size()));
+    first_size_ = size();
+    std::vector<uint8_t> head(std::min(first_size_, capture::kMagic.size()));
     os::read_at(file_.get(), 0, head);
     if (!is_capture(head))
       throw base::not_my_format("only an opscope capture can be followed; `opscope report` reads other files");
@@ -37,6 +39,16 @@ class FollowedFile {
     offset_ = offset;
   }
 
+  // Once the file grows, its chunks are seen as they come, which is surer than the clock of a network's file system.
+  int64_t age_ns() const {
+    if (size() != first_size_) return 0;
+    std::error_code error;
+    const auto written = std::filesystem::last_write_time(path_, error);
+    if (error) return 0;
+    const auto age = std::filesystem::file_time_type::clock::now() - written;
+    return std::max<int64_t>(std::chrono::duration_cast<std::chrono::nanoseconds>(age).count(), 0);
+  }
+
  private:
   void open() {
     std::FILE* opened = std::fopen(path_.c_str(), discards_ ? "r+b" : "rb");
@@ -48,6 +60,7 @@ class FollowedFile {
   std::string path_;
   bool discards_;
   std::shared_ptr<std::FILE> file_;
+  size_t first_size_ = 0;
   size_t offset_ = 0;
   size_t offset_at_last_look_ = 0;
 };
@@ -59,7 +72,7 @@ model::LiveSource follow_file(const std::string& path, const FollowOptions& opti
   try {
     const auto file = std::make_shared<FollowedFile>(path, options.discards);
     return live_capture_source({[file](bool& is_replaced) { return file->look(is_replaced); },
-                                [file](size_t offset) { file->done_until(offset); }},
+                                [file](size_t offset) { file->done_until(offset); }, [file] { return file->age_ns(); }},
                                options.look_back_ns, context);
   } catch (const base::Error& error) {
     throw error.within(context);

@@ -25,6 +25,7 @@ struct Report {
   std::vector<Finding> findings;
   std::vector<Table> tables;
   std::string main_table;  // the key of the one that a CSV holds; empty for all of them
+  std::string findings_title = "Findings";
 
   const Table* find_table(std::string_view key) const;
 };

@@ -93,9 +93,9 @@ class Screen {
     for (const table::Note& note : notes) prose("! ", note.text, kYellow);
   }
 
-  void add_findings(const std::vector<table::Finding>& findings) {
+  void add_findings(const std::string& heading, const std::vector<table::Finding>& findings) {
     if (findings.empty()) return;
-    title("Findings");
+    title(heading);
     for (size_t i = 0; i < findings.size(); ++i) {
       prose(fmt::format("  {}. ", i + 1), findings[i].text, "");
       if (!findings[i].advice.empty()) prose("     → ", findings[i].advice, kCyan);
@@ -187,7 +187,7 @@ std::string to_text(const table::Report& report, const Style& style) {
   Screen screen(style);
   screen.add_heading(report.heading);
   screen.add_notes(report.notes);
-  screen.add_findings(report.findings);
+  screen.add_findings(report.findings_title, report.findings);
   for (const table::Table& table : report.tables) {
     if (!table.data_only && (!table.rows.empty() || table.explains_absence)) screen.add_table(table);
   }

@@ -4,7 +4,9 @@ import contextlib
 import os
 import re
 import shlex
+import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -47,10 +49,10 @@ def test_it_follows_a_server_that_run_is_recording():
         with server.kept_busy(clients=6) as replies:
             terminal.shows(r"generated/s +prompt/s +running +waiting .*CPU busy\n +[\d,.]+ +[\d,.]+ +2 +[34] ")
             terminal.shows(r"Time by op, over .*\n.*\n(.*\n)*  MUL_MAT ")
-            terminal.shows(r"Findings\n(.*\n)*.*-np \d")
+            terminal.shows(r"Findings, over [\d.]+ s that ended \d+ s ago\n(.*\n)*.*-np \d")
             terminal.tmux("send-keys", "w")
             terminal.shows(r"Time by weight(.*\n)*.*blk\.\*\.")
-        terminal.shows(rf"\n{len(replies):,} requests ended in the last minute")
+        terminal.shows(rf"\n{len(replies):,} requests ended in the last minute\n")
         terminal.tmux("resize-window", "-x", 50, "-y", 12)
         terminal.shows(r"\n q quit +j/k scroll")
         assert terminal.screen.startswith("llama-server · recorded for 0:0")
@@ -97,6 +99,19 @@ def test_a_killed_server_has_ended_and_its_last_request_counts():
         server.process.wait()
     text = opscope("top", "run.opscope").stdout
     assert text.startswith("llama-server · ended with status 137") and "2 requests ended" in text and "Now" not in text
+
+
+def test_a_server_that_went_idle_before_top_began_is_shown_as_idle():
+    """The capture's date stands in for an hour of waiting."""
+    with server_of("9222", [OPSCOPE, "run", "-q", "-o", "run.opscope", "--"]) as server:
+        server.timed("abc", 4)
+        wait_until(lambda: report().get("requests"))
+        shutil.copy("run.opscope", "idle.opscope")
+    os.utime("idle.opscope", (time.time() - 3600,) * 2)
+    text = opscope("top", "idle.opscope", 1).stdout
+    assert re.match(r"llama-server · recorded for 1:00:\d\d · idle\n", text)
+    assert "at most 0 tokens/s" in text and "1 request ended" not in text
+    assert re.search(r"Time by op, over [\d.]+ m?s that ended 36\d\d s ago", text)
 
 
 def test_a_server_that_has_only_warmed_up_gets_no_advice():

@@ -97,7 +97,7 @@ std::string advice_on_host_work(const Evidence& evidence, Activity activity) {
 const char* name_of_host_work(Activity activity) {
   return activity == Activity::kSampling ? "sampling"
          : activity == Activity::kInCall ? "building graphs and their inputs"
-                                         : "the program's own work between graphs";
+                                         : "the program's own work";
 }
 
 std::string functions_between_graphs(const Evidence& evidence) {

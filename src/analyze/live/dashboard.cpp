@@ -13,9 +13,10 @@ namespace {
 
 constexpr int64_t kRateSpanNs = 5'000'000'000;
 
-double length_ns_of(const Stretch& stretch) {
-  return static_cast<double>(stretch.time.until_ns - stretch.time.from_ns);
-}
+// While a server is busy, a request may be counted this long after its end.
+constexpr int64_t kLongestSettlingNs = 20'000'000'000;
+
+double length_ns_of(model::TimeRange time) { return static_cast<double>(time.until_ns - time.from_ns); }
 
 Cell share_of(int64_t part, int64_t whole_count) {
   return ratio(static_cast<double>(part), static_cast<double>(whole_count));
@@ -50,6 +51,20 @@ const Dashboard::Moment& Dashboard::moment_before(int64_t ns) const {
 // While a program works on, its next stretch is complete within a little more than its usual length.
 bool Dashboard::is_stretch_current() const {
   return stretch_.profile && moments_.back().time_ns - stretch_.time.until_ns <= Monitor::kOpStretchNs + kRateSpanNs;
+}
+
+bool Dashboard::is_idle() const {
+  const TokenCounts& now = moments_.back().tokens;
+  const TokenCounts& then = moment_before(kRateSpanNs).tokens;
+  const bool has_requests = running_ + waiting_.value_or(0) > 0;
+  return is_serving() && !has_requests && now.prompt + now.generated == then.prompt + then.generated &&
+         lag_ns_ <= kRateSpanNs;
+}
+
+std::string Dashboard::describe_period(model::TimeRange time) const {
+  const int64_t age_seconds = (moments_.back().time_ns + lag_ns_ - time.until_ns) / 1'000'000'000;
+  const std::string length = ", over " + format_time(length_ns_of(time));
+  return has_ended() ? length : fmt::format("{} that ended {} s ago", length, age_seconds);
 }
 
 std::string Dashboard::rate_history() const {
@@ -94,7 +109,7 @@ Table Dashboard::rates_table() const {
   }
   if (!is_stretch_current() || (is_serving() && running_ == 0)) return table;
   for (const auto& [backend, ns] : busy_ns_by_backend(*stretch_.profile))
-    add({backend, backend + " busy", Unit::kShare, 1}, ratio(ns, length_ns_of(stretch_)));
+    add({backend, backend + " busy", Unit::kShare, 1}, ratio(ns, length_ns_of(stretch_.time)));
   return table;
 }
 
@@ -113,8 +128,16 @@ Table Dashboard::phases_table() const {
   return table;
 }
 
+std::string Dashboard::latency_title() const {
+  const std::string count = base::count_with_noun(requests_.size(), "request") + " ended in the last minute";
+  if (has_ended() || running_ == 0) return count;
+  int64_t uncounted_ns = kLongestSettlingNs;
+  for (const Request& it : requests_) uncounted_ns = std::min(uncounted_ns, moments_.back().time_ns - it.end_ns);
+  return fmt::format("{}, until {} s ago", count, (uncounted_ns + lag_ns_) / 1'000'000'000);
+}
+
 Table Dashboard::latency_table() const {
-  Table table{"latency", base::count_with_noun(requests_.size(), "request") + " ended in the last minute", {}, {}, {}};
+  Table table{"latency", latency_title(), {}, {}, {}};
   if (requests_.empty()) return table;
   table.columns = {{"name", ""},
                    {"queue_ns", "queue", Unit::kTime},
@@ -147,6 +170,10 @@ Report Dashboard::status() const {
                                  : fmt::format("{} · recorded for {}:{:02}:{:02}", program_, seconds / 3600,
                                                seconds / 60 % 60, seconds % 60)};
   if (is_gone_ && !exit_status_) report.heading = {program_ + " · ended"};
+  if (!has_ended() && is_idle()) report.heading[0] += " · idle";
+  if (has_ended() && !stretch_.profile)
+    report.notes.push_back(
+        {"no-recent-work", "The program computed nothing in its last minute. `opscope report` shows the whole run."});
   if (stretch_.profile) report.heading.push_back(describe_setup(*stretch_.profile));
   if (is_serving()) report.heading.push_back(rate_history());
   if (lost_ > 0) {
@@ -175,15 +202,14 @@ Report Dashboard::rows(std::string_view by, size_t most) const {
     table.notes = {fmt::format("… and {} more, which a taller window shows", table.rows.size() - most)};
   table.rows.resize(std::min(table.rows.size(), most));
   table.rows_on_screen = most;
-  const int64_t age_seconds = (moments_.back().time_ns + lag_ns_ - stretch_.time.until_ns) / 1'000'000'000;
-  table.title += fmt::format(", over {}", format_time(length_ns_of(stretch_)));
-  if (!has_ended()) table.title += fmt::format(" that ended {} s ago", age_seconds);
+  table.title += describe_period(stretch_.time);
   return report;
 }
 
 Report Dashboard::findings() const {
   Report report;
-  report.findings = findings_;
+  report.findings = findings_.list;
+  if (!report.findings.empty()) report.findings_title += describe_period(findings_.time);
   return report;
 }
 

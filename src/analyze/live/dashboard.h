@@ -34,7 +34,11 @@ class Dashboard {
   const Moment& moment_before(int64_t ns) const;
   bool is_serving() const { return moments_.back().tokens.prompt + moments_.back().tokens.generated > 0; }
   bool is_stretch_current() const;
+  bool is_idle() const;
+  // As in ", over 10.1 s that ended 1 s ago".
+  std::string describe_period(model::TimeRange time) const;
   std::string rate_history() const;
+  std::string latency_title() const;
   Table rates_table() const;
   Table phases_table() const;
   Table latency_table() const;
@@ -49,7 +53,7 @@ class Dashboard {
   std::deque<Request> requests_;
   int64_t lost_ = 0;
   Stretch stretch_;
-  std::vector<Finding> findings_;
+  RecentFindings findings_;
 };
 
 }  // namespace opscope::analyze

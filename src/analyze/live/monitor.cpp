@@ -35,17 +35,19 @@ Latencies::Latencies(const Request& request) : queue_ns(request.queue_ns()) {
   total_ns = request.total_ns();
 }
 
-void Monitor::Stretches::add(const Selection& selection) {
+void Monitor::Stretches::add(const Selection& selection, int64_t until_ns) {
   const auto first = std::ranges::find_if(selection.timeline.steps, &Step::is_own);
   if (!from_ns_ && first != selection.timeline.steps.end()) from_ns_ = first->start_ns;
   if (!from_ns_) return;
   if (!summer_) summer_.emplace();
   summer_->add(selection);
+  added_until_ns_ = until_ns;
 }
 
 std::optional<Stretch> Monitor::Stretches::finish_if_due(int64_t now_ns, bool is_idle) {
   if (!from_ns_ || (now_ns - *from_ns_ < length_ns_ && !(is_idle && summer_))) return std::nullopt;
-  Stretch stretch{{*from_ns_, now_ns}, summer_ ? std::make_shared<const Profile>(summer_->finish()) : nullptr};
+  Stretch stretch{{*from_ns_, now_ns}, nullptr};
+  if (summer_) stretch = {{*from_ns_, added_until_ns_}, std::make_shared<const Profile>(summer_->finish())};
   summer_.reset();
   from_ns_ = now_ns;
   length_ns_ = std::min(2 * length_ns_, usual_ns_);
@@ -61,8 +63,8 @@ Update Monitor::update(int64_t clock_ns) {
   if (news.piece) {
     const Selection selection(news.piece, timelines_.build(*news.piece), all_);
     requests_.add(selection.trace, selection.timeline, all_);
-    for_ops_.add(selection);
-    for_findings_.add(selection);
+    for_ops_.add(selection, now_ns_);
+    for_findings_.add(selection, now_ns_);
     run_ = news.piece->run;
     update.lost = run_->lost;
     update.is_behind = true;
@@ -74,7 +76,7 @@ Update Monitor::update(int64_t clock_ns) {
   update.serving = requests_.stand_at(now_ns_ + (is_over ? kFindingStretchNs : 0), run_->processes);
   update.stretch = for_ops_.finish_if_due(now_ns_, is_idle);
   if (const std::optional<Stretch> stretch = for_findings_.finish_if_due(now_ns_, false))
-    update.findings = stretch->profile ? findings_of_work(*stretch->profile) : std::vector<Finding>();
+    update.findings = {stretch->time, stretch->profile ? findings_of_work(*stretch->profile) : std::vector<Finding>()};
   return update;
 }
 

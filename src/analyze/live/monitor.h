@@ -6,7 +6,7 @@
 
 namespace opscope::analyze {
 
-// The profile of a stretch of time. Stretches follow one another, so each step is in exactly one.
+// The profile of a stretch of time, without the idle time at its end. Each step is in exactly one stretch.
 struct Stretch {
   model::TimeRange time;
   std::shared_ptr<const Profile> profile;  // null if the program did nothing
@@ -15,6 +15,11 @@ struct Stretch {
 // The time in which each backend was computing. On a GPU that leaves out the gaps between kernels, where ops were
 // timed.
 std::map<std::string, double> busy_ns_by_backend(const Profile& profile);
+
+struct RecentFindings {
+  model::TimeRange time;  // of the work that they are about
+  std::vector<Finding> list;
+};
 
 // What a request's client noticed. Each is unknown where the recording lacks a part of it.
 struct Latencies {
@@ -35,7 +40,7 @@ struct Update {
   Serving serving;
   std::map<std::string, int64_t> lost;  // by cause
   std::optional<Stretch> stretch;
-  std::optional<std::vector<Finding>> findings;  // of about the last minute; they replace the earlier ones
+  std::optional<RecentFindings> findings;  // of about the last minute; they replace the earlier ones
 };
 
 class Monitor {
@@ -55,7 +60,7 @@ class Monitor {
    public:
     Stretches(int64_t first_ns, int64_t usual_ns) : length_ns_(first_ns), usual_ns_(usual_ns) {}
 
-    void add(const Selection& selection);
+    void add(const Selection& selection, int64_t until_ns);
     // With `is_idle`, a stretch that has steps ends early.
     std::optional<Stretch> finish_if_due(int64_t now_ns, bool is_idle);
 
@@ -63,6 +68,7 @@ class Monitor {
     int64_t length_ns_;
     int64_t usual_ns_;
     std::optional<int64_t> from_ns_;
+    int64_t added_until_ns_ = 0;
     std::optional<StretchSummer> summer_;
   };
 

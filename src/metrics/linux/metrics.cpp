@@ -94,7 +94,7 @@ void Metrics::take(const analyze::Update& update) {
   lag_.Set(static_cast<double>(update.lag_ns) * kSecondsPerNs);
   take_serving(update.serving);
   if (update.stretch && update.stretch->profile) take_profile(*update.stretch->profile);
-  if (update.findings) take_findings(*update.findings);
+  if (update.findings) take_findings(update.findings->list);
   for (const auto& [cause, count] : update.lost) lost_.add({{"cause", cause}}, static_cast<double>(count));
 }
 

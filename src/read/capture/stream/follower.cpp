@@ -22,14 +22,14 @@ std::optional<Recording> Follower::next(int64_t clock_ns) {
   if (look_back_ns_) skip_old_part(bytes);
   const int64_t newest_before_ns = newest_ns_;
   const bool is_behind = read_a_second(bytes);
-  if (newest_ns_ > newest_before_ns) newest_seen_at_ns_ = clock_ns;
+  if (newest_ns_ > newest_before_ns) newest_written_at_ns_ = clock_ns - (file_.age_ns ? file_.age_ns() : 0);
   if (file_.done_until) file_.done_until(offset_);
   if (backlog_.has_api_calls() || facts_.has_experiments())
     throw base::usage_error("a run with an experiment, or with calls of the C API, can be read only once it has ended");
   if (!facts_.has_processes()) return std::nullopt;
   known_until_ns_ = std::max(known_until_ns_, facts_.zero_ns());
 
-  now_ns_ = newest_ns_ + (is_behind ? 0 : clock_ns - newest_seen_at_ns_);
+  now_ns_ = newest_ns_ + (is_behind ? 0 : clock_ns - newest_written_at_ns_);
   const int64_t settled_ns = settled_until(now_ns_);
   // The writer may only be held up, so what lies after its newest chunk is never given out as empty.
   const int64_t cut_ns = std::min(settled_ns, newest_ns_ + 1);

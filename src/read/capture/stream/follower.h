@@ -11,11 +11,14 @@ struct GrowingFile {
   std::function<capture::StoredBytes(bool& is_replaced)> look;
   // Told that nothing before this offset will be read again.
   std::function<void(size_t offset)> done_until = {};
+  // How long ago the file was last written, if that was before it was opened. Otherwise 0.
+  std::function<int64_t()> age_ns = {};
 };
 
 // A step is given out once it has *settled*: it has ended, and a second has passed in which its late records, such as a
 // GPU's stamps and the sampling of its tokens, were written. An idle program writes nothing, so the time that passes
-// after the newest chunk is taken from the caller's clock. All other times here are of the capture's CLOCK_MONOTONIC.
+// after the newest chunk is taken from the file's age and the caller's clock. All other times here are of the capture's
+// CLOCK_MONOTONIC.
 class Follower {
  public:
   // With `look_back_ns`, it leaves out what happened longer than that before the newest chunk.
@@ -50,7 +53,7 @@ class Follower {
   size_t head_end_ = 0;  // where the part that was skipped begins
   int64_t from_ns_ = 0;
   int64_t newest_ns_ = 0;
-  int64_t newest_seen_at_ns_ = 0;  // on the caller's clock
+  int64_t newest_written_at_ns_ = 0;  // on the caller's clock
   int64_t now_ns_ = 0;
   bool has_ended_ = false;  // the command, and nothing has been recorded since
   int64_t last_cut_ns_ = 0;
