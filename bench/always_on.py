@@ -46,7 +46,7 @@ def switched(options: argparse.Namespace, untimed: list[str], timed: list[str], 
         def turn(_: int, hooked: bool) -> float:
             return sum(driver.ask_at_once([f"h {hooked:d}", *untimed, *timed])[-len(timed) :])
 
-        slowdown, turn_ns = compare(turn, options.seconds, warm_up_turns)
+        slowdown, turn_ns = compare(turn, options.seconds, warm_up_turns, options.interval / 100)
     return judge(slowdown, f"{options.tokens} tokens at {options.tokens * 1e9 / turn_ns:.0f} a second", options)
 
 
@@ -87,7 +87,7 @@ def server(options: argparse.Namespace) -> bool:
             set_hooks(hooked)
             return seconds_of_requests(it, pair, options.tokens)
 
-        slowdown, turn_s = compare(turn, options.seconds, options.warm_up_turns)
+        slowdown, turn_s = compare(turn, options.seconds, options.warm_up_turns, options.interval / 100)
     return judge(slowdown, f"{SLOTS + 1} requests in {turn_s * 1e3:.0f} ms", options)
 
 
@@ -242,6 +242,9 @@ def main() -> int:
     parser.add_argument("--tokens", type=int, default=16, help="in each turn, or of each answer")
     parser.add_argument("--depth", type=int, default=0, help="the prompt before each turn of decoding")
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument(
+        "--interval", type=float, default=0, help="end early once a slowdown is known to ± this percent"
+    )
     parser.add_argument("--warm-up-turns", type=int, default=60, help="of a server, for its first samples to pass")
     parser.add_argument("--limit", type=float, default=0.5, help="in percent")
     parser.add_argument("--prompt", action="store_true", help="the whole processes read their tokens as a prompt")

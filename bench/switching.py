@@ -12,6 +12,8 @@ from pathlib import Path
 
 from scripts.hosts import compile_library
 
+PAIRS_BETWEEN_LOOKS = 50
+
 
 @dataclass(frozen=True)
 class Slowdown:
@@ -33,19 +35,25 @@ class Slowdown:
         return f"{self.mean:+.3%} ± {self.error:.3%} in {self.pairs} pairs"
 
 
-def compare(turn: Callable[[int, bool], float], seconds: float, warm_up_turns: int) -> tuple[Slowdown, float]:
-    """`turn(pair, hooked)` returns how long it took. Also returns the median of that without the hooks."""
+def compare(
+    turn: Callable[[int, bool], float], seconds: float, warm_up_turns: int, enough_error: float = 0
+) -> tuple[Slowdown, float]:
+    """`turn(pair, hooked)` returns how long it took. Also returns the median of that without the hooks.
+
+    It ends before `seconds` are over if the interval's half-width has fallen to `enough_error`.
+    """
     order = random.Random(1)
-    times: dict[bool, list[float]] = {False: [], True: []}
+    ratios, plain_times = list[float](), list[float]()
     for number in range(warm_up_turns):
         turn(-1 - number, True)
     end = time.monotonic() + seconds
-    while time.monotonic() < end or len(times[True]) < 5:
-        pair = len(times[True])
-        for hooked in order.sample([False, True], 2):
-            times[hooked].append(turn(pair, hooked))
-    ratios = [hooked / plain for hooked, plain in zip(times[True], times[False], strict=True)]
-    return Slowdown.of(ratios), statistics.median(times[False])
+    while time.monotonic() < end or len(ratios) < 5:
+        times = {hooked: turn(len(ratios), hooked) for hooked in order.sample([False, True], 2)}
+        ratios.append(times[True] / times[False])
+        plain_times.append(times[False])
+        if len(ratios) % PAIRS_BETWEEN_LOOKS == 0 and Slowdown.of(ratios).error <= enough_error:
+            break
+    return Slowdown.of(ratios), statistics.median(plain_times)
 
 
 class Switch:

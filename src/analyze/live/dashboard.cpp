@@ -171,7 +171,7 @@ Report Dashboard::status() const {
                                                seconds / 60 % 60, seconds % 60)};
   if (is_gone_ && !exit_status_) report.heading = {program_ + " · ended"};
   if (!has_ended() && is_idle()) report.heading[0] += " · idle";
-  if (has_ended() && !stretch_.profile)
+  if (exit_status_ && !stretch_.profile)
     report.notes.push_back(
         {"no-recent-work", "The program computed nothing in its last minute. `opscope report` shows the whole run."});
   if (stretch_.profile) report.heading.push_back(describe_setup(*stretch_.profile));
