@@ -1,5 +1,5 @@
 // Preloaded to count the debug labels that a program opens on its Vulkan queues. Prints the count at the end.
-#define _GNU_SOURCE
+#define VK_NO_PROTOTYPES
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,11 +13,11 @@ static void count_label(VkQueue queue, const VkDebugUtilsLabelEXT* label) {
   begin_label(queue, label);
 }
 
-PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char* pName) {
+PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char* name) {
   PFN_vkGetInstanceProcAddr look_up = NULL;
   *(void**)&look_up = dlsym(dlopen("libvulkan.so.1", RTLD_NOW), "vkGetInstanceProcAddr");
-  const PFN_vkVoidFunction found = look_up(instance, pName);
-  if (!found || strcmp(pName, "vkQueueBeginDebugUtilsLabelEXT") != 0) return found;
+  const PFN_vkVoidFunction found = look_up(instance, name);
+  if (!found || strcmp(name, "vkQueueBeginDebugUtilsLabelEXT") != 0) return found;
   begin_label = (PFN_vkQueueBeginDebugUtilsLabelEXT)found;
   return (PFN_vkVoidFunction)count_label;
 }

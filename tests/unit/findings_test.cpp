@@ -288,7 +288,7 @@ TEST_F(Findings, IdleGpu) {
     gpu_token();
     pause(kMs);
   });
-  EXPECT_THAT(only("idle-gpu"), HasSubstr("between graphs"));
+  EXPECT_THAT(only("idle-gpu"), HasSubstr("mostly for the program's own work."));
 }
 
 TEST_F(Findings, CudaGraphsOff) {

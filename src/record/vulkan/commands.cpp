@@ -78,7 +78,7 @@ VkResult create_pipelines(VkDevice device, VkPipelineCache cache, uint32_t count
   const VkResult result = as_task(TaskKind::kProgramBuild, current_lane(), [&] {
     return owner.next.create_pipelines(device, cache, count, infos, allocator, out);
   });
-  if (result == VK_SUCCESS && owner.markers && !markers_are_wanted()) owner.markers->saw_new_pipeline(owner.instance);
+  if (result == VK_SUCCESS && owner.markers && !markers_are_wanted()) owner.markers->saw_new_pipeline();
   return result;
 }
 

@@ -90,6 +90,7 @@ VkResult create_instance_with(PFN_vkGetInstanceProcAddr below, const VkInstanceC
   if (result != VK_SUCCESS) return result;
   Instance* instance = instances.add(*out);
   if (instance) *instance = {*out, below};
+  if (MarkerSwitch* markers = marker_switches.add(*out)) markers->saw_new_instance(*out);
   return instance ? VK_SUCCESS : VK_ERROR_OUT_OF_HOST_MEMORY;
 }
 
@@ -104,8 +105,7 @@ VkResult create_device_with(PFN_vkGetInstanceProcAddr in_instance, PFN_vkGetDevi
   Device* device = devices.add(*out);
   if (!device) return VK_ERROR_OUT_OF_HOST_MEMORY;
   device->handle = *out;
-  device->instance = instance->handle;
-  device->markers = marker_switches.add(physical);
+  device->markers = marker_switches.find(physical);
   device->next = load_functions(*out, get_address);
   has_device.store(true);
   describe_timestamps(*device, *instance, physical, *info);

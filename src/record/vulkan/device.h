@@ -67,7 +67,6 @@ struct DeviceFunctions {
 
 struct Device {
   VkDevice handle = VK_NULL_HANDLE;
-  VkInstance instance = VK_NULL_HANDLE;
   MarkerSwitch* markers = nullptr;  // the instance's
   DeviceFunctions next{};
   // Queries must be reset from the host: a reset in a command buffer would act as a barrier.

@@ -33,9 +33,16 @@ bool* find_ggmls_switch(VkInstance instance) {
 
 }  // namespace
 
-void MarkerSwitch::saw_new_pipeline(VkInstance instance) {
+void MarkerSwitch::saw_new_instance(VkInstance instance) {
   const std::lock_guard lock(mutex_);
-  if (std::exchange(searched_for_, instance) != instance) markers_are_on_ = find_ggmls_switch(instance);
+  new_instance_ = instance;
+  markers_are_on_ = nullptr;
+  awaited_names_ = 0;
+}
+
+void MarkerSwitch::saw_new_pipeline() {
+  const std::lock_guard lock(mutex_);
+  if (new_instance_) markers_are_on_ = find_ggmls_switch(std::exchange(new_instance_, VK_NULL_HANDLE));
   ++awaited_names_;
   if (markers_are_on_) std::atomic_ref(*markers_are_on_).store(true, std::memory_order_relaxed);
 }

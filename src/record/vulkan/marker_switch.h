@@ -16,13 +16,14 @@ namespace opscope::record::vulkan {
 // One for each instance. ggml may create several pipelines at once, each on a thread of its own.
 class MarkerSwitch {
  public:
-  void saw_new_pipeline(VkInstance instance);
+  void saw_new_instance(VkInstance instance);
+  void saw_new_pipeline();
   void saw_name();
 
  private:
   std::mutex mutex_;
-  VkInstance searched_for_ = VK_NULL_HANDLE;
-  bool* markers_are_on_ = nullptr;  // null if ggml's variable was not found
+  VkInstance new_instance_ = VK_NULL_HANDLE;  // until its first pipeline, by which time ggml has stored it
+  bool* markers_are_on_ = nullptr;            // null if ggml's variable was not found
   int awaited_names_ = 0;
 };
 
