@@ -1,5 +1,4 @@
 // Preloaded to count the debug labels that a program opens on its Vulkan queues. Prints the count at the end.
-#define VK_NO_PROTOTYPES
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
