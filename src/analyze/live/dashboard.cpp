@@ -129,7 +129,7 @@ Table Dashboard::phases_table() const {
 }
 
 std::string Dashboard::latency_title() const {
-  const std::string count = base::count_with_noun(requests_.size(), "request") + " ended in the last minute";
+  std::string count = base::count_with_noun(requests_.size(), "request") + " ended in the last minute";
   if (has_ended() || running_ == 0) return count;
   int64_t uncounted_ns = kLongestSettlingNs;
   for (const Request& it : requests_) uncounted_ns = std::min(uncounted_ns, moments_.back().time_ns - it.end_ns);
